@@ -1,0 +1,10 @@
+import { defineConfig } from "vitest/config";
+
+export default defineConfig({
+  test: {
+    include: ["test/**/*.test.ts"],
+    // These only catch a hang: no test is timed.
+    testTimeout: 60_000,
+    hookTimeout: 60_000,
+  },
+});
