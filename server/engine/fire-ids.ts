@@ -1,0 +1,46 @@
+import { randomBytes } from "node:crypto";
+
+// An id is 26 hex digits: a sequence number that follows the clock (14), a random tag of the process
+// (10) and a slot (2). The tag keeps ids apart across replicas, restores and stores that were wiped.
+const SEQUENCE_DIGITS = 14;
+const SLOT_DIGITS = 2;
+const SEQUENCES_PER_MS = 32;
+const FIRE_ID = /^[0-9a-f]{26}$/;
+
+/** Fires that are made together form runs of at most this many, which a store may keep as one value. */
+export const FIRES_PER_RUN = 64;
+
+const SLOTS = Array.from({ length: FIRES_PER_RUN }, (_, slot) => slot.toString(16).padStart(SLOT_DIGITS, "0"));
+
+export function isFireId(text: string): boolean {
+  return FIRE_ID.test(text);
+}
+
+/** What the ids of one run share. */
+export function runOf(fireId: string): string {
+  return fireId.slice(0, -SLOT_DIGITS);
+}
+
+/** Makes ids that ascend even when the clock steps back. */
+export class FireIds {
+  readonly #tag = randomBytes(5).toString("hex");
+  #sequence: number;
+
+  constructor(newestStoredId?: string) {
+    this.#sequence = newestStoredId ? Number.parseInt(newestStoredId.slice(0, SEQUENCE_DIGITS), 16) : 0;
+  }
+
+  /** A source of ids for one transaction. */
+  sequence(nowMs: number): () => string {
+    let run = "";
+    let slot = FIRES_PER_RUN;
+    return () => {
+      if (slot === FIRES_PER_RUN) {
+        this.#sequence = Math.max(this.#sequence + 1, nowMs * SEQUENCES_PER_MS);
+        run = this.#sequence.toString(16).padStart(SEQUENCE_DIGITS, "0") + this.#tag;
+        slot = 0;
+      }
+      return run + SLOTS[slot++];
+    };
+  }
+}

@@ -1,0 +1,161 @@
+import type { ScheduleJson } from "../schedule/index.js";
+
+// Records are immutable: a rule returns a changed copy. Every field is always present, so that all
+// records of a kind share one shape in V8.
+
+/** What identifies a deadline. */
+export interface DeadlineKey {
+  readonly source: string;
+  readonly claimId: string;
+  readonly fireAtMs: number;
+}
+
+/** A pending deadline. A claim has at most one. */
+export interface DeadlineRecord extends DeadlineKey {
+  readonly kind: "deadline";
+  readonly runId: string;
+  readonly topic: string;
+  readonly fromManifest: boolean;
+  /** The directory watch that armed it, if one did. */
+  readonly watchId: string | undefined;
+  readonly traceparent: string | undefined;
+}
+
+export type JobMode = "live" | "test";
+
+/** What a user says about a job, in canonical form: equal definitions have equal JSON. */
+export interface JobDefinition {
+  readonly description: string;
+  readonly schedule: ScheduleJson;
+  readonly topic: string;
+  readonly payloadJson: string | undefined;
+  readonly catchUp: "once" | "all" | "skip";
+  readonly overlap: "allow" | "wait" | "skip";
+  readonly jitterMs: number;
+  readonly startAtMs: number | undefined;
+  readonly endAtMs: number | undefined;
+  readonly maxRuns: number | undefined;
+  readonly maxAttempts: number;
+  /** Absent: the server's default. */
+  readonly mode: JobMode | undefined;
+  readonly deleteAfterRun: boolean;
+}
+
+export interface JobRecord {
+  readonly kind: "job";
+  readonly id: string;
+  /** Tells this job from an earlier, deleted one with the same id. */
+  readonly incarnation: string;
+  readonly revision: number;
+  readonly definition: JobDefinition;
+  readonly paused: boolean;
+  readonly createdAtMs: number;
+  readonly lastRunAtMs: number | undefined;
+  /** The next occurrence, without jitter. */
+  readonly nextFireAtMs: number | undefined;
+  /** Its place in the due index. Absent while it is paused, spent or held by its overlap policy. */
+  readonly dueAtMs: number | undefined;
+  readonly runCount: number;
+  readonly unfinishedFires: number;
+  readonly lastFire: { readonly id: string; readonly state: FireState; readonly firedAtMs: number } | undefined;
+  readonly traceparent: string | undefined;
+}
+
+/** A series of manual runs of one job. */
+export interface BatchRecord {
+  readonly kind: "batch";
+  readonly id: string;
+  readonly jobId: string;
+  readonly jobIncarnation: string;
+  readonly size: number;
+  readonly intervalMs: number;
+  readonly createdAtMs: number;
+  readonly fireIds: readonly string[];
+  readonly state: "running" | "completed" | "cancelled";
+  /** Its place in the due index: its next run or, once it has ended, when it is forgotten. */
+  readonly dueAtMs: number;
+}
+
+/** Whatever has a place in the due index. */
+export type Timer = DeadlineRecord | JobRecord | BatchRecord;
+
+export type FireState = "waiting" | "delivered" | "done" | "failed" | "skipped";
+export type SkipReason = "rate-limited" | "late" | "overlap" | "job-deleted" | "unanswered";
+
+export interface DeadlineOrigin {
+  readonly source: string;
+  readonly claimId: string;
+  readonly runId: string;
+  readonly fromManifest: boolean;
+}
+
+export interface JobOrigin {
+  readonly id: string;
+  /** Empty for a dry run of a draft. */
+  readonly incarnation: string;
+  readonly revision: number;
+  readonly payloadJson: string | undefined;
+  readonly missedCount: number;
+  readonly cause: "schedule" | "manual" | "batch" | "simulation";
+  readonly mode: JobMode;
+  readonly batchId: string | undefined;
+  /** The job was deleted while a subscriber held this fire, so it is never offered again. */
+  readonly orphaned: boolean;
+}
+
+export interface FireRecord {
+  /** See fire-ids.ts. Ids sort in the order in which fires were made. */
+  readonly id: string;
+  readonly topic: string;
+  readonly state: FireState;
+  /** For a deadline, its `fireAtMs`. */
+  readonly scheduledAtMs: number;
+  readonly firedAtMs: number;
+  readonly attempt: number;
+  readonly maxAttempts: number;
+  /** The attempts used before it was last recovered, which no longer count. */
+  readonly forgivenAttempts: number;
+  /** The current attempt has had its answer, so a repeated ack changes nothing. */
+  readonly answered: boolean;
+  /** When time alone changes it: a backoff ends, an ack timeout passes or a dry run is given up. */
+  readonly wakeAtMs: number | undefined;
+  /** While delivered: the subscription that holds it, and that subscription's ack timeout. */
+  readonly holder: string | undefined;
+  readonly ackTimeoutMs: number | undefined;
+  /** Set exactly when it is done, failed or skipped. */
+  readonly finishedAtMs: number | undefined;
+  readonly error: string | undefined;
+  readonly resultJson: string | undefined;
+  readonly skipReason: SkipReason | undefined;
+  readonly traceparent: string | undefined;
+  /** Exactly one of `deadline` and `job` is set. */
+  readonly deadline: DeadlineOrigin | undefined;
+  readonly job: JobOrigin | undefined;
+}
+
+export interface MarkKey {
+  readonly scope: string;
+  readonly name: string;
+}
+
+/** A small fact that a rule must remember, such as a request id. marks.ts lists the kinds. */
+export interface Mark extends MarkKey {
+  readonly value: string;
+  readonly expiresAtMs: number | undefined;
+}
+
+export function dueAtMsOf(timer: Timer): number | undefined {
+  return timer.kind === "deadline" ? timer.fireAtMs : timer.dueAtMs;
+}
+
+export function isUnfinished(fire: FireRecord): boolean {
+  return fire.state === "waiting" || fire.state === "delivered";
+}
+
+export function isDryRun(fire: FireRecord): boolean {
+  return fire.job?.cause === "simulation";
+}
+
+export function isOfferable(fire: FireRecord): boolean {
+  return fire.state === "waiting" && (fire.wakeAtMs === undefined || isDryRun(fire));
+}

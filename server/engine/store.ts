@@ -1,0 +1,177 @@
+import type {
+  BatchRecord,
+  DeadlineKey,
+  DeadlineRecord,
+  FireRecord,
+  FireState,
+  JobRecord,
+  Mark,
+  MarkKey,
+  Timer,
+} from "./records.js";
+
+/**
+ * Where records live. A store knows no scheduling rule: it reads under mutual exclusion and commits
+ * atomically. While it cannot work it rejects with a `TocsinError` whose code is `unavailable`. A
+ * record that it cannot decode is set aside, logged, counted and left out of every answer.
+ */
+export interface Store {
+  /**
+   * Runs `work`, commits the changes that it returns and resolves once they, and everything that `work`
+   * read, are synced. If `work` throws, nothing changes. It may be run again, so it has no other effects.
+   */
+  transact(work: (transaction: Transaction) => Promise<Changes>): Promise<void>;
+
+  // These see only what is synced, and wait for no transaction.
+
+  /** By `fireAtMs`, then in an order of the store's choice. */
+  listDeadlines(filter: DeadlineFilter, page: PageRequest): Promise<Page<DeadlineRecord>>;
+  /** By id, descending. */
+  listFires(filter: FireFilter, page: PageRequest): Promise<Page<FireRecord>>;
+  /** By id, ascending. */
+  listJobs(filter: JobFilter, page: PageRequest): Promise<Page<JobRecord>>;
+  /** By id, descending. */
+  listBatches(jobId: string, page: PageRequest): Promise<Page<BatchRecord>>;
+  /** By name, ascending. */
+  listMarks(scope: string, page: PageRequest): Promise<Page<Mark>>;
+  /** Those that exist, in any order; so for the other reads by id. */
+  readFires(ids: readonly string[]): Promise<FireRecord[]>;
+  readJobs(ids: readonly string[]): Promise<JobRecord[]>;
+  readBatches(ids: readonly string[]): Promise<BatchRecord[]>;
+  /** Takes no longer with more records. */
+  readCounts(): Promise<Counts>;
+
+  /** False from a failed write until the store has healed. */
+  readonly writable: boolean;
+  /** Waits for transactions that have begun. */
+  close(): Promise<void>;
+}
+
+/**
+ * What is read here stays as it is until the commit. A `lock` waits for other transactions; a `take`
+ * passes over what they hold. A transaction does not see its own changes.
+ */
+export interface Transaction {
+  /** Locks each source as a whole, and returns the selected deadlines that are pending. */
+  lockDeadlines(selections: readonly DeadlineSelection[]): Promise<DeadlineRecord[]>;
+  /** For each key, whether a stored fire was made from it. Call it after `lockDeadlines`. */
+  haveFired(keys: readonly DeadlineKey[]): Promise<boolean[]>;
+  lockFires(ids: readonly string[]): Promise<FireRecord[]>;
+  /** The waiting and delivered fires of a job. */
+  lockUnfinishedFires(jobId: string): Promise<FireRecord[]>;
+  /** Locks the ids also where no job has them yet. */
+  lockJobs(ids: readonly string[]): Promise<JobRecord[]>;
+  lockBatches(ids: readonly string[]): Promise<BatchRecord[]>;
+  /** A mark that does not exist yet is guarded by the lock on its source or job. */
+  lockMarks(keys: readonly MarkKey[]): Promise<Mark[]>;
+
+  /** Timers with `dueAtMsOf(timer) <= nowMs`, oldest first. */
+  takeDue(nowMs: number, limit: number): Promise<Taken<Timer>>;
+  /** Fires in the queue for which `isOfferable` holds, by id. */
+  takeOfferable(queue: Queue, limit: number): Promise<Taken<FireRecord>>;
+  /** Fires with `wakeAtMs <= nowMs`. */
+  takeWoken(nowMs: number, limit: number): Promise<Taken<FireRecord>>;
+  /** Fires with `finishedAtMs <= throughMs`. */
+  takeFinished(throughMs: number, limit: number): Promise<Taken<FireRecord>>;
+  /** Marks with `expiresAtMs <= nowMs`. */
+  takeExpiredMarks(nowMs: number, limit: number): Promise<Taken<Mark>>;
+}
+
+/** A take or a page stops short, after one record at least, once its payloads and results pass this. */
+export const MAX_READ_BYTES = 4 * 1024 * 1024;
+
+export interface Taken<T> {
+  readonly records: T[];
+  /** More records qualify. */
+  readonly more: boolean;
+  /** From `takeDue` and `takeWoken` without `more`: no other record qualifies before this time. */
+  readonly nextAtMs?: number | undefined;
+}
+
+/** `before` is the record as this transaction read it. Without `before` it is new; without `after`, removed. */
+export interface Change<T> {
+  readonly before?: T | undefined;
+  readonly after?: T | undefined;
+}
+
+/** At most one change for each record. A fire's topic, times of origin, deadline and job id never change. */
+export interface Changes {
+  readonly deadlines: Change<DeadlineRecord>[];
+  readonly fires: Change<FireRecord>[];
+  readonly jobs: Change<JobRecord>[];
+  readonly batches: Change<BatchRecord>[];
+  readonly marks: Change<Mark>[];
+}
+
+export function noChanges(): Changes {
+  return { deadlines: [], fires: [], jobs: [], batches: [], marks: [] };
+}
+
+/** A source appears in at most one selection of a call. */
+export interface DeadlineSelection {
+  readonly source: string;
+  /** Distinct ids. Absent: every claim of the source, or any `limit` of them. */
+  readonly claimIds?: readonly string[] | undefined;
+  readonly limit?: number | undefined;
+}
+
+export interface Queue {
+  /** None: all topics. */
+  readonly topics: readonly string[];
+  /** Include dry runs. */
+  readonly dryRuns: boolean;
+}
+
+export interface DeadlineFilter {
+  readonly source?: string | undefined;
+}
+
+export interface FireFilter {
+  readonly topic?: string | undefined;
+  readonly source?: string | undefined;
+  readonly jobId?: string | undefined;
+  readonly state?: FireState | undefined;
+}
+
+export interface JobFilter {
+  readonly idPrefix?: string | undefined;
+}
+
+export interface PageRequest {
+  readonly limit: number;
+  /**
+   * Resumes after a record, which need not exist any more: for a deadline `deadlineCursor(record)`, for
+   * a mark its name, else its id.
+   */
+  readonly after?: string | undefined;
+}
+
+export interface Page<T> {
+  readonly records: T[];
+  readonly more: boolean;
+}
+
+export function deadlineCursor({ fireAtMs, source, claimId }: DeadlineKey): string {
+  return JSON.stringify([fireAtMs, source, claimId]);
+}
+
+/** For a cursor that `deadlineCursor` made. */
+export function deadlineKeyAt(cursor: string): DeadlineKey {
+  const [fireAtMs, source, claimId] = JSON.parse(cursor) as [number, string, string];
+  return { fireAtMs, source, claimId };
+}
+
+export interface Counts {
+  readonly deadlines: number;
+  readonly jobs: number;
+  readonly unreadableRecords: number;
+  /** Each topic that has a waiting, delivered or failed fire. */
+  readonly topics: readonly TopicCounts[];
+}
+
+export interface TopicCounts {
+  readonly topic: string;
+  readonly waiting: number;
+  readonly delivered: number;
+  readonly failed: number;
+}
