@@ -1,0 +1,18 @@
+#!/usr/bin/env node
+import { reportFailure } from "./failure.js";
+import { createProgram } from "./program.js";
+
+process.stdout.on("error", (error: NodeJS.ErrnoException) => {
+  // A reader such as `head` has seen enough.
+  process.exit(error.code === "EPIPE" ? process.exitCode : reportFailure(error));
+});
+// With stderr gone there is nowhere left to report to.
+process.stderr.on("error", () => {});
+process.on("uncaughtException", (error) => process.exit(reportFailure(error)));
+
+const args = process.argv.slice(2);
+createProgram(args)
+  .then((program) => program.parseAsync(args, { from: "user" }))
+  .catch((error: unknown) => {
+    process.exitCode = reportFailure(error);
+  });
