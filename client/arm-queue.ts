@@ -1,0 +1,188 @@
+import type { Client } from "@connectrpc/connect";
+import {
+  type ArmResponse,
+  type Bundle,
+  ClaimOutcome,
+  type SchedulerService,
+  type SkippedClaim,
+} from "../gen/tocsin/v1/scheduler_service_pb.js";
+import { isRefusal } from "./arguments.js";
+import { Waiters } from "./waiters.js";
+
+const MAX_MERGED_RPCS = 2;
+const MAX_RPCS = 32;
+const MAX_MERGED_BYTES = 256 * 1024;
+/** How many waiting calls are looked at for one request. */
+const MAX_SCANNED_CALLS = 4096;
+const CLAIM_OVERHEAD_BYTES = 40;
+
+export interface ArmOptions {
+  /** The topic of the fires. Default: `deadlines`. */
+  topic?: string;
+}
+
+export interface ArmResult {
+  /** Claims that have a new deadline. */
+  armedCount: number;
+  /** Claims whose deadline was pending already, or had fired. */
+  unchangedCount: number;
+  /** Claims that armed nothing. */
+  skippedCount: number;
+  /** Which those were, and why. A very long list is cut short; the count is exact. */
+  skipped: SkippedClaim[];
+}
+
+interface BundleCall {
+  source: string;
+  bundle: Bundle;
+  topic: string;
+  bytes: number;
+  resolve(result: ArmResult): void;
+  reject(error: unknown): void;
+}
+
+/** A call with an RPC to itself. A document has no known source, so nothing runs beside it. */
+interface LoneCall {
+  source: string | undefined;
+  send(): Promise<void>;
+}
+
+/** Sends one client's writes: merged where they can be, and for each source in the order of the calls. */
+export class ArmQueue {
+  readonly #scheduler: Client<typeof SchedulerService>;
+  readonly #waiting = new Set<BundleCall | LoneCall>();
+  readonly #busySources = new Set<string | undefined>();
+  readonly #idle = new Waiters(() => this.#waiting.size === 0 && this.#rpcs === 0);
+  #rpcs = 0;
+  #scheduled = false;
+
+  constructor(scheduler: Client<typeof SchedulerService>) {
+    this.#scheduler = scheduler;
+  }
+
+  arm(bundle: Bundle, topic: string): Promise<ArmResult> {
+    let bytes = bundle.source.length + bundle.runId.length;
+    for (const claim of bundle.claims) bytes += claim.id.length + CLAIM_OVERHEAD_BYTES;
+    return new Promise((resolve, reject) => {
+      this.#add({ source: bundle.source, bundle, topic, bytes, resolve, reject });
+    });
+  }
+
+  armDocument(document: string, topic: string): Promise<ArmResult> {
+    return this.#alone(undefined, async () =>
+      wholeResult(await this.#scheduler.arm({ documents: [document], topic, omitArmed: true })),
+    );
+  }
+
+  cancel(source: string, claimIds: string[]): Promise<{ cancelledCount: number }> {
+    return this.#alone(source, async () => {
+      const { cancelledCount } = await this.#scheduler.cancel({ source, claimIds });
+      return { cancelledCount };
+    });
+  }
+
+  idle(): Promise<void> {
+    return this.#idle.wait();
+  }
+
+  #alone<T>(source: string | undefined, rpc: () => Promise<T>): Promise<T> {
+    return new Promise((resolve, reject) => this.#add({ source, send: () => rpc().then(resolve, reject) }));
+  }
+
+  #add(call: BundleCall | LoneCall): void {
+    this.#waiting.add(call);
+    this.#schedule();
+  }
+
+  /** Waits only for the end of this turn of the event loop, so that the calls made in it go together. */
+  #schedule(): void {
+    if (this.#scheduled || this.#waiting.size === 0) return;
+    this.#scheduled = true;
+    setImmediate(() => {
+      this.#scheduled = false;
+      for (const call of this.#waiting) {
+        if (!this.#mayStart(call)) return;
+        if ("send" in call) this.#start([call], call.send());
+        else {
+          const calls = this.#gather(call.topic);
+          this.#start(calls, this.#sendMerged(calls, call.topic));
+        }
+      }
+    });
+  }
+
+  #mayStart(call: BundleCall | LoneCall): boolean {
+    if (call.source === undefined) return this.#rpcs === 0;
+    if (this.#busySources.has(call.source) || this.#busySources.has(undefined)) return false;
+    return this.#rpcs < ("send" in call ? MAX_RPCS : MAX_MERGED_RPCS);
+  }
+
+  /** The oldest waiting calls of a topic that overtake no other call for their source. */
+  #gather(topic: string): BundleCall[] {
+    const calls: BundleCall[] = [];
+    const blocked = new Set(this.#busySources);
+    let bytes = 0;
+    let scanned = 0;
+    for (const call of this.#waiting) {
+      if (call.source === undefined || ++scanned > MAX_SCANNED_CALLS) break;
+      if ("send" in call || !Object.is(call.topic, topic) || blocked.has(call.source)) {
+        blocked.add(call.source);
+        continue;
+      }
+      bytes += call.bytes;
+      if (bytes > MAX_MERGED_BYTES && calls.length > 0) break;
+      calls.push(call);
+    }
+    return calls;
+  }
+
+  #start(calls: (BundleCall | LoneCall)[], sent: Promise<void>): void {
+    this.#rpcs++;
+    for (const call of calls) {
+      this.#waiting.delete(call);
+      this.#busySources.add(call.source);
+    }
+    sent.then(() => {
+      this.#rpcs--;
+      for (const call of calls) this.#busySources.delete(call.source);
+      this.#schedule();
+      this.#idle.check();
+    });
+  }
+
+  async #sendMerged(calls: BundleCall[], topic: string): Promise<void> {
+    const merged = calls.length > 1;
+    try {
+      const bundles = calls.map((call) => call.bundle);
+      const response = await this.#scheduler.arm({ bundles, topic, omitArmed: true, reportOutcomes: merged });
+      if (merged) shareOut(response, calls);
+      else calls[0]?.resolve(wholeResult(response));
+    } catch (error) {
+      if (merged && isRefusal(error)) {
+        // A refused request changed nothing, so halving it finds the guilty calls and spares the rest.
+        await this.#sendMerged(calls.slice(0, calls.length >> 1), topic);
+        await this.#sendMerged(calls.slice(calls.length >> 1), topic);
+      } else for (const call of calls) call.reject(error);
+    }
+  }
+}
+
+function wholeResult({ armedCount, unchangedCount, skippedCount, skipped }: ArmResponse): ArmResult {
+  return { armedCount, unchangedCount, skippedCount, skipped };
+}
+
+function shareOut({ outcomes, skipped }: ArmResponse, calls: BundleCall[]): void {
+  let claimIndex = 0;
+  let skippedIndex = 0;
+  for (const call of calls) {
+    const result: ArmResult = { armedCount: 0, unchangedCount: 0, skippedCount: 0, skipped: [] };
+    for (const end = claimIndex + call.bundle.claims.length; claimIndex < end; claimIndex++) {
+      if (outcomes[claimIndex] === ClaimOutcome.ARMED) result.armedCount++;
+      else if (outcomes[claimIndex] === ClaimOutcome.UNCHANGED) result.unchangedCount++;
+      else result.skippedCount++;
+    }
+    result.skipped = skipped.slice(skippedIndex, skippedIndex + result.skippedCount);
+    skippedIndex += result.skippedCount;
+    call.resolve(result);
+  }
+}

@@ -1,0 +1,108 @@
+import {
+  type Client,
+  Code,
+  ConnectError,
+  createClient as createServiceClient,
+  type Transport,
+} from "@connectrpc/connect";
+import { FireService } from "../gen/tocsin/v1/fire_service_pb.js";
+import { SchedulerService } from "../gen/tocsin/v1/scheduler_service_pb.js";
+import { parseAddress } from "./address.js";
+import { invalid } from "./arguments.js";
+import { type ArmOptions, ArmQueue, type ArmResult } from "./arm-queue.js";
+import { type BundleInput, toBundle } from "./bundle-input.js";
+import { openConnectConnection } from "./connect-connection.js";
+import type { Connection } from "./connection.js";
+import { openGrpcConnection } from "./grpc-connection.js";
+import type { FireHandler } from "./handler.js";
+import { type CloseOptions, type SubscribeOptions, type Subscription, subscribe } from "./subscription.js";
+import { DEFAULT_TIMING, type Timing } from "./timing.js";
+
+export interface ClientOptions {
+  /** `HOST:PORT`, `http(s)://HOST:PORT` or `unix:PATH`. Default: `TOCSIN_ADDRESS`, else `127.0.0.1:7446`. */
+  address?: string;
+  /** The library that carries calls, or a transport of your own, which ignores `address`. Default: `"connect"`. */
+  transport?: "connect" | "grpc-js" | Transport;
+}
+
+export interface TocsinClient {
+  /** SchedulerService, as generated. */
+  readonly scheduler: Client<typeof SchedulerService>;
+  /** FireService, as generated. */
+  readonly fires: Client<typeof FireService>;
+  /** Arms a bundle, and resolves once that is on disk. Concurrent calls share an RPC but not their outcome. */
+  arm(bundle: BundleInput, options?: ArmOptions): Promise<ArmResult>;
+  /** Arms a whole TrustBundle or Flow manifest, given as JSON text or parsed. */
+  armDocument(document: string | object, options?: ArmOptions): Promise<ArmResult>;
+  /** Removes a source's pending deadlines: those of the claims listed, or all if there is no list. */
+  cancel(source: string, claimIds?: readonly string[]): Promise<{ cancelledCount: number }>;
+  /** Runs the handler for each fire until the subscription is closed, through any outage. */
+  subscribe(handler: FireHandler, options?: SubscribeOptions): Subscription;
+  /** Drains the subscriptions, waits for `arm`, `armDocument` and `cancel` calls, and closes the connection. */
+  close(options?: CloseOptions): Promise<void>;
+}
+
+/** Makes a client. It connects at its first call. */
+export function createClient(options: ClientOptions = {}): TocsinClient {
+  return createTimedClient(options, DEFAULT_TIMING);
+}
+
+export function createTimedClient(options: ClientOptions, timing: Timing): TocsinClient {
+  const connection = openConnection(options);
+  const subscriptions = new Set<Subscription>();
+  let closing: Promise<void> | undefined;
+  let closed = false;
+
+  const closedError = (): ConnectError =>
+    new ConnectError("the client is closed: make a new one with createClient()", Code.FailedPrecondition);
+  const transport: Transport = {
+    unary: (method, signal, timeoutMs, ...rest) =>
+      closed
+        ? Promise.reject(closedError())
+        : connection.transport.unary(method, signal, timeoutMs ?? timing.callTimeoutMs, ...rest),
+    stream: (...call) => (closed ? Promise.reject(closedError()) : connection.transport.stream(...call)),
+  };
+  const scheduler = createServiceClient(SchedulerService, transport);
+  const fires = createServiceClient(FireService, transport);
+  const queue = new ArmQueue(scheduler);
+
+  async function close(closeOptions?: CloseOptions): Promise<void> {
+    // Handlers may still arm while they drain.
+    await Promise.all([...subscriptions].map((subscription) => subscription.close(closeOptions)));
+    await queue.idle();
+    closed = true;
+    connection.drop("the client was closed");
+  }
+
+  return {
+    scheduler,
+    fires,
+    arm: async (bundle, { topic = "" } = {}) => queue.arm(toBundle(bundle), topic),
+    armDocument: async (document, { topic = "" } = {}) =>
+      queue.armDocument(typeof document === "string" ? document : JSON.stringify(document), topic),
+    async cancel(source, claimIds) {
+      if (claimIds !== undefined && !Array.isArray(claimIds)) throw invalid("claimIds", claimIds, "pass an array");
+      // On the wire an empty list means all, which a caller whose filter matched nothing does not mean.
+      return claimIds?.length === 0 ? { cancelledCount: 0 } : queue.cancel(source, [...(claimIds ?? [])]);
+    },
+    subscribe(handler, subscribeOptions = {}) {
+      if (closing) throw closedError();
+      const subscription = subscribe({ fires, drop: connection.drop, timing }, handler, subscribeOptions);
+      const forget = (): boolean => subscriptions.delete(subscription);
+      subscriptions.add(subscription);
+      subscription.closed.then(forget, forget);
+      return subscription;
+    },
+    close(closeOptions) {
+      closing ??= close(closeOptions);
+      return closing;
+    },
+  };
+}
+
+function openConnection({ address, transport = "connect" }: ClientOptions): Connection {
+  if (transport === "connect") return openConnectConnection(parseAddress(address));
+  if (transport === "grpc-js") return openGrpcConnection(parseAddress(address));
+  if (typeof transport === "object") return { transport, drop() {} };
+  throw invalid("transport", transport, 'use "connect", "grpc-js" or a Connect transport');
+}

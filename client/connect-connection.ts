@@ -1,0 +1,49 @@
+import { connect } from "node:net";
+import { Code, ConnectError, type Interceptor } from "@connectrpc/connect";
+import { createGrpcTransport, Http2SessionManager } from "@connectrpc/connect-node";
+import { type Address, unreachable } from "./address.js";
+import { type Connection, PING_INTERVAL_MS, PING_TIMEOUT_MS, READ_MAX_BYTES } from "./connection.js";
+
+/** connect-node over one HTTP/2 connection. */
+export function openConnectConnection(address: Address): Connection {
+  const { baseUrl, socketPath } = address;
+  const sessionManager = new Http2SessionManager(
+    baseUrl,
+    { pingIntervalMs: PING_INTERVAL_MS, pingTimeoutMs: PING_TIMEOUT_MS },
+    socketPath === undefined ? undefined : { createConnection: () => connect({ path: socketPath }) },
+  );
+  return {
+    transport: createGrpcTransport({
+      baseUrl,
+      sessionManager,
+      acceptCompression: [],
+      readMaxBytes: READ_MAX_BYTES,
+      interceptors: [reportOutages(address)],
+    }),
+    drop: (why) => sessionManager.abort(new ConnectError(why, Code.Unavailable)),
+  };
+}
+
+/**
+ * connect-node gives a broken connection one of several codes, among them invalid_argument for a message that
+ * was cut short. Callers need one code that means "try again".
+ */
+function reportOutages(address: Address): Interceptor {
+  return (next) => async (request) => {
+    const rethrow = (reason: unknown): never => {
+      const error = ConnectError.from(reason);
+      const answered = !error.metadata.keys().next().done;
+      const ours = error.code === Code.ResourceExhausted || error.rawMessage.startsWith("serialize");
+      throw answered || ours || request.signal.aborted ? error : unreachable(address, error);
+    };
+    async function* guard<T>(messages: AsyncIterable<T>): AsyncIterable<T> {
+      try {
+        yield* messages;
+      } catch (reason) {
+        rethrow(reason);
+      }
+    }
+    const response = await next(request).catch(rethrow);
+    return response.stream ? { ...response, message: guard(response.message) } : response;
+  };
+}

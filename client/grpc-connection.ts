@@ -1,0 +1,149 @@
+import { create, type DescMethod, fromBinary, toBinary } from "@bufbuild/protobuf";
+import { Code, ConnectError, type Transport } from "@connectrpc/connect";
+import type * as grpc from "@grpc/grpc-js";
+import { type Address, unreachable } from "./address.js";
+import { type Connection, PING_INTERVAL_MS, PING_TIMEOUT_MS, READ_MAX_BYTES } from "./connection.js";
+import { loadGrpc } from "./grpc-client.js";
+
+const CHANNEL_OPTIONS: grpc.ChannelOptions = {
+  "grpc.keepalive_time_ms": PING_INTERVAL_MS,
+  "grpc.keepalive_timeout_ms": PING_TIMEOUT_MS,
+  "grpc.max_receive_message_length": READ_MAX_BYTES,
+  // With the shared pool, a new channel would pick up the socket that was just dropped.
+  "grpc.use_local_subchannel_pool": 1,
+  "grpc.enable_http_proxy": 0,
+};
+
+type HeadersInit = ConstructorParameters<typeof Headers>[0];
+
+const pathOf = (method: DescMethod): string => `/${method.parent.typeName}/${method.name}`;
+const deadlineIn = (timeoutMs = 0): grpc.CallOptions => (timeoutMs > 0 ? { deadline: Date.now() + timeoutMs } : {});
+
+function copyMetadata(metadata: grpc.Metadata, headers: Headers): Headers {
+  for (const [name, values] of Object.entries(metadata.toJSON())) {
+    for (const value of values) headers.append(name, typeof value === "string" ? value : value.toString("base64"));
+  }
+  return headers;
+}
+
+/** A Connect transport over a stock @grpc/grpc-js channel. */
+export function openGrpcConnection(address: Address): Connection {
+  const { Client, Metadata, connectivityState, credentials } = loadGrpc();
+  const openCalls = new Set<(reason: ConnectError) => void>();
+  let client: grpc.Client | undefined;
+
+  function closeChannel(): void {
+    client?.close();
+    client = undefined;
+  }
+
+  function channel(): grpc.Client {
+    // A failed channel refuses calls until its own backoff ends, even if the server is back by now.
+    if (client?.getChannel().getConnectivityState(false) === connectivityState.TRANSIENT_FAILURE) closeChannel();
+    client ??= new Client(
+      address.grpcTarget,
+      address.tls ? credentials.createSsl() : credentials.createInsecure(),
+      CHANNEL_OPTIONS,
+    );
+    return client;
+  }
+
+  function toMetadata(headers: HeadersInit): grpc.Metadata {
+    const metadata = new Metadata();
+    for (const [name, value] of new Headers(headers)) {
+      metadata.add(name, name.endsWith("-bin") ? Buffer.from(value, "base64") : value);
+    }
+    return metadata;
+  }
+
+  /** Ties a call to its signal and to `drop`, and collects its metadata. */
+  function follow(call: grpc.ClientUnaryCall | grpc.ClientReadableStream<unknown>, signal: AbortSignal | undefined) {
+    const header = new Headers();
+    const trailer = new Headers();
+    let cancelReason: ConnectError | undefined;
+    const cancel = (reason: ConnectError): void => {
+      cancelReason ??= reason;
+      call.cancel();
+    };
+    const onAbort = (): void => cancel(ConnectError.from(signal?.reason, Code.Canceled));
+    openCalls.add(cancel);
+    signal?.addEventListener("abort", onAbort);
+    if (signal?.aborted) onAbort();
+    const started = new Promise<void>((resolve) => {
+      call.on("metadata", (metadata: grpc.Metadata) => {
+        copyMetadata(metadata, header);
+        resolve();
+      });
+      call.on("status", (status: grpc.StatusObject) => {
+        copyMetadata(status.metadata, trailer);
+        openCalls.delete(cancel);
+        signal?.removeEventListener("abort", onAbort);
+        resolve();
+      });
+    });
+    const explain = ({ code, details, metadata }: grpc.ServiceError): ConnectError => {
+      if (cancelReason) return cancelReason;
+      const error = new ConnectError(details, code as number, copyMetadata(metadata, new Headers()));
+      const answered = !error.metadata.keys().next().done;
+      const broken = [Code.Unavailable, Code.Canceled].includes(error.code) || details.includes("RST_STREAM");
+      return broken && !answered ? unreachable(address, error) : error;
+    };
+    return { header, trailer, started, explain };
+  }
+
+  const transport: Transport = {
+    unary: (method, signal, timeoutMs, headers, input) =>
+      new Promise((resolve, reject) => {
+        const call = channel().makeUnaryRequest(
+          pathOf(method),
+          (request) => Buffer.from(toBinary(method.input, request)),
+          (bytes) => fromBinary(method.output, bytes),
+          create(method.input, input),
+          toMetadata(headers),
+          deadlineIn(timeoutMs),
+          (error, message) => {
+            if (message) resolve({ stream: false, service: method.parent, method, header, trailer, message });
+            else if (error) reject(explain(error));
+          },
+        );
+        const { header, trailer, explain } = follow(call, signal);
+      }),
+
+    // Every stream in Tocsin's API has a single request.
+    async stream(method, signal, timeoutMs, headers, input) {
+      const { value } = await input[Symbol.asyncIterator]().next();
+      const call = channel().makeServerStreamRequest(
+        pathOf(method),
+        (request) => Buffer.from(toBinary(method.input, request)),
+        (bytes) => fromBinary(method.output, bytes),
+        create(method.input, value),
+        toMetadata(headers),
+        deadlineIn(timeoutMs),
+      );
+      const { header, trailer, started, explain } = follow(call, signal);
+      // grpc-js ends the stream and emits the error apart from it, maybe before anyone reads.
+      let failure: ConnectError | undefined;
+      call.on("error", (error: grpc.ServiceError) => {
+        failure = explain(error);
+      });
+      async function* messages() {
+        try {
+          if (!failure) yield* call;
+        } catch (error) {
+          failure ??= ConnectError.from(error);
+        }
+        if (failure) throw failure;
+      }
+      await started;
+      return { stream: true, service: method.parent, method, header, trailer, message: messages() };
+    },
+  };
+
+  return {
+    transport,
+    drop(why) {
+      for (const cancel of openCalls) cancel(unreachable(address, new ConnectError(why)));
+      closeChannel();
+    },
+  };
+}

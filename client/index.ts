@@ -1,0 +1,10 @@
+export { Code, ConnectError } from "@connectrpc/connect";
+export { type Deadline, type Fire, FireState } from "../gen/tocsin/v1/fire_pb.js";
+export { FireService } from "../gen/tocsin/v1/fire_service_pb.js";
+export { ClaimSkipReason, SchedulerService } from "../gen/tocsin/v1/scheduler_service_pb.js";
+export type { ArmOptions, ArmResult } from "./arm-queue.js";
+export type { BundleInput, ClaimInput } from "./bundle-input.js";
+export { type ClientOptions, createClient, type TocsinClient } from "./client.js";
+export { createGrpcClient, type GrpcClient } from "./grpc-client.js";
+export { type FireContext, type FireHandler, PermanentError, RetryLater } from "./handler.js";
+export type { CloseOptions, SubscribeOptions, Subscription } from "./subscription.js";
