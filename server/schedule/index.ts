@@ -1,0 +1,6 @@
+export type { Instant } from "./instant.js";
+export { parseSchedule } from "./parse.js";
+export { isOverdue, missedCount, nextFire, nextFires } from "./queries.js";
+export type { Schedule, ScheduleInput, ScheduleJson } from "./schedule.js";
+export { ScheduleError } from "./schedule-error.js";
+export { summarize } from "./summary.js";

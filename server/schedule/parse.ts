@@ -1,0 +1,112 @@
+import { AtSchedule } from "./at-schedule.js";
+import { parseCron } from "./cron.js";
+import { parseDuration } from "./duration.js";
+import { EverySchedule } from "./every-schedule.js";
+import { ROOT, readDayRule, readDaysOfMonth, readDaysOfWeek, readObject, readTimes, required } from "./input-values.js";
+import { formatInstant, type Instant, parseInstant } from "./instant.js";
+import type { Schedule, ScheduleInput, ScheduleJson, TimeOfDay } from "./schedule.js";
+import { ScheduleError, show } from "./schedule-error.js";
+import { ALL_MONTHS, ALL_WEEKDAYS, type WallRule } from "./wall-rule.js";
+import { WallSchedule } from "./wall-schedule.js";
+import { readZoneName } from "./zone-name.js";
+
+const READERS = {
+  cron: readCron,
+  at: readAt,
+  every: readEvery,
+  daily: readDaily,
+  weekly: readWeekly,
+  monthly: readMonthly,
+};
+const KINDS = Object.keys(READERS) as (keyof typeof READERS)[];
+
+/** Checks and compiles a schedule, or throws a `ScheduleError`. One that is parsed already is returned as it is. */
+export function parseSchedule(input: Schedule | ScheduleInput): Schedule {
+  if (isParsed(input)) return input;
+  const members = readObject(typeof input === "string" ? readText(input) : input, ROOT, ["timezone", ...KINDS]);
+  const given = KINDS.filter((kind) => kind in members);
+  const [kind] = given;
+  if (kind === undefined) throw new ScheduleError(ROOT, `has no kind; set one of ${KINDS.join(", ")}`);
+  if (given.length > 1) throw new ScheduleError(ROOT, `has more than one kind (${given.join(", ")}); keep one`);
+  return READERS[kind](members[kind], readZoneName(members.timezone));
+}
+
+/** The rule of a schedule that is neither `at` nor `every`. */
+export function wallRuleOf({ cron, daily, weekly, monthly }: ScheduleJson): WallRule {
+  if (cron) return parseCron(cron.expression, cron.dayRule).rule;
+  const times = (daily ?? weekly ?? monthly)?.times ?? [];
+  return {
+    minutesOfDay: times.map(({ hour, minute }) => hour * 60 + minute),
+    months: ALL_MONTHS,
+    daysOfMonth: monthly?.daysOfMonth ?? [],
+    daysOfWeek: daily ? ALL_WEEKDAYS : (weekly?.daysOfWeek ?? []),
+    fixedTime: true,
+  };
+}
+
+function isParsed(input: unknown): input is Schedule {
+  return typeof (input as Partial<Schedule> | undefined)?.nextAfter === "function";
+}
+
+function readText(text: string): unknown {
+  const trimmed = text.trim();
+  if (!trimmed.startsWith("{")) return { cron: { expression: text } };
+  try {
+    return JSON.parse(trimmed);
+  } catch {
+    throw new ScheduleError(ROOT, `${show(text)} is not valid JSON; write it like {"every": {"interval": "5m"}}`);
+  }
+}
+
+function readCron(value: unknown, timezone: string): Schedule {
+  const { expression: written = "", dayRule: writtenRule } = readObject(value, "cron", ["expression", "dayRule"]);
+  if (typeof written !== "string") {
+    throw new ScheduleError("cron.expression", `${show(written)} is not text; write it like "0 9 * * MON-FRI"`);
+  }
+  const dayRule = readDayRule(writtenRule);
+  const { expression, rule } = parseCron(written, dayRule);
+  return new WallSchedule({ timezone, cron: { expression, dayRule } }, rule);
+}
+
+function readAt(value: unknown, timezone: string): Schedule {
+  const { time } = readObject(value, "at", ["time"]);
+  const timeMs = parseInstant(required(time, "at.time", "2030-01-31T09:00:00Z") as Instant, "at.time", "up");
+  return new AtSchedule({ timezone, at: { time: formatInstant(timeMs) } }, timeMs);
+}
+
+function readEvery(value: unknown, timezone: string): Schedule {
+  const { interval, anchor } = readObject(value, "every", ["interval", "anchor"]);
+  const intervalMs = parseDuration(required(interval, "every.interval", "90s") as string | number, "every.interval");
+  if (intervalMs === 0) throw new ScheduleError("every.interval", `${show(interval)} is zero; use at least 1ms`);
+  const anchorMs = anchor === undefined ? undefined : parseInstant(anchor as Instant, "every.anchor", "up");
+  const every = {
+    interval: `${(intervalMs / 1000).toFixed(intervalMs % 1000 === 0 ? 0 : 3)}s`,
+    ...(anchorMs !== undefined && { anchor: formatInstant(anchorMs) }),
+  };
+  return new EverySchedule({ timezone, every }, intervalMs, anchorMs);
+}
+
+function readDaily(value: unknown, timezone: string): Schedule {
+  const { times } = readObject(value, "daily", ["times"]);
+  return wallSchedule({ timezone, daily: { times: timesOfDay(times, "daily.times") } });
+}
+
+function readWeekly(value: unknown, timezone: string): Schedule {
+  const members = readObject(value, "weekly", ["daysOfWeek", "times"]);
+  const daysOfWeek = readDaysOfWeek(members.daysOfWeek, "weekly.daysOfWeek");
+  return wallSchedule({ timezone, weekly: { daysOfWeek, times: timesOfDay(members.times, "weekly.times") } });
+}
+
+function readMonthly(value: unknown, timezone: string): Schedule {
+  const members = readObject(value, "monthly", ["daysOfMonth", "times"]);
+  const daysOfMonth = readDaysOfMonth(members.daysOfMonth, "monthly.daysOfMonth");
+  return wallSchedule({ timezone, monthly: { daysOfMonth, times: timesOfDay(members.times, "monthly.times") } });
+}
+
+function timesOfDay(value: unknown, field: string): TimeOfDay[] {
+  return readTimes(value, field).map((minutes) => ({ hour: Math.floor(minutes / 60), minute: minutes % 60 }));
+}
+
+function wallSchedule(json: ScheduleJson): Schedule {
+  return new WallSchedule(json, wallRuleOf(json));
+}

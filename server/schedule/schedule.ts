@@ -1,0 +1,45 @@
+import type { Instant } from "./instant.js";
+
+/** What every kind of schedule is compiled to. */
+export interface Schedule {
+  readonly json: ScheduleJson;
+  /** The first fire strictly after `afterMs`, which for an `every` without an anchor is the last scheduled fire. */
+  nextAfter(afterMs: number): number | undefined;
+  /** The exact number of fires in (afterMs, throughMs], and the last of them. */
+  between(afterMs: number, throughMs: number): { count: number; lastMs: number | undefined };
+}
+
+export type Occurrences = ReturnType<Schedule["between"]>;
+export type DayRule = "DAY_RULE_LITERAL_STAR" | "DAY_RULE_FULL_RANGE";
+export type TimeOfDay = { hour: number; minute: number };
+
+/** The canonical form: protobuf JSON of `tocsin.v1.Schedule`, with exactly one kind and its defaults filled in. */
+export type ScheduleJson = {
+  timezone: string;
+  cron?: { expression: string; dayRule: DayRule };
+  at?: { time: string };
+  every?: { interval: string; anchor?: string };
+  daily?: { times: TimeOfDay[] };
+  weekly?: { daysOfWeek: number[]; times: TimeOfDay[] };
+  monthly?: { daysOfMonth: number[]; times: TimeOfDay[] };
+};
+
+/** `{hour: 9, minute: 30}`, where an absent part is 0, or `"09:30"`. */
+type TimeInput = Partial<TimeOfDay> | string;
+
+/** An object with exactly one kind, the JSON text of one, or a bare cron expression. */
+export type ScheduleInput =
+  | string
+  | {
+      /** An IANA name or alias, in any letter case. Default: UTC. */
+      timezone?: string;
+      /** `dayRule` is `literal-star` (default) or `full-range`, or their protobuf names. */
+      cron?: { expression: string; dayRule?: string };
+      at?: { time: Instant };
+      /** `interval` is text such as `1h30m`, or milliseconds. */
+      every?: { interval: string | number; anchor?: Instant };
+      daily?: { times: readonly TimeInput[] };
+      /** Days are names or numbers; 0 and 7 are Sunday. */
+      weekly?: { daysOfWeek: readonly (number | string)[]; times: readonly TimeInput[] };
+      monthly?: { daysOfMonth: readonly number[]; times: readonly TimeInput[] };
+    };
