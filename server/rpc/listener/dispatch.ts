@@ -1,0 +1,78 @@
+import { Code, ConnectError } from "@connectrpc/connect";
+import type { UniversalHandler, UniversalServerResponse } from "@connectrpc/connect/protocol";
+import { quote } from "../../engine/errors.js";
+import type { Logger } from "../../engine/logger.js";
+import { type NodeRequest, type RequestHandler, send, signalOf, toConnectRequest } from "./exchange.js";
+import type { Guard } from "./site-guard.js";
+import { errorResponse, reviseErrors } from "./wire-errors.js";
+
+interface DispatchOptions {
+  handlers: readonly UniversalHandler[];
+  /** Asked in order, about every request. */
+  guards: readonly Guard[];
+  logger: Logger;
+}
+
+/** Takes each request past the guards to its RPC. Whatever goes wrong stays within that request. */
+export function createDispatcher({ handlers, guards, logger }: DispatchOptions): RequestHandler {
+  const handlersByPath = new Map(handlers.map((handler) => [handler.requestPath, handler]));
+
+  async function answer(request: NodeRequest, signal: AbortSignal): Promise<UniversalServerResponse> {
+    const contentType = request.headers["content-type"] ?? "";
+    for (const guard of guards) {
+      const refusal = guard(request);
+      if (refusal !== undefined) return errorResponse(contentType, refusal);
+    }
+    const [path = ""] = (request.url ?? "").split("?", 1);
+    const handler = handlersByPath.get(path);
+    if (handler === undefined) return errorResponse(contentType, unknownPath(path, handlers), 404);
+    try {
+      const response = await handler(toConnectRequest(request, signal));
+      if (response.body !== undefined) return await reviseErrors(contentType, response);
+      return explainBareStatus(response.status, request, handler);
+    } catch (error) {
+      // Connect fails to percent-encode an error that quotes half a surrogate pair from the request.
+      if (!(error instanceof URIError)) throw error;
+      return errorResponse(contentType, new ConnectError("the request holds invalid Unicode", Code.InvalidArgument));
+    }
+  }
+
+  return async (request, response) => {
+    const signal = signalOf(request, response);
+    try {
+      await send(await answer(request, signal), response, signal);
+      // A client that was refused early may read the answer only once it has sent everything.
+      request.resume();
+    } catch (error) {
+      if (!signal.aborted) logger.error({ err: error, path: request.url }, "a request could not be answered");
+      response.destroy();
+    }
+  };
+}
+
+function unknownPath(path: string, handlers: readonly UniversalHandler[]): ConnectError {
+  const siblings = handlers.filter(({ service }) => path.startsWith(`/${service.typeName}/`));
+  const remedy =
+    siblings.length > 0
+      ? `its service has ${siblings.map(({ method }) => method.name).join(", ")}`
+      : `POST to /SERVICE/METHOD of ${[...new Set(handlers.map(({ service }) => service.typeName))].join(", ")}`;
+  return new ConnectError(`there is no RPC at ${quote(path)}: ${remedy}`, Code.Unimplemented);
+}
+
+/** Connect turns down a wrong HTTP method, version or content type with a status and no word. */
+function explainBareStatus(status: number, request: NodeRequest, handler: UniversalHandler): UniversalServerResponse {
+  const { name, methodKind } = handler.method;
+  const contentType = request.headers["content-type"] ?? "";
+  const refuse = (message: string, code: Code) => errorResponse(contentType, new ConnectError(message, code), status);
+  if (status === 505) return refuse(`${name} streams both ways: call it over HTTP/2`, Code.Unimplemented);
+  if (status === 405) {
+    const response = refuse(`${name} does not take ${quote(request.method ?? "")}: use POST`, Code.Unimplemented);
+    response.header?.set("allow", handler.allowedMethods.join(", "));
+    return response;
+  }
+  const remedy =
+    methodKind === "unary"
+      ? "send JSON with the header Content-Type: application/json"
+      : "it is a stream, so call it with a gRPC or Connect client such as buf curl or grpcurl";
+  return refuse(`${name} does not take Content-Type ${quote(contentType)}: ${remedy}`, Code.InvalidArgument);
+}

@@ -1,0 +1,74 @@
+import { once } from "node:events";
+import type { IncomingMessage, ServerResponse } from "node:http";
+import type { Http2ServerRequest, Http2ServerResponse } from "node:http2";
+import type { Writable } from "node:stream";
+import { Code, ConnectError } from "@connectrpc/connect";
+import type { UniversalServerRequest, UniversalServerResponse } from "@connectrpc/connect/protocol";
+import * as connect from "@connectrpc/connect/protocol-connect";
+import * as grpc from "@connectrpc/connect/protocol-grpc";
+
+// connect-node's own adapter throws on the authorities that gRPC clients send over a unix socket, and can
+// wait for ever to write to a client that has left, which would keep a subscriber's fires from the others.
+
+export type NodeRequest = IncomingMessage | Http2ServerRequest;
+export type NodeResponse = ServerResponse | Http2ServerResponse;
+export type RequestHandler = (request: NodeRequest, response: NodeResponse) => void;
+
+const CLIENT_GONE = new ConnectError("the client has gone", Code.Canceled);
+const MAX_TIMER_MS = 2 ** 31 - 1;
+
+/** Aborts when the exchange is over, however it ends. */
+export function signalOf(request: NodeRequest, response: NodeResponse): AbortSignal {
+  const controller = new AbortController();
+  // A pipelined HTTP/1.1 response that waits for its turn has no socket yet, and is not told when that closes.
+  const socket = response.socket === null ? request.socket : undefined;
+  const abort = () => {
+    socket?.off("close", abort);
+    controller.abort(CLIENT_GONE);
+  };
+  socket?.on("close", abort);
+  response.on("close", abort);
+  return controller.signal;
+}
+
+export function toConnectRequest(request: NodeRequest, signal: AbortSignal): UniversalServerRequest {
+  const header = new Headers();
+  for (const [name, value] of Object.entries(request.headers)) {
+    if (!name.startsWith(":")) header.set(name, String(value));
+  }
+  dropEndlessTimeout(header, grpc.headerTimeout, grpc.parseTimeout);
+  dropEndlessTimeout(header, connect.headerTimeout, connect.parseTimeout);
+  const { httpVersion, method = "", url } = request;
+  return { httpVersion, method, url: `http://localhost${url}`, header, body: bodyOf(request), signal };
+}
+
+/** Some clients spell "no deadline" as years. Past 24 days a Node timer overflows and fires at once. */
+function dropEndlessTimeout(header: Headers, name: string, parse: typeof grpc.parseTimeout): void {
+  const { timeoutMs = 0 } = parse(header.get(name), Number.POSITIVE_INFINITY);
+  if (timeoutMs > MAX_TIMER_MS) header.delete(name);
+}
+
+async function* bodyOf(request: NodeRequest): AsyncIterable<Uint8Array> {
+  yield* request.iterator({ destroyOnReturn: false });
+  // A reset HTTP/2 stream ends like a whole one, and half a binary message can be a valid, different request.
+  if (request.aborted) throw CLIENT_GONE;
+}
+
+/** Writes the answer as fast as the client reads. When `signal` aborts, it ends the body's generator and throws. */
+export async function send(
+  answer: UniversalServerResponse,
+  response: NodeResponse,
+  signal: AbortSignal,
+): Promise<void> {
+  const writeHead = () => {
+    signal.throwIfAborted();
+    if (!response.headersSent) response.writeHead(answer.status, Object.fromEntries(answer.header ?? []));
+  };
+  for await (const chunk of answer.body ?? []) {
+    writeHead();
+    if (!(response as Writable).write(chunk)) await once(response, "drain", { signal });
+  }
+  writeHead();
+  if (answer.trailer !== undefined) response.addTrailers(Object.fromEntries(answer.trailer));
+  response.end();
+}

@@ -1,0 +1,76 @@
+import { type AddressInfo, createServer, type Server } from "node:net";
+import { type ConnectRouter, createConnectRouter } from "@connectrpc/connect";
+import type { Logger } from "../../engine/logger.js";
+import { connectOptions } from "../connect-options.js";
+import { routeHealth } from "../health.js";
+import { routeReflection } from "../reflection.js";
+import { formatListenAddress, isLoopbackHost, type ListenAddress } from "./address.js";
+import { bind } from "./bind.js";
+import { Connections } from "./connections.js";
+import { createDispatcher } from "./dispatch.js";
+import { type Guard, hostGuard, originGuard } from "./site-guard.js";
+
+export { isLoopback, type ListenAddress, parseListenAddress } from "./address.js";
+
+export interface ListenOptions {
+  address: ListenAddress;
+  routes: (router: ConnectRouter) => void;
+  /** What the health service reports. */
+  isReady: () => boolean;
+  logger: Logger;
+}
+
+export interface Listener {
+  /** With the real port, also when 0 was asked for. */
+  readonly address: ListenAddress;
+  /** `http://HOST:PORT` or `unix:PATH`. */
+  readonly url: string;
+  /** Stops accepting, gives calls under way a second to finish, then ends every connection. */
+  close(): Promise<void>;
+}
+
+const CLOSE_GRACE_MS = 1000;
+const TCP_KEEPALIVE_MS = 30_000;
+
+/** Serves the routes, health and reflection on one port: gRPC, gRPC-Web and Connect, over HTTP/2 and HTTP/1.1. */
+export async function listen({ address: wanted, routes, isReady, logger }: ListenOptions): Promise<Listener> {
+  const closing = new AbortController();
+  const router = createConnectRouter(connectOptions);
+  routes(router);
+  routeHealth(router, isReady, closing.signal);
+  routeReflection(router);
+
+  const server = createServer({ noDelay: true, keepAlive: true, keepAliveInitialDelay: TCP_KEEPALIVE_MS });
+  await bind(server, wanted);
+  const guards = guardsFor(wanted, server);
+  const connections = new Connections(createDispatcher({ handlers: router.handlers, guards, logger }));
+  server.on("connection", (socket) => connections.accept(socket));
+  server.on("error", (error) => logger.error({ err: error }, "a connection could not be accepted"));
+
+  const address = wanted.kind === "unix" ? wanted : { ...wanted, port: (server.address() as AddressInfo).port };
+  let closed: Promise<void> | undefined;
+  return {
+    address,
+    url: `${address.kind === "unix" ? "" : "http://"}${formatListenAddress(address)}`,
+    close() {
+      closing.abort();
+      closed ??= closeGently(server, connections);
+      return closed;
+    },
+  };
+}
+
+function guardsFor(address: ListenAddress, server: Server): Guard[] {
+  // Over a unix socket, gRPC clients send whatever they like as the authority.
+  if (address.kind === "unix") return [originGuard];
+  // The bound address decides, since any name may resolve to loopback.
+  return isLoopbackHost((server.address() as AddressInfo).address) ? [hostGuard(address.host), originGuard] : [];
+}
+
+async function closeGently(server: Server, connections: Connections): Promise<void> {
+  const allEnded = new Promise((resolve) => server.close(resolve));
+  connections.drain();
+  const grace = setTimeout(() => connections.destroy(), CLOSE_GRACE_MS);
+  await allEnded;
+  clearTimeout(grace);
+}

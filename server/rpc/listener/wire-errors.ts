@@ -1,0 +1,102 @@
+import { Code, ConnectError } from "@connectrpc/connect";
+import {
+  createAsyncIterable,
+  encodeEnvelope,
+  readAllBytes,
+  type UniversalServerResponse,
+} from "@connectrpc/connect/protocol";
+import * as connect from "@connectrpc/connect/protocol-connect";
+import * as grpc from "@connectrpc/connect/protocol-grpc";
+import * as grpcWeb from "@connectrpc/connect/protocol-grpc-web";
+
+/** The ways in which an error travels. Whatever is none of the others is answered as unary Connect, in JSON. */
+type Protocol = "grpc" | "grpc-web" | "connect-stream" | "connect-unary";
+
+const ENVELOPE_HEADER_BYTES = 5;
+/** gRPC sends the message as a trailer, and clients drop trailers past 8 KiB. */
+const MAX_ENCODED_MESSAGE_BYTES = 4096;
+const CUT_MESSAGE_CHARACTERS = 400;
+/** How Connect words the faults in a request's bytes that it reports as `internal`. */
+const UNDECODABLE = /^(?:parse binary|decompression failed|received compressed envelope)/;
+
+const endStream = connect.createEndStreamSerialization(undefined);
+
+function protocolOf(contentType: string): Protocol {
+  if (grpc.contentTypeRegExp.test(contentType)) return "grpc";
+  if (grpcWeb.contentTypeRegExp.test(contentType)) return "grpc-web";
+  return connect.contentTypeStreamRegExp.test(contentType) ? "connect-stream" : "connect-unary";
+}
+
+/** The error, in the protocol that the request's content type names. Only unary Connect uses `httpStatus`. */
+export function errorResponse(
+  contentType: string,
+  error: ConnectError,
+  httpStatus = connect.codeToHttpStatus(error.code),
+): UniversalServerResponse {
+  const protocol = protocolOf(contentType);
+  if (protocol === "connect-unary") {
+    const header = new Headers({ "content-type": connect.contentTypeUnaryJson });
+    return { status: httpStatus, header, body: createAsyncIterable([connect.errorToJsonBytes(error, undefined)]) };
+  }
+  const header = new Headers({ "content-type": contentType });
+  if (protocol === "grpc") return { status: 200, header, trailer: grpc.setTrailerStatus(new Headers(), error) };
+  return { status: 200, header, body: createAsyncIterable([lastEnvelope(protocol, error)]) };
+}
+
+/**
+ * Makes an undecodable request the caller's fault, and cuts a message that echoes a huge one. Connect
+ * raises these errors before any interceptor runs, so they can only be revised on their way out.
+ */
+export async function reviseErrors(
+  contentType: string,
+  answer: UniversalServerResponse,
+): Promise<UniversalServerResponse> {
+  const protocol = protocolOf(contentType);
+  const { body, trailer } = answer;
+  if (body === undefined) return answer;
+  if (protocol === "grpc") return trailer === undefined ? answer : { ...answer, body: reviseTrailer(body, trailer) };
+  if (protocol !== "connect-unary") return { ...answer, body: reviseLastEnvelope(body, protocol) };
+  if (answer.status === 200) return answer;
+  const bytes = await readAllBytes(body, Number.POSITIVE_INFINITY);
+  const revised = revise(connect.errorFromJsonBytes(bytes, undefined, new ConnectError("unreadable error")));
+  return revised ? errorResponse(contentType, revised) : { ...answer, body: createAsyncIterable([bytes]) };
+}
+
+async function* reviseTrailer(body: AsyncIterable<Uint8Array>, trailer: Headers): AsyncIterable<Uint8Array> {
+  yield* body;
+  const revised = revise(grpc.findTrailerError(trailer));
+  if (revised) grpc.setTrailerStatus(trailer, revised);
+}
+
+/** Connect yields each envelope as one chunk. */
+async function* reviseLastEnvelope(body: AsyncIterable<Uint8Array>, protocol: Protocol): AsyncIterable<Uint8Array> {
+  for await (const envelope of body) {
+    const isMessage = envelope[0] === 0;
+    const revised = isMessage ? undefined : revise(errorIn(envelope.subarray(ENVELOPE_HEADER_BYTES), protocol));
+    yield revised ? lastEnvelope(protocol, revised) : envelope;
+  }
+}
+
+function errorIn(data: Uint8Array, protocol: Protocol): ConnectError | undefined {
+  return protocol === "grpc-web" ? grpc.findTrailerError(grpcWeb.trailerParse(data)) : endStream.parse(data).error;
+}
+
+function lastEnvelope(protocol: Protocol, error: ConnectError): Uint8Array {
+  return protocol === "grpc-web"
+    ? encodeEnvelope(grpcWeb.trailerFlag, grpcWeb.trailerSerialize(grpc.setTrailerStatus(new Headers(), error)))
+    : encodeEnvelope(connect.endStreamFlag, endStream.serialize({ metadata: new Headers(), error }));
+}
+
+function revise(error: ConnectError | undefined): ConnectError | undefined {
+  if (error === undefined) return undefined;
+  const { code, rawMessage } = error;
+  if (code === Code.Internal && UNDECODABLE.test(rawMessage)) {
+    const remedy = "check that its bytes match its content type and encoding";
+    return new ConnectError(`the request cannot be decoded (${rawMessage}): ${remedy}`, Code.InvalidArgument);
+  }
+  // Percent-encoding triples each byte that is not plain ASCII.
+  const escapedBytes = Buffer.byteLength(rawMessage) * 3;
+  if (escapedBytes <= MAX_ENCODED_MESSAGE_BYTES) return undefined;
+  // Through a Buffer, which mends a surrogate pair that the cut splits.
+  return new ConnectError(`${Buffer.from(rawMessage.slice(0, CUT_MESSAGE_CHARACTERS))}…`, code);
+}
