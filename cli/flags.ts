@@ -22,7 +22,7 @@ export function flag<T>(syntax: string, description: string, parse?: FlagParser<
   if (value !== "" && !(isSwitch && OFF.test(value))) option.env(variable);
   if (isSwitch && option.envVar && !ON.test(value)) {
     option.argParser(() => {
-      throw invalid(`${variable} is ${quote(value)}; use true or false`);
+      throw invalid(`${variable}: ${quote(value)} is not valid; use true or false`);
     });
   }
   if (parse) {
@@ -46,7 +46,16 @@ export function integer(min: number, max: number): FlagParser<number> {
   return (text, field) => {
     const value = /^\d+$/.test(text.trim()) ? Number(text) : Number.NaN;
     if (value >= min && value <= max) return value;
-    throw invalid(`${field} is ${quote(text)}; use a whole number from ${min} to ${max}`);
+    throw invalid(`${field}: ${quote(text)} is not valid; use a whole number from ${min} to ${max}`);
+  };
+}
+
+/** One of the names, in any letter case. */
+export function oneOf<T>(valuesByName: Readonly<Record<string, T>>): FlagParser<T> {
+  return (text, field) => {
+    const entry = Object.entries(valuesByName).find(([name]) => name === text.trim().toLowerCase());
+    if (entry) return entry[1];
+    throw invalid(`${field}: ${quote(text)} is not valid; use one of ${Object.keys(valuesByName).join(", ")}`);
   };
 }
 

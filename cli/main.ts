@@ -8,7 +8,8 @@ process.stdout.on("error", (error: NodeJS.ErrnoException) => {
 });
 // With stderr gone there is nowhere left to report to.
 process.stderr.on("error", () => {});
-process.on("uncaughtException", (error) => process.exit(reportFailure(error)));
+// Once a failure is reported, what follows from it adds nothing.
+process.on("uncaughtException", (error) => process.exit(process.exitCode || reportFailure(error)));
 
 const args = process.argv.slice(2);
 createProgram(args)

@@ -6,4 +6,26 @@ type Subcommand = readonly [name: string, summary: string, load: () => Promise<(
 /** In the order of `tocsin --help`. */
 export const SUBCOMMANDS: readonly Subcommand[] = [
   ["serve", "run the sidecar", async () => (await import("./serve.js")).addServeCommand],
+  [
+    "arm",
+    "arm the deadlines in bundle or manifest files",
+    async () => (await import("./commands/arm.js")).addArmCommand,
+  ],
+  ["cancel", "remove pending deadlines", async () => (await import("./commands/cancel.js")).addCancelCommand],
+  ["deadlines", "list pending deadlines", async () => (await import("./commands/deadlines.js")).addDeadlinesCommand],
+  ["fires", "list fires, or show one", async () => (await import("./commands/fires.js")).addFiresCommand],
+  [
+    "recover",
+    "offer a failed fire again, or settle it",
+    async () => (await import("./commands/recover.js")).addRecoverCommand,
+  ],
+  ["tail", "follow fires live, consuming nothing", async () => (await import("./commands/tail.js")).addTailCommand],
+  ["tick", "fire what is due; move a manual clock", async () => (await import("./commands/tick.js")).addTickCommand],
+  ["status", "show the server's time and counts", async () => (await import("./commands/status.js")).addStatusCommand],
+  ["next", "say when a schedule fires (no server)", async () => (await import("./commands/next.js")).addNextCommand],
+  [
+    "missed",
+    "count the runs a schedule missed (no server)",
+    async () => (await import("./commands/missed.js")).addMissedCommand,
+  ],
 ];

@@ -1,0 +1,81 @@
+import type { Command } from "commander";
+import type { TocsinClient } from "../client/index.js";
+import { invalid, quote } from "../server/engine/errors.js";
+import { formatDuration } from "../server/schedule/duration.js";
+import { CommandFailure, ExitCode } from "./failure.js";
+import { duration, type FlagParser, flag, jsonFlag } from "./flags.js";
+
+const DEFAULT_ADDRESS = "127.0.0.1:7446";
+const DEFAULT_TIMEOUT_MS = 30_000;
+const MAX_TIMEOUT_MS = 86_400_000;
+
+export interface ConnectionOptions {
+  address: string;
+  timeout: number;
+  json?: boolean;
+}
+
+/** The call options of every unary RPC. */
+export interface Call {
+  timeoutMs: number;
+}
+
+const timeout: FlagParser<number> = (text, field) => {
+  const ms = duration(text, field, undefined);
+  if (ms > 0 && ms <= MAX_TIMEOUT_MS) return ms;
+  throw invalid(`${field}: ${quote(text)} is out of range; use 1ms to ${formatDuration(MAX_TIMEOUT_MS)}`);
+};
+
+/** Starts a subcommand that talks to a server, with the flags that all of those share. */
+export function clientCommand(parent: Command, name: string): Command {
+  const shared = [
+    flag("--address <address>", "the server: HOST:PORT or unix:PATH").default(DEFAULT_ADDRESS, DEFAULT_ADDRESS),
+    flag("--timeout <duration>", "how long to wait for an answer", timeout).default(
+      DEFAULT_TIMEOUT_MS,
+      formatDuration(DEFAULT_TIMEOUT_MS),
+    ),
+    jsonFlag(),
+  ];
+  const command = parent.command(name);
+  for (const option of shared) command.addOption(option.helpGroup("Common options:"));
+  return command;
+}
+
+/** Runs `work` with a client, closes that, and gives a failed RPC its exit code. */
+export async function withClient<T>(
+  options: ConnectionOptions,
+  work: (client: TocsinClient, call: Call) => Promise<T>,
+): Promise<T> {
+  const { createClient } = await import("../client/index.js");
+  let client: TocsinClient | undefined;
+  try {
+    client = createClient({ address: options.address });
+    return await work(client, { timeoutMs: options.timeout });
+  } catch (error) {
+    throw await explained(error, options);
+  } finally {
+    await client?.close();
+  }
+}
+
+async function explained(error: unknown, options: ConnectionOptions): Promise<unknown> {
+  const { Code, ConnectError } = await import("@connectrpc/connect");
+  if (!(error instanceof ConnectError)) return error;
+  const failure = (exitCode: number, message: string) => new CommandFailure(exitCode, message, { cause: error });
+  if (error.code === Code.DeadlineExceeded) {
+    const waited = formatDuration(options.timeout);
+    return failure(ExitCode.noServer, `no answer from ${options.address} in ${waited}; check it, or raise --timeout`);
+  }
+  // An error that a server sent has no cause; one from the socket has.
+  if (error.code === Code.Unavailable && error.cause !== undefined) {
+    const reason = ConnectError.from(error.cause).rawMessage;
+    const remedy = 'start one with "tocsin serve", or set --address';
+    return failure(ExitCode.noServer, `no server answers at ${options.address} (${reason}); ${remedy}`);
+  }
+  if (error.code === Code.Unimplemented) {
+    const remedy = "check that it is a Tocsin server, and no older than this command";
+    return failure(ExitCode.failure, `${options.address} does not know this call (${error.rawMessage}); ${remedy}`);
+  }
+  const isBadInput = error.code === Code.InvalidArgument || error.code === Code.ResourceExhausted;
+  return failure(isBadInput ? ExitCode.badInput : ExitCode.failure, error.rawMessage);
+}

@@ -1,0 +1,14 @@
+import { readdirSync } from "node:fs";
+import { expect, test } from "vitest";
+import { tempFolder, tocsin } from "./command.js";
+
+test("the demo delivers a fire across a kill, and leaves no file or process behind", async () => {
+  const temp = tempFolder();
+  const { code, stdout, stderr } = await tocsin([], { script: "examples/demo.mjs", env: { TMPDIR: temp } });
+  expect({ code, stderr }).toEqual({ code: 0, stderr: "" });
+  expect(stdout).toMatch(/1 armed.*SIGKILL.*fire \S+: the claim image-scan of ci:scanner has expired\n$/s);
+  expect(readdirSync(temp)).toEqual([]);
+  const pids = [...stdout.matchAll(/process (\d+) listens/g)].map(([, pid]) => Number(pid));
+  expect(pids).toHaveLength(2);
+  for (const pid of pids) expect(() => process.kill(pid, 0)).toThrow("ESRCH");
+});
