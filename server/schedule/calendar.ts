@@ -26,8 +26,13 @@ export function firstDayOfMonth(year: number, month: number): number {
   return (year - 1970) * 365 + leapDays + daysBeforeMonth(year, month);
 }
 
+export function dayOf(instantMs: number): number {
+  // `| 0` keeps what follows in integer arithmetic, where a remainder is far cheaper.
+  return Math.floor(instantMs / DAY_MS) | 0;
+}
+
 export function yearOfDay(day: number): number {
-  const estimate = 1970 + Math.floor(day / 365.2425);
+  const estimate = (1970 + day / 365.2425) | 0;
   if (day < firstDayOfMonth(estimate, 1)) return estimate - 1;
   return day < firstDayOfMonth(estimate + 1, 1) ? estimate : estimate + 1;
 }

@@ -8,6 +8,7 @@ import { MONTH_NAMES, matchesEveryDay, sortedSet, type WallRule, WEEKDAY_NAMES }
 import { Zone } from "./zone.js";
 
 const MAX_LISTED_CRON_TIMES = 6;
+const MAX_LISTED_WINDOWS = 3;
 
 /** One line of English, such as `At 09:00, Monday through Friday (Europe/Berlin)`. */
 export function summarize(schedule: Schedule | ScheduleInput): string {
@@ -37,12 +38,18 @@ function describeCronTimes(minutesOfDay: readonly number[]): string {
   const hours = sortedSet(minutesOfDay.map((minute) => Math.floor(minute / 60)));
   const minuteField = cronField(minutes, 60);
   const hourField = cronField(hours, 24);
-  const hoursAreStepped = hourField.includes("/");
-  if (runs(hours).length === 1 || (hoursAreStepped && minutes.length === 1)) return inWords(minuteField, hourField);
-  if (minutes.length === 1) return listTimes(minutesOfDay);
-  // cronstrue words a lone hour as "at 09:00", which is untrue of 09:15.
-  const windows = runs(hours).map(([first, last]) => `${clockTime(first * 60)}-${clockTime(last * 60 + 59)}`);
-  return `${inWords(minuteField, "*")}, during ${joinWords(windows)}`;
+  const windows = runs(hours);
+  if (minutes.length === 1) {
+    return windows.length === 1 || hourField.startsWith("*")
+      ? inWords(minuteField, hourField)
+      : listTimes(minutesOfDay);
+  }
+  // cronstrue words an hour in a list as "at 09:00", which is untrue of 09:15, so the hours are added here.
+  const inEachHour = inWords(minuteField, "*");
+  if (hours.length === 24) return inEachHour;
+  if (windows.length > MAX_LISTED_WINDOWS) return `${inEachHour}, during the hours ${listRuns(hours, String)}`;
+  const spans = windows.map(([first, last]) => `from ${clockTime(first * 60)} to ${clockTime(last * 60 + 59)}`);
+  return `${inEachHour}, ${joinWords(spans)}`;
 }
 
 function inWords(minuteField: string, hourField: string): string {

@@ -1,4 +1,13 @@
-import { DAY_MS, daysInMonth, firstDayOfMonth, MINUTE_MS, monthOfDay, weekdayOfDay, yearOfDay } from "./calendar.js";
+import {
+  DAY_MS,
+  dayOf,
+  daysInMonth,
+  firstDayOfMonth,
+  MINUTE_MS,
+  monthOfDay,
+  weekdayOfDay,
+  yearOfDay,
+} from "./calendar.js";
 import type { Occurrences } from "./schedule.js";
 import { ALL_WEEKDAYS, matchesEveryDay, type WallRule } from "./wall-rule.js";
 
@@ -21,7 +30,7 @@ export class WallMatcher {
 
   /** The first match at or after `fromMs`. */
   firstFrom(fromMs: number): number {
-    const fromDay = Math.floor(fromMs / DAY_MS);
+    const fromDay = dayOf(fromMs);
     const passed = this.#timesBefore(fromMs - fromDay * DAY_MS);
     const day = this.#firstDayFrom(passed < this.#minutesOfDay.length ? fromDay : fromDay + 1);
     return this.#reading(day, day === fromDay ? passed : 0);
@@ -31,7 +40,7 @@ export class WallMatcher {
   within(fromMs: number, untilMs: number): Occurrences {
     let count = 0;
     let lastMs: number | undefined;
-    let day = this.#firstDayFrom(Math.floor(fromMs / DAY_MS));
+    let day = this.#firstDayFrom(dayOf(fromMs));
     for (; day * DAY_MS < untilMs; day = this.#firstDayFrom(day + 1)) {
       const first = this.#timesBefore(fromMs - day * DAY_MS);
       const end = this.#timesBefore(untilMs - day * DAY_MS);
