@@ -1,0 +1,120 @@
+import { type Bundle, DocumentError, readDocument } from "../bundle/index.js";
+import { invalid } from "./errors.js";
+import type { Ledger } from "./ledger.js";
+import { checkId, checkLength, checkOptionalId, idFault, MAX_CLAIMS_PER_ARM } from "./limits.js";
+import { MarkSet, pin } from "./marks.js";
+import type { DeadlineKey, DeadlineRecord } from "./records.js";
+import { type ArmContext, type ArmReport, arm, isDeadline, selectionsFor, wantedBy } from "./rules/arm.js";
+import type { Changes, DeadlineFilter, Page, PageRequest, Transaction } from "./store.js";
+
+export const DEFAULT_DEADLINE_TOPIC = "deadlines";
+
+export interface ArmRequest {
+  readonly bundles?: readonly Bundle[] | undefined;
+  /** The JSON text of TrustBundles or Flow manifests. */
+  readonly documents?: readonly string[] | undefined;
+  readonly topic?: string | undefined;
+  /** Set by a directory watch, whose deadlines never fire twice, however old they are. */
+  readonly watchId?: string | undefined;
+  readonly traceparent?: string | undefined;
+}
+
+/** Arms, cancels and lists deadlines. */
+export class Deadlines {
+  readonly #ledger: Ledger;
+
+  constructor(ledger: Ledger) {
+    this.#ledger = ledger;
+  }
+
+  async arm(request: ArmRequest): Promise<ArmReport> {
+    checkOptionalId("topic", request.topic);
+    const bundles = checkedBundles(request);
+    const { watchId, traceparent } = request;
+    const context: ArmContext = { topic: request.topic || DEFAULT_DEADLINE_TOPIC, watchId, traceparent };
+    return this.#ledger.commit(async (transaction, changes, nowMs) => {
+      const wanted = bundles.map((bundle) => wantedBy(bundle, context, nowMs));
+      const pending = await transaction.lockDeadlines(selectionsFor(bundles));
+      const keys: DeadlineKey[] = [];
+      for (const { claims } of wanted) for (const claim of claims) if (isDeadline(claim)) keys.push(claim);
+      const haveFired = await transaction.haveFired(keys);
+      const fired = new Set(keys.filter((_, index) => haveFired[index]));
+      if (watchId !== undefined) await reconcilePins(transaction, changes, keys, fired);
+      return arm(wanted, pending, fired, context, changes.deadlines);
+    });
+  }
+
+  /** Without claim ids, cancels all of the source. Returns how many deadlines were pending. */
+  async cancel(source: string, claimIds: readonly string[] = []): Promise<number> {
+    checkId("source", source);
+    checkLength("claimIds", claimIds, MAX_CLAIMS_PER_ARM);
+    for (const [index, claimId] of claimIds.entries()) checkId(`claimIds[${index}]`, claimId);
+    const isWhole = claimIds.length === 0;
+    // A source can outgrow memory over many requests, so a very large one goes in several writes.
+    const selection = isWhole ? { source, limit: MAX_CLAIMS_PER_ARM } : { source, claimIds: [...new Set(claimIds)] };
+    for (let total = 0; ; ) {
+      const count = await this.#ledger.commit(async (transaction, changes) => {
+        for (const before of await transaction.lockDeadlines([selection])) changes.deadlines.push({ before });
+        return changes.deadlines.length;
+      });
+      total += count;
+      if (!isWhole || count < MAX_CLAIMS_PER_ARM) return total;
+    }
+  }
+
+  async list(filter: DeadlineFilter, page: PageRequest): Promise<Page<DeadlineRecord>> {
+    checkOptionalId("source", filter.source);
+    return this.#ledger.store.listDeadlines(filter, page);
+  }
+}
+
+/** Counts pinned deadlines as fired, and pins those that fired before a watch knew them. */
+async function reconcilePins(
+  transaction: Transaction,
+  changes: Changes,
+  keys: readonly DeadlineKey[],
+  fired: Set<DeadlineKey>,
+): Promise<void> {
+  const pins = new MarkSet(await transaction.lockMarks(new MarkSet(keys.map(pin)).values()));
+  for (const key of keys) {
+    const mark = pin(key);
+    if (pins.get(mark)) {
+      fired.add(key);
+    } else if (fired.has(key)) {
+      pins.add(mark);
+      changes.marks.push({ after: mark });
+    }
+  }
+}
+
+function checkedBundles({ bundles = [], documents = [] }: ArmRequest): Bundle[] {
+  checkLength("bundles", bundles, MAX_CLAIMS_PER_ARM);
+  checkLength("documents", documents, MAX_CLAIMS_PER_ARM);
+  const all = [...bundles, ...documents.map(readDocumentAt)];
+  const claimCount = all.reduce((count, bundle) => count + bundle.claims.length, 0);
+  if (claimCount > MAX_CLAIMS_PER_ARM) {
+    throw invalid(`claims: the request has ${claimCount}; the limit is 100,000 in one Arm, so split it`);
+  }
+  for (const [index, bundle] of all.entries()) {
+    const fault = bundleFault(bundle);
+    if (!fault) continue;
+    throw invalid(`${index < bundles.length ? `bundles[${index}]` : `documents[${index - bundles.length}]`}.${fault}`);
+  }
+  return all;
+}
+
+function readDocumentAt(text: string, index: number): Bundle {
+  try {
+    return readDocument(text);
+  } catch (error) {
+    throw error instanceof DocumentError ? invalid(`documents[${index}]: ${error.message}`) : error;
+  }
+}
+
+function bundleFault({ source, runId = "", claims }: Bundle): string | undefined {
+  if (source === "") return "source: is empty; name who made the claims";
+  if (idFault(source)) return `source: ${idFault(source)}`;
+  if (idFault(runId)) return `runId: ${idFault(runId)}`;
+  const index = claims.findIndex((claim) => idFault(claim.id));
+  return index < 0 ? undefined : `claims[${index}].id: ${idFault(claims[index]?.id ?? "")}`;
+}

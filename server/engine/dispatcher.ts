@@ -1,0 +1,163 @@
+import { TocsinError } from "./errors.js";
+import type { FireStream } from "./fire-stream.js";
+import type { Ledger } from "./ledger.js";
+import { checkRange, checkTopics, MAX_ACK_TIMEOUT_MS, MAX_BATCH } from "./limits.js";
+import { type FireRecord, isOfferable } from "./records.js";
+import { reviseFires } from "./revise-fires.js";
+import { handBack, release } from "./rules/delivery.js";
+import type { Change, Queue } from "./store.js";
+import { Subscriber } from "./subscriber.js";
+import { SubscriberPool } from "./subscriber-pool.js";
+
+export interface SubscribeOptions {
+  /** Default: all. */
+  readonly topics?: readonly string[] | undefined;
+  /** Default: 100. */
+  readonly maxInFlight?: number | undefined;
+  /** Default: 30 s. */
+  readonly ackTimeoutMs?: number | undefined;
+  /** It can handle dry runs. Default: false. */
+  readonly dryRuns?: boolean | undefined;
+}
+
+interface Member {
+  readonly subscriber: Subscriber;
+  readonly pool: SubscriberPool;
+}
+
+/** Moves waiting fires to the subscribers of this process, and takes them back from those that leave. */
+export class Dispatcher {
+  readonly #ledger: Ledger;
+  readonly #onError: (error: unknown) => void;
+  readonly #pools = new Map<string, SubscriberPool>();
+  /** By holder. One that has left stays until its fires are taken back. */
+  readonly #members = new Map<string, Member>();
+  readonly #tasks = new Set<Promise<void>>();
+  #checkedFailures = 0;
+  #stopped = false;
+
+  constructor(ledger: Ledger, onError: (error: unknown) => void) {
+    this.#ledger = ledger;
+    this.#onError = onError;
+    ledger.onCommit(({ fires }) => this.#follow(fires));
+  }
+
+  /** The open subscriptions, by what they asked for. */
+  get queues(): { queue: Queue; subscribers: number }[] {
+    return Array.from(this.#pools.values(), ({ queue, subscribers }) => ({ queue, subscribers: subscribers.size }));
+  }
+
+  get holdsFires(): boolean {
+    return [...this.#members.values()].some(({ subscriber }) => subscriber.held.size > 0);
+  }
+
+  subscribe({ topics = [], maxInFlight = 100, ackTimeoutMs = 30_000, dryRuns = false }: SubscribeOptions): FireStream {
+    checkTopics(topics);
+    checkRange("maxInFlight", maxInFlight, 1, MAX_BATCH);
+    checkRange("ackTimeout", ackTimeoutMs, 1, MAX_ACK_TIMEOUT_MS, " ms");
+    if (this.#stopped) throw new TocsinError("unavailable", "the server is stopping; subscribe again shortly");
+    const queue: Queue = { topics: [...new Set(topics)].sort(), dryRuns };
+    const key = JSON.stringify(queue);
+    const pool = this.#pools.get(key) ?? new SubscriberPool(queue);
+    const subscriber: Subscriber = new Subscriber(maxInFlight, ackTimeoutMs, {
+      onRoom: () => this.#serve(pool),
+      onClose: () => {
+        pool.subscribers.delete(subscriber);
+        if (pool.subscribers.size === 0) this.#pools.delete(key);
+        this.#track(this.#dismiss({ subscriber, pool }));
+      },
+    });
+    this.#pools.set(key, pool);
+    this.#members.set(subscriber.id, { subscriber, pool });
+    pool.subscribers.add(subscriber);
+    this.#serve(pool);
+    return subscriber;
+  }
+
+  /** Looks at the store again, for what a failed commit left undone or did unheard. */
+  async poll(): Promise<void> {
+    const { failures } = this.#ledger;
+    if (failures !== this.#checkedFailures) {
+      for (const member of [...this.#members.values()]) {
+        await (member.subscriber.closed ? this.#dismiss(member) : this.#recount(member.subscriber));
+      }
+      this.#checkedFailures = failures;
+    }
+    for (const pool of this.#pools.values()) {
+      pool.stocked = true;
+      this.#serve(pool);
+    }
+  }
+
+  /** Resolves when nothing more can be delivered for now. */
+  async settled(): Promise<void> {
+    while (this.#tasks.size > 0) await Promise.all(this.#tasks);
+  }
+
+  stopDelivering(): void {
+    this.#stopped = true;
+  }
+
+  async close(): Promise<void> {
+    this.stopDelivering();
+    for (const { subscriber } of this.#members.values()) subscriber.close();
+    await this.settled();
+  }
+
+  #follow(changes: readonly Change<FireRecord>[]): void {
+    const stockedTopics = new Set<string>();
+    const freedPools = new Set<SubscriberPool>();
+    const nowMs = this.#ledger.clock.nowMs();
+    for (const { before, after } of changes) {
+      if (after && isOfferable(after)) stockedTopics.add(after.topic);
+      if (before?.holder === after?.holder) continue;
+      if (after?.holder) this.#members.get(after.holder)?.subscriber.hold(after);
+      const former = before?.holder && this.#members.get(before.holder);
+      if (!former) continue;
+      former.subscriber.held.delete(before.id);
+      former.subscriber.restsUntilMs = after?.answered ? 0 : nowMs + former.subscriber.ackTimeoutMs;
+      freedPools.add(former.pool);
+    }
+    for (const topic of stockedTopics) {
+      for (const pool of this.#pools.values()) {
+        if (!pool.carries(topic)) continue;
+        pool.stocked = true;
+        freedPools.add(pool);
+      }
+    }
+    for (const pool of freedPools) this.#serve(pool);
+  }
+
+  #serve(pool: SubscriberPool): void {
+    if (this.#stopped || pool.round || !pool.stocked || pool.takers(this.#ledger.clock.nowMs()).length === 0) return;
+    pool.round = pool.deal(this.#ledger).finally(() => {
+      pool.round = undefined;
+    });
+    this.#track(pool.round.then(() => this.#serve(pool)));
+  }
+
+  async #dismiss({ subscriber, pool }: Member): Promise<void> {
+    // A round that is under way may still deal it fires.
+    await pool.round?.catch(() => undefined);
+    const unsent = new Set(subscriber.unsent.map((fire) => fire.id));
+    const requests = Array.from(subscriber.held, (fireId) => ({ fireId }));
+    await reviseFires(this.#ledger, requests, (fire, _, nowMs) => {
+      if (fire.holder !== subscriber.id) return fire;
+      return unsent.has(fire.id) ? handBack(fire, 0, nowMs) : release(fire, "its subscriber left", nowMs);
+    });
+    this.#members.delete(subscriber.id);
+    this.#serve(pool);
+  }
+
+  /** Forgets the fires that the store no longer shows as this subscriber's. */
+  async #recount(subscriber: Subscriber): Promise<void> {
+    const requests = Array.from(subscriber.held, (fireId) => ({ fireId }));
+    const gone = await reviseFires(this.#ledger, requests, (fire) => (fire.holder === subscriber.id ? fire : undefined));
+    for (const fireId of gone) subscriber.held.delete(fireId);
+  }
+
+  #track(task: Promise<void>): void {
+    const tracked: Promise<void> = task.catch(this.#onError).finally(() => this.#tasks.delete(tracked));
+    this.#tasks.add(tracked);
+  }
+}

@@ -1,0 +1,146 @@
+import { Alarm } from "./alarm.js";
+import { type Clock, systemClock } from "./clock.js";
+import { Deadlines } from "./deadlines.js";
+import { Dispatcher } from "./dispatcher.js";
+import { TocsinError } from "./errors.js";
+import { FireIds } from "./fire-ids.js";
+import { Fires } from "./fires.js";
+import { prune, releaseAbandonedFires, wakeFires } from "./housekeeping.js";
+import { Ledger } from "./ledger.js";
+import { checkRange, MAX_BATCH } from "./limits.js";
+import { ManualClock } from "./manual-clock.js";
+import { Onlookers } from "./onlookers.js";
+import { dueAtMsOf } from "./records.js";
+import { FIRES_PER_TRANSACTION } from "./revise-fires.js";
+import type { Changes, Store } from "./store.js";
+import { Ticker, type TickReport } from "./ticker.js";
+
+export const DEFAULT_RETENTION_MS = 7 * 86_400_000;
+
+export interface EngineOptions {
+  /** The engine closes it. */
+  readonly store: Store;
+  /** Default: the system's. On a `ManualClock` nothing fires between calls of `tick`. */
+  readonly clock?: Clock | undefined;
+  /** The per-claim rate limit. Default: 0, which is off. */
+  readonly minFireIntervalMs?: number | undefined;
+  /** Default: 7 days. */
+  readonly retentionMs?: number | undefined;
+  /** Hears of failures in the background, which the engine retries by itself. */
+  readonly onError: (error: unknown) => void;
+}
+
+/** The scheduler: joins its parts, and drives them as time passes. */
+export class Engine {
+  readonly ledger: Ledger;
+  readonly deadlines: Deadlines;
+  readonly fires: Fires;
+  readonly dispatcher: Dispatcher;
+  readonly onlookers: Onlookers;
+  readonly #ticker: Ticker;
+  readonly #retentionMs: number;
+  readonly #alarms: Alarm[];
+
+  static async start(options: EngineOptions): Promise<Engine> {
+    const ledger = new Ledger(options.store, options.clock ?? systemClock);
+    await releaseAbandonedFires(ledger);
+    const newest = await options.store.listFires({}, { limit: 1 });
+    return new Engine(ledger, new FireIds(newest.records[0]?.id), options);
+  }
+
+  private constructor(ledger: Ledger, fireIds: FireIds, options: EngineOptions) {
+    this.ledger = ledger;
+    this.deadlines = new Deadlines(ledger);
+    this.fires = new Fires(ledger);
+    this.dispatcher = new Dispatcher(ledger, options.onError);
+    this.onlookers = new Onlookers(ledger);
+    this.#ticker = new Ticker(ledger, fireIds, options.minFireIntervalMs ?? 0);
+    this.#retentionMs = options.retentionMs ?? DEFAULT_RETENTION_MS;
+    this.#alarms = ledger.clock instanceof ManualClock ? [] : this.#setAlarms(options.onError);
+  }
+
+  /** One tick, after the timeouts, backoffs and retention that are due. `nowMs` moves a manual clock first. */
+  async tick({ nowMs, maxBatch = 100 }: { nowMs?: number | undefined; maxBatch?: number | undefined }): Promise<TickReport> {
+    checkRange("maxBatch", maxBatch, 1, MAX_BATCH);
+    const { clock } = this.ledger;
+    if (!(clock instanceof ManualClock)) {
+      if (nowMs === undefined) return this.#ticker.tick(maxBatch);
+      const message = "now: this server runs on the real clock; leave it out, or start with --manual-clock";
+      throw new TocsinError("failed_precondition", message);
+    }
+    if (nowMs !== undefined) clock.set(nowMs);
+    const wakeAtMs = await this.#catchUp(() => wakeFires(this.ledger));
+    await this.#catchUp(() => prune(this.ledger, this.#retentionMs));
+    await this.dispatcher.poll();
+    const report = await this.#ticker.tick(maxBatch);
+    return { ...report, nextAtMs: earliest(report.nextAtMs, wakeAtMs) };
+  }
+
+  /** Stops making and delivering fires, and waits up to `graceMs` for the acks of those that are held. */
+  async drain(graceMs: number): Promise<void> {
+    this.dispatcher.stopDelivering();
+    await Promise.all(this.#alarms.map((alarm) => alarm.stop()));
+    await this.dispatcher.settled();
+    if (graceMs <= 0 || !this.dispatcher.holdsFires) return;
+    await new Promise<void>((resolve) => {
+      const finish = () => {
+        clearTimeout(timeout);
+        stopListening();
+        resolve();
+      };
+      const timeout = setTimeout(finish, graceMs);
+      const stopListening = this.ledger.onCommit(() => this.dispatcher.holdsFires || finish());
+    });
+  }
+
+  /** Ends every stream, and takes back the fires that are still held. */
+  async endStreams(): Promise<void> {
+    await this.drain(0);
+    await this.dispatcher.close();
+    this.onlookers.close();
+  }
+
+  async close(): Promise<void> {
+    await this.endStreams();
+    await this.ledger.store.close();
+  }
+
+  async #catchUp(step: () => Promise<number | undefined>): Promise<number | undefined> {
+    for (;;) {
+      const nextAtMs = await step();
+      if (nextAtMs === undefined || nextAtMs > this.ledger.clock.nowMs()) return nextAtMs;
+    }
+  }
+
+  #setAlarms(onError: (error: unknown) => void): Alarm[] {
+    const { ledger } = this;
+    const alarm = (task: () => Promise<number | undefined>) => new Alarm(ledger.clock, task, onError);
+    const ticks = alarm(async () => (await this.#ticker.tick(FIRES_PER_TRANSACTION)).nextAtMs);
+    const wakes = alarm(() => wakeFires(ledger));
+    ledger.onCommit((changes) => {
+      ticks.wakeBy(earliestDueAtMs(changes));
+      wakes.wakeBy(earliestWakeAtMs(changes));
+    });
+    const prunes = alarm(() => prune(ledger, this.#retentionMs));
+    const polls = alarm(() => this.dispatcher.poll().then(() => undefined));
+    return [ticks, wakes, prunes, polls];
+  }
+}
+
+function earliest(a: number | undefined, b: number | undefined): number | undefined {
+  return a === undefined || b === undefined ? (a ?? b) : Math.min(a, b);
+}
+
+function earliestDueAtMs({ deadlines, jobs, batches }: Changes): number {
+  let atMs = Number.POSITIVE_INFINITY;
+  for (const timers of [deadlines, jobs, batches]) {
+    for (const { after } of timers) atMs = Math.min(atMs, (after && dueAtMsOf(after)) ?? atMs);
+  }
+  return atMs;
+}
+
+function earliestWakeAtMs({ fires }: Changes): number {
+  let atMs = Number.POSITIVE_INFINITY;
+  for (const { after } of fires) atMs = Math.min(atMs, after?.wakeAtMs ?? atMs);
+  return atMs;
+}

@@ -1,0 +1,102 @@
+import { invalid, quote, TocsinError } from "./errors.js";
+import { isFireId } from "./fire-ids.js";
+import type { Ledger } from "./ledger.js";
+import {
+  checkId,
+  checkLength,
+  checkOptionalId,
+  checkRange,
+  checkValue,
+  idFault,
+  MAX_ACK_TIMEOUT_MS,
+  MAX_BATCH,
+  MAX_DELAY_MS,
+  MAX_ERROR_CHARACTERS,
+} from "./limits.js";
+import type { FireRecord } from "./records.js";
+import { reviseFires } from "./revise-fires.js";
+import { type Ack, acknowledge, extend, isHeld, recover } from "./rules/delivery.js";
+import type { FireFilter, Page, PageRequest } from "./store.js";
+
+export interface Extension {
+  readonly fireId: string;
+  readonly attempt?: number | undefined;
+}
+
+/** What subscribers and operators do to fires. */
+export class Fires {
+  readonly #ledger: Ledger;
+
+  constructor(ledger: Ledger) {
+    this.#ledger = ledger;
+  }
+
+  /** Returns the ids of no fire. */
+  async ack(acks: readonly Ack[]): Promise<string[]> {
+    checkLength("acks", acks, MAX_BATCH);
+    return reviseFires(this.#ledger, acks.map(checkedAck), acknowledge);
+  }
+
+  /** Returns the ids of the fires that are not held as given. */
+  async extend(extensions: readonly Extension[], ackTimeoutMs?: number): Promise<string[]> {
+    checkLength("fires", extensions, MAX_BATCH);
+    for (const [index, extension] of extensions.entries()) checkReference("fires", index, extension);
+    if (ackTimeoutMs !== undefined) checkRange("ackTimeout", ackTimeoutMs, 1, MAX_ACK_TIMEOUT_MS, " ms");
+    return reviseFires(this.#ledger, extensions, (fire, { attempt }, nowMs) =>
+      isHeld(fire, attempt) ? extend(fire, ackTimeoutMs, nowMs) : undefined,
+    );
+  }
+
+  async recover(fireId: string, resultJson?: string): Promise<FireRecord> {
+    checkId("fireId", fireId);
+    checkValue("result", resultJson);
+    return this.#ledger.commit(async (transaction, changes, nowMs) => {
+      const before = found(fireId, isFireId(fireId) ? await transaction.lockFires([fireId]) : []);
+      if (before.state !== "failed") {
+        const message = `fireId: ${quote(fireId)} is ${before.state}; only a failed fire can be recovered`;
+        throw new TocsinError("failed_precondition", message);
+      }
+      const after = recover(before, resultJson, nowMs);
+      changes.fires.push({ before, after });
+      return after;
+    });
+  }
+
+  async get(fireId: string): Promise<FireRecord> {
+    checkId("fireId", fireId);
+    return found(fireId, isFireId(fireId) ? await this.#ledger.store.readFires([fireId]) : []);
+  }
+
+  async list(filter: FireFilter, page: PageRequest): Promise<Page<FireRecord>> {
+    checkOptionalId("topic", filter.topic);
+    checkOptionalId("source", filter.source);
+    checkOptionalId("jobId", filter.jobId);
+    return this.#ledger.store.listFires(filter, page);
+  }
+}
+
+function found(fireId: string, [fire]: readonly FireRecord[]): FireRecord {
+  if (fire) return fire;
+  throw new TocsinError("not_found", `fireId: there is no fire ${quote(fireId)}; it may be past retention`);
+}
+
+function checkReference(list: string, index: number, { fireId, attempt = 0 }: Extension): void {
+  if (fireId === "" || idFault(fireId)) checkId(`${list}[${index}].fireId`, fireId);
+  if (attempt < 0) throw invalid(`${list}[${index}].attempt: ${attempt} is negative; give the fire's attempt`);
+}
+
+function checkedAck(ack: Ack, index: number): Ack {
+  checkReference("acks", index, ack);
+  const { error, permanent, resultJson, retryAfterMs } = ack;
+  if (resultJson !== undefined) checkValue(`acks[${index}].result`, resultJson);
+  if (permanent && error === undefined) {
+    throw invalid(`acks[${index}].permanent: is set without an error; say in "error" what went wrong`);
+  }
+  if (retryAfterMs !== undefined) {
+    checkRange(`acks[${index}].retryAfter`, retryAfterMs, 0, MAX_DELAY_MS, " ms");
+    if (error !== undefined || resultJson !== undefined) {
+      throw invalid(`acks[${index}].retryAfter: hands a fire back untouched, so leave out its error and result`);
+    }
+  }
+  return error === undefined ? ack : { ...ack, error: error.slice(0, MAX_ERROR_CHARACTERS).toWellFormed() };
+}

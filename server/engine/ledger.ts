@@ -1,0 +1,52 @@
+import type { Clock } from "./clock.js";
+import { TocsinError } from "./errors.js";
+import { type Changes, noChanges, type Store, type Transaction } from "./store.js";
+
+/** Reads through the transaction and adds to `changes`. It may be run again. */
+export type Work<T> = (transaction: Transaction, changes: Changes, nowMs: number) => Promise<T>;
+
+/** The one way to change the store, and so the one place to hear of every change. */
+export class Ledger {
+  readonly store: Store;
+  readonly clock: Clock;
+  readonly #listeners = new Set<(changes: Changes) => void>();
+  #failures = 0;
+
+  constructor(store: Store, clock: Clock) {
+    this.store = store;
+    this.clock = clock;
+  }
+
+  /** Commits that failed in the store. Such a commit may have reached the disk all the same, unheard. */
+  get failures(): number {
+    return this.#failures;
+  }
+
+  /** The listener hears of changes once they are synced, and must not throw. Returns its removal. */
+  onCommit(listener: (changes: Changes) => void): () => void {
+    this.#listeners.add(listener);
+    return () => this.#listeners.delete(listener);
+  }
+
+  async commit<T>(work: Work<T>): Promise<T> {
+    let outcome: { result: T; changes: Changes } | undefined;
+    try {
+      await this.store.transact(async (transaction) => {
+        const changes = noChanges();
+        const result = await work(transaction, changes, this.clock.nowMs());
+        outcome = { result, changes };
+        return changes;
+      });
+    } catch (error) {
+      if (!isRefusal(error)) this.#failures++;
+      throw error;
+    }
+    if (!outcome) throw new Error("the store committed without running the transaction");
+    for (const listener of this.#listeners) listener(outcome.changes);
+    return outcome.result;
+  }
+}
+
+function isRefusal(error: unknown): boolean {
+  return error instanceof TocsinError && error.code !== "unavailable";
+}

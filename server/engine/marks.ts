@@ -1,0 +1,42 @@
+import type { DeadlineKey, Mark, MarkKey } from "./records.js";
+
+// Every kind of mark. These scopes and names are part of the stored format.
+
+/** When a claim last fired, for the rate limit. Expires with the limit's interval. */
+export function lastFireKey({ source, claimId }: DeadlineKey): MarkKey {
+  return { scope: `last-fire:${source}`, name: claimId };
+}
+
+export function pinScope(source: string): string {
+  return `pin:${source}`;
+}
+
+/** A watched file's deadline has fired. It outlasts retention, since the file is read again at each start. */
+export function pin({ source, claimId, fireAtMs }: DeadlineKey): Mark {
+  return { scope: pinScope(source), name: `${fireAtMs}:${claimId}`, value: "", expiresAtMs: undefined };
+}
+
+/** Marks by their key. */
+export class MarkSet {
+  readonly #marks = new Map<string, Mark>();
+
+  constructor(marks: readonly Mark[] = []) {
+    for (const mark of marks) this.add(mark);
+  }
+
+  get(key: MarkKey): Mark | undefined {
+    return this.#marks.get(MarkSet.#text(key));
+  }
+
+  add(mark: Mark): void {
+    this.#marks.set(MarkSet.#text(mark), mark);
+  }
+
+  values(): Mark[] {
+    return [...this.#marks.values()];
+  }
+
+  static #text({ scope, name }: MarkKey): string {
+    return `${scope.length}:${scope}${name}`;
+  }
+}

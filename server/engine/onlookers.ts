@@ -1,0 +1,85 @@
+import { TocsinError } from "./errors.js";
+import { Doorbell, type FireStream } from "./fire-stream.js";
+import type { Ledger } from "./ledger.js";
+import { checkTopics } from "./limits.js";
+import type { FireRecord } from "./records.js";
+import { approximateBytes } from "./sizes.js";
+import type { Change } from "./store.js";
+
+const MAX_BACKLOG_BYTES = 16 * 1024 * 1024;
+
+/** Shows changes to fires to any number of readers, none of whom can slow delivery. */
+export class Onlookers {
+  readonly #onlookers = new Set<Onlooker>();
+
+  constructor(ledger: Ledger) {
+    ledger.onCommit(({ fires }) => {
+      if (this.#onlookers.size > 0) this.#show(fires.filter(isNews).map(({ after }) => after as FireRecord));
+    });
+  }
+
+  watch(topics: readonly string[]): FireStream {
+    checkTopics(topics);
+    const onlooker: Onlooker = new Onlooker(new Set(topics), () => this.#onlookers.delete(onlooker));
+    this.#onlookers.add(onlooker);
+    return onlooker;
+  }
+
+  close(): void {
+    for (const onlooker of this.#onlookers) onlooker.close();
+  }
+
+  #show(fires: readonly FireRecord[]): void {
+    for (const onlooker of this.#onlookers) onlooker.show(fires);
+  }
+}
+
+/** An extended timeout or a pruned fire is no news. */
+export function isNews({ before, after }: Change<FireRecord>): boolean {
+  return after !== undefined && (before?.state !== after.state || before.error !== after.error);
+}
+
+class Onlooker implements FireStream {
+  readonly #topics: ReadonlySet<string>;
+  readonly #onClose: () => void;
+  readonly #doorbell = new Doorbell();
+  #backlog: FireRecord[] = [];
+  #backlogBytes = 0;
+  #closed = false;
+  #failure: TocsinError | undefined;
+
+  constructor(topics: ReadonlySet<string>, onClose: () => void) {
+    this.#topics = topics;
+    this.#onClose = onClose;
+  }
+
+  show(fires: readonly FireRecord[]): void {
+    if (this.#backlogBytes > MAX_BACKLOG_BYTES) {
+      const message = "this Watch fell more than 16 MiB behind; watch again, then list what was missed";
+      this.#failure = new TocsinError("resource_exhausted", message);
+      this.close();
+      return;
+    }
+    for (const fire of fires) {
+      if (this.#topics.size > 0 && !this.#topics.has(fire.topic)) continue;
+      this.#backlog.push(fire);
+      this.#backlogBytes += approximateBytes(fire);
+    }
+    if (this.#backlog.length > 0) this.#doorbell.ring();
+  }
+
+  async next(): Promise<FireRecord[] | undefined> {
+    while (!this.#closed && this.#backlog.length === 0) await this.#doorbell.wait();
+    if (this.#failure) throw this.#failure;
+    const fires = this.#backlog;
+    [this.#backlog, this.#backlogBytes] = [[], 0];
+    return this.#closed ? undefined : fires;
+  }
+
+  close(): void {
+    this.#closed = true;
+    this.#backlog = [];
+    this.#doorbell.ring();
+    this.#onClose();
+  }
+}

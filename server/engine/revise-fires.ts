@@ -1,0 +1,38 @@
+import { isFireId } from "./fire-ids.js";
+import type { Ledger } from "./ledger.js";
+import type { FireRecord } from "./records.js";
+
+/** Bounds the payloads that one transaction holds in memory. */
+export const FIRES_PER_TRANSACTION = 1024;
+
+/**
+ * Applies a rule to the fire that each request names, in order. Returns the ids that name no fire, or
+ * for which the rule returned nothing.
+ */
+export async function reviseFires<Request extends { readonly fireId: string }>(
+  ledger: Ledger,
+  requests: readonly Request[],
+  rule: (fire: FireRecord, request: Request, nowMs: number) => FireRecord | undefined,
+): Promise<string[]> {
+  const missed: string[] = [];
+  for (let start = 0; start < requests.length; start += FIRES_PER_TRANSACTION) {
+    const part = requests.slice(start, start + FIRES_PER_TRANSACTION);
+    const missedInPart = await ledger.commit(async (transaction, changes, nowMs) => {
+      const ids = new Set<string>();
+      for (const { fireId } of part) if (isFireId(fireId)) ids.add(fireId);
+      const slots = new Map<string, { before: FireRecord; after: FireRecord }>();
+      for (const fire of await transaction.lockFires([...ids])) slots.set(fire.id, { before: fire, after: fire });
+      const unmatched: string[] = [];
+      for (const request of part) {
+        const slot = slots.get(request.fireId);
+        const after = slot && rule(slot.after, request, nowMs);
+        if (slot && after) slot.after = after;
+        else unmatched.push(request.fireId);
+      }
+      for (const slot of slots.values()) if (slot.after !== slot.before) changes.fires.push(slot);
+      return unmatched;
+    });
+    missed.push(...missedInPart);
+  }
+  return missed;
+}

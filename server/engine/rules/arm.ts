@@ -1,0 +1,124 @@
+import { type Bundle, deadlineOf, runIdOf, type Skip } from "../../bundle/index.js";
+import type { DeadlineKey, DeadlineRecord } from "../records.js";
+import type { Change, DeadlineSelection } from "../store.js";
+
+export interface ArmContext {
+  readonly topic: string;
+  readonly watchId?: string | undefined;
+  readonly traceparent?: string | undefined;
+}
+
+export interface SkippedClaim extends Skip {
+  readonly source: string;
+  readonly claimId: string;
+}
+
+export type ClaimOutcome = "armed" | "unchanged" | "skipped";
+
+export interface ArmReport {
+  readonly armed: DeadlineRecord[];
+  readonly skipped: SkippedClaim[];
+  readonly unchangedCount: number;
+  /** One for each claim, in order. */
+  readonly outcomes: ClaimOutcome[];
+}
+
+/** A bundle with each claim read as the deadline that it asks for. */
+export interface Wanted {
+  readonly bundle: Bundle;
+  readonly claims: readonly (DeadlineRecord | SkippedClaim)[];
+}
+
+export function isDeadline(claim: DeadlineRecord | SkippedClaim): claim is DeadlineRecord {
+  return "kind" in claim;
+}
+
+export function wantedBy(bundle: Bundle, { topic, watchId, traceparent }: ArmContext, nowMs: number): Wanted {
+  const { source, fromManifest = false } = bundle;
+  const runId = runIdOf(bundle);
+  const claims = bundle.claims.map((claim): DeadlineRecord | SkippedClaim => {
+    const fireAtMs = deadlineOf(claim, nowMs);
+    if (typeof fireAtMs !== "number") return { source, claimId: claim.id, ...fireAtMs };
+    return { kind: "deadline", source, claimId: claim.id, fireAtMs, runId, topic, fromManifest, watchId, traceparent };
+  });
+  return { bundle, claims };
+}
+
+/** The stored deadlines that arming these bundles can touch. */
+export function selectionsFor(bundles: readonly Bundle[]): DeadlineSelection[] {
+  const bySource = new Map<string, Set<string> | "all">();
+  for (const { source, claims, replace } of bundles) {
+    const claimIds = replace ? "all" : (bySource.get(source) ?? new Set<string>());
+    bySource.set(source, claimIds);
+    if (claimIds !== "all") for (const { id } of claims) if (id !== "") claimIds.add(id);
+  }
+  return Array.from(bySource, ([source, ids]) => ({ source, claimIds: ids === "all" ? undefined : [...ids] }));
+}
+
+interface Slot {
+  readonly before: DeadlineRecord | undefined;
+  after: DeadlineRecord | undefined;
+}
+
+/** Applies the bundles in order, as if each were a request of its own. */
+export function arm(
+  wanted: readonly Wanted[],
+  pending: readonly DeadlineRecord[],
+  fired: ReadonlySet<DeadlineKey>,
+  context: ArmContext,
+  changes: Change<DeadlineRecord>[],
+): ArmReport {
+  const sources = new Map<string, Map<string, Slot>>();
+  for (const { bundle } of wanted) sources.set(bundle.source, new Map());
+  for (const before of pending) sources.get(before.source)?.set(before.claimId, { before, after: before });
+
+  const armed: DeadlineRecord[] = [];
+  const skipped: SkippedClaim[] = [];
+  const outcomes: ClaimOutcome[] = [];
+  for (const { bundle, claims } of wanted) {
+    const slots = sources.get(bundle.source) as Map<string, Slot>;
+    if (bundle.replace) removeUnlisted(slots, bundle, context);
+    for (const claim of claims) {
+      const slot = slots.get(claim.claimId);
+      if (!isDeadline(claim)) {
+        if (slot && claim.reason === "no-deadline") slot.after = undefined;
+        skipped.push(claim);
+        outcomes.push("skipped");
+      } else if (slot?.after?.fireAtMs === claim.fireAtMs) {
+        slot.after = rearmed(slot.after, claim);
+        outcomes.push("unchanged");
+      } else if (fired.has(claim)) {
+        if (slot) slot.after = undefined;
+        outcomes.push("unchanged");
+      } else {
+        slots.set(claim.claimId, { before: slot?.before, after: claim });
+        armed.push(claim);
+        outcomes.push("armed");
+      }
+    }
+  }
+  for (const slots of sources.values()) {
+    for (const slot of slots.values()) if (slot.before !== slot.after) changes.push(slot);
+  }
+  return { armed, skipped, unchangedCount: outcomes.length - armed.length - skipped.length, outcomes };
+}
+
+function removeUnlisted(slots: Map<string, Slot>, bundle: Bundle, { watchId }: ArmContext): void {
+  const listed = new Set(bundle.claims.map((claim) => claim.id));
+  for (const [claimId, slot] of slots) {
+    // A watched manifest speaks for its own claims, not for those that a program added to the run.
+    const replaceable = watchId === undefined || slot.after?.watchId === watchId || slot.after?.fromManifest;
+    if (replaceable && !listed.has(claimId)) slot.after = undefined;
+  }
+}
+
+/** The same record if nothing differs, so that arming again costs no write. */
+function rearmed(pending: DeadlineRecord, wanted: DeadlineRecord): DeadlineRecord {
+  const { topic, runId, fromManifest, watchId = pending.watchId } = wanted;
+  const same =
+    topic === pending.topic &&
+    runId === pending.runId &&
+    fromManifest === pending.fromManifest &&
+    watchId === pending.watchId;
+  return same ? pending : { ...pending, topic, runId, fromManifest, watchId };
+}

@@ -1,0 +1,96 @@
+import { type FireRecord, isUnfinished, type SkipReason } from "../records.js";
+
+// Each rule takes a fire to its next state, and returns the same record when nothing changes.
+
+const FIRST_BACKOFF_MS = 1000;
+const MAX_BACKOFF_MS = 5 * 60_000;
+
+export interface Ack {
+  readonly fireId: string;
+  /** Absent: the current one. */
+  readonly attempt?: number | undefined;
+  readonly error?: string | undefined;
+  readonly permanent?: boolean | undefined;
+  readonly resultJson?: string | undefined;
+  readonly retryAfterMs?: number | undefined;
+}
+
+export function offer(fire: FireRecord, holder: string, ackTimeoutMs: number, nowMs: number): FireRecord {
+  // The clock has stepped back since the tick: by the time that it shows now, this would be early.
+  const isScheduled = fire.job === undefined || fire.job.cause === "schedule";
+  if (isScheduled && nowMs < fire.scheduledAtMs) return { ...fire, wakeAtMs: fire.scheduledAtMs };
+  const attempt = fire.attempt + 1;
+  return { ...fire, state: "delivered", attempt, answered: false, holder, ackTimeoutMs, wakeAtMs: nowMs + ackTimeoutMs };
+}
+
+export function acknowledge(fire: FireRecord, ack: Ack, nowMs: number): FireRecord {
+  const { error, resultJson, retryAfterMs } = ack;
+  if (error === undefined && retryAfterMs === undefined) {
+    return isUnfinished(fire) || fire.state === "failed" ? succeed(fire, resultJson, nowMs) : fire;
+  }
+  if (!isUnfinished(fire) || (ack.attempt ?? fire.attempt) !== fire.attempt) return fire;
+  // A fire that only Tick has returned has no attempts to tell a repeated ack by; giving up is always new.
+  if (fire.answered && !(ack.permanent && fire.attempt === 0)) return fire;
+  if (retryAfterMs !== undefined) return handBack(fire, retryAfterMs, nowMs);
+  const answered = { ...fire, answered: true, error, resultJson };
+  if (ack.permanent || isLastAttempt(fire)) return finish(answered, "failed", nowMs);
+  return wait(answered, backoffMs(fire), nowMs);
+}
+
+/** Takes back a delivered fire as if it had never been offered. */
+export function handBack(fire: FireRecord, delayMs: number, nowMs: number): FireRecord {
+  const attempt = Math.max(fire.forgivenAttempts, fire.attempt - 1);
+  return wait({ ...fire, attempt, answered: true }, delayMs, nowMs);
+}
+
+/** Takes back a delivered fire that got no answer. The attempt is used up. */
+export function release(fire: FireRecord, cause: string, nowMs: number): FireRecord {
+  if (!isLastAttempt(fire)) return wait(fire, 0, nowMs);
+  return finish({ ...fire, error: `${cause} before its last attempt was acknowledged` }, "failed", nowMs);
+}
+
+/** For a fire whose `wakeAtMs` has come. */
+export function wake(fire: FireRecord, nowMs: number): FireRecord {
+  return fire.state === "delivered" ? release(fire, "the ack timeout passed", nowMs) : wait(fire, 0, nowMs);
+}
+
+export function isHeld(fire: FireRecord, attempt: number | undefined): boolean {
+  return fire.state === "delivered" && (attempt ?? fire.attempt) === fire.attempt;
+}
+
+export function extend(fire: FireRecord, ackTimeoutMs: number | undefined, nowMs: number): FireRecord {
+  return { ...fire, wakeAtMs: nowMs + (ackTimeoutMs ?? fire.ackTimeoutMs ?? 0) };
+}
+
+/** For a failed fire. */
+export function recover(fire: FireRecord, resultJson: string | undefined, nowMs: number): FireRecord {
+  if (resultJson !== undefined) return succeed(fire, resultJson, nowMs);
+  const job = fire.job && { ...fire.job, orphaned: false };
+  return { ...fire, state: "waiting", forgivenAttempts: fire.attempt, answered: true, finishedAtMs: undefined, job };
+}
+
+export function skip(fire: FireRecord, skipReason: SkipReason, nowMs: number): FireRecord {
+  return finish({ ...fire, skipReason }, "skipped", nowMs);
+}
+
+function isLastAttempt(fire: FireRecord): boolean {
+  return fire.attempt - fire.forgivenAttempts >= fire.maxAttempts;
+}
+
+function backoffMs(fire: FireRecord): number {
+  const earlierFailures = Math.max(0, fire.attempt - fire.forgivenAttempts - 1);
+  return Math.min(MAX_BACKOFF_MS, FIRST_BACKOFF_MS * 2 ** earlierFailures);
+}
+
+function wait(fire: FireRecord, delayMs: number, nowMs: number): FireRecord {
+  const wakeAtMs = delayMs > 0 ? nowMs + delayMs : undefined;
+  return { ...fire, state: "waiting", holder: undefined, ackTimeoutMs: undefined, wakeAtMs };
+}
+
+function succeed(fire: FireRecord, resultJson: string | undefined, nowMs: number): FireRecord {
+  return finish({ ...fire, answered: true, error: undefined, resultJson }, "done", nowMs);
+}
+
+function finish(fire: FireRecord, state: "done" | "failed" | "skipped", nowMs: number): FireRecord {
+  return { ...fire, state, holder: undefined, ackTimeoutMs: undefined, wakeAtMs: undefined, finishedAtMs: nowMs };
+}

@@ -1,0 +1,71 @@
+import { randomBytes } from "node:crypto";
+import { Doorbell, type FireStream } from "./fire-stream.js";
+import type { FireRecord } from "./records.js";
+
+export interface SubscriberEvents {
+  onRoom(): void;
+  onClose(): void;
+}
+
+/** One Subscribe stream, and the fires that it holds. */
+export class Subscriber implements FireStream {
+  readonly id = randomBytes(8).toString("base64url");
+  readonly maxInFlight: number;
+  readonly ackTimeoutMs: number;
+  readonly held = new Set<string>();
+  /** It let a fire time out, so until then the others of its queue are served instead. */
+  restsUntilMs = 0;
+  /** Whoever was served longest ago is served first. */
+  lastTurn = 0;
+  readonly #events: SubscriberEvents;
+  readonly #doorbell = new Doorbell();
+  #unsent: FireRecord[] = [];
+  #closed = false;
+
+  constructor(maxInFlight: number, ackTimeoutMs: number, events: SubscriberEvents) {
+    this.maxInFlight = maxInFlight;
+    this.ackTimeoutMs = ackTimeoutMs;
+    this.#events = events;
+  }
+
+  /** How many more fires it can take. A reader that has stopped reading gets none. */
+  get room(): number {
+    return this.#closed || this.#unsent.length > 0 ? 0 : this.maxInFlight - this.held.size;
+  }
+
+  get closed(): boolean {
+    return this.#closed;
+  }
+
+  /** Held fires that never left the server. */
+  get unsent(): readonly FireRecord[] {
+    return this.#unsent;
+  }
+
+  hold(fire: FireRecord): void {
+    this.held.add(fire.id);
+    this.#unsent.push(fire);
+    this.#doorbell.ring();
+  }
+
+  async next(): Promise<FireRecord[] | undefined> {
+    while (!this.#closed) {
+      if (this.#unsent.length === 0) {
+        await this.#doorbell.wait();
+        continue;
+      }
+      const fires = this.#unsent.filter((fire) => this.held.has(fire.id));
+      this.#unsent = [];
+      this.#events.onRoom();
+      if (fires.length > 0) return fires;
+    }
+    return undefined;
+  }
+
+  close(): void {
+    if (this.#closed) return;
+    this.#closed = true;
+    this.#doorbell.ring();
+    this.#events.onClose();
+  }
+}
