@@ -68,8 +68,8 @@ class Onlooker implements FireStream {
     if (this.#backlog.length > 0) this.#doorbell.ring();
   }
 
-  async next(): Promise<FireRecord[] | undefined> {
-    while (!this.#closed && this.#backlog.length === 0) await this.#doorbell.wait();
+  async next(quietMs?: number): Promise<FireRecord[] | undefined> {
+    if (!this.#closed && this.#backlog.length === 0) await this.#doorbell.wait(quietMs);
     if (this.#failure) throw this.#failure;
     const fires = this.#backlog;
     [this.#backlog, this.#backlogBytes] = [[], 0];

@@ -48,18 +48,14 @@ export class Subscriber implements FireStream {
     this.#doorbell.ring();
   }
 
-  async next(): Promise<FireRecord[] | undefined> {
-    while (!this.#closed) {
-      if (this.#unsent.length === 0) {
-        await this.#doorbell.wait();
-        continue;
-      }
-      const fires = this.#unsent.filter((fire) => this.held.has(fire.id));
-      this.#unsent = [];
-      this.#events.onRoom();
-      if (fires.length > 0) return fires;
-    }
-    return undefined;
+  async next(quietMs?: number): Promise<FireRecord[] | undefined> {
+    if (!this.#closed && this.#unsent.length === 0) await this.#doorbell.wait(quietMs);
+    if (this.#closed) return undefined;
+    // Some may have timed out, or been acknowledged by id, while the reader was away.
+    const fires = this.#unsent.filter((fire) => this.held.has(fire.id));
+    this.#unsent = [];
+    this.#events.onRoom();
+    return fires;
   }
 
   close(): void {

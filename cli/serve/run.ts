@@ -1,0 +1,41 @@
+import { Engine } from "../../server/engine/engine.js";
+import { ManualClock } from "../../server/engine/manual-clock.js";
+import { listen, parseListenAddress } from "../../server/rpc/listener/index.js";
+import { tocsinRoutes } from "../../server/rpc/routes.js";
+import { VERSION } from "../../server/version.js";
+import type { ServeFlags } from "../serve.js";
+import { createLogger, logFailures } from "./logging.js";
+import { openStore } from "./open-store.js";
+import { stopRequested } from "./stop-requested.js";
+
+/** How long a stopping server waits for the acks of fires that are held. */
+const ACK_GRACE_MS = 3000;
+
+export async function serve(flags: ServeFlags): Promise<void> {
+  const address = parseListenAddress(flags.listen);
+  const logger = createLogger();
+  const onError = logFailures(logger);
+  const stopping = stopRequested();
+  const store = await openStore(flags.store, logger);
+  const engine = await Engine.start({
+    store,
+    clock: flags.manualClock === undefined ? undefined : new ManualClock(flags.manualClock),
+    minFireIntervalMs: flags.minFireInterval,
+    retentionMs: flags.retention,
+    onError,
+  });
+  try {
+    let ready = true;
+    const isReady = () => ready && store.writable;
+    const listener = await listen({ address, routes: tocsinRoutes(engine, onError), isReady, logger });
+    logger.info({ url: listener.url, version: VERSION }, "listening");
+
+    logger.info({ signal: await stopping }, "stopping");
+    ready = false;
+    await engine.drain(ACK_GRACE_MS);
+    await engine.endStreams();
+    await listener.close();
+  } finally {
+    await engine.close();
+  }
+}

@@ -1,0 +1,72 @@
+import type { MessageInitShape } from "@bufbuild/protobuf";
+import {
+  type ArmRequest,
+  type ArmResponseSchema,
+  type Bundle as BundleMessage,
+  ClaimOutcome,
+  ClaimSkipReason,
+} from "../../../gen/tocsin/v1/scheduler_service_pb.js";
+import type { Bundle } from "../../bundle/index.js";
+import type { DeadlineRecord } from "../../engine/records.js";
+import type { ArmReport, SkippedClaim } from "../../engine/rules/arm.js";
+import { textBytes } from "../../engine/sizes.js";
+import { deadlineCursor, deadlineKeyAt } from "../../engine/store.js";
+import { MAX_INSTANT_MS } from "../../schedule/instant.js";
+import { ByteBudget } from "./byte-budget.js";
+import { toPendingDeadline } from "./fire.js";
+import type { Listing } from "./paging.js";
+import { instantMs } from "./time.js";
+
+/** Field names and times, at their longest in protobuf JSON. */
+const ENTRY_OVERHEAD_BYTES = 110;
+
+const OUTCOMES = { armed: ClaimOutcome.ARMED, unchanged: ClaimOutcome.UNCHANGED, skipped: ClaimOutcome.SKIPPED };
+const SKIP_REASONS = { "no-deadline": ClaimSkipReason.NO_DEADLINE, invalid: ClaimSkipReason.INVALID };
+
+export const DEADLINE_LISTING: Listing<DeadlineRecord> = {
+  cursorOf: deadlineCursor,
+  isCursor: isDeadlineCursor,
+  bytesOf: ({ source, runId, claimId, topic }) => ENTRY_OVERHEAD_BYTES + textBytes(source, runId, claimId, topic),
+};
+
+export function bundleOf({ source, runId, claims, replace }: BundleMessage, index: number): Bundle {
+  return {
+    source,
+    runId: runId || undefined,
+    replace,
+    claims: claims.map(({ id, expiresAt, ttlSeconds, ttlFrom }, position) => ({
+      id,
+      expiresAtMs: instantMs(expiresAt, "up", () => `bundles[${index}].claims[${position}].expiresAt`),
+      ttlSeconds,
+      ttlFromMs: instantMs(ttlFrom, "up", () => `bundles[${index}].claims[${position}].ttlFrom`),
+    })),
+  };
+}
+
+export function toArmResponse(report: ArmReport, request: ArmRequest): MessageInitShape<typeof ArmResponseSchema> {
+  const budget = new ByteBudget();
+  // The skipped claims come first: they are the ones that need a look.
+  const skipped = budget.fit(report.skipped, skippedBytes);
+  return {
+    armed: request.omitArmed ? [] : budget.fit(report.armed, DEADLINE_LISTING.bytesOf).map(toPendingDeadline),
+    armedCount: report.armed.length,
+    unchangedCount: report.unchangedCount,
+    skippedCount: report.skipped.length,
+    skipped: skipped.map((claim) => ({ ...claim, reason: SKIP_REASONS[claim.reason] })),
+    outcomes: request.reportOutcomes ? report.outcomes.map((outcome) => OUTCOMES[outcome]) : [],
+  };
+}
+
+function skippedBytes({ source, claimId, message }: SkippedClaim): number {
+  return ENTRY_OVERHEAD_BYTES + textBytes(source, claimId, message);
+}
+
+function isDeadlineCursor(text: string): boolean {
+  try {
+    const key = deadlineKeyAt(text);
+    const hasTexts = key.source.isWellFormed() && key.claimId.isWellFormed();
+    return hasTexts && Number.isInteger(key.fireAtMs) && key.fireAtMs >= 0 && key.fireAtMs <= MAX_INSTANT_MS;
+  } catch {
+    return false;
+  }
+}

@@ -1,0 +1,39 @@
+import { DayRule, type Schedule as ScheduleMessage } from "../../../gen/tocsin/v1/schedule_pb.js";
+import { invalid } from "../../engine/errors.js";
+import { parseSchedule, type Schedule, ScheduleError, type ScheduleInput } from "../../schedule/index.js";
+import { nameOf } from "./enums.js";
+import { instantMs } from "./time.js";
+
+const DAY_RULES = { "literal-star": DayRule.LITERAL_STAR, "full-range": DayRule.FULL_RANGE };
+
+/** `field` is the schedule's path in the request. */
+export function scheduleOf(message: ScheduleMessage | undefined, field: string): Schedule {
+  if (message === undefined) throw invalid(`${field}: is missing; give one of cron, at, every, daily, weekly or monthly`);
+  try {
+    return parseSchedule({ timezone: message.timezone || undefined, ...kindOf(message, field) } as ScheduleInput);
+  } catch (error) {
+    throw error instanceof ScheduleError ? invalid(`${field}.${error.message}`) : error;
+  }
+}
+
+function kindOf({ kind }: ScheduleMessage, field: string): object {
+  switch (kind.case) {
+    case "cron": {
+      const { expression, dayRule } = kind.value;
+      return { cron: { expression, dayRule: nameOf(DAY_RULES, dayRule, `${field}.cron.dayRule`) } };
+    }
+    case "at":
+      return { at: { time: instantMs(kind.value.time, "up", `${field}.at.time`) } };
+    case "every": {
+      const { interval, anchor } = kind.value;
+      const intervalMs = interval && Number(interval.seconds) * 1000 + interval.nanos / 1_000_000;
+      return { every: { interval: intervalMs, anchor: instantMs(anchor, "up", `${field}.every.anchor`) } };
+    }
+    case undefined:
+      return {};
+    default: {
+      const { $typeName, $unknown, times, ...days } = kind.value;
+      return { [kind.case]: { ...days, times: times.map(({ hour, minute }) => ({ hour, minute })) } };
+    }
+  }
+}

@@ -1,0 +1,46 @@
+import type { DescService } from "@bufbuild/protobuf";
+import type { ConnectRouter, HandlerContext, ServiceImpl } from "@connectrpc/connect";
+import { FireService } from "../../gen/tocsin/v1/fire_service_pb.js";
+import { SchedulerService } from "../../gen/tocsin/v1/scheduler_service_pb.js";
+import type { Engine } from "../engine/engine.js";
+import { toConnectError } from "./errors.js";
+import { fireService } from "./services/fire-service.js";
+import { schedulerService } from "./services/scheduler-service.js";
+
+type Handler = (request: never, context: HandlerContext) => unknown;
+
+/** Tocsin's services, for a Connect router. `onFault` hears of errors that are no fault of the caller. */
+export function tocsinRoutes(engine: Engine, onFault: (error: unknown) => void): (router: ConnectRouter) => void {
+  return (router) => {
+    const add = <Service extends DescService>(service: Service, implementation: ServiceImpl<Service>): void => {
+      const handlers = implementation as Record<string, Handler>;
+      const wrapped = service.methods.map(({ localName, methodKind }) => {
+        const wrap = methodKind === "unary" ? unary : streaming;
+        return [localName, wrap(handlers[localName] as Handler, onFault)];
+      });
+      router.service(service, Object.fromEntries(wrapped));
+    };
+    add(SchedulerService, schedulerService(engine));
+    add(FireService, fireService(engine));
+  };
+}
+
+function unary(handler: Handler, onFault: (error: unknown) => void): Handler {
+  return async (request, context) => {
+    try {
+      return await handler(request, context);
+    } catch (error) {
+      throw toConnectError(error, onFault);
+    }
+  };
+}
+
+function streaming(handler: Handler, onFault: (error: unknown) => void): Handler {
+  return async function* (request, context) {
+    try {
+      yield* handler(request, context) as AsyncIterable<unknown>;
+    } catch (error) {
+      throw toConnectError(error, onFault);
+    }
+  };
+}

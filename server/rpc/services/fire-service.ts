@@ -1,0 +1,66 @@
+import type { ServiceImpl } from "@connectrpc/connect";
+import type { Ack as AckMessage, FireService } from "../../../gen/tocsin/v1/fire_service_pb.js";
+import type { Engine } from "../../engine/engine.js";
+import { isFireId } from "../../engine/fire-ids.js";
+import type { FireRecord } from "../../engine/records.js";
+import type { Ack } from "../../engine/rules/delivery.js";
+import { approximateBytes } from "../../engine/sizes.js";
+import { nameOf } from "../messages/enums.js";
+import { FIRE_STATES, toFire } from "../messages/fire.js";
+import { type Listing, readPage } from "../messages/paging.js";
+import { spanMs } from "../messages/time.js";
+import { valueJson } from "../messages/value.js";
+import { streamFires } from "./stream-fires.js";
+
+const FIRE_LISTING: Listing<FireRecord> = { cursorOf: (fire) => fire.id, isCursor: isFireId, bytesOf: approximateBytes };
+
+export function fireService(engine: Engine): ServiceImpl<typeof FireService> {
+  return {
+    subscribe({ topics, maxInFlight, ackTimeout }, { signal }) {
+      return streamFires(engine.dispatcher.subscribe({ topics, maxInFlight, ackTimeoutMs: spanMs(ackTimeout) }), signal);
+    },
+
+    async ack({ acks }) {
+      return { unknownFireIds: await engine.fires.ack(acks.map(ackOf)) };
+    },
+
+    async extend({ fires, ackTimeout }) {
+      const extensions = fires.map(({ fireId, attempt }) => ({ fireId, attempt: attempt || undefined }));
+      return { lostFireIds: await engine.fires.extend(extensions, spanMs(ackTimeout)) };
+    },
+
+    watch({ topics }, { signal }) {
+      return streamFires(engine.onlookers.watch(topics), signal);
+    },
+
+    async listFires(request) {
+      const filter = {
+        topic: request.topic || undefined,
+        source: request.source || undefined,
+        jobId: request.jobId || undefined,
+        state: nameOf(FIRE_STATES, request.state, "state"),
+      };
+      const page = await readPage(request, FIRE_LISTING, (range) => engine.fires.list(filter, range));
+      return { fires: page.records.map(toFire), nextPageToken: page.nextPageToken };
+    },
+
+    async getFire({ fireId }) {
+      return { fire: toFire(await engine.fires.get(fireId)) };
+    },
+
+    async recoverFire({ fireId, result }) {
+      return { fire: toFire(await engine.fires.recover(fireId, valueJson(result, "result"))) };
+    },
+  };
+}
+
+function ackOf({ fireId, attempt, error, permanent, result, retryAfter }: AckMessage, index: number): Ack {
+  return {
+    fireId,
+    attempt: attempt || undefined,
+    error: error || undefined,
+    permanent,
+    resultJson: result && valueJson(result, `acks[${index}].result`),
+    retryAfterMs: spanMs(retryAfter),
+  };
+}

@@ -1,0 +1,90 @@
+import type { ServiceImpl } from "@connectrpc/connect";
+import type { SchedulerService } from "../../../gen/tocsin/v1/scheduler_service_pb.js";
+import type { Engine } from "../../engine/engine.js";
+import { checkRange } from "../../engine/limits.js";
+import { ManualClock } from "../../engine/manual-clock.js";
+import { approximateBytes } from "../../engine/sizes.js";
+import { nextFires, summarize } from "../../schedule/index.js";
+import { missedRuns } from "../../schedule/missed.js";
+import { VERSION } from "../../version.js";
+import { bundleOf, DEADLINE_LISTING, toArmResponse } from "../messages/arm.js";
+import { ByteBudget } from "../messages/byte-budget.js";
+import { toFire, toPendingDeadline } from "../messages/fire.js";
+import { readPage } from "../messages/paging.js";
+import { scheduleOf } from "../messages/schedule.js";
+import { instantMs, toTimestamp } from "../messages/time.js";
+
+const MAX_NEXT_FIRES = 1000;
+
+export function schedulerService(engine: Engine): ServiceImpl<typeof SchedulerService> {
+  const { clock, store } = engine.ledger;
+  return {
+    async arm(request) {
+      const { documents, topic } = request;
+      const report = await engine.deadlines.arm({ bundles: request.bundles.map(bundleOf), documents, topic });
+      return toArmResponse(report, request);
+    },
+
+    async cancel({ source, claimIds }) {
+      return { cancelledCount: await engine.deadlines.cancel(source, claimIds) };
+    },
+
+    nextFire({ count = 1, ...request }) {
+      checkRange("count", count, 1, MAX_NEXT_FIRES);
+      const schedule = scheduleOf(request.schedule, "schedule");
+      const times = nextFires(schedule, instantMs(request.after, "down", "after") ?? clock.nowMs(), count);
+      return { times: times.map((time) => toTimestamp(time.getTime())), summary: summarize(schedule) };
+    },
+
+    missedCount(request) {
+      const { count, lastMissedAtMs, nextFireAtMs } = missedRuns(scheduleOf(request.schedule, "schedule"), {
+        lastRunAtMs: instantMs(request.lastRunAt, "down", "lastRunAt"),
+        createdAtMs: instantMs(request.createdAt, "down", "createdAt"),
+        nowMs: instantMs(request.now, "down", "now") ?? clock.nowMs(),
+        enabled: request.enabled,
+      });
+      return {
+        count: BigInt(count),
+        overdue: count > 0,
+        lastMissedAt: toTimestamp(lastMissedAtMs),
+        nextFireAt: toTimestamp(nextFireAtMs),
+      };
+    },
+
+    async tick({ now, maxBatch }) {
+      const { nowMs, fires, more } = await engine.tick({ nowMs: instantMs(now, "down", "now"), maxBatch });
+      const fired = fires.filter((fire) => fire.state !== "skipped");
+      const skipped = fires.filter((fire) => fire.state === "skipped");
+      const budget = new ByteBudget();
+      return {
+        now: toTimestamp(nowMs),
+        fired: budget.fit(fired, approximateBytes).map(toFire),
+        skipped: budget.fit(skipped, approximateBytes).map(toFire),
+        more,
+        firedCount: fired.length,
+        skippedCount: skipped.length,
+      };
+    },
+
+    async listDeadlines(request) {
+      const filter = { source: request.source || undefined };
+      const page = await readPage(request, DEADLINE_LISTING, (range) => engine.deadlines.list(filter, range));
+      return { deadlines: page.records.map(toPendingDeadline), nextPageToken: page.nextPageToken };
+    },
+
+    async getStatus() {
+      const { deadlines, jobs, unreadableRecords, topics } = await store.readCounts();
+      return {
+        now: toTimestamp(clock.nowMs()),
+        version: VERSION,
+        pendingDeadlines: deadlines,
+        jobs,
+        unfinishedFires: topics.reduce((total, { waiting, delivered }) => total + waiting + delivered, 0),
+        subscribers: engine.dispatcher.queues.reduce((total, { subscribers }) => total + subscribers, 0),
+        failedFires: topics.reduce((total, { failed }) => total + failed, 0),
+        unreadableRecords,
+        manualClock: clock instanceof ManualClock,
+      };
+    },
+  };
+}

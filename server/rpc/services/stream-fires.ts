@@ -1,0 +1,29 @@
+import type { Fire } from "../../../gen/tocsin/v1/fire_pb.js";
+import type { FireStream } from "../../engine/fire-stream.js";
+import { approximateBytes } from "../../engine/sizes.js";
+import { ByteBudget } from "../messages/byte-budget.js";
+import { toFire } from "../messages/fire.js";
+
+const HEARTBEAT_MS = 15_000;
+
+/** The messages of a Subscribe or Watch stream: an empty one first and when it is quiet, and none over 1 MiB. */
+export async function* streamFires(stream: FireStream, signal: AbortSignal): AsyncGenerator<{ fires: Fire[] }> {
+  // The generator may be stuck in a write, so the abort itself has to close the stream.
+  const close = () => stream.close();
+  signal.addEventListener("abort", close);
+  try {
+    if (signal.aborted) return;
+    yield { fires: [] };
+    for (let fires = await stream.next(HEARTBEAT_MS); fires; fires = await stream.next(HEARTBEAT_MS)) {
+      let sent = 0;
+      do {
+        const part = new ByteBudget().fit(fires, approximateBytes, sent);
+        sent += part.length;
+        yield { fires: part.map(toFire) };
+      } while (sent < fires.length);
+    }
+  } finally {
+    signal.removeEventListener("abort", close);
+    close();
+  }
+}
