@@ -23,7 +23,9 @@ export function addServeCommand(program: Command): void {
         duration,
       ),
     )
-    .addOption(flag("--retention <span>", "how long finished fires are kept, and not fired again (default: 7d)", duration))
+    .addOption(
+      flag("--retention <span>", "how long finished fires are kept, and not fired again (default: 7d)", duration),
+    )
     .addHelpText(
       "after",
       examples("tocsin serve", "tocsin serve --listen unix:/run/tocsin.sock --store /var/lib/tocsin --retention 30d"),

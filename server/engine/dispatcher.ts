@@ -152,7 +152,9 @@ export class Dispatcher {
   /** Forgets the fires that the store no longer shows as this subscriber's. */
   async #recount(subscriber: Subscriber): Promise<void> {
     const requests = Array.from(subscriber.held, (fireId) => ({ fireId }));
-    const gone = await reviseFires(this.#ledger, requests, (fire) => (fire.holder === subscriber.id ? fire : undefined));
+    const gone = await reviseFires(this.#ledger, requests, (fire) =>
+      fire.holder === subscriber.id ? fire : undefined,
+    );
     for (const fireId of gone) subscriber.held.delete(fireId);
   }
 

@@ -60,7 +60,13 @@ export class Engine {
   }
 
   /** One tick, after the timeouts, backoffs and retention that are due. `nowMs` moves a manual clock first. */
-  async tick({ nowMs, maxBatch = 100 }: { nowMs?: number | undefined; maxBatch?: number | undefined }): Promise<TickReport> {
+  async tick({
+    nowMs,
+    maxBatch = 100,
+  }: {
+    nowMs?: number | undefined;
+    maxBatch?: number | undefined;
+  }): Promise<TickReport> {
     checkRange("maxBatch", maxBatch, 1, MAX_BATCH);
     const { clock } = this.ledger;
     if (!(clock instanceof ManualClock)) {

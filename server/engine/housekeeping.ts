@@ -16,7 +16,8 @@ export function wakeFires(ledger: Ledger): Promise<number | undefined> {
 /** Forgets fires past retention, and with them that their deadlines fired. */
 export function prune(ledger: Ledger, retentionMs: number): Promise<number | undefined> {
   return ledger.commit(async (transaction, changes, nowMs) => {
-    const fires = nowMs < retentionMs ? undefined : await transaction.takeFinished(nowMs - retentionMs, FIRES_PER_TRANSACTION);
+    const fires =
+      nowMs < retentionMs ? undefined : await transaction.takeFinished(nowMs - retentionMs, FIRES_PER_TRANSACTION);
     const marks = await transaction.takeExpiredMarks(nowMs, FIRES_PER_TRANSACTION);
     for (const before of fires?.records ?? []) changes.fires.push({ before, after: undefined });
     for (const before of marks.records) changes.marks.push({ before });

@@ -17,7 +17,13 @@ export function scratch() {
 }
 
 /** Runs the built `tocsin serve` until the test ends, and resolves once it listens. */
-export async function startSidecar({ store = scratch(), flags = [], port = 0, listen = `127.0.0.1:${port}`, env = {} } = {}) {
+export async function startSidecar({
+  store = scratch(),
+  flags = [],
+  port = 0,
+  listen = `127.0.0.1:${port}`,
+  env = {},
+} = {}) {
   const args = [COMMAND, "serve", "--listen", listen, "--store", store, ...flags];
   const child = spawn(process.execPath, args, { stdio: ["ignore", "ignore", "pipe"], env: { ...process.env, ...env } });
   const closed = once(child, "close");

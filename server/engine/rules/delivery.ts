@@ -20,7 +20,15 @@ export function offer(fire: FireRecord, holder: string, ackTimeoutMs: number, no
   const isScheduled = fire.job === undefined || fire.job.cause === "schedule";
   if (isScheduled && nowMs < fire.scheduledAtMs) return { ...fire, wakeAtMs: fire.scheduledAtMs };
   const attempt = fire.attempt + 1;
-  return { ...fire, state: "delivered", attempt, answered: false, holder, ackTimeoutMs, wakeAtMs: nowMs + ackTimeoutMs };
+  return {
+    ...fire,
+    state: "delivered",
+    attempt,
+    answered: false,
+    holder,
+    ackTimeoutMs,
+    wakeAtMs: nowMs + ackTimeoutMs,
+  };
 }
 
 export function acknowledge(fire: FireRecord, ack: Ack, nowMs: number): FireRecord {

@@ -19,7 +19,15 @@ const SKIP_REASONS: Partial<Record<records.SkipReason, SkipReason>> = {
 
 export function toDeadline(origin: records.DeadlineOrigin, fireAtMs: number, topic: string): Deadline {
   const { source, runId, claimId, fromManifest } = origin;
-  return { $typeName: "tocsin.v1.Deadline", source, runId, claimId, fireAt: toTimestamp(fireAtMs), topic, fromManifest };
+  return {
+    $typeName: "tocsin.v1.Deadline",
+    source,
+    runId,
+    claimId,
+    fireAt: toTimestamp(fireAtMs),
+    topic,
+    fromManifest,
+  };
 }
 
 export function toPendingDeadline(record: records.DeadlineRecord): Deadline {

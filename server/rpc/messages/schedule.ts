@@ -8,7 +8,8 @@ const DAY_RULES = { "literal-star": DayRule.LITERAL_STAR, "full-range": DayRule.
 
 /** `field` is the schedule's path in the request. */
 export function scheduleOf(message: ScheduleMessage | undefined, field: string): Schedule {
-  if (message === undefined) throw invalid(`${field}: is missing; give one of cron, at, every, daily, weekly or monthly`);
+  if (message === undefined)
+    throw invalid(`${field}: is missing; give one of cron, at, every, daily, weekly or monthly`);
   try {
     return parseSchedule({ timezone: message.timezone || undefined, ...kindOf(message, field) } as ScheduleInput);
   } catch (error) {

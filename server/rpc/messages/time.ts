@@ -12,7 +12,11 @@ export function toTimestamp(ms: number): Timestamp;
 export function toTimestamp(ms: number | undefined): Timestamp | undefined;
 export function toTimestamp(ms: number | undefined): Timestamp | undefined {
   if (ms === undefined) return undefined;
-  return { $typeName: "google.protobuf.Timestamp", seconds: BigInt(Math.floor(ms / 1000)), nanos: (ms % 1000) * NANOS_PER_MS };
+  return {
+    $typeName: "google.protobuf.Timestamp",
+    seconds: BigInt(Math.floor(ms / 1000)),
+    nanos: (ms % 1000) * NANOS_PER_MS,
+  };
 }
 
 export function toDuration(ms: number): Duration {
@@ -20,10 +24,15 @@ export function toDuration(ms: number): Duration {
 }
 
 /** `field` may be a function, so that a request with many instants builds no names until one is wrong. */
-export function instantMs(time: Timestamp | undefined, rounding: Rounding, field: string | (() => string)): number | undefined {
+export function instantMs(
+  time: Timestamp | undefined,
+  rounding: Rounding,
+  field: string | (() => string),
+): number | undefined {
   if (time === undefined) return undefined;
   const { seconds, nanos } = time;
-  const ms = Number(seconds) * 1000 + (rounding === "up" ? Math.ceil(nanos / NANOS_PER_MS) : Math.floor(nanos / NANOS_PER_MS));
+  const ms =
+    Number(seconds) * 1000 + (rounding === "up" ? Math.ceil(nanos / NANOS_PER_MS) : Math.floor(nanos / NANOS_PER_MS));
   const hasValidNanos = nanos >= 0 && nanos < NANOS_PER_SECOND;
   if (hasValidNanos && ms >= MIN_INSTANT_MS && ms <= MAX_INSTANT_MS) return ms;
   const name = typeof field === "string" ? field : field();

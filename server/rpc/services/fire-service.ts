@@ -12,12 +12,19 @@ import { spanMs } from "../messages/time.js";
 import { valueJson } from "../messages/value.js";
 import { streamFires } from "./stream-fires.js";
 
-const FIRE_LISTING: Listing<FireRecord> = { cursorOf: (fire) => fire.id, isCursor: isFireId, bytesOf: approximateBytes };
+const FIRE_LISTING: Listing<FireRecord> = {
+  cursorOf: (fire) => fire.id,
+  isCursor: isFireId,
+  bytesOf: approximateBytes,
+};
 
 export function fireService(engine: Engine): ServiceImpl<typeof FireService> {
   return {
     subscribe({ topics, maxInFlight, ackTimeout }, { signal }) {
-      return streamFires(engine.dispatcher.subscribe({ topics, maxInFlight, ackTimeoutMs: spanMs(ackTimeout) }), signal);
+      return streamFires(
+        engine.dispatcher.subscribe({ topics, maxInFlight, ackTimeoutMs: spanMs(ackTimeout) }),
+        signal,
+      );
     },
 
     async ack({ acks }) {
