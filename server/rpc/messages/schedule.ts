@@ -13,7 +13,8 @@ export function scheduleOf(message: ScheduleMessage | undefined, field: string):
   try {
     return parseSchedule({ timezone: message.timezone || undefined, ...kindOf(message, field) } as ScheduleInput);
   } catch (error) {
-    throw error instanceof ScheduleError ? invalid(`${field}.${error.message}`) : error;
+    if (!(error instanceof ScheduleError)) throw error;
+    throw invalid(error.field === "schedule" ? error.message.replace("schedule", field) : `${field}.${error.message}`);
   }
 }
 

@@ -1,0 +1,124 @@
+import { expect, onTestFinished, test, vi } from "vitest";
+import { Engine } from "../../server/engine/engine.js";
+import { TocsinError } from "../../server/engine/errors.js";
+import { FireIds } from "../../server/engine/fire-ids.js";
+import { ManualClock } from "../../server/engine/manual-clock.js";
+import { streamFires } from "../../server/rpc/services/stream-fires.js";
+import { T } from "../support/server.js";
+import { freshStore } from "../support/stores.js";
+
+const HOUR = 3_600_000;
+
+async function startEngine({ clock = new ManualClock(T), ...options } = {}) {
+  const store = await (await freshStore()).open();
+  const errors = [];
+  const engine = await Engine.start({ store, clock, onError: (error) => errors.push(error), ...options });
+  onTestFinished(() => engine.close());
+  const arm = (times, more = {}) => {
+    const claims = Object.entries(times).map(([id, expiresAtMs]) => ({ id, expiresAtMs }));
+    return engine.deadlines.arm({ bundles: [{ source: "s", claims }], ...more });
+  };
+  return { engine, store, errors, arm };
+}
+
+test("a step of the wall clock fires what it passed, and nothing beyond", async () => {
+  let nowMs = T;
+  const { engine, arm } = await startEngine({ clock: { nowMs: () => nowMs } });
+  const stream = engine.dispatcher.subscribe({});
+  await arm({ passed: T + HOUR, beyond: T + HOUR + 1 });
+  nowMs += HOUR;
+  expect((await stream.next()).map((fire) => fire.deadline.claimId)).toEqual(["passed"]);
+  await expect(engine.tick({ nowMs: T + 2 * HOUR })).rejects.toMatchObject({ code: "failed_precondition" });
+});
+
+test("a fire is held back while the clock stands before its time again", async () => {
+  let nowMs = T;
+  const { engine, arm } = await startEngine({ clock: { nowMs: () => nowMs } });
+  const onlooker = engine.onlookers.watch([]);
+  await arm({ a: T });
+  const [{ id }] = await onlooker.next();
+  nowMs -= HOUR;
+  const stream = engine.dispatcher.subscribe({});
+  await engine.dispatcher.settled();
+  expect(await engine.fires.get(id)).toMatchObject({ state: "waiting", attempt: 0 });
+  nowMs = T;
+  expect(await stream.next()).toMatchObject([{ id, attempt: 1 }]);
+});
+
+test("a reader that has stopped is given no more, and what never left costs no attempt", async () => {
+  const { engine, arm } = await startEngine();
+  const stream = engine.dispatcher.subscribe({});
+  const attempts = async () => {
+    await engine.dispatcher.settled();
+    return (await engine.fires.list({}, { limit: 10 })).records.map((fire) => fire.attempt).reverse();
+  };
+  for (const id of ["a", "b"]) {
+    await arm({ [id]: T });
+    await engine.tick({});
+    await engine.dispatcher.settled();
+  }
+  expect(await attempts()).toEqual([1, 0]);
+  stream.close();
+  expect(await attempts()).toEqual([0, 0]);
+});
+
+test("a commit that lands but is reported as failed does not leave a subscriber full for ever", async () => {
+  const { engine, store, arm } = await startEngine();
+  await arm({ a: T - 1, b: T });
+  await engine.tick({});
+  const stream = engine.dispatcher.subscribe({ maxInFlight: 1 });
+  const [first] = await stream.next();
+  const transact = store.transact.bind(store);
+  vi.spyOn(store, "transact").mockImplementationOnce(async (work) => {
+    await transact(work);
+    throw new TocsinError("unavailable", "the answer was lost");
+  });
+  await expect(engine.fires.ack([{ fireId: first.id }])).rejects.toThrow("lost");
+  await engine.tick({});
+  expect(await stream.next()).toMatchObject([{ deadline: { claimId: "b" } }]);
+});
+
+test("an onlooker that falls behind is cut off, and one that keeps up is not", async () => {
+  const { engine } = await startEngine();
+  const [slow, quick] = [engine.onlookers.watch([]), engine.onlookers.watch([])];
+  const claims = Array.from({ length: 8000 }, (_, n) => ({ id: `c${n}`, expiresAtMs: T }));
+  await engine.deadlines.arm({ bundles: [{ source: "s".repeat(1024), claims }] });
+  for (let round = 0; round < 8; round++) {
+    await engine.tick({ maxBatch: 1000 });
+    expect(await quick.next()).toHaveLength(1000);
+  }
+  await expect(slow.next()).rejects.toMatchObject({ code: "resource_exhausted" });
+});
+
+test("a quiet stream carries an empty message every 15 seconds", async () => {
+  const { engine } = await startEngine();
+  const messages = streamFires(engine.onlookers.watch([]), new AbortController().signal);
+  await messages.next();
+  vi.useFakeTimers({ toFake: ["setTimeout", "clearTimeout"] });
+  onTestFinished(() => vi.useRealTimers());
+  const heard = vi.fn();
+  messages.next().then(heard);
+  await vi.advanceTimersByTimeAsync(14_999);
+  expect(heard).not.toHaveBeenCalled();
+  await vi.advanceTimersByTimeAsync(1);
+  expect(heard).toHaveBeenCalledWith({ done: false, value: { fires: [] } });
+});
+
+test("a watched deadline never fires again, also past retention", async () => {
+  const { engine, arm } = await startEngine({ retentionMs: 1000 });
+  await arm({ watched: T }, { watchId: "w" });
+  await arm({ adopted: T });
+  const { fires } = await engine.tick({});
+  await arm({ adopted: T }, { watchId: "w" });
+  await engine.fires.ack(fires.map(({ id }) => ({ fireId: id })));
+  await engine.tick({ nowMs: T + HOUR });
+  expect((await engine.fires.list({}, { limit: 1 })).records).toEqual([]);
+  expect((await arm({ watched: T, adopted: T }, { watchId: "w" })).unchangedCount).toBe(2);
+});
+
+test("fire ids ascend when the clock steps back, and across a restart", () => {
+  const ids = new FireIds();
+  const made = [...Array.from({ length: 200 }, ids.sequence(T)), ids.sequence(T - HOUR)()];
+  made.push(new FireIds(made.at(-1)).sequence(0)());
+  expect([...new Set(made)].sort()).toEqual(made);
+});
