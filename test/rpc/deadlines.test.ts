@@ -13,7 +13,12 @@ describe("Arm", () => {
       { id: "fine", expiresAt: "2030-01-01T00:00:01.0000001Z" },
     ]);
     expect(answer.armedCount).toBe(4);
-    expect(await server.pending()).toEqual([["zero", 0], ["fine", 1001], ["both", 9000], ["anchored", 50_000]]);
+    expect(await server.pending()).toEqual([
+      ["zero", 0],
+      ["fine", 1001],
+      ["both", 9000],
+      ["anchored", 50_000],
+    ]);
   });
 
   test("renews a bare ttl", async () => {
@@ -36,7 +41,9 @@ describe("Arm", () => {
   test("leaves an invalid claim its deadline, and removes that of a timeless one", async () => {
     const server = await startServer();
     await server.arm([expiring("bad", T + 1), expiring("timeless", T + 2)]);
-    const { skipped } = await server.arm([{ id: "bad", ttlSeconds: -1 }, { id: "timeless" }, expiring("", T)], { replace: true });
+    const { skipped } = await server.arm([{ id: "bad", ttlSeconds: -1 }, { id: "timeless" }, expiring("", T)], {
+      replace: true,
+    });
     expect(skipped.map(({ claimId, reason }) => [claimId, reason])).toEqual([
       ["bad", "CLAIM_SKIP_REASON_INVALID"],
       ["timeless", "CLAIM_SKIP_REASON_NO_DEADLINE"],
@@ -48,7 +55,10 @@ describe("Arm", () => {
   test("moves an unchanged deadline to the new topic and run", async () => {
     const server = await startServer();
     await server.arm([expiring("a", T)]);
-    expect(await server.arm([expiring("a", T)], { topic: "new", runId: "r" })).toMatchObject({ armedCount: 0, unchangedCount: 1 });
+    expect(await server.arm([expiring("a", T)], { topic: "new", runId: "r" })).toMatchObject({
+      armedCount: 0,
+      unchangedCount: 1,
+    });
     expect((await server.tick(T)).fired).toMatchObject([{ topic: "new", deadline: { runId: "r" } }]);
   });
 
@@ -75,7 +85,13 @@ describe("Arm", () => {
 
   test("keeps ids apart whatever they hold", async () => {
     const server = await startServer();
-    const pairs = [["a\0b", "c"], ["a", "b\0c"], ["a", "\u{10ffff}"], ["a\0", "b"], ["__proto__", "constructor"]];
+    const pairs = [
+      ["a\0b", "c"],
+      ["a", "b\0c"],
+      ["a", "\u{10ffff}"],
+      ["a\0", "b"],
+      ["__proto__", "constructor"],
+    ];
     await server.call("Arm", { bundles: pairs.map(([source, id]) => ({ source, claims: [expiring(id, T)] })) });
     expect((await server.call("Cancel", { source: "a" })).cancelledCount).toBe(2);
     const { fired } = await server.tick(T);
@@ -105,7 +121,10 @@ describe("Arm", () => {
     [{ bundles: [good, { source: "t", claims: Array(100_000).fill({ id: "a" }) }] }, /100001; the limit is 100,000/],
   ])("refuses a bad request whole: %#", async (request, message) => {
     const server = await startServer();
-    await expect(server.call("Arm", request)).rejects.toMatchObject({ code: Code.InvalidArgument, rawMessage: expect.stringMatching(message) });
+    await expect(server.call("Arm", request)).rejects.toMatchObject({
+      code: Code.InvalidArgument,
+      rawMessage: expect.stringMatching(message),
+    });
     expect(await server.pending()).toEqual([]);
   });
 
@@ -133,7 +152,12 @@ describe("Tick", () => {
     await before.arm([3, 1, 2].map((n) => expiring(`c${n}`, T + n)));
     const server = await before.restart(T + 60_000);
     const [first, second] = [await server.call("Tick", { maxBatch: 2 }), await server.call("Tick", { maxBatch: 1 })];
-    expect([claimIds(first.fired), first.more, claimIds(second.fired), second.more]).toEqual([["c1", "c2"], true, ["c3"], false]);
+    expect([claimIds(first.fired), first.more, claimIds(second.fired), second.more]).toEqual([
+      ["c1", "c2"],
+      true,
+      ["c3"],
+      false,
+    ]);
   });
 
   test("refuses to go back or to take a bad batch, and then leaves the clock alone", async () => {

@@ -84,12 +84,15 @@ describe("Subscribe", () => {
     expect(claimIds(await stream.take(1000 - length)).at(-1)).toBe("c999");
   });
 
-  test.each([{ maxInFlight: 0 }, { maxInFlight: 10_001 }, { ackTimeout: "0s" }, { topics: [""] }])("refuses %j", async (request) => {
-    await expect((await startServer()).subscribe(request)).rejects.toMatchObject({
-      code: Code.InvalidArgument,
-      rawMessage: expect.stringContaining(Object.keys(request)[0]),
-    });
-  });
+  test.each([{ maxInFlight: 0 }, { maxInFlight: 10_001 }, { ackTimeout: "0s" }, { topics: [""] }])(
+    "refuses %j",
+    async (request) => {
+      await expect((await startServer()).subscribe(request)).rejects.toMatchObject({
+        code: Code.InvalidArgument,
+        rawMessage: expect.stringContaining(Object.keys(request)[0]),
+      });
+    },
+  );
 });
 
 describe("Ack", () => {
@@ -99,7 +102,11 @@ describe("Ack", () => {
     const stranger = { id: "0".repeat(26), attempt: 1 };
     expect((await server.ack([fire, stranger], { error: "late" })).unknownFireIds).toEqual([stranger.id]);
     await server.ack([fire], { result: 2 });
-    expect(await server.fire(fire)).toMatchObject({ state: "FIRE_STATE_DONE", error: "", result: { rows: [1, null, "\0"] } });
+    expect(await server.fire(fire)).toMatchObject({
+      state: "FIRE_STATE_DONE",
+      error: "",
+      result: { rows: [1, null, "\0"] },
+    });
   });
 
   test("backs off from 1 s to 5 min, fails after 20 attempts, and starts afresh when recovered", async () => {
@@ -168,7 +175,9 @@ describe("Ack", () => {
     [{ fireId: "" }, /acks\[1\]\.fireId/],
   ])("refuses a bad request whole: %#", async (bad, message) => {
     const { server, fire } = await withDelivery();
-    await expect(server.call("Ack", { acks: [{ fireId: fire.id }, { fireId: fire.id, ...bad }] })).rejects.toThrow(message);
+    await expect(server.call("Ack", { acks: [{ fireId: fire.id }, { fireId: fire.id, ...bad }] })).rejects.toThrow(
+      message,
+    );
     expect((await server.fire(fire)).state).toBe("FIRE_STATE_DELIVERED");
     await server.ack([fire], { result: nested(24) });
     expect((await server.fire(fire)).result).toEqual(nested(24));
@@ -195,7 +204,12 @@ test("ListFires filters, and pages newest first", async () => {
   expect(await list({ source: "s", state: "FIRE_STATE_DONE" })).toEqual(["c3"]);
   const first = await server.call("ListFires", { source: "s" });
   const rest = await list({ source: "s", pageToken: first.nextPageToken });
-  expect([first.fires.length, ...claimIds(first.fires), ...rest]).toEqual([50, ...numbered(60).map(({ id }) => id).reverse()]);
+  expect([first.fires.length, ...claimIds(first.fires), ...rest]).toEqual([
+    50,
+    ...numbered(60)
+      .map(({ id }) => id)
+      .reverse(),
+  ]);
 });
 
 test("Watch shows each change in its topics, and consumes nothing", async () => {

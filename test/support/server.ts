@@ -38,7 +38,10 @@ export async function startServer({ at = T, clock = new ManualClock(at), place, 
 
   const invoke = (name, request, callOptions) => {
     const method = SERVICES.flatMap((service) => service.methods).find((candidate) => candidate.name === name);
-    const response = createClient(method.parent, transport)[method.localName](fromJson(method.input, request), callOptions);
+    const response = createClient(method.parent, transport)[method.localName](
+      fromJson(method.input, request),
+      callOptions,
+    );
     return { response, json: (message) => toJson(method.output, message, { alwaysEmitImplicit: true }) };
   };
   const call = async (name, request = {}) => {

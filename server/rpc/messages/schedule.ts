@@ -1,6 +1,7 @@
 import { DayRule, type Schedule as ScheduleMessage } from "../../../gen/tocsin/v1/schedule_pb.js";
 import { invalid } from "../../engine/errors.js";
 import { parseSchedule, type Schedule, ScheduleError, type ScheduleInput } from "../../schedule/index.js";
+import { ROOT } from "../../schedule/input-values.js";
 import { nameOf } from "./enums.js";
 import { instantMs } from "./time.js";
 
@@ -14,7 +15,7 @@ export function scheduleOf(message: ScheduleMessage | undefined, field: string):
     return parseSchedule({ timezone: message.timezone || undefined, ...kindOf(message, field) } as ScheduleInput);
   } catch (error) {
     if (!(error instanceof ScheduleError)) throw error;
-    throw invalid(error.field === "schedule" ? error.message.replace("schedule", field) : `${field}.${error.message}`);
+    throw invalid(error.field === ROOT ? error.message.replace(ROOT, field) : `${field}.${error.message}`);
   }
 }
 
