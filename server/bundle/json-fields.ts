@@ -1,8 +1,7 @@
+import { show as showValue } from "../schedule/schedule-error.js";
 import { DocumentError } from "./document-error.js";
 
 export type JsonObject = Readonly<Record<string, unknown>>;
-
-const SHOWN_CHARACTERS = 80;
 
 export function isObject(value: unknown): value is JsonObject {
   return typeof value === "object" && value !== null && !Array.isArray(value);
@@ -15,11 +14,7 @@ export function isAbsent(value: unknown): value is null | undefined {
 
 /** A JSON value, made safe and short for a message. */
 export function show(value: unknown): string {
-  if (value === undefined) return "missing";
-  if (Array.isArray(value)) return "a list";
-  if (isObject(value)) return "an object";
-  if (typeof value !== "string") return String(value);
-  return JSON.stringify(value.length > SHOWN_CHARACTERS ? `${value.slice(0, SHOWN_CHARACTERS)}…` : value);
+  return value === undefined ? "missing" : showValue(value);
 }
 
 export function requiredText(value: unknown, field: string): string {
