@@ -1,8 +1,10 @@
 import { Code, ConnectError } from "@connectrpc/connect";
 import type { UniversalHandler, UniversalServerResponse } from "@connectrpc/connect/protocol";
+import { headerStreamEncoding } from "@connectrpc/connect/protocol-connect";
+import { headerEncoding } from "@connectrpc/connect/protocol-grpc";
 import { quote } from "../../engine/errors.js";
 import type { Logger } from "../../engine/logger.js";
-import { type NodeRequest, type RequestHandler, send, signalOf, toConnectRequest } from "./exchange.js";
+import { discardUpload, type NodeRequest, type RequestHandler, send, signalOf, toConnectRequest } from "./exchange.js";
 import type { Guard } from "./site-guard.js";
 import { errorResponse, reviseErrors } from "./wire-errors.js";
 
@@ -17,19 +19,24 @@ interface DispatchOptions {
 export function createDispatcher({ handlers, guards, logger }: DispatchOptions): RequestHandler {
   const handlersByPath = new Map(handlers.map((handler) => [handler.requestPath, handler]));
 
-  async function answer(request: NodeRequest, signal: AbortSignal): Promise<UniversalServerResponse> {
+  async function answer(
+    request: NodeRequest,
+    handler: UniversalHandler | undefined,
+    signal: AbortSignal,
+  ): Promise<UniversalServerResponse> {
     const contentType = request.headers["content-type"] ?? "";
     for (const guard of guards) {
       const refusal = guard(request);
       if (refusal !== undefined) return errorResponse(contentType, refusal);
     }
-    const [path = ""] = (request.url ?? "").split("?", 1);
-    const handler = handlersByPath.get(path);
-    if (handler === undefined) return errorResponse(contentType, unknownPath(path, handlers), 404);
+    if (handler === undefined) return errorResponse(contentType, unknownPath(pathOf(request), handlers), 404);
     try {
       const response = await handler(toConnectRequest(request, signal));
-      if (response.body !== undefined) return await reviseErrors(contentType, response);
-      return explainBareStatus(response.status, request, handler);
+      if (response.body === undefined) return explainBareStatus(response.status, request, handler);
+      // Connect announces gzip although it compresses nothing, and a client that cannot inflate would give up.
+      response.header?.delete(headerEncoding);
+      response.header?.delete(headerStreamEncoding);
+      return await reviseErrors(contentType, response);
     } catch (error) {
       // Connect fails to percent-encode an error that quotes half a surrogate pair from the request.
       if (!(error instanceof URIError)) throw error;
@@ -40,14 +47,20 @@ export function createDispatcher({ handlers, guards, logger }: DispatchOptions):
   return async (request, response) => {
     const signal = signalOf(request, response);
     try {
-      await send(await answer(request, signal), response, signal);
-      // A client that was refused early may read the answer only once it has sent everything.
+      const handler = handlersByPath.get(pathOf(request));
+      const reply = await answer(request, handler, signal);
+      if (!request.readableEnded && handler?.method.methodKind !== "bidi_streaming") await discardUpload(request);
+      await send(reply, response, signal);
       request.resume();
     } catch (error) {
       if (!signal.aborted) logger.error({ err: error, path: request.url }, "a request could not be answered");
       response.destroy();
     }
   };
+}
+
+function pathOf({ url = "" }: NodeRequest): string {
+  return url.split("?", 1)[0] ?? "";
 }
 
 function unknownPath(path: string, handlers: readonly UniversalHandler[]): ConnectError {

@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import type { IncomingMessage, ServerResponse } from "node:http";
 import type { Http2ServerRequest, Http2ServerResponse } from "node:http2";
-import type { Writable } from "node:stream";
+import type { Readable, Writable } from "node:stream";
 import { Code, ConnectError } from "@connectrpc/connect";
 import type { UniversalServerRequest, UniversalServerResponse } from "@connectrpc/connect/protocol";
 import * as connect from "@connectrpc/connect/protocol-connect";
@@ -15,6 +15,8 @@ export type NodeResponse = ServerResponse | Http2ServerResponse;
 export type RequestHandler = (request: NodeRequest, response: NodeResponse) => void;
 
 const CLIENT_GONE = new ConnectError("the client has gone", Code.Canceled);
+const UPLOAD_PAUSE_MS = 500;
+const MAX_AWAITED_UPLOAD_BYTES = 64 * 1024 * 1024;
 const MAX_TIMER_MS = 2 ** 31 - 1;
 
 /** Aborts when the exchange is over, however it ends. */
@@ -52,6 +54,28 @@ async function* bodyOf(request: NodeRequest): AsyncIterable<Uint8Array> {
   yield* request.iterator({ destroyOnReturn: false });
   // A reset HTTP/2 stream ends like a whole one, and half a binary message can be a valid, different request.
   if (request.aborted) throw CLIENT_GONE;
+}
+
+/**
+ * Reads away the rest of a request that was refused early, and resolves when it ends, pauses or proves huge.
+ * Many clients cannot take an answer in mid-upload: Node's resets the stream while it holds 10 MB unsent.
+ */
+export function discardUpload(request: Readable): Promise<void> {
+  return new Promise((resolve) => {
+    let bytes = 0;
+    const pause = setTimeout(done, UPLOAD_PAUSE_MS);
+    function count(chunk: Buffer): void {
+      bytes += chunk.length;
+      pause.refresh();
+      if (bytes > MAX_AWAITED_UPLOAD_BYTES) done();
+    }
+    function done(): void {
+      clearTimeout(pause);
+      request.off("data", count);
+      resolve();
+    }
+    request.on("data", count).on("end", done).resume();
+  });
 }
 
 /** Writes the answer as fast as the client reads. When `signal` aborts, it ends the body's generator and throws. */

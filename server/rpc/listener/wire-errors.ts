@@ -39,7 +39,7 @@ export function errorResponse(
     return { status: httpStatus, header, body: createAsyncIterable([connect.errorToJsonBytes(error, undefined)]) };
   }
   const header = new Headers({ "content-type": contentType });
-  if (protocol === "grpc") return { status: 200, header, trailer: grpc.setTrailerStatus(new Headers(), error) };
+  if (protocol === "grpc") return { status: 200, header, trailer: setStatus(new Headers(), error) };
   return { status: 200, header, body: createAsyncIterable([lastEnvelope(protocol, error)]) };
 }
 
@@ -64,8 +64,15 @@ export async function reviseErrors(
 
 async function* reviseTrailer(body: AsyncIterable<Uint8Array>, trailer: Headers): AsyncIterable<Uint8Array> {
   yield* body;
-  const revised = revise(grpc.findTrailerError(trailer));
-  if (revised) grpc.setTrailerStatus(trailer, revised);
+  const error = grpc.findTrailerError(trailer);
+  if (error !== undefined) setStatus(trailer, revise(error) ?? new ConnectError(error.rawMessage, error.code));
+}
+
+function setStatus(trailer: Headers, error: ConnectError): Headers {
+  grpc.setTrailerStatus(trailer, error);
+  // Connect also escapes ":", "," and "/", which @grpc/grpc-js would show to its users as %3A, %2C and %2F.
+  trailer.set(grpc.headerGrpcMessage, encodeURI(error.rawMessage));
+  return trailer;
 }
 
 /** Connect yields each envelope as one chunk. */
