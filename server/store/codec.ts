@@ -1,0 +1,247 @@
+import { isFireId } from "../engine/fire-ids.js";
+import {
+  type BatchRecord,
+  type DeadlineOrigin,
+  type DeadlineRecord,
+  type FireRecord,
+  isUnfinished,
+  type JobDefinition,
+  type JobOrigin,
+  type JobRecord,
+  type Mark,
+} from "../engine/records.js";
+import { parseSchedule, type ScheduleJson } from "../schedule/index.js";
+import { RecentCache } from "./recent-cache.js";
+import { Row } from "./row.js";
+
+// A record is one line: a JSON array, with null for what is absent. The order of the fields is part of
+// the stored format. A decoder throws on anything that the engine could not work with.
+
+const FIRE_STATES = ["waiting", "delivered", "done", "failed", "skipped"] as const;
+const SKIP_REASONS = ["rate-limited", "late", "overlap", "job-deleted", "unanswered"] as const;
+const CAUSES = ["schedule", "manual", "batch", "simulation"] as const;
+const MODES = ["live", "test"] as const;
+
+export function encodeDeadline(deadline: DeadlineRecord): string {
+  const { source, claimId, fireAtMs, runId, topic, fromManifest, watchId, traceparent } = deadline;
+  return JSON.stringify([source, claimId, fireAtMs, runId, topic, +fromManifest, watchId, traceparent]);
+}
+
+export function decodeDeadline(text: string): DeadlineRecord {
+  const row = new Row(JSON.parse(text), 8);
+  return {
+    kind: "deadline",
+    source: row.text(),
+    claimId: row.text(),
+    fireAtMs: row.instant(),
+    runId: row.text(),
+    topic: row.text(),
+    fromManifest: row.flag(),
+    watchId: row.absent() ? undefined : row.text(),
+    traceparent: row.absent() ? undefined : row.text(),
+  };
+}
+
+export function encodeJob(job: JobRecord): string {
+  const { definition, lastFire } = job;
+  return JSON.stringify([
+    job.id,
+    job.incarnation,
+    job.revision,
+    [
+      definition.description,
+      definition.schedule,
+      definition.topic,
+      definition.payloadJson,
+      definition.catchUp,
+      definition.overlap,
+      definition.jitterMs,
+      definition.startAtMs,
+      definition.endAtMs,
+      definition.maxRuns,
+      definition.maxAttempts,
+      definition.mode,
+      +definition.deleteAfterRun,
+    ],
+    +job.paused,
+    job.createdAtMs,
+    job.lastRunAtMs,
+    job.nextFireAtMs,
+    job.dueAtMs,
+    job.runCount,
+    job.unfinishedFires,
+    lastFire && [lastFire.id, lastFire.state, lastFire.firedAtMs],
+    job.traceparent,
+  ]);
+}
+
+export function decodeJob(text: string): JobRecord {
+  const row = new Row(JSON.parse(text), 13);
+  return {
+    kind: "job",
+    id: row.text(),
+    incarnation: row.text(),
+    revision: row.number(),
+    definition: readDefinition(row.row(13)),
+    paused: row.flag(),
+    createdAtMs: row.number(),
+    lastRunAtMs: row.absent() ? undefined : row.number(),
+    nextFireAtMs: row.absent() ? undefined : row.number(),
+    dueAtMs: row.absent() ? undefined : row.instant(),
+    runCount: row.number(),
+    unfinishedFires: row.number(),
+    lastFire: row.absent() ? undefined : readLastFire(row.row(3)),
+    traceparent: row.absent() ? undefined : row.text(),
+  };
+}
+
+function readDefinition(row: Row): JobDefinition {
+  return {
+    description: row.text(),
+    schedule: checkSchedule(row.any() as ScheduleJson),
+    topic: row.text(),
+    payloadJson: row.absent() ? undefined : row.jsonText(),
+    catchUp: row.oneOf(["once", "all", "skip"]),
+    overlap: row.oneOf(["allow", "wait", "skip"]),
+    jitterMs: row.number(),
+    startAtMs: row.absent() ? undefined : row.number(),
+    endAtMs: row.absent() ? undefined : row.number(),
+    maxRuns: row.absent() ? undefined : row.number(),
+    maxAttempts: row.number(),
+    mode: row.absent() ? undefined : row.oneOf(MODES),
+    deleteAfterRun: row.flag(),
+  };
+}
+
+function readLastFire(row: Row): JobRecord["lastFire"] {
+  return { id: row.text(), state: row.oneOf(FIRE_STATES), firedAtMs: row.number() };
+}
+
+const CHECKED_SCHEDULE_CHARACTERS = 256 * 1024;
+const checkedSchedules = new RecentCache<true>(CHECKED_SCHEDULE_CHARACTERS, (_, text) => text.length);
+
+function checkSchedule(schedule: ScheduleJson): ScheduleJson {
+  const text = JSON.stringify(schedule);
+  if (!checkedSchedules.get(text)) {
+    parseSchedule(schedule);
+    checkedSchedules.set(text, true);
+  }
+  return schedule;
+}
+
+export function encodeBatch(batch: BatchRecord): string {
+  const { id, jobId, jobIncarnation, size, intervalMs, createdAtMs, fireIds, state, dueAtMs } = batch;
+  return JSON.stringify([id, jobId, jobIncarnation, size, intervalMs, createdAtMs, fireIds, state, dueAtMs]);
+}
+
+export function decodeBatch(text: string): BatchRecord {
+  const row = new Row(JSON.parse(text), 9);
+  return {
+    kind: "batch",
+    id: row.text(),
+    jobId: row.text(),
+    jobIncarnation: row.text(),
+    size: row.number(),
+    intervalMs: row.number(),
+    createdAtMs: row.number(),
+    fireIds: row.texts(),
+    state: row.oneOf(["running", "completed", "cancelled"]),
+    dueAtMs: row.instant(),
+  };
+}
+
+export function encodeMark({ scope, name, value, expiresAtMs }: Mark): string {
+  return JSON.stringify([scope, name, value, expiresAtMs]);
+}
+
+export function decodeMark(text: string): Mark {
+  const row = new Row(JSON.parse(text), 4);
+  return {
+    scope: row.text(),
+    name: row.text(),
+    value: row.text(),
+    expiresAtMs: row.absent() ? undefined : row.instant(),
+  };
+}
+
+export function encodeFire(fire: FireRecord): string {
+  const { deadline, job } = fire;
+  return JSON.stringify([
+    fire.id,
+    fire.topic,
+    fire.state,
+    fire.scheduledAtMs,
+    fire.firedAtMs,
+    fire.attempt,
+    fire.maxAttempts,
+    fire.forgivenAttempts,
+    +fire.answered,
+    fire.wakeAtMs,
+    fire.holder,
+    fire.ackTimeoutMs,
+    fire.finishedAtMs,
+    fire.error,
+    fire.resultJson,
+    fire.skipReason,
+    fire.traceparent,
+    deadline && [deadline.source, deadline.claimId, deadline.runId, +deadline.fromManifest],
+    job && [
+      job.id,
+      job.incarnation,
+      job.revision,
+      job.payloadJson,
+      job.missedCount,
+      job.cause,
+      job.mode,
+      job.batchId,
+      +job.orphaned,
+    ],
+  ]);
+}
+
+export function decodeFire(text: string): FireRecord {
+  const row = new Row(JSON.parse(text), 19);
+  const fire: FireRecord = {
+    id: row.text(),
+    topic: row.text(),
+    state: row.oneOf(FIRE_STATES),
+    scheduledAtMs: row.instant(),
+    firedAtMs: row.number(),
+    attempt: row.number(),
+    maxAttempts: row.number(),
+    forgivenAttempts: row.number(),
+    answered: row.flag(),
+    wakeAtMs: row.absent() ? undefined : row.instant(),
+    holder: row.absent() ? undefined : row.text(),
+    ackTimeoutMs: row.absent() ? undefined : row.number(),
+    finishedAtMs: row.absent() ? undefined : row.instant(),
+    error: row.absent() ? undefined : row.text(),
+    resultJson: row.absent() ? undefined : row.jsonText(),
+    skipReason: row.absent() ? undefined : row.oneOf(SKIP_REASONS),
+    traceparent: row.absent() ? undefined : row.text(),
+    deadline: row.absent() ? undefined : readDeadlineOrigin(row.row(4)),
+    job: row.absent() ? undefined : readJobOrigin(row.row(9)),
+  };
+  if (!isFireId(fire.id)) throw new Error("the id is not a fire's");
+  if (!fire.deadline === !fire.job) throw new Error("a fire comes from either a deadline or a job");
+  if (isUnfinished(fire) !== (fire.finishedAtMs === undefined)) throw new Error("the state and finish time disagree");
+  return fire;
+}
+
+function readDeadlineOrigin(row: Row): DeadlineOrigin {
+  return { source: row.text(), claimId: row.text(), runId: row.text(), fromManifest: row.flag() };
+}
+
+function readJobOrigin(row: Row): JobOrigin {
+  return {
+    id: row.text(),
+    incarnation: row.text(),
+    revision: row.number(),
+    payloadJson: row.absent() ? undefined : row.jsonText(),
+    missedCount: row.number(),
+    cause: row.oneOf(CAUSES),
+    mode: row.oneOf(MODES),
+    batchId: row.absent() ? undefined : row.text(),
+    orphaned: row.flag(),
+  };
+}

@@ -1,0 +1,70 @@
+import type { FireRecord } from "../../engine/records.js";
+import type { Counts, TopicCounts } from "../../engine/store.js";
+import { Row } from "../row.js";
+import { escapeText, Space } from "./keys.js";
+import { scan, under, type View } from "./view.js";
+
+/** The keys of single numbers, each written in the same batch as what it describes. */
+export const Counter = {
+  deadlines: `${Space.meta}deadlines`,
+  jobs: `${Space.meta}jobs`,
+  unreadable: `${Space.meta}unreadable`,
+  /** No stored fire was made from a later deadline. */
+  firedThroughMs: `${Space.meta}fired-through`,
+} as const;
+
+export function readCounter(view: View, key: string): number {
+  return Number(view.get(key)) || 0;
+}
+
+type Tally = { -readonly [K in keyof TopicCounts]: TopicCounts[K] };
+
+/** Fires by topic and state, or changes to those numbers. */
+export class TopicTallies {
+  readonly byTopic = new Map<string, Tally>();
+
+  add({ topic, state }: FireRecord, amount: number): void {
+    if (state === "done" || state === "skipped") return;
+    let tally = this.byTopic.get(topic);
+    if (!tally) {
+      tally = { topic, waiting: 0, delivered: 0, failed: 0 };
+      this.byTopic.set(topic, tally);
+    }
+    tally[state] += amount;
+  }
+}
+
+export function topicCountsKey(topic: string): string {
+  return Space.topicCounts + escapeText(topic);
+}
+
+/** Null for a topic with nothing to count, whose key is deleted. */
+export function encodeTopicCounts({ topic, waiting, delivered, failed }: TopicCounts): string | null {
+  return waiting || delivered || failed ? JSON.stringify([topic, waiting, delivered, failed]) : null;
+}
+
+/** Adds the key to `damaged` if its value cannot be read. */
+export function readTopicCounts(view: View, key: string, damaged: Set<string>): TopicCounts | undefined {
+  const text = view.get(key);
+  if (text === undefined) return undefined;
+  try {
+    const row = new Row(JSON.parse(text), 4);
+    return { topic: row.text(), waiting: row.number(), delivered: row.number(), failed: row.number() };
+  } catch {
+    damaged.add(key);
+    return undefined;
+  }
+}
+
+export async function readCounts(view: View, damaged: Set<string>): Promise<Counts> {
+  const topics: TopicCounts[] = [];
+  for await (const keys of scan(view, under(Space.topicCounts))) {
+    topics.push(...keys.flatMap((key) => readTopicCounts(view, key, damaged) ?? []));
+  }
+  return {
+    deadlines: readCounter(view, Counter.deadlines),
+    jobs: readCounter(view, Counter.jobs),
+    unreadableRecords: readCounter(view, Counter.unreadable),
+    topics,
+  };
+}

@@ -1,0 +1,151 @@
+import { isFireId } from "../../engine/fire-ids.js";
+import type { FireRecord } from "../../engine/records.js";
+import type { Change, Changes } from "../../engine/store.js";
+import { isInstant } from "../row.js";
+import { Counter, encodeTopicCounts, readCounter, readTopicCounts, TopicTallies, topicCountsKey } from "./counters.js";
+import {
+  encodePage,
+  type FirePage,
+  largeValueKey,
+  originEntries,
+  positionIn,
+  type Slot,
+  slotOf,
+  stateEntries,
+  textsOf,
+} from "./fire-page.js";
+import { firedKey, Space } from "./keys.js";
+import { groupByRun, type Reader } from "./reader.js";
+import { batches, deadlines, jobs, marks, type Table } from "./tables.js";
+
+/** The writes of one commit, gathered apart so that a fault halfway changes nothing. */
+export class Draft {
+  readonly keys: string[] = [];
+  /** Null deletes. */
+  readonly values: (string | null)[] = [];
+  readonly pages = new Map<string, FirePage>();
+
+  set(key: string, value: string | null): void {
+    this.keys.push(key);
+    this.values.push(value);
+  }
+
+  setPage(run: string, page: FirePage): void {
+    this.pages.set(run, page);
+    this.set(Space.page + run, page.length > 0 ? encodePage(page) : null);
+  }
+
+  moveEntry(before: string | undefined, after: string | undefined): void {
+    if (before === after) return;
+    if (before !== undefined) this.set(before, null);
+    if (after !== undefined) this.set(after, "");
+  }
+
+  moveEntries(before: ReadonlySet<string>, after: ReadonlySet<string>): void {
+    for (const entry of before) if (!after.has(entry)) this.set(entry, null);
+    for (const entry of after) if (!before.has(entry)) this.set(entry, "");
+  }
+}
+
+export function draftChanges(reader: Reader, changes: Changes): Draft {
+  const draft = new Draft();
+  draftRecords(draft, reader, deadlines, changes.deadlines);
+  draftRecords(draft, reader, jobs, changes.jobs);
+  draftRecords(draft, reader, batches, changes.batches);
+  draftRecords(draft, reader, marks, changes.marks);
+  if (changes.fires.length > 0) draftFires(draft, reader, changes.fires);
+  return draft;
+}
+
+function draftRecords<T>(draft: Draft, reader: Reader, table: Table<T>, changes: readonly Change<T>[]): void {
+  let growth = 0;
+  for (const { before, after } of changes) {
+    const record = after ?? before;
+    if (!record) continue;
+    const key = table.key(record);
+    draft.set(key, after ? table.encode(after) : null);
+    draft.moveEntry(before && table.timeEntry(before, key), after && table.timeEntry(after, key));
+    draft.moveEntry(before && table.listEntry?.(before, key), after && table.listEntry?.(after, key));
+    growth += (after ? 1 : 0) - (before ? 1 : 0);
+  }
+  if (table.counter && growth !== 0) draft.set(table.counter, String(readCounter(reader.view, table.counter) + growth));
+}
+
+function idOf({ before, after }: Change<FireRecord>): string {
+  return (after ?? before)?.id ?? "";
+}
+
+function draftFires(draft: Draft, reader: Reader, changes: readonly Change<FireRecord>[]): void {
+  const tallies = new TopicTallies();
+  let firedThroughMs = 0;
+  for (const [run, changesOfRun] of groupByRun(changes, idOf)) {
+    const oldPage = reader.page(run);
+    const page = [...oldPage];
+    let membersChanged = false;
+    for (const change of changesOfRun) {
+      const id = idOf(change);
+      const at = positionIn(page, id);
+      const old = page[at]?.fire.id === id ? page[at] : undefined;
+      const slot = change.after && slotOf(checkTimes(change.after));
+      if (old) tallies.add(old.fire, -1);
+      if (slot) tallies.add(slot.fire, 1);
+      if (old?.largeBytes || slot?.largeBytes) draftLargeValues(draft, change, old, slot);
+      if (old && slot) {
+        page[at] = slot;
+      } else if (slot) {
+        if (!isFireId(id)) throw new RangeError(`Cannot store a fire under the id ${id}`);
+        page.splice(at, 0, slot);
+        draftFired(draft, slot.fire, id);
+        if (slot.fire.deadline) firedThroughMs = Math.max(firedThroughMs, slot.fire.scheduledAtMs);
+        membersChanged = true;
+      } else if (old) {
+        page.splice(at, 1);
+        draftFired(draft, old.fire, null);
+        membersChanged = true;
+      }
+    }
+    draft.setPage(run, page);
+    draft.moveEntries(stateEntries(run, oldPage), stateEntries(run, page));
+    if (membersChanged) draft.moveEntries(originEntries(run, oldPage), originEntries(run, page));
+  }
+  if (firedThroughMs > 0 && firedThroughMs > readCounter(reader.view, Counter.firedThroughMs)) {
+    draft.set(Counter.firedThroughMs, String(firedThroughMs));
+  }
+  draftTopicCounts(draft, reader, tallies);
+}
+
+/** Only a page's earliest times go into keys, but any other that is wrong would make its fire unreadable. */
+function checkTimes(fire: FireRecord): FireRecord {
+  if (isInstant(fire.scheduledAtMs) && isInstant(fire.wakeAtMs ?? 0) && isInstant(fire.finishedAtMs ?? 0)) return fire;
+  throw new RangeError(`Cannot store fire ${fire.id}: its times must be whole milliseconds since 1970`);
+}
+
+function draftFired(draft: Draft, { deadline, scheduledAtMs }: FireRecord, value: string | null): void {
+  if (deadline) draft.set(firedKey(scheduledAtMs, deadline.source, deadline.claimId), value);
+}
+
+function draftLargeValues(draft: Draft, change: Change<FireRecord>, old?: Slot, slot?: Slot): void {
+  const before = change.before ? textsOf(change.before) : [];
+  const after = change.after ? textsOf(change.after) : [];
+  for (let position = 0; position < 3; position++) {
+    const key = largeValueKey(idOf(change), position);
+    const wasLarge = Boolean(old?.largeBytes?.[position]);
+    if (slot?.largeBytes?.[position]) {
+      if (!wasLarge || before[position] !== after[position]) draft.set(key, after[position] as string);
+    } else if (wasLarge) {
+      draft.set(key, null);
+    }
+  }
+}
+
+function draftTopicCounts(draft: Draft, reader: Reader, tallies: TopicTallies): void {
+  for (const tally of tallies.byTopic.values()) {
+    if (!tally.waiting && !tally.delivered && !tally.failed) continue;
+    const key = topicCountsKey(tally.topic);
+    const stored = readTopicCounts(reader.view, key, reader.damaged);
+    tally.waiting += stored?.waiting ?? 0;
+    tally.delivered += stored?.delivered ?? 0;
+    tally.failed += stored?.failed ?? 0;
+    draft.set(key, encodeTopicCounts(tally));
+  }
+}

@@ -1,0 +1,160 @@
+import { type FireRecord, isDryRun, isOfferable, isUnfinished } from "../../engine/records.js";
+import { decodeFire, encodeFire } from "../codec.js";
+import { Row } from "../row.js";
+import { offerablePrefix, prefixOf, Space, timeKey } from "./keys.js";
+import { reasonOf } from "./view.js";
+
+/** One fire in a page. */
+export interface Slot {
+  /** Without its large values. */
+  readonly fire: FireRecord;
+  /** The bytes of its payload, result and error where they have keys of their own, else 0. */
+  readonly largeBytes: readonly number[] | undefined;
+  /** As stored, so that rewriting a page encodes only the fires that changed. */
+  readonly line: string;
+}
+
+/** The fires of one run, by id. They are stored as one value, a line each. */
+export type FirePage = readonly Slot[];
+
+export interface UnreadableLine {
+  readonly line: string;
+  readonly reason: string;
+}
+
+/** A fire's payload, result and error. */
+export type Texts = readonly (string | undefined)[];
+
+const MAX_INLINE_CHARACTERS = 256;
+
+export function textsOf(fire: FireRecord): Texts {
+  return [fire.job?.payloadJson, fire.resultJson, fire.error];
+}
+
+export function withTexts(fire: FireRecord, [payloadJson, resultJson, error]: Texts): FireRecord {
+  return { ...fire, error, resultJson, job: fire.job && { ...fire.job, payloadJson } };
+}
+
+export function largeValueKey(fireId: string, position: number): string {
+  return Space.largeValue + fireId + position;
+}
+
+function isLarge(text: string | undefined): text is string {
+  return text !== undefined && text.length > MAX_INLINE_CHARACTERS;
+}
+
+export function slotOf(fire: FireRecord): Slot {
+  if (!isLarge(fire.job?.payloadJson) && !isLarge(fire.resultJson) && !isLarge(fire.error)) {
+    return { fire, largeBytes: undefined, line: encodeFire(fire) };
+  }
+  const texts = textsOf(fire);
+  const largeBytes = texts.map((text) => (isLarge(text) ? Buffer.byteLength(text) : 0));
+  const inlineTexts = texts.map((text) => (isLarge(text) ? undefined : text));
+  const small = withTexts(fire, inlineTexts);
+  return { fire: small, largeBytes, line: `${encodeFire(small)}\t${JSON.stringify(largeBytes)}` };
+}
+
+export function encodePage(page: FirePage): string {
+  return page.map((slot) => slot.line).join("\n");
+}
+
+export function decodePage(run: string, text: string): { page: FirePage; unreadable: UnreadableLine[] } {
+  const page: Slot[] = [];
+  const unreadable: UnreadableLine[] = [];
+  for (const line of text.split("\n")) {
+    try {
+      const slot = decodeSlot(line);
+      const { id } = slot.fire;
+      if (!id.startsWith(run) || id <= (page.at(-1)?.fire.id ?? "")) throw new Error("the fire is out of place");
+      page.push(slot);
+    } catch (error) {
+      unreadable.push({ line, reason: reasonOf(error) });
+    }
+  }
+  return { page, unreadable };
+}
+
+function decodeSlot(line: string): Slot {
+  const tab = line.indexOf("\t");
+  if (tab < 0) return { fire: decodeFire(line), largeBytes: undefined, line };
+  const sizes = new Row(JSON.parse(line.slice(tab + 1)), 3);
+  return { fire: decodeFire(line.slice(0, tab)), largeBytes: [sizes.number(), sizes.number(), sizes.number()], line };
+}
+
+/** The position of the first slot whose id is not less. */
+export function positionIn(page: FirePage, id: string): number {
+  let low = 0;
+  let high = page.length;
+  while (low < high) {
+    const middle = (low + high) >>> 1;
+    if ((page[middle] as Slot).fire.id < id) low = middle + 1;
+    else high = middle;
+  }
+  return low;
+}
+
+export function findSlot(page: FirePage, id: string): Slot | undefined {
+  const slot = page[positionIn(page, id)];
+  return slot?.fire.id === id ? slot : undefined;
+}
+
+export type IndexedTime = "wakeAtMs" | "finishedAtMs";
+
+/** Infinity if no fire has that time. */
+export function earliest(page: FirePage, field: IndexedTime): number {
+  let earliestMs = Number.POSITIVE_INFINITY;
+  for (const { fire } of page) earliestMs = Math.min(earliestMs, fire[field] ?? earliestMs);
+  return earliestMs;
+}
+
+/** The page's index entries that follow the states of its fires. */
+export function stateEntries(run: string, page: FirePage): Set<string> {
+  const entries = new Set<string>();
+  let previous: FireRecord | undefined;
+  for (const { fire } of page) {
+    // Neighbours are mostly alike, and then have the same entries.
+    if (previous && isQueuedAlike(previous, fire)) continue;
+    previous = fire;
+    entries.add(prefixOf(Space.byState, fire.state) + run);
+    if (fire.job && isUnfinished(fire)) entries.add(prefixOf(Space.unfinishedByJob, fire.job.id) + run);
+    if (isOfferable(fire)) {
+      entries.add(offerablePrefix(isDryRun(fire)) + run);
+      entries.add(offerablePrefix(isDryRun(fire), fire.topic) + run);
+    }
+  }
+  const wakeAtMs = earliest(page, "wakeAtMs");
+  if (wakeAtMs !== Number.POSITIVE_INFINITY) entries.add(timeKey(Space.wake, wakeAtMs, run));
+  const finishedAtMs = earliest(page, "finishedAtMs");
+  if (finishedAtMs !== Number.POSITIVE_INFINITY) entries.add(timeKey(Space.finished, finishedAtMs, run));
+  return entries;
+}
+
+function isQueuedAlike(a: FireRecord, b: FireRecord): boolean {
+  return (
+    a.state === b.state &&
+    a.topic === b.topic &&
+    a.job?.id === b.job?.id &&
+    isOfferable(a) === isOfferable(b) &&
+    isDryRun(a) === isDryRun(b)
+  );
+}
+
+/** The page's index entries that change only when it gains or loses a fire. */
+export function originEntries(run: string, page: FirePage): Set<string> {
+  const entries = new Set<string>();
+  let previous: FireRecord | undefined;
+  for (const { fire } of page) {
+    const { topic, deadline, job } = fire;
+    if (topic !== previous?.topic) entries.add(prefixOf(Space.byTopic, topic) + run);
+    if (job && job.id !== previous?.job?.id) entries.add(prefixOf(Space.byJob, job.id) + run);
+    if (deadline && deadline.source !== previous?.deadline?.source) {
+      entries.add(prefixOf(Space.bySource, deadline.source) + run);
+    }
+    previous = fire;
+  }
+  return entries;
+}
+
+export function allEntries(run: string, page: FirePage): Set<string> {
+  return new Set([...stateEntries(run, page), ...originEntries(run, page)]);
+}

@@ -1,0 +1,37 @@
+import { mkdir } from "node:fs/promises";
+import { resolve } from "node:path";
+import { Level } from "level";
+import { MemoryLevel } from "memory-level";
+import { type Logger, silentLogger } from "../../engine/logger.js";
+import type { Store } from "../../engine/store.js";
+import { cannotOpen } from "./format.js";
+import { LevelStore } from "./level-store.js";
+import type { Database } from "./view.js";
+
+export interface StoreOptions {
+  /** Hears of failed writes and unreadable records. Default: silent. */
+  readonly logger?: Logger | undefined;
+}
+
+/** Four times LevelDB's default: a burst is compacted less often, and the log to replay at start stays short. */
+const WRITE_BUFFER_BYTES = 16 * 1024 * 1024;
+
+/** Opens the store in a directory, which is made if need be. Fails with `failed_precondition`. */
+export async function openLevelStore(directory: string, options: StoreOptions = {}): Promise<Store> {
+  // Absolute, so that reopening finds it even if the process has changed directory.
+  const location = resolve(directory);
+  try {
+    await mkdir(location, { recursive: true, mode: 0o700 });
+  } catch (error) {
+    throw cannotOpen(location, error);
+  }
+  const db = new Level(location, { writeBufferSize: WRITE_BUFFER_BYTES });
+  return LevelStore.open(db, location, options.logger ?? silentLogger);
+}
+
+/** The same store without a disk: it forgets everything when the process ends. */
+export function openMemoryStore(options: StoreOptions = {}): Promise<Store> {
+  // The same interface; only the database that a batch or an iterator refers back to has another type.
+  const db = new MemoryLevel({ storeEncoding: "utf8" }) as unknown as Database;
+  return LevelStore.open(db, "memory", options.logger ?? silentLogger);
+}

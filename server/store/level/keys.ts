@@ -1,0 +1,117 @@
+import { isInstant } from "../row.js";
+
+// Keys are ASCII, so JavaScript and LevelDB put them in the same order. docs/storage.md has the layout.
+
+/** A key's first character. */
+export const Space = {
+  meta: "!",
+  topicCounts: "#",
+  setAside: "?",
+
+  deadline: "D",
+  job: "J",
+  batch: "B",
+  mark: "M",
+  page: "P",
+  largeValue: "V",
+
+  due: "d",
+  markExpiry: "e",
+  batchesOfJob: "b",
+  fired: "h",
+
+  // These end in a run, and so point to a page.
+  offerable: "o",
+  offerableByTopic: "q",
+  wake: "w",
+  finished: "f",
+  byState: "a",
+  byTopic: "t",
+  bySource: "s",
+  byJob: "j",
+  unfinishedByJob: "u",
+} as const;
+
+/** Sorts before any escaped text. */
+export const SEPARATOR = "\x00";
+/** Sorts after any escaped text. */
+export const END = "\x7f";
+export const RUN_LENGTH = 24;
+const TIME_DIGITS = 16;
+
+const NEEDS_ESCAPE = /[^ -}]/;
+const ESCAPED_CHARACTERS = /[^ -}]/gu;
+
+/** Keeps the order of code points, and a prefix stays a prefix. */
+export function escapeText(text: string): string {
+  if (!NEEDS_ESCAPE.test(text)) return text;
+  return text.replace(ESCAPED_CHARACTERS, (character) => {
+    const codePoint = character.codePointAt(0) as number;
+    return (character < " " ? "\x01" : "~") + codePoint.toString(16).padStart(6, "0");
+  });
+}
+
+/** What the keys under one source, topic, job or scope start with. */
+export function prefixOf(space: string, text: string): string {
+  return space + escapeText(text) + SEPARATOR;
+}
+
+export function timeKey(space: string, atMs: number, rest: string): string {
+  if (!isInstant(atMs)) throw new RangeError(`Cannot index the time ${atMs}: it must be whole milliseconds since 1970`);
+  return space + String(atMs).padStart(TIME_DIGITS, "0") + rest;
+}
+
+export function timeIn(key: string): number {
+  return Number(key.slice(1, 1 + TIME_DIGITS));
+}
+
+export function afterTime(key: string): string {
+  return key.slice(1 + TIME_DIGITS);
+}
+
+export function runIn(key: string): string {
+  return key.slice(-RUN_LENGTH);
+}
+
+/** The least key that is greater. */
+export function successor(key: string): string {
+  return key + SEPARATOR;
+}
+
+export function deadlineKey(source: string, claimId: string): string {
+  return prefixOf(Space.deadline, source) + escapeText(claimId);
+}
+
+export function jobKey(id: string): string {
+  return Space.job + escapeText(id);
+}
+
+export function batchKey(id: string): string {
+  return Space.batch + escapeText(id);
+}
+
+export function markKey(scope: string, name: string): string {
+  return prefixOf(Space.mark, scope) + escapeText(name);
+}
+
+export function firedKey(fireAtMs: number, source: string, claimId: string): string {
+  return timeKey(Space.fired, fireAtMs, deadlineKey(source, claimId));
+}
+
+/** Without a topic, the queue of all topics. */
+export function offerablePrefix(dryRun: boolean, topic?: string): string {
+  const lane = dryRun ? "1" : "0";
+  return topic === undefined ? Space.offerable + lane : prefixOf(Space.offerableByTopic + lane, topic);
+}
+
+/** The position of the first of the sorted `keys`, from `start` on, that is not less than `key`. */
+export function lowerBound(keys: readonly string[], key: string, start = 0): number {
+  let low = start;
+  let high = keys.length;
+  while (low < high) {
+    const middle = (low + high) >>> 1;
+    if ((keys[middle] as string) < key) low = middle + 1;
+    else high = middle;
+  }
+  return low;
+}

@@ -1,0 +1,177 @@
+import { runOf } from "../../engine/fire-ids.js";
+import type { BatchRecord, DeadlineRecord, FireRecord, JobRecord, Mark } from "../../engine/records.js";
+import {
+  type DeadlineFilter,
+  deadlineKeyAt,
+  type FireFilter,
+  type JobFilter,
+  type Page,
+  type PageRequest,
+} from "../../engine/store.js";
+import { ReadBudget } from "../read-budget.js";
+import { allEntries } from "./fire-page.js";
+import {
+  afterTime,
+  batchKey,
+  deadlineKey,
+  END,
+  escapeText,
+  jobKey,
+  markKey,
+  prefixOf,
+  Space,
+  successor,
+  timeKey,
+} from "./keys.js";
+import type { Reader } from "./reader.js";
+import { batches, deadlines, jobs, marks, type Table } from "./tables.js";
+import { admitFire } from "./takes.js";
+import { type Range, type SyncedView, scan, under } from "./view.js";
+
+/** A source with more deadlines than this is picked out of the due index, not sorted in memory. */
+const MAX_SORTED_DEADLINES = 2000;
+const MIN_PART_KEYS = 16;
+const SIFTED_PART_KEYS = 2048;
+
+export async function listDeadlines(
+  reader: Reader,
+  dueFloor: string,
+  { source }: DeadlineFilter,
+  { limit, after }: PageRequest,
+): Promise<Page<DeadlineRecord>> {
+  let gte = dueFloor;
+  if (after !== undefined) {
+    const last = deadlineKeyAt(after);
+    gte = greater(gte, successor(timeKey(Space.due, last.fireAtMs, deadlineKey(last.source, last.claimId))));
+  }
+  const prefix = source === undefined ? Space.deadline : prefixOf(Space.deadline, source);
+  if (source !== undefined) {
+    const keys = await reader.view.keys(under(prefix), MAX_SORTED_DEADLINES);
+    if (keys.length < MAX_SORTED_DEADLINES) {
+      const sorted = (await reader.records(deadlines, keys))
+        .map((record) => ({ record, entry: timeKey(Space.due, record.fireAtMs, deadlines.key(record)) }))
+        .filter(({ entry }) => entry >= gte)
+        .sort((a, b) => (a.entry < b.entry ? -1 : 1));
+      return { records: sorted.slice(0, limit).map(({ record }) => record), more: sorted.length > limit };
+    }
+  }
+  const partSize = source === undefined ? partSizeFor(limit) : SIFTED_PART_KEYS;
+  return fillPage(scan(reader.view, { gte, lt: Space.due + END }, partSize), deadlines, limit, (entry) =>
+    afterTime(entry).startsWith(prefix) ? reader.timed<DeadlineRecord>(entry) : undefined,
+  );
+}
+
+export function listJobs(reader: Reader, { idPrefix }: JobFilter, page: PageRequest): Promise<Page<JobRecord>> {
+  const afterKey = page.after === undefined ? undefined : jobKey(page.after);
+  return listTable(reader, jobs, jobKey(idPrefix ?? ""), afterKey, page.limit);
+}
+
+export function listMarks(reader: Reader, scope: string, page: PageRequest): Promise<Page<Mark>> {
+  const afterKey = page.after === undefined ? undefined : markKey(scope, page.after);
+  return listTable(reader, marks, prefixOf(Space.mark, scope), afterKey, page.limit);
+}
+
+export function listBatches(
+  reader: Reader,
+  view: SyncedView,
+  jobId: string,
+  { limit, after }: PageRequest,
+): Promise<Page<BatchRecord>> {
+  const prefix = prefixOf(Space.batchesOfJob, jobId);
+  const range = { gte: prefix, lt: prefix + (after === undefined ? END : batchKey(after)) };
+  return fillPage(scanBack(view, range, partSizeFor(limit)), batches, limit, (entry) => {
+    const batch = reader.record(batches, entry.slice(prefix.length));
+    if (batch?.jobId === jobId) return batch;
+    reader.damaged.add(entry);
+    return undefined;
+  });
+}
+
+export async function listFires(
+  reader: Reader,
+  view: SyncedView,
+  filter: FireFilter,
+  { limit, after }: PageRequest,
+): Promise<Page<FireRecord>> {
+  const prefix = narrowestIndex(filter);
+  const range = { gte: prefix, lt: prefix + (after === undefined ? END : successor(escapeText(runOf(after)))) };
+  const budget = new ReadBudget<FireRecord>(limit);
+  for await (const entries of scanBack(view, range, partSizeFor(limit))) {
+    for (const entry of entries) {
+      const run = entry.slice(prefix.length);
+      const page = reader.page(run);
+      const slots = page.filter(({ fire }) => matches(fire, filter));
+      if (slots.length === 0 && prefix !== Space.page && !allEntries(run, page).has(entry)) reader.damaged.add(entry);
+      for (const slot of slots.reverse()) {
+        if (after !== undefined && slot.fire.id >= after) continue;
+        if (!admitFire(reader, budget, slot)) return { records: budget.records, more: true };
+      }
+    }
+  }
+  return { records: budget.records, more: false };
+}
+
+function narrowestIndex({ topic, source, jobId, state }: FireFilter): string {
+  if (source !== undefined) return prefixOf(Space.bySource, source);
+  if (jobId !== undefined) {
+    return prefixOf(state === "waiting" || state === "delivered" ? Space.unfinishedByJob : Space.byJob, jobId);
+  }
+  // Most fires are done, so that state narrows less than a topic.
+  if (state !== undefined && (state !== "done" || topic === undefined)) return prefixOf(Space.byState, state);
+  return topic === undefined ? Space.page : prefixOf(Space.byTopic, topic);
+}
+
+function matches(fire: FireRecord, { topic, source, jobId, state }: FireFilter): boolean {
+  return (
+    (topic === undefined || fire.topic === topic) &&
+    (source === undefined || fire.deadline?.source === source) &&
+    (jobId === undefined || fire.job?.id === jobId) &&
+    (state === undefined || fire.state === state)
+  );
+}
+
+function listTable<T>(
+  reader: Reader,
+  table: Table<T>,
+  prefix: string,
+  afterKey: string | undefined,
+  limit: number,
+): Promise<Page<T>> {
+  const range = { gte: afterKey === undefined ? prefix : greater(prefix, successor(afterKey)), lt: prefix + END };
+  return fillPage(scan(reader.view, range, partSizeFor(limit)), table, limit, (key) => reader.record(table, key));
+}
+
+async function fillPage<T>(
+  parts: AsyncIterable<string[]>,
+  table: Table<T>,
+  limit: number,
+  recordAt: (key: string) => T | undefined,
+): Promise<Page<T>> {
+  const budget = new ReadBudget<T>(limit);
+  for await (const keys of parts) {
+    for (const key of keys) {
+      const record = recordAt(key);
+      if (!record) continue;
+      if (budget.spent) return { records: budget.records, more: true };
+      budget.add(record, table.bytes?.(record) ?? 0);
+    }
+  }
+  return { records: budget.records, more: false };
+}
+
+async function* scanBack(view: SyncedView, range: Range, partSize: number): AsyncGenerator<string[]> {
+  for (let lt = range.lt; ; ) {
+    const keys = await view.keys({ gte: range.gte, lt, reverse: true }, partSize);
+    yield keys;
+    if (keys.length < partSize) return;
+    lt = keys.at(-1) as string;
+  }
+}
+
+function partSizeFor(limit: number): number {
+  return Math.min(Math.max(limit + 1, MIN_PART_KEYS), SIFTED_PART_KEYS);
+}
+
+function greater(a: string, b: string): string {
+  return a > b ? a : b;
+}

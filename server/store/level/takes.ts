@@ -1,0 +1,121 @@
+import { FIRES_PER_RUN } from "../../engine/fire-ids.js";
+import { type FireRecord, isDryRun, isOfferable } from "../../engine/records.js";
+import type { Queue, Taken } from "../../engine/store.js";
+import { fireBytes, ReadBudget } from "../read-budget.js";
+import { allEntries, earliest, type IndexedTime, type Slot } from "./fire-page.js";
+import { offerablePrefix, runIn, timeIn } from "./keys.js";
+import type { QueueHead, QueueHeads } from "./queue-heads.js";
+import type { Reader } from "./reader.js";
+
+// A take that meets damage is run again after the repair, so its first answer need not be complete.
+
+/** Takes from the due or the expiry index. */
+export async function takeTimed<T>(
+  reader: Reader,
+  head: QueueHead,
+  nowMs: number,
+  limit: number,
+  bytesOf: (record: T) => number,
+): Promise<Taken<T>> {
+  // Look before reading ahead: an idle tick should not load a batch's worth of keys.
+  let entries = await head.first(reader.view, 1);
+  if (entries[0] !== undefined && timeIn(entries[0]) <= nowMs) entries = await firstThrough(reader, head, nowMs, limit);
+  const dueCount = Math.min(limit, entries.findLastIndex((entry) => timeIn(entry) <= nowMs) + 1);
+  const recordAt = await reader.timedMany<T>(entries.slice(0, dueCount));
+  const budget = new ReadBudget<T>(limit);
+  let at = 0;
+  for (; at < dueCount && !budget.spent; at++) {
+    const record = recordAt(at);
+    if (record) budget.add(record, bytesOf(record));
+  }
+  const next = entries[at];
+  // The next entry is reported as a time or as more work, so it must be a true one.
+  if (next !== undefined) reader.timed(next);
+  const nextAtMs = next === undefined ? undefined : timeIn(next);
+  const more = nextAtMs !== undefined && nextAtMs <= nowMs;
+  return { records: budget.records, more, nextAtMs: more ? undefined : nextAtMs };
+}
+
+/** At least the entries up to `nowMs`, as far as `limit`, and the one after them. */
+async function firstThrough(reader: Reader, head: QueueHead, nowMs: number, limit: number): Promise<string[]> {
+  for (let count = Math.min(8, limit + 1); ; count = Math.min(count * 16, limit + 1)) {
+    const entries = await head.first(reader.view, count);
+    if (entries.length < count || count > limit || timeIn(entries.at(-1) as string) > nowMs) return entries;
+  }
+}
+
+/** Takes from the wake or the finished index, which hold each page's earliest such time. */
+export async function takeFiresThrough(
+  reader: Reader,
+  head: QueueHead,
+  field: IndexedTime,
+  throughMs: number,
+  limit: number,
+): Promise<Taken<FireRecord>> {
+  const budget = new ReadBudget<FireRecord>(limit);
+  let nextAtMs = Number.POSITIVE_INFINITY;
+  for (let at = 0, count = 2; ; count *= 8) {
+    const entries = await head.first(reader.view, count);
+    for (; at < entries.length; at++) {
+      const entry = entries[at] as string;
+      const page = reader.page(runIn(entry));
+      if (earliest(page, field) !== timeIn(entry)) {
+        reader.damaged.add(entry);
+        continue;
+      }
+      if (timeIn(entry) > throughMs) {
+        return { records: budget.records, more: false, nextAtMs: Math.min(nextAtMs, timeIn(entry)) };
+      }
+      for (const slot of page) {
+        const atMs = slot.fire[field];
+        if (atMs === undefined) continue;
+        if (atMs > throughMs) nextAtMs = Math.min(nextAtMs, atMs);
+        else if (!admitFire(reader, budget, slot)) return { records: budget.records, more: true };
+      }
+    }
+    if (entries.length < count) {
+      return { records: budget.records, more: false, nextAtMs: Number.isFinite(nextAtMs) ? nextAtMs : undefined };
+    }
+  }
+}
+
+export async function takeOfferable(
+  reader: Reader,
+  heads: QueueHeads,
+  queue: Queue,
+  limit: number,
+): Promise<Taken<FireRecord>> {
+  const topics = new Set(queue.topics);
+  const lanes = (topics.size > 0 ? [...topics] : [undefined])
+    .flatMap((topic) => (queue.dryRuns ? [false, true] : [false]).map((dryRun) => offerablePrefix(dryRun, topic)))
+    .map((prefix) => heads.offerable(prefix));
+  const qualifies = (fire: FireRecord): boolean =>
+    isOfferable(fire) && (queue.dryRuns || !isDryRun(fire)) && (topics.size === 0 || topics.has(fire.topic));
+
+  const budget = new ReadBudget<FireRecord>(limit);
+  for (let at = 0, count = Math.ceil(limit / FIRES_PER_RUN) + 2; ; count *= 4) {
+    const entryOfRun = new Map<string, string>();
+    for (const lane of lanes) {
+      for (const entry of await lane.first(reader.view, count)) entryOfRun.set(runIn(entry), entry);
+    }
+    // Past the first `count` runs, a lane may have more than it has shown.
+    const runs = [...entryOfRun.keys()].sort().slice(0, count);
+    for (; at < runs.length; at++) {
+      const run = runs[at] as string;
+      const page = reader.page(run);
+      const slots = page.filter((slot) => qualifies(slot.fire));
+      const entry = entryOfRun.get(run) as string;
+      if (slots.length === 0 && !allEntries(run, page).has(entry)) reader.damaged.add(entry);
+      for (const slot of slots) if (!admitFire(reader, budget, slot)) return { records: budget.records, more: true };
+    }
+    if (runs.length < count) return { records: budget.records, more: false };
+  }
+}
+
+/** False if there is no room for it. */
+export function admitFire(reader: Reader, budget: ReadBudget<FireRecord>, slot: Slot): boolean {
+  if (budget.spent) return false;
+  const fire = reader.fire(slot);
+  if (fire) budget.add(fire, fireBytes(fire));
+  return true;
+}

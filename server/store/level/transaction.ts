@@ -1,0 +1,122 @@
+import {
+  type BatchRecord,
+  type DeadlineKey,
+  type DeadlineRecord,
+  type FireRecord,
+  isUnfinished,
+  type JobRecord,
+  type Mark,
+  type MarkKey,
+  type Timer,
+} from "../../engine/records.js";
+import type { DeadlineSelection, Queue, Taken, Transaction } from "../../engine/store.js";
+import { timerBytes } from "../read-budget.js";
+import { Counter, readCounter } from "./counters.js";
+import { batchKey, escapeText, firedKey, jobKey, markKey, prefixOf, runIn, Space } from "./keys.js";
+import type { QueueHeads } from "./queue-heads.js";
+import type { Reader } from "./reader.js";
+import { batches, deadlines, jobs, marks, type Table } from "./tables.js";
+import { takeFiresThrough, takeOfferable, takeTimed } from "./takes.js";
+import { scan, under } from "./view.js";
+
+/** Runs a read against the state that earlier transactions left. */
+export type Read = <T>(read: (reader: Reader) => T | Promise<T>) => Promise<T>;
+
+/** Only one transaction runs at a time, so to lock is only to read. */
+export class LevelTransaction implements Transaction {
+  readonly #read: Read;
+  readonly #heads: QueueHeads;
+
+  constructor(read: Read, heads: QueueHeads) {
+    this.#read = read;
+    this.#heads = heads;
+  }
+
+  lockDeadlines(selections: readonly DeadlineSelection[]): Promise<DeadlineRecord[]> {
+    return this.#read(async (reader) => {
+      const keys: string[] = [];
+      for (const { source, claimIds, limit = Number.POSITIVE_INFINITY } of selections) {
+        const prefix = prefixOf(Space.deadline, source);
+        if (claimIds) {
+          for (const claimId of claimIds) keys.push(prefix + escapeText(claimId));
+        } else if (Number.isFinite(limit)) {
+          for (const key of await reader.view.keys(under(prefix), limit)) keys.push(key);
+        } else {
+          for await (const part of scan(reader.view, under(prefix))) keys.push(...part);
+        }
+      }
+      return reader.records(deadlines, keys);
+    });
+  }
+
+  haveFired(keys: readonly DeadlineKey[]): Promise<boolean[]> {
+    return this.#read(async (reader) => {
+      const throughMs = readCounter(reader.view, Counter.firedThroughMs);
+      const entries = keys
+        .filter((key) => key.fireAtMs <= throughMs)
+        .map((key) => firedKey(key.fireAtMs, key.source, key.claimId));
+      const fireIds = await reader.view.getMany(entries);
+      let at = -1;
+      return keys.map((key) => {
+        if (key.fireAtMs > throughMs) return false;
+        const fireId = fireIds[++at];
+        return fireId !== undefined && reader.confirmFired(entries[at] as string, fireId);
+      });
+    });
+  }
+
+  lockFires(ids: readonly string[]): Promise<FireRecord[]> {
+    return this.#read((reader) => reader.fires(ids));
+  }
+
+  lockUnfinishedFires(jobId: string): Promise<FireRecord[]> {
+    return this.#read(async (reader) => {
+      const fires: FireRecord[] = [];
+      for await (const entries of scan(reader.view, under(prefixOf(Space.unfinishedByJob, jobId)))) {
+        for (const entry of entries) {
+          const slots = reader.page(runIn(entry)).filter(({ fire }) => fire.job?.id === jobId && isUnfinished(fire));
+          if (slots.length === 0) reader.damaged.add(entry);
+          fires.push(...slots.flatMap((slot) => reader.fire(slot) ?? []));
+        }
+      }
+      return fires;
+    });
+  }
+
+  lockJobs(ids: readonly string[]): Promise<JobRecord[]> {
+    return this.#lock(jobs, ids.map(jobKey));
+  }
+
+  lockBatches(ids: readonly string[]): Promise<BatchRecord[]> {
+    return this.#lock(batches, ids.map(batchKey));
+  }
+
+  lockMarks(keys: readonly MarkKey[]): Promise<Mark[]> {
+    const markKeys = keys.map(({ scope, name }) => markKey(scope, name));
+    return this.#lock(marks, markKeys);
+  }
+
+  takeDue(nowMs: number, limit: number): Promise<Taken<Timer>> {
+    return this.#read((reader) => takeTimed(reader, this.#heads.due, nowMs, limit, timerBytes));
+  }
+
+  takeOfferable(queue: Queue, limit: number): Promise<Taken<FireRecord>> {
+    return this.#read((reader) => takeOfferable(reader, this.#heads, queue, limit));
+  }
+
+  takeWoken(nowMs: number, limit: number): Promise<Taken<FireRecord>> {
+    return this.#read((reader) => takeFiresThrough(reader, this.#heads.wake, "wakeAtMs", nowMs, limit));
+  }
+
+  takeFinished(throughMs: number, limit: number): Promise<Taken<FireRecord>> {
+    return this.#read((reader) => takeFiresThrough(reader, this.#heads.finished, "finishedAtMs", throughMs, limit));
+  }
+
+  takeExpiredMarks(nowMs: number, limit: number): Promise<Taken<Mark>> {
+    return this.#read((reader) => takeTimed<Mark>(reader, this.#heads.markExpiry, nowMs, limit, () => 0));
+  }
+
+  #lock<T>(table: Table<T>, keys: string[]): Promise<T[]> {
+    return this.#read((reader) => reader.records(table, [...new Set(keys)]));
+  }
+}

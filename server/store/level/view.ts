@@ -1,0 +1,99 @@
+import type { Level } from "level";
+import { TocsinError } from "../../engine/errors.js";
+import { END, successor } from "./keys.js";
+
+/** What the store needs of an abstract-level database with string keys and values. */
+export type Database = Pick<Level, "open" | "close" | "batch" | "getSync" | "getMany" | "keys" | "snapshot">;
+type Snapshot = ReturnType<Database["snapshot"]>;
+
+export interface Range {
+  readonly gte: string;
+  readonly lt: string;
+}
+
+/** One state of the database. It fails only with `unavailable`. */
+export interface View {
+  get(key: string): string | undefined;
+  getMany(keys: string[]): Promise<(string | undefined)[]>;
+  /** The first `limit` keys of the range: fewer only if it has no more. */
+  keys(range: Range, limit: number): Promise<string[]>;
+}
+
+/** Up to here, reading on this thread costs less than a trip to another. */
+const MAX_INLINE_READS = 16;
+const ITERATOR_BUFFER_BYTES = 1024 * 1024;
+const SCAN_KEYS = 1024;
+
+/** What is synced: LevelDB shows a write only after its sync. With a snapshot, what was synced then. */
+export class SyncedView implements View {
+  readonly #db: Database;
+  readonly #options: { snapshot: Snapshot } | undefined;
+
+  constructor(db: Database, snapshot?: Snapshot) {
+    this.#db = db;
+    this.#options = snapshot && { snapshot };
+  }
+
+  get(key: string): string | undefined {
+    try {
+      return this.#options ? this.#db.getSync<string, string>(key, this.#options) : this.#db.getSync(key);
+    } catch (error) {
+      throw unavailable("read", error);
+    }
+  }
+
+  async getMany(keys: string[]): Promise<(string | undefined)[]> {
+    if (keys.length <= MAX_INLINE_READS) return keys.map((key) => this.get(key));
+    try {
+      return await this.#db.getMany<string, string>(keys, { ...this.#options });
+    } catch (error) {
+      throw unavailable("read", error);
+    }
+  }
+
+  async keys(range: Range & { reverse?: boolean }, limit: number, keep?: (key: string) => boolean): Promise<string[]> {
+    const options = { ...range, ...this.#options, highWaterMarkBytes: ITERATOR_BUFFER_BYTES };
+    const found: string[] = [];
+    try {
+      const iterator = this.#db.keys<string>(options);
+      try {
+        while (found.length < limit) {
+          const keys = await iterator.nextv(keep ? Math.max(limit, MAX_INLINE_READS) : limit - found.length);
+          if (keys.length === 0) break;
+          for (const key of keys) if (found.length < limit && (!keep || keep(key))) found.push(key);
+        }
+      } finally {
+        await iterator.close();
+      }
+    } catch (error) {
+      throw unavailable("read", error);
+    }
+    return found;
+  }
+}
+
+export function under(prefix: string): Range {
+  return { gte: prefix, lt: prefix + END };
+}
+
+/** Every key of the range, a part at a time. */
+export async function* scan(view: View, range: Range, partSize = SCAN_KEYS): AsyncGenerator<string[]> {
+  for (let gte = range.gte; ; ) {
+    const keys = await view.keys({ gte, lt: range.lt }, partSize);
+    yield keys;
+    if (keys.length < partSize) return;
+    gte = successor(keys.at(-1) as string);
+  }
+}
+
+export function unavailable(action: "read" | "write", cause: unknown): TocsinError {
+  return new TocsinError("unavailable", `The store cannot ${action} (${reasonOf(cause)}). Check its disk and retry.`, {
+    cause,
+  });
+}
+
+/** abstract-level wraps what LevelDB said in an error of its own. */
+export function reasonOf(error: unknown): string {
+  if (!(error instanceof Error)) return String(error);
+  return error.cause instanceof Error ? reasonOf(error.cause) : error.message;
+}
