@@ -6,7 +6,6 @@ import { type Logger, silentLogger } from "../../engine/logger.js";
 import type { Store } from "../../engine/store.js";
 import { cannotOpen } from "./format.js";
 import { LevelStore } from "./level-store.js";
-import type { Database } from "./view.js";
 
 export interface StoreOptions {
   /** Hears of failed writes and unreadable records. Default: silent. */
@@ -31,7 +30,6 @@ export async function openLevelStore(directory: string, options: StoreOptions = 
 
 /** The same store without a disk: it forgets everything when the process ends. */
 export function openMemoryStore(options: StoreOptions = {}): Promise<Store> {
-  // The same interface; only the database that a batch or an iterator refers back to has another type.
-  const db = new MemoryLevel({ storeEncoding: "utf8" }) as unknown as Database;
+  const db = new MemoryLevel({ storeEncoding: "utf8" });
   return LevelStore.open(db, "memory", options.logger ?? silentLogger);
 }

@@ -1,9 +1,19 @@
-import type { Level } from "level";
+import type { MemoryLevel } from "memory-level";
 import { TocsinError } from "../../engine/errors.js";
 import { END, successor } from "./keys.js";
 
 /** What the store needs of an abstract-level database with string keys and values. */
-export type Database = Pick<Level, "open" | "close" | "batch" | "getSync" | "getMany" | "keys" | "snapshot">;
+export interface Database extends Pick<MemoryLevel, "open" | "close" | "getSync" | "getMany" | "snapshot"> {
+  batch(): Batch;
+  keys(options: object): { nextv(size: number): Promise<string[]>; all(): Promise<string[]>; close(): Promise<void> };
+}
+
+export interface Batch {
+  put(key: string, value: string): Batch;
+  del(key: string): Batch;
+  write(options: object): Promise<void>;
+}
+
 type Snapshot = ReturnType<Database["snapshot"]>;
 
 export interface Range {
@@ -55,7 +65,7 @@ export class SyncedView implements View {
     const options = { ...range, ...this.#options, highWaterMarkBytes: ITERATOR_BUFFER_BYTES };
     const found: string[] = [];
     try {
-      const iterator = this.#db.keys<string>(options);
+      const iterator = this.#db.keys(options);
       try {
         while (found.length < limit) {
           const keys = await iterator.nextv(keep ? Math.max(limit, MAX_INLINE_READS) : limit - found.length);

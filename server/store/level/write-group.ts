@@ -1,5 +1,5 @@
 import { lowerBound } from "./keys.js";
-import type { Database, Range } from "./view.js";
+import type { Batch, Database, Range } from "./view.js";
 
 const MAX_KEYS = 20_000;
 const MAX_CHARACTERS = 4 * 1024 * 1024;
@@ -11,7 +11,7 @@ export class WriteGroup {
   readonly synced: Promise<void>;
   resolve!: () => void;
   reject!: (error: Error) => void;
-  readonly #batch: { put(key: string, value: string): void; del(key: string): void; write(options: object): unknown };
+  readonly #batch: Batch;
   /** Sorted only when a scan asks, which most groups never see. */
   readonly #spaces = new Map<number, { keys: string[]; sorted: boolean }>();
   #characters = 0;

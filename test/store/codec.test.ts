@@ -1,0 +1,44 @@
+import { describe, expect, it } from "vitest";
+import * as codec from "../../server/store/codec.js";
+import { batch, deadline, fire, fireId, job, jobFire, mark } from "./records.js";
+
+// These lines are the stored format: a change to one needs a new format version.
+describe.each([
+  ["Deadline", deadline(), '["source","claim",1000,"run","deadlines",0,null,null]'],
+  [
+    "Job",
+    job(),
+    '["job","first",1,["",{"timezone":"UTC","every":{"interval":"60s"}},"jobs",null,"once","allow",0,null,null,null,20,null,0],0,0,null,1000,1000,0,0,null,null]',
+  ],
+  ["Batch", batch(), '["batch","job","first",2,60000,0,[],"running",1000]'],
+  ["Mark", mark(), '["scope","name","value",null]'],
+  [
+    "Fire",
+    jobFire(fireId(1)),
+    '["00000000000001012345678900","jobs","waiting",1000,1001,0,20,0,0,null,null,null,null,null,null,null,null,null,["job","first",1,null,0,"schedule","live",null,0]]',
+  ],
+])("%s", (kind, record, line) => {
+  const { [`encode${kind}`]: encode, [`decode${kind}`]: decode } = { ...codec };
+
+  it("keeps its stored form", () => {
+    expect(encode(record)).toBe(line);
+    expect(decode(line)).toStrictEqual(record);
+  });
+
+  it("is refused with any field missing or of another type", () => {
+    const fields = JSON.parse(line);
+    for (const position of fields.keys()) {
+      expect(() => decode(JSON.stringify(fields.with(position, {})))).toThrow();
+      expect(() => decode(JSON.stringify(fields.toSpliced(position, 1)))).toThrow();
+    }
+  });
+});
+
+it.each([
+  ["no origin", fire(fireId(1), { deadline: undefined })],
+  ["a malformed id", fire("1")],
+  ["no finish time though done", fire(fireId(1), { state: "done" })],
+  ["a payload that is not JSON", jobFire(fireId(1), {}, { payloadJson: "{" })],
+])("refuses a fire with %s", (_, record) => {
+  expect(() => codec.decodeFire(codec.encodeFire(record))).toThrow();
+});

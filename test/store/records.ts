@@ -1,0 +1,165 @@
+import { noChanges } from "../../server/engine/store.js";
+
+// Records with plain defaults, and short ways to change and read a store.
+
+export function deadline(fields = {}) {
+  return {
+    kind: "deadline",
+    source: "source",
+    claimId: "claim",
+    fireAtMs: 1000,
+    runId: "run",
+    topic: "deadlines",
+    fromManifest: false,
+    watchId: undefined,
+    traceparent: undefined,
+    ...fields,
+  };
+}
+
+export function job(fields = {}, definition = {}) {
+  return {
+    kind: "job",
+    id: "job",
+    incarnation: "first",
+    revision: 1,
+    definition: {
+      description: "",
+      schedule: { timezone: "UTC", every: { interval: "60s" } },
+      topic: "jobs",
+      payloadJson: undefined,
+      catchUp: "once",
+      overlap: "allow",
+      jitterMs: 0,
+      startAtMs: undefined,
+      endAtMs: undefined,
+      maxRuns: undefined,
+      maxAttempts: 20,
+      mode: undefined,
+      deleteAfterRun: false,
+      ...definition,
+    },
+    paused: false,
+    createdAtMs: 0,
+    lastRunAtMs: undefined,
+    nextFireAtMs: 1000,
+    dueAtMs: 1000,
+    runCount: 0,
+    unfinishedFires: 0,
+    lastFire: undefined,
+    traceparent: undefined,
+    ...fields,
+  };
+}
+
+export function batch(fields = {}) {
+  return {
+    kind: "batch",
+    id: "batch",
+    jobId: "job",
+    jobIncarnation: "first",
+    size: 2,
+    intervalMs: 60_000,
+    createdAtMs: 0,
+    fireIds: [],
+    state: "running",
+    dueAtMs: 1000,
+    ...fields,
+  };
+}
+
+export function mark(fields = {}) {
+  return { scope: "scope", name: "name", value: "value", expiresAtMs: undefined, ...fields };
+}
+
+export function fireId(run, slot = 0) {
+  return `${run.toString(16).padStart(14, "0")}0123456789${slot.toString(16).padStart(2, "0")}`;
+}
+
+/** A waiting fire of a deadline whose claim is named after the fire. */
+export function fire(id, fields = {}) {
+  return {
+    id,
+    topic: "deadlines",
+    state: "waiting",
+    scheduledAtMs: 1000,
+    firedAtMs: 1001,
+    attempt: 0,
+    maxAttempts: 20,
+    forgivenAttempts: 0,
+    answered: false,
+    wakeAtMs: undefined,
+    holder: undefined,
+    ackTimeoutMs: undefined,
+    finishedAtMs: undefined,
+    error: undefined,
+    resultJson: undefined,
+    skipReason: undefined,
+    traceparent: undefined,
+    deadline: { source: "source", claimId: id, runId: "run", fromManifest: false },
+    job: undefined,
+    ...fields,
+  };
+}
+
+export function jobFire(id, fields = {}, origin = {}) {
+  const job = {
+    id: "job",
+    incarnation: "first",
+    revision: 1,
+    payloadJson: undefined,
+    missedCount: 0,
+    cause: "schedule",
+    mode: "live",
+    batchId: undefined,
+    orphaned: false,
+    ...origin,
+  };
+  return fire(id, { topic: "jobs", deadline: undefined, job, ...fields });
+}
+
+export function keyOfFire({ deadline, scheduledAtMs }) {
+  return { source: deadline.source, claimId: deadline.claimId, fireAtMs: scheduledAtMs };
+}
+
+export const ALL_TOPICS = { topics: [], dryRuns: false };
+
+export function times(count, make) {
+  return Array.from({ length: count }, (_, index) => make(index));
+}
+
+/** Stores new records, given by kind: `insert(store, {jobs: [job()]})`. */
+export function insert(store, records) {
+  const changes = Object.entries(records).map(([kind, list]) => [kind, list.map((after) => ({ after }))]);
+  return store.transact(async () => ({ ...noChanges(), ...Object.fromEntries(changes) }));
+}
+
+/** What a transaction that changes nothing reads. */
+export async function look(store, read) {
+  let answer: unknown;
+  await store.transact(async (transaction) => {
+    answer = await read(transaction);
+    return noChanges();
+  });
+  return answer;
+}
+
+/** Replaces each record that `read` returns by what `change` makes of it; nothing removes it. */
+export async function update(store, kind, read, change) {
+  let records = [];
+  await store.transact(async (transaction) => {
+    const answer = await read(transaction);
+    records = answer.records ?? answer;
+    return { ...noChanges(), [kind]: records.map((before) => ({ before, after: change(before) })) };
+  });
+  return records;
+}
+
+/** Follows a listing to its end. */
+export async function listAll(list, cursorOf, limit) {
+  const all = [];
+  for (let page = { records: [], more: true }; page.more; all.push(...page.records)) {
+    page = await list({ limit, after: all.length > 0 ? cursorOf(all.at(-1)) : undefined });
+  }
+  return all;
+}
