@@ -1,7 +1,7 @@
 import { truncateSync } from "node:fs";
 import { expect, test } from "vitest";
-import { startSidecar } from "../support/sidecar.js";
-import { deadAddress, tempFile, tempFolder, tocsin, tocsinJson } from "./command.js";
+import { scratch, startSidecar } from "../support/sidecar.js";
+import { deadAddress, tempFile, tocsin, tocsinJson } from "./command.js";
 
 const MIB = 1024 * 1024;
 const expiresAt = "2090-01-01T00:00:00Z";
@@ -49,8 +49,8 @@ function sparseFile(bytes) {
 }
 
 test.each([
-  ["no such file", () => `${tempFolder()}/missing.json`],
-  ["directory", tempFolder],
+  ["no such file", () => `${scratch()}/missing.json`],
+  ["directory", scratch],
   ["is empty", () => tempFile("empty.json", "\n")],
   ["not UTF-8", () => tempFile("wide.json", Buffer.from(`\uFEFF${bundle("a")}`, "utf16le"))],
   ["TrustBundle", () => tempFile("package.json", '{"name": "app"}')],

@@ -1,14 +1,12 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
-import { join, resolve } from "node:path";
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { onTestFinished } from "vitest";
-
-const MAIN = resolve("dist/cli/main.js");
+import { COMMAND, scratch } from "../support/sidecar.js";
 
 /** Starts the built command, free of the caller's own TOCSIN_* variables. It is killed when the test ends. */
-export function startTocsin(args, { env = {}, script = MAIN } = {}) {
+export function startTocsin(args, { env = {}, script = COMMAND } = {}) {
   const inherited = Object.entries(process.env).filter(([name]) => !name.startsWith("TOCSIN_"));
   const child = spawn(process.execPath, [script, ...args], { env: { ...Object.fromEntries(inherited), ...env } });
   const output = { stdout: "", stderr: "" };
@@ -48,19 +46,13 @@ export async function tocsinJson(args, options) {
   return JSON.parse(stdout);
 }
 
-export function tempFolder() {
-  const folder = mkdtempSync(join(tmpdir(), "tocsin-cli-"));
-  onTestFinished(() => rmSync(folder, { recursive: true, force: true }));
-  return folder;
-}
-
 export function tempFile(name, content) {
-  const path = join(tempFolder(), name);
+  const path = join(scratch(), name);
   writeFileSync(path, content);
   return path;
 }
 
 /** An address at which nothing listens. */
 export function deadAddress() {
-  return `unix:${join(tempFolder(), "none.sock")}`;
+  return `unix:${join(scratch(), "none.sock")}`;
 }

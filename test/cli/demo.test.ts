@@ -1,9 +1,10 @@
 import { readdirSync } from "node:fs";
 import { expect, test } from "vitest";
-import { tempFolder, tocsin } from "./command.js";
+import { scratch } from "../support/sidecar.js";
+import { tocsin } from "./command.js";
 
 test("the demo delivers a fire across a kill, and leaves no file or process behind", async () => {
-  const temp = tempFolder();
+  const temp = scratch();
   const { code, stdout, stderr } = await tocsin([], { script: "examples/demo.mjs", env: { TMPDIR: temp } });
   expect({ code, stderr }).toEqual({ code: 0, stderr: "" });
   expect(stdout).toMatch(/1 armed.*SIGKILL.*fire \S+: the claim image-scan of ci:scanner has expired\n$/s);
