@@ -12,6 +12,11 @@ export class Fifo<T> {
     this.#incoming.push(item);
   }
 
+  clear(): void {
+    this.#incoming = [];
+    this.#outgoing = [];
+  }
+
   shift(): T | undefined {
     if (this.#outgoing.length === 0) [this.#outgoing, this.#incoming] = [this.#incoming.reverse(), this.#outgoing];
     return this.#outgoing.pop();

@@ -71,7 +71,9 @@ export class FirePool {
 
   /** The stream is gone, so the server offers its fires to others. Running handlers may yet get theirs back. */
   streamEnded(): void {
-    for (let held = this.#queue.shift(); held; held = this.#queue.shift()) {
+    this.#queue.clear();
+    for (const held of this.#held.values()) {
+      held.redelivered = false;
       if (held.stage === "queued") this.#drop(held);
     }
   }
