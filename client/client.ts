@@ -93,9 +93,12 @@ export function createTimedClient(options: ClientOptions, timing: Timing): Tocsi
       subscription.closed.then(forget, forget);
       return subscription;
     },
-    close(closeOptions) {
-      closing ??= close(closeOptions);
-      return closing;
+    async close(closeOptions) {
+      closing ??= close(closeOptions).catch((badOptions) => {
+        closing = undefined;
+        throw badOptions;
+      });
+      await closing;
     },
   };
 }

@@ -28,7 +28,7 @@ function copyMetadata(metadata: grpc.Metadata, headers: Headers): Headers {
 
 /** A Connect transport over a stock @grpc/grpc-js channel. */
 export function openGrpcConnection(address: Address): Connection {
-  const { Client, Metadata, connectivityState, credentials } = loadGrpc();
+  const { Client, Metadata, connectivityState, credentials, status } = loadGrpc();
   const openCalls = new Set<(reason: ConnectError) => void>();
   let client: grpc.Client | undefined;
 
@@ -74,14 +74,14 @@ export function openGrpcConnection(address: Address): Connection {
         copyMetadata(metadata, header);
         resolve();
       });
-      call.on("status", (status: grpc.StatusObject) => {
-        copyMetadata(status.metadata, trailer);
+      call.on("status", ({ metadata }: grpc.StatusObject) => {
+        copyMetadata(metadata, trailer);
         openCalls.delete(cancel);
         signal?.removeEventListener("abort", onAbort);
         resolve();
       });
     });
-    const explain = ({ code, details, metadata }: grpc.ServiceError): ConnectError => {
+    const explain = ({ code, details, metadata }: grpc.StatusObject): ConnectError => {
       if (cancelReason) return cancelReason;
       const error = new ConnectError(details, code as number, copyMetadata(metadata, new Headers()));
       const answered = !error.metadata.keys().next().done;
@@ -121,10 +121,11 @@ export function openGrpcConnection(address: Address): Connection {
         deadlineIn(timeoutMs),
       );
       const { header, trailer, started, explain } = follow(call, signal);
-      // grpc-js ends the stream and emits the error apart from it, maybe before anyone reads.
+      // The status tells how the call ended: "error" may come before anyone reads, and again from the iterator.
       let failure: ConnectError | undefined;
-      call.on("error", (error: grpc.ServiceError) => {
-        failure = explain(error);
+      call.on("error", () => {});
+      call.on("status", (ended: grpc.StatusObject) => {
+        if (ended.code !== status.OK) failure = explain(ended);
       });
       async function* messages() {
         try {

@@ -1,13 +1,10 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdtempSync, rmSync } from "node:fs";
-import { connect, createServer } from "node:net";
-import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { Code, createGrpcClient, FireService, SchedulerService } from "../../client/index.js";
-import { startSidecar } from "../support/sidecar.js";
+import { scratch, startSidecar } from "../support/sidecar.js";
 import { claimOf, FUTURE, freePort, makeFires, quickClient, startProxy, TRANSPORTS } from "./rig.js";
 
 /** Runs a program against the built package, with `client` in scope. */
@@ -64,22 +61,13 @@ describe.each(TRANSPORTS)("over %s", (transport) => {
   });
 
   test("reaches a unix socket, and names one that is missing", async () => {
-    const folder = mkdtempSync(join(tmpdir(), "tocsin-"));
-    onTestFinished(() => rmSync(folder, { recursive: true }));
-    const path = join(folder, "t.sock");
+    const path = join(scratch(), "t.sock");
     const { scheduler } = quickClient({ address: `unix:${path}`, transport });
     await expect(scheduler.getStatus({})).rejects.toMatchObject({
       code: Code.Unavailable,
       rawMessage: expect.stringContaining(`unix:${path}`),
     });
-    const { port } = await startSidecar();
-    const relay = createServer((near) => {
-      const far = connect(port, "127.0.0.1").on("error", () => {});
-      near.on("error", () => {}).pipe(far);
-      far.pipe(near);
-    }).listen(path);
-    onTestFinished(() => void relay.close());
-    await once(relay, "listening");
+    await startSidecar({ listen: `unix:${path}` });
     expect((await scheduler.getStatus({})).pendingDeadlines).toBe(0);
   });
 

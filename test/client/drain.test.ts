@@ -27,6 +27,7 @@ describe.each(TRANSPORTS)("over %s", (transport) => {
     };
     client.subscribe(handler, { concurrency: 2, maxInFlight: 10 });
     await eventually(() => runs).toBe(2);
+    await expect(client.close({ timeout: "soon" })).rejects.toThrow("timeout");
     const closed = client.close();
     expect((await other.scheduler.getStatus({})).subscribers).toBe(1);
     finish.open();

@@ -164,6 +164,37 @@ test("a lost fire aborts its handler or leaves the queue", async () => {
   expect(ran).toEqual(["a", "c"]);
 });
 
+test("a fire that comes back after its handler was aborted runs again, once that handler has ended", async () => {
+  const { address } = await startSidecar({ flags: ["--manual-clock", START] });
+  const client = quickClient({ address });
+  const arm = async (id) => {
+    await client.arm({ source: "s", claims: [{ id, expiresAt: START }] });
+    await client.scheduler.tick({});
+  };
+  await arm("a");
+  const events = [];
+  const finish = gate();
+  const handler = async (fire, { signal }) => {
+    if (events.push(`start ${claimOf(fire)}`) > 1) return;
+    await client.fires.ack({ acks: [{ fireId: fire.id, retryAfter: { seconds: 1n } }] });
+    if (!signal.aborted) await once(signal, "abort");
+    events.push("aborted");
+    await finish.opened;
+    events.push("end a");
+    throw new PermanentError("must not count");
+  };
+  client.subscribe(handler, { ackTimeout: 150 });
+  await eventually(() => events).toContain("aborted");
+  await client.scheduler.tick({ now: { seconds: BigInt(Date.parse(START) / 1000 + 1) } });
+  await eventually(async () => (await firesByClaim(client)).a.state).toBe(FireState.DELIVERED);
+  await arm("b");
+  await eventually(() => events).toContain("start b");
+  finish.open();
+  await allFinished(client);
+  expect(events).toEqual(["start a", "aborted", "start b", "end a", "start a"]);
+  expect((await firesByClaim(client)).a.state).toBe(FireState.DONE);
+});
+
 test.each([
   [{ concurrency: 0 }, "concurrency is 0"],
   [{ maxInFlight: 1.5 }, "maxInFlight is 1.5"],
