@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { type ArmResponse, ArmResponseSchema } from "../../gen/tocsin/v1/scheduler_service_pb.js";
+import { type ArmResponse, ArmResponseSchema, ClaimSkipReason } from "../../gen/tocsin/v1/scheduler_service_pb.js";
 import { DocumentError, MAX_DOCUMENT_BYTES, readDocument } from "../../server/bundle/index.js";
 import { invalid } from "../../server/engine/errors.js";
 import { type ConnectionOptions, clientCommand, withClient } from "../connection.js";
@@ -7,7 +7,7 @@ import { CommandFailure } from "../failure.js";
 import { printDeadlines } from "../fire-text.js";
 import { examples, flag } from "../flags.js";
 import { printJson } from "../messages.js";
-import { print, printTable } from "../terminal.js";
+import { counted, print, printTable, remark } from "../terminal.js";
 import { nameOfFile, readTextFile } from "../text-file.js";
 
 interface ArmOptions extends ConnectionOptions {
@@ -43,6 +43,8 @@ async function arm(files: string[], options: ArmOptions): Promise<void> {
   });
   if (options.json) printJson(ArmResponseSchema, response);
   else printOutcome(response);
+  const invalidCount = response.skipped.filter(({ reason }) => reason === ClaimSkipReason.INVALID).length;
+  if (invalidCount > 0) remark(`warning: ${counted(invalidCount, "invalid claim")} skipped; correct and arm again`);
 }
 
 async function readDocuments(paths: readonly string[]): Promise<string[]> {

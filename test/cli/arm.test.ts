@@ -22,11 +22,12 @@ test("arms files and standard input on a topic, whatever their line ends and byt
 
 test("shows what it armed, and why it skipped the rest", async () => {
   const claims = [{ id: "scan", expiresAt }, { id: "timeless" }, { id: "typo", expiresAt: "2090-02-30T00:00:00Z" }];
-  const { code, stdout } = await tocsin(["arm", "-"], { ...(await connected()), input: bundle("ci", claims) });
+  const { code, stdout, stderr } = await tocsin(["arm", "-"], { ...(await connected()), input: bundle("ci", claims) });
   expect(stdout).toMatch(/^2090-01-01T00:00:00Z +deadlines +ci +scan$/m);
   expect(stdout).toMatch(/^ci +timeless +\S/m);
   expect(stdout).toMatch(/^ci +typo +.*2090-02-30/m);
   expect(stdout).toMatch(/1 armed, 0 unchanged, 2 skipped\n$/);
+  expect(stderr).toMatch(/^warning: 1 invalid claim skipped/);
   expect(code).toBe(0);
 });
 
