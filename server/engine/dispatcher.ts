@@ -1,7 +1,7 @@
-import { TocsinError } from "./errors.js";
+import { quote, TocsinError } from "./errors.js";
 import type { FireStream } from "./fire-stream.js";
 import type { Ledger } from "./ledger.js";
-import { checkRange, checkTopics, MAX_ACK_TIMEOUT_MS, MAX_BATCH } from "./limits.js";
+import { checkId, checkOptionalId, checkRange, checkTopics, MAX_ACK_TIMEOUT_MS, MAX_BATCH } from "./limits.js";
 import { type FireRecord, isOfferable } from "./records.js";
 import { reviseFires } from "./revise-fires.js";
 import { handBack, release } from "./rules/delivery.js";
@@ -18,11 +18,14 @@ export interface SubscribeOptions {
   readonly ackTimeoutMs?: number | undefined;
   /** It can handle dry runs. Default: false. */
   readonly dryRuns?: boolean | undefined;
+  /** The subscriber's own name for the stream, for `drain`. */
+  readonly subscriptionId?: string | undefined;
 }
 
 interface Member {
   readonly subscriber: Subscriber;
   readonly pool: SubscriberPool;
+  readonly subscriptionId?: string | undefined;
 }
 
 /** Moves waiting fires to the subscribers of this process, and takes them back from those that leave. */
@@ -51,7 +54,9 @@ export class Dispatcher {
     return [...this.#members.values()].some(({ subscriber }) => subscriber.held.size > 0);
   }
 
-  subscribe({ topics = [], maxInFlight = 100, ackTimeoutMs = 30_000, dryRuns = false }: SubscribeOptions): FireStream {
+  subscribe(options: SubscribeOptions): FireStream {
+    const { topics = [], maxInFlight = 100, ackTimeoutMs = 30_000, dryRuns = false, subscriptionId } = options;
+    checkOptionalId("subscriptionId", subscriptionId);
     checkTopics(topics);
     checkRange("maxInFlight", maxInFlight, 1, MAX_BATCH);
     checkRange("ackTimeout", ackTimeoutMs, 1, MAX_ACK_TIMEOUT_MS, " ms");
@@ -68,10 +73,23 @@ export class Dispatcher {
       },
     });
     this.#pools.set(key, pool);
-    this.#members.set(subscriber.id, { subscriber, pool });
+    this.#members.set(subscriber.id, { subscriber, pool, subscriptionId });
     pool.subscribers.add(subscriber);
     this.#serve(pool);
     return subscriber;
+  }
+
+  /** Deals the subscription no more fires, and returns those that it holds. */
+  async drain(subscriptionId: string): Promise<{ fireId: string; attempt: number }[]> {
+    checkId("subscriptionId", subscriptionId);
+    const member = [...this.#members.values()].findLast((candidate) => candidate.subscriptionId === subscriptionId);
+    if (!member || member.subscriber.closed) {
+      throw new TocsinError("not_found", `subscriptionId: this server has no open stream ${quote(subscriptionId)}`);
+    }
+    member.subscriber.draining = true;
+    await member.pool.round?.catch(() => undefined);
+    this.#serve(member.pool);
+    return Array.from(member.subscriber.held, ([fireId, attempt]) => ({ fireId, attempt }));
   }
 
   /** Looks at the store again, for what a failed commit left undone or did unheard. */
@@ -140,7 +158,7 @@ export class Dispatcher {
     // A round that is under way may still deal it fires.
     await pool.round?.catch(() => undefined);
     const unsent = new Set(subscriber.unsent.map((fire) => fire.id));
-    const requests = Array.from(subscriber.held, (fireId) => ({ fireId }));
+    const requests = Array.from(subscriber.held.keys(), (fireId) => ({ fireId }));
     await reviseFires(this.#ledger, requests, (fire, _, nowMs) => {
       if (fire.holder !== subscriber.id) return fire;
       return unsent.has(fire.id) ? handBack(fire, 0, nowMs) : release(fire, "its subscriber left", nowMs);
@@ -151,7 +169,7 @@ export class Dispatcher {
 
   /** Forgets the fires that the store no longer shows as this subscriber's. */
   async #recount(subscriber: Subscriber): Promise<void> {
-    const requests = Array.from(subscriber.held, (fireId) => ({ fireId }));
+    const requests = Array.from(subscriber.held.keys(), (fireId) => ({ fireId }));
     const gone = await reviseFires(this.#ledger, requests, (fire) =>
       fire.holder === subscriber.id ? fire : undefined,
     );

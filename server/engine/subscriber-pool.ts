@@ -24,7 +24,7 @@ export class SubscriberPool {
 
   /** Those who may be given fires now. */
   takers(nowMs: number): Subscriber[] {
-    const all = [...this.subscribers];
+    const all = [...this.subscribers].filter((subscriber) => !subscriber.draining);
     const rested = all.filter((subscriber) => subscriber.restsUntilMs <= nowMs);
     return (rested.length > 0 ? rested : all).filter((subscriber) => subscriber.room > 0);
   }

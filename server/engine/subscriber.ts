@@ -12,7 +12,10 @@ export class Subscriber implements FireStream {
   readonly id = randomBytes(8).toString("base64url");
   readonly maxInFlight: number;
   readonly ackTimeoutMs: number;
-  readonly held = new Set<string>();
+  /** The attempt of each fire, by id. */
+  readonly held = new Map<string, number>();
+  /** It has asked for no more fires. */
+  draining = false;
   /** It let a fire time out, so until then the others of its queue are served instead. */
   restsUntilMs = 0;
   /** Whoever was served longest ago is served first. */
@@ -30,7 +33,7 @@ export class Subscriber implements FireStream {
 
   /** How many more fires it can take. A reader that has stopped reading gets none. */
   get room(): number {
-    return this.#closed || this.#unsent.length > 0 ? 0 : this.maxInFlight - this.held.size;
+    return this.#closed || this.draining || this.#unsent.length > 0 ? 0 : this.maxInFlight - this.held.size;
   }
 
   get closed(): boolean {
@@ -43,7 +46,7 @@ export class Subscriber implements FireStream {
   }
 
   hold(fire: FireRecord): void {
-    this.held.add(fire.id);
+    this.held.set(fire.id, fire.attempt);
     this.#unsent.push(fire);
     this.#doorbell.ring();
   }

@@ -184,6 +184,14 @@ describe("Ack", () => {
   });
 });
 
+test("Drain lets a subscriber hand fires back without being offered them again", async () => {
+  const { server, fire } = await withDelivery({ subscriptionId: "mine" });
+  expect((await server.call("Drain", { subscriptionId: "mine" })).fires).toEqual([{ fireId: fire.id, attempt: 1 }]);
+  await server.ack([fire], { retryAfter: "0s" });
+  expect(await server.fire(fire)).toMatchObject({ state: "FIRE_STATE_WAITING", attempt: 0 });
+  await expect(server.call("Drain", { subscriptionId: "other" })).rejects.toMatchObject({ code: Code.NotFound });
+});
+
 test("RecoverFire settles a failed fire with a result, and refuses any other", async () => {
   const { server, fire } = await withDelivery();
   const recover = (fireId) => server.call("RecoverFire", { fireId, result: "by hand" });

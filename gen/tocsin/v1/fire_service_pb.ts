@@ -14,7 +14,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file tocsin/v1/fire_service.proto.
  */
 export const file_tocsin_v1_fire_service: GenFile = /*@__PURE__*/
-  fileDesc("Chx0b2NzaW4vdjEvZmlyZV9zZXJ2aWNlLnByb3RvEgl0b2NzaW4udjEigAEKEFN1YnNjcmliZVJlcXVlc3QSDgoGdG9waWNzGAEgAygJEhoKDW1heF9pbl9mbGlnaHQYAiABKAVIAIgBARIuCgthY2tfdGltZW91dBgDIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbkIQCg5fbWF4X2luX2ZsaWdodCIzChFTdWJzY3JpYmVSZXNwb25zZRIeCgVmaXJlcxgBIAMoCzIPLnRvY3Npbi52MS5GaXJlIqEBCgNBY2sSDwoHZmlyZV9pZBgBIAEoCRIPCgdhdHRlbXB0GAIgASgFEg0KBWVycm9yGAMgASgJEhEKCXBlcm1hbmVudBgEIAEoCBImCgZyZXN1bHQYBSABKAsyFi5nb29nbGUucHJvdG9idWYuVmFsdWUSLgoLcmV0cnlfYWZ0ZXIYBiABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24iKgoKQWNrUmVxdWVzdBIcCgRhY2tzGAEgAygLMg4udG9jc2luLnYxLkFjayInCgtBY2tSZXNwb25zZRIYChB1bmtub3duX2ZpcmVfaWRzGAEgAygJIi0KCUV4dGVuc2lvbhIPCgdmaXJlX2lkGAEgASgJEg8KB2F0dGVtcHQYAiABKAUiZAoNRXh0ZW5kUmVxdWVzdBIjCgVmaXJlcxgBIAMoCzIULnRvY3Npbi52MS5FeHRlbnNpb24SLgoLYWNrX3RpbWVvdXQYAiABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24iJwoORXh0ZW5kUmVzcG9uc2USFQoNbG9zdF9maXJlX2lkcxgBIAMoCSIeCgxXYXRjaFJlcXVlc3QSDgoGdG9waWNzGAEgAygJIi8KDVdhdGNoUmVzcG9uc2USHgoFZmlyZXMYASADKAsyDy50b2NzaW4udjEuRmlyZSKNAQoQTGlzdEZpcmVzUmVxdWVzdBINCgV0b3BpYxgBIAEoCRIOCgZzb3VyY2UYAiABKAkSDgoGam9iX2lkGAMgASgJEiMKBXN0YXRlGAQgASgOMhQudG9jc2luLnYxLkZpcmVTdGF0ZRIRCglwYWdlX3NpemUYBSABKAUSEgoKcGFnZV90b2tlbhgGIAEoCSJMChFMaXN0RmlyZXNSZXNwb25zZRIeCgVmaXJlcxgBIAMoCzIPLnRvY3Npbi52MS5GaXJlEhcKD25leHRfcGFnZV90b2tlbhgCIAEoCSIhCg5HZXRGaXJlUmVxdWVzdBIPCgdmaXJlX2lkGAEgASgJIjAKD0dldEZpcmVSZXNwb25zZRIdCgRmaXJlGAEgASgLMg8udG9jc2luLnYxLkZpcmUiTQoSUmVjb3ZlckZpcmVSZXF1ZXN0Eg8KB2ZpcmVfaWQYASABKAkSJgoGcmVzdWx0GAIgASgLMhYuZ29vZ2xlLnByb3RvYnVmLlZhbHVlIjQKE1JlY292ZXJGaXJlUmVzcG9uc2USHQoEZmlyZRgBIAEoCzIPLnRvY3Npbi52MS5GaXJlMuIDCgtGaXJlU2VydmljZRJICglTdWJzY3JpYmUSGy50b2NzaW4udjEuU3Vic2NyaWJlUmVxdWVzdBocLnRvY3Npbi52MS5TdWJzY3JpYmVSZXNwb25zZTABEjQKA0FjaxIVLnRvY3Npbi52MS5BY2tSZXF1ZXN0GhYudG9jc2luLnYxLkFja1Jlc3BvbnNlEj0KBkV4dGVuZBIYLnRvY3Npbi52MS5FeHRlbmRSZXF1ZXN0GhkudG9jc2luLnYxLkV4dGVuZFJlc3BvbnNlEjwKBVdhdGNoEhcudG9jc2luLnYxLldhdGNoUmVxdWVzdBoYLnRvY3Npbi52MS5XYXRjaFJlc3BvbnNlMAESRgoJTGlzdEZpcmVzEhsudG9jc2luLnYxLkxpc3RGaXJlc1JlcXVlc3QaHC50b2NzaW4udjEuTGlzdEZpcmVzUmVzcG9uc2USQAoHR2V0RmlyZRIZLnRvY3Npbi52MS5HZXRGaXJlUmVxdWVzdBoaLnRvY3Npbi52MS5HZXRGaXJlUmVzcG9uc2USTAoLUmVjb3ZlckZpcmUSHS50b2NzaW4udjEuUmVjb3ZlckZpcmVSZXF1ZXN0Gh4udG9jc2luLnYxLlJlY292ZXJGaXJlUmVzcG9uc2ViBnByb3RvMw", [file_google_protobuf_duration, file_google_protobuf_struct, file_tocsin_v1_fire]);
+  fileDesc("Chx0b2NzaW4vdjEvZmlyZV9zZXJ2aWNlLnByb3RvEgl0b2NzaW4udjEimQEKEFN1YnNjcmliZVJlcXVlc3QSDgoGdG9waWNzGAEgAygJEhoKDW1heF9pbl9mbGlnaHQYAiABKAVIAIgBARIuCgthY2tfdGltZW91dBgDIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIXCg9zdWJzY3JpcHRpb25faWQYBSABKAlCEAoOX21heF9pbl9mbGlnaHQiMwoRU3Vic2NyaWJlUmVzcG9uc2USHgoFZmlyZXMYASADKAsyDy50b2NzaW4udjEuRmlyZSKhAQoDQWNrEg8KB2ZpcmVfaWQYASABKAkSDwoHYXR0ZW1wdBgCIAEoBRINCgVlcnJvchgDIAEoCRIRCglwZXJtYW5lbnQYBCABKAgSJgoGcmVzdWx0GAUgASgLMhYuZ29vZ2xlLnByb3RvYnVmLlZhbHVlEi4KC3JldHJ5X2FmdGVyGAYgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uIioKCkFja1JlcXVlc3QSHAoEYWNrcxgBIAMoCzIOLnRvY3Npbi52MS5BY2siJwoLQWNrUmVzcG9uc2USGAoQdW5rbm93bl9maXJlX2lkcxgBIAMoCSIsCghIZWxkRmlyZRIPCgdmaXJlX2lkGAEgASgJEg8KB2F0dGVtcHQYAiABKAUiYwoNRXh0ZW5kUmVxdWVzdBIiCgVmaXJlcxgBIAMoCzITLnRvY3Npbi52MS5IZWxkRmlyZRIuCgthY2tfdGltZW91dBgCIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbiInCg5FeHRlbmRSZXNwb25zZRIVCg1sb3N0X2ZpcmVfaWRzGAEgAygJIicKDERyYWluUmVxdWVzdBIXCg9zdWJzY3JpcHRpb25faWQYASABKAkiMwoNRHJhaW5SZXNwb25zZRIiCgVmaXJlcxgBIAMoCzITLnRvY3Npbi52MS5IZWxkRmlyZSIeCgxXYXRjaFJlcXVlc3QSDgoGdG9waWNzGAEgAygJIi8KDVdhdGNoUmVzcG9uc2USHgoFZmlyZXMYASADKAsyDy50b2NzaW4udjEuRmlyZSKNAQoQTGlzdEZpcmVzUmVxdWVzdBINCgV0b3BpYxgBIAEoCRIOCgZzb3VyY2UYAiABKAkSDgoGam9iX2lkGAMgASgJEiMKBXN0YXRlGAQgASgOMhQudG9jc2luLnYxLkZpcmVTdGF0ZRIRCglwYWdlX3NpemUYBSABKAUSEgoKcGFnZV90b2tlbhgGIAEoCSJMChFMaXN0RmlyZXNSZXNwb25zZRIeCgVmaXJlcxgBIAMoCzIPLnRvY3Npbi52MS5GaXJlEhcKD25leHRfcGFnZV90b2tlbhgCIAEoCSIhCg5HZXRGaXJlUmVxdWVzdBIPCgdmaXJlX2lkGAEgASgJIjAKD0dldEZpcmVSZXNwb25zZRIdCgRmaXJlGAEgASgLMg8udG9jc2luLnYxLkZpcmUiTQoSUmVjb3ZlckZpcmVSZXF1ZXN0Eg8KB2ZpcmVfaWQYASABKAkSJgoGcmVzdWx0GAIgASgLMhYuZ29vZ2xlLnByb3RvYnVmLlZhbHVlIjQKE1JlY292ZXJGaXJlUmVzcG9uc2USHQoEZmlyZRgBIAEoCzIPLnRvY3Npbi52MS5GaXJlMp4ECgtGaXJlU2VydmljZRJICglTdWJzY3JpYmUSGy50b2NzaW4udjEuU3Vic2NyaWJlUmVxdWVzdBocLnRvY3Npbi52MS5TdWJzY3JpYmVSZXNwb25zZTABEjQKA0FjaxIVLnRvY3Npbi52MS5BY2tSZXF1ZXN0GhYudG9jc2luLnYxLkFja1Jlc3BvbnNlEj0KBkV4dGVuZBIYLnRvY3Npbi52MS5FeHRlbmRSZXF1ZXN0GhkudG9jc2luLnYxLkV4dGVuZFJlc3BvbnNlEjoKBURyYWluEhcudG9jc2luLnYxLkRyYWluUmVxdWVzdBoYLnRvY3Npbi52MS5EcmFpblJlc3BvbnNlEjwKBVdhdGNoEhcudG9jc2luLnYxLldhdGNoUmVxdWVzdBoYLnRvY3Npbi52MS5XYXRjaFJlc3BvbnNlMAESRgoJTGlzdEZpcmVzEhsudG9jc2luLnYxLkxpc3RGaXJlc1JlcXVlc3QaHC50b2NzaW4udjEuTGlzdEZpcmVzUmVzcG9uc2USQAoHR2V0RmlyZRIZLnRvY3Npbi52MS5HZXRGaXJlUmVxdWVzdBoaLnRvY3Npbi52MS5HZXRGaXJlUmVzcG9uc2USTAoLUmVjb3ZlckZpcmUSHS50b2NzaW4udjEuUmVjb3ZlckZpcmVSZXF1ZXN0Gh4udG9jc2luLnYxLlJlY292ZXJGaXJlUmVzcG9uc2ViBnByb3RvMw", [file_google_protobuf_duration, file_google_protobuf_struct, file_tocsin_v1_fire]);
 
 /**
  * Opens a subscription.
@@ -42,6 +42,13 @@ export type SubscribeRequest = Message<"tocsin.v1.SubscribeRequest"> & {
    * @generated from field: google.protobuf.Duration ack_timeout = 3;
    */
   ackTimeout?: Duration | undefined;
+
+  /**
+   * Names this stream for Drain. Choose a random one for each stream.
+   *
+   * @generated from field: string subscription_id = 5;
+   */
+  subscriptionId: string;
 };
 
 /**
@@ -173,11 +180,11 @@ export const AckResponseSchema: GenMessage<AckResponse> = /*@__PURE__*/
   messageDesc(file_tocsin_v1_fire_service, 4);
 
 /**
- * A fire that is still being worked on.
+ * A fire that a subscriber holds.
  *
- * @generated from message tocsin.v1.Extension
+ * @generated from message tocsin.v1.HeldFire
  */
-export type Extension = Message<"tocsin.v1.Extension"> & {
+export type HeldFire = Message<"tocsin.v1.HeldFire"> & {
   /**
    * Required.
    *
@@ -194,10 +201,10 @@ export type Extension = Message<"tocsin.v1.Extension"> & {
 };
 
 /**
- * Describes the message tocsin.v1.Extension.
- * Use `create(ExtensionSchema)` to create a new message.
+ * Describes the message tocsin.v1.HeldFire.
+ * Use `create(HeldFireSchema)` to create a new message.
  */
-export const ExtensionSchema: GenMessage<Extension> = /*@__PURE__*/
+export const HeldFireSchema: GenMessage<HeldFire> = /*@__PURE__*/
   messageDesc(file_tocsin_v1_fire_service, 5);
 
 /**
@@ -209,9 +216,9 @@ export type ExtendRequest = Message<"tocsin.v1.ExtendRequest"> & {
   /**
    * At most 10,000.
    *
-   * @generated from field: repeated tocsin.v1.Extension fires = 1;
+   * @generated from field: repeated tocsin.v1.HeldFire fires = 1;
    */
-  fires: Extension[];
+  fires: HeldFire[];
 
   /**
    * The new timeout, counted from now. Default: the one that the subscriber asked for.
@@ -250,6 +257,48 @@ export const ExtendResponseSchema: GenMessage<ExtendResponse> = /*@__PURE__*/
   messageDesc(file_tocsin_v1_fire_service, 7);
 
 /**
+ * Names the subscription that is closing.
+ *
+ * @generated from message tocsin.v1.DrainRequest
+ */
+export type DrainRequest = Message<"tocsin.v1.DrainRequest"> & {
+  /**
+   * As given to Subscribe. Required.
+   *
+   * @generated from field: string subscription_id = 1;
+   */
+  subscriptionId: string;
+};
+
+/**
+ * Describes the message tocsin.v1.DrainRequest.
+ * Use `create(DrainRequestSchema)` to create a new message.
+ */
+export const DrainRequestSchema: GenMessage<DrainRequest> = /*@__PURE__*/
+  messageDesc(file_tocsin_v1_fire_service, 8);
+
+/**
+ * No further fire is dealt to the subscription.
+ *
+ * @generated from message tocsin.v1.DrainResponse
+ */
+export type DrainResponse = Message<"tocsin.v1.DrainResponse"> & {
+  /**
+   * Every fire that it holds, including those still on their way to it.
+   *
+   * @generated from field: repeated tocsin.v1.HeldFire fires = 1;
+   */
+  fires: HeldFire[];
+};
+
+/**
+ * Describes the message tocsin.v1.DrainResponse.
+ * Use `create(DrainResponseSchema)` to create a new message.
+ */
+export const DrainResponseSchema: GenMessage<DrainResponse> = /*@__PURE__*/
+  messageDesc(file_tocsin_v1_fire_service, 9);
+
+/**
  * Opens a live view.
  *
  * @generated from message tocsin.v1.WatchRequest
@@ -268,7 +317,7 @@ export type WatchRequest = Message<"tocsin.v1.WatchRequest"> & {
  * Use `create(WatchRequestSchema)` to create a new message.
  */
 export const WatchRequestSchema: GenMessage<WatchRequest> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_fire_service, 8);
+  messageDesc(file_tocsin_v1_fire_service, 10);
 
 /**
  * The first message is empty and says that the stream is live; an empty one follows every 15 quiet seconds.
@@ -289,7 +338,7 @@ export type WatchResponse = Message<"tocsin.v1.WatchResponse"> & {
  * Use `create(WatchResponseSchema)` to create a new message.
  */
 export const WatchResponseSchema: GenMessage<WatchResponse> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_fire_service, 9);
+  messageDesc(file_tocsin_v1_fire_service, 11);
 
 /**
  * Asks for a page of the fires that match every filter given.
@@ -345,7 +394,7 @@ export type ListFiresRequest = Message<"tocsin.v1.ListFiresRequest"> & {
  * Use `create(ListFiresRequestSchema)` to create a new message.
  */
 export const ListFiresRequestSchema: GenMessage<ListFiresRequest> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_fire_service, 10);
+  messageDesc(file_tocsin_v1_fire_service, 12);
 
 /**
  * A page of fires.
@@ -373,7 +422,7 @@ export type ListFiresResponse = Message<"tocsin.v1.ListFiresResponse"> & {
  * Use `create(ListFiresResponseSchema)` to create a new message.
  */
 export const ListFiresResponseSchema: GenMessage<ListFiresResponse> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_fire_service, 11);
+  messageDesc(file_tocsin_v1_fire_service, 13);
 
 /**
  * Names a fire.
@@ -394,7 +443,7 @@ export type GetFireRequest = Message<"tocsin.v1.GetFireRequest"> & {
  * Use `create(GetFireRequestSchema)` to create a new message.
  */
 export const GetFireRequestSchema: GenMessage<GetFireRequest> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_fire_service, 12);
+  messageDesc(file_tocsin_v1_fire_service, 14);
 
 /**
  * One fire.
@@ -415,7 +464,7 @@ export type GetFireResponse = Message<"tocsin.v1.GetFireResponse"> & {
  * Use `create(GetFireResponseSchema)` to create a new message.
  */
 export const GetFireResponseSchema: GenMessage<GetFireResponse> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_fire_service, 13);
+  messageDesc(file_tocsin_v1_fire_service, 15);
 
 /**
  * Names a failed fire. One in another state is FAILED_PRECONDITION.
@@ -443,7 +492,7 @@ export type RecoverFireRequest = Message<"tocsin.v1.RecoverFireRequest"> & {
  * Use `create(RecoverFireRequestSchema)` to create a new message.
  */
 export const RecoverFireRequestSchema: GenMessage<RecoverFireRequest> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_fire_service, 14);
+  messageDesc(file_tocsin_v1_fire_service, 16);
 
 /**
  * The recovered fire.
@@ -464,7 +513,7 @@ export type RecoverFireResponse = Message<"tocsin.v1.RecoverFireResponse"> & {
  * Use `create(RecoverFireResponseSchema)` to create a new message.
  */
 export const RecoverFireResponseSchema: GenMessage<RecoverFireResponse> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_fire_service, 15);
+  messageDesc(file_tocsin_v1_fire_service, 17);
 
 /**
  * Delivers fires, at least once each and always under the same id, and keeps their history.
@@ -502,6 +551,18 @@ export const FireService: GenService<{
     methodKind: "unary";
     input: typeof ExtendRequestSchema;
     output: typeof ExtendResponseSchema;
+  },
+  /**
+   * Stops sending fires to a subscription, whose stream stays open. A closing subscriber calls this, hands
+   * back what it has not started and finishes the rest, so that no fire uses an attempt without running.
+   * NOT_FOUND if this server has no open stream with the id.
+   *
+   * @generated from rpc tocsin.v1.FireService.Drain
+   */
+  drain: {
+    methodKind: "unary";
+    input: typeof DrainRequestSchema;
+    output: typeof DrainResponseSchema;
   },
   /**
    * Streams every change to a fire and consumes nothing. An onlooker that falls behind is cut off with

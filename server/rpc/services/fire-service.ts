@@ -20,11 +20,12 @@ const FIRE_LISTING: Listing<FireRecord> = {
 
 export function fireService(engine: Engine): ServiceImpl<typeof FireService> {
   return {
-    subscribe({ topics, maxInFlight, ackTimeout }, { signal }) {
-      return streamFires(
-        engine.dispatcher.subscribe({ topics, maxInFlight, ackTimeoutMs: spanMs(ackTimeout) }),
-        signal,
-      );
+    subscribe({ ackTimeout, ...request }, { signal }) {
+      return streamFires(engine.dispatcher.subscribe({ ...request, ackTimeoutMs: spanMs(ackTimeout) }), signal);
+    },
+
+    async drain({ subscriptionId }) {
+      return { fires: await engine.dispatcher.drain(subscriptionId) };
     },
 
     async ack({ acks }) {
