@@ -28,6 +28,8 @@ export interface EngineOptions {
   readonly retentionMs?: number | undefined;
   /** Hears of failures in the background, which the engine retries by itself. */
   readonly onError: (error: unknown) => void;
+  /** Runs before anything can fire, to withdraw deadlines that became void while no engine ran. */
+  readonly beforeTicking?: ((engine: Engine) => Promise<void>) | undefined;
 }
 
 /** The scheduler: joins its parts, and drives them as time passes. */
@@ -39,13 +41,16 @@ export class Engine {
   readonly onlookers: Onlookers;
   readonly #ticker: Ticker;
   readonly #retentionMs: number;
-  readonly #alarms: Alarm[];
+  #alarms: Alarm[] = [];
 
   static async start(options: EngineOptions): Promise<Engine> {
     const ledger = new Ledger(options.store, options.clock ?? systemClock);
     await releaseAbandonedFires(ledger);
     const newest = await options.store.listFires({}, { limit: 1 });
-    return new Engine(ledger, new FireIds(newest.records[0]?.id), options);
+    const engine = new Engine(ledger, new FireIds(newest.records[0]?.id), options);
+    await options.beforeTicking?.(engine);
+    if (!(ledger.clock instanceof ManualClock)) engine.#alarms = engine.#setAlarms(options.onError);
+    return engine;
   }
 
   private constructor(ledger: Ledger, fireIds: FireIds, options: EngineOptions) {
@@ -56,7 +61,6 @@ export class Engine {
     this.onlookers = new Onlookers(ledger);
     this.#ticker = new Ticker(ledger, fireIds, options.minFireIntervalMs ?? 0);
     this.#retentionMs = options.retentionMs ?? DEFAULT_RETENTION_MS;
-    this.#alarms = ledger.clock instanceof ManualClock ? [] : this.#setAlarms(options.onError);
   }
 
   /** One tick, after the timeouts, backoffs and retention that are due. `nowMs` moves a manual clock first. */
