@@ -2,10 +2,10 @@ import { Engine } from "../../server/engine/engine.js";
 import { ManualClock } from "../../server/engine/manual-clock.js";
 import { listen, parseListenAddress } from "../../server/rpc/listener/index.js";
 import { tocsinRoutes } from "../../server/rpc/routes.js";
+import { openStore } from "../../server/store/open.js";
 import { VERSION } from "../../server/version.js";
 import type { ServeFlags } from "../serve.js";
 import { createLogger, logFailures } from "./logging.js";
-import { openStore } from "./open-store.js";
 import { stopRequested } from "./stop-requested.js";
 
 /** How long a stopping server waits for the acks of fires that are held. */
@@ -16,7 +16,7 @@ export async function serve(flags: ServeFlags): Promise<void> {
   const logger = createLogger();
   const onError = logFailures(logger);
   const stopping = stopRequested();
-  const store = await openStore(flags.store, logger);
+  const store = await openStore(flags.store, "--store", logger);
   const engine = await Engine.start({
     store,
     clock: flags.manualClock === undefined ? undefined : new ManualClock(flags.manualClock),

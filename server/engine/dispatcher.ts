@@ -1,5 +1,4 @@
 import { quote, TocsinError } from "./errors.js";
-import type { FireStream } from "./fire-stream.js";
 import type { Ledger } from "./ledger.js";
 import { checkId, checkOptionalId, checkRange, checkTopics, MAX_ACK_TIMEOUT_MS, MAX_BATCH } from "./limits.js";
 import { type FireRecord, isOfferable } from "./records.js";
@@ -54,7 +53,7 @@ export class Dispatcher {
     return [...this.#members.values()].some(({ subscriber }) => subscriber.held.size > 0);
   }
 
-  subscribe(options: SubscribeOptions): FireStream {
+  subscribe(options: SubscribeOptions): Subscriber {
     const { topics = [], maxInFlight = 100, ackTimeoutMs = 30_000, dryRuns = false, subscriptionId } = options;
     checkOptionalId("subscriptionId", subscriptionId);
     checkTopics(topics);

@@ -18,7 +18,7 @@ import { Ticker, type TickReport } from "./ticker.js";
 export const DEFAULT_RETENTION_MS = 7 * 86_400_000;
 
 export interface EngineOptions {
-  /** The engine closes it. */
+  /** The engine closes it, also when it fails to start. */
   readonly store: Store;
   /** Default: the system's. On a `ManualClock` nothing fires between calls of `tick`. */
   readonly clock?: Clock | undefined;
@@ -28,6 +28,8 @@ export interface EngineOptions {
   readonly retentionMs?: number | undefined;
   /** Hears of failures in the background, which the engine retries by itself. */
   readonly onError: (error: unknown) => void;
+  /** Hears of every change once it is synced, from the first on. It must not throw. */
+  readonly onCommit?: ((changes: Changes) => void) | undefined;
   /** Runs before anything can fire, to withdraw deadlines that became void while no engine ran. */
   readonly beforeTicking?: ((engine: Engine) => Promise<void>) | undefined;
 }
@@ -45,10 +47,17 @@ export class Engine {
 
   static async start(options: EngineOptions): Promise<Engine> {
     const ledger = new Ledger(options.store, options.clock ?? systemClock);
-    await releaseAbandonedFires(ledger);
-    const newest = await options.store.listFires({}, { limit: 1 });
-    const engine = new Engine(ledger, new FireIds(newest.records[0]?.id), options);
-    await options.beforeTicking?.(engine);
+    if (options.onCommit) ledger.onCommit(options.onCommit);
+    let engine: Engine | undefined;
+    try {
+      await releaseAbandonedFires(ledger);
+      const newest = await options.store.listFires({}, { limit: 1 });
+      engine = new Engine(ledger, new FireIds(newest.records[0]?.id), options);
+      await options.beforeTicking?.(engine);
+    } catch (error) {
+      await (engine ?? options.store).close();
+      throw error;
+    }
     if (!(ledger.clock instanceof ManualClock)) engine.#alarms = engine.#setAlarms(options.onError);
     return engine;
   }

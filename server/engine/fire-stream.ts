@@ -10,22 +10,21 @@ export interface FireStream {
   close(): void;
 }
 
-/** Wakes the one reader of a stream. */
+/** Wakes those who wait for it. */
 export class Doorbell {
-  #answer: (() => void) | undefined;
+  #answers: (() => void)[] = [];
   #timeout: NodeJS.Timeout | undefined;
 
   wait(timeoutMs: number | undefined): Promise<void> {
     if (timeoutMs !== undefined) this.#timeout = setTimeout(() => this.ring(), timeoutMs);
     return new Promise((resolve) => {
-      this.#answer = resolve;
+      this.#answers.push(resolve);
     });
   }
 
   ring(): void {
-    if (!this.#answer) return;
+    if (this.#answers.length === 0) return;
     clearTimeout(this.#timeout);
-    this.#answer();
-    this.#answer = undefined;
+    for (const answer of this.#answers.splice(0)) answer();
   }
 }

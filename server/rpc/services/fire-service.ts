@@ -62,7 +62,7 @@ export function fireService(engine: Engine): ServiceImpl<typeof FireService> {
   };
 }
 
-function ackOf({ fireId, attempt, error, permanent, result, retryAfter }: AckMessage, index: number): Ack {
+export function ackOf({ fireId, attempt, error, permanent, result, retryAfter }: AckMessage, index: number): Ack {
   return {
     fireId,
     attempt: attempt || undefined,

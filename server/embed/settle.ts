@@ -1,0 +1,21 @@
+import type { Engine } from "../engine/engine.js";
+import { FIRES_PER_TRANSACTION } from "../engine/revise-fires.js";
+import type { Trigger } from "./trigger.js";
+
+/** Ticks and handles fires until a pass changes nothing. Returns when something is due next. */
+export async function settle(engine: Engine, trigger: Trigger | undefined): Promise<number | undefined> {
+  let changed = false;
+  const stopListening = engine.ledger.onCommit((changes) => {
+    changed ||= Object.values(changes).some((list) => list.length > 0);
+  });
+  try {
+    for (;;) {
+      changed = false;
+      const { nextAtMs } = await engine.tick({ maxBatch: FIRES_PER_TRANSACTION });
+      await (trigger?.idle() ?? engine.dispatcher.settled());
+      if (!changed) return nextAtMs;
+    }
+  } finally {
+    stopListening();
+  }
+}
