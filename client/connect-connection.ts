@@ -1,26 +1,21 @@
-import { connect } from "node:net";
 import { Code, ConnectError, type Interceptor } from "@connectrpc/connect";
-import { createGrpcTransport, Http2SessionManager } from "@connectrpc/connect-node";
+import { createGrpcTransport } from "@connectrpc/connect-node";
 import { type Address, unreachable } from "./address.js";
-import { type Connection, PING_INTERVAL_MS, PING_TIMEOUT_MS, READ_MAX_BYTES } from "./connection.js";
+import { type Connection, READ_MAX_BYTES } from "./connection.js";
+import { Http2Sessions } from "./http2-sessions.js";
 
 /** connect-node over one HTTP/2 connection. */
 export function openConnectConnection(address: Address): Connection {
-  const { baseUrl, socketPath } = address;
-  const sessionManager = new Http2SessionManager(
-    baseUrl,
-    { pingIntervalMs: PING_INTERVAL_MS, pingTimeoutMs: PING_TIMEOUT_MS },
-    socketPath === undefined ? undefined : { createConnection: () => connect({ path: socketPath }) },
-  );
+  const sessionManager = new Http2Sessions(address);
   return {
     transport: createGrpcTransport({
-      baseUrl,
+      baseUrl: address.baseUrl,
       sessionManager,
       acceptCompression: [],
       readMaxBytes: READ_MAX_BYTES,
       interceptors: [reportOutages(address)],
     }),
-    drop: (why) => sessionManager.abort(new ConnectError(why, Code.Unavailable)),
+    drop: (why) => sessionManager.drop(why),
   };
 }
 

@@ -1,0 +1,43 @@
+import type { ClientHttp2Stream, SecureClientSessionOptions } from "node:http2";
+import { connect } from "node:net";
+import { Code, ConnectError } from "@connectrpc/connect";
+import { Http2SessionManager } from "@connectrpc/connect-node";
+import type { Address } from "./address.js";
+import { PING_INTERVAL_MS, PING_TIMEOUT_MS } from "./connection.js";
+
+const ignore = (): void => {};
+
+/**
+ * A failed session emits "error" only once its socket has closed. connect-node stops listening to a session as soon
+ * as it aborts or replaces it, which may be before that, and an "error" that nobody hears ends the process.
+ */
+export class Http2Sessions extends Http2SessionManager {
+  /** Read by connect-node each time that it connects. */
+  readonly #options: SecureClientSessionOptions & { signal?: AbortSignal };
+  #connecting: AbortController | undefined;
+
+  constructor({ baseUrl, socketPath: path }: Address) {
+    const options: SecureClientSessionOptions & { signal?: AbortSignal } = {};
+    if (path !== undefined) options.createConnection = () => connect({ path, signal: options.signal });
+    super(baseUrl, { pingIntervalMs: PING_INTERVAL_MS, pingTimeoutMs: PING_TIMEOUT_MS }, options);
+    this.#options = options;
+  }
+
+  override async request(...call: Parameters<Http2SessionManager["request"]>): Promise<ClientHttp2Stream> {
+    if (this.state() !== "connecting") {
+      // Any call may open a socket, and sockets that shared a signal would pile their listeners on it.
+      this.#connecting = new AbortController();
+      this.#options.signal = this.#connecting.signal;
+    }
+    const stream = await super.request(...call);
+    // The session's streams fail with the same error, so nothing is lost.
+    if (stream.session?.listenerCount("error", ignore) === 0) stream.session.on("error", ignore);
+    return stream;
+  }
+
+  drop(why: string): void {
+    // A session that is still connecting is out of our reach, so its socket is failed while connect-node listens.
+    if (this.state() === "connecting") this.#connecting?.abort();
+    else this.abort(new ConnectError(why, Code.Unavailable));
+  }
+}
