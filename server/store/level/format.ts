@@ -6,9 +6,9 @@ export const FORMAT_VERSION = 1;
 export const FORMAT_KEY = `${Space.meta}tocsin-format`;
 
 /** Opens the database, checks that it is ours and proves that it can be written. Leaves it closed otherwise. */
-export async function openDatabase(db: Database, location: string): Promise<void> {
+export async function openDatabase(db: Database, location: string, createIfMissing: boolean): Promise<void> {
   try {
-    await db.open();
+    await db.open({ createIfMissing });
     await checkFormat(db, location);
     const batch = db.batch().put(FORMAT_KEY, String(FORMAT_VERSION));
     // A scan ends only at a live key. These keep it from walking the deleted keys of the next space.

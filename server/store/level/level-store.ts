@@ -38,7 +38,7 @@ export class LevelStore implements Store {
   #closed: Promise<void> | undefined;
 
   static async open(db: Database, location: string, logger: Logger): Promise<LevelStore> {
-    await openDatabase(db, location);
+    await openDatabase(db, location, true);
     return new LevelStore(db, location, logger);
   }
 
@@ -145,7 +145,8 @@ export class LevelStore implements Store {
       try {
         await sleep(delayMs, undefined, { signal });
         await this.#db.close();
-        await openDatabase(this.#db, this.#location);
+        // If the volume has gone, an empty store in its place would pass for a healthy one.
+        await openDatabase(this.#db, this.#location, false);
         this.#state = this.#newWriter();
         this.#logger.info({}, "The store is writable again");
         return;
