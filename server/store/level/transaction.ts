@@ -17,7 +17,7 @@ import type { QueueHeads } from "./queue-heads.js";
 import type { Reader } from "./reader.js";
 import { batches, deadlines, jobs, marks, type Table } from "./tables.js";
 import { takeFiresThrough, takeOfferable, takeTimed } from "./takes.js";
-import { scan, under } from "./view.js";
+import { keysUnder, scan, under } from "./view.js";
 
 /** Runs a read against the state that earlier transactions left. */
 export type Read = <T>(read: (reader: Reader) => T | Promise<T>) => Promise<T>;
@@ -35,6 +35,7 @@ export class LevelTransaction implements Transaction {
   lockDeadlines(selections: readonly DeadlineSelection[]): Promise<DeadlineRecord[]> {
     return this.#read(async (reader) => {
       const keys: string[] = [];
+      const wholeSources: string[] = [];
       for (const { source, claimIds, limit = Number.POSITIVE_INFINITY } of selections) {
         const prefix = prefixOf(Space.deadline, source);
         if (claimIds) {
@@ -42,10 +43,10 @@ export class LevelTransaction implements Transaction {
         } else if (Number.isFinite(limit)) {
           for (const key of await reader.view.keys(under(prefix), limit)) keys.push(key);
         } else {
-          for await (const part of scan(reader.view, under(prefix))) keys.push(...part);
+          wholeSources.push(prefix);
         }
       }
-      return reader.records(deadlines, keys);
+      return reader.records(deadlines, keys.concat(await keysUnder(reader.view, wholeSources)));
     });
   }
 

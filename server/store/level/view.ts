@@ -33,6 +33,7 @@ export interface View {
 const MAX_INLINE_READS = 16;
 const ITERATOR_BUFFER_BYTES = 1024 * 1024;
 const SCAN_KEYS = 1024;
+const MIN_SWEEP_KEYS = 16;
 
 /** What is synced: LevelDB shows a write only after its sync. With a snapshot, what was synced then. */
 export class SyncedView implements View {
@@ -92,6 +93,30 @@ export async function* scan(view: View, range: Range, partSize = SCAN_KEYS): Asy
     const keys = await view.keys({ gte, lt: range.lt }, partSize);
     yield keys;
     if (keys.length < partSize) return;
+    gte = successor(keys.at(-1) as string);
+  }
+}
+
+/**
+ * Every key under the prefixes, none of which starts with another. They are swept in order, so that
+ * neighbours share a scan and no deleted key is stepped over twice.
+ */
+export async function keysUnder(view: View, prefixes: readonly string[]): Promise<string[]> {
+  const ranges = prefixes.toSorted().map(under);
+  const lt = ranges.at(-1)?.lt;
+  const found: string[] = [];
+  if (lt === undefined) return found;
+  for (let at = 0, gte = "", partSize = MIN_SWEEP_KEYS; ; ) {
+    const start = (ranges[at] as Range).gte;
+    // Read far ahead only while nothing lies between the wanted keys, or in the last range.
+    partSize = gte < start ? MIN_SWEEP_KEYS : Math.min(partSize * 4, SCAN_KEYS);
+    if (at === ranges.length - 1) partSize = SCAN_KEYS;
+    const keys = await view.keys({ gte: gte < start ? start : gte, lt }, partSize);
+    for (const key of keys) {
+      while (key >= (ranges[at] as Range).lt) at++;
+      if (key >= (ranges[at] as Range).gte) found.push(key);
+    }
+    if (keys.length < partSize) return found;
     gte = successor(keys.at(-1) as string);
   }
 }

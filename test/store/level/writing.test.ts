@@ -1,10 +1,12 @@
+import { renameSync, rmSync } from "node:fs";
+import { join } from "node:path";
 import { expect, it, vi } from "vitest";
 import { noChanges } from "../../../server/engine/store.js";
 import { openLevelStore } from "../../../server/store/level/index.js";
 import { Space } from "../../../server/store/level/keys.js";
 import { Model } from "../model.js";
 import { ALL_TOPICS, deadline, fire, fireId, insert, job, jobFire, look, times, update } from "../records.js";
-import { signal, watchedStore } from "./watched-store.js";
+import { signal, temporaryDirectory, watchedStore } from "./watched-store.js";
 
 const PAGE = { limit: 100 };
 const UNAVAILABLE = { name: "TocsinError", code: "unavailable" };
@@ -198,4 +200,42 @@ it("closes while it cannot heal", async () => {
   await expect(insert(watched.store, { jobs: [job()] })).rejects.toMatchObject(UNAVAILABLE);
   await watched.store.close();
   expect(watched.db.status).toBe("closed");
+});
+
+it("waits for a directory that has gone, and does not heal into an empty store", async () => {
+  const watched = await watchedStore();
+  const { store, directory, logged } = watched;
+  const away = join(await temporaryDirectory(), "away");
+  await insert(store, { deadlines: [deadline()] });
+  renameSync(directory, away);
+  watched.beforeWrite = async () => {
+    watched.beforeWrite = async () => {};
+    throw new Error("Input/output error");
+  };
+  await expect(insert(store, { jobs: [job()] })).rejects.toMatchObject(UNAVAILABLE);
+  await new Promise((resolve) => {
+    watched.onLog = resolve;
+  });
+  expect(store.writable).toBe(false);
+
+  // LevelDB leaves a directory with a lock file behind each attempt.
+  rmSync(directory, { recursive: true, force: true });
+  renameSync(away, directory);
+  await logged("info");
+  expect(await store.readCounts()).toMatchObject({ deadlines: 1 });
+});
+
+it("reads many whole sources in few scans, and none of their neighbours", async () => {
+  const watched = await watchedStore();
+  const sizes = { a: 3, ab: 40, b: 1500, c: 40, d: 1, é: 20, ü: 2 };
+  const stored = Object.entries(sizes).flatMap(([source, size]) =>
+    Array.from({ length: size }, (_, index) => deadline({ source, claimId: `c${index}` })),
+  );
+  await insert(watched.store, { deadlines: stored });
+  const sources = ["é", "d", "a", "b", ...Array.from({ length: 500 }, (_, index) => `cc${index}`)];
+  watched.scans = 0;
+  const locked = await look(watched.store, (t) => t.lockDeadlines(sources.map((source) => ({ source }))));
+  const names = (records) => records.map(({ source, claimId }) => `${source}/${claimId}`).sort();
+  expect(names(locked)).toEqual(names(stored.filter(({ source }) => sources.includes(source))));
+  expect(watched.scans).toBeLessThan(10);
 });
