@@ -15,8 +15,6 @@ const MAX_BATCH_BYTES = 512 * 1024;
 
 /** Sends acks in batches, and keeps trying until the server has them. */
 export class Acker {
-  /** How long the last batch took. */
-  roundTripMs = 0;
   readonly #link: Link;
   readonly #reporter: Reporter;
   readonly #onAcked: (held: HeldFire) => void;
@@ -81,9 +79,7 @@ export class Acker {
     const { signal } = this.#stop;
     for (let failures = 0; !signal.aborted; failures++) {
       try {
-        const startMs = performance.now();
         await this.#link.fires.ack({ acks: batch.map(toAck) }, { signal });
-        this.roundTripMs = performance.now() - startMs;
         for (const held of batch) this.#onAcked(held);
         return;
       } catch (error) {

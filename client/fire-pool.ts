@@ -5,7 +5,7 @@ import { Fifo } from "./fifo.js";
 import type { FireHandler } from "./handler.js";
 import { type HeldFire, hold, RunContext } from "./held-fire.js";
 import type { Link } from "./link.js";
-import { handedBack, type Outcome, returned, SUCCESS, thrown } from "./outcome.js";
+import { type Outcome, returned, SUCCESS, thrown, UNSTARTED } from "./outcome.js";
 import type { Reporter } from "./reporter.js";
 import { Waiters } from "./waiters.js";
 
@@ -21,7 +21,10 @@ export class FirePool {
   readonly #held = new Map<string, HeldFire>();
   readonly #queue = new Fifo<HeldFire>();
   readonly #handlersDone = new Waiters(() => this.#running === 0);
-  readonly #arrival = new Waiters(() => this.hasUnstarted);
+  /** Once closing: the attempt of each fire that has been here since. */
+  #seen: Map<string, number> | undefined;
+  #arrivals: Waiters | undefined;
+  #handingBack = false;
   #running = 0;
   #starting = true;
   #yielding = false;
@@ -34,15 +37,6 @@ export class FirePool {
     this.#reporter = reporter;
   }
 
-  get hasUnstarted(): boolean {
-    return this.#queue.size > 0;
-  }
-
-  /** Resolves when a fire is waiting to start. */
-  unstarted(): Promise<void> {
-    return this.#arrival.wait();
-  }
-
   /** The latest delivery of each fire that is held. */
   deliveries(): Fire[] {
     return Array.from(this.#held.values(), (held) => held.fire);
@@ -50,6 +44,7 @@ export class FirePool {
 
   receive(fires: Fire[]): void {
     for (const fire of fires) {
+      this.#seen?.set(fire.id, fire.attempt);
       const held = this.#held.get(fire.id);
       if (held) {
         // The run or ack under way adopts the new attempt, so a fire never runs twice at once.
@@ -57,6 +52,7 @@ export class FirePool {
         held.redelivered = held.stage === "acking" || held.context?.aborted === true;
       } else this.#enqueue(fire);
     }
+    this.#arrivals?.check();
     this.#startHandlers();
   }
 
@@ -81,6 +77,7 @@ export class FirePool {
   /** Starts no more handlers, and resolves when none is running. */
   finishHandlers(): Promise<void> {
     this.#starting = false;
+    this.#seen = new Map(this.deliveries().map((fire) => [fire.id, fire.attempt]));
     return this.#handlersDone.wait();
   }
 
@@ -88,18 +85,25 @@ export class FirePool {
     for (const held of this.#held.values()) held.context?.abort(reason);
   }
 
-  handBackQueued(delayMs: number): void {
-    const outcome = handedBack(delayMs);
+  /** After `finishHandlers`: resolves when all of these deliveries have been here. */
+  arrived(dealt: readonly { fireId: string; attempt?: number }[]): Promise<void> {
+    this.#arrivals = new Waiters(() => dealt.every(({ fireId, attempt }) => this.#seen?.get(fireId) === attempt));
+    return this.#arrivals.wait();
+  }
+
+  /** Hands back the fires that have not started, and from now on each that arrives. */
+  handBack(): void {
+    this.#handingBack = true;
     for (let held = this.#queue.shift(); held; held = this.#queue.shift()) {
-      if (held.stage === "queued") this.#acknowledge(held, outcome);
+      if (held.stage === "queued") this.#acknowledge(held, UNSTARTED);
     }
   }
 
   #enqueue(fire: Fire): void {
     const held = hold(fire);
     this.#held.set(fire.id, held);
-    this.#queue.push(held);
-    this.#arrival.check();
+    if (this.#handingBack) this.#acknowledge(held, UNSTARTED);
+    else this.#queue.push(held);
   }
 
   #drop(held: HeldFire): void {

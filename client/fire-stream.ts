@@ -1,12 +1,16 @@
+import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Code, ConnectError } from "@connectrpc/connect";
 import type { Fire } from "../gen/tocsin/v1/fire_pb.js";
-import type { SubscribeRequest } from "../gen/tocsin/v1/fire_service_pb.js";
+import type { HeldFire, SubscribeRequest } from "../gen/tocsin/v1/fire_service_pb.js";
 import type { Link } from "./link.js";
-import { backoffMs } from "./timing.js";
+import { backoffMs, within } from "./timing.js";
+import { Waiters } from "./waiters.js";
 
 /** Silence is counted in checks, not read off a clock, so a blocked event loop is not taken for a dead server. */
 const CHECKS_PER_SILENCE = 4;
+/** How long closing waits for a stream that is being opened, since the server may have dealt it fires already. */
+const OPENING_MS = 1_000;
 
 export interface StreamEvents {
   /** A stream is live, until the signal aborts. */
@@ -22,17 +26,16 @@ export class FireStream {
   readonly #request: SubscribeRequest;
   readonly #events: StreamEvents;
   readonly #retired = new AbortController();
+  readonly #opened = new Waiters(() => !this.#opening);
   #call = new AbortController();
+  #opening = false;
   #live = false;
+  #subscriptionId = "";
 
   constructor(link: Link, request: SubscribeRequest, events: StreamEvents) {
     this.#link = link;
     this.#request = request;
     this.#events = events;
-  }
-
-  get live(): boolean {
-    return this.#live;
   }
 
   /** Resolves once retired and disconnected. Rejects if the server finds the request invalid. */
@@ -51,10 +54,20 @@ export class FireStream {
     }
   }
 
-  /** Opens no further stream, but keeps one that is live. */
-  retire(): void {
+  /**
+   * Opens no further stream, and asks the server to send nothing more on one that is live.
+   * Resolves to the fires that the server has dealt it, or to nothing if the server did not agree.
+   */
+  async drain(): Promise<HeldFire[] | undefined> {
+    const { fires, timing } = this.#link;
     this.#retired.abort();
-    if (!this.#live) this.#call.abort();
+    if (this.#opening) await within(OPENING_MS, this.#opened.wait());
+    if (!this.#live) return void this.#call.abort();
+    const options = { signal: this.#call.signal, timeoutMs: timing.lastAcksMs };
+    return fires.drain({ subscriptionId: this.#subscriptionId }, options).then(
+      (response) => response.fires,
+      () => undefined,
+    );
   }
 
   close(): void {
@@ -62,10 +75,19 @@ export class FireStream {
     this.#call.abort();
   }
 
+  #setLive(live: boolean): void {
+    this.#live = live;
+    this.#opening = false;
+    this.#opened.check();
+  }
+
   async #listen(): Promise<{ error: ConnectError; wasLive: boolean }> {
     const { fires, drop, timing } = this.#link;
     const call = new AbortController();
     this.#call = call;
+    this.#opening = true;
+    this.#subscriptionId = randomUUID();
+    const request = { ...this.#request, subscriptionId: this.#subscriptionId };
     let error: ConnectError | undefined;
     let quietChecks = 0;
     const watchdog = setInterval(() => {
@@ -75,11 +97,11 @@ export class FireStream {
       drop(error.rawMessage);
     }, timing.silenceMs / CHECKS_PER_SILENCE);
     try {
-      for await (const message of fires.subscribe(this.#request, { signal: call.signal, timeoutMs: 0 })) {
+      for await (const message of fires.subscribe(request, { signal: call.signal, timeoutMs: 0 })) {
         if (call.signal.aborted) break;
         quietChecks = 0;
         if (!this.#live) {
-          this.#live = true;
+          this.#setLive(true);
           this.#events.live(call.signal);
         }
         this.#events.fires(message.fires);
@@ -88,7 +110,7 @@ export class FireStream {
       error ??= ConnectError.from(reason);
     }
     const wasLive = this.#live;
-    this.#live = false;
+    this.#setLive(false);
     clearInterval(watchdog);
     call.abort();
     return { error: error ?? new ConnectError("Tocsin ended the subscription's stream", Code.Unavailable), wasLive };

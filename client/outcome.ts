@@ -19,6 +19,7 @@ export interface Outcome {
 }
 
 export const SUCCESS: Outcome = { succeeded: true, bytes: 0 };
+export const UNSTARTED: Outcome = handedBack(0);
 
 /** Throws if the server could not keep the value. */
 export function returned(value: unknown): Outcome {

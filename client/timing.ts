@@ -6,7 +6,7 @@ export interface Timing {
   silenceMs: number;
   firstRetryMs: number;
   longestRetryMs: number;
-  /** How long a closing subscription keeps trying to deliver its last acks. */
+  /** How long a closing subscription waits for the server: to drain its stream, and then to take its last acks. */
   lastAcksMs: number;
 }
 
