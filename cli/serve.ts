@@ -1,5 +1,7 @@
 import type { Command } from "commander";
-import { duration, examples, flag, instant } from "./flags.js";
+import { invalid, quote } from "../server/engine/errors.js";
+import { MAX_POLL_MS, MIN_POLL_MS, parseWatchTarget, type WatchTarget } from "../server/watch/target.js";
+import { duration, examples, type FlagParser, flag, instant } from "./flags.js";
 
 export interface ServeFlags {
   listen: string;
@@ -7,7 +9,20 @@ export interface ServeFlags {
   manualClock?: number;
   minFireInterval?: number;
   retention?: number;
+  watch?: WatchTarget[];
+  watchPoll?: number;
 }
+
+const watchTargets: FlagParser<WatchTarget[]> = (text, field, previous = []) => [
+  ...previous,
+  parseWatchTarget(text, field),
+];
+
+export const pollInterval: FlagParser<number> = (text, field) => {
+  const pollMs = duration(text, field, undefined);
+  if (pollMs >= MIN_POLL_MS && pollMs <= MAX_POLL_MS) return pollMs;
+  throw invalid(`${field}: ${quote(text)} is out of range; use a span from 10ms to 1d`);
+};
 
 export function addServeCommand(program: Command): void {
   program
@@ -26,9 +41,27 @@ export function addServeCommand(program: Command): void {
     .addOption(
       flag("--retention <span>", "how long finished fires are kept, and not fired again (default: 7d)", duration),
     )
+    .addOption(
+      flag(
+        "--watch <directory>",
+        "[TOPIC=]DIR: arm what is in a Flow project, a runs folder or a folder of bundles; repeatable",
+        watchTargets,
+      ),
+    )
+    .addOption(
+      flag(
+        "--watch-poll <span>",
+        "scan watched folders at this interval, for volumes that give no change events",
+        pollInterval,
+      ),
+    )
     .addHelpText(
       "after",
-      examples("tocsin serve", "tocsin serve --listen unix:/run/tocsin.sock --store /var/lib/tocsin --retention 30d"),
+      examples(
+        "tocsin serve",
+        "tocsin serve --watch ./my-flow-project",
+        "tocsin serve --listen unix:/run/tocsin.sock --store /var/lib/tocsin --retention 30d",
+      ),
     )
     .action(async (flags: ServeFlags) => (await import("./serve/run.js")).serve(flags));
 }

@@ -7,6 +7,7 @@ import { VERSION } from "../../server/version.js";
 import type { ServeFlags } from "../serve.js";
 import { createLogger, logFailures } from "./logging.js";
 import { stopRequested } from "./stop-requested.js";
+import { Watches } from "./watches.js";
 
 /** How long a stopping server waits for the acks of fires that are held. */
 const ACK_GRACE_MS = 3000;
@@ -17,13 +18,20 @@ export async function serve(flags: ServeFlags): Promise<void> {
   const onError = logFailures(logger);
   const stopping = stopRequested();
   const store = await openStore(flags.store, "--store", logger);
+  const watches = new Watches(flags, logger, stopping);
   const engine = await Engine.start({
     store,
     clock: flags.manualClock === undefined ? undefined : new ManualClock(flags.manualClock),
     minFireIntervalMs: flags.minFireInterval,
     retentionMs: flags.retention,
     onError,
+    beforeTicking: (engine) => watches.start(engine),
+  }).catch(async (error: unknown) => {
+    await watches.close();
+    await store.close();
+    if (!watches.isInterruption(error)) throw error;
   });
+  if (!engine) return;
   try {
     let ready = true;
     const isReady = () => ready && store.writable;
@@ -36,6 +44,7 @@ export async function serve(flags: ServeFlags): Promise<void> {
     await engine.endStreams();
     await listener.close();
   } finally {
+    await watches.close();
     await engine.close();
   }
 }

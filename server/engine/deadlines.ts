@@ -111,7 +111,8 @@ function readDocumentAt(text: string, index: number): Bundle {
   }
 }
 
-function bundleFault({ source, runId = "", claims }: Bundle): string | undefined {
+/** Why `arm` would refuse the bundle, if it would. */
+export function bundleFault({ source, runId = "", claims }: Bundle): string | undefined {
   if (source === "") return "source: is empty; name who made the claims";
   if (idFault(source)) return `source: ${idFault(source)}`;
   if (idFault(runId)) return `runId: ${idFault(runId)}`;

@@ -16,6 +16,35 @@ export function pin({ source, claimId, fireAtMs }: DeadlineKey): Mark {
   return { scope: pinScope(source), name: `${fireAtMs}:${claimId}`, value: "", expiresAtMs: undefined };
 }
 
+/** A bundle file or a run, by its name in a watched folder, from which a source was armed. */
+export interface Holding {
+  readonly name: string;
+  readonly source: string;
+  readonly isRun: boolean;
+  /** The file system that the folder was on. */
+  readonly device: string;
+}
+
+export function holdingScope(watchId: string): string {
+  return `holding:${watchId}`;
+}
+
+export function holdingMark(watchId: string, { name, source, isRun, device }: Holding): Mark {
+  const value = `${isRun ? "run" : "file"}:${device}`;
+  return { scope: holdingScope(watchId), name: `${name}/${source}`, value, expiresAtMs: undefined };
+}
+
+export function holdingOf({ name, value }: Mark): Holding {
+  const slashAt = name.indexOf("/");
+  const [kind, device = ""] = value.split(":");
+  return { name: name.slice(0, slashAt), source: name.slice(slashAt + 1), isRun: kind === "run", device };
+}
+
+/** The ids of the watches that hold a source, and so need its pins, with spaces between. */
+export function watchersKey(source: string): MarkKey {
+  return { scope: "watchers", name: source };
+}
+
 /** Marks by their key. */
 export class MarkSet {
   readonly #marks = new Map<string, Mark>();

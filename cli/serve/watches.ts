@@ -1,0 +1,35 @@
+import type { Engine } from "../../server/engine/engine.js";
+import type { Logger } from "../../server/engine/logger.js";
+import { type DirectoryWatch, watchDirectory } from "../../server/watch/index.js";
+import type { ServeFlags } from "../serve.js";
+
+/** The watches of `--watch`. */
+export class Watches {
+  readonly #flags: ServeFlags;
+  readonly #logger: Logger;
+  readonly #stop = new AbortController();
+  readonly #open: DirectoryWatch[] = [];
+
+  constructor(flags: ServeFlags, logger: Logger, stopping: Promise<unknown>) {
+    this.#flags = flags;
+    this.#logger = logger;
+    void stopping.then(() => this.#stop.abort());
+  }
+
+  /** Resolves once every first scan is armed. */
+  async start(engine: Engine): Promise<void> {
+    const options = { pollMs: this.#flags.watchPoll, logger: this.#logger, signal: this.#stop.signal };
+    for (const target of this.#flags.watch ?? []) {
+      this.#open.push(await watchDirectory(engine, { ...target, ...options }));
+    }
+  }
+
+  /** Whether `start` rejected with this only because the server was asked to stop. */
+  isInterruption(error: unknown): boolean {
+    return this.#stop.signal.aborted && error === this.#stop.signal.reason;
+  }
+
+  async close(): Promise<void> {
+    await Promise.all(this.#open.map((watch) => watch.close()));
+  }
+}
