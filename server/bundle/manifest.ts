@@ -43,7 +43,7 @@ function readEntry(entry: unknown): Claim[] {
 }
 
 /** Flow has already acted on these; a fire would only cause a needless evaluation. */
-function staleClaimIds(report: unknown): Set<unknown> {
+export function staleClaimIds(report: unknown): Set<unknown> {
   const ids = new Set<unknown>();
   if (!isObject(report) || !Array.isArray(report.claims)) return ids;
   for (const claim of report.claims) {

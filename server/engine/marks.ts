@@ -45,6 +45,9 @@ export function watchersKey(source: string): MarkKey {
   return { scope: "watchers", name: source };
 }
 
+/** An Ephemeris store has been imported in full. The value is its path. */
+export const EPHEMERIS_IMPORT: MarkKey = { scope: "import", name: "ephemeris" };
+
 /** Marks by their key. */
 export class MarkSet {
   readonly #marks = new Map<string, Mark>();

@@ -1,0 +1,6 @@
+/** Why a fire needed no evaluation. */
+export type Needless = "already-evaluated" | "already-stale" | "superseded" | "claim-gone" | "deadline-moved";
+
+/** What the runner did, kept as the fire's result. `fireCount` is how many fires shared the evaluation. */
+export type FlowResult =
+  { runId: string; evaluated: true; fireCount: number } | { runId: string; evaluated: false; reason: Needless };
