@@ -7,6 +7,12 @@ type Subcommand = readonly [name: string, summary: string, load: () => Promise<(
 export const SUBCOMMANDS: readonly Subcommand[] = [
   ["serve", "run the sidecar", async () => (await import("./serve.js")).addServeCommand],
   [
+    "watch",
+    "wake the Flow runs in a folder (no server)",
+    async () => (await import("./commands/watch.js")).addWatchCommand,
+  ],
+  ["flow", "wake Flow runs for a sidecar's fires", async () => (await import("./commands/flow.js")).addFlowCommand],
+  [
     "arm",
     "arm the deadlines in bundle or manifest files",
     async () => (await import("./commands/arm.js")).addArmCommand,

@@ -1,0 +1,52 @@
+import { resolve } from "node:path";
+import { startTrigger } from "../../server/embed/trigger.js";
+import { Engine } from "../../server/engine/engine.js";
+import { openStore } from "../../server/store/open.js";
+import type { WatchFlags } from "../commands/watch.js";
+import { importEphemerisStore } from "../ephemeris/import.js";
+import { storePaths } from "../ephemeris/store-paths.js";
+import { createLogger, logFailures } from "../serve/logging.js";
+import { stopRequested } from "../serve/stop-requested.js";
+import { Watches } from "../serve/watches.js";
+import { createLoggedRunner } from "./logged-runner.js";
+import { projectOf } from "./project.js";
+
+export async function runWatch(directory: string, flags: WatchFlags): Promise<void> {
+  const logger = createLogger();
+  const onError = logFailures(logger);
+  const stopping = stopRequested();
+  const project = (): string => resolve(flags.cwd ?? projectOf(directory) ?? ".");
+  const runner = await createLoggedRunner(flags, project, logger);
+  const { own, ephemeris } = storePaths(flags.store);
+  const store = await openStore(own, "--store", logger);
+  const watches = new Watches({ watch: [{ directory }], watchPoll: flags.watchPoll }, logger, stopping);
+  const engine = await Engine.start({
+    store,
+    minFireIntervalMs: flags.minFireInterval,
+    retentionMs: flags.retention,
+    onError,
+    async beforeTicking(engine) {
+      if (ephemeris) await importEphemerisStore(engine, ephemeris, logger);
+      await watches.start(engine);
+    },
+  }).catch(async (error: unknown) => {
+    await watches.close();
+    await store.close();
+    if (!watches.isInterruption(error)) throw error;
+  });
+  if (!engine) return;
+  try {
+    const trigger = startTrigger(engine, runner, {
+      ...runner.subscribeOptions,
+      // The runner has logged the errors that belong to a fire.
+      onError: (error, fire) => fire ?? onError(error),
+    });
+    logger.info({ directory: resolve(directory), project: project(), store: own }, "started");
+
+    logger.info({ signal: await stopping }, "stopping");
+    await Promise.all([trigger.close(), runner.close()]);
+  } finally {
+    await watches.close();
+    await engine.close();
+  }
+}
