@@ -1,0 +1,34 @@
+import type { FireHandler } from "../../client/handler.js";
+import type { Fire } from "../../gen/tocsin/v1/fire_pb.js";
+import type { Clock } from "../engine/clock.js";
+import type { Logger } from "../engine/logger.js";
+
+/** A span is text such as `"30s"`, or milliseconds. */
+export interface SchedulerOptions {
+  /** What `--store` takes: a directory, or `"memory"`. */
+  store: string;
+  /** Default: the system's. */
+  clock?: Clock;
+  /** Handles fires in this process. Without one they wait for subscribers on `routes`. */
+  trigger?: FireHandler;
+  /** The trigger's topics. Default: all. */
+  topics?: readonly string[];
+  /** The most fires that the trigger handles at once. Default: 10. */
+  concurrency?: number;
+  /** What `--watch` takes: each is `DIR` or `TOPIC=DIR`. */
+  watch?: readonly string[];
+  /** Rescan watched directories this often, in place of change events. */
+  watchPoll?: string | number;
+  /** The per-claim rate limit. Default: off. */
+  minFireInterval?: string | number;
+  /** Default: 7 days. */
+  retention?: string | number;
+  /** Hears of what the trigger throws, with its fire, and of failures in the background. Default: `console.error`. */
+  onError?: (error: unknown, fire?: Fire) => void;
+  /** Hears of each fire that the rate limit skips. */
+  onCoalesced?: (fire: Fire) => void;
+  /** Hears of each fire that becomes done, failed or skipped, once that is on disk. */
+  onFinished?: (fire: Fire) => void;
+  /** Takes the lines that the sidecar would log; pino fits. Default: warnings and errors go to the console. */
+  logger?: Logger;
+}

@@ -1,0 +1,83 @@
+import { type ConnectRouter, createRouterTransport } from "@connectrpc/connect";
+import { createTimedClient, type TocsinClient } from "../../client/client.js";
+import type { CloseOptions } from "../../client/subscription.js";
+import { DEFAULT_TIMING } from "../../client/timing.js";
+import { Engine } from "../engine/engine.js";
+import { invalid } from "../engine/errors.js";
+import { follow, ManualClock } from "../engine/manual-clock.js";
+import { connectOptions } from "../rpc/connect-options.js";
+import { tocsinRoutes } from "../rpc/routes.js";
+import { parseDuration } from "../schedule/duration.js";
+import { openStore } from "../store/open.js";
+import { parseWatchTarget, watchDirectory } from "../watch/index.js";
+import { consoleLogger, errorHookOf, tellHost } from "./hooks.js";
+import type { SchedulerOptions } from "./options.js";
+import { settle } from "./settle.js";
+import { startTrigger, type Trigger } from "./trigger.js";
+
+/** The client's calls, answered in this process. */
+export interface Scheduler extends Omit<TocsinClient, "subscribe" | "close"> {
+  /** Tocsin's services, for a Connect adapter. Pass `connectOptions` with them. */
+  readonly routes: (router: ConnectRouter) => void;
+  /** Waits for running triggers, ends the streams and closes the store. */
+  close(options?: CloseOptions): Promise<void>;
+}
+
+/** Starts the scheduler inside this process. */
+export async function createScheduler(options: SchedulerOptions): Promise<Scheduler> {
+  if (!options?.store) throw invalid('store: is missing; give a directory, or "memory"');
+  const { clock, logger = consoleLogger } = options;
+  const onError = errorHookOf(options);
+  const pollMs = optionalSpanMs(options.watchPoll, "watchPoll");
+  const targets = (options.watch ?? []).map((text) => parseWatchTarget(text));
+  const watches: { close(): Promise<void> }[] = [];
+  const closeWatches = () => Promise.all(watches.map((watch) => watch.close()));
+  const settings = {
+    minFireIntervalMs: optionalSpanMs(options.minFireInterval, "minFireInterval"),
+    retentionMs: optionalSpanMs(options.retention, "retention"),
+  };
+
+  let trigger: Trigger | undefined;
+  const engine = await Engine.start({
+    ...settings,
+    store: await openStore(options.store, "store", logger),
+    clock,
+    onError,
+    onCommit: (changes) => tellHost(changes, options, onError),
+    async beforeTicking(engine) {
+      try {
+        for (const target of targets) watches.push(await watchDirectory(engine, { ...target, pollMs, logger }));
+        trigger = options.trigger && startTrigger(engine, options.trigger, { ...options, onError });
+      } catch (error) {
+        await closeWatches();
+        throw error;
+      }
+    },
+  });
+  const stopFollowing = clock instanceof ManualClock ? follow(clock, () => settle(engine, trigger)) : undefined;
+
+  const routes = tocsinRoutes(engine, onError);
+  const transport = createRouterTransport(routes, { router: connectOptions });
+  // No network lies between, so a call needs no timeout.
+  const { subscribe, ...client } = createTimedClient({ transport }, { ...DEFAULT_TIMING, callTimeoutMs: 0 });
+  let closing: Promise<void> | undefined;
+  return {
+    ...client,
+    routes,
+    async close({ timeout } = {}) {
+      const timeoutMs = optionalSpanMs(timeout, "timeout");
+      closing ??= (async () => {
+        stopFollowing?.();
+        await closeWatches();
+        await trigger?.close(timeoutMs);
+        await client.close();
+        await engine.close();
+      })();
+      return closing;
+    },
+  };
+}
+
+function optionalSpanMs(span: string | number | undefined, field: string): number | undefined {
+  return span === undefined ? undefined : parseDuration(span, field);
+}
