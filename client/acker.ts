@@ -113,5 +113,6 @@ function toAck(held: HeldFire): Ack {
   held.redelivered = false;
   const { error = "", permanent = false, result, retryAfter } = held.outcome;
   const { id: fireId, attempt } = held.fire;
-  return { $typeName: "tocsin.v1.Ack", fireId, attempt, error, permanent, result, retryAfter };
+  const handBacks = retryAfter && held.fire.handBacks;
+  return { $typeName: "tocsin.v1.Ack", fireId, attempt, error, permanent, result, retryAfter, handBacks };
 }

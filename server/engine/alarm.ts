@@ -53,7 +53,7 @@ export class Alarm {
 
   async #run(): Promise<void> {
     this.#wakeAtMs = Number.POSITIVE_INFINITY;
-    const nextAtMs = await this.#task().catch((error: unknown) => this.#onError(error));
+    const nextAtMs = await this.#task().catch((error: unknown) => void this.#onError(error));
     this.#wakeAtMs = Math.min(this.#wakeAtMs, nextAtMs ?? Number.POSITIVE_INFINITY);
     this.#running = undefined;
     this.#sleep();

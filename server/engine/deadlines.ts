@@ -1,7 +1,7 @@
 import { type Bundle, DocumentError, readDocument } from "../bundle/index.js";
 import { invalid } from "./errors.js";
 import type { Ledger } from "./ledger.js";
-import { checkId, checkLength, checkOptionalId, idFault, MAX_CLAIMS_PER_ARM } from "./limits.js";
+import { checkId, checkLength, checkOptionalId, idFault, MAX_ARMED_TEXT_BYTES, MAX_CLAIMS_PER_ARM } from "./limits.js";
 import { MarkSet, pin } from "./marks.js";
 import type { DeadlineKey, DeadlineRecord } from "./records.js";
 import { type ArmContext, type ArmReport, arm, isDeadline, selectionsFor, wantedBy } from "./rules/arm.js";
@@ -87,7 +87,7 @@ async function reconcilePins(
   }
 }
 
-function checkedBundles({ bundles = [], documents = [] }: ArmRequest): Bundle[] {
+function checkedBundles({ bundles = [], documents = [], topic = "" }: ArmRequest): Bundle[] {
   checkLength("bundles", bundles, MAX_CLAIMS_PER_ARM);
   checkLength("documents", documents, MAX_CLAIMS_PER_ARM);
   const all = [...bundles, ...documents.map(readDocumentAt)];
@@ -100,7 +100,17 @@ function checkedBundles({ bundles = [], documents = [] }: ArmRequest): Bundle[] 
     if (!fault) continue;
     throw invalid(`${index < bundles.length ? `bundles[${index}]` : `documents[${index - bundles.length}]`}.${fault}`);
   }
+  if (all.reduce((bytes, bundle) => bytes + textBytesOf(bundle, topic), 0) > MAX_ARMED_TEXT_BYTES) {
+    throw invalid(
+      "claims: their ids, sources, run ids and topics add up to over the limit of 32 MiB; split the request",
+    );
+  }
   return all;
+}
+
+function textBytesOf({ source, runId = "", claims }: Bundle, topic: string): number {
+  const sharedBytes = Buffer.byteLength(source + runId + topic);
+  return claims.reduce((bytes, { id }) => bytes + sharedBytes + id.length, 0);
 }
 
 function readDocumentAt(text: string, index: number): Bundle {

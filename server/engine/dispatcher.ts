@@ -21,6 +21,9 @@ export interface SubscribeOptions {
   readonly subscriptionId?: string | undefined;
 }
 
+/** How long a subscriber that let a fire time out is passed over for others. */
+const REST_MS = 5000;
+
 interface Member {
   readonly subscriber: Subscriber;
   readonly pool: SubscriberPool;
@@ -132,7 +135,7 @@ export class Dispatcher {
       const former = before?.holder && this.#members.get(before.holder);
       if (!former) continue;
       former.subscriber.held.delete(before.id);
-      former.subscriber.restsUntilMs = after?.answered ? 0 : nowMs + former.subscriber.ackTimeoutMs;
+      former.subscriber.restsUntilMs = after?.answered ? 0 : nowMs + REST_MS;
       freedPools.add(former.pool);
     }
     for (const topic of stockedTopics) {
@@ -142,7 +145,13 @@ export class Dispatcher {
         freedPools.add(pool);
       }
     }
-    for (const pool of freedPools) this.#serve(pool);
+    // Rounds run in this order, so a pool that has only resting subscribers gets what the others leave.
+    const resting: SubscriberPool[] = [];
+    for (const pool of freedPools) {
+      if (pool.isResting(nowMs)) resting.push(pool);
+      else this.#serve(pool);
+    }
+    for (const pool of resting) this.#serve(pool);
   }
 
   #serve(pool: SubscriberPool): void {

@@ -3,6 +3,8 @@ import { invalid, quote } from "./errors.js";
 
 export const MAX_ID_BYTES = 1024;
 export const MAX_CLAIMS_PER_ARM = 100_000;
+/** Each deadline holds its own source, run id and topic, so a small request can stand for far more. */
+export const MAX_ARMED_TEXT_BYTES = 32 * 1024 * 1024;
 export const MAX_BATCH = 10_000;
 export const MAX_TOPICS = 100;
 export const MAX_VALUE_BYTES = 64 * 1024;

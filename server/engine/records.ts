@@ -115,6 +115,8 @@ export interface FireRecord {
   readonly maxAttempts: number;
   /** The attempts used before it was last recovered, which no longer count. */
   readonly forgivenAttempts: number;
+  /** With `attempt`, it tells deliveries apart, since a fire that is handed back keeps its attempt. */
+  readonly handBacks: number;
   /** The current attempt has had its answer, so a repeated ack changes nothing. */
   readonly answered: boolean;
   /** When time alone changes it: a backoff ends, an ack timeout passes or a dry run is given up. */

@@ -22,6 +22,10 @@ export class SubscriberPool {
     return this.queue.topics.length === 0 || this.queue.topics.includes(topic);
   }
 
+  isResting(nowMs: number): boolean {
+    return [...this.subscribers].every((subscriber) => subscriber.restsUntilMs > nowMs);
+  }
+
   /** Those who may be given fires now. */
   takers(nowMs: number): Subscriber[] {
     const all = [...this.subscribers].filter((subscriber) => !subscriber.draining);

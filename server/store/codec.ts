@@ -175,6 +175,7 @@ export function encodeFire(fire: FireRecord): string {
     fire.attempt,
     fire.maxAttempts,
     fire.forgivenAttempts,
+    fire.handBacks,
     +fire.answered,
     fire.wakeAtMs,
     fire.holder,
@@ -200,7 +201,7 @@ export function encodeFire(fire: FireRecord): string {
 }
 
 export function decodeFire(text: string): FireRecord {
-  const row = new Row(JSON.parse(text), 19);
+  const row = new Row(JSON.parse(text), 20);
   const fire: FireRecord = {
     id: row.text(),
     topic: row.text(),
@@ -210,6 +211,7 @@ export function decodeFire(text: string): FireRecord {
     attempt: row.number(),
     maxAttempts: row.number(),
     forgivenAttempts: row.number(),
+    handBacks: row.number(),
     answered: row.flag(),
     wakeAtMs: row.absent() ? undefined : row.instant(),
     holder: row.absent() ? undefined : row.text(),

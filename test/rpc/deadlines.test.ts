@@ -116,6 +116,7 @@ describe("Arm", () => {
     [{ bundles: [good, { source: "t", claims: [{ id: "x".repeat(1025) }] }] }, /claims\[0\]\.id: .*1,024/],
     [{ bundles: [good], topic: "x".repeat(1025) }, /topic: .*1,024/],
     [{ bundles: [good, { source: "t", claims: [expiring("a", -1)] }] }, /expiresAt: 1969.*1970 to 9999/],
+    [{ bundles: [{ source: "s".repeat(1024), claims: Array(33_000).fill({ id: "a" }) }] }, /32 MiB/],
     [{ bundles: [good], documents: ["{"] }, /documents\[0\]: /],
     [{ bundles: [good], documents: ['{"source":"\\ud800","claims":[]}'] }, /documents\[0\]\.source: .*Unicode/],
     [{ bundles: [good, { source: "t", claims: Array(100_000).fill({ id: "a" }) }] }, /100001; the limit is 100,000/],

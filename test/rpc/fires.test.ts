@@ -74,6 +74,21 @@ describe("Subscribe", () => {
     expect(await busy.take()).toMatchObject([{ id: fire.id, attempt: 2 }]);
   });
 
+  test("prefers a healthy subscriber to a silent one that asked for other topics", async () => {
+    const { server, fire } = await withDelivery({ ackTimeout: "10s" });
+    const healthy = await server.subscribe({ topics: ["deadlines"] });
+    await server.tick(T + 10_000);
+    expect(await healthy.take()).toMatchObject([{ id: fire.id, attempt: 2 }]);
+  });
+
+  test("serves a subscriber again 5 s after it let a fire time out", async () => {
+    const { server, stream, fire } = await withDelivery({ ackTimeout: "3600s", maxInFlight: 1 });
+    await server.subscribe({ ackTimeout: "86400s", maxInFlight: 1 });
+    await server.arm([expiring("b", T)]);
+    for (const afterMs of [0, 3_600_000, 3_605_000]) await server.tick(T + afterMs);
+    expect(await stream.take()).toMatchObject([{ id: fire.id, attempt: 2 }]);
+  });
+
   test("cuts its messages at 1 MiB", async () => {
     const server = await startServer();
     await server.arm(numbered(1000), { source: "s".repeat(1024) });
@@ -153,6 +168,20 @@ describe("Ack", () => {
     expect(await server.fire(fire)).toMatchObject({ state: "FIRE_STATE_WAITING", attempt: 0 });
     await server.tick(T + 60_000);
     expect(await stream.take()).toMatchObject([{ id: fire.id, attempt: 1 }]);
+  });
+
+  test("with retryAfter, when repeated, leaves the next delivery alone", async () => {
+    const { server, stream, fire } = await withDelivery();
+    const handBack = () => server.ack([fire], { retryAfter: "0s", handBacks: fire.handBacks });
+    await handBack();
+    await stream.take();
+    await handBack();
+    expect(await server.fire(fire)).toMatchObject({ state: "FIRE_STATE_DELIVERED", attempt: 1, handBacks: 1 });
+  });
+
+  test("cuts its list of unknown ids at 1 MiB", async () => {
+    const { unknownFireIds } = await (await startServer()).ack(Array(5000).fill({ id: "x".repeat(1021), attempt: 1 }));
+    expect(unknownFireIds).toHaveLength(1024);
   });
 
   test("settles fires that only Tick has returned", async () => {

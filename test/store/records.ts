@@ -87,6 +87,7 @@ export function fire(id, fields = {}) {
     attempt: 0,
     maxAttempts: 20,
     forgivenAttempts: 0,
+    handBacks: 0,
     answered: false,
     wakeAtMs: undefined,
     holder: undefined,

@@ -14,7 +14,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file tocsin/v1/fire_service.proto.
  */
 export const file_tocsin_v1_fire_service: GenFile = /*@__PURE__*/
-  fileDesc("Chx0b2NzaW4vdjEvZmlyZV9zZXJ2aWNlLnByb3RvEgl0b2NzaW4udjEimQEKEFN1YnNjcmliZVJlcXVlc3QSDgoGdG9waWNzGAEgAygJEhoKDW1heF9pbl9mbGlnaHQYAiABKAVIAIgBARIuCgthY2tfdGltZW91dBgDIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIXCg9zdWJzY3JpcHRpb25faWQYBSABKAlCEAoOX21heF9pbl9mbGlnaHQiMwoRU3Vic2NyaWJlUmVzcG9uc2USHgoFZmlyZXMYASADKAsyDy50b2NzaW4udjEuRmlyZSKhAQoDQWNrEg8KB2ZpcmVfaWQYASABKAkSDwoHYXR0ZW1wdBgCIAEoBRINCgVlcnJvchgDIAEoCRIRCglwZXJtYW5lbnQYBCABKAgSJgoGcmVzdWx0GAUgASgLMhYuZ29vZ2xlLnByb3RvYnVmLlZhbHVlEi4KC3JldHJ5X2FmdGVyGAYgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uIioKCkFja1JlcXVlc3QSHAoEYWNrcxgBIAMoCzIOLnRvY3Npbi52MS5BY2siJwoLQWNrUmVzcG9uc2USGAoQdW5rbm93bl9maXJlX2lkcxgBIAMoCSIsCghIZWxkRmlyZRIPCgdmaXJlX2lkGAEgASgJEg8KB2F0dGVtcHQYAiABKAUiYwoNRXh0ZW5kUmVxdWVzdBIiCgVmaXJlcxgBIAMoCzITLnRvY3Npbi52MS5IZWxkRmlyZRIuCgthY2tfdGltZW91dBgCIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbiInCg5FeHRlbmRSZXNwb25zZRIVCg1sb3N0X2ZpcmVfaWRzGAEgAygJIicKDERyYWluUmVxdWVzdBIXCg9zdWJzY3JpcHRpb25faWQYASABKAkiMwoNRHJhaW5SZXNwb25zZRIiCgVmaXJlcxgBIAMoCzITLnRvY3Npbi52MS5IZWxkRmlyZSIeCgxXYXRjaFJlcXVlc3QSDgoGdG9waWNzGAEgAygJIi8KDVdhdGNoUmVzcG9uc2USHgoFZmlyZXMYASADKAsyDy50b2NzaW4udjEuRmlyZSKNAQoQTGlzdEZpcmVzUmVxdWVzdBINCgV0b3BpYxgBIAEoCRIOCgZzb3VyY2UYAiABKAkSDgoGam9iX2lkGAMgASgJEiMKBXN0YXRlGAQgASgOMhQudG9jc2luLnYxLkZpcmVTdGF0ZRIRCglwYWdlX3NpemUYBSABKAUSEgoKcGFnZV90b2tlbhgGIAEoCSJMChFMaXN0RmlyZXNSZXNwb25zZRIeCgVmaXJlcxgBIAMoCzIPLnRvY3Npbi52MS5GaXJlEhcKD25leHRfcGFnZV90b2tlbhgCIAEoCSIhCg5HZXRGaXJlUmVxdWVzdBIPCgdmaXJlX2lkGAEgASgJIjAKD0dldEZpcmVSZXNwb25zZRIdCgRmaXJlGAEgASgLMg8udG9jc2luLnYxLkZpcmUiTQoSUmVjb3ZlckZpcmVSZXF1ZXN0Eg8KB2ZpcmVfaWQYASABKAkSJgoGcmVzdWx0GAIgASgLMhYuZ29vZ2xlLnByb3RvYnVmLlZhbHVlIjQKE1JlY292ZXJGaXJlUmVzcG9uc2USHQoEZmlyZRgBIAEoCzIPLnRvY3Npbi52MS5GaXJlMp4ECgtGaXJlU2VydmljZRJICglTdWJzY3JpYmUSGy50b2NzaW4udjEuU3Vic2NyaWJlUmVxdWVzdBocLnRvY3Npbi52MS5TdWJzY3JpYmVSZXNwb25zZTABEjQKA0FjaxIVLnRvY3Npbi52MS5BY2tSZXF1ZXN0GhYudG9jc2luLnYxLkFja1Jlc3BvbnNlEj0KBkV4dGVuZBIYLnRvY3Npbi52MS5FeHRlbmRSZXF1ZXN0GhkudG9jc2luLnYxLkV4dGVuZFJlc3BvbnNlEjoKBURyYWluEhcudG9jc2luLnYxLkRyYWluUmVxdWVzdBoYLnRvY3Npbi52MS5EcmFpblJlc3BvbnNlEjwKBVdhdGNoEhcudG9jc2luLnYxLldhdGNoUmVxdWVzdBoYLnRvY3Npbi52MS5XYXRjaFJlc3BvbnNlMAESRgoJTGlzdEZpcmVzEhsudG9jc2luLnYxLkxpc3RGaXJlc1JlcXVlc3QaHC50b2NzaW4udjEuTGlzdEZpcmVzUmVzcG9uc2USQAoHR2V0RmlyZRIZLnRvY3Npbi52MS5HZXRGaXJlUmVxdWVzdBoaLnRvY3Npbi52MS5HZXRGaXJlUmVzcG9uc2USTAoLUmVjb3ZlckZpcmUSHS50b2NzaW4udjEuUmVjb3ZlckZpcmVSZXF1ZXN0Gh4udG9jc2luLnYxLlJlY292ZXJGaXJlUmVzcG9uc2ViBnByb3RvMw", [file_google_protobuf_duration, file_google_protobuf_struct, file_tocsin_v1_fire]);
+  fileDesc("Chx0b2NzaW4vdjEvZmlyZV9zZXJ2aWNlLnByb3RvEgl0b2NzaW4udjEimQEKEFN1YnNjcmliZVJlcXVlc3QSDgoGdG9waWNzGAEgAygJEhoKDW1heF9pbl9mbGlnaHQYAiABKAVIAIgBARIuCgthY2tfdGltZW91dBgDIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIXCg9zdWJzY3JpcHRpb25faWQYBSABKAlCEAoOX21heF9pbl9mbGlnaHQiMwoRU3Vic2NyaWJlUmVzcG9uc2USHgoFZmlyZXMYASADKAsyDy50b2NzaW4udjEuRmlyZSLJAQoDQWNrEg8KB2ZpcmVfaWQYASABKAkSDwoHYXR0ZW1wdBgCIAEoBRINCgVlcnJvchgDIAEoCRIRCglwZXJtYW5lbnQYBCABKAgSJgoGcmVzdWx0GAUgASgLMhYuZ29vZ2xlLnByb3RvYnVmLlZhbHVlEi4KC3JldHJ5X2FmdGVyGAYgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEhcKCmhhbmRfYmFja3MYByABKAVIAIgBAUINCgtfaGFuZF9iYWNrcyIqCgpBY2tSZXF1ZXN0EhwKBGFja3MYASADKAsyDi50b2NzaW4udjEuQWNrIicKC0Fja1Jlc3BvbnNlEhgKEHVua25vd25fZmlyZV9pZHMYASADKAkiLAoISGVsZEZpcmUSDwoHZmlyZV9pZBgBIAEoCRIPCgdhdHRlbXB0GAIgASgFImMKDUV4dGVuZFJlcXVlc3QSIgoFZmlyZXMYASADKAsyEy50b2NzaW4udjEuSGVsZEZpcmUSLgoLYWNrX3RpbWVvdXQYAiABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24iJwoORXh0ZW5kUmVzcG9uc2USFQoNbG9zdF9maXJlX2lkcxgBIAMoCSInCgxEcmFpblJlcXVlc3QSFwoPc3Vic2NyaXB0aW9uX2lkGAEgASgJIjMKDURyYWluUmVzcG9uc2USIgoFZmlyZXMYASADKAsyEy50b2NzaW4udjEuSGVsZEZpcmUiHgoMV2F0Y2hSZXF1ZXN0Eg4KBnRvcGljcxgBIAMoCSIvCg1XYXRjaFJlc3BvbnNlEh4KBWZpcmVzGAEgAygLMg8udG9jc2luLnYxLkZpcmUijQEKEExpc3RGaXJlc1JlcXVlc3QSDQoFdG9waWMYASABKAkSDgoGc291cmNlGAIgASgJEg4KBmpvYl9pZBgDIAEoCRIjCgVzdGF0ZRgEIAEoDjIULnRvY3Npbi52MS5GaXJlU3RhdGUSEQoJcGFnZV9zaXplGAUgASgFEhIKCnBhZ2VfdG9rZW4YBiABKAkiTAoRTGlzdEZpcmVzUmVzcG9uc2USHgoFZmlyZXMYASADKAsyDy50b2NzaW4udjEuRmlyZRIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkiIQoOR2V0RmlyZVJlcXVlc3QSDwoHZmlyZV9pZBgBIAEoCSIwCg9HZXRGaXJlUmVzcG9uc2USHQoEZmlyZRgBIAEoCzIPLnRvY3Npbi52MS5GaXJlIk0KElJlY292ZXJGaXJlUmVxdWVzdBIPCgdmaXJlX2lkGAEgASgJEiYKBnJlc3VsdBgCIAEoCzIWLmdvb2dsZS5wcm90b2J1Zi5WYWx1ZSI0ChNSZWNvdmVyRmlyZVJlc3BvbnNlEh0KBGZpcmUYASABKAsyDy50b2NzaW4udjEuRmlyZTKeBAoLRmlyZVNlcnZpY2USSAoJU3Vic2NyaWJlEhsudG9jc2luLnYxLlN1YnNjcmliZVJlcXVlc3QaHC50b2NzaW4udjEuU3Vic2NyaWJlUmVzcG9uc2UwARI0CgNBY2sSFS50b2NzaW4udjEuQWNrUmVxdWVzdBoWLnRvY3Npbi52MS5BY2tSZXNwb25zZRI9CgZFeHRlbmQSGC50b2NzaW4udjEuRXh0ZW5kUmVxdWVzdBoZLnRvY3Npbi52MS5FeHRlbmRSZXNwb25zZRI6CgVEcmFpbhIXLnRvY3Npbi52MS5EcmFpblJlcXVlc3QaGC50b2NzaW4udjEuRHJhaW5SZXNwb25zZRI8CgVXYXRjaBIXLnRvY3Npbi52MS5XYXRjaFJlcXVlc3QaGC50b2NzaW4udjEuV2F0Y2hSZXNwb25zZTABEkYKCUxpc3RGaXJlcxIbLnRvY3Npbi52MS5MaXN0RmlyZXNSZXF1ZXN0GhwudG9jc2luLnYxLkxpc3RGaXJlc1Jlc3BvbnNlEkAKB0dldEZpcmUSGS50b2NzaW4udjEuR2V0RmlyZVJlcXVlc3QaGi50b2NzaW4udjEuR2V0RmlyZVJlc3BvbnNlEkwKC1JlY292ZXJGaXJlEh0udG9jc2luLnYxLlJlY292ZXJGaXJlUmVxdWVzdBoeLnRvY3Npbi52MS5SZWNvdmVyRmlyZVJlc3BvbnNlYgZwcm90bzM", [file_google_protobuf_duration, file_google_protobuf_struct, file_tocsin_v1_fire]);
 
 /**
  * Opens a subscription.
@@ -102,7 +102,8 @@ export type Ack = Message<"tocsin.v1.Ack"> & {
 
   /**
    * The attempt failed. The fire is offered again after 1 s, doubling up to 5 min, until its attempts
-   * (20 by default) are used up. Only the first 4,096 characters are kept.
+   * (20 by default) are used up. Only the first 4,096 characters are kept. An empty error is
+   * no error.
    *
    * @generated from field: string error = 3;
    */
@@ -124,10 +125,19 @@ export type Ack = Message<"tocsin.v1.Ack"> & {
 
   /**
    * Hands the fire back untouched: it is offered again after this span, and no attempt is used up.
+   * At most 366 days.
    *
    * @generated from field: google.protobuf.Duration retry_after = 6;
    */
   retryAfter?: Duration | undefined;
+
+  /**
+   * The fire's hand_backs. Give it with retry_after: the next delivery has the same attempt, and only this
+   * keeps a repeated ack from taking that one back too.
+   *
+   * @generated from field: optional int32 hand_backs = 7;
+   */
+  handBacks?: number | undefined;
 };
 
 /**
@@ -165,7 +175,7 @@ export const AckRequestSchema: GenMessage<AckRequest> = /*@__PURE__*/
  */
 export type AckResponse = Message<"tocsin.v1.AckResponse"> & {
   /**
-   * Ids of no fire, or of one past retention.
+   * Ids of no fire, or of one past retention. Cut at 1 MiB.
    *
    * @generated from field: repeated string unknown_fire_ids = 1;
    */
@@ -221,7 +231,7 @@ export type ExtendRequest = Message<"tocsin.v1.ExtendRequest"> & {
   fires: HeldFire[];
 
   /**
-   * The new timeout, counted from now. Default: the one that the subscriber asked for.
+   * The new timeout, from 1 ms to 7 days from now. Default: the one that the subscriber asked for.
    *
    * @generated from field: google.protobuf.Duration ack_timeout = 2;
    */
@@ -242,7 +252,7 @@ export const ExtendRequestSchema: GenMessage<ExtendRequest> = /*@__PURE__*/
  */
 export type ExtendResponse = Message<"tocsin.v1.ExtendResponse"> & {
   /**
-   * Fires that the caller no longer holds: unknown, finished, or taken back.
+   * Fires that the caller no longer holds: unknown, finished, or taken back. Cut at 1 MiB.
    *
    * @generated from field: repeated string lost_fire_ids = 1;
    */

@@ -495,7 +495,7 @@ export type TickResponse = Message<"tocsin.v1.TickResponse"> & {
   now?: Timestamp | undefined;
 
   /**
-   * The fires that now wait for a subscriber.
+   * The fires that this tick made for subscribers.
    *
    * @generated from field: repeated tocsin.v1.Fire fired = 2;
    */
@@ -516,7 +516,7 @@ export type TickResponse = Message<"tocsin.v1.TickResponse"> & {
   more: boolean;
 
   /**
-   * How many fires now wait for a subscriber.
+   * How many fires this tick made for subscribers.
    *
    * @generated from field: int32 fired_count = 5;
    */

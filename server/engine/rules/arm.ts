@@ -55,60 +55,63 @@ export function selectionsFor(bundles: readonly Bundle[]): DeadlineSelection[] {
   return Array.from(bySource, ([source, ids]) => ({ source, claimIds: ids === "all" ? undefined : [...ids] }));
 }
 
-interface Slot {
-  readonly before: DeadlineRecord | undefined;
-  after: DeadlineRecord | undefined;
-}
+/** A source's pending deadlines, by claim id. */
+type Pending = Map<string, DeadlineRecord>;
 
 /** Applies the bundles in order, as if each were a request of its own. */
 export function arm(
   wanted: readonly Wanted[],
-  pending: readonly DeadlineRecord[],
+  stored: readonly DeadlineRecord[],
   fired: ReadonlySet<DeadlineKey>,
   context: ArmContext,
   changes: Change<DeadlineRecord>[],
 ): ArmReport {
-  const sources = new Map<string, Map<string, Slot>>();
-  for (const { bundle } of wanted) sources.set(bundle.source, new Map());
-  for (const before of pending) sources.get(before.source)?.set(before.claimId, { before, after: before });
+  const sources = new Map<string, Pending>();
+  for (const { bundle } of wanted) if (!sources.has(bundle.source)) sources.set(bundle.source, new Map());
+  for (const deadline of stored) sources.get(deadline.source)?.set(deadline.claimId, deadline);
 
   const armed: DeadlineRecord[] = [];
   const skipped: SkippedClaim[] = [];
   const outcomes: ClaimOutcome[] = [];
   for (const { bundle, claims } of wanted) {
-    const slots = sources.get(bundle.source) as Map<string, Slot>;
-    if (bundle.replace) removeUnlisted(slots, bundle, context);
+    const pending = sources.get(bundle.source) as Pending;
+    if (bundle.replace) removeUnlisted(pending, bundle, context);
     for (const claim of claims) {
-      const slot = slots.get(claim.claimId);
+      const held = pending.get(claim.claimId);
       if (!isDeadline(claim)) {
-        if (slot && claim.reason === "no-deadline") slot.after = undefined;
+        if (claim.reason === "no-deadline") pending.delete(claim.claimId);
         skipped.push(claim);
         outcomes.push("skipped");
-      } else if (slot?.after?.fireAtMs === claim.fireAtMs) {
-        slot.after = rearmed(slot.after, claim);
+      } else if (held?.fireAtMs === claim.fireAtMs) {
+        pending.set(claim.claimId, rearmed(held, claim));
         outcomes.push("unchanged");
       } else if (fired.has(claim)) {
-        if (slot) slot.after = undefined;
+        pending.delete(claim.claimId);
         outcomes.push("unchanged");
       } else {
-        slots.set(claim.claimId, { before: slot?.before, after: claim });
+        pending.set(claim.claimId, claim);
         armed.push(claim);
         outcomes.push("armed");
       }
     }
   }
-  for (const slots of sources.values()) {
-    for (const slot of slots.values()) if (slot.before !== slot.after) changes.push(slot);
+
+  for (const before of stored) {
+    const pending = sources.get(before.source) as Pending;
+    const after = pending.get(before.claimId);
+    pending.delete(before.claimId);
+    if (after !== before) changes.push({ before, after });
   }
+  for (const added of sources.values()) for (const after of added.values()) changes.push({ before: undefined, after });
   return { armed, skipped, unchangedCount: outcomes.length - armed.length - skipped.length, outcomes };
 }
 
-function removeUnlisted(slots: Map<string, Slot>, bundle: Bundle, { watchId }: ArmContext): void {
+function removeUnlisted(pending: Pending, bundle: Bundle, { watchId }: ArmContext): void {
   const listed = new Set(bundle.claims.map((claim) => claim.id));
-  for (const [claimId, slot] of slots) {
+  for (const [claimId, deadline] of pending) {
     // A watched manifest speaks for its own claims, not for those that a program added to the run.
-    const replaceable = watchId === undefined || slot.after?.watchId === watchId || slot.after?.fromManifest;
-    if (replaceable && !listed.has(claimId)) slot.after = undefined;
+    const replaceable = watchId === undefined || deadline.watchId === watchId || deadline.fromManifest;
+    if (replaceable && !listed.has(claimId)) pending.delete(claimId);
   }
 }
 

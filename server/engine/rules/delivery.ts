@@ -9,6 +9,7 @@ export interface Ack {
   readonly fireId: string;
   /** Absent: the current one. */
   readonly attempt?: number | undefined;
+  readonly handBacks?: number | undefined;
   readonly error?: string | undefined;
   readonly permanent?: boolean | undefined;
   readonly resultJson?: string | undefined;
@@ -36,7 +37,9 @@ export function acknowledge(fire: FireRecord, ack: Ack, nowMs: number): FireReco
   if (error === undefined && retryAfterMs === undefined) {
     return isUnfinished(fire) || fire.state === "failed" ? succeed(fire, resultJson, nowMs) : fire;
   }
-  if (!isUnfinished(fire) || (ack.attempt ?? fire.attempt) !== fire.attempt) return fire;
+  const isCurrent =
+    (ack.attempt ?? fire.attempt) === fire.attempt && (ack.handBacks ?? fire.handBacks) === fire.handBacks;
+  if (!isUnfinished(fire) || !isCurrent) return fire;
   // A fire that only Tick has returned has no attempts to tell a repeated ack by; giving up is always new.
   if (fire.answered && !(ack.permanent && fire.attempt === 0)) return fire;
   if (retryAfterMs !== undefined) return handBack(fire, retryAfterMs, nowMs);
@@ -48,7 +51,7 @@ export function acknowledge(fire: FireRecord, ack: Ack, nowMs: number): FireReco
 /** Takes back a delivered fire as if it had never been offered. */
 export function handBack(fire: FireRecord, delayMs: number, nowMs: number): FireRecord {
   const attempt = Math.max(fire.forgivenAttempts, fire.attempt - 1);
-  return wait({ ...fire, attempt, answered: true }, delayMs, nowMs);
+  return wait({ ...fire, attempt, handBacks: fire.handBacks + 1, answered: true }, delayMs, nowMs);
 }
 
 /** Takes back a delivered fire that got no answer. The attempt is used up. */

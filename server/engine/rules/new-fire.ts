@@ -23,6 +23,7 @@ export function newFire(id: string, draft: FireDraft, nowMs: number): FireRecord
     attempt: 0,
     maxAttempts: draft.maxAttempts,
     forgivenAttempts: 0,
+    handBacks: 0,
     answered: false,
     wakeAtMs: undefined,
     holder: undefined,

@@ -48,6 +48,7 @@ export function toFire(record: records.FireRecord): Fire {
     skipReason: (record.skipReason && SKIP_REASONS[record.skipReason]) ?? SkipReason.UNSPECIFIED,
     finishedAt: toTimestamp(record.finishedAtMs),
     retryAt: toTimestamp(record.state === "waiting" ? record.wakeAtMs : undefined),
+    handBacks: record.handBacks,
     timer: record.deadline
       ? { case: "deadline", value: toDeadline(record.deadline, record.scheduledAtMs, record.topic) }
       : { case: undefined },

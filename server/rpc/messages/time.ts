@@ -10,8 +10,10 @@ export type Rounding = "up" | "down";
 
 export function toTimestamp(ms: number): Timestamp;
 export function toTimestamp(ms: number | undefined): Timestamp | undefined;
-export function toTimestamp(ms: number | undefined): Timestamp | undefined {
-  if (ms === undefined) return undefined;
+export function toTimestamp(atMs: number | undefined): Timestamp | undefined {
+  if (atMs === undefined) return undefined;
+  // A backoff can end after the year 9999, which JSON cannot say.
+  const ms = Math.min(atMs, MAX_INSTANT_MS);
   return {
     $typeName: "google.protobuf.Timestamp",
     seconds: BigInt(Math.floor(ms / 1000)),

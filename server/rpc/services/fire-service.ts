@@ -5,6 +5,7 @@ import { isFireId } from "../../engine/fire-ids.js";
 import type { FireRecord } from "../../engine/records.js";
 import type { Ack } from "../../engine/rules/delivery.js";
 import { approximateBytes } from "../../engine/sizes.js";
+import { ByteBudget } from "../messages/byte-budget.js";
 import { nameOf } from "../messages/enums.js";
 import { FIRE_STATES, toFire } from "../messages/fire.js";
 import { type Listing, readPage } from "../messages/paging.js";
@@ -29,12 +30,12 @@ export function fireService(engine: Engine): ServiceImpl<typeof FireService> {
     },
 
     async ack({ acks }) {
-      return { unknownFireIds: await engine.fires.ack(acks.map(ackOf)) };
+      return { unknownFireIds: cut(await engine.fires.ack(acks.map(ackOf))) };
     },
 
     async extend({ fires, ackTimeout }) {
       const extensions = fires.map(({ fireId, attempt }) => ({ fireId, attempt: attempt || undefined }));
-      return { lostFireIds: await engine.fires.extend(extensions, spanMs(ackTimeout)) };
+      return { lostFireIds: cut(await engine.fires.extend(extensions, spanMs(ackTimeout))) };
     },
 
     watch({ topics }, { signal }) {
@@ -62,10 +63,18 @@ export function fireService(engine: Engine): ServiceImpl<typeof FireService> {
   };
 }
 
-export function ackOf({ fireId, attempt, error, permanent, result, retryAfter }: AckMessage, index: number): Ack {
+function cut(ids: string[]): string[] {
+  return new ByteBudget().fit(ids, (id) => Buffer.byteLength(id) + 3);
+}
+
+export function ackOf(
+  { fireId, attempt, handBacks, error, permanent, result, retryAfter }: AckMessage,
+  index: number,
+): Ack {
   return {
     fireId,
     attempt: attempt || undefined,
+    handBacks,
     error: error || undefined,
     permanent,
     resultJson: result && valueJson(result, `acks[${index}].result`),
