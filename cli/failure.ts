@@ -1,5 +1,5 @@
 import { debuglog } from "node:util";
-import { CommanderError } from "commander";
+import { type Command, CommanderError } from "commander";
 import { TocsinError } from "../server/engine/errors.js";
 import { remark } from "./terminal.js";
 
@@ -28,11 +28,17 @@ function exitCodeOf(error: unknown): number {
   return isBadInput ? ExitCode.badInput : ExitCode.failure;
 }
 
+/** The API's messages start with a field, such as `lastRunAt`, that the user typed as a flag. */
+function withFlagName(message: string, command: Command | undefined): string {
+  const option = command?.options.find((candidate) => message.startsWith(`${candidate.attributeName()}: `));
+  return option?.long ? option.long + message.slice(option.attributeName().length) : message;
+}
+
 /** Prints any error as one line and returns its exit code. `NODE_DEBUG=tocsin` adds the stack. */
-export function reportFailure(error: unknown): number {
+export function reportFailure(error: unknown, command?: Command): number {
   // Commander has printed its own message, or the help.
   if (error instanceof CommanderError) return error.exitCode === 0 ? 0 : ExitCode.badInput;
-  remark(`error: ${error instanceof Error ? error.message : String(error)}`);
+  remark(`error: ${withFlagName(error instanceof Error ? error.message : String(error), command)}`);
   debuglog("tocsin")("%O", error);
   return exitCodeOf(error);
 }

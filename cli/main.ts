@@ -1,4 +1,5 @@
 #!/usr/bin/env node
+import type { Command } from "commander";
 import { reportFailure } from "./failure.js";
 import { createProgram } from "./program.js";
 
@@ -11,9 +12,15 @@ process.stderr.on("error", () => {});
 // Once a failure is reported, what follows from it adds nothing.
 process.on("uncaughtException", (error) => process.exit(process.exitCode || reportFailure(error)));
 
+let running: Command | undefined;
 const args = process.argv.slice(2);
 createProgram(args)
-  .then((program) => program.parseAsync(args, { from: "user" }))
+  .then((program) => {
+    program.hook("preAction", (_, command) => {
+      running = command;
+    });
+    return program.parseAsync(args, { from: "user" });
+  })
   .catch((error: unknown) => {
-    process.exitCode = reportFailure(error);
+    process.exitCode = reportFailure(error, running);
   });

@@ -40,7 +40,8 @@ test("tick moves a manual clock forward only, and says when more is due", async 
   const first = await tocsin(["tick", "--now", DUE, "--max-batch", "1"], options);
   expect(first.stdout).toContain(`1 fired, 0 skipped at ${DUE}; more is due`);
   expect(await tocsinJson(["tick"], options)).toMatchObject({ firedCount: 1, more: false });
-  expect((await tocsin(["tick", "--now", START], options)).code).toBe(2);
+  const back = await tocsin(["tick", "--now", START], options);
+  expect(back).toMatchObject({ code: 2, stderr: expect.stringMatching(/^error: --now: /) });
 });
 
 test("a failed fire can be found, shown and recovered", async () => {
