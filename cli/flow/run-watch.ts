@@ -19,7 +19,7 @@ export async function runWatch(directory: string, flags: WatchFlags): Promise<vo
   const runner = await createLoggedRunner(flags, project, logger);
   const { own, ephemeris } = storePaths(flags.store);
   const store = await openStore(own, "--store", logger);
-  const watches = new Watches({ watch: [{ directory }], watchPoll: flags.watchPoll }, logger, stopping);
+  const watches = new Watches({ ...flags, watch: [{ directory }] }, logger, stopping);
   const engine = await Engine.start({
     store,
     minFireIntervalMs: flags.minFireInterval,

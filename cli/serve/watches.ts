@@ -3,14 +3,16 @@ import type { Logger } from "../../server/engine/logger.js";
 import { type DirectoryWatch, watchDirectory } from "../../server/watch/index.js";
 import type { ServeFlags } from "../serve.js";
 
+type WatchFlags = Pick<ServeFlags, "watch" | "watchPoll">;
+
 /** The watches of `--watch`. */
 export class Watches {
-  readonly #flags: ServeFlags;
+  readonly #flags: WatchFlags;
   readonly #logger: Logger;
   readonly #stop = new AbortController();
   readonly #open: DirectoryWatch[] = [];
 
-  constructor(flags: ServeFlags, logger: Logger, stopping: Promise<unknown>) {
+  constructor(flags: WatchFlags, logger: Logger, stopping: Promise<unknown>) {
     this.#flags = flags;
     this.#logger = logger;
     void stopping.then(() => this.#stop.abort());
