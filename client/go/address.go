@@ -1,0 +1,39 @@
+package tocsin
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+)
+
+const defaultAddress = "127.0.0.1:7446"
+
+var (
+	unixAddress = regexp.MustCompile(`(?i)^unix:(?://)?(.+)$`)
+	tcpAddress  = regexp.MustCompile(`(?i)^(?:http://)?([\w.-]+|\[[0-9a-f:.]+\]):(\d{1,5})/?$`)
+)
+
+// grpcTarget spells an address in gRPC's name syntax.
+func grpcTarget(address string) (string, error) {
+	text := strings.TrimSpace(cmp.Or(address, os.Getenv("TOCSIN_ADDRESS"), defaultAddress))
+	if unix := unixAddress.FindStringSubmatch(text); unix != nil {
+		path, err := filepath.Abs(unix[1])
+		return (&url.URL{Scheme: "unix", Path: path}).String(), err
+	}
+	if tcp := tcpAddress.FindStringSubmatch(text); tcp != nil {
+		if port, err := strconv.ParseUint(tcp[2], 10, 16); err == nil && port > 0 {
+			// This looks the name up at each attempt, where "dns" would keep an old answer for 30 s.
+			return "passthrough:///" + tcp[1] + ":" + tcp[2], nil
+		}
+	}
+	if strings.Contains(text, "@") {
+		return "", errors.New("address holds a user name or password: leave them out")
+	}
+	return "", fmt.Errorf("address %q is not valid: use HOST:PORT, http://HOST:PORT or unix:PATH", text)
+}
