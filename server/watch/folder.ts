@@ -28,6 +28,8 @@ export class Folder {
   readonly #options: FolderOptions;
   readonly #entries: Entries;
   readonly #names = new Set<string>();
+  /** Names that have no file, but may be on a volume that is not mounted. */
+  #doubtful: string[] = [];
   #holdings: Holdings | undefined;
   #hasExisted = false;
   #isProject = false;
@@ -49,20 +51,23 @@ export class Folder {
     if (!survey) return;
     const { place, listed, isNewPlace } = survey;
     const holdings = await this.#holdingsAt(place);
-    const names = listed ? new Set([...listed, ...this.#names, ...holdings.names()]) : stirred.names;
+    const names = new Set(
+      listed ? [...listed, ...this.#names, ...holdings.names()] : [...stirred.names, ...this.#doubtful],
+    );
     const isStirred = (name: string) => isNewPlace || stirred.isUpheaval || stirred.names.has(name);
     const gone = await this.#armChanges([...names], isStirred, holdings, place);
 
     // A volume that went during the scan has made files look removed. The next scan will know.
     if (gone.length > 0 && (await locate(this.#options.path).catch(() => undefined))?.device !== place.device) return;
-    const keptCount = this.#lapse(gone, holdings, place);
+    this.#doubtful = this.#lapse(gone, holdings, place);
     const heirs = await holdings.cancelLapsedRuns();
     for (const name of heirs) this.#entries.forget(name);
     await this.#armChanges(heirs, () => false, holdings, place);
     if (isRescan) await holdings.forgetOldLapses();
     this.#scannedStamp = place.stamp;
 
-    if (keptCount > 0) this.#report("it is on another file system than before, and empty: is a volume not mounted?");
+    if (this.#doubtful.length > 0)
+      this.#report("it is on another file system than before, and empty: is a volume not mounted?");
     else if (!place.exists && this.#options.isNamed) this.#report("it does not exist");
     else if (listed) this.#report(undefined);
   }
@@ -141,13 +146,16 @@ export class Folder {
     return findManifest(path, name);
   }
 
-  /** Returns how many names are kept, since they may be on a volume that is not mounted. */
-  #lapse(gone: readonly string[], holdings: Holdings, place: Place): number {
+  /** Returns the names that are kept, as their removal is in doubt. */
+  #lapse(gone: readonly string[], holdings: Holdings, place: Place): string[] {
     // Device numbers also change from one mount to the next, so a folder that is in use is believed.
     const isInUse = gone.length > 0 && this.#entries.hasArmedAny();
-    const removed = gone.filter((name) => isInUse || holdings.of(name).some(({ device }) => device === place.device));
-    for (const name of removed) holdings.lapse(name);
-    return gone.length - removed.length;
+    const doubtful: string[] = [];
+    for (const name of gone) {
+      if (isInUse || holdings.of(name).some(({ device }) => device === place.device)) holdings.lapse(name);
+      else doubtful.push(name);
+    }
+    return doubtful;
   }
 
   #report(trouble: string | undefined): void {
