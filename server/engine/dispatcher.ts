@@ -56,6 +56,10 @@ export class Dispatcher {
     return [...this.#members.values()].some(({ subscriber }) => subscriber.held.size > 0);
   }
 
+  mayDeliverDryRun(topic: string): boolean {
+    return [...this.#pools.values()].some((pool) => pool.queue.dryRuns && pool.carries(topic));
+  }
+
   subscribe(options: SubscribeOptions): Subscriber {
     const { topics = [], maxInFlight = 100, ackTimeoutMs = 30_000, dryRuns = false, subscriptionId } = options;
     checkOptionalId("subscriptionId", subscriptionId);

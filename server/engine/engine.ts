@@ -1,4 +1,5 @@
 import { Alarm } from "./alarm.js";
+import { callHook } from "./call-hook.js";
 import { type Clock, systemClock } from "./clock.js";
 import { Deadlines } from "./deadlines.js";
 import { Dispatcher } from "./dispatcher.js";
@@ -6,30 +7,30 @@ import { TocsinError } from "./errors.js";
 import { FireIds } from "./fire-ids.js";
 import { Fires } from "./fires.js";
 import { prune, releaseAbandonedFires, wakeFires } from "./housekeeping.js";
+import { type AuditRecord, auditRecordsOf } from "./jobs/audit.js";
+import { JobRuns } from "./jobs/job-runs.js";
+import { Jobs } from "./jobs/jobs.js";
+import { Simulator } from "./jobs/simulator.js";
 import { Ledger } from "./ledger.js";
 import { checkRange, MAX_BATCH } from "./limits.js";
 import { ManualClock } from "./manual-clock.js";
 import { Onlookers } from "./onlookers.js";
-import { dueAtMsOf } from "./records.js";
 import { FIRES_PER_TRANSACTION } from "./revise-fires.js";
+import { type SettingsInput, withDefaults } from "./settings.js";
 import type { Changes, Store } from "./store.js";
-import { Ticker, type TickReport } from "./ticker.js";
+import { earliestDueAtMs, Ticker, type TickReport } from "./ticker.js";
 
-export const DEFAULT_RETENTION_MS = 7 * 86_400_000;
-
-export interface EngineOptions {
+export interface EngineOptions extends SettingsInput {
   /** The engine closes it, also when it fails to start. */
   readonly store: Store;
   /** Default: the system's. On a `ManualClock` nothing fires between calls of `tick`. */
   readonly clock?: Clock | undefined;
-  /** The per-claim rate limit. Default: 0, which is off. */
-  readonly minFireIntervalMs?: number | undefined;
-  /** Default: 7 days. */
-  readonly retentionMs?: number | undefined;
   /** Hears of failures in the background, which the engine retries by itself. */
   readonly onError: (error: unknown) => void;
   /** Hears of every change once it is synced, from the first on. It must not throw. */
   readonly onCommit?: ((changes: Changes) => void) | undefined;
+  /** Hears of each change to a job and each finished fire of one, once it is synced. */
+  readonly onAudit?: ((record: AuditRecord) => void) | undefined;
   /** Runs before anything can fire, to withdraw deadlines that became void while no engine ran. */
   readonly beforeTicking?: ((engine: Engine) => Promise<void>) | undefined;
 }
@@ -39,6 +40,9 @@ export class Engine {
   readonly ledger: Ledger;
   readonly deadlines: Deadlines;
   readonly fires: Fires;
+  readonly jobs: Jobs;
+  readonly jobRuns: JobRuns;
+  readonly simulator: Simulator;
   readonly dispatcher: Dispatcher;
   readonly onlookers: Onlookers;
   readonly #ticker: Ticker;
@@ -48,6 +52,12 @@ export class Engine {
   static async start(options: EngineOptions): Promise<Engine> {
     const ledger = new Ledger(options.store, options.clock ?? systemClock);
     if (options.onCommit) ledger.onCommit(options.onCommit);
+    const { onAudit, onError } = options;
+    if (onAudit) {
+      ledger.onCommit((changes) => {
+        for (const record of auditRecordsOf(changes, ledger.clock.nowMs())) callHook(onAudit, record, onError);
+      });
+    }
     let engine: Engine | undefined;
     try {
       await releaseAbandonedFires(ledger);
@@ -68,8 +78,18 @@ export class Engine {
     this.fires = new Fires(ledger);
     this.dispatcher = new Dispatcher(ledger, options.onError);
     this.onlookers = new Onlookers(ledger);
-    this.#ticker = new Ticker(ledger, fireIds, options.minFireIntervalMs ?? 0);
-    this.#retentionMs = options.retentionMs ?? DEFAULT_RETENTION_MS;
+    const settings = withDefaults(options);
+    this.jobs = new Jobs(ledger, settings);
+    this.jobRuns = new JobRuns(ledger, fireIds, settings);
+    this.simulator = new Simulator({
+      ledger,
+      fireIds,
+      settings,
+      dispatcher: this.dispatcher,
+      onlookers: this.onlookers,
+    });
+    this.#ticker = new Ticker(ledger, fireIds, settings);
+    this.#retentionMs = settings.retentionMs;
   }
 
   /** One tick, after the timeouts, backoffs and retention that are due. `nowMs` moves a manual clock first. */
@@ -148,14 +168,6 @@ export class Engine {
 
 function earliest(a: number | undefined, b: number | undefined): number | undefined {
   return a === undefined || b === undefined ? (a ?? b) : Math.min(a, b);
-}
-
-function earliestDueAtMs({ deadlines, jobs, batches }: Changes): number {
-  let atMs = Number.POSITIVE_INFINITY;
-  for (const timers of [deadlines, jobs, batches]) {
-    for (const { after } of timers) atMs = Math.min(atMs, (after && dueAtMsOf(after)) ?? atMs);
-  }
-  return atMs;
 }
 
 function earliestWakeAtMs({ fires }: Changes): number {

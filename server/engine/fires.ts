@@ -13,7 +13,7 @@ import {
   MAX_DELAY_MS,
   MAX_ERROR_CHARACTERS,
 } from "./limits.js";
-import type { FireRecord } from "./records.js";
+import { type FireRecord, isDryRun } from "./records.js";
 import { reviseFires } from "./revise-fires.js";
 import { type Ack, acknowledge, extend, isHeld, recover } from "./rules/delivery.js";
 import type { FireFilter, Page, PageRequest } from "./store.js";
@@ -52,8 +52,8 @@ export class Fires {
     checkValue("result", resultJson);
     return this.#ledger.commit(async (transaction, changes, nowMs) => {
       const before = found(fireId, isFireId(fireId) ? await transaction.lockFires([fireId]) : []);
-      if (before.state !== "failed") {
-        const message = `fireId: ${quote(fireId)} is ${before.state}; only a failed fire can be recovered`;
+      if (before.state !== "failed" || isDryRun(before)) {
+        const message = `fireId: ${quote(fireId)} is ${isDryRun(before) ? "a dry run" : before.state}; only a failed fire can be recovered`;
         throw new TocsinError("failed_precondition", message);
       }
       const after = recover(before, resultJson, nowMs);

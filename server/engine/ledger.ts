@@ -1,5 +1,6 @@
 import type { Clock } from "./clock.js";
 import { TocsinError } from "./errors.js";
+import { tallyJobs } from "./jobs/tally-jobs.js";
 import { type Changes, noChanges, type Store, type Transaction } from "./store.js";
 
 /** Reads through the transaction and adds to `changes`. It may be run again. */
@@ -33,7 +34,9 @@ export class Ledger {
     try {
       await this.store.transact(async (transaction) => {
         const changes = noChanges();
-        const result = await work(transaction, changes, this.clock.nowMs());
+        const nowMs = this.clock.nowMs();
+        const result = await work(transaction, changes, nowMs);
+        await tallyJobs(transaction, changes, nowMs);
         outcome = { result, changes };
         return changes;
       });

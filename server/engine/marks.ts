@@ -16,6 +16,16 @@ export function pin({ source, claimId, fireAtMs }: DeadlineKey): Mark {
   return { scope: pinScope(source), name: `${fireAtMs}:${claimId}`, value: "", expiresAtMs: undefined };
 }
 
+/** A job that `deleteAfterRun` removed. It never expires, since a jobs file is applied again at each deploy. */
+export function ranJobKey(jobId: string): MarkKey {
+  return { scope: "ran-job", name: jobId };
+}
+
+/** The fire or batch that a request id made. Expires with retention. */
+export function requestKey(kind: "run" | "batch", jobId: string, requestId: string): MarkKey {
+  return { scope: `${kind}-request:${jobId}`, name: requestId };
+}
+
 /** A bundle file or a run, by its name in a watched folder, from which a source was armed. */
 export interface Holding {
   readonly name: string;

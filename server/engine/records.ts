@@ -96,6 +96,8 @@ export interface JobOrigin {
   readonly revision: number;
   readonly payloadJson: string | undefined;
   readonly missedCount: number;
+  /** How long after `scheduledAtMs` it was due. */
+  readonly jitterMs: number;
   readonly cause: "schedule" | "manual" | "batch" | "simulation";
   readonly mode: JobMode;
   readonly batchId: string | undefined;

@@ -151,6 +151,17 @@ export interface Page<T> {
   readonly more: boolean;
 }
 
+/** Walks all pages of a listing by id. */
+export async function* everyRecord<T extends { readonly id: string }>(
+  list: (page: PageRequest) => Promise<Page<T>>,
+): AsyncGenerator<T> {
+  for (let after: string | undefined, more = true; more; ) {
+    const page = await list({ limit: 1000, after });
+    yield* page.records;
+    [after, more] = [page.records.at(-1)?.id, page.more];
+  }
+}
+
 export function deadlineCursor({ fireAtMs, source, claimId }: DeadlineKey): string {
   return JSON.stringify([fireAtMs, source, claimId]);
 }

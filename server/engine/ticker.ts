@@ -1,9 +1,10 @@
 import type { FireIds } from "./fire-ids.js";
 import type { Ledger } from "./ledger.js";
 import { MarkSet } from "./marks.js";
-import type { FireRecord } from "./records.js";
-import { fireDeadline, marksToFire } from "./rules/fire-deadline.js";
-import { newFire } from "./rules/new-fire.js";
+import { dueAtMsOf, type FireRecord } from "./records.js";
+import { marksToTick, tick } from "./rules/tick.js";
+import type { Settings } from "./settings.js";
+import type { Changes } from "./store.js";
 
 export interface TickReport {
   readonly nowMs: number;
@@ -18,25 +19,38 @@ export interface TickReport {
 export class Ticker {
   readonly #ledger: Ledger;
   readonly #fireIds: FireIds;
-  readonly #minFireIntervalMs: number;
+  readonly #settings: Settings;
 
-  constructor(ledger: Ledger, fireIds: FireIds, minFireIntervalMs: number) {
+  constructor(ledger: Ledger, fireIds: FireIds, settings: Settings) {
     this.#ledger = ledger;
     this.#fireIds = fireIds;
-    this.#minFireIntervalMs = minFireIntervalMs;
+    this.#settings = settings;
   }
 
-  tick(maxBatch: number): Promise<TickReport> {
-    return this.#ledger.commit(async (transaction, changes, nowMs) => {
-      const { records, more, nextAtMs } = await transaction.takeDue(nowMs, maxBatch);
-      const deadlines = records.filter((timer) => timer.kind === "deadline");
-      const markKeys = marksToFire(deadlines, this.#minFireIntervalMs);
+  async tick(maxBatch: number): Promise<TickReport> {
+    const { nowMs, fires, taken, changes } = await this.#ledger.commit(async (transaction, changes, nowMs) => {
+      const taken = await transaction.takeDue(nowMs, maxBatch);
+      const timers = taken.records;
+      const batchJobIds = new Set(timers.filter((timer) => timer.kind === "batch").map((batch) => batch.jobId));
+      const batchJobs = batchJobIds.size > 0 ? await transaction.lockJobs([...batchJobIds]) : [];
+      const markKeys = marksToTick(timers, this.#settings);
       const marks = new MarkSet(markKeys.length > 0 ? await transaction.lockMarks(markKeys) : []);
-      const drafts = deadlines.map((due) => fireDeadline(due, marks, this.#minFireIntervalMs, nowMs, changes));
       const nextId = this.#fireIds.sequence(nowMs);
-      const fires = drafts.map((draft) => newFire(nextId(), draft, nowMs));
-      for (const after of fires) changes.fires.push({ before: undefined, after });
-      return { nowMs, fires, more, nextAtMs: more ? nowMs : nextAtMs };
+      const fires = tick({ timers, batchJobs, marks }, maxBatch, this.#settings, nextId, nowMs, changes);
+      return { nowMs, fires, taken, changes };
     });
+    const nextAtMs = taken.more
+      ? nowMs
+      : Math.min(taken.nextAtMs ?? Number.POSITIVE_INFINITY, earliestDueAtMs(changes));
+    return { nowMs, fires, more: nextAtMs <= nowMs, nextAtMs: Number.isFinite(nextAtMs) ? nextAtMs : undefined };
   }
+}
+
+/** Infinite if the changes set no timer. */
+export function earliestDueAtMs({ deadlines, jobs, batches }: Changes): number {
+  let atMs = Number.POSITIVE_INFINITY;
+  for (const timers of [deadlines, jobs, batches]) {
+    for (const { after } of timers) atMs = Math.min(atMs, (after && dueAtMsOf(after)) ?? atMs);
+  }
+  return atMs;
 }

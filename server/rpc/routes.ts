@@ -1,10 +1,12 @@
 import type { DescService } from "@bufbuild/protobuf";
 import type { ConnectRouter, HandlerContext, ServiceImpl } from "@connectrpc/connect";
 import { FireService } from "../../gen/tocsin/v1/fire_service_pb.js";
+import { JobService } from "../../gen/tocsin/v1/job_service_pb.js";
 import { SchedulerService } from "../../gen/tocsin/v1/scheduler_service_pb.js";
 import type { Engine } from "../engine/engine.js";
 import { toConnectError } from "./errors.js";
 import { fireService } from "./services/fire-service.js";
+import { jobService } from "./services/job-service.js";
 import { schedulerService } from "./services/scheduler-service.js";
 
 type Handler = (request: never, context: HandlerContext) => unknown;
@@ -22,6 +24,7 @@ export function tocsinRoutes(engine: Engine, onFault: (error: unknown) => void):
     };
     add(SchedulerService, schedulerService(engine));
     add(FireService, fireService(engine));
+    add(JobService, jobService(engine));
   };
 }
 

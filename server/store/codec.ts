@@ -1,4 +1,5 @@
 import { isFireId } from "../engine/fire-ids.js";
+import { storedSchedule } from "../engine/jobs/job-schedule.js";
 import {
   type BatchRecord,
   type DeadlineOrigin,
@@ -10,8 +11,7 @@ import {
   type JobRecord,
   type Mark,
 } from "../engine/records.js";
-import { parseSchedule, type ScheduleJson } from "../schedule/index.js";
-import { RecentCache } from "./recent-cache.js";
+import type { ScheduleJson } from "../schedule/index.js";
 import { Row } from "./row.js";
 
 // A record is one line: a JSON array, with null for what is absent. The order of the fields is part of
@@ -117,15 +117,8 @@ function readLastFire(row: Row): JobRecord["lastFire"] {
   return { id: row.text(), state: row.oneOf(FIRE_STATES), firedAtMs: row.number() };
 }
 
-const CHECKED_SCHEDULE_CHARACTERS = 256 * 1024;
-const checkedSchedules = new RecentCache<true>(CHECKED_SCHEDULE_CHARACTERS, (_, text) => text.length);
-
 function checkSchedule(schedule: ScheduleJson): ScheduleJson {
-  const text = JSON.stringify(schedule);
-  if (!checkedSchedules.get(text)) {
-    parseSchedule(schedule);
-    checkedSchedules.set(text, true);
-  }
+  storedSchedule(schedule);
   return schedule;
 }
 
@@ -192,6 +185,7 @@ export function encodeFire(fire: FireRecord): string {
       job.revision,
       job.payloadJson,
       job.missedCount,
+      job.jitterMs,
       job.cause,
       job.mode,
       job.batchId,
@@ -222,7 +216,7 @@ export function decodeFire(text: string): FireRecord {
     skipReason: row.absent() ? undefined : row.oneOf(SKIP_REASONS),
     traceparent: row.absent() ? undefined : row.text(),
     deadline: row.absent() ? undefined : readDeadlineOrigin(row.row(4)),
-    job: row.absent() ? undefined : readJobOrigin(row.row(9)),
+    job: row.absent() ? undefined : readJobOrigin(row.row(10)),
   };
   if (!isFireId(fire.id)) throw new Error("the id is not a fire's");
   if (!fire.deadline === !fire.job) throw new Error("a fire comes from either a deadline or a job");
@@ -241,6 +235,7 @@ function readJobOrigin(row: Row): JobOrigin {
     revision: row.number(),
     payloadJson: row.absent() ? undefined : row.jsonText(),
     missedCount: row.number(),
+    jitterMs: row.number(),
     cause: row.oneOf(CAUSES),
     mode: row.oneOf(MODES),
     batchId: row.absent() ? undefined : row.text(),

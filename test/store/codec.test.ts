@@ -15,7 +15,7 @@ describe.each([
   [
     "Fire",
     jobFire(fireId(1)),
-    '["00000000000001012345678900","jobs","waiting",1000,1001,0,20,0,0,0,null,null,null,null,null,null,null,null,null,["job","first",1,null,0,"schedule","live",null,0]]',
+    '["00000000000001012345678900","jobs","waiting",1000,1001,0,20,0,0,0,null,null,null,null,null,null,null,null,null,["job","first",1,null,0,0,"schedule","live",null,0]]',
   ],
 ])("%s", (kind, record, line) => {
   const { [`encode${kind}`]: encode, [`decode${kind}`]: decode } = { ...codec };

@@ -74,7 +74,14 @@ export function describeStoreContract(name: string, open: () => Promise<Store>) 
       const lastFire = { id: fireId(1), state: "failed", firedAtMs: 3 };
       const held = { attempt: 3, forgivenAttempts: 2, wakeAtMs: 0, holder: "one", ackTimeoutMs: 30, traceparent };
       const ended = { answered: true, finishedAtMs: 0, error: "", resultJson: "null", skipReason: "late" };
-      const origin = { payloadJson: "0", missedCount: 2 ** 40, cause: "batch", batchId: "batch", orphaned: true };
+      const origin = {
+        payloadJson: "0",
+        missedCount: 2 ** 40,
+        jitterMs: 7,
+        cause: "batch",
+        batchId: "batch",
+        orphaned: true,
+      };
       const records = {
         deadlines: [
           deadline({ fireAtMs: 0 }),

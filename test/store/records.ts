@@ -110,6 +110,7 @@ export function jobFire(id, fields = {}, origin = {}) {
     revision: 1,
     payloadJson: undefined,
     missedCount: 0,
+    jitterMs: 0,
     cause: "schedule",
     mode: "live",
     batchId: undefined,

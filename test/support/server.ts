@@ -3,6 +3,7 @@ import { createClient } from "@connectrpc/connect";
 import { createGrpcTransport, Http2SessionManager } from "@connectrpc/connect-node";
 import { expect, onTestFinished } from "vitest";
 import { FireService } from "../../gen/tocsin/v1/fire_service_pb.js";
+import { JobService } from "../../gen/tocsin/v1/job_service_pb.js";
 import { SchedulerService } from "../../gen/tocsin/v1/scheduler_service_pb.js";
 import { Engine } from "../../server/engine/engine.js";
 import { silentLogger } from "../../server/engine/logger.js";
@@ -11,7 +12,7 @@ import { listen, parseListenAddress } from "../../server/rpc/listener/index.js";
 import { tocsinRoutes } from "../../server/rpc/routes.js";
 import { freshStore } from "./stores.js";
 
-const SERVICES = [SchedulerService, FireService];
+const SERVICES = [SchedulerService, FireService, JobService];
 
 export const T = Date.parse("2030-01-01T00:00:00Z");
 export const iso = (ms) => new Date(ms).toISOString();

@@ -4,15 +4,15 @@
 
 import type { GenEnum, GenFile, GenMessage } from "@bufbuild/protobuf/codegenv2";
 import { enumDesc, fileDesc, messageDesc } from "@bufbuild/protobuf/codegenv2";
-import type { Timestamp, Value } from "@bufbuild/protobuf/wkt";
-import { file_google_protobuf_struct, file_google_protobuf_timestamp } from "@bufbuild/protobuf/wkt";
+import type { Duration, Timestamp, Value } from "@bufbuild/protobuf/wkt";
+import { file_google_protobuf_duration, file_google_protobuf_struct, file_google_protobuf_timestamp } from "@bufbuild/protobuf/wkt";
 import type { Message } from "@bufbuild/protobuf";
 
 /**
  * Describes the file tocsin/v1/fire.proto.
  */
 export const file_tocsin_v1_fire: GenFile = /*@__PURE__*/
-  fileDesc("ChR0b2NzaW4vdjEvZmlyZS5wcm90bxIJdG9jc2luLnYxIo8BCghEZWFkbGluZRIOCgZzb3VyY2UYASABKAkSDgoGcnVuX2lkGAIgASgJEhAKCGNsYWltX2lkGAMgASgJEisKB2ZpcmVfYXQYBCABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEg0KBXRvcGljGAUgASgJEhUKDWZyb21fbWFuaWZlc3QYBiABKAgivwMKBEZpcmUSCgoCaWQYASABKAkSDQoFdG9waWMYAiABKAkSIwoFc3RhdGUYAyABKA4yFC50b2NzaW4udjEuRmlyZVN0YXRlEg8KB2F0dGVtcHQYBCABKAUSMAoMc2NoZWR1bGVkX2F0GAUgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIsCghmaXJlZF9hdBgGIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASDQoFZXJyb3IYByABKAkSJgoGcmVzdWx0GAggASgLMhYuZ29vZ2xlLnByb3RvYnVmLlZhbHVlEioKC3NraXBfcmVhc29uGAkgASgOMhUudG9jc2luLnYxLlNraXBSZWFzb24SLwoLZmluaXNoZWRfYXQYCiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEiwKCHJldHJ5X2F0GAsgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBISCgpoYW5kX2JhY2tzGA4gASgFEicKCGRlYWRsaW5lGAwgASgLMhMudG9jc2luLnYxLkRlYWRsaW5lSABCBwoFdGltZXIqnQEKCUZpcmVTdGF0ZRIaChZGSVJFX1NUQVRFX1VOU1BFQ0lGSUVEEAASFgoSRklSRV9TVEFURV9XQUlUSU5HEAESGAoURklSRV9TVEFURV9ERUxJVkVSRUQQAhITCg9GSVJFX1NUQVRFX0RPTkUQAxIVChFGSVJFX1NUQVRFX0ZBSUxFRBAEEhYKEkZJUkVfU1RBVEVfU0tJUFBFRBAFKkcKClNraXBSZWFzb24SGwoXU0tJUF9SRUFTT05fVU5TUEVDSUZJRUQQABIcChhTS0lQX1JFQVNPTl9SQVRFX0xJTUlURUQQAWIGcHJvdG8z", [file_google_protobuf_struct, file_google_protobuf_timestamp]);
+  fileDesc("ChR0b2NzaW4vdjEvZmlyZS5wcm90bxIJdG9jc2luLnYxIo8BCghEZWFkbGluZRIOCgZzb3VyY2UYASABKAkSDgoGcnVuX2lkGAIgASgJEhAKCGNsYWltX2lkGAMgASgJEisKB2ZpcmVfYXQYBCABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEg0KBXRvcGljGAUgASgJEhUKDWZyb21fbWFuaWZlc3QYBiABKAgi4gMKBEZpcmUSCgoCaWQYASABKAkSDQoFdG9waWMYAiABKAkSIwoFc3RhdGUYAyABKA4yFC50b2NzaW4udjEuRmlyZVN0YXRlEg8KB2F0dGVtcHQYBCABKAUSMAoMc2NoZWR1bGVkX2F0GAUgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIsCghmaXJlZF9hdBgGIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASDQoFZXJyb3IYByABKAkSJgoGcmVzdWx0GAggASgLMhYuZ29vZ2xlLnByb3RvYnVmLlZhbHVlEioKC3NraXBfcmVhc29uGAkgASgOMhUudG9jc2luLnYxLlNraXBSZWFzb24SLwoLZmluaXNoZWRfYXQYCiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEiwKCHJldHJ5X2F0GAsgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBISCgpoYW5kX2JhY2tzGA4gASgFEicKCGRlYWRsaW5lGAwgASgLMhMudG9jc2luLnYxLkRlYWRsaW5lSAASIQoDam9iGA0gASgLMhIudG9jc2luLnYxLkpvYkZpcmVIAEIHCgV0aW1lciL7AQoHSm9iRmlyZRIKCgJpZBgBIAEoCRIQCghyZXZpc2lvbhgCIAEoBRInCgdwYXlsb2FkGAMgASgLMhYuZ29vZ2xlLnByb3RvYnVmLlZhbHVlEhQKDG1pc3NlZF9jb3VudBgEIAEoAxIjCgVjYXVzZRgFIAEoDjIULnRvY3Npbi52MS5GaXJlQ2F1c2USIAoEbW9kZRgGIAEoDjISLnRvY3Npbi52MS5Kb2JNb2RlEg8KB2RyeV9ydW4YByABKAgSEAoIYmF0Y2hfaWQYCCABKAkSKQoGaml0dGVyGAkgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uKogBCglGaXJlQ2F1c2USGgoWRklSRV9DQVVTRV9VTlNQRUNJRklFRBAAEhcKE0ZJUkVfQ0FVU0VfU0NIRURVTEUQARIVChFGSVJFX0NBVVNFX01BTlVBTBACEhQKEEZJUkVfQ0FVU0VfQkFUQ0gQAxIZChVGSVJFX0NBVVNFX1NJTVVMQVRJT04QBCpJCgdKb2JNb2RlEhgKFEpPQl9NT0RFX1VOU1BFQ0lGSUVEEAASEQoNSk9CX01PREVfTElWRRABEhEKDUpPQl9NT0RFX1RFU1QQAiqdAQoJRmlyZVN0YXRlEhoKFkZJUkVfU1RBVEVfVU5TUEVDSUZJRUQQABIWChJGSVJFX1NUQVRFX1dBSVRJTkcQARIYChRGSVJFX1NUQVRFX0RFTElWRVJFRBACEhMKD0ZJUkVfU1RBVEVfRE9ORRADEhUKEUZJUkVfU1RBVEVfRkFJTEVEEAQSFgoSRklSRV9TVEFURV9TS0lQUEVEEAUqrwEKClNraXBSZWFzb24SGwoXU0tJUF9SRUFTT05fVU5TUEVDSUZJRUQQABIcChhTS0lQX1JFQVNPTl9SQVRFX0xJTUlURUQQARIUChBTS0lQX1JFQVNPTl9MQVRFEAISFwoTU0tJUF9SRUFTT05fT1ZFUkxBUBADEhsKF1NLSVBfUkVBU09OX0pPQl9ERUxFVEVEEAQSGgoWU0tJUF9SRUFTT05fVU5BTlNXRVJFRBAFYgZwcm90bzM", [file_google_protobuf_duration, file_google_protobuf_struct, file_google_protobuf_timestamp]);
 
 /**
  * The moment at which a claim expires. It is identified by source, claim id and fire_at.
@@ -105,7 +105,7 @@ export type Fire = Message<"tocsin.v1.Fire"> & {
   attempt: number;
 
   /**
-   * When it was due.
+   * When it was due; for a job, the occurrence before jitter.
    *
    * @generated from field: google.protobuf.Timestamp scheduled_at = 5;
    */
@@ -173,6 +173,14 @@ export type Fire = Message<"tocsin.v1.Fire"> & {
      */
     value: Deadline;
     case: "deadline";
+  } | {
+    /**
+     * A job is to run.
+     *
+     * @generated from field: tocsin.v1.JobFire job = 13;
+     */
+    value: JobFire;
+    case: "job";
   } | { case: undefined; value?: undefined };
 };
 
@@ -182,6 +190,165 @@ export type Fire = Message<"tocsin.v1.Fire"> & {
  */
 export const FireSchema: GenMessage<Fire> = /*@__PURE__*/
   messageDesc(file_tocsin_v1_fire, 1);
+
+/**
+ * The job behind a fire, as it stood when the fire was made.
+ *
+ * @generated from message tocsin.v1.JobFire
+ */
+export type JobFire = Message<"tocsin.v1.JobFire"> & {
+  /**
+   * The job's id.
+   *
+   * @generated from field: string id = 1;
+   */
+  id: string;
+
+  /**
+   * The job's revision. A lower one than the job has now shows a fire from an older definition.
+   *
+   * @generated from field: int32 revision = 2;
+   */
+  revision: number;
+
+  /**
+   * The job's payload.
+   *
+   * @generated from field: google.protobuf.Value payload = 3;
+   */
+  payload?: Value | undefined;
+
+  /**
+   * The earlier occurrences that this fire stands for too. For SKIP_REASON_LATE: all that were skipped.
+   *
+   * @generated from field: int64 missed_count = 4;
+   */
+  missedCount: bigint;
+
+  /**
+   * What made the fire.
+   *
+   * @generated from field: tocsin.v1.FireCause cause = 5;
+   */
+  cause: FireCause;
+
+  /**
+   * The job's mode, else the server's default.
+   *
+   * @generated from field: tocsin.v1.JobMode mode = 6;
+   */
+  mode: JobMode;
+
+  /**
+   * A simulation: the handler should report what it would do, and do nothing.
+   *
+   * @generated from field: bool dry_run = 7;
+   */
+  dryRun: boolean;
+
+  /**
+   * With FIRE_CAUSE_BATCH: the batch.
+   *
+   * @generated from field: string batch_id = 8;
+   */
+  batchId: string;
+
+  /**
+   * How long after scheduled_at the job's jitter made it due.
+   *
+   * @generated from field: google.protobuf.Duration jitter = 9;
+   */
+  jitter?: Duration | undefined;
+};
+
+/**
+ * Describes the message tocsin.v1.JobFire.
+ * Use `create(JobFireSchema)` to create a new message.
+ */
+export const JobFireSchema: GenMessage<JobFire> = /*@__PURE__*/
+  messageDesc(file_tocsin_v1_fire, 2);
+
+/**
+ * What made a job's fire.
+ *
+ * @generated from enum tocsin.v1.FireCause
+ */
+export enum FireCause {
+  /**
+   * Not a cause.
+   *
+   * @generated from enum value: FIRE_CAUSE_UNSPECIFIED = 0;
+   */
+  UNSPECIFIED = 0,
+
+  /**
+   * Its schedule.
+   *
+   * @generated from enum value: FIRE_CAUSE_SCHEDULE = 1;
+   */
+  SCHEDULE = 1,
+
+  /**
+   * RunJob.
+   *
+   * @generated from enum value: FIRE_CAUSE_MANUAL = 2;
+   */
+  MANUAL = 2,
+
+  /**
+   * StartBatch.
+   *
+   * @generated from enum value: FIRE_CAUSE_BATCH = 3;
+   */
+  BATCH = 3,
+
+  /**
+   * SimulateJob.
+   *
+   * @generated from enum value: FIRE_CAUSE_SIMULATION = 4;
+   */
+  SIMULATION = 4,
+}
+
+/**
+ * Describes the enum tocsin.v1.FireCause.
+ */
+export const FireCauseSchema: GenEnum<FireCause> = /*@__PURE__*/
+  enumDesc(file_tocsin_v1_fire, 0);
+
+/**
+ * Tells a handler which world to act on. Tocsin schedules both alike.
+ *
+ * @generated from enum tocsin.v1.JobMode
+ */
+export enum JobMode {
+  /**
+   * On a job: the server's default.
+   *
+   * @generated from enum value: JOB_MODE_UNSPECIFIED = 0;
+   */
+  UNSPECIFIED = 0,
+
+  /**
+   * The real one.
+   *
+   * @generated from enum value: JOB_MODE_LIVE = 1;
+   */
+  LIVE = 1,
+
+  /**
+   * A sandbox.
+   *
+   * @generated from enum value: JOB_MODE_TEST = 2;
+   */
+  TEST = 2,
+}
+
+/**
+ * Describes the enum tocsin.v1.JobMode.
+ */
+export const JobModeSchema: GenEnum<JobMode> = /*@__PURE__*/
+  enumDesc(file_tocsin_v1_fire, 1);
 
 /**
  * The life of a fire.
@@ -236,7 +403,7 @@ export enum FireState {
  * Describes the enum tocsin.v1.FireState.
  */
 export const FireStateSchema: GenEnum<FireState> = /*@__PURE__*/
-  enumDesc(file_tocsin_v1_fire, 0);
+  enumDesc(file_tocsin_v1_fire, 2);
 
 /**
  * The rule that dropped a fire.
@@ -257,11 +424,39 @@ export enum SkipReason {
    * @generated from enum value: SKIP_REASON_RATE_LIMITED = 1;
    */
   RATE_LIMITED = 1,
+
+  /**
+   * It was over a minute late, under CATCH_UP_SKIP.
+   *
+   * @generated from enum value: SKIP_REASON_LATE = 2;
+   */
+  LATE = 2,
+
+  /**
+   * An earlier fire was unfinished, under OVERLAP_SKIP.
+   *
+   * @generated from enum value: SKIP_REASON_OVERLAP = 3;
+   */
+  OVERLAP = 3,
+
+  /**
+   * Its job was deleted.
+   *
+   * @generated from enum value: SKIP_REASON_JOB_DELETED = 4;
+   */
+  JOB_DELETED = 4,
+
+  /**
+   * It was a dry run that no subscriber took, or that one handed back.
+   *
+   * @generated from enum value: SKIP_REASON_UNANSWERED = 5;
+   */
+  UNANSWERED = 5,
 }
 
 /**
  * Describes the enum tocsin.v1.SkipReason.
  */
 export const SkipReasonSchema: GenEnum<SkipReason> = /*@__PURE__*/
-  enumDesc(file_tocsin_v1_fire, 1);
+  enumDesc(file_tocsin_v1_fire, 3);
 

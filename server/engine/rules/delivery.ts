@@ -1,4 +1,4 @@
-import { type FireRecord, isUnfinished, type SkipReason } from "../records.js";
+import { type FireRecord, isDryRun, isUnfinished, type SkipReason } from "../records.js";
 
 // Each rule takes a fire to its next state, and returns the same record when nothing changes.
 
@@ -19,7 +19,8 @@ export interface Ack {
 export function offer(fire: FireRecord, holder: string, ackTimeoutMs: number, nowMs: number): FireRecord {
   // The clock has stepped back since the tick: by the time that it shows now, this would be early.
   const isScheduled = fire.job === undefined || fire.job.cause === "schedule";
-  if (isScheduled && nowMs < fire.scheduledAtMs) return { ...fire, wakeAtMs: fire.scheduledAtMs };
+  const dueAtMs = fire.scheduledAtMs + (fire.job?.jitterMs ?? 0);
+  if (isScheduled && nowMs < dueAtMs) return { ...fire, wakeAtMs: dueAtMs };
   const attempt = fire.attempt + 1;
   return {
     ...fire,
@@ -80,7 +81,13 @@ export function recover(fire: FireRecord, resultJson: string | undefined, nowMs:
   return { ...fire, state: "waiting", forgivenAttempts: fire.attempt, answered: true, finishedAtMs: undefined, job };
 }
 
-export function skip(fire: FireRecord, skipReason: SkipReason, nowMs: number): FireRecord {
+/** For an unfinished fire of a job that is being deleted. */
+export function orphan(fire: FireRecord, nowMs: number): FireRecord {
+  if (fire.state === "waiting") return skip(fire, "job-deleted", nowMs);
+  return { ...fire, job: fire.job && { ...fire.job, orphaned: true } };
+}
+
+function skip(fire: FireRecord, skipReason: SkipReason, nowMs: number): FireRecord {
   return finish({ ...fire, skipReason }, "skipped", nowMs);
 }
 
@@ -94,6 +101,8 @@ function backoffMs(fire: FireRecord): number {
 }
 
 function wait(fire: FireRecord, delayMs: number, nowMs: number): FireRecord {
+  if (fire.job?.orphaned) return skip(fire, "job-deleted", nowMs);
+  if (isDryRun(fire)) return skip(fire, "unanswered", nowMs);
   const wakeAtMs = delayMs > 0 ? nowMs + delayMs : undefined;
   return { ...fire, state: "waiting", holder: undefined, ackTimeoutMs: undefined, wakeAtMs };
 }

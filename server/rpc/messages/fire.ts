@@ -1,6 +1,15 @@
-import { type Deadline, type Fire, FireState, SkipReason } from "../../../gen/tocsin/v1/fire_pb.js";
+import {
+  type Deadline,
+  type Fire,
+  FireCause,
+  FireState,
+  type JobFire,
+  JobMode,
+  SkipReason,
+} from "../../../gen/tocsin/v1/fire_pb.js";
 import type * as records from "../../engine/records.js";
-import { toTimestamp } from "./time.js";
+import { isOfferable } from "../../engine/records.js";
+import { toDuration, toTimestamp } from "./time.js";
 import { toValue } from "./value.js";
 
 // These are written as literals because `create` costs several times as much, on the hottest path.
@@ -13,9 +22,22 @@ export const FIRE_STATES: Record<records.FireState, FireState> = {
   skipped: FireState.SKIPPED,
 };
 
-const SKIP_REASONS: Partial<Record<records.SkipReason, SkipReason>> = {
+const SKIP_REASONS: Record<records.SkipReason, SkipReason> = {
   "rate-limited": SkipReason.RATE_LIMITED,
+  late: SkipReason.LATE,
+  overlap: SkipReason.OVERLAP,
+  "job-deleted": SkipReason.JOB_DELETED,
+  unanswered: SkipReason.UNANSWERED,
 };
+
+const CAUSES: Record<records.JobOrigin["cause"], FireCause> = {
+  schedule: FireCause.SCHEDULE,
+  manual: FireCause.MANUAL,
+  batch: FireCause.BATCH,
+  simulation: FireCause.SIMULATION,
+};
+
+export const JOB_MODES: Record<records.JobMode, JobMode> = { live: JobMode.LIVE, test: JobMode.TEST };
 
 export function toDeadline(origin: records.DeadlineOrigin, fireAtMs: number, topic: string): Deadline {
   const { source, runId, claimId, fromManifest } = origin;
@@ -45,12 +67,27 @@ export function toFire(record: records.FireRecord): Fire {
     firedAt: toTimestamp(record.firedAtMs),
     error: record.error ?? "",
     result: toValue(record.resultJson),
-    skipReason: (record.skipReason && SKIP_REASONS[record.skipReason]) ?? SkipReason.UNSPECIFIED,
+    skipReason: record.skipReason ? SKIP_REASONS[record.skipReason] : SkipReason.UNSPECIFIED,
     finishedAt: toTimestamp(record.finishedAtMs),
-    retryAt: toTimestamp(record.state === "waiting" ? record.wakeAtMs : undefined),
+    retryAt: toTimestamp(record.state === "waiting" && !isOfferable(record) ? record.wakeAtMs : undefined),
     handBacks: record.handBacks,
     timer: record.deadline
       ? { case: "deadline", value: toDeadline(record.deadline, record.scheduledAtMs, record.topic) }
-      : { case: undefined },
+      : { case: "job", value: toJobFire(record.job as records.JobOrigin) },
+  };
+}
+
+function toJobFire(origin: records.JobOrigin): JobFire {
+  return {
+    $typeName: "tocsin.v1.JobFire",
+    id: origin.id,
+    revision: origin.revision,
+    payload: toValue(origin.payloadJson),
+    missedCount: BigInt(origin.missedCount),
+    cause: CAUSES[origin.cause],
+    mode: JOB_MODES[origin.mode],
+    dryRun: origin.cause === "simulation",
+    batchId: origin.batchId ?? "",
+    jitter: origin.jitterMs > 0 ? toDuration(origin.jitterMs) : undefined,
   };
 }

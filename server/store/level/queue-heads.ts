@@ -1,4 +1,4 @@
-import { RecentCache } from "../recent-cache.js";
+import { RecentCache } from "../../engine/recent-cache.js";
 import { END, lowerBound, RUN_LENGTH, Space, successor } from "./keys.js";
 import type { View } from "./view.js";
 

@@ -1,6 +1,6 @@
 import { isFireId, runOf } from "../../engine/fire-ids.js";
+import type { RecentCache } from "../../engine/recent-cache.js";
 import type { FireRecord } from "../../engine/records.js";
-import type { RecentCache } from "../recent-cache.js";
 import { decodePage, type FirePage, findSlot, largeValueKey, type Slot, textsOf, withTexts } from "./fire-page.js";
 import { afterTime, firedKey, Space } from "./keys.js";
 import { deadlines, decodeAt, type Table, tableOf } from "./tables.js";

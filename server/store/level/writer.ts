@@ -1,7 +1,7 @@
 import type { TocsinError } from "../../engine/errors.js";
 import type { Logger } from "../../engine/logger.js";
+import { RecentCache } from "../../engine/recent-cache.js";
 import type { Changes, Transaction } from "../../engine/store.js";
-import { RecentCache } from "../recent-cache.js";
 import { type Draft, draftChanges } from "./draft.js";
 import type { FirePage } from "./fire-page.js";
 import { Journal } from "./journal.js";

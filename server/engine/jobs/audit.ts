@@ -1,0 +1,62 @@
+import {
+  type FireRecord,
+  isDryRun,
+  isUnfinished,
+  type JobMode,
+  type JobOrigin,
+  type JobRecord,
+  type SkipReason,
+} from "../records.js";
+import type { Change, Changes } from "../store.js";
+
+/** A change to a job, or the end of one of its fires. It holds no payload and no result. */
+export type AuditRecord = { readonly at: string; readonly jobId: string; readonly revision: number } & (
+  | { readonly event: "job.created" | "job.paused" | "job.resumed" | "job.deleted" }
+  | { readonly event: "job.updated"; readonly changedFields: string[] }
+  | {
+      readonly event: "fire.done" | "fire.failed" | "fire.skipped";
+      readonly fireId: string;
+      readonly scheduledAt: string;
+      readonly attempt: number;
+      readonly cause: JobOrigin["cause"];
+      readonly mode: JobMode;
+      readonly missedCount: number;
+      readonly error: string | undefined;
+      readonly skipReason: SkipReason | undefined;
+    }
+);
+
+export function auditRecordsOf({ jobs, fires }: Changes, nowMs: number): AuditRecord[] {
+  const ended = fires.filter(hasEnded);
+  if (jobs.length === 0 && ended.length === 0) return [];
+  const at = new Date(nowMs).toISOString();
+  return [
+    ...jobs.flatMap((change) => jobRecord(change, at) ?? []),
+    ...ended.map(({ after }) => fireRecord(after as FireRecord, at)),
+  ];
+}
+
+function hasEnded({ before, after }: Change<FireRecord>): boolean {
+  return after?.job !== undefined && !isUnfinished(after) && before?.state !== after.state && !isDryRun(after);
+}
+
+function jobRecord({ before, after }: Change<JobRecord>, at: string): AuditRecord | undefined {
+  const { id: jobId, revision } = (after ?? before) as JobRecord;
+  if (!before || !after) return { event: after ? "job.created" : "job.deleted", at, jobId, revision };
+  if (before.paused !== after.paused)
+    return { event: after.paused ? "job.paused" : "job.resumed", at, jobId, revision };
+  if (before.revision === after.revision) return undefined;
+  const old = new Map(Object.entries(before.definition));
+  const changedFields = Object.entries(after.definition)
+    .filter(([name, value]) => JSON.stringify(value) !== JSON.stringify(old.get(name)))
+    .map(([name]) => name.replace(/(Ms|Json)$/, ""));
+  return { event: "job.updated", at, jobId, revision, changedFields };
+}
+
+function fireRecord(fire: FireRecord, at: string): AuditRecord {
+  const { id: jobId, revision, cause, mode, missedCount } = fire.job as JobOrigin;
+  const { id: fireId, attempt, error, skipReason } = fire;
+  const event = `fire.${fire.state as "done" | "failed" | "skipped"}` as const;
+  const scheduledAt = new Date(fire.scheduledAtMs).toISOString();
+  return { event, at, jobId, revision, fireId, scheduledAt, attempt, cause, mode, missedCount, error, skipReason };
+}

@@ -1,0 +1,137 @@
+import { quote, TocsinError } from "../errors.js";
+import { type FireIds, isFireId } from "../fire-ids.js";
+import type { Ledger } from "../ledger.js";
+import { checkId, checkOptionalId, checkRange, MAX_DELAY_MS } from "../limits.js";
+import { requestKey } from "../marks.js";
+import type { BatchRecord, FireRecord, MarkKey } from "../records.js";
+import { cancelBatch } from "../rules/batch.js";
+import { draftOf } from "../rules/fire-job.js";
+import { newFire } from "../rules/new-fire.js";
+import type { Settings } from "../settings.js";
+import type { Changes, Page, PageRequest, Transaction } from "../store.js";
+import { MIN_INTERVAL_MS } from "./job-input.js";
+import { foundJob } from "./jobs.js";
+
+export interface BatchRequest {
+  readonly jobId: string;
+  readonly count: number;
+  /** Default: 60 s. */
+  readonly intervalMs?: number | undefined;
+  readonly requestId?: string | undefined;
+}
+
+/** Runs jobs by hand, once or in batches. */
+export class JobRuns {
+  readonly #ledger: Ledger;
+  readonly #fireIds: FireIds;
+  readonly #settings: Settings;
+
+  constructor(ledger: Ledger, fireIds: FireIds, settings: Settings) {
+    this.#ledger = ledger;
+    this.#fireIds = fireIds;
+    this.#settings = settings;
+  }
+
+  async run(id: string, requestId?: string, traceparent?: string): Promise<FireRecord> {
+    checkId("id", id);
+    checkOptionalId("requestId", requestId);
+    return this.#ledger.commit(async (transaction, changes, nowMs) => {
+      const jobs = await transaction.lockJobs([id]);
+      const key = requestId ? requestKey("run", id, requestId) : undefined;
+      return this.#once(
+        transaction,
+        changes,
+        key,
+        nowMs,
+        (ids) => transaction.lockFires(ids),
+        () => {
+          const draft = draftOf(foundJob("id", id, jobs), nowMs, this.#settings.defaultMode, { cause: "manual" });
+          const after = newFire(
+            this.#fireIds.sequence(nowMs)(),
+            { ...draft, traceparent: traceparent ?? draft.traceparent },
+            nowMs,
+          );
+          changes.fires.push({ after });
+          return after;
+        },
+      );
+    });
+  }
+
+  async startBatch({ jobId, count, intervalMs = 60_000, requestId }: BatchRequest): Promise<BatchRecord> {
+    checkId("jobId", jobId);
+    checkRange("count", count, 2, 60);
+    checkRange("interval", intervalMs, MIN_INTERVAL_MS, MAX_DELAY_MS, " ms");
+    checkOptionalId("requestId", requestId);
+    return this.#ledger.commit(async (transaction, changes, nowMs) => {
+      const jobs = await transaction.lockJobs([jobId]);
+      const key = requestId ? requestKey("batch", jobId, requestId) : undefined;
+      return this.#once(
+        transaction,
+        changes,
+        key,
+        nowMs,
+        (ids) => transaction.lockBatches(ids),
+        () => {
+          const after: BatchRecord = {
+            kind: "batch",
+            id: this.#fireIds.sequence(nowMs)(),
+            jobId,
+            jobIncarnation: foundJob("jobId", jobId, jobs).incarnation,
+            size: count,
+            intervalMs,
+            createdAtMs: nowMs,
+            fireIds: [],
+            state: "running",
+            dueAtMs: nowMs,
+          };
+          changes.batches.push({ after });
+          return after;
+        },
+      );
+    });
+  }
+
+  async getBatch(id: string): Promise<BatchRecord> {
+    checkId("id", id);
+    return foundBatch(id, isFireId(id) ? await this.#ledger.store.readBatches([id]) : []);
+  }
+
+  async listBatches(jobId: string, page: PageRequest): Promise<Page<BatchRecord>> {
+    checkId("jobId", jobId);
+    return this.#ledger.store.listBatches(jobId, page);
+  }
+
+  async cancelBatch(id: string): Promise<BatchRecord> {
+    checkId("id", id);
+    return this.#ledger.commit(async (transaction, changes, nowMs) => {
+      const before = foundBatch(id, isFireId(id) ? await transaction.lockBatches([id]) : []);
+      const after = cancelBatch(before, this.#settings.retentionMs, nowMs);
+      if (after !== before) changes.batches.push({ before, after });
+      return after;
+    });
+  }
+
+  /** What an earlier request with this key made, or else what `make` does. */
+  async #once<T extends { readonly id: string }>(
+    transaction: Transaction,
+    changes: Changes,
+    key: MarkKey | undefined,
+    nowMs: number,
+    read: (ids: string[]) => Promise<T[]>,
+    make: () => T,
+  ): Promise<T> {
+    if (!key) return make();
+    const [before] = await transaction.lockMarks([key]);
+    const [earlier] = before ? await read([before.value]) : [];
+    if (earlier) return earlier;
+    const made = make();
+    changes.marks.push({ before, after: { ...key, value: made.id, expiresAtMs: nowMs + this.#settings.retentionMs } });
+    return made;
+  }
+}
+
+function foundBatch(id: string, [batch]: readonly BatchRecord[]): BatchRecord {
+  if (batch) return batch;
+  throw new TocsinError("not_found", `id: there is no batch ${quote(id)}; it may be past retention`);
+}

@@ -1,0 +1,86 @@
+import type { Dispatcher } from "../dispatcher.js";
+import { quote, TocsinError } from "../errors.js";
+import type { FireIds } from "../fire-ids.js";
+import type { Ledger } from "../ledger.js";
+import { checkId } from "../limits.js";
+import type { Onlookers } from "../onlookers.js";
+import { type FireRecord, isUnfinished, type JobRecord } from "../records.js";
+import { newJob } from "../rules/define-job.js";
+import { draftOf } from "../rules/fire-job.js";
+import { newFire } from "../rules/new-fire.js";
+import type { Settings } from "../settings.js";
+import { definitionOf, type JobInput } from "./job-input.js";
+import { foundJob } from "./jobs.js";
+
+/** How long a dry run waits for a subscriber with room. */
+const PATIENCE_MS = 10_000;
+
+interface Parts {
+  readonly ledger: Ledger;
+  readonly fireIds: FireIds;
+  readonly settings: Settings;
+  readonly dispatcher: Dispatcher;
+  readonly onlookers: Onlookers;
+}
+
+/** Sends dry runs. One is delivered like any fire, and removed once its caller has the answer. */
+export class Simulator {
+  readonly #parts: Parts;
+
+  constructor(parts: Parts) {
+    this.#parts = parts;
+  }
+
+  /** `subject` is a stored job's id, or a draft. */
+  async simulate(subject: string | JobInput, signal?: AbortSignal): Promise<FireRecord> {
+    const { ledger, dispatcher, onlookers } = this.#parts;
+    const job = await this.#jobOf(subject);
+    const { topic } = job.definition;
+    if (!dispatcher.mayDeliverDryRun(topic)) throw noSubscriber(topic);
+    const news = onlookers.watch([topic]);
+    const stop = () => news.close();
+    signal?.addEventListener("abort", stop);
+    let id: string | undefined;
+    try {
+      ({ id } = await this.#send(job));
+      for (let fires = await news.next(); fires && !signal?.aborted; fires = await news.next()) {
+        const outcome = fires.find((fire) => fire.id === id && !isUnfinished(fire));
+        if (outcome?.state === "skipped") throw noSubscriber(topic);
+        if (outcome) return outcome;
+      }
+      throw new TocsinError("unavailable", "the simulation was interrupted; try again");
+    } finally {
+      signal?.removeEventListener("abort", stop);
+      stop();
+      const ids = id ? [id] : [];
+      await ledger.commit(async (transaction, changes) => {
+        for (const before of await transaction.lockFires(ids)) changes.fires.push({ before });
+      });
+    }
+  }
+
+  async #jobOf(subject: string | JobInput): Promise<JobRecord> {
+    const { store, clock } = this.#parts.ledger;
+    if (typeof subject === "string") {
+      checkId("id", subject);
+      return foundJob("id", subject, await store.readJobs([subject]));
+    }
+    const identity = { id: subject.id, incarnation: "", traceparent: undefined };
+    return { ...newJob(identity, definitionOf(subject, "job"), clock.nowMs()), revision: 0 };
+  }
+
+  #send(job: JobRecord): Promise<FireRecord> {
+    const { ledger, fireIds, settings } = this.#parts;
+    return ledger.commit(async (_, changes, nowMs) => {
+      const draft = { ...draftOf(job, nowMs, settings.defaultMode, { cause: "simulation" }), maxAttempts: 1 };
+      const after = { ...newFire(fireIds.sequence(nowMs)(), draft, nowMs), wakeAtMs: nowMs + PATIENCE_MS };
+      changes.fires.push({ after });
+      return after;
+    });
+  }
+}
+
+function noSubscriber(topic: string): TocsinError {
+  const message = `no subscriber of topic ${quote(topic)} took the dry run; start one that sets dryRuns and handles this job`;
+  return new TocsinError("failed_precondition", message);
+}

@@ -1,0 +1,30 @@
+import { type FireRecord, isDryRun, type JobRecord } from "../records.js";
+import { place, tally } from "../rules/tally-job.js";
+import type { Change, Changes, Transaction } from "../store.js";
+
+/** Runs at the end of every transaction, so that no rule about fires has to remember their jobs. */
+export async function tallyJobs(transaction: Transaction, changes: Changes, nowMs: number): Promise<void> {
+  const fires = changes.fires.filter(concernsJob);
+  if (fires.length === 0 && changes.jobs.length === 0) return;
+  const jobs = new Map<string, Change<JobRecord>>();
+  for (const change of changes.jobs.splice(0)) jobs.set(((change.before ?? change.after) as JobRecord).id, change);
+  const unread = new Set(fires.map(jobIdOf).filter((id) => !jobs.has(id)));
+  if (unread.size > 0) {
+    for (const job of await transaction.lockJobs([...unread])) jobs.set(job.id, { before: job, after: job });
+  }
+  for (const fire of fires) {
+    const change = jobs.get(jobIdOf(fire));
+    if (change?.after) jobs.set(change.after.id, { before: change.before, after: tally(change.after, fire) });
+  }
+  for (const { before, after } of jobs.values()) {
+    if (after !== before) changes.jobs.push({ before, after: after && place(after, before, nowMs) });
+  }
+}
+
+function concernsJob({ before, after }: Change<FireRecord>): boolean {
+  return after?.job !== undefined && before?.state !== after.state && !isDryRun(after);
+}
+
+function jobIdOf({ after }: Change<FireRecord>): string {
+  return after?.job?.id ?? "";
+}

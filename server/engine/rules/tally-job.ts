@@ -1,0 +1,25 @@
+import { type FireRecord, isUnfinished, type JobRecord } from "../records.js";
+import type { Change } from "../store.js";
+import { isHeldBack } from "./fire-job.js";
+import { jitterOf } from "./occurrences.js";
+
+/** Takes a change to one of the job's fires into its count of unfinished fires and its last outcome. */
+export function tally(job: JobRecord, { before, after }: Change<FireRecord>): JobRecord {
+  if (!after || after.job?.incarnation !== job.incarnation) return job;
+  const unfinishedFires = job.unfinishedFires + Number(isUnfinished(after)) - Number(!!before && isUnfinished(before));
+  const isLast = !before || job.lastFire?.id === after.id;
+  const lastFire = isLast ? { id: after.id, state: after.state, firedAtMs: after.firedAtMs } : job.lastFire;
+  return { ...job, unfinishedFires, lastFire };
+}
+
+/** Gives a changed job its place in the due index. */
+export function place(job: JobRecord, before: JobRecord | undefined, nowMs: number): JobRecord {
+  const { nextFireAtMs } = job;
+  if (nextFireAtMs === undefined || job.paused || isHeldBack(job, job.unfinishedFires)) {
+    return { ...job, dueAtMs: undefined };
+  }
+  const keepsPlace =
+    before?.dueAtMs !== undefined && before.nextFireAtMs === nextFireAtMs && before.revision === job.revision;
+  // A job with a backlog queues behind all that is due by now, so that it starves nothing.
+  return keepsPlace ? job : { ...job, dueAtMs: Math.max(nowMs, nextFireAtMs + jitterOf(job, nextFireAtMs)) };
+}

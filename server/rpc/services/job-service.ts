@@ -1,0 +1,114 @@
+import type { ServiceImpl } from "@connectrpc/connect";
+import type { JobService } from "../../../gen/tocsin/v1/job_service_pb.js";
+import type { Engine } from "../../engine/engine.js";
+import { invalid } from "../../engine/errors.js";
+import { isFireId } from "../../engine/fire-ids.js";
+import type { JobOutcome } from "../../engine/jobs/jobs.js";
+import { checkLength, idFault, MAX_BATCH } from "../../engine/limits.js";
+import type { BatchRecord, JobRecord } from "../../engine/records.js";
+import { textBytes } from "../../engine/sizes.js";
+import { ByteBudget } from "../messages/byte-budget.js";
+import { toFire } from "../messages/fire.js";
+import { JOB_ACTIONS, jobBytes, jobInputOf, toBatch, toJob } from "../messages/job.js";
+import { type Listing, readPage } from "../messages/paging.js";
+import { spanMs } from "../messages/time.js";
+
+const JOB_LISTING: Listing<JobRecord> = {
+  cursorOf: (job) => job.id,
+  isCursor: (id) => !idFault(id),
+  bytesOf: jobBytes,
+};
+const BATCH_LISTING: Listing<BatchRecord> = {
+  cursorOf: (batch) => batch.id,
+  isCursor: isFireId,
+  bytesOf: (batch) => 300 + textBytes(batch.jobId) + 30 * batch.fireIds.length,
+};
+
+export function jobService({ jobs, jobRuns, simulator, ledger }: Engine): ServiceImpl<typeof JobService> {
+  const withProgress = async (batch: BatchRecord) => toBatch(batch, await ledger.store.readFires(batch.fireIds));
+  return {
+    async putJob({ job, expectedRevision }) {
+      const { action, after } = await jobs.put(jobInputOf(job, "job"), { expectedRevision });
+      return { job: after && toJob(after), action: JOB_ACTIONS[action] };
+    },
+
+    async applyJobs({ prune, prunePrefix, validateOnly, ...request }) {
+      checkLength("jobs", request.jobs, MAX_BATCH);
+      if (prunePrefix && !prune) throw invalid("prunePrefix: is set without prune; set both or neither");
+      const inputs = request.jobs.map((job, index) => jobInputOf(job, `jobs[${index}]`));
+      const outcomes = await jobs.apply(inputs, { prunePrefix: prune ? prunePrefix : undefined, validateOnly });
+      const changed = outcomes.filter(({ action }) => action !== "unchanged" && action !== "already-ran");
+      const countOf = (wanted: JobOutcome["action"]) => changed.filter(({ action }) => action === wanted).length;
+      return {
+        changes: new ByteBudget()
+          .fit(changed, ({ before, after }) => jobBytes(before) + jobBytes(after))
+          .map(({ action, before, after }) => ({
+            action: JOB_ACTIONS[action],
+            before: before && toJob(before),
+            after: after && toJob(after),
+          })),
+        createdCount: countOf("created"),
+        updatedCount: countOf("updated"),
+        unchangedCount: outcomes.length - changed.length,
+        deletedCount: countOf("deleted"),
+      };
+    },
+
+    async getJob({ id }) {
+      return { job: toJob(await jobs.get(id)) };
+    },
+
+    async listJobs(request) {
+      const filter = { idPrefix: request.idPrefix || undefined };
+      const { records, nextPageToken } = await readPage(request, JOB_LISTING, (page) => jobs.list(filter, page));
+      return { jobs: records.map(toJob), nextPageToken };
+    },
+
+    async pauseJob({ id }) {
+      return { job: toJob(await jobs.pause(id)) };
+    },
+
+    async resumeJob({ id }) {
+      return { job: toJob(await jobs.resume(id)) };
+    },
+
+    async deleteJob({ id }) {
+      await jobs.delete(id);
+      return {};
+    },
+
+    async runJob({ id, requestId }) {
+      return { fire: toFire(await jobRuns.run(id, requestId)) };
+    },
+
+    async simulateJob({ subject }, { signal }) {
+      if (subject.case === undefined) throw invalid("id: is missing; give the id of a stored job, or a draft as job");
+      const job = subject.case === "id" ? subject.value : jobInputOf(subject.value, "job");
+      return { fire: toFire(await simulator.simulate(job, signal)) };
+    },
+
+    async startBatch({ jobId, count, interval, requestId }) {
+      return {
+        batch: await withProgress(await jobRuns.startBatch({ jobId, count, intervalMs: spanMs(interval), requestId })),
+      };
+    },
+
+    async getBatch({ id }) {
+      return { batch: await withProgress(await jobRuns.getBatch(id)) };
+    },
+
+    async listBatches(request) {
+      const { records, nextPageToken } = await readPage(request, BATCH_LISTING, (page) =>
+        jobRuns.listBatches(request.jobId, page),
+      );
+      const batches = [];
+      // One at a time, since each reads up to 60 fires with their payloads.
+      for (const batch of records) batches.push(await withProgress(batch));
+      return { batches, nextPageToken };
+    },
+
+    async cancelBatch({ id }) {
+      return { batch: await withProgress(await jobRuns.cancelBatch(id)) };
+    },
+  };
+}
