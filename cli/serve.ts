@@ -1,7 +1,8 @@
 import type { Command } from "commander";
 import { invalid, quote } from "../server/engine/errors.js";
+import type { JobMode } from "../server/engine/records.js";
 import { MAX_POLL_MS, MIN_POLL_MS, parseWatchTarget, type WatchTarget } from "../server/watch/target.js";
-import { duration, examples, type FlagParser, flag, instant } from "./flags.js";
+import { duration, examples, type FlagParser, flag, instant, oneOf } from "./flags.js";
 
 export interface ServeFlags {
   listen: string;
@@ -9,6 +10,7 @@ export interface ServeFlags {
   manualClock?: number;
   minFireInterval?: number;
   retention?: number;
+  defaultMode?: JobMode;
   watch?: WatchTarget[];
   watchPoll?: number;
 }
@@ -40,6 +42,13 @@ export function addServeCommand(program: Command): void {
     )
     .addOption(
       flag("--retention <span>", "how long finished fires are kept, and not fired again (default: 7d)", duration),
+    )
+    .addOption(
+      flag(
+        "--default-mode <mode>",
+        "live or test, for jobs that set no mode (default: live)",
+        oneOf({ live: "live", test: "test" }),
+      ),
     )
     .addOption(
       flag(

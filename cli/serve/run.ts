@@ -24,11 +24,12 @@ export async function serve(flags: ServeFlags): Promise<void> {
     clock: flags.manualClock === undefined ? undefined : new ManualClock(flags.manualClock),
     minFireIntervalMs: flags.minFireInterval,
     retentionMs: flags.retention,
+    defaultMode: flags.defaultMode,
     onError,
+    onAudit: (record) => logger.info(record, "audit"),
     beforeTicking: (engine) => watches.start(engine),
   }).catch(async (error: unknown) => {
     await watches.close();
-    await store.close();
     if (!watches.isInterruption(error)) throw error;
   });
   if (!engine) return;

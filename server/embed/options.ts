@@ -1,6 +1,7 @@
 import type { FireHandler } from "../../client/handler.js";
 import type { Fire } from "../../gen/tocsin/v1/fire_pb.js";
 import type { Clock } from "../engine/clock.js";
+import type { AuditRecord } from "../engine/jobs/audit.js";
 import type { Logger } from "../engine/logger.js";
 
 /** A span is text such as `"30s"`, or milliseconds. */
@@ -23,12 +24,18 @@ export interface SchedulerOptions {
   minFireInterval?: string | number;
   /** Default: 7 days. */
   retention?: string | number;
+  /** The mode of jobs that set none. Default: `"live"`. */
+  defaultMode?: "live" | "test";
+  /** The trigger checks `dryRun`, and may be given dry runs. Default: false. */
+  dryRuns?: boolean;
   /** Hears of what the trigger throws, with its fire, and of failures in the background. Default: `console.error`. */
   onError?: (error: unknown, fire?: Fire) => void;
   /** Hears of each fire that the rate limit skips. */
   onCoalesced?: (fire: Fire) => void;
   /** Hears of each fire that becomes done, failed or skipped, once that is on disk. */
   onFinished?: (fire: Fire) => void;
+  /** Hears of each change to a job and each finished fire of one. */
+  onAudit?: (record: AuditRecord) => void;
   /** Takes the lines that the sidecar would log; pino fits. Default: warnings and errors go to the console. */
   logger?: Logger;
 }

@@ -3,7 +3,7 @@ import { createTimedClient, type TocsinClient } from "../../client/client.js";
 import type { CloseOptions } from "../../client/subscription.js";
 import { DEFAULT_TIMING } from "../../client/timing.js";
 import { Engine } from "../engine/engine.js";
-import { invalid } from "../engine/errors.js";
+import { invalid, quote } from "../engine/errors.js";
 import { follow, ManualClock } from "../engine/manual-clock.js";
 import { connectOptions } from "../rpc/connect-options.js";
 import { tocsinRoutes } from "../rpc/routes.js";
@@ -26,7 +26,9 @@ export interface Scheduler extends Omit<TocsinClient, "subscribe" | "close"> {
 /** Starts the scheduler inside this process. */
 export async function createScheduler(options: SchedulerOptions): Promise<Scheduler> {
   if (!options?.store) throw invalid('store: is missing; give a directory, or "memory"');
-  const { clock, logger = consoleLogger } = options;
+  const { clock, defaultMode = "live", logger = consoleLogger } = options;
+  if (!["live", "test"].includes(defaultMode))
+    throw invalid(`defaultMode: ${quote(String(defaultMode))} is not "live" or "test"`);
   const onError = errorHookOf(options);
   const pollMs = optionalSpanMs(options.watchPoll, "watchPoll");
   const targets = (options.watch ?? []).map((text) => parseWatchTarget(text));
@@ -42,7 +44,12 @@ export async function createScheduler(options: SchedulerOptions): Promise<Schedu
     ...settings,
     store: await openStore(options.store, "store", logger),
     clock,
+    defaultMode,
     onError,
+    onAudit(record) {
+      logger.info(record, "audit");
+      return options.onAudit?.(record);
+    },
     onCommit: (changes) => tellHost(changes, options, onError),
     async beforeTicking(engine) {
       try {

@@ -9,6 +9,7 @@ package tocsinv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	structpb "google.golang.org/protobuf/types/known/structpb"
 	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
@@ -22,6 +23,120 @@ const (
 	// Verify that runtime/protoimpl is sufficiently up-to-date.
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
+
+// What made a job's fire.
+type FireCause int32
+
+const (
+	// Not a cause.
+	FireCause_FIRE_CAUSE_UNSPECIFIED FireCause = 0
+	// Its schedule.
+	FireCause_FIRE_CAUSE_SCHEDULE FireCause = 1
+	// RunJob.
+	FireCause_FIRE_CAUSE_MANUAL FireCause = 2
+	// StartBatch.
+	FireCause_FIRE_CAUSE_BATCH FireCause = 3
+	// SimulateJob.
+	FireCause_FIRE_CAUSE_SIMULATION FireCause = 4
+)
+
+// Enum value maps for FireCause.
+var (
+	FireCause_name = map[int32]string{
+		0: "FIRE_CAUSE_UNSPECIFIED",
+		1: "FIRE_CAUSE_SCHEDULE",
+		2: "FIRE_CAUSE_MANUAL",
+		3: "FIRE_CAUSE_BATCH",
+		4: "FIRE_CAUSE_SIMULATION",
+	}
+	FireCause_value = map[string]int32{
+		"FIRE_CAUSE_UNSPECIFIED": 0,
+		"FIRE_CAUSE_SCHEDULE":    1,
+		"FIRE_CAUSE_MANUAL":      2,
+		"FIRE_CAUSE_BATCH":       3,
+		"FIRE_CAUSE_SIMULATION":  4,
+	}
+)
+
+func (x FireCause) Enum() *FireCause {
+	p := new(FireCause)
+	*p = x
+	return p
+}
+
+func (x FireCause) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (FireCause) Descriptor() protoreflect.EnumDescriptor {
+	return file_tocsin_v1_fire_proto_enumTypes[0].Descriptor()
+}
+
+func (FireCause) Type() protoreflect.EnumType {
+	return &file_tocsin_v1_fire_proto_enumTypes[0]
+}
+
+func (x FireCause) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use FireCause.Descriptor instead.
+func (FireCause) EnumDescriptor() ([]byte, []int) {
+	return file_tocsin_v1_fire_proto_rawDescGZIP(), []int{0}
+}
+
+// Tells a handler which world to act on. Tocsin schedules both alike.
+type JobMode int32
+
+const (
+	// On a job: the server's default.
+	JobMode_JOB_MODE_UNSPECIFIED JobMode = 0
+	// The real one.
+	JobMode_JOB_MODE_LIVE JobMode = 1
+	// A sandbox.
+	JobMode_JOB_MODE_TEST JobMode = 2
+)
+
+// Enum value maps for JobMode.
+var (
+	JobMode_name = map[int32]string{
+		0: "JOB_MODE_UNSPECIFIED",
+		1: "JOB_MODE_LIVE",
+		2: "JOB_MODE_TEST",
+	}
+	JobMode_value = map[string]int32{
+		"JOB_MODE_UNSPECIFIED": 0,
+		"JOB_MODE_LIVE":        1,
+		"JOB_MODE_TEST":        2,
+	}
+)
+
+func (x JobMode) Enum() *JobMode {
+	p := new(JobMode)
+	*p = x
+	return p
+}
+
+func (x JobMode) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (JobMode) Descriptor() protoreflect.EnumDescriptor {
+	return file_tocsin_v1_fire_proto_enumTypes[1].Descriptor()
+}
+
+func (JobMode) Type() protoreflect.EnumType {
+	return &file_tocsin_v1_fire_proto_enumTypes[1]
+}
+
+func (x JobMode) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use JobMode.Descriptor instead.
+func (JobMode) EnumDescriptor() ([]byte, []int) {
+	return file_tocsin_v1_fire_proto_rawDescGZIP(), []int{1}
+}
 
 // The life of a fire.
 type FireState int32
@@ -72,11 +187,11 @@ func (x FireState) String() string {
 }
 
 func (FireState) Descriptor() protoreflect.EnumDescriptor {
-	return file_tocsin_v1_fire_proto_enumTypes[0].Descriptor()
+	return file_tocsin_v1_fire_proto_enumTypes[2].Descriptor()
 }
 
 func (FireState) Type() protoreflect.EnumType {
-	return &file_tocsin_v1_fire_proto_enumTypes[0]
+	return &file_tocsin_v1_fire_proto_enumTypes[2]
 }
 
 func (x FireState) Number() protoreflect.EnumNumber {
@@ -85,7 +200,7 @@ func (x FireState) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use FireState.Descriptor instead.
 func (FireState) EnumDescriptor() ([]byte, []int) {
-	return file_tocsin_v1_fire_proto_rawDescGZIP(), []int{0}
+	return file_tocsin_v1_fire_proto_rawDescGZIP(), []int{2}
 }
 
 // The rule that dropped a fire.
@@ -96,6 +211,14 @@ const (
 	SkipReason_SKIP_REASON_UNSPECIFIED SkipReason = 0
 	// Its claim had fired less than `--min-fire-interval` before.
 	SkipReason_SKIP_REASON_RATE_LIMITED SkipReason = 1
+	// It was over a minute late, under CATCH_UP_SKIP.
+	SkipReason_SKIP_REASON_LATE SkipReason = 2
+	// An earlier fire was unfinished, under OVERLAP_SKIP.
+	SkipReason_SKIP_REASON_OVERLAP SkipReason = 3
+	// Its job was deleted.
+	SkipReason_SKIP_REASON_JOB_DELETED SkipReason = 4
+	// It was a dry run that no subscriber took, or that one handed back.
+	SkipReason_SKIP_REASON_UNANSWERED SkipReason = 5
 )
 
 // Enum value maps for SkipReason.
@@ -103,10 +226,18 @@ var (
 	SkipReason_name = map[int32]string{
 		0: "SKIP_REASON_UNSPECIFIED",
 		1: "SKIP_REASON_RATE_LIMITED",
+		2: "SKIP_REASON_LATE",
+		3: "SKIP_REASON_OVERLAP",
+		4: "SKIP_REASON_JOB_DELETED",
+		5: "SKIP_REASON_UNANSWERED",
 	}
 	SkipReason_value = map[string]int32{
 		"SKIP_REASON_UNSPECIFIED":  0,
 		"SKIP_REASON_RATE_LIMITED": 1,
+		"SKIP_REASON_LATE":         2,
+		"SKIP_REASON_OVERLAP":      3,
+		"SKIP_REASON_JOB_DELETED":  4,
+		"SKIP_REASON_UNANSWERED":   5,
 	}
 )
 
@@ -121,11 +252,11 @@ func (x SkipReason) String() string {
 }
 
 func (SkipReason) Descriptor() protoreflect.EnumDescriptor {
-	return file_tocsin_v1_fire_proto_enumTypes[1].Descriptor()
+	return file_tocsin_v1_fire_proto_enumTypes[3].Descriptor()
 }
 
 func (SkipReason) Type() protoreflect.EnumType {
-	return &file_tocsin_v1_fire_proto_enumTypes[1]
+	return &file_tocsin_v1_fire_proto_enumTypes[3]
 }
 
 func (x SkipReason) Number() protoreflect.EnumNumber {
@@ -134,7 +265,7 @@ func (x SkipReason) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use SkipReason.Descriptor instead.
 func (SkipReason) EnumDescriptor() ([]byte, []int) {
-	return file_tocsin_v1_fire_proto_rawDescGZIP(), []int{1}
+	return file_tocsin_v1_fire_proto_rawDescGZIP(), []int{3}
 }
 
 // The moment at which a claim expires. It is identified by source, claim id and fire_at.
@@ -239,7 +370,7 @@ type Fire struct {
 	State FireState `protobuf:"varint,3,opt,name=state,proto3,enum=tocsin.v1.FireState" json:"state,omitempty"`
 	// How many deliveries it has used: 1 on the first.
 	Attempt int32 `protobuf:"varint,4,opt,name=attempt,proto3" json:"attempt,omitempty"`
-	// When it was due.
+	// When it was due; for a job, the occurrence before jitter.
 	ScheduledAt *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=scheduled_at,json=scheduledAt,proto3" json:"scheduled_at,omitempty"`
 	// When a tick made it.
 	FiredAt *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=fired_at,json=firedAt,proto3" json:"fired_at,omitempty"`
@@ -260,6 +391,7 @@ type Fire struct {
 	// Types that are valid to be assigned to Timer:
 	//
 	//	*Fire_Deadline
+	//	*Fire_Job
 	Timer         isFire_Timer `protobuf_oneof:"timer"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -395,6 +527,15 @@ func (x *Fire) GetDeadline() *Deadline {
 	return nil
 }
 
+func (x *Fire) GetJob() *JobFire {
+	if x != nil {
+		if x, ok := x.Timer.(*Fire_Job); ok {
+			return x.Job
+		}
+	}
+	return nil
+}
+
 type isFire_Timer interface {
 	isFire_Timer()
 }
@@ -404,20 +545,145 @@ type Fire_Deadline struct {
 	Deadline *Deadline `protobuf:"bytes,12,opt,name=deadline,proto3,oneof"`
 }
 
+type Fire_Job struct {
+	// A job is to run.
+	Job *JobFire `protobuf:"bytes,13,opt,name=job,proto3,oneof"`
+}
+
 func (*Fire_Deadline) isFire_Timer() {}
+
+func (*Fire_Job) isFire_Timer() {}
+
+// The job behind a fire, as it stood when the fire was made.
+type JobFire struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The job's id.
+	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// The job's revision. A lower one than the job has now shows a fire from an older definition.
+	Revision int32 `protobuf:"varint,2,opt,name=revision,proto3" json:"revision,omitempty"`
+	// The job's payload.
+	Payload *structpb.Value `protobuf:"bytes,3,opt,name=payload,proto3" json:"payload,omitempty"`
+	// The earlier occurrences that this fire stands for too. For SKIP_REASON_LATE: all that were skipped.
+	MissedCount int64 `protobuf:"varint,4,opt,name=missed_count,json=missedCount,proto3" json:"missed_count,omitempty"`
+	// What made the fire.
+	Cause FireCause `protobuf:"varint,5,opt,name=cause,proto3,enum=tocsin.v1.FireCause" json:"cause,omitempty"`
+	// The job's mode, else the server's default.
+	Mode JobMode `protobuf:"varint,6,opt,name=mode,proto3,enum=tocsin.v1.JobMode" json:"mode,omitempty"`
+	// A simulation: the handler should report what it would do, and do nothing.
+	DryRun bool `protobuf:"varint,7,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
+	// With FIRE_CAUSE_BATCH: the batch.
+	BatchId string `protobuf:"bytes,8,opt,name=batch_id,json=batchId,proto3" json:"batch_id,omitempty"`
+	// How long after scheduled_at the job's jitter made it due.
+	Jitter        *durationpb.Duration `protobuf:"bytes,9,opt,name=jitter,proto3" json:"jitter,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *JobFire) Reset() {
+	*x = JobFire{}
+	mi := &file_tocsin_v1_fire_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *JobFire) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*JobFire) ProtoMessage() {}
+
+func (x *JobFire) ProtoReflect() protoreflect.Message {
+	mi := &file_tocsin_v1_fire_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use JobFire.ProtoReflect.Descriptor instead.
+func (*JobFire) Descriptor() ([]byte, []int) {
+	return file_tocsin_v1_fire_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *JobFire) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *JobFire) GetRevision() int32 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
+func (x *JobFire) GetPayload() *structpb.Value {
+	if x != nil {
+		return x.Payload
+	}
+	return nil
+}
+
+func (x *JobFire) GetMissedCount() int64 {
+	if x != nil {
+		return x.MissedCount
+	}
+	return 0
+}
+
+func (x *JobFire) GetCause() FireCause {
+	if x != nil {
+		return x.Cause
+	}
+	return FireCause_FIRE_CAUSE_UNSPECIFIED
+}
+
+func (x *JobFire) GetMode() JobMode {
+	if x != nil {
+		return x.Mode
+	}
+	return JobMode_JOB_MODE_UNSPECIFIED
+}
+
+func (x *JobFire) GetDryRun() bool {
+	if x != nil {
+		return x.DryRun
+	}
+	return false
+}
+
+func (x *JobFire) GetBatchId() string {
+	if x != nil {
+		return x.BatchId
+	}
+	return ""
+}
+
+func (x *JobFire) GetJitter() *durationpb.Duration {
+	if x != nil {
+		return x.Jitter
+	}
+	return nil
+}
 
 var File_tocsin_v1_fire_proto protoreflect.FileDescriptor
 
 const file_tocsin_v1_fire_proto_rawDesc = "" +
 	"\n" +
-	"\x14tocsin/v1/fire.proto\x12\ttocsin.v1\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc4\x01\n" +
+	"\x14tocsin/v1/fire.proto\x12\ttocsin.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc4\x01\n" +
 	"\bDeadline\x12\x16\n" +
 	"\x06source\x18\x01 \x01(\tR\x06source\x12\x15\n" +
 	"\x06run_id\x18\x02 \x01(\tR\x05runId\x12\x19\n" +
 	"\bclaim_id\x18\x03 \x01(\tR\aclaimId\x123\n" +
 	"\afire_at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x06fireAt\x12\x14\n" +
 	"\x05topic\x18\x05 \x01(\tR\x05topic\x12#\n" +
-	"\rfrom_manifest\x18\x06 \x01(\bR\ffromManifest\"\xb5\x04\n" +
+	"\rfrom_manifest\x18\x06 \x01(\bR\ffromManifest\"\xdd\x04\n" +
 	"\x04Fire\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05topic\x18\x02 \x01(\tR\x05topic\x12*\n" +
@@ -435,19 +701,44 @@ const file_tocsin_v1_fire_proto_rawDesc = "" +
 	"\bretry_at\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\aretryAt\x12\x1d\n" +
 	"\n" +
 	"hand_backs\x18\x0e \x01(\x05R\thandBacks\x121\n" +
-	"\bdeadline\x18\f \x01(\v2\x13.tocsin.v1.DeadlineH\x00R\bdeadlineB\a\n" +
-	"\x05timer*\x9d\x01\n" +
+	"\bdeadline\x18\f \x01(\v2\x13.tocsin.v1.DeadlineH\x00R\bdeadline\x12&\n" +
+	"\x03job\x18\r \x01(\v2\x12.tocsin.v1.JobFireH\x00R\x03jobB\a\n" +
+	"\x05timer\"\xc5\x02\n" +
+	"\aJobFire\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1a\n" +
+	"\brevision\x18\x02 \x01(\x05R\brevision\x120\n" +
+	"\apayload\x18\x03 \x01(\v2\x16.google.protobuf.ValueR\apayload\x12!\n" +
+	"\fmissed_count\x18\x04 \x01(\x03R\vmissedCount\x12*\n" +
+	"\x05cause\x18\x05 \x01(\x0e2\x14.tocsin.v1.FireCauseR\x05cause\x12&\n" +
+	"\x04mode\x18\x06 \x01(\x0e2\x12.tocsin.v1.JobModeR\x04mode\x12\x17\n" +
+	"\adry_run\x18\a \x01(\bR\x06dryRun\x12\x19\n" +
+	"\bbatch_id\x18\b \x01(\tR\abatchId\x121\n" +
+	"\x06jitter\x18\t \x01(\v2\x19.google.protobuf.DurationR\x06jitter*\x88\x01\n" +
+	"\tFireCause\x12\x1a\n" +
+	"\x16FIRE_CAUSE_UNSPECIFIED\x10\x00\x12\x17\n" +
+	"\x13FIRE_CAUSE_SCHEDULE\x10\x01\x12\x15\n" +
+	"\x11FIRE_CAUSE_MANUAL\x10\x02\x12\x14\n" +
+	"\x10FIRE_CAUSE_BATCH\x10\x03\x12\x19\n" +
+	"\x15FIRE_CAUSE_SIMULATION\x10\x04*I\n" +
+	"\aJobMode\x12\x18\n" +
+	"\x14JOB_MODE_UNSPECIFIED\x10\x00\x12\x11\n" +
+	"\rJOB_MODE_LIVE\x10\x01\x12\x11\n" +
+	"\rJOB_MODE_TEST\x10\x02*\x9d\x01\n" +
 	"\tFireState\x12\x1a\n" +
 	"\x16FIRE_STATE_UNSPECIFIED\x10\x00\x12\x16\n" +
 	"\x12FIRE_STATE_WAITING\x10\x01\x12\x18\n" +
 	"\x14FIRE_STATE_DELIVERED\x10\x02\x12\x13\n" +
 	"\x0fFIRE_STATE_DONE\x10\x03\x12\x15\n" +
 	"\x11FIRE_STATE_FAILED\x10\x04\x12\x16\n" +
-	"\x12FIRE_STATE_SKIPPED\x10\x05*G\n" +
+	"\x12FIRE_STATE_SKIPPED\x10\x05*\xaf\x01\n" +
 	"\n" +
 	"SkipReason\x12\x1b\n" +
 	"\x17SKIP_REASON_UNSPECIFIED\x10\x00\x12\x1c\n" +
-	"\x18SKIP_REASON_RATE_LIMITED\x10\x01B\x8d\x01\n" +
+	"\x18SKIP_REASON_RATE_LIMITED\x10\x01\x12\x14\n" +
+	"\x10SKIP_REASON_LATE\x10\x02\x12\x17\n" +
+	"\x13SKIP_REASON_OVERLAP\x10\x03\x12\x1b\n" +
+	"\x17SKIP_REASON_JOB_DELETED\x10\x04\x12\x1a\n" +
+	"\x16SKIP_REASON_UNANSWERED\x10\x05B\x8d\x01\n" +
 	"\rcom.tocsin.v1B\tFireProtoP\x01Z,tocsin.invalid/tocsin/gen/tocsin/v1;tocsinv1\xa2\x02\x03TXX\xaa\x02\tTocsin.V1\xca\x02\tTocsin\\V1\xe2\x02\x15Tocsin\\V1\\GPBMetadata\xea\x02\n" +
 	"Tocsin::V1b\x06proto3"
 
@@ -463,31 +754,40 @@ func file_tocsin_v1_fire_proto_rawDescGZIP() []byte {
 	return file_tocsin_v1_fire_proto_rawDescData
 }
 
-var file_tocsin_v1_fire_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_tocsin_v1_fire_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
+var file_tocsin_v1_fire_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
+var file_tocsin_v1_fire_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
 var file_tocsin_v1_fire_proto_goTypes = []any{
-	(FireState)(0),                // 0: tocsin.v1.FireState
-	(SkipReason)(0),               // 1: tocsin.v1.SkipReason
-	(*Deadline)(nil),              // 2: tocsin.v1.Deadline
-	(*Fire)(nil),                  // 3: tocsin.v1.Fire
-	(*timestamppb.Timestamp)(nil), // 4: google.protobuf.Timestamp
-	(*structpb.Value)(nil),        // 5: google.protobuf.Value
+	(FireCause)(0),                // 0: tocsin.v1.FireCause
+	(JobMode)(0),                  // 1: tocsin.v1.JobMode
+	(FireState)(0),                // 2: tocsin.v1.FireState
+	(SkipReason)(0),               // 3: tocsin.v1.SkipReason
+	(*Deadline)(nil),              // 4: tocsin.v1.Deadline
+	(*Fire)(nil),                  // 5: tocsin.v1.Fire
+	(*JobFire)(nil),               // 6: tocsin.v1.JobFire
+	(*timestamppb.Timestamp)(nil), // 7: google.protobuf.Timestamp
+	(*structpb.Value)(nil),        // 8: google.protobuf.Value
+	(*durationpb.Duration)(nil),   // 9: google.protobuf.Duration
 }
 var file_tocsin_v1_fire_proto_depIdxs = []int32{
-	4, // 0: tocsin.v1.Deadline.fire_at:type_name -> google.protobuf.Timestamp
-	0, // 1: tocsin.v1.Fire.state:type_name -> tocsin.v1.FireState
-	4, // 2: tocsin.v1.Fire.scheduled_at:type_name -> google.protobuf.Timestamp
-	4, // 3: tocsin.v1.Fire.fired_at:type_name -> google.protobuf.Timestamp
-	5, // 4: tocsin.v1.Fire.result:type_name -> google.protobuf.Value
-	1, // 5: tocsin.v1.Fire.skip_reason:type_name -> tocsin.v1.SkipReason
-	4, // 6: tocsin.v1.Fire.finished_at:type_name -> google.protobuf.Timestamp
-	4, // 7: tocsin.v1.Fire.retry_at:type_name -> google.protobuf.Timestamp
-	2, // 8: tocsin.v1.Fire.deadline:type_name -> tocsin.v1.Deadline
-	9, // [9:9] is the sub-list for method output_type
-	9, // [9:9] is the sub-list for method input_type
-	9, // [9:9] is the sub-list for extension type_name
-	9, // [9:9] is the sub-list for extension extendee
-	0, // [0:9] is the sub-list for field type_name
+	7,  // 0: tocsin.v1.Deadline.fire_at:type_name -> google.protobuf.Timestamp
+	2,  // 1: tocsin.v1.Fire.state:type_name -> tocsin.v1.FireState
+	7,  // 2: tocsin.v1.Fire.scheduled_at:type_name -> google.protobuf.Timestamp
+	7,  // 3: tocsin.v1.Fire.fired_at:type_name -> google.protobuf.Timestamp
+	8,  // 4: tocsin.v1.Fire.result:type_name -> google.protobuf.Value
+	3,  // 5: tocsin.v1.Fire.skip_reason:type_name -> tocsin.v1.SkipReason
+	7,  // 6: tocsin.v1.Fire.finished_at:type_name -> google.protobuf.Timestamp
+	7,  // 7: tocsin.v1.Fire.retry_at:type_name -> google.protobuf.Timestamp
+	4,  // 8: tocsin.v1.Fire.deadline:type_name -> tocsin.v1.Deadline
+	6,  // 9: tocsin.v1.Fire.job:type_name -> tocsin.v1.JobFire
+	8,  // 10: tocsin.v1.JobFire.payload:type_name -> google.protobuf.Value
+	0,  // 11: tocsin.v1.JobFire.cause:type_name -> tocsin.v1.FireCause
+	1,  // 12: tocsin.v1.JobFire.mode:type_name -> tocsin.v1.JobMode
+	9,  // 13: tocsin.v1.JobFire.jitter:type_name -> google.protobuf.Duration
+	14, // [14:14] is the sub-list for method output_type
+	14, // [14:14] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_tocsin_v1_fire_proto_init() }
@@ -497,14 +797,15 @@ func file_tocsin_v1_fire_proto_init() {
 	}
 	file_tocsin_v1_fire_proto_msgTypes[1].OneofWrappers = []any{
 		(*Fire_Deadline)(nil),
+		(*Fire_Job)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tocsin_v1_fire_proto_rawDesc), len(file_tocsin_v1_fire_proto_rawDesc)),
-			NumEnums:      2,
-			NumMessages:   2,
+			NumEnums:      4,
+			NumMessages:   3,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

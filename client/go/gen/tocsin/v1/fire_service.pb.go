@@ -32,6 +32,8 @@ type SubscribeRequest struct {
 	MaxInFlight *int32 `protobuf:"varint,2,opt,name=max_in_flight,json=maxInFlight,proto3,oneof" json:"max_in_flight,omitempty"`
 	// How long a fire may go without Ack or Extend, from 1 ms to 7 days. Default: 30 s.
 	AckTimeout *durationpb.Duration `protobuf:"bytes,3,opt,name=ack_timeout,json=ackTimeout,proto3" json:"ack_timeout,omitempty"`
+	// This subscriber checks `job.dry_run`, and may be sent dry runs.
+	DryRuns bool `protobuf:"varint,4,opt,name=dry_runs,json=dryRuns,proto3" json:"dry_runs,omitempty"`
 	// Names this stream for Drain. Choose a random one for each stream.
 	SubscriptionId string `protobuf:"bytes,5,opt,name=subscription_id,json=subscriptionId,proto3" json:"subscription_id,omitempty"`
 	unknownFields  protoimpl.UnknownFields
@@ -87,6 +89,13 @@ func (x *SubscribeRequest) GetAckTimeout() *durationpb.Duration {
 		return x.AckTimeout
 	}
 	return nil
+}
+
+func (x *SubscribeRequest) GetDryRuns() bool {
+	if x != nil {
+		return x.DryRuns
+	}
+	return false
 }
 
 func (x *SubscribeRequest) GetSubscriptionId() string {
@@ -1022,12 +1031,13 @@ var File_tocsin_v1_fire_service_proto protoreflect.FileDescriptor
 
 const file_tocsin_v1_fire_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1ctocsin/v1/fire_service.proto\x12\ttocsin.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x14tocsin/v1/fire.proto\"\xca\x01\n" +
+	"\x1ctocsin/v1/fire_service.proto\x12\ttocsin.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x14tocsin/v1/fire.proto\"\xe5\x01\n" +
 	"\x10SubscribeRequest\x12\x16\n" +
 	"\x06topics\x18\x01 \x03(\tR\x06topics\x12'\n" +
 	"\rmax_in_flight\x18\x02 \x01(\x05H\x00R\vmaxInFlight\x88\x01\x01\x12:\n" +
 	"\vack_timeout\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\n" +
-	"ackTimeout\x12'\n" +
+	"ackTimeout\x12\x19\n" +
+	"\bdry_runs\x18\x04 \x01(\bR\adryRuns\x12'\n" +
 	"\x0fsubscription_id\x18\x05 \x01(\tR\x0esubscriptionIdB\x10\n" +
 	"\x0e_max_in_flight\":\n" +
 	"\x11SubscribeResponse\x12%\n" +

@@ -4,6 +4,7 @@ isort:skip_file
 """
 
 from google.protobuf import descriptor as _descriptor
+from google.protobuf import duration_pb2 as _duration_pb2
 from google.protobuf import message as _message
 from google.protobuf import struct_pb2 as _struct_pb2
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
@@ -18,6 +19,62 @@ else:
     from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
 
 DESCRIPTOR: _descriptor.FileDescriptor
+
+class _FireCause:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _FireCauseEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_FireCause.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    FIRE_CAUSE_UNSPECIFIED: _FireCause.ValueType  # 0
+    """Not a cause."""
+    FIRE_CAUSE_SCHEDULE: _FireCause.ValueType  # 1
+    """Its schedule."""
+    FIRE_CAUSE_MANUAL: _FireCause.ValueType  # 2
+    """RunJob."""
+    FIRE_CAUSE_BATCH: _FireCause.ValueType  # 3
+    """StartBatch."""
+    FIRE_CAUSE_SIMULATION: _FireCause.ValueType  # 4
+    """SimulateJob."""
+
+class FireCause(_FireCause, metaclass=_FireCauseEnumTypeWrapper):
+    """What made a job's fire."""
+
+FIRE_CAUSE_UNSPECIFIED: FireCause.ValueType  # 0
+"""Not a cause."""
+FIRE_CAUSE_SCHEDULE: FireCause.ValueType  # 1
+"""Its schedule."""
+FIRE_CAUSE_MANUAL: FireCause.ValueType  # 2
+"""RunJob."""
+FIRE_CAUSE_BATCH: FireCause.ValueType  # 3
+"""StartBatch."""
+FIRE_CAUSE_SIMULATION: FireCause.ValueType  # 4
+"""SimulateJob."""
+Global___FireCause: _TypeAlias = FireCause  # noqa: Y015
+
+class _JobMode:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _JobModeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_JobMode.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    JOB_MODE_UNSPECIFIED: _JobMode.ValueType  # 0
+    """On a job: the server's default."""
+    JOB_MODE_LIVE: _JobMode.ValueType  # 1
+    """The real one."""
+    JOB_MODE_TEST: _JobMode.ValueType  # 2
+    """A sandbox."""
+
+class JobMode(_JobMode, metaclass=_JobModeEnumTypeWrapper):
+    """Tells a handler which world to act on. Tocsin schedules both alike."""
+
+JOB_MODE_UNSPECIFIED: JobMode.ValueType  # 0
+"""On a job: the server's default."""
+JOB_MODE_LIVE: JobMode.ValueType  # 1
+"""The real one."""
+JOB_MODE_TEST: JobMode.ValueType  # 2
+"""A sandbox."""
+Global___JobMode: _TypeAlias = JobMode  # noqa: Y015
 
 class _FireState:
     ValueType = _typing.NewType("ValueType", _builtins.int)
@@ -65,6 +122,14 @@ class _SkipReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_SkipReason
     """It was not skipped."""
     SKIP_REASON_RATE_LIMITED: _SkipReason.ValueType  # 1
     """Its claim had fired less than `--min-fire-interval` before."""
+    SKIP_REASON_LATE: _SkipReason.ValueType  # 2
+    """It was over a minute late, under CATCH_UP_SKIP."""
+    SKIP_REASON_OVERLAP: _SkipReason.ValueType  # 3
+    """An earlier fire was unfinished, under OVERLAP_SKIP."""
+    SKIP_REASON_JOB_DELETED: _SkipReason.ValueType  # 4
+    """Its job was deleted."""
+    SKIP_REASON_UNANSWERED: _SkipReason.ValueType  # 5
+    """It was a dry run that no subscriber took, or that one handed back."""
 
 class SkipReason(_SkipReason, metaclass=_SkipReasonEnumTypeWrapper):
     """The rule that dropped a fire."""
@@ -73,6 +138,14 @@ SKIP_REASON_UNSPECIFIED: SkipReason.ValueType  # 0
 """It was not skipped."""
 SKIP_REASON_RATE_LIMITED: SkipReason.ValueType  # 1
 """Its claim had fired less than `--min-fire-interval` before."""
+SKIP_REASON_LATE: SkipReason.ValueType  # 2
+"""It was over a minute late, under CATCH_UP_SKIP."""
+SKIP_REASON_OVERLAP: SkipReason.ValueType  # 3
+"""An earlier fire was unfinished, under OVERLAP_SKIP."""
+SKIP_REASON_JOB_DELETED: SkipReason.ValueType  # 4
+"""Its job was deleted."""
+SKIP_REASON_UNANSWERED: SkipReason.ValueType  # 5
+"""It was a dry run that no subscriber took, or that one handed back."""
 Global___SkipReason: _TypeAlias = SkipReason  # noqa: Y015
 
 @_typing.final
@@ -138,6 +211,7 @@ class Fire(_message.Message):
     RETRY_AT_FIELD_NUMBER: _builtins.int
     HAND_BACKS_FIELD_NUMBER: _builtins.int
     DEADLINE_FIELD_NUMBER: _builtins.int
+    JOB_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """The same on every delivery, and never reused. Treat it as opaque."""
     topic: _builtins.str
@@ -154,7 +228,7 @@ class Fire(_message.Message):
     """How often it was handed back, which uses no attempt."""
     @_builtins.property
     def scheduled_at(self) -> _timestamp_pb2.Timestamp:
-        """When it was due."""
+        """When it was due; for a job, the occurrence before jitter."""
 
     @_builtins.property
     def fired_at(self) -> _timestamp_pb2.Timestamp:
@@ -176,6 +250,10 @@ class Fire(_message.Message):
     def deadline(self) -> Global___Deadline:
         """A claim expired."""
 
+    @_builtins.property
+    def job(self) -> Global___JobFire:
+        """A job is to run."""
+
     def __init__(
         self,
         *,
@@ -192,13 +270,72 @@ class Fire(_message.Message):
         retry_at: _timestamp_pb2.Timestamp | None = ...,
         hand_backs: _builtins.int = ...,
         deadline: Global___Deadline | None = ...,
+        job: Global___JobFire | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["deadline", b"deadline", "finished_at", b"finished_at", "fired_at", b"fired_at", "result", b"result", "retry_at", b"retry_at", "scheduled_at", b"scheduled_at", "timer", b"timer"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["deadline", b"deadline", "finished_at", b"finished_at", "fired_at", b"fired_at", "job", b"job", "result", b"result", "retry_at", b"retry_at", "scheduled_at", b"scheduled_at", "timer", b"timer"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "deadline", b"deadline", "error", b"error", "finished_at", b"finished_at", "fired_at", b"fired_at", "hand_backs", b"hand_backs", "id", b"id", "result", b"result", "retry_at", b"retry_at", "scheduled_at", b"scheduled_at", "skip_reason", b"skip_reason", "state", b"state", "timer", b"timer", "topic", b"topic"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "deadline", b"deadline", "error", b"error", "finished_at", b"finished_at", "fired_at", b"fired_at", "hand_backs", b"hand_backs", "id", b"id", "job", b"job", "result", b"result", "retry_at", b"retry_at", "scheduled_at", b"scheduled_at", "skip_reason", b"skip_reason", "state", b"state", "timer", b"timer", "topic", b"topic"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_timer: _TypeAlias = _typing.Literal["deadline"]  # noqa: Y015
+    _WhichOneofReturnType_timer: _TypeAlias = _typing.Literal["deadline", "job"]  # noqa: Y015
     _WhichOneofArgType_timer: _TypeAlias = _typing.Literal["timer", b"timer"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_timer) -> _WhichOneofReturnType_timer | None: ...
 
 Global___Fire: _TypeAlias = Fire  # noqa: Y015
+
+@_typing.final
+class JobFire(_message.Message):
+    """The job behind a fire, as it stood when the fire was made."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    REVISION_FIELD_NUMBER: _builtins.int
+    PAYLOAD_FIELD_NUMBER: _builtins.int
+    MISSED_COUNT_FIELD_NUMBER: _builtins.int
+    CAUSE_FIELD_NUMBER: _builtins.int
+    MODE_FIELD_NUMBER: _builtins.int
+    DRY_RUN_FIELD_NUMBER: _builtins.int
+    BATCH_ID_FIELD_NUMBER: _builtins.int
+    JITTER_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    """The job's id."""
+    revision: _builtins.int
+    """The job's revision. A lower one than the job has now shows a fire from an older definition."""
+    missed_count: _builtins.int
+    """The earlier occurrences that this fire stands for too. For SKIP_REASON_LATE: all that were skipped."""
+    cause: Global___FireCause.ValueType
+    """What made the fire."""
+    mode: Global___JobMode.ValueType
+    """The job's mode, else the server's default."""
+    dry_run: _builtins.bool
+    """A simulation: the handler should report what it would do, and do nothing."""
+    batch_id: _builtins.str
+    """With FIRE_CAUSE_BATCH: the batch."""
+    @_builtins.property
+    def payload(self) -> _struct_pb2.Value:
+        """The job's payload."""
+
+    @_builtins.property
+    def jitter(self) -> _duration_pb2.Duration:
+        """How long after scheduled_at the job's jitter made it due."""
+
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+        revision: _builtins.int = ...,
+        payload: _struct_pb2.Value | None = ...,
+        missed_count: _builtins.int = ...,
+        cause: Global___FireCause.ValueType = ...,
+        mode: Global___JobMode.ValueType = ...,
+        dry_run: _builtins.bool = ...,
+        batch_id: _builtins.str = ...,
+        jitter: _duration_pb2.Duration | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["jitter", b"jitter", "payload", b"payload"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["batch_id", b"batch_id", "cause", b"cause", "dry_run", b"dry_run", "id", b"id", "jitter", b"jitter", "missed_count", b"missed_count", "mode", b"mode", "payload", b"payload", "revision", b"revision"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___JobFire: _TypeAlias = JobFire  # noqa: Y015

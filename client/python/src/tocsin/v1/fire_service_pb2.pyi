@@ -30,9 +30,12 @@ class SubscribeRequest(_message.Message):
     TOPICS_FIELD_NUMBER: _builtins.int
     MAX_IN_FLIGHT_FIELD_NUMBER: _builtins.int
     ACK_TIMEOUT_FIELD_NUMBER: _builtins.int
+    DRY_RUNS_FIELD_NUMBER: _builtins.int
     SUBSCRIPTION_ID_FIELD_NUMBER: _builtins.int
     max_in_flight: _builtins.int
     """The most unacknowledged fires to hold, from 1 to 10,000. Default: 100."""
+    dry_runs: _builtins.bool
+    """This subscriber checks `job.dry_run`, and may be sent dry runs."""
     subscription_id: _builtins.str
     """Names this stream for Drain. Choose a random one for each stream."""
     @_builtins.property
@@ -49,11 +52,12 @@ class SubscribeRequest(_message.Message):
         topics: _abc.Iterable[_builtins.str] | None = ...,
         max_in_flight: _builtins.int | None = ...,
         ack_timeout: _duration_pb2.Duration | None = ...,
+        dry_runs: _builtins.bool = ...,
         subscription_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_max_in_flight", b"_max_in_flight", "ack_timeout", b"ack_timeout", "max_in_flight", b"max_in_flight"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_in_flight", b"_max_in_flight", "ack_timeout", b"ack_timeout", "max_in_flight", b"max_in_flight", "subscription_id", b"subscription_id", "topics", b"topics"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_in_flight", b"_max_in_flight", "ack_timeout", b"ack_timeout", "dry_runs", b"dry_runs", "max_in_flight", b"max_in_flight", "subscription_id", b"subscription_id", "topics", b"topics"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__max_in_flight: _TypeAlias = _typing.Literal["max_in_flight"]  # noqa: Y015
     _WhichOneofArgType__max_in_flight: _TypeAlias = _typing.Literal["_max_in_flight", b"_max_in_flight"]  # noqa: Y015
