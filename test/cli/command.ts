@@ -6,9 +6,9 @@ import { onTestFinished } from "vitest";
 import { COMMAND, scratch } from "../support/sidecar.js";
 
 /** Starts the built command, free of the caller's own TOCSIN_* variables. It is killed when the test ends. */
-export function startTocsin(args, { env = {}, script = COMMAND } = {}) {
+export function startTocsin(args, { env = {}, script = COMMAND, cwd = undefined } = {}) {
   const inherited = Object.entries(process.env).filter(([name]) => !name.startsWith("TOCSIN_"));
-  const child = spawn(process.execPath, [script, ...args], { env: { ...Object.fromEntries(inherited), ...env } });
+  const child = spawn(process.execPath, [script, ...args], { cwd, env: { ...Object.fromEntries(inherited), ...env } });
   const output = { stdout: "", stderr: "" };
   for (const name of ["stdout", "stderr"]) {
     child[name].setEncoding("utf8").on("data", (text) => {
