@@ -19,6 +19,11 @@ export async function importEphemerisStore(engine: Engine, path: string, logger:
   if (done.length > 0) return;
   const { pending, fired, tornLine } = await readEphemerisStore(path);
   if (tornLine) logger.warn({ path, line: tornLine }, "the last line of the Ephemeris log is cut short, and left out");
+  if (pending.length + fired.length === 0) {
+    // Not recorded, so that a file which was emptied by accident is imported once it is restored.
+    logger.warn({ path }, "the Ephemeris store holds nothing to import");
+    return;
+  }
 
   for (const keys of slices(fired)) await addMarks(engine, new MarkSet(keys.map(pin)).values());
   for (const deadlines of slices(pending)) {

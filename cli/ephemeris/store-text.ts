@@ -1,8 +1,8 @@
-import { locate } from "../../server/bundle/document.js";
 import { isObject, type JsonObject, show } from "../../server/bundle/json-fields.js";
 import { invalid, quote } from "../../server/engine/errors.js";
 import { idFault } from "../../server/engine/limits.js";
 import type { DeadlineKey } from "../../server/engine/records.js";
+import { firstDamagedLine, isCutShort } from "./json-damage.js";
 
 export interface PendingDeadline extends DeadlineKey {
   readonly runId: string | undefined;
@@ -24,16 +24,16 @@ export function parseEphemerisStore(text: string): EphemerisState {
   const first = lines.find(isFilled);
   if (first === undefined) return { pending: [], fired: [] };
   const isLog = LOG_START.test(first) || objectIn(first)?.op !== undefined;
-  return isLog ? replayLog(lines) : parseJsonStore(lines.join("\n"));
+  return isLog ? replayLog(lines) : parseJsonStore(lines);
 }
 
-function parseJsonStore(text: string): EphemerisState {
+function parseJsonStore(lines: readonly string[]): EphemerisState {
   let store: unknown;
   try {
-    store = JSON.parse(text);
-  } catch (error) {
-    const end = /end of JSON/.test((error as Error).message) ? ` at line ${text.trimEnd().split("\n").length}` : "";
-    throw invalid(`is not valid JSON: ${locate(error as Error, text)}${end}`);
+    store = JSON.parse(lines.join("\n"));
+  } catch {
+    const index = firstDamagedLine(lines);
+    throw invalid(`line ${index + 1}: the JSON breaks at ${quote(lines[index]?.trim() ?? "")}`);
   }
   if (!isObject(store)) throw invalid(`is ${show(store)}, not an Ephemeris store`);
   if (store.version !== 1) throw invalid(`version is ${show(store.version)}, where an Ephemeris store has 1`);
@@ -51,7 +51,7 @@ function replayLog(lines: readonly string[]): EphemerisState {
     const entry = objectIn(line);
     if (entry === undefined) {
       // A snapshot is never appended, so one that is cut short is damage, and leaving it out would lose everything.
-      const isTorn = index === lastIndex && line.trimStart().startsWith("{") && !SNAPSHOT_START.test(line);
+      const isTorn = index === lastIndex && isCutShort(line) && !SNAPSHOT_START.test(line);
       if (isTorn) return { ...sets.state(), tornLine: index + 1 };
       throw invalid(`${at}${quote(line)} is not a JSON object`);
     }

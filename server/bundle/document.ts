@@ -53,7 +53,7 @@ function parseJson(text: string): unknown {
 }
 
 /** V8 reports an offset, which becomes a line and a column, or else quotes the text around the fault. */
-export function locate({ message }: Error, text: string): string {
+function locate({ message }: Error, text: string): string {
   const offset = / (?:in JSON )?at position (\d+).*/.exec(message);
   if (offset === null) {
     return message.replace(/ is not valid JSON$/, "").replace(/[\p{Cc}\s]+/gu, " ");

@@ -3,6 +3,7 @@ import { join, resolve } from "node:path";
 import { expect, test, vi } from "vitest";
 import { importEphemerisStore } from "../../../cli/ephemeris/import.js";
 import { storePaths } from "../../../cli/ephemeris/store-paths.js";
+import { parseEphemerisStore } from "../../../cli/ephemeris/store-text.js";
 import { silentLogger } from "../../../server/engine/logger.js";
 import { startServer, T } from "../../support/server.js";
 import { scratch } from "../../support/sidecar.js";
@@ -52,7 +53,9 @@ test.each([
   [LOG.replace('"remove"', '"drop"'), /line 4: op is "drop"/],
   [logStore({ op: "fire", key: "a b 1" }), /line 1: key is "a b 1"/],
   ['{"op":"snapshot","pending":[', /line 1: /],
-  [JSON_STORE.replace('"runId"', "runId"), /line 6, column 7/],
+  [JSON_STORE.replace('"runId"', "runId"), /line 6: /],
+  [JSON_STORE.replace(String(T + 3), "NaN"), /line 14: .*NaN/],
+  [LOG.replace(/}}\n$/, "},}\n"), /line 6: /],
   [JSON_STORE.slice(0, JSON_STORE.indexOf("[") + 1), /line 3/],
   [jsonStore([deadline("a", T), deadline("b", "soon")]), /pending\[1\].fireAt is "soon"/],
   [JSON_STORE.replace('"version": 1', '"version": 2'), /version is 2/],
@@ -64,13 +67,22 @@ test.each([
   await expectImported(server);
 });
 
-test("the import happens once", async () => {
+test("the import happens once, and an empty file does not use that up", async () => {
   let server = await startServer();
+  await run(server, "\n");
   await run(server, LOG);
+  await expectImported(server);
   await server.engine.deadlines.cancel(SOURCE);
   server = await server.restart(T);
   await run(server, LOG);
   expect(await server.pending()).toEqual([]);
+});
+
+test("a log's last line may be cut anywhere", () => {
+  const line = JSON.stringify({ op: "arm", deadline: deadline('"\0', T) });
+  for (let length = 1; length < line.length; length++) {
+    expect(parseEphemerisStore(LOG + line.slice(0, length))).toEqual({ ...parseEphemerisStore(LOG), tornLine: 7 });
+  }
 });
 
 test.each([1, 2, 3])("an import that dies after %i of its transactions starts over", async (survived) => {

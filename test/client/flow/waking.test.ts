@@ -11,7 +11,10 @@ const DUE = T + 60_000;
 const claimsOf = (count) => Object.fromEntries(Array.from({ length: count }, (_, index) => [`c${index}`, DUE]));
 
 /** A watched project, a scheduler and a runner, all on one manual clock. */
-async function start(project, { clock = new ManualClock(T), store = scratch(), wrap = (runner) => runner, ...more } = {}) {
+async function start(
+  project,
+  { clock = new ManualClock(T), store = scratch(), wrap = (runner) => runner, ...more } = {},
+) {
   const runner = await createFlowRunner({
     cwd: project.cwd,
     clock,
