@@ -6,6 +6,7 @@ import {
   type Transport,
 } from "@connectrpc/connect";
 import { FireService } from "../gen/tocsin/v1/fire_service_pb.js";
+import { JobService } from "../gen/tocsin/v1/job_service_pb.js";
 import { SchedulerService } from "../gen/tocsin/v1/scheduler_service_pb.js";
 import { parseAddress } from "./address.js";
 import { invalid } from "./arguments.js";
@@ -30,6 +31,8 @@ export interface TocsinClient {
   readonly scheduler: Client<typeof SchedulerService>;
   /** FireService, as generated. */
   readonly fires: Client<typeof FireService>;
+  /** JobService, as generated. */
+  readonly jobs: Client<typeof JobService>;
   /** Arms a bundle, and resolves once that is on disk. Concurrent calls share an RPC but not their outcome. */
   arm(bundle: BundleInput, options?: ArmOptions): Promise<ArmResult>;
   /** Arms a whole TrustBundle or Flow manifest, given as JSON text or parsed. */
@@ -64,6 +67,7 @@ export function createTimedClient(options: ClientOptions, timing: Timing): Tocsi
   };
   const scheduler = createServiceClient(SchedulerService, transport);
   const fires = createServiceClient(FireService, transport);
+  const jobs = createServiceClient(JobService, transport);
   const queue = new ArmQueue(scheduler);
 
   async function close(closeOptions?: CloseOptions): Promise<void> {
@@ -77,6 +81,7 @@ export function createTimedClient(options: ClientOptions, timing: Timing): Tocsi
   return {
     scheduler,
     fires,
+    jobs,
     arm: async (bundle, { topic = "" } = {}) => queue.arm(toBundle(bundle), topic),
     armDocument: async (document, { topic = "" } = {}) =>
       queue.armDocument(typeof document === "string" ? document : JSON.stringify(document), topic),

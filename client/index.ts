@@ -1,6 +1,8 @@
 export { Code, ConnectError } from "@connectrpc/connect";
-export { type Deadline, type Fire, FireState } from "../gen/tocsin/v1/fire_pb.js";
+export { type Deadline, type Fire, FireCause, FireState, JobMode } from "../gen/tocsin/v1/fire_pb.js";
 export { FireService } from "../gen/tocsin/v1/fire_service_pb.js";
+export { BatchState, CatchUp, type Job, Overlap } from "../gen/tocsin/v1/job_pb.js";
+export { JobAction, JobService } from "../gen/tocsin/v1/job_service_pb.js";
 export { ClaimSkipReason, SchedulerService } from "../gen/tocsin/v1/scheduler_service_pb.js";
 export type { ArmOptions, ArmResult } from "./arm-queue.js";
 export type { BundleInput, ClaimInput } from "./bundle-input.js";
