@@ -1,9 +1,10 @@
-import type { DescService } from "@bufbuild/protobuf";
-import type { ConnectRouter, HandlerContext, ServiceImpl } from "@connectrpc/connect";
+import type { DescMethod, DescService } from "@bufbuild/protobuf";
+import type { ConnectRouter, HandlerContext, MethodImpl, ServiceImpl } from "@connectrpc/connect";
 import { FireService } from "../../gen/tocsin/v1/fire_service_pb.js";
 import { JobService } from "../../gen/tocsin/v1/job_service_pb.js";
 import { SchedulerService } from "../../gen/tocsin/v1/scheduler_service_pb.js";
 import type { Engine } from "../engine/engine.js";
+import { jsonOptionsFor } from "./connect-options.js";
 import { toConnectError } from "./errors.js";
 import { fireService } from "./services/fire-service.js";
 import { jobService } from "./services/job-service.js";
@@ -16,11 +17,11 @@ export function tocsinRoutes(engine: Engine, onFault: (error: unknown) => void):
   return (router) => {
     const add = <Service extends DescService>(service: Service, implementation: ServiceImpl<Service>): void => {
       const handlers = implementation as Record<string, Handler>;
-      const wrapped = service.methods.map(({ localName, methodKind }) => {
-        const wrap = methodKind === "unary" ? unary : streaming;
-        return [localName, wrap(handlers[localName] as Handler, onFault)];
-      });
-      router.service(service, Object.fromEntries(wrapped));
+      for (const method of service.methods) {
+        const wrap = method.methodKind === "unary" ? unary : streaming;
+        const handler = wrap(handlers[method.localName] as Handler, onFault) as MethodImpl<DescMethod>;
+        router.rpc(method, handler, { jsonOptions: jsonOptionsFor(method.input) });
+      }
     };
     add(SchedulerService, schedulerService(engine));
     add(FireService, fireService(engine));

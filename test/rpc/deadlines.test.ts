@@ -256,3 +256,25 @@ test("NextFire and MissedCount default to the server's time", async () => {
     nextFireAt: "2030-01-07T08:00:00Z",
   });
 });
+
+test.each([
+  [
+    "Arm",
+    { bundles: [{ source: "s", claims: [{ id: "a", expires_at: "2030-02-30T00:00:00Z" }] }] },
+    /^bundles\[0\]\.claims\[0\]\.expiresAt: "2030-02-30/,
+  ],
+  ["Tick", { now: "2030-02-01" }, /^now: "2030-02-01" .*with a zone/],
+  ["NextFire", { schedule: { every: { interval: "5m" } } }, /^schedule\.every\.interval: "5m" .*"90s"/],
+  [
+    "NextFire",
+    { schedule: { cron: { expression: "@daily", dayRule: "full" } } },
+    /dayRule: "full" .*DAY_RULE_FULL_RANGE/,
+  ],
+])("%s in JSON names what is misspelled: %j", async (method, request, message) => {
+  const response = await fetch(`${(await startServer()).url}/tocsin.v1.SchedulerService/${method}`, {
+    method: "POST",
+    headers: { "content-type": "application/json" },
+    body: JSON.stringify(request),
+  });
+  expect(await response.json()).toEqual({ code: "invalid_argument", message: expect.stringMatching(message) });
+});

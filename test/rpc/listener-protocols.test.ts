@@ -32,7 +32,7 @@ describe.each(WIRES)("%s over HTTP/%s", (protocol, version) => {
     const fits = 16 * MIB - 5;
     await expect(client.cancel({ source: "x".repeat(fits + 1) })).rejects.toMatchObject({
       code: Code.ResourceExhausted,
-      rawMessage: expect.stringContaining("16777216"),
+      rawMessage: expect.stringContaining("limit of 16 MiB"),
     });
     expect(await client.cancel({ source: "x".repeat(fits) })).toMatchObject({ cancelledCount: fits });
   });

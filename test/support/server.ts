@@ -79,6 +79,7 @@ export async function startServer({ at = T, clock = new ManualClock(at), place, 
 
   return {
     engine,
+    url: listener.url,
     transport,
     place,
     call,

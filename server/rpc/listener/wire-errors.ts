@@ -101,6 +101,9 @@ function revise(error: ConnectError | undefined): ConnectError | undefined {
     const remedy = "check that its bytes match its content type and encoding";
     return new ConnectError(`the request cannot be decoded (${rawMessage}): ${remedy}`, Code.InvalidArgument);
   }
+  if (code === Code.ResourceExhausted && rawMessage.includes("readMaxBytes")) {
+    return new ConnectError("the request is over the limit of 16 MiB; split it", code);
+  }
   // Percent-encoding triples each byte that is not plain ASCII.
   const escapedBytes = Buffer.byteLength(rawMessage) * 3;
   if (escapedBytes <= MAX_ENCODED_MESSAGE_BYTES) return undefined;

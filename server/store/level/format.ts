@@ -55,5 +55,5 @@ export function cannotOpen(location: string, cause: unknown): TocsinError {
 }
 
 function refusal(location: string, problem: string, cause?: unknown): TocsinError {
-  return new TocsinError("failed_precondition", `The store at ${JSON.stringify(location)} ${problem}`, { cause });
+  return new TocsinError("failed_precondition", `the store at ${JSON.stringify(location)} ${problem}`, { cause });
 }

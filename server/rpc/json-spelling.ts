@@ -1,0 +1,56 @@
+import type { DescEnum, DescField, DescMessage } from "@bufbuild/protobuf";
+import { parseInstant } from "../schedule/instant.js";
+import { ScheduleError, show } from "../schedule/schedule-error.js";
+
+const TIMESTAMP = /^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{1,9})?(Z|[+-]\d\d:\d\d)$/;
+const DURATION = /^-?\d+(\.\d{1,9})?s$/;
+
+/**
+ * What is wrong with the first misspelled instant, span or enum value in a request, if any is. The protobuf
+ * decoder would name neither its field nor the remedy, and would read 30 February as 2 March.
+ */
+export function misspelling(message: DescMessage, json: unknown, path = ""): string | undefined {
+  if (json === null) return undefined;
+  if (message.typeName === "google.protobuf.Timestamp") return instantFault(json, path);
+  if (message.typeName === "google.protobuf.Duration") {
+    if (typeof json === "string" && DURATION.test(json)) return undefined;
+    return `${path}: ${show(json)} is not a span in protobuf JSON; give seconds, as in "90s" or "0.5s"`;
+  }
+  if (typeof json !== "object" || message.typeName === "google.protobuf.Value") return undefined;
+  for (const field of message.fields) {
+    const { [field.name]: byProtoName, [field.jsonName]: value = byProtoName } = json as Record<string, unknown>;
+    const fault = value !== undefined && fieldFault(field, value, path ? `${path}.${field.jsonName}` : field.jsonName);
+    if (fault) return fault;
+  }
+  return undefined;
+}
+
+function fieldFault(field: DescField, value: unknown, path: string): string | undefined {
+  if (field.fieldKind === "enum") return enumFault(field.enum, value, path);
+  if (field.fieldKind === "message") return misspelling(field.message, value, path);
+  if (field.fieldKind !== "list" || field.listKind !== "message" || !Array.isArray(value)) return undefined;
+  for (const [index, item] of value.entries()) {
+    const fault = misspelling(field.message, item, `${path}[${index}]`);
+    if (fault) return fault;
+  }
+  return undefined;
+}
+
+function enumFault({ values }: DescEnum, value: unknown, path: string): string | undefined {
+  if (typeof value !== "string" || values.some(({ name }) => name === value)) return undefined;
+  const names = values.filter(({ number }) => number !== 0).map(({ name }) => name);
+  return `${path}: ${show(value)} is not known; use one of ${names.join(", ")}`;
+}
+
+function instantFault(json: unknown, path: string): string | undefined {
+  if (typeof json !== "string" || !TIMESTAMP.test(json)) {
+    return `${path}: ${show(json)} is not an instant in protobuf JSON; write it with a zone, as in "2030-01-31T09:00:00Z"`;
+  }
+  try {
+    parseInstant(json, path, "down");
+    return undefined;
+  } catch (error) {
+    if (error instanceof ScheduleError) return error.message;
+    throw error;
+  }
+}
