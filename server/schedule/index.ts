@@ -4,3 +4,4 @@ export { isOverdue, missedCount, nextFire, nextFires } from "./queries.js";
 export type { Schedule, ScheduleInput, ScheduleJson } from "./schedule.js";
 export { ScheduleError } from "./schedule-error.js";
 export { summarize } from "./summary.js";
+export { type ScheduledRow, type TickOptions, tickOnce } from "./tick-once.js";
