@@ -2,6 +2,8 @@ import { Code, ConnectError } from "@connectrpc/connect";
 import { parseDuration } from "../server/schedule/duration.js";
 import { parseInstant } from "../server/schedule/instant.js";
 
+export const MAX_INT32 = 2 ** 31 - 1;
+
 /** The error for a bad argument: the same one that the server would answer with. */
 export function invalid(field: string, value: unknown, remedy: string): ConnectError {
   const shown = typeof value === "string" ? JSON.stringify(value) : String(value);
@@ -12,6 +14,18 @@ export function invalid(field: string, value: unknown, remedy: string): ConnectE
 export function isRefusal(error: unknown): boolean {
   const { code } = ConnectError.from(error);
   return code === Code.InvalidArgument || code === Code.ResourceExhausted;
+}
+
+export function text(value: unknown, field: string): string {
+  if (typeof value === "string") return value;
+  throw invalid(field, value, "pass a string");
+}
+
+/** Refuses anything but an object with no other keys than these. */
+export function checkKeys(value: unknown, field: string, keys: readonly string[]): void {
+  if (typeof value !== "object" || value === null) throw invalid(field, value, "pass an object");
+  const unknown = Object.keys(value).find((key) => !keys.includes(key));
+  if (unknown !== undefined) throw invalid(`a key of ${field}`, unknown, `use ${keys.join(", ")}`);
 }
 
 export function wholeNumber(value: number, field: string, min: number, max: number): number {

@@ -1,7 +1,7 @@
 import { create } from "@bufbuild/protobuf";
 import { timestampFromMs } from "@bufbuild/protobuf/wkt";
 import { type Bundle, BundleSchema, type Claim, ClaimSchema } from "../gen/tocsin/v1/scheduler_service_pb.js";
-import { deadlineMs, invalid } from "./arguments.js";
+import { deadlineMs, invalid, text } from "./arguments.js";
 
 /** Something that can expire. An instant is a Date, RFC 3339 text with a zone, or epoch milliseconds. */
 export interface ClaimInput {
@@ -51,9 +51,4 @@ function toClaim(input: ClaimInput, index: number): Claim {
     claim.ttlSeconds = ttlSeconds;
   }
   return claim;
-}
-
-function text(value: unknown, field: string): string {
-  if (typeof value === "string") return value;
-  throw invalid(field, value, "pass a string");
 }

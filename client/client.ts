@@ -6,16 +6,20 @@ import {
   type Transport,
 } from "@connectrpc/connect";
 import { FireService } from "../gen/tocsin/v1/fire_service_pb.js";
-import { JobService } from "../gen/tocsin/v1/job_service_pb.js";
+import type { Job } from "../gen/tocsin/v1/job_pb.js";
+import { type JobAction, JobService } from "../gen/tocsin/v1/job_service_pb.js";
 import { SchedulerService } from "../gen/tocsin/v1/scheduler_service_pb.js";
 import { parseAddress } from "./address.js";
-import { invalid } from "./arguments.js";
+import { invalid, MAX_INT32, wholeNumber } from "./arguments.js";
 import { type ArmOptions, ArmQueue, type ArmResult } from "./arm-queue.js";
 import { type BundleInput, toBundle } from "./bundle-input.js";
 import { openConnectConnection } from "./connect-connection.js";
 import type { Connection } from "./connection.js";
 import { openGrpcConnection } from "./grpc-connection.js";
 import type { FireHandler } from "./handler.js";
+import { type JobInput, type PutJobOptions, toJob } from "./job-input.js";
+import type { JobHandlers } from "./job-router.js";
+import { subscribeToJobs } from "./job-subscription.js";
 import { type CloseOptions, type SubscribeOptions, type Subscription, subscribe } from "./subscription.js";
 import { DEFAULT_TIMING, type Timing } from "./timing.js";
 
@@ -39,8 +43,10 @@ export interface TocsinClient {
   armDocument(document: string | object, options?: ArmOptions): Promise<ArmResult>;
   /** Removes a source's pending deadlines: those of the claims listed, or all if there is no list. */
   cancel(source: string, claimIds?: readonly string[]): Promise<{ cancelledCount: number }>;
-  /** Runs the handler for each fire until the subscription is closed, through any outage. */
-  subscribe(handler: FireHandler, options?: SubscribeOptions): Subscription;
+  /** Creates or changes a job. Putting the same definition again changes nothing. */
+  putJob(job: JobInput, options?: PutJobOptions): Promise<{ job: Job; action: JobAction }>;
+  /** Runs the handler, or the job's own, for each fire until the subscription is closed, through any outage. */
+  subscribe(handler: FireHandler | JobHandlers, options?: SubscribeOptions): Subscription;
   /** Drains the subscriptions, waits for `arm`, `armDocument` and `cancel` calls, and closes the connection. */
   close(options?: CloseOptions): Promise<void>;
 }
@@ -90,9 +96,18 @@ export function createTimedClient(options: ClientOptions, timing: Timing): Tocsi
       // On the wire an empty list means all, which a caller whose filter matched nothing does not mean.
       return claimIds?.length === 0 ? { cancelledCount: 0 } : queue.cancel(source, [...(claimIds ?? [])]);
     },
+    async putJob(input, { expectedRevision } = {}) {
+      if (expectedRevision !== undefined) wholeNumber(expectedRevision, "expectedRevision", 0, MAX_INT32);
+      const { job, action } = await jobs.putJob({ job: toJob(input), expectedRevision });
+      return { job: job as Job, action };
+    },
     subscribe(handler, subscribeOptions = {}) {
       if (closing) throw closedError();
-      const subscription = subscribe({ fires, drop: connection.drop, timing }, handler, subscribeOptions);
+      const link = { fires, drop: connection.drop, timing };
+      const subscription =
+        typeof handler === "object"
+          ? subscribeToJobs(link, jobs, handler, subscribeOptions)
+          : subscribe(link, handler, subscribeOptions);
       const forget = (): boolean => subscriptions.delete(subscription);
       subscriptions.add(subscription);
       subscription.closed.then(forget, forget);

@@ -1,10 +1,8 @@
 import { inspect } from "node:util";
-import { fromJson, type JsonValue } from "@bufbuild/protobuf";
-import { type Duration, durationFromMs, type Value, ValueSchema } from "@bufbuild/protobuf/wkt";
+import { type Duration, durationFromMs, type Value } from "@bufbuild/protobuf/wkt";
 import { PermanentError, RetryLater } from "./handler.js";
+import { encodeValue } from "./json-value.js";
 
-const MAX_RESULT_BYTES = 64 * 1024;
-const MAX_RESULT_DEPTH = 24;
 const MAX_ERROR_LENGTH = 4096;
 
 /** What an ack says about its fire. */
@@ -24,13 +22,8 @@ export const UNSTARTED: Outcome = handedBack(0);
 /** Throws if the server could not keep the value. */
 export function returned(value: unknown): Outcome {
   if (value === undefined) return SUCCESS;
-  const text = JSON.stringify(value);
-  if (text === undefined) throw new Error(`a ${typeof value} is not JSON`);
-  const bytes = Buffer.byteLength(text);
-  if (bytes > MAX_RESULT_BYTES) throw new Error(`it is ${bytes} bytes as JSON, and the limit is 64 KiB`);
-  const json: JsonValue = JSON.parse(text);
-  if (isDeeperThan(json, MAX_RESULT_DEPTH)) throw new Error(`it is nested more than ${MAX_RESULT_DEPTH} deep`);
-  return { succeeded: true, bytes, result: fromJson(ValueSchema, json) };
+  const { value: result, bytes } = encodeValue(value);
+  return { succeeded: true, bytes, result };
 }
 
 export function thrown(reason: unknown): Outcome {
@@ -43,9 +36,4 @@ export function thrown(reason: unknown): Outcome {
 
 export function handedBack(delayMs: number): Outcome {
   return { succeeded: false, bytes: 0, retryAfter: durationFromMs(delayMs) };
-}
-
-function isDeeperThan(json: JsonValue, levels: number): boolean {
-  if (typeof json !== "object" || json === null) return false;
-  return levels === 0 || Object.values(json).some((child) => isDeeperThan(child, levels - 1));
 }

@@ -15,7 +15,7 @@ const MAX_IN_FLIGHT = 10_000;
 
 /** A span is text such as `"30s"`, or milliseconds. */
 export interface SubscribeOptions {
-  /** Default: all topics. */
+  /** Default: all topics; for job handlers, `jobs` if any is by id. The topics of `byTopic` are added. */
   topics?: readonly string[];
   /** How many handlers run at once. Default: 10. */
   concurrency?: number;
@@ -23,6 +23,8 @@ export interface SubscribeOptions {
   maxInFlight?: number;
   /** How long the server waits for a sign of life before it takes a fire back. Default: 30 s. */
   ackTimeout?: string | number;
+  /** The handler checks `dryRun`, and may be given dry runs. Default: false; job handlers each say so themselves. */
+  dryRuns?: boolean;
   /** Hears of outages and of results that are not kept. Default: a warning on stderr, once per outage. */
   onError?: (error: ConnectError) => void;
   /** Closes the subscription when it aborts. */
@@ -54,6 +56,7 @@ export function subscribe(link: Link, handler: FireHandler, options: SubscribeOp
     topics: [...topics],
     maxInFlight: wholeNumber(prefetch, "maxInFlight", 1, MAX_IN_FLIGHT),
     ackTimeout: durationFromMs(ackTimeoutMs),
+    dryRuns: options.dryRuns === true,
   });
 
   const ready = deferred();
