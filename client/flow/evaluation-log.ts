@@ -1,38 +1,52 @@
 import type { Expiry } from "./expiry.js";
 
-const MAX_RUNS = 10_000;
+const GENERATION_SIZE = 50_000;
 
 interface Start {
   readonly atMs: number;
-  /** The scheduler's clock had come at least this far. It need not agree with ours. */
-  readonly firedThroughMs: number;
+  /** How many fires the runner had seen by then. */
+  readonly fireCount: number;
 }
 
 /**
- * When each run's last successful evaluation began. That evaluation also served the run's fires that were
- * queued out of the runner's sight, waiting out a retry, or are delivered again.
+ * When each run's last successful evaluation began. It also served the run's fires that had been handed back,
+ * were waiting out a retry, or are delivered again. What is forgotten is evaluated.
  */
 export class EvaluationLog {
-  readonly #starts = new Map<string, Start>();
-  #firedThroughMs = Number.NEGATIVE_INFINITY;
+  readonly #starts = new RecentMap<Start>();
+  /** `firedAt` cannot show that a fire came before an evaluation: the scheduler's clock may stand still or step back. */
+  readonly #arrivals = new RecentMap<number>();
+  #fireCount = 0;
 
-  saw({ firedAtMs }: Expiry): void {
-    this.#firedThroughMs = Math.max(this.#firedThroughMs, firedAtMs);
+  saw({ fireId }: Expiry): void {
+    this.#arrivals.set(fireId, this.#arrivals.get(fireId) ?? ++this.#fireCount);
   }
 
   /** Returns the function to call if the evaluation succeeds. */
   begin(runId: string, atMs: number): () => void {
-    const start = { atMs, firedThroughMs: this.#firedThroughMs };
-    return () => {
-      this.#starts.delete(runId);
-      this.#starts.set(runId, start);
-      if (this.#starts.size > MAX_RUNS) this.#starts.delete(this.#starts.keys().next().value as string);
-    };
+    const start = { atMs, fireCount: this.#fireCount };
+    return () => this.#starts.set(runId, start);
   }
 
-  /** Whether the fire existed, and its deadline had passed, when that evaluation began. */
-  covers({ runId, fireAtMs, firedAtMs }: Expiry): boolean {
+  /** Whether the runner had seen the fire, and its deadline had passed, when that evaluation began. */
+  covers({ runId, fireId, fireAtMs }: Expiry): boolean {
     const start = this.#starts.get(runId);
-    return start !== undefined && Math.max(fireAtMs, firedAtMs) < start.atMs && firedAtMs <= start.firedThroughMs;
+    const arrival = this.#arrivals.get(fireId);
+    return start !== undefined && arrival !== undefined && arrival <= start.fireCount && fireAtMs < start.atMs;
+  }
+}
+
+/** Keeps at least the last `GENERATION_SIZE` keys that were set, and at most twice as many. */
+class RecentMap<Value> {
+  #newer = new Map<string, Value>();
+  #older = new Map<string, Value>();
+
+  get(key: string): Value | undefined {
+    return this.#newer.get(key) ?? this.#older.get(key);
+  }
+
+  set(key: string, value: Value): void {
+    if (this.#newer.size === GENERATION_SIZE) [this.#older, this.#newer] = [this.#newer, new Map()];
+    this.#newer.set(key, value);
   }
 }

@@ -6,12 +6,11 @@ import { isRunId } from "./run-manifest.js";
 
 /** A deadline's fire, whose handler waits for an answer. Only the first answer counts. */
 export interface Expiry {
+  readonly fireId: string;
   readonly runId: string;
   readonly claimId: string;
   readonly fromManifest: boolean;
   readonly fireAtMs: number;
-  /** On the scheduler's clock. */
-  readonly firedAtMs: number;
   readonly signal: AbortSignal;
   resolve(result: FlowResult): void;
   reject(error: unknown): void;
@@ -30,6 +29,5 @@ export function expiryOf(fire: Fire, waiter: Pick<Expiry, "signal" | "resolve" |
       `${JSON.stringify(runId)} is not a Flow run id; give the bundle a runId with no slash, backslash or NUL, other than "." and ".."`,
     );
   }
-  const firedAtMs = timestampMs(fire.firedAt ?? fireAt);
-  return { runId, claimId, fromManifest, fireAtMs: timestampMs(fireAt), firedAtMs, ...waiter };
+  return { fireId: fire.id, runId, claimId, fromManifest, fireAtMs: timestampMs(fireAt), ...waiter };
 }

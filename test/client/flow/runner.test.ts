@@ -12,9 +12,9 @@ import { scratch } from "../../support/sidecar.js";
 const DUE = Date.parse("2020-01-01T00:00:00Z");
 const SLOW = { timeout: 30_000 };
 
-function handle(runner, { runId = "r1", fromManifest = false, firedAtMs = DUE, signal = undefined } = {}) {
-  const value = { runId, claimId: "ev1/scan", fromManifest, fireAt: timestampFromMs(DUE) };
-  const fire = create(FireSchema, { firedAt: timestampFromMs(firedAtMs), timer: { case: "deadline", value } });
+function handle(runner, { runId = "r1", fromManifest = false, id = runId, fireAtMs = DUE, signal = undefined } = {}) {
+  const value = { runId, claimId: "ev1/scan", fromManifest, fireAt: timestampFromMs(fireAtMs) };
+  const fire = create(FireSchema, { id, firedAt: value.fireAt, timer: { case: "deadline", value } });
   return runner(fire, { signal: signal ?? new AbortController().signal });
 }
 
@@ -113,11 +113,27 @@ test("a fire waits for the runner's own clock", async () => {
   expect(calls).toEqual([]);
 });
 
+test("an evaluation answers only for the fires that came before it, also if the scheduler's clock stands still", async () => {
+  const runner = await createFlowRunner({ evaluateRun() {} });
+  expect(await handle(runner, { id: "first" })).toMatchObject({ evaluated: true });
+  expect(await handle(runner, { id: "first" })).toMatchObject({ reason: "already-evaluated" });
+  expect(await handle(runner, { id: "armed-later" })).toMatchObject({ evaluated: true });
+});
+
+test("an evaluation that began at a deadline does not answer for it", async () => {
+  let nowMs = DUE;
+  const runner = await createFlowRunner({ evaluateRun() {}, clock: { nowMs: () => nowMs } });
+  expect(await failureOf(handle(runner))).toBeInstanceOf(RetryLater);
+  expect(await handle(runner, { id: "earlier", fireAtMs: DUE - 1 })).toMatchObject({ evaluated: true });
+  nowMs++;
+  expect(await handle(runner)).toMatchObject({ evaluated: true });
+});
+
 test("runs are evaluated side by side up to the bound, and one run never twice at once", async () => {
   const { runner, calls, called } = await heldRunner({ concurrency: 2 });
   const handled = [handle(runner, { runId: "a" })];
   await called("a");
-  handled.push(...["a", "a", "b", "c"].map((runId) => handle(runner, { runId, firedAtMs: DUE + 1 })));
+  handled.push(...["a", "a", "b", "c"].map((runId, index) => handle(runner, { runId, id: `f${index}` })));
   await called("a", "b");
   calls[1].finish();
   await called("a", "b", "c");
