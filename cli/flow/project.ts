@@ -1,9 +1,7 @@
 import { existsSync, realpathSync } from "node:fs";
 import { join, resolve, sep } from "node:path";
 import { RUNS_FOLDER } from "../../client/flow/run-manifest.js";
-
-/** A project has no `.kontourai` before its first run. */
-const PROJECT_SIGNS = [".kontourai", "package.json", "node_modules"];
+import { PROJECT_SIGNS } from "../../server/watch/folder.js";
 
 /** The Flow project that a watched folder is, or holds the runs of. A folder of bundles names none. */
 export function projectOf(directory: string): string | undefined {

@@ -26,11 +26,13 @@ export class Entries {
   readonly #engine: Engine;
   readonly #topic: string | undefined;
   readonly #logger: Logger;
+  readonly #expectsOtherFiles: () => boolean;
 
-  constructor(engine: Engine, topic: string | undefined, logger: Logger) {
+  constructor(engine: Engine, topic: string | undefined, logger: Logger, expectsOtherFiles: () => boolean) {
     this.#engine = engine;
     this.#topic = topic;
     this.#logger = logger;
+    this.#expectsOtherFiles = expectsOtherFiles;
   }
 
   isCurrent({ name, stats }: EntryFile): boolean {
@@ -46,9 +48,10 @@ export class Entries {
     this.#entries.delete(name);
   }
 
-  refuse(name: string, { path, problem }: Problem, stamp?: string): void {
+  refuse(name: string, { path, problem, isOtherKind }: Problem, stamp?: string): void {
     const entry = this.#entries.get(name);
-    if (entry?.problem !== problem) this.#logger.warn({ file: path, cause: problem }, "passed over a file");
+    const level = isOtherKind && entry?.digest === undefined && this.#expectsOtherFiles() ? "info" : "warn";
+    if (entry?.problem !== problem) this.#logger[level]({ file: path, cause: problem }, "passed over a file");
     this.#entries.set(name, { stamp, digest: entry?.digest, problem });
   }
 

@@ -9,6 +9,8 @@ import { causeOf, isMissing } from "./place.js";
 export const EVIDENCE = "evidence";
 export const MANIFEST = "manifest.json";
 
+const DOCUMENT_KEY = /"(?:claims|run_id)"\s*:/;
+
 /** The coarsest file times in use. A file that is younger can change again and keep its times. */
 const FILE_TIME_STEP_MS = 2000;
 
@@ -25,6 +27,8 @@ export interface Problem {
   readonly problem: string;
   /** Whether it can pass without the file being changed. */
   readonly mayPass: boolean;
+  /** Nothing suggests that the file was meant as a bundle or a manifest. */
+  readonly isOtherKind?: boolean;
 }
 
 export interface Reading {
@@ -72,10 +76,12 @@ export function isTooYoungToStamp({ ctimeMs }: Stats): boolean {
 export async function readEntry(file: EntryFile, topic: string | undefined): Promise<Reading | Problem | undefined> {
   const { path } = file;
   const refusal = (problem: string): Problem => ({ path, problem, mayPass: false });
+  let text: string | undefined;
   try {
     checkStats(file.stats);
     const { bytes, modifiedAtMs } = await readBytes(path);
-    const read = readDocument(new TextDecoder("utf-8", { fatal: true }).decode(bytes));
+    text = new TextDecoder("utf-8", { fatal: true }).decode(bytes);
+    const read = readDocument(text);
     if (file.isRun && !read.fromManifest) return refusal("it is a TrustBundle, not a Flow manifest");
     const bundle: Bundle = {
       ...read,
@@ -88,7 +94,11 @@ export async function readEntry(file: EntryFile, topic: string | undefined): Pro
     if (fault) return refusal(fault);
     return { bundle, digest: createHash("sha256").update(`${modifiedAtMs}:`).update(bytes).digest("base64") };
   } catch (error) {
-    if (error instanceof DocumentError) return refusal(error.message);
+    if (error instanceof DocumentError) {
+      // A tsconfig.json with comments is no more valid JSON than a bundle that was cut short.
+      const isOtherKind = !file.isRun && text !== undefined && !DOCUMENT_KEY.test(text);
+      return { ...refusal(error.message), isOtherKind };
+    }
     const { code } = error as NodeJS.ErrnoException;
     if (code === "ERR_ENCODING_INVALID_ENCODED_DATA") return refusal("it is not UTF-8 text: save it as UTF-8");
     return isMissing(error) ? undefined : unreadable(path, error);

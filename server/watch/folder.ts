@@ -11,6 +11,8 @@ import { causeOf, locate, type Place, watchIdOf } from "./place.js";
 
 /** A folder that holds this is a project, whose other subfolders are none of our business. */
 export const PROJECT_MARKER = ".kontourai";
+/** A project has no `.kontourai` before its first run. */
+export const PROJECT_SIGNS = [PROJECT_MARKER, "package.json", "node_modules"];
 
 export interface FolderOptions {
   readonly path: string;
@@ -33,6 +35,7 @@ export class Folder {
   #holdings: Holdings | undefined;
   #hasExisted = false;
   #isProject = false;
+  #looksLikeProject = false;
   /** The place's stamp, if the last scan went through. */
   #scannedStamp: string | undefined;
   #trouble: string | undefined;
@@ -40,14 +43,16 @@ export class Folder {
   constructor(engine: Engine, options: FolderOptions) {
     this.#engine = engine;
     this.#options = options;
-    this.#entries = new Entries(engine, options.topic, options.logger);
+    this.#entries = new Entries(engine, options.topic, options.logger, () => this.#looksLikeProject);
   }
 
   /** Looks at what events have named or, for a rescan, at everything. Rejects only if the store does. */
   async scan(isRescan: boolean): Promise<void> {
     const stirred = this.#options.events.take();
     if (!isRescan && !stirred.isUpheaval && stirred.names.size === 0) return;
-    const survey = await this.#survey(isRescan || stirred.isUpheaval || stirred.names.has(PROJECT_MARKER));
+    const survey = await this.#survey(
+      isRescan || stirred.isUpheaval || PROJECT_SIGNS.some((name) => stirred.names.has(name)),
+    );
     if (!survey) return;
     const { place, listed, isNewPlace } = survey;
     const holdings = await this.#holdingsAt(place);
@@ -87,6 +92,7 @@ export class Folder {
       const place = await locate(path);
       const listed = place.exists ? await readdir(path) : [];
       this.#isProject = isNamed && listed.includes(PROJECT_MARKER);
+      this.#looksLikeProject = PROJECT_SIGNS.some((name) => listed.includes(name));
       return { place, isNewPlace: place.stamp !== scannedStamp, listed };
     } catch (error) {
       this.#report(`it cannot be read: ${causeOf(error)}`);

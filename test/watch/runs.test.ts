@@ -89,6 +89,20 @@ describe.each(MODES)("by $mode", ({ pollMs }) => {
     await eventually(rig.pending).toEqual(["flow-run:d:r e/c 1000"]);
   });
 
+  test.each(["before", "after"])(
+    "a project's own files cost no warning %s its first run, but a broken bundle does",
+    async (when) => {
+      const rig = await startRig(pollMs);
+      const project = scratch();
+      if (when === "after") putRun(join(project, RUNS), "r");
+      put(join(project, "package.json"), { name: "shop" });
+      put(join(project, "tsconfig.json"), "{ // strict\n}");
+      put(join(project, "cut.json"), '{"source": "s", "claims": [');
+      await rig.watch(project);
+      expect(rig.warnings).toMatchObject([{ file: join(project, "cut.json") }]);
+    },
+  );
+
   test("in a project only manifests under the runs folder are read, whatever the runs are named", async () => {
     const rig = await startRig(pollMs);
     const project = scratch();
