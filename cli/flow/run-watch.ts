@@ -29,9 +29,7 @@ export async function runWatch(directory: string, flags: WatchFlags): Promise<vo
       if (ephemeris) await importEphemerisStore(engine, ephemeris, logger);
       await watches.start(engine);
     },
-  }).catch(async (error: unknown) => {
-    await watches.close();
-    await store.close();
+  }).catch((error: unknown) => {
     if (!watches.isInterruption(error)) throw error;
   });
   if (!engine) return;

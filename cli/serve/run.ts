@@ -28,8 +28,7 @@ export async function serve(flags: ServeFlags): Promise<void> {
     onError,
     onAudit: (record) => logger.info(record, "audit"),
     beforeTicking: (engine) => watches.start(engine),
-  }).catch(async (error: unknown) => {
-    await watches.close();
+  }).catch((error: unknown) => {
     if (!watches.isInterruption(error)) throw error;
   });
   if (!engine) return;

@@ -1,6 +1,6 @@
 import type { Engine } from "../../server/engine/engine.js";
 import type { Logger } from "../../server/engine/logger.js";
-import { type DirectoryWatch, watchDirectory } from "../../server/watch/index.js";
+import { type DirectoryWatch, watchDirectories } from "../../server/watch/index.js";
 import type { ServeFlags } from "../serve.js";
 
 type WatchFlags = Pick<ServeFlags, "watch" | "watchPoll">;
@@ -10,7 +10,7 @@ export class Watches {
   readonly #flags: WatchFlags;
   readonly #logger: Logger;
   readonly #stop = new AbortController();
-  readonly #open: DirectoryWatch[] = [];
+  #open: DirectoryWatch | undefined;
 
   constructor(flags: WatchFlags, logger: Logger, stopping: Promise<unknown>) {
     this.#flags = flags;
@@ -21,9 +21,7 @@ export class Watches {
   /** Resolves once every first scan is armed. */
   async start(engine: Engine): Promise<void> {
     const options = { pollMs: this.#flags.watchPoll, logger: this.#logger, signal: this.#stop.signal };
-    for (const target of this.#flags.watch ?? []) {
-      this.#open.push(await watchDirectory(engine, { ...target, ...options }));
-    }
+    this.#open = await watchDirectories(engine, this.#flags.watch ?? [], options);
   }
 
   /** Whether `start` rejected with this only because the server was asked to stop. */
@@ -32,6 +30,6 @@ export class Watches {
   }
 
   async close(): Promise<void> {
-    await Promise.all(this.#open.map((watch) => watch.close()));
+    await this.#open?.close();
   }
 }

@@ -3,13 +3,13 @@ import { createTimedClient, type TocsinClient } from "../../client/client.js";
 import type { CloseOptions } from "../../client/subscription.js";
 import { DEFAULT_TIMING } from "../../client/timing.js";
 import { Engine } from "../engine/engine.js";
-import { invalid, quote } from "../engine/errors.js";
 import { follow, ManualClock } from "../engine/manual-clock.js";
 import { connectOptions } from "../rpc/connect-options.js";
 import { tocsinRoutes } from "../rpc/routes.js";
 import { parseDuration } from "../schedule/duration.js";
 import { openStore } from "../store/open.js";
-import { parseWatchTarget, watchDirectory } from "../watch/index.js";
+import { type DirectoryWatch, parseWatchTarget, watchDirectories } from "../watch/index.js";
+import { checkOptions } from "./check-options.js";
 import { consoleLogger, errorHookOf, tellHost } from "./hooks.js";
 import type { SchedulerOptions } from "./options.js";
 import { settle } from "./settle.js";
@@ -25,20 +25,17 @@ export interface Scheduler extends Omit<TocsinClient, "subscribe" | "close"> {
 
 /** Starts the scheduler inside this process. */
 export async function createScheduler(options: SchedulerOptions): Promise<Scheduler> {
-  if (!options?.store) throw invalid('store: is missing; give a directory, or "memory"');
+  checkOptions(options);
   const { clock, defaultMode = "live", logger = consoleLogger } = options;
-  if (!["live", "test"].includes(defaultMode))
-    throw invalid(`defaultMode: ${quote(String(defaultMode))} is not "live" or "test"`);
   const onError = errorHookOf(options);
   const pollMs = optionalSpanMs(options.watchPoll, "watchPoll");
-  const targets = (options.watch ?? []).map((text) => parseWatchTarget(text));
-  const watches: { close(): Promise<void> }[] = [];
-  const closeWatches = () => Promise.all(watches.map((watch) => watch.close()));
+  const targets = (options.watch ?? []).map((text) => parseWatchTarget(text, "watch"));
   const settings = {
     minFireIntervalMs: optionalSpanMs(options.minFireInterval, "minFireInterval"),
     retentionMs: optionalSpanMs(options.retention, "retention"),
   };
 
+  let watches: DirectoryWatch | undefined;
   let trigger: Trigger | undefined;
   const engine = await Engine.start({
     ...settings,
@@ -52,22 +49,23 @@ export async function createScheduler(options: SchedulerOptions): Promise<Schedu
     },
     onCommit: (changes) => tellHost(changes, options, onError),
     async beforeTicking(engine) {
+      watches = await watchDirectories(engine, targets, { pollMs, logger });
       try {
-        for (const target of targets) watches.push(await watchDirectory(engine, { ...target, pollMs, logger }));
         trigger = options.trigger && startTrigger(engine, options.trigger, { ...options, onError });
       } catch (error) {
-        await closeWatches();
+        await watches.close();
         throw error;
       }
     },
   });
-  const stopFollowing = clock instanceof ManualClock ? follow(clock, () => settle(engine, trigger)) : undefined;
+  let closing: Promise<void> | undefined;
+  const catchUp = () => settle(engine, trigger, () => closing !== undefined);
+  const stopFollowing = clock instanceof ManualClock ? follow(clock, catchUp) : undefined;
 
   const routes = tocsinRoutes(engine, onError);
   const transport = createRouterTransport(routes, { router: connectOptions });
   // No network lies between, so a call needs no timeout.
   const { subscribe, ...client } = createTimedClient({ transport }, { ...DEFAULT_TIMING, callTimeoutMs: 0 });
-  let closing: Promise<void> | undefined;
   return {
     ...client,
     routes,
@@ -75,7 +73,7 @@ export async function createScheduler(options: SchedulerOptions): Promise<Schedu
       const timeoutMs = optionalSpanMs(timeout, "timeout");
       closing ??= (async () => {
         stopFollowing?.();
-        await closeWatches();
+        await watches?.close();
         await trigger?.close(timeoutMs);
         await client.close();
         await engine.close();

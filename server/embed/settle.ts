@@ -3,7 +3,11 @@ import { FIRES_PER_TRANSACTION } from "../engine/revise-fires.js";
 import type { Trigger } from "./trigger.js";
 
 /** Ticks and handles fires until a pass changes nothing. Returns when something is due next. */
-export async function settle(engine: Engine, trigger: Trigger | undefined): Promise<number | undefined> {
+export async function settle(
+  engine: Engine,
+  trigger: Trigger | undefined,
+  isClosing: () => boolean,
+): Promise<number | undefined> {
   let changed = false;
   const stopListening = engine.ledger.onCommit((changes) => {
     changed ||= Object.values(changes).some((list) => list.length > 0);
@@ -13,6 +17,7 @@ export async function settle(engine: Engine, trigger: Trigger | undefined): Prom
       changed = false;
       const { nextAtMs } = await engine.tick({ maxBatch: FIRES_PER_TRANSACTION });
       await (trigger?.idle() ?? engine.dispatcher.settled());
+      if (isClosing()) return undefined;
       if (!changed) return nextAtMs;
     }
   } finally {

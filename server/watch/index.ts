@@ -74,6 +74,25 @@ export async function watchDirectory(engine: Engine, options: WatchOptions): Pro
   };
 }
 
+/** Starts a watch for each target, in turn. If one cannot start, none is left running. */
+export async function watchDirectories(
+  engine: Engine,
+  targets: readonly WatchTarget[],
+  options: Omit<WatchOptions, keyof WatchTarget>,
+): Promise<DirectoryWatch> {
+  const watches: DirectoryWatch[] = [];
+  async function close(): Promise<void> {
+    await Promise.all(watches.map((watch) => watch.close()));
+  }
+  try {
+    for (const target of targets) watches.push(await watchDirectory(engine, { ...options, ...target }));
+  } catch (error) {
+    await close();
+    throw error;
+  }
+  return { close };
+}
+
 async function checkOptions({ directory, topic, pollMs }: WatchOptions): Promise<void> {
   checkOptionalId("topic", topic);
   if (pollMs !== undefined) checkRange("pollMs", pollMs, MIN_POLL_MS, MAX_POLL_MS);

@@ -137,6 +137,17 @@ test("close waits for a running trigger; past its timeout it aborts, and the fir
   expect(onFinished.mock.calls).toMatchObject([[{ state: FireState.DONE, attempt: 2 }]]);
 });
 
+test("an advance that is under way when the scheduler closes still resolves", async () => {
+  const started = gate();
+  const { tocsin, clock, errors } = await embed({ trigger: () => new Promise(() => started.open()) });
+  await tocsin.arm(claim("a", 1000));
+  await tocsin.arm(claim("b", 2000));
+  const advancing = clock.advance("1h");
+  await started.opened;
+  await Promise.all([tocsin.close({ timeout: 0 }), advancing]);
+  expect([clock.nowMs(), errors]).toEqual([T + 3_600_000, []]);
+});
+
 test("its routes serve a remote subscriber from the host's own server", async () => {
   const { tocsin, clock } = await embed();
   const server = createServer(connectNodeAdapter({ ...connectOptions, routes: tocsin.routes })).listen(0, "127.0.0.1");
@@ -164,5 +175,9 @@ test("bad options are refused by name, and leave the store free", async () => {
   await expect(createScheduler({})).rejects.toThrow(/^store: /);
   await expect(createScheduler({ store, retention: "soon" })).rejects.toThrow(/^retention: /);
   await expect(createScheduler({ store, trigger() {}, concurrency: 0 })).rejects.toThrow(/^concurrency: /);
+  const misshapen = { store: {}, clock: { now: Date.now }, trigger: { fire() {} }, watch: "bundles", topics: "jobs" };
+  for (const [name, value] of Object.entries(misshapen)) {
+    await expect(createScheduler({ store, [name]: value })).rejects.toThrow(new RegExp(`^${name}: `));
+  }
   await (await createScheduler({ store })).close();
 });

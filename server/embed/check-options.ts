@@ -1,0 +1,27 @@
+import { invalid, quote } from "../engine/errors.js";
+import type { SchedulerOptions } from "./options.js";
+
+const FUNCTIONS = ["trigger", "onError", "onCoalesced", "onFinished", "onAudit"] as const;
+const LISTS = ["topics", "watch"] as const;
+
+/** Refuses what would otherwise fail only once a fire is due, or without naming the option. */
+export function checkOptions(options: SchedulerOptions): void {
+  if (typeof options?.store !== "string" || options.store === "") {
+    throw invalid('store: is missing, or is not text; give a directory, or "memory"');
+  }
+  const { clock, defaultMode = "live" } = options;
+  if (!["live", "test"].includes(defaultMode)) {
+    throw invalid(`defaultMode: ${quote(String(defaultMode))} is not "live" or "test"`);
+  }
+  if (clock && typeof clock.nowMs !== "function") throw invalid("clock: has no nowMs(); give it that method");
+  for (const name of FUNCTIONS) {
+    const value = options[name];
+    if (value && typeof value !== "function") throw invalid(`${name}: is of type ${typeof value}; give a function`);
+  }
+  for (const name of LISTS) {
+    const value = options[name] ?? [];
+    if (!Array.isArray(value) || value.some((item) => typeof item !== "string")) {
+      throw invalid(`${name}: is not a list of strings; put even a single one in an array`);
+    }
+  }
+}
