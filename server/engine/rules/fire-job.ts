@@ -28,7 +28,11 @@ export function takeTurn(
 ): Turn | undefined {
   const { definition, nextFireAtMs: firstMs } = job;
   if (firstMs === undefined || job.paused || isHeldBack(job, unfinishedFires)) return undefined;
-  const due = backlogOf(job, firstMs, nowMs);
+  const overlaps = definition.overlap === "skip" && unfinishedFires > 0;
+  const first = { count: 1, lastMs: firstMs };
+  // Counting costs time for each day of the backlog, which a job that takes it one by one must not pay at every turn.
+  const needsCount = definition.catchUp === "once" || overlaps;
+  const due = needsCount ? backlogOf(job, firstMs, nowMs) : firstMs + jitterOf(job, firstMs) <= nowMs && first;
   if (!due) return undefined;
   const turn = ({ lastMs }: Backlog, missedCount: number, skipReason: SkipReason | undefined): Turn => {
     const runCount = job.runCount + (skipReason ? 0 : 1);
@@ -42,9 +46,8 @@ export function takeTurn(
 
   const late = definition.catchUp === "skip" && backlogOf(job, firstMs, nowMs - LATE_AFTER_MS - 1);
   if (late) return turn(late, late.count, "late");
-  const overlaps = definition.overlap === "skip" && unfinishedFires > 0;
   const asOne = definition.catchUp === "once" || (overlaps && due.count > MAX_SINGLE_SKIPS);
-  const taken = asOne ? due : { count: 1, lastMs: firstMs };
+  const taken = asOne ? due : first;
   return turn(taken, taken.count - 1, overlaps ? "overlap" : undefined);
 }
 
