@@ -127,6 +127,14 @@ test("deleteAfterRun delivers the last fire, and no later deploy runs the job ag
   expect(brief((await server.call("Tick")).fired)).toEqual([[1, 0]]);
 });
 
+test("DeleteJob skips the waiting fire of a job that deleteAfterRun has removed", async () => {
+  const server = await startServer();
+  await put(server, { id: "reminder", schedule: { at: { time: iso(T) } }, deleteAfterRun: true });
+  const [fire] = (await server.tick(T)).fired;
+  await server.call("DeleteJob", { id: "reminder" });
+  expect(await server.fire(fire)).toMatchObject({ state: "FIRE_STATE_SKIPPED", skipReason: "SKIP_REASON_JOB_DELETED" });
+});
+
 test("DeleteJob skips waiting fires, takes acks for delivered ones, and leaves a successor alone", async () => {
   const server = await withJob(hourly({ catchUp: "CATCH_UP_ALL" }));
   const { fired } = await server.tick(T + 3 * HOUR);

@@ -114,6 +114,10 @@ export class Jobs {
       const [ran] = await transaction.lockMarks([ranJobKey(id)]);
       if (ran) changes.marks.push({ before: ran });
       else foundJob("id", id, jobs);
+      // The job is gone, but the fire that ended it may still be waiting.
+      for (const before of jobs.length === 0 ? await transaction.lockUnfinishedFires(id) : []) {
+        if (!isDryRun(before)) changes.fires.push({ before, after: orphan(before, nowMs) });
+      }
       await this.#deleteAll(transaction, jobs, batchIds, nowMs, changes);
     });
   }
