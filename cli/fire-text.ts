@@ -1,13 +1,29 @@
 import { toJsonString } from "@bufbuild/protobuf";
-import { ValueSchema } from "@bufbuild/protobuf/wkt";
-import { type Deadline, type Fire, FireState, SkipReason } from "../gen/tocsin/v1/fire_pb.js";
+import { type Value, ValueSchema } from "@bufbuild/protobuf/wkt";
+import {
+  type Deadline,
+  type Fire,
+  FireCause,
+  FireState,
+  type JobFire,
+  JobMode,
+  SkipReason,
+} from "../gen/tocsin/v1/fire_pb.js";
 import { formatTimestamp } from "./messages.js";
 import { printTable } from "./terminal.js";
 
 const NOTE_CHARACTERS = 80;
 
+export const STATES = {
+  waiting: FireState.WAITING,
+  delivered: FireState.DELIVERED,
+  done: FireState.DONE,
+  failed: FireState.FAILED,
+  skipped: FireState.SKIPPED,
+};
+
 /** A value added by a newer server has no name here, and shows as its number. */
-function nameOf(names: Record<number, string>, value: number): string {
+export function nameOf(names: Record<number, string>, value: number): string {
   return names[value]?.toLowerCase().replaceAll("_", " ") ?? String(value);
 }
 
@@ -19,14 +35,34 @@ function skipReasonOf(fire: Fire): string {
   return fire.skipReason === SkipReason.UNSPECIFIED ? "" : nameOf(SkipReason, fire.skipReason);
 }
 
+export function jobFireOf({ timer }: Fire): JobFire | undefined {
+  return timer.case === "job" ? timer.value : undefined;
+}
+
+export function jsonText(value: Value | undefined): string {
+  return value ? toJsonString(ValueSchema, value) : "";
+}
+
+/** A job's id, and whatever sets this fire apart from a live one on schedule. */
+function jobSubjectOf({ id, cause, mode, missedCount }: JobFire): string {
+  const marks = [
+    cause !== FireCause.SCHEDULE && nameOf(FireCause, cause),
+    mode === JobMode.TEST && "test",
+    missedCount > 0n && `${missedCount} missed`,
+  ].filter(Boolean);
+  return marks.length > 0 ? `job ${id} (${marks.join(", ")})` : `job ${id}`;
+}
+
 /** What came due. */
 export function subjectOf({ timer }: Fire): string {
+  if (timer.case === "job") return jobSubjectOf(timer.value);
   return timer.case === "deadline" ? `${timer.value.source} ${timer.value.claimId}` : "";
 }
 
-/** Why it was skipped or last failed, short enough for a row. */
+/** A job's result, or why the fire was skipped or last failed, short enough for a row. */
 export function noteOf(fire: Fire): string {
-  const note = skipReasonOf(fire) || fire.error;
+  const isDoneJob = fire.timer.case === "job" && fire.state === FireState.DONE;
+  const note = isDoneJob ? jsonText(fire.result) : skipReasonOf(fire) || fire.error;
   return note.length > NOTE_CHARACTERS ? `${note.slice(0, NOTE_CHARACTERS)}…` : note;
 }
 
@@ -55,6 +91,7 @@ export function printFires(fires: readonly Fire[]): void {
 /** Every field that is set, one to a line. */
 export function printFire(fire: Fire): void {
   const deadline = fire.timer.case === "deadline" ? fire.timer.value : undefined;
+  const job = jobFireOf(fire);
   const fields = [
     ["id", fire.id],
     ["state", stateOf(fire)],
@@ -63,13 +100,20 @@ export function printFire(fire: Fire): void {
     ["source", deadline?.source ?? ""],
     ["run", deadline?.runId ?? ""],
     ["claim", deadline?.claimId ?? ""],
+    ["job", job?.id ?? ""],
+    ["revision", String(job?.revision || "")],
+    ["cause", job ? nameOf(FireCause, job.cause) : ""],
+    ["batch", job?.batchId ?? ""],
+    ["mode", job ? nameOf(JobMode, job.mode) : ""],
+    ["missed", String(job?.missedCount || "")],
+    ["payload", jsonText(job?.payload)],
     ["due", formatTimestamp(fire.scheduledAt)],
     ["fired", formatTimestamp(fire.firedAt)],
     ["retry", formatTimestamp(fire.retryAt)],
     ["finished", formatTimestamp(fire.finishedAt)],
     ["skipped", skipReasonOf(fire)],
     ["error", fire.error],
-    ["result", fire.result ? toJsonString(ValueSchema, fire.result) : ""],
+    ["result", jsonText(fire.result)],
   ];
   printTable(fields.filter(([, value]) => value !== ""));
 }

@@ -33,6 +33,13 @@ export function flag<T>(syntax: string, description: string, parse?: FlagParser<
   return option;
 }
 
+/** A flag with no variable, for what defines or deletes something: a value left in the environment must not. */
+export function typedFlag<T>(syntax: string, description: string, parse?: FlagParser<T>): Option {
+  const option = new Option(syntax, description);
+  if (parse) option.argParser((text: string, previous: T | undefined) => parse(text, `--${option.name()}`, previous));
+  return option;
+}
+
 /** For a flag that may be given several times. Its variable holds one value. */
 export const repeated: FlagParser<string[]> = (text, _field, previous = []) => [...previous, text];
 

@@ -3,11 +3,11 @@ import { invalid } from "../server/engine/errors.js";
 import { parseSchedule, type Schedule, ScheduleError, type ScheduleInput } from "../server/schedule/index.js";
 import { type FlagParser, flag } from "./flags.js";
 
-const KINDS = ["cron", "at", "every", "daily", "weekly", "monthly"] as const;
+export const KINDS = ["cron", "at", "every", "daily", "weekly", "monthly"] as const;
 type Kind = (typeof KINDS)[number];
 
 /** The flags that mean something only beside certain kinds. */
-const DETAILS: readonly { key: string; name: string; kinds: readonly Kind[] }[] = [
+export const DETAILS: readonly { key: "dayRule" | "anchor" | "time"; name: string; kinds: readonly Kind[] }[] = [
   { key: "dayRule", name: "--day-rule", kinds: ["cron"] },
   { key: "anchor", name: "--anchor", kinds: ["every"] },
   { key: "time", name: "--time", kinds: ["weekly", "monthly"] },
@@ -32,18 +32,18 @@ const list: FlagParser<string[]> = (text, _field, previous = []) => [
 ];
 
 /** Adds the flags that `readSchedule` reads. */
-export function addScheduleFlags(command: Command): Command {
+export function addScheduleFlags(command: Command, declare = flag): Command {
   const options = [
-    flag("--cron <expression>", 'five cron fields, or a macro such as "@daily"'),
-    flag("--at <instant>", "once, as in 2030-01-31T09:00:00Z"),
-    flag("--every <duration>", "at an interval, as in 90s or 1h30m"),
-    flag("--daily <times>", "each day, as in 09:30,17:00", list),
-    flag("--weekly <days>", "on days of the week, as in mon,thu; needs --time", list),
-    flag("--monthly <days>", "on days of the month, as in 1,15; needs --time", list),
-    flag("--time <times>", "the times for --weekly or --monthly", list),
-    flag("--anchor <instant>", "with --every: fire at this instant and each interval after it"),
-    flag("--day-rule <rule>", "with cron: literal-star (default) or full-range"),
-    flag("--timezone <zone>", "an IANA zone, as in Europe/Berlin (default: UTC)"),
+    declare("--cron <expression>", 'five cron fields, or a macro such as "@daily"'),
+    declare("--at <instant>", "once, as in 2030-01-31T09:00:00Z"),
+    declare("--every <duration>", "at an interval, as in 90s or 1h30m"),
+    declare("--daily <times>", "each day, as in 09:30,17:00", list),
+    declare("--weekly <days>", "on days of the week, as in mon,thu; needs --time", list),
+    declare("--monthly <days>", "on days of the month, as in 1,15; needs --time", list),
+    declare("--time <times>", "the times for --weekly or --monthly", list),
+    declare("--anchor <instant>", "with --every: fire at this instant and each interval after it"),
+    declare("--day-rule <rule>", "with cron: literal-star (default) or full-range"),
+    declare("--timezone <zone>", "an IANA zone, as in Europe/Berlin (default: UTC)"),
   ];
   for (const option of options) command.addOption(option.helpGroup("Schedule (give one of the first six):"));
   return command;
@@ -64,7 +64,7 @@ export function readSchedule(command: Command, cronWords: readonly string[] = []
   if (kinds.length > 1) throw invalid(`${flagsOf(kinds, " and ")} are each a schedule; give only one`);
   const stray = DETAILS.find((detail) => isTyped(detail.key) && !detail.kinds.includes(kind));
   if (stray) throw invalid(`${stray.name} goes with ${flagsOf(stray.kinds, " or ")}, not --${kind}; leave it out`);
-  const fields = fieldsOf(kind, { ...options, cron: cronWords[0] ?? options.cron });
+  const fields = scheduleInputOf(kind, { ...options, cron: cronWords[0] ?? options.cron });
   try {
     return parseSchedule({ timezone: options.timezone, ...fields });
   } catch (error) {
@@ -85,7 +85,7 @@ function flagsOf(kinds: readonly Kind[], separator: string): string {
   return kinds.map((kind) => `--${kind}`).join(separator);
 }
 
-function fieldsOf(kind: Kind, options: ScheduleOptions): Exclude<ScheduleInput, string> {
+export function scheduleInputOf(kind: Kind, options: ScheduleOptions): Exclude<ScheduleInput, string> {
   const { cron = "", at = "", every = "", daily = [], weekly = [], monthly = [] } = options;
   const times = (): string[] => {
     if (options.time) return options.time;

@@ -11,6 +11,7 @@ export interface ServeFlags {
   minFireInterval?: number;
   retention?: number;
   defaultMode?: JobMode;
+  jobs?: string;
   watch?: WatchTarget[];
   watchPoll?: number;
 }
@@ -32,6 +33,7 @@ export function addServeCommand(program: Command): void {
     .description("Run the sidecar.")
     .addOption(flag("--listen <address>", "HOST:PORT or unix:PATH").default("127.0.0.1:7446"))
     .addOption(flag("--store <location>", 'a directory, or "memory" to keep nothing').default(".tocsin"))
+    .addOption(flag("--jobs <file>", "apply this YAML or JSON jobs file at start, without pruning"))
     .addOption(flag("--manual-clock <instant>", "for tests: time starts here and moves only by Tick", instant))
     .addOption(
       flag(

@@ -1,25 +1,18 @@
 import { create } from "@bufbuild/protobuf";
 import type { Command } from "commander";
-import { FireState } from "../../gen/tocsin/v1/fire_pb.js";
+import type { FireState } from "../../gen/tocsin/v1/fire_pb.js";
 import { GetFireResponseSchema, ListFiresResponseSchema } from "../../gen/tocsin/v1/fire_service_pb.js";
 import { type ConnectionOptions, clientCommand, withClient } from "../connection.js";
-import { printFire, printFires } from "../fire-text.js";
+import { printFire, printFires, STATES } from "../fire-text.js";
 import { examples, flag, oneOf } from "../flags.js";
 import { printJson } from "../messages.js";
 import { limitFlag, MORE_REMARK, readPages } from "../paging.js";
 import { remark } from "../terminal.js";
 
-const STATES = {
-  waiting: FireState.WAITING,
-  delivered: FireState.DELIVERED,
-  done: FireState.DONE,
-  failed: FireState.FAILED,
-  skipped: FireState.SKIPPED,
-};
-
 interface FiresOptions extends ConnectionOptions {
   topic?: string;
   source?: string;
+  job?: string;
   state?: FireState;
   limit: number;
 }
@@ -30,6 +23,7 @@ export function addFiresCommand(program: Command): void {
     .argument("[id]", "show this fire instead of a list")
     .addOption(flag("--topic <topic>", "only those of this topic"))
     .addOption(flag("--source <source>", "only those of this source"))
+    .addOption(flag("--job <id>", "only those of this job"))
     .addOption(flag("--state <state>", `only those in this state: ${Object.keys(STATES).join(", ")}`, oneOf(STATES)))
     .addOption(limitFlag())
     .addHelpText("after", examples("tocsin fires", "tocsin fires --state failed --limit all", "tocsin fires FIRE_ID"))
@@ -39,10 +33,10 @@ export function addFiresCommand(program: Command): void {
 }
 
 async function listFires(options: FiresOptions): Promise<void> {
-  const { topic, source, state } = options;
+  const { topic, source, job: jobId, state } = options;
   const { items: fires, nextPageToken } = await withClient(options, (client, call) =>
     readPages(options.limit, async (page) => {
-      const response = await client.fires.listFires({ topic, source, state, ...page }, call);
+      const response = await client.fires.listFires({ topic, source, jobId, state, ...page }, call);
       return { items: response.fires, nextPageToken: response.nextPageToken };
     }),
   );

@@ -5,6 +5,7 @@ import { tocsinRoutes } from "../../server/rpc/routes.js";
 import { openStore } from "../../server/store/open.js";
 import { VERSION } from "../../server/version.js";
 import type { ServeFlags } from "../serve.js";
+import { loadJobs } from "./jobs.js";
 import { createLogger, logFailures } from "./logging.js";
 import { stopRequested } from "./stop-requested.js";
 import { Watches } from "./watches.js";
@@ -17,6 +18,7 @@ export async function serve(flags: ServeFlags): Promise<void> {
   const logger = createLogger();
   const onError = logFailures(logger);
   const stopping = stopRequested();
+  const applyJobs = await loadJobs(flags.jobs);
   const store = await openStore(flags.store, "--store", logger);
   const watches = new Watches(flags, logger, stopping);
   const engine = await Engine.start({
@@ -27,7 +29,7 @@ export async function serve(flags: ServeFlags): Promise<void> {
     defaultMode: flags.defaultMode,
     onError,
     onAudit: (record) => logger.info(record, "audit"),
-    beforeTicking: (engine) => watches.start(engine),
+    beforeTicking: (engine) => applyJobs(engine).then(() => watches.start(engine)),
   }).catch((error: unknown) => {
     if (!watches.isInterruption(error)) throw error;
   });

@@ -1,0 +1,77 @@
+import type { Command } from "commander";
+import { ApplyJobsResponseSchema, type JobChange } from "../../gen/tocsin/v1/job_service_pb.js";
+import { invalid } from "../../server/engine/errors.js";
+import { type ConnectionOptions, clientCommand, withClient } from "../connection.js";
+import { examples, type FlagParser, typedFlag } from "../flags.js";
+import { readJobsFile } from "../jobs-file/jobs-file.js";
+import { printJson } from "../messages.js";
+import { counted, print, remark } from "../terminal.js";
+import { definitionFields } from "./job-text.js";
+
+/** A new job's fields that say nothing. */
+const DEFAULT_LINES = new Set(["timezone: UTC", "topic: jobs", "catchUp: once", "overlap: allow", "maxAttempts: 20"]);
+
+interface ApplyOptions extends ConnectionOptions {
+  dryRun?: boolean;
+  prune?: boolean;
+  prunePrefix?: string;
+}
+
+// An unset shell variable must not widen the pruning to every job.
+const prefix: FlagParser<string> = (text, field) => {
+  if (text === "") throw invalid(`${field}: is empty; give a prefix, or use --prune alone to prune among all jobs`);
+  return text;
+};
+
+export function addApplyCommand(parent: Command): void {
+  clientCommand(parent, "apply")
+    .summary("put the jobs of a YAML or JSON file")
+    .description("Put the jobs of a YAML or JSON file, all or none, and print what changed.")
+    .argument("<file>", 'a jobs file, or "-" for standard input')
+    .addOption(typedFlag("--dry-run", "print what would change, and change nothing"))
+    .addOption(typedFlag("--prune", "also delete the jobs that the file does not list"))
+    .addOption(typedFlag("--prune-prefix <prefix>", "prune, but only jobs whose id starts with this", prefix))
+    .addHelpText(
+      "after",
+      "\nA jobs file:\n  jobs:\n    report:\n      daily: 09:30\n      timezone: Europe/Berlin\n    sync:\n      every: 5m",
+    )
+    .addHelpText(
+      "after",
+      examples("tocsin job apply jobs.yaml --prune --dry-run", "tocsin job apply billing.yaml --prune-prefix billing/"),
+    )
+    .action(apply);
+}
+
+async function apply(path: string, options: ApplyOptions): Promise<void> {
+  const { dryRun, prunePrefix } = options;
+  const { jobs, locate } = await readJobsFile(path);
+  const request = { jobs, prune: options.prune || prunePrefix !== undefined, prunePrefix, validateOnly: dryRun };
+  const response = await withClient(options, (client, call) => client.jobs.applyJobs(request, call)).catch((error) => {
+    throw locate(error);
+  });
+  if (options.json) return printJson(ApplyJobsResponseSchema, response);
+  const { changes, createdCount, updatedCount, deletedCount, unchangedCount } = response;
+  for (const line of changes.flatMap(linesOf)) print(line);
+  const unlisted = createdCount + updatedCount + deletedCount - changes.length;
+  if (unlisted > 0) remark(`The list leaves out ${counted(unlisted, "more change")}.`);
+  if (changes.length > 0) print("");
+  const counts = dryRun
+    ? `Dry run: ${createdCount} to create, ${updatedCount} to update, ${deletedCount} to delete`
+    : `${createdCount} created, ${updatedCount} updated, ${deletedCount} deleted`;
+  print(`${counts}, ${unchangedCount} unchanged`);
+}
+
+function linesOf({ before, after }: JobChange): string[] {
+  if (!after) return [`- ${before?.id}`];
+  const now = definitionFields(after);
+  if (!before) {
+    const lines = [...now].map(([field, value]) => `${field}: ${value}`).filter((line) => !DEFAULT_LINES.has(line));
+    return [`+ ${after.id}`, ...lines.map((line) => `    ${line}`)];
+  }
+  const was = definitionFields(before);
+  const changed = [...new Set([...was.keys(), ...now.keys()])].filter((field) => was.get(field) !== now.get(field));
+  return [
+    `~ ${after.id}`,
+    ...changed.map((field) => `    ${field}: ${was.get(field) ?? "(none)"} -> ${now.get(field) ?? "(none)"}`),
+  ];
+}

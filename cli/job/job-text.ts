@@ -1,0 +1,101 @@
+import { type Duration, durationMs } from "@bufbuild/protobuf/wkt";
+import { FireState, JobMode } from "../../gen/tocsin/v1/fire_pb.js";
+import { CatchUp, type Job, Overlap } from "../../gen/tocsin/v1/job_pb.js";
+import { DayRule, type Schedule, type TimeOfDay } from "../../gen/tocsin/v1/schedule_pb.js";
+import { formatDuration } from "../../server/schedule/duration.js";
+import { WEEKDAY_NAMES } from "../../server/schedule/wall-rule.js";
+import { jsonText, nameOf } from "../fire-text.js";
+import { formatTimestamp } from "../messages.js";
+import { printTable } from "../terminal.js";
+
+export function formatSpan(span: Duration | undefined): string {
+  return span ? formatDuration(durationMs(span)) : "";
+}
+
+function formatTimes(times: readonly TimeOfDay[]): string {
+  return times.map(({ hour, minute }) => [hour, minute].map((n) => String(n).padStart(2, "0")).join(":")).join(", ");
+}
+
+function scheduleFields(schedule: Schedule | undefined): Record<string, string> {
+  const kind = schedule?.kind;
+  switch (kind?.case) {
+    case "cron":
+      return { cron: kind.value.expression, dayRule: kind.value.dayRule === DayRule.FULL_RANGE ? "full-range" : "" };
+    case "at":
+      return { at: formatTimestamp(kind.value.time) };
+    case "every":
+      return { every: formatSpan(kind.value.interval), anchor: formatTimestamp(kind.value.anchor) };
+    case "daily":
+      return { daily: formatTimes(kind.value.times) };
+    case "weekly": {
+      const days = kind.value.daysOfWeek.map((day) => WEEKDAY_NAMES[day]?.slice(0, 3).toLowerCase());
+      return { weekly: days.join(", "), time: formatTimes(kind.value.times) };
+    }
+    case "monthly":
+      return { monthly: kind.value.daysOfMonth.join(", "), time: formatTimes(kind.value.times) };
+    default:
+      return {};
+  }
+}
+
+/** The fields of the definition that are set, named and written as in a jobs file. */
+export function definitionFields(job: Job): Map<string, string> {
+  const fields = {
+    description: job.description,
+    ...scheduleFields(job.schedule),
+    timezone: job.schedule?.timezone ?? "",
+    topic: job.topic,
+    payload: jsonText(job.payload),
+    catchUp: nameOf(CatchUp, job.catchUp),
+    overlap: nameOf(Overlap, job.overlap),
+    jitter: formatSpan(job.jitter),
+    startAt: formatTimestamp(job.startAt),
+    endAt: formatTimestamp(job.endAt),
+    maxRuns: String(job.maxRuns || ""),
+    maxAttempts: String(job.maxAttempts ?? ""),
+    mode: job.mode ? nameOf(JobMode, job.mode) : "",
+    deleteAfterRun: job.deleteAfterRun ? "true" : "",
+  };
+  return new Map(Object.entries(fields).filter(([, value]) => value !== ""));
+}
+
+function nextOf(job: Job): string {
+  return job.paused ? "paused" : formatTimestamp(job.nextFireAt) || "ended";
+}
+
+/** For the line that confirms a change. */
+export function outlookOf(job: Job): string {
+  if (job.paused) return "It is paused.";
+  return job.nextFireAt ? `It fires next at ${formatTimestamp(job.nextFireAt)}.` : "It does not fire again.";
+}
+
+export function printJobs(jobs: readonly Job[]): void {
+  printTable([
+    ["ID", "NEXT", "RUNS", "LAST FIRE", "TOPIC", "SCHEDULE"],
+    ...jobs.map((job) => [
+      job.id,
+      nextOf(job),
+      String(job.runCount),
+      job.lastFire ? nameOf(FireState, job.lastFire.state) : "",
+      job.topic,
+      job.summary,
+    ]),
+  ]);
+}
+
+export function printJob(job: Job): void {
+  const { lastFire } = job;
+  const rows = [
+    ["id", job.id],
+    ["schedule", job.summary],
+    ...definitionFields(job),
+    ["revision", String(job.revision)],
+    ["created", formatTimestamp(job.createdAt)],
+    ["next", nextOf(job)],
+    ["last run", formatTimestamp(job.lastRunAt)],
+    ["runs", String(job.runCount)],
+    ["unfinished fires", String(job.unfinishedFires)],
+    ["last fire", lastFire ? `${lastFire.id} (${nameOf(FireState, lastFire.state)})` : ""],
+  ];
+  printTable(rows.filter(([, value]) => value !== ""));
+}

@@ -1,0 +1,47 @@
+import type { Command } from "commander";
+import { JobAction, PutJobResponseSchema } from "../../gen/tocsin/v1/job_service_pb.js";
+import { quote } from "../../server/engine/errors.js";
+import { type ConnectionOptions, clientCommand, withClient } from "../connection.js";
+import { nameOf } from "../fire-text.js";
+import { examples, integer, typedFlag } from "../flags.js";
+import { printJson } from "../messages.js";
+import { print } from "../terminal.js";
+import { MAX_INT32 } from "./definition.js";
+import { addDefinitionFlags, readDefinition, throwWithoutPath } from "./definition-flags.js";
+import { outlookOf } from "./job-text.js";
+
+interface PutOptions extends ConnectionOptions {
+  expectedRevision?: number;
+}
+
+export function addPutCommand(parent: Command): void {
+  addDefinitionFlags(clientCommand(parent, "put"))
+    .summary("create or replace a job")
+    .description("Create a job, or replace its whole definition. The same definition again changes nothing.")
+    .addOption(
+      typedFlag("--expected-revision <number>", "fail unless it is at this revision; 0 is new", integer(0, MAX_INT32)),
+    )
+    .addHelpText(
+      "after",
+      examples(
+        `tocsin job put report "0 9 * * MON-FRI" --timezone Europe/Berlin --payload '{"to": "ops"}'`,
+        "tocsin job put sync --every 5m --overlap skip --jitter 30s",
+        "tocsin job put launch --at 2030-01-31T09:00:00Z --max-attempts 1 --delete-after-run",
+      ),
+    )
+    .action(put);
+}
+
+async function put(id: string, cronWords: string[], options: PutOptions, command: Command): Promise<void> {
+  const request = { job: readDefinition(command, id, cronWords), expectedRevision: options.expectedRevision };
+  const response = await withClient(options, (client, call) => client.jobs.putJob(request, call)).catch(
+    throwWithoutPath,
+  );
+  if (options.json) return printJson(PutJobResponseSchema, response);
+  const { job, action } = response;
+  if (action === JobAction.ALREADY_RAN || !job) {
+    return print(`Job ${quote(id)} has run and was deleted, so nothing was stored. To run it again, delete it first.`);
+  }
+  print(`Job ${quote(id)} ${nameOf(JobAction, action)}, revision ${job.revision}: ${job.summary}`);
+  print(outlookOf(job));
+}

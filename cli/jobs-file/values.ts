@@ -1,0 +1,67 @@
+import type { JsonValue } from "@bufbuild/protobuf";
+import { DateTime } from "luxon";
+import { quote } from "../../server/engine/errors.js";
+import { MAX_VALUE_DEPTH } from "../../server/engine/limits.js";
+import { parseInstant } from "../../server/schedule/instant.js";
+import { Mistake, type Tree } from "./yaml-tree.js";
+
+const ZONELESS = /^(\d{4}-\d\d-\d\d)(?:[t ](\d\d:\d\d(?::\d\d(?:\.\d{1,3})?)?))?$/i;
+const MAX_EXACT_INTEGER = 2n ** 53n;
+
+export function isNull(tree: Tree): boolean {
+  return tree.kind === "scalar" && tree.value === null;
+}
+
+/** A value as it was written, so that the id `007` or `1.10` stays that. */
+export function textOf(tree: Tree, field: string): string {
+  if (tree.kind === "scalar") return tree.text;
+  throw new Mistake(tree.line, `${field}: is a ${tree.kind}; give one plain value`);
+}
+
+/** A list, or one value with commas. */
+export function listOf(tree: Tree, field: string): string[] {
+  const items = tree.kind === "list" ? tree.items : [tree];
+  return items.flatMap((item) => textOf(item, field).split(",")).map((text) => text.trim());
+}
+
+/**
+ * An instant with an offset, or a time on the clocks of `timezone`. A date alone stands for the start or the end
+ * of that day, where `dayEdge` says which.
+ */
+export function instantOf(tree: Tree, field: string, timezone: string | undefined, dayEdge?: "start" | "end"): number {
+  const text = textOf(tree, field);
+  const [, date, time] = ZONELESS.exec(text.trim()) ?? [];
+  const local = DateTime.fromISO(time ? `${date}T${time}` : `${date}`, { zone: timezone ?? "UTC" });
+  if (!local.isValid || (!time && !dayEdge)) return parseInstant(text, field, dayEdge === "end" ? "down" : "up");
+  const refusal = (problem: string) => new Mistake(tree.line, `${field}: ${quote(text)} ${problem}`);
+  if (timezone === undefined) {
+    throw refusal("has no zone; give the job a timezone, or write it like 2030-01-31T09:00:00Z");
+  }
+  if (time && !local.toFormat("HH:mm:ss.SSS").startsWith(time)) {
+    throw refusal(`is a time that the clocks of ${timezone} skip; choose another`);
+  }
+  if (time && local.getPossibleOffsets().length > 1) {
+    throw refusal(`happens twice in ${timezone}; add an offset like ${local.toFormat("ZZ")}`);
+  }
+  return parseInstant((!time && dayEdge === "end" ? local.endOf("day") : local).toMillis(), field, "up");
+}
+
+/** Refuses the numbers that a handler would not get as they were written. */
+export function jsonOf(tree: Tree, field: string, depth = 0): JsonValue {
+  if (tree.kind !== "scalar") {
+    if (depth >= MAX_VALUE_DEPTH) {
+      throw new Mistake(tree.line, `${field}: is nested deeper than the limit of ${MAX_VALUE_DEPTH}; flatten it`);
+    }
+    if (tree.kind === "list") return tree.items.map((item) => jsonOf(item, field, depth + 1));
+    return Object.fromEntries([...tree.members].map(([key, member]) => [key, jsonOf(member, field, depth + 1)]));
+  }
+  const { value, text } = tree;
+  if (typeof value !== "number" && typeof value !== "bigint") return value as JsonValue;
+  const refusal = (problem: string) => new Mistake(tree.line, `${field}: ${text.slice(0, 80)} ${problem}`);
+  if (typeof value === "bigint" && (value > MAX_EXACT_INTEGER || value < -MAX_EXACT_INTEGER)) {
+    throw refusal("is beyond 2^53 and would lose digits; put it in quotes");
+  }
+  if (!Number.isFinite(Number(value))) throw refusal("is not a number that JSON has; put it in quotes");
+  if (/^[-+]?0\d/.test(text)) throw refusal("would lose its leading zero; put it in quotes, or drop the zero");
+  return Number(value);
+}
