@@ -8,6 +8,13 @@ export async function settle(
   trigger: Trigger | undefined,
   isClosing: () => boolean,
 ): Promise<number | undefined> {
+  async function tickAll(): Promise<number | undefined> {
+    for (;;) {
+      const { more, nextAtMs } = await engine.tick({ maxBatch: FIRES_PER_TRANSACTION });
+      if (!more || isClosing()) return nextAtMs;
+    }
+  }
+
   let changed = false;
   const stopListening = engine.ledger.onCommit((changes) => {
     changed ||= Object.values(changes).some((list) => list.length > 0);
@@ -15,7 +22,7 @@ export async function settle(
   try {
     for (;;) {
       changed = false;
-      const { nextAtMs } = await engine.tick({ maxBatch: FIRES_PER_TRANSACTION });
+      const nextAtMs = await (trigger?.gather(tickAll) ?? tickAll());
       await (trigger?.idle() ?? engine.dispatcher.settled());
       if (isClosing()) return undefined;
       if (!changed) return nextAtMs;

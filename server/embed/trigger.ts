@@ -42,6 +42,7 @@ export class Trigger {
   readonly #running = new Map<string, RunContext>();
   readonly #progress = new Doorbell();
   readonly #extending: NodeJS.Timeout | undefined;
+  #gathering: Promise<unknown> | undefined;
 
   constructor(engine: Engine, handler: FireHandler, { topics, concurrency = 10, dryRuns, onError }: TriggerOptions) {
     checkRange("concurrency", concurrency, 1, MAX_BATCH);
@@ -54,6 +55,13 @@ export class Trigger {
     this.#subscriber = engine.dispatcher.subscribe({ topics, maxInFlight: concurrency, ackTimeoutMs, dryRuns });
     if (!isManual) this.#extending = setInterval(() => this.#extend(), ACK_TIMEOUT_MS / 3);
     void this.#receive();
+  }
+
+  /** Starts no handler until `makeFires` has ended and its fires are delivered, so that they start together. */
+  async gather<Result>(makeFires: () => Promise<Result>): Promise<Result> {
+    const made = makeFires().finally(() => this.#engine.dispatcher.settled());
+    this.#gathering = made.catch(() => undefined);
+    return made;
   }
 
   /** Resolves when every fire that can be delivered now has been handled and acknowledged. */
@@ -93,6 +101,7 @@ export class Trigger {
   async #run(record: FireRecord): Promise<void> {
     const context = new RunContext();
     this.#running.set(record.id, context);
+    await this.#gathering;
     const outcome = this.#subscriber.draining ? handedBack(0) : await this.#outcomeOf(toFire(record), context);
     await this.#acknowledge(record, outcome);
     this.#running.delete(record.id);

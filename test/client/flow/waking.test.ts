@@ -62,6 +62,17 @@ test("twenty deadlines with no manifest cause one, also when handled three at a 
   expect(project.evaluations()).toHaveLength(2);
 });
 
+test("more deadlines than one tick takes, all passed during downtime, cause one evaluation", async () => {
+  const project = flowProject();
+  project.putRun("r1");
+  const { clock, scheduler } = await start(project);
+  const claims = Object.keys(claimsOf(2500)).map((id) => ({ id, expiresAt: DUE }));
+  await scheduler.arm({ source: "flow-run:other:r1", claims });
+  clock.set(DUE + 60_000);
+  await clock.advance(0);
+  expect(project.evaluations()).toHaveLength(1);
+});
+
 test("a fire whose ack was lost causes no evaluation when a new runner gets it", async () => {
   const project = flowProject();
   project.putRun("r1", [evidence("ev1", { scan: DUE })]);
