@@ -5,6 +5,8 @@ const MAX_DEPTH = 64;
 const MAX_ALIASED_CHARACTERS = 16 * 1024 * 1024;
 /** A value that starts like `@daily`, or like a cron expression's star. */
 const NEEDS_QUOTES = /([\w-]+):\s+(\*[\s/].*?|@.*?)\s*(?:\s#.*)?$/;
+/** Where a space is syntax: as indentation, or after a colon. */
+const PASTED_SPACE = /(^|:)\u00a0/;
 
 /** `size` is about its length in characters, with aliases written out. */
 export type Tree = { readonly line: number; readonly size: number } & (
@@ -61,6 +63,12 @@ export function readTree(written: string): Tree {
     if (isAlias(node)) return follow(node.source, line);
     let tree: Tree;
     if (isScalar(node)) {
+      if (node.type === "PLAIN" && PASTED_SPACE.test(node.source)) {
+        throw new Mistake(
+          line,
+          `${quote(node.source)} has a no-break space, which YAML reads as text; type a plain one`,
+        );
+      }
       tree = { kind: "scalar", text: node.source, value: node.value, line, size: node.source.length + 1 };
     } else if (isMap(node)) {
       const members = membersOf(node, depth + 1);

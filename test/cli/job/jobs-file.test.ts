@@ -76,6 +76,7 @@ test.each([
   [job("every: 5m", "catchUp: all", "catch_up: all"), /:5: job "a": catchUp: is spelled another way/],
   [job("every: 5m", "daily: 09:30"), /:4: job "a": daily: is a second schedule/],
   [job("every: 5m", "time: 09:30"), /:4: job "a": time: goes with weekly or monthly/],
+  [job("every: 5m", "payload: {to:\u00a0ops}"), /:4: .*no-break space/],
   [job("topic: t"), /:2: job "a": has no schedule/],
   [job("weekly: mon"), /:3: job "a": weekly: needs a time/],
   [job("weekly: mon", "time: 25:00"), /:4: job "a": time: 25 is not allowed/],
