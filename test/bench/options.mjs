@@ -1,0 +1,37 @@
+import { tmpdir } from "node:os";
+import { resolve } from "node:path";
+import { Command, InvalidArgumentError } from "commander";
+import { SCENARIOS } from "./scenarios/index.mjs";
+import { SYSTEMS } from "./systems/index.mjs";
+
+const namesFrom = (table) => (text) => {
+  const names = text.split(",").map((name) => name.trim());
+  if (names.every((name) => Object.hasOwn(table, name))) return [...new Set(names)];
+  throw new InvalidArgumentError(`Choose from ${Object.keys(table).join(", ")}.`);
+};
+
+function positive(text) {
+  if (Number(text) > 0 && Number.isFinite(Number(text))) return Number(text);
+  throw new InvalidArgumentError("Use a number above 0.");
+}
+
+function positiveWhole(text) {
+  if (Number.isInteger(positive(text))) return Number(text);
+  throw new InvalidArgumentError("Use a whole number.");
+}
+
+export function parseOptions() {
+  const path = (text) => resolve(text);
+  return new Command("npm run bench --")
+    .option("--only <scenarios>", "scenarios, with commas between", namesFrom(SCENARIOS), Object.keys(SCENARIOS))
+    .option("--systems <systems>", "systems, with commas between", namesFrom(SYSTEMS), Object.keys(SYSTEMS))
+    .option("--repeats <count>", "trials behind each median", positiveWhole, 3)
+    .option("--scale <factor>", "multiplies the amounts of work", positive, 1)
+    .option("--minutes <minutes>", "how long the churn lasts", positive, 10)
+    .option("--pending <count>", "future timers in each store before a trial starts", positiveWhole)
+    .option("--redis-hz <hz>", "how often Redis checks its timers; its own default is 10", positiveWhole, 500)
+    .option("--dir <folder>", "where all stores go", path, tmpdir())
+    .option("--profile <folder>", "write a CPU profile of each Tocsin server there", path)
+    .parse()
+    .opts();
+}

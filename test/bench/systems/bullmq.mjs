@@ -1,0 +1,56 @@
+import { Queue, Worker } from "bullmq";
+import { Redis } from "ioredis";
+import { startRedis } from "../redis.mjs";
+
+const QUEUE = "bench";
+/** Each slot of a worker takes one job to a round trip, so only many of them can share a sync. */
+const WORKERS = { throughput: { count: 4, concurrency: 250 }, lateness: { count: 1, concurrency: 100 } };
+
+export async function open(folder, { redisHz }) {
+  // No snapshot or log rewrite competes with the work. An idle worker's wait for the next delayed job ends on
+  // Redis's own timer, so the default `hz` of 10 alone would make jobs up to 100 ms late.
+  const redis = await startRedis(folder, { save: "", "auto-aof-rewrite-percentage": 0, hz: redisHz });
+  const connections = [];
+  function connect() {
+    connections.push(new Redis({ host: "127.0.0.1", port: redis.port, maxRetriesPerRequest: null }));
+    return connections.at(-1);
+  }
+  // Nobody reads the event stream, so it is kept short.
+  const queue = new Queue(QUEUE, { connection: connect(), streams: { events: { maxLen: 100 } } });
+  await queue.waitUntilReady();
+
+  function toJob({ source, claimId, dueAtMs }) {
+    const timestamp = Date.now();
+    const delay = Math.max(0, dueAtMs - timestamp);
+    // Removing a finished job spares BullMQ the history that Tocsin and pg-boss keep.
+    const opts = { jobId: `${source}/${claimId}`, timestamp, delay, removeOnComplete: true };
+    return { name: "deadline", data: { source, claimId }, opts };
+  }
+
+  return {
+    armBatch: (items) => queue.addBulk(items.map(toJob)),
+    armOne(item) {
+      const { name, data, opts } = toJob(item);
+      return queue.add(name, data, opts);
+    },
+    pending: () => queue.getDelayedCount(),
+    async consume(onItem, goal) {
+      const { count, concurrency } = WORKERS[goal];
+      let unconfirmed = 0;
+      async function handle(job) {
+        unconfirmed++;
+        onItem(job.data.claimId);
+      }
+      const workers = Array.from({ length: count }, () =>
+        new Worker(QUEUE, handle, { connection: connect(), concurrency }).on("completed", () => unconfirmed--),
+      );
+      await Promise.all(workers.map((worker) => worker.waitUntilReady()));
+      return { confirmed: () => unconfirmed === 0, close: () => Promise.all(workers.map((worker) => worker.close())) };
+    },
+    async close() {
+      await queue.close();
+      for (const connection of connections) connection.disconnect();
+      await redis.close();
+    },
+  };
+}

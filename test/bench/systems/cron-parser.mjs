@@ -1,0 +1,13 @@
+import { CronDate, CronExpressionParser } from "cron-parser";
+
+export function open() {
+  return {
+    nextFirer(expression, tz) {
+      const cron = CronExpressionParser.parse(expression, { tz });
+      return (after) => {
+        cron.reset(new CronDate(after, tz));
+        return cron.next().toDate();
+      };
+    },
+  };
+}

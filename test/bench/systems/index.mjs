@@ -1,0 +1,52 @@
+import { execFileSync } from "node:child_process";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { findPostgres } from "../../support/postgres.mjs";
+import { redisVersion } from "../redis.mjs";
+
+// The adapter of the system NAME is NAME.mjs. Its `open(folder, options)` gives what its scenarios use of:
+//
+//   armBatch(items), armOne(item)  resolve once the items are on disk
+//   pending()                      how many items the store holds that are not due
+//   settle()                       optional: untimed upkeep between arming and delivery
+//   consume(onItem, goal)          starts a subscriber tuned for "throughput" or "lateness", and gives `close()`
+//                                  and `confirmed()`: whether the store has confirmed an ack for all it delivered
+//   nextFirer(expression, zone)    a function from a Date to the next fire
+//   count(expression, zone, a, b)  the number of fires in (a, b]
+//   close()
+
+const versionAt = (path) => JSON.parse(readFileSync(new URL(`${path}/package.json`, import.meta.url))).version;
+const installed = (name) => versionAt(`../node_modules/${name}`);
+const postgresVersion = () =>
+  execFileSync(join(findPostgres(), "postgres"), ["--version"], { encoding: "utf8" }).match(/\d[\d.]*/)[0];
+
+const QUEUE_WORK = ["batch", "single", "burst", "lateness"];
+
+/** A system with `peers` gets rows of its own, where it is judged against the best of them. */
+export const SYSTEMS = {
+  tocsin: {
+    label: "Tocsin",
+    scenarios: [...QUEUE_WORK, "growth", "churn"],
+    peers: ["bullmq", "pg-boss"],
+    version: () => versionAt("../../.."),
+  },
+  "tocsin-unary": { label: "plain unary Arm", scenarios: ["single"] },
+  leveldb: {
+    label: "bare LevelDB",
+    scenarios: ["batch", "single"],
+    version: () => `(level ${versionAt("../../../node_modules/level")})`,
+  },
+  bullmq: {
+    label: "BullMQ",
+    scenarios: QUEUE_WORK,
+    version: () => `${installed("bullmq")} on Redis ${redisVersion()}`,
+  },
+  "pg-boss": {
+    label: "pg-boss",
+    scenarios: QUEUE_WORK,
+    version: () => `${installed("pg-boss")} on PostgreSQL ${postgresVersion()}`,
+  },
+  "tocsin-schedule": { label: "tocsin/schedule", scenarios: ["next", "count"], peers: ["croner", "cron-parser"] },
+  croner: { label: "croner", scenarios: ["next", "count"], version: () => installed("croner") },
+  "cron-parser": { label: "cron-parser", scenarios: ["next"], version: () => installed("cron-parser") },
+};

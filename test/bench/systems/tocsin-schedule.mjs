@@ -1,0 +1,12 @@
+import { missedCount, nextFire, parseSchedule } from "../../../dist/server/schedule/index.js";
+
+export function open() {
+  return {
+    nextFirer(expression, timezone) {
+      const schedule = parseSchedule({ cron: { expression }, timezone });
+      return (after) => nextFire(schedule, after);
+    },
+    count: (expression, timezone, lastRunAt, now) =>
+      missedCount({ cron: { expression }, timezone }, { lastRunAt, now }),
+  };
+}
