@@ -1,6 +1,5 @@
-import { create } from "@bufbuild/protobuf";
-import { timestampFromMs } from "@bufbuild/protobuf/wkt";
-import { type Bundle, BundleSchema, type Claim, ClaimSchema } from "../gen/tocsin/v1/scheduler_service_pb.js";
+import type { Timestamp } from "@bufbuild/protobuf/wkt";
+import type { Bundle, Claim } from "../gen/tocsin/v1/scheduler_service_pb.js";
 import { deadlineMs, invalid, text } from "./arguments.js";
 
 /** Something that can expire. An instant is a Date, RFC 3339 text with a zone, or epoch milliseconds. */
@@ -25,30 +24,38 @@ export interface BundleInput {
   claims: readonly ClaimInput[];
 }
 
-/** Refuses whatever cannot be encoded, which would otherwise fail the calls that this one is merged with. */
+/**
+ * Refuses whatever cannot be encoded, which would otherwise fail the calls that this one is merged with. The
+ * messages are literals, since `create` would be most of the cost of a claim.
+ */
 export function toBundle({ source, runId, replace, claims }: BundleInput): Bundle {
   if (!Array.isArray(claims)) throw invalid("claims", claims, "pass an array of claims");
-  const bundle = create(BundleSchema);
-  bundle.source = text(source, "source");
-  bundle.runId = text(runId ?? "", "runId");
   if (typeof (replace ?? false) !== "boolean") throw invalid("replace", replace, "use true or false");
-  bundle.replace = replace ?? false;
-  bundle.claims = Array.from(claims, toClaim);
-  return bundle;
+  return {
+    $typeName: "tocsin.v1.Bundle",
+    source: text(source, "source"),
+    runId: text(runId ?? "", "runId"),
+    replace: replace ?? false,
+    claims: Array.from(claims, toClaim),
+  };
 }
 
 function toClaim(input: ClaimInput, index: number): Claim {
   const field = `claims[${index}]`;
-  const claim = create(ClaimSchema);
-  claim.id = text(input?.id, `${field}.id`);
+  const id = text(input?.id, `${field}.id`);
   const { expiresAt, ttlSeconds, ttlFrom } = input;
-  if (expiresAt != null) claim.expiresAt = timestampFromMs(deadlineMs(expiresAt, `${field}.expiresAt`));
-  if (ttlFrom != null) claim.ttlFrom = timestampFromMs(deadlineMs(ttlFrom, `${field}.ttlFrom`));
-  if (ttlSeconds != null) {
-    if ((ttlSeconds | 0) !== ttlSeconds) {
-      throw invalid(`${field}.ttlSeconds`, ttlSeconds, "use a whole number up to 2147483647, or expiresAt");
-    }
-    claim.ttlSeconds = ttlSeconds;
+  if (ttlSeconds != null && (ttlSeconds | 0) !== ttlSeconds) {
+    throw invalid(`${field}.ttlSeconds`, ttlSeconds, "use a whole number up to 2147483647, or expiresAt");
   }
-  return claim;
+  return {
+    $typeName: "tocsin.v1.Claim",
+    id,
+    expiresAt: expiresAt == null ? undefined : toTimestamp(deadlineMs(expiresAt, `${field}.expiresAt`)),
+    ttlSeconds: ttlSeconds ?? undefined,
+    ttlFrom: ttlFrom == null ? undefined : toTimestamp(deadlineMs(ttlFrom, `${field}.ttlFrom`)),
+  };
+}
+
+function toTimestamp(ms: number): Timestamp {
+  return { $typeName: "google.protobuf.Timestamp", seconds: BigInt(Math.floor(ms / 1000)), nanos: (ms % 1000) * 1e6 };
 }

@@ -4,7 +4,6 @@ import type { Change, Changes } from "../../engine/store.js";
 import { isInstant } from "../row.js";
 import { Counter, encodeTopicCounts, readCounter, readTopicCounts, TopicTallies, topicCountsKey } from "./counters.js";
 import {
-  encodePage,
   type FirePage,
   largeValueKey,
   originEntries,
@@ -15,6 +14,7 @@ import {
   textsOf,
 } from "./fire-page.js";
 import { firedKey, Space } from "./keys.js";
+import { encodePage } from "./page-text.js";
 import { groupByRun, type Reader } from "./reader.js";
 import { batches, deadlines, jobs, marks, type Table } from "./tables.js";
 

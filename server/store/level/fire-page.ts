@@ -1,8 +1,5 @@
 import { type FireRecord, isDryRun, isOfferable, isUnfinished } from "../../engine/records.js";
-import { decodeFire, encodeFire } from "../codec.js";
-import { Row } from "../row.js";
 import { offerablePrefix, prefixOf, Space, timeKey } from "./keys.js";
-import { reasonOf } from "./view.js";
 
 /** One fire in a page. */
 export interface Slot {
@@ -10,22 +7,18 @@ export interface Slot {
   readonly fire: FireRecord;
   /** The bytes of its payload, result and error where they have keys of their own, else 0. */
   readonly largeBytes: readonly number[] | undefined;
-  /** As stored, so that rewriting a page encodes only the fires that changed. */
-  readonly line: string;
+  /** Its full line, kept once it has been needed, so that rewriting a page encodes only the fires that changed. */
+  line: string | undefined;
 }
 
 /** The fires of one run, by id. They are stored as one value, a line each. */
 export type FirePage = readonly Slot[];
 
-export interface UnreadableLine {
-  readonly line: string;
-  readonly reason: string;
-}
-
 /** A fire's payload, result and error. */
 export type Texts = readonly (string | undefined)[];
 
 const MAX_INLINE_CHARACTERS = 256;
+const RECORD_BYTES = 400;
 
 export function textsOf(fire: FireRecord): Texts {
   return [fire.job?.payloadJson, fire.resultJson, fire.error];
@@ -45,40 +38,23 @@ function isLarge(text: string | undefined): text is string {
 
 export function slotOf(fire: FireRecord): Slot {
   if (!isLarge(fire.job?.payloadJson) && !isLarge(fire.resultJson) && !isLarge(fire.error)) {
-    return { fire, largeBytes: undefined, line: encodeFire(fire) };
+    return { fire, largeBytes: undefined, line: undefined };
   }
   const texts = textsOf(fire);
   const largeBytes = texts.map((text) => (isLarge(text) ? Buffer.byteLength(text) : 0));
   const inlineTexts = texts.map((text) => (isLarge(text) ? undefined : text));
   const small = withTexts(fire, inlineTexts);
-  return { fire: small, largeBytes, line: `${encodeFire(small)}\t${JSON.stringify(largeBytes)}` };
+  return { fire: small, largeBytes, line: undefined };
 }
 
-export function encodePage(page: FirePage): string {
-  return page.map((slot) => slot.line).join("\n");
-}
-
-export function decodePage(run: string, text: string): { page: FirePage; unreadable: UnreadableLine[] } {
-  const page: Slot[] = [];
-  const unreadable: UnreadableLine[] = [];
-  for (const line of text.split("\n")) {
-    try {
-      const slot = decodeSlot(line);
-      const { id } = slot.fire;
-      if (!id.startsWith(run) || id <= (page.at(-1)?.fire.id ?? "")) throw new Error("the fire is out of place");
-      page.push(slot);
-    } catch (error) {
-      unreadable.push({ line, reason: reasonOf(error) });
-    }
+/** About how many bytes it takes in memory. */
+export function weighPage(page: FirePage): number {
+  let bytes = RECORD_BYTES;
+  for (const { fire, line } of page) {
+    const { source = "", claimId = "", runId = "" } = fire.deadline ?? {};
+    bytes += RECORD_BYTES + (line ? 2 * line.length : source.length + claimId.length + runId.length);
   }
-  return { page, unreadable };
-}
-
-function decodeSlot(line: string): Slot {
-  const tab = line.indexOf("\t");
-  if (tab < 0) return { fire: decodeFire(line), largeBytes: undefined, line };
-  const sizes = new Row(JSON.parse(line.slice(tab + 1)), 3);
-  return { fire: decodeFire(line.slice(0, tab)), largeBytes: [sizes.number(), sizes.number(), sizes.number()], line };
+  return bytes;
 }
 
 /** The position of the first slot whose id is not less. */

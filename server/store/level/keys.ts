@@ -38,6 +38,7 @@ export const SEPARATOR = "\x00";
 export const END = "\x7f";
 export const RUN_LENGTH = 24;
 const TIME_DIGITS = 16;
+const HALF = 10 ** (TIME_DIGITS / 2);
 
 const NEEDS_ESCAPE = /[^ -}]/;
 const ESCAPED_CHARACTERS = /[^ -}]/gu;
@@ -58,7 +59,13 @@ export function prefixOf(space: string, text: string): string {
 
 export function timeKey(space: string, atMs: number, rest: string): string {
   if (!isInstant(atMs)) throw new RangeError(`Cannot index the time ${atMs}: it must be whole milliseconds since 1970`);
-  return space + String(atMs).padStart(TIME_DIGITS, "0") + rest;
+  // In halves, since V8 prints small integers several times as fast as other numbers.
+  const high = Math.floor(atMs / HALF);
+  return space + halfText(high | 0) + halfText((atMs - high * HALF) | 0) + rest;
+}
+
+function halfText(half: number): string {
+  return String(half).padStart(TIME_DIGITS / 2, "0");
 }
 
 export function timeIn(key: string): number {

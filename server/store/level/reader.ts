@@ -1,8 +1,9 @@
 import { isFireId, runOf } from "../../engine/fire-ids.js";
 import type { RecentCache } from "../../engine/recent-cache.js";
 import type { FireRecord } from "../../engine/records.js";
-import { decodePage, type FirePage, findSlot, largeValueKey, type Slot, textsOf, withTexts } from "./fire-page.js";
+import { type FirePage, findSlot, largeValueKey, type Slot, textsOf, withTexts } from "./fire-page.js";
 import { afterTime, firedKey, Space } from "./keys.js";
+import { decodePage } from "./page-text.js";
 import { deadlines, decodeAt, type Table, tableOf } from "./tables.js";
 import type { View } from "./view.js";
 
@@ -123,9 +124,9 @@ export function groupByRun<T>(items: Iterable<T>, idOf: (item: T) => string): Ma
   let run: string | undefined;
   let group: T[] = [];
   for (const item of items) {
-    const itemRun = runOf(idOf(item));
-    if (itemRun !== run) {
-      run = itemRun;
+    const id = idOf(item);
+    if (run === undefined || id.length !== run.length + 2 || !id.startsWith(run)) {
+      run = runOf(id);
       group = groups.get(run) ?? [];
       groups.set(run, group);
     }

@@ -1,8 +1,9 @@
 import type { Logger } from "../../engine/logger.js";
 import { Counter, encodeTopicCounts, readCounter, TopicTallies, topicCountsKey } from "./counters.js";
 import { Draft } from "./draft.js";
-import { allEntries, decodePage, type FirePage, findSlot, type Slot } from "./fire-page.js";
+import { allEntries, type FirePage, findSlot, type Slot } from "./fire-page.js";
 import { prefixOf, runIn, SEPARATOR, Space, timeKey } from "./keys.js";
+import { decodePage, fullLine } from "./page-text.js";
 import { Reader } from "./reader.js";
 import { batches, decodeAt, type Table, tableOf } from "./tables.js";
 import { reasonOf, scan, under, type View } from "./view.js";
@@ -64,7 +65,7 @@ class Repair {
     const kept: Slot[] = [];
     for (const slot of page) {
       if (this.#reader.fire(slot)) kept.push(slot);
-      else unreadable.push({ line: slot.line, reason: "its payload, result or error is missing or cut short" });
+      else unreadable.push({ line: fullLine(slot), reason: "its payload, result or error is missing or cut short" });
     }
     if (unreadable.length === 0) return;
     for (const { line, reason } of unreadable) this.#setAside(key, line, reason);

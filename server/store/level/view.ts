@@ -30,7 +30,7 @@ export interface View {
 }
 
 /** Up to here, reading on this thread costs less than a trip to another. */
-const MAX_INLINE_READS = 16;
+const MAX_INLINE_READS = 256;
 const ITERATOR_BUFFER_BYTES = 1024 * 1024;
 const SCAN_KEYS = 1024;
 const MIN_SWEEP_KEYS = 16;
@@ -69,7 +69,7 @@ export class SyncedView implements View {
       const iterator = this.#db.keys(options);
       try {
         while (found.length < limit) {
-          const keys = await iterator.nextv(keep ? Math.max(limit, MAX_INLINE_READS) : limit - found.length);
+          const keys = await iterator.nextv(keep ? Math.max(limit, MIN_SWEEP_KEYS) : limit - found.length);
           if (keys.length === 0) break;
           for (const key of keys) if (found.length < limit && (!keep || keep(key))) found.push(key);
         }

@@ -3,7 +3,7 @@ import type { Logger } from "../../engine/logger.js";
 import { RecentCache } from "../../engine/recent-cache.js";
 import type { Changes, Transaction } from "../../engine/store.js";
 import { type Draft, draftChanges } from "./draft.js";
-import type { FirePage } from "./fire-page.js";
+import { type FirePage, weighPage } from "./fire-page.js";
 import { Journal } from "./journal.js";
 import { Space } from "./keys.js";
 import { QueueHeads } from "./queue-heads.js";
@@ -12,12 +12,8 @@ import { draftRepair } from "./repair.js";
 import { LevelTransaction, type Read } from "./transaction.js";
 import type { Database } from "./view.js";
 
-const CACHED_PAGE_CHARACTERS = 2 * 1024 * 1024;
-const PAGE_OVERHEAD_CHARACTERS = 128;
-
-function weighPage(page: FirePage): number {
-  return page.reduce((sum, slot) => sum + slot.line.length, PAGE_OVERHEAD_CHARACTERS);
-}
+/** Holds the fires that a subscriber with the largest `maxInFlight` has yet to acknowledge. */
+const CACHED_PAGE_BYTES = 8 * 1024 * 1024;
 
 function ignore(): void {}
 
@@ -29,7 +25,7 @@ export class Writer {
   readonly #journal: Journal;
   readonly #logger: Logger;
   readonly #heads = new QueueHeads();
-  readonly #pages = new RecentCache<FirePage>(CACHED_PAGE_CHARACTERS, weighPage);
+  readonly #pages = new RecentCache<FirePage>(CACHED_PAGE_BYTES, weighPage);
   #lastTurn: Promise<unknown> = Promise.resolve();
   #lastRead: Promise<unknown> = Promise.resolve();
 

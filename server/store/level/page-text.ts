@@ -1,0 +1,114 @@
+import { runOf } from "../../engine/fire-ids.js";
+import type { DeadlineOrigin, FireRecord } from "../../engine/records.js";
+import { decodeFire, encodeFire } from "../codec.js";
+import { isInstant, Row } from "../row.js";
+import type { FirePage, Slot } from "./fire-page.js";
+import { RUN_LENGTH } from "./keys.js";
+import { reasonOf } from "./view.js";
+
+// A page is stored as one line for each fire. Fires that were made together mostly go through life together,
+// so a deadline's fire that stands as its neighbour does gets a ditto line, which holds only its deadline.
+
+const DITTO = "=";
+const ID_END = /^[0-9a-f]{2}$/;
+
+export interface UnreadableLine {
+  readonly line: string;
+  readonly reason: string;
+}
+
+export function encodePage(page: FirePage): string {
+  const lines: string[] = [];
+  let previous: Slot | undefined;
+  for (const slot of page) {
+    const isDitto = previous && !previous.largeBytes && !slot.largeBytes && standsAlike(previous.fire, slot.fire);
+    lines.push(previous && isDitto ? dittoLine(previous.fire, slot.fire) : fullLine(slot));
+    previous = slot;
+  }
+  return lines.join("\n");
+}
+
+export function fullLine(slot: Slot): string {
+  slot.line ??= slot.largeBytes
+    ? `${encodeFire(slot.fire)}\t${JSON.stringify(slot.largeBytes)}`
+    : encodeFire(slot.fire);
+  return slot.line;
+}
+
+export function decodePage(run: string, text: string): { page: FirePage; unreadable: UnreadableLine[] } {
+  const page: Slot[] = [];
+  const unreadable: UnreadableLine[] = [];
+  let previous: Slot | undefined;
+  for (const line of text.split("\n")) {
+    try {
+      const slot = line.startsWith(DITTO) ? decodeDitto(line, previous?.fire) : decodeFull(line);
+      const { id } = slot.fire;
+      if (!id.startsWith(run) || id <= (page.at(-1)?.fire.id ?? "")) throw new Error("the fire is out of place");
+      page.push(slot);
+      previous = slot;
+    } catch (error) {
+      unreadable.push({ line, reason: reasonOf(error) });
+      previous = undefined;
+    }
+  }
+  return { page, unreadable };
+}
+
+/** Whether two fires of deadlines differ in nothing but what a ditto line holds. */
+function standsAlike(a: FireRecord, b: FireRecord): boolean {
+  return (
+    a.deadline !== undefined &&
+    a.deadline.fromManifest === b.deadline?.fromManifest &&
+    a.state === b.state &&
+    a.topic === b.topic &&
+    a.firedAtMs === b.firedAtMs &&
+    a.attempt === b.attempt &&
+    a.maxAttempts === b.maxAttempts &&
+    a.forgivenAttempts === b.forgivenAttempts &&
+    a.handBacks === b.handBacks &&
+    a.answered === b.answered &&
+    a.wakeAtMs === b.wakeAtMs &&
+    a.holder === b.holder &&
+    a.ackTimeoutMs === b.ackTimeoutMs &&
+    a.finishedAtMs === b.finishedAtMs &&
+    a.error === b.error &&
+    a.resultJson === b.resultJson &&
+    a.skipReason === b.skipReason &&
+    a.traceparent === b.traceparent
+  );
+}
+
+/** The end of the id, then how much later it was due, its claim id, and its source and run id if they differ. */
+function dittoLine(previous: FireRecord, fire: FireRecord): string {
+  const { source, claimId, runId } = fire.deadline as DeadlineOrigin;
+  const laterMs = fire.scheduledAtMs - previous.scheduledAtMs;
+  const sameOwner = source === previous.deadline?.source && runId === previous.deadline.runId;
+  return (
+    DITTO +
+    fire.id.slice(RUN_LENGTH) +
+    JSON.stringify(sameOwner ? [laterMs, claimId] : [laterMs, claimId, source, runId])
+  );
+}
+
+function decodeDitto(line: string, previous: FireRecord | undefined): Slot {
+  if (!previous?.deadline) throw new Error("the fire that it repeats cannot be read");
+  const idEnd = line.slice(1, 3);
+  const fields: unknown[] = JSON.parse(line.slice(3));
+  const sameOwner = fields.length === 2;
+  const row = new Row(fields, sameOwner ? 2 : 4);
+  const scheduledAtMs = previous.scheduledAtMs + row.number();
+  if (!ID_END.test(idEnd) || !isInstant(scheduledAtMs)) throw new Error("the id or the time is not a fire's");
+  const claimId = row.text();
+  const source = sameOwner ? previous.deadline.source : row.text();
+  const runId = sameOwner ? previous.deadline.runId : row.text();
+  const deadline = { source, claimId, runId, fromManifest: previous.deadline.fromManifest };
+  const fire = { ...previous, id: runOf(previous.id) + idEnd, scheduledAtMs, deadline };
+  return { fire, largeBytes: undefined, line: undefined };
+}
+
+function decodeFull(line: string): Slot {
+  const tab = line.indexOf("\t");
+  if (tab < 0) return { fire: decodeFire(line), largeBytes: undefined, line };
+  const sizes = new Row(JSON.parse(line.slice(tab + 1)), 3);
+  return { fire: decodeFire(line.slice(0, tab)), largeBytes: [sizes.number(), sizes.number(), sizes.number()], line };
+}

@@ -1,0 +1,56 @@
+import { expect, test } from "vitest";
+import { runOf } from "../../../server/engine/fire-ids.js";
+import { slotOf } from "../../../server/store/level/fire-page.js";
+import { decodePage, encodePage } from "../../../server/store/level/page-text.js";
+import { fire } from "../records.js";
+
+const RUN = "0".repeat(24);
+const first = fire(`${RUN}00`, {
+  state: "done",
+  finishedAtMs: 5,
+  deadline: { source: "s", claimId: "a", runId: "r", fromManifest: false },
+});
+const neighbour = (slot, change = {}, origin = {}) => ({
+  ...first,
+  id: RUN + slot,
+  ...change,
+  deadline: { ...first.deadline, ...origin },
+});
+const throughText = (fires) => decodePage(runOf(first.id), encodePage(fires.map(slotOf))).page.map((slot) => slot.fire);
+
+test("a fire that stands as its neighbour does is stored as a ditto line", () => {
+  const fires = [
+    first,
+    neighbour("01", { scheduledAtMs: first.scheduledAtMs + 7 }, { claimId: "b\n" }),
+    neighbour("03", {}, { source: "t" }),
+  ];
+  expect(encodePage(fires.map(slotOf)).split("\n").slice(1)).toEqual(['=01[7,"b\\n"]', '=03[-7,"a","t","r"]']);
+  expect(throughText(fires)).toEqual(fires);
+});
+
+const OTHER = {
+  state: "failed",
+  skipReason: "late",
+  error: "e",
+  resultJson: "1",
+  holder: "h",
+  traceparent: "t",
+  topic: "t",
+  answered: !first.answered,
+};
+const FIELDS = Object.keys(first).filter((name) => !["id", "deadline", "job"].includes(name));
+
+test.each(FIELDS)("a ditto line never hides a different %s", (name) => {
+  const fires = [
+    first,
+    neighbour("01", { [name]: OTHER[name] ?? 12_345 }),
+    neighbour("02", {}, { fromManifest: true }),
+  ];
+  expect(throughText(fires)).toEqual(fires);
+});
+
+test("a ditto line is set aside with the line that it repeats", () => {
+  const text = encodePage([first, neighbour("01", { attempt: 9 }), neighbour("02", { attempt: 9 })].map(slotOf));
+  const { page, unreadable } = decodePage(RUN, text.replace(`"${RUN}01"`, "garbage"));
+  expect([page.length, unreadable.length]).toEqual([1, 2]);
+});
