@@ -63,7 +63,7 @@ export function createTimedClient(options: ClientOptions, timing: Timing): Tocsi
   let closed = false;
 
   const closedError = (): ConnectError =>
-    new ConnectError("the client is closed: make a new one with createClient()", Code.FailedPrecondition);
+    new ConnectError("the client is closed: make a new client or scheduler", Code.FailedPrecondition);
   const transport: Transport = {
     unary: (method, signal, timeoutMs, ...rest) =>
       closed

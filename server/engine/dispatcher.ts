@@ -1,6 +1,14 @@
 import { quote, TocsinError } from "./errors.js";
 import type { Ledger } from "./ledger.js";
-import { checkId, checkOptionalId, checkRange, checkTopics, MAX_ACK_TIMEOUT_MS, MAX_BATCH } from "./limits.js";
+import {
+  checkId,
+  checkOptionalId,
+  checkRange,
+  checkSpan,
+  checkTopics,
+  MAX_ACK_TIMEOUT_MS,
+  MAX_BATCH,
+} from "./limits.js";
 import { type FireRecord, isOfferable } from "./records.js";
 import { reviseFires } from "./revise-fires.js";
 import { handBack, release } from "./rules/delivery.js";
@@ -65,7 +73,7 @@ export class Dispatcher {
     checkOptionalId("subscriptionId", subscriptionId);
     checkTopics(topics);
     checkRange("maxInFlight", maxInFlight, 1, MAX_BATCH);
-    checkRange("ackTimeout", ackTimeoutMs, 1, MAX_ACK_TIMEOUT_MS, " ms");
+    checkSpan("ackTimeout", ackTimeoutMs, 1, MAX_ACK_TIMEOUT_MS);
     if (this.#stopped) throw new TocsinError("unavailable", "the server is stopping; subscribe again shortly");
     const queue: Queue = { topics: [...new Set(topics)].sort(), dryRuns };
     const key = JSON.stringify(queue);

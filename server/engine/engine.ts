@@ -10,6 +10,7 @@ import { prune, releaseAbandonedFires, wakeFires } from "./housekeeping.js";
 import { type AuditRecord, auditRecordsOf } from "./jobs/audit.js";
 import { JobRuns } from "./jobs/job-runs.js";
 import { Jobs } from "./jobs/jobs.js";
+import { Recounter } from "./jobs/recounter.js";
 import { Simulator } from "./jobs/simulator.js";
 import { Ledger } from "./ledger.js";
 import { checkRange, MAX_BATCH } from "./limits.js";
@@ -46,6 +47,7 @@ export class Engine {
   readonly dispatcher: Dispatcher;
   readonly onlookers: Onlookers;
   readonly #ticker: Ticker;
+  readonly #recounter: Recounter;
   readonly #retentionMs: number;
   #alarms: Alarm[] = [];
 
@@ -89,6 +91,7 @@ export class Engine {
       onlookers: this.onlookers,
     });
     this.#ticker = new Ticker(ledger, fireIds, settings);
+    this.#recounter = new Recounter(ledger);
     this.#retentionMs = settings.retentionMs;
   }
 
@@ -110,6 +113,7 @@ export class Engine {
     if (nowMs !== undefined) clock.set(nowMs);
     const wakeAtMs = await this.#catchUp(() => wakeFires(this.ledger));
     await this.#catchUp(() => prune(this.ledger, this.#retentionMs));
+    await this.#recounter.check();
     await this.dispatcher.poll();
     const report = await this.#ticker.tick(maxBatch);
     return { ...report, nextAtMs: earliest(report.nextAtMs, wakeAtMs) };
@@ -162,7 +166,8 @@ export class Engine {
     });
     const prunes = alarm(() => prune(ledger, this.#retentionMs));
     const polls = alarm(() => this.dispatcher.poll().then(() => undefined));
-    return [ticks, wakes, prunes, polls];
+    const recounts = alarm(() => this.#recounter.check().then(() => undefined));
+    return [ticks, wakes, prunes, polls, recounts];
   }
 }
 

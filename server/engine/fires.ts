@@ -5,7 +5,7 @@ import {
   checkId,
   checkLength,
   checkOptionalId,
-  checkRange,
+  checkSpan,
   checkValue,
   idFault,
   MAX_ACK_TIMEOUT_MS,
@@ -41,7 +41,7 @@ export class Fires {
   async extend(extensions: readonly Extension[], ackTimeoutMs?: number): Promise<string[]> {
     checkLength("fires", extensions, MAX_BATCH);
     for (const [index, extension] of extensions.entries()) checkReference("fires", index, extension);
-    if (ackTimeoutMs !== undefined) checkRange("ackTimeout", ackTimeoutMs, 1, MAX_ACK_TIMEOUT_MS, " ms");
+    if (ackTimeoutMs !== undefined) checkSpan("ackTimeout", ackTimeoutMs, 1, MAX_ACK_TIMEOUT_MS);
     return reviseFires(this.#ledger, extensions, (fire, { attempt }, nowMs) =>
       isHeld(fire, attempt) ? extend(fire, ackTimeoutMs, nowMs) : undefined,
     );
@@ -93,7 +93,7 @@ function checkedAck(ack: Ack, index: number): Ack {
     throw invalid(`acks[${index}].permanent: is set without an error; say in "error" what went wrong`);
   }
   if (retryAfterMs !== undefined) {
-    checkRange(`acks[${index}].retryAfter`, retryAfterMs, 0, MAX_DELAY_MS, " ms");
+    checkSpan(`acks[${index}].retryAfter`, retryAfterMs, 0, MAX_DELAY_MS);
     if (error !== undefined || resultJson !== undefined) {
       throw invalid(`acks[${index}].retryAfter: hands a fire back untouched, so leave out its error and result`);
     }

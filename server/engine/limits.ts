@@ -1,4 +1,5 @@
 import { nestsDeeperThan } from "../bundle/index.js";
+import { formatDuration } from "../schedule/duration.js";
 import { invalid, quote } from "./errors.js";
 
 export const MAX_ID_BYTES = 1024;
@@ -36,10 +37,17 @@ export function checkTopics(topics: readonly string[]): void {
   for (const [index, topic] of topics.entries()) checkId(`topics[${index}]`, topic);
 }
 
-export function checkRange(field: string, value: number, min: number, max: number, unit = ""): void {
+export function checkRange(field: string, value: number, min: number, max: number): void {
   if (Number.isInteger(value) && value >= min && value <= max) return;
   const [from, to] = [min, max].map((bound) => bound.toLocaleString("en-US"));
-  throw invalid(`${field}: ${value}${unit} is out of range; use a whole number from ${from} to ${to}${unit}`);
+  throw invalid(`${field}: ${value} is out of range; use a whole number from ${from} to ${to}`);
+}
+
+export function checkSpan(field: string, spanMs: number, minMs: number, maxMs: number): void {
+  if (Number.isInteger(spanMs) && spanMs >= minMs && spanMs <= maxMs) return;
+  throw invalid(
+    `${field}: ${spanMs} ms is out of range; use a span from ${formatDuration(minMs)} to ${formatDuration(maxMs)}`,
+  );
 }
 
 export function checkLength(field: string, list: readonly unknown[], max: number): void {

@@ -1,7 +1,12 @@
 import { Code } from "@connectrpc/connect";
+import { Level } from "level";
 import { describe, expect, test } from "vitest";
+import { runOf } from "../../server/engine/fire-ids.js";
+import { openLevelStore } from "../../server/store/level/index.js";
+import { Space } from "../../server/store/level/keys.js";
 import { brief, DAY, HOUR, hourly, hoursOf, MINUTE, put } from "../support/jobs.js";
 import { iso, startServer, T } from "../support/server.js";
+import { scratch } from "../support/sidecar.js";
 
 const REPORT = { id: "report" };
 const oneOff = (hours, more = {}) => hourly({ schedule: { at: { time: iso(T + hours * HOUR) } }, ...more });
@@ -292,4 +297,18 @@ test("each change to a job and each finished fire makes one audit record, with n
   ]);
   expect(records[1]).toMatchObject({ jobId: "report", revision: 2, changedFields: ["payload", "jitter"] });
   expect(JSON.stringify(records)).not.toContain("secret");
+});
+
+test("a job is not held for ever by a fire that the store has set aside", async () => {
+  const directory = scratch();
+  const place = { open: () => openLevelStore(directory) };
+  const before = await withJob(hourly({ overlap: "OVERLAP_WAIT" }), { place });
+  const [fire] = (await before.tick(T + HOUR)).fired;
+  await before.stop();
+  const db = new Level(directory);
+  await db.put(Space.page + runOf(fire.id), "garbage");
+  await db.close();
+  const server = await startServer({ place });
+  await expect(server.fire(fire)).rejects.toMatchObject({ code: Code.NotFound });
+  expect(brief((await server.tick(T + 2 * HOUR)).fired)).toEqual([[2, 0]]);
 });

@@ -1,7 +1,7 @@
 import { parseDuration } from "../../schedule/duration.js";
 import type { Schedule } from "../../schedule/index.js";
 import { invalid } from "../errors.js";
-import { checkId, checkOptionalId, checkRange, checkValue, MAX_BATCH, MAX_DELAY_MS } from "../limits.js";
+import { checkId, checkOptionalId, checkRange, checkSpan, checkValue, MAX_BATCH, MAX_DELAY_MS } from "../limits.js";
 import type { JobDefinition } from "../records.js";
 import { DEFAULT_MAX_ATTEMPTS } from "../rules/new-fire.js";
 
@@ -22,7 +22,7 @@ export function definitionOf(input: JobInput, field: string): JobDefinition {
   checkId(`${field}.id`, input.id);
   checkOptionalId(`${field}.topic`, input.topic);
   checkValue(`${field}.payload`, payloadJson);
-  checkRange(`${field}.jitter`, jitterMs, 0, MAX_DELAY_MS, " ms");
+  checkSpan(`${field}.jitter`, jitterMs, 0, MAX_DELAY_MS);
   checkRange(`${field}.maxAttempts`, maxAttempts, 1, MAX_BATCH);
   if (maxRuns !== undefined) checkRange(`${field}.maxRuns`, maxRuns, 1, MAX_INT32);
   if (Buffer.byteLength(description) > MAX_DESCRIPTION_BYTES) {

@@ -1,7 +1,7 @@
 import { quote, TocsinError } from "../errors.js";
 import { type FireIds, isFireId } from "../fire-ids.js";
 import type { Ledger } from "../ledger.js";
-import { checkId, checkOptionalId, checkRange, MAX_DELAY_MS } from "../limits.js";
+import { checkId, checkOptionalId, checkRange, checkSpan, MAX_DELAY_MS } from "../limits.js";
 import { requestKey } from "../marks.js";
 import type { BatchRecord, FireRecord, MarkKey } from "../records.js";
 import { cancelBatch } from "../rules/batch.js";
@@ -61,7 +61,7 @@ export class JobRuns {
   async startBatch({ jobId, count, intervalMs = 60_000, requestId }: BatchRequest): Promise<BatchRecord> {
     checkId("jobId", jobId);
     checkRange("count", count, 2, 60);
-    checkRange("interval", intervalMs, MIN_INTERVAL_MS, MAX_DELAY_MS, " ms");
+    checkSpan("interval", intervalMs, MIN_INTERVAL_MS, MAX_DELAY_MS);
     checkOptionalId("requestId", requestId);
     return this.#ledger.commit(async (transaction, changes, nowMs) => {
       const jobs = await transaction.lockJobs([jobId]);
