@@ -62,6 +62,14 @@ async function runScenario(scenarioName) {
   return trials;
 }
 
+/** Why the scenario gets no verdict: one that left a system out could flatter the others. */
+function faultIn(trials) {
+  const failed = trials.filter(([, all]) => all.includes(undefined)).map(([name]) => name);
+  if (failed.length > 0) return `a trial of ${failed.join(" and ")} failed`;
+  const answers = new Set(trials.flatMap(([, all]) => all.map(({ answer }) => answer)));
+  return answers.size > 1 ? "the systems gave different answers" : undefined;
+}
+
 function mediansOf(trials) {
   const medians = numbersIn(trials[0]).map(([name]) => [name, median(trials.map((figures) => figures[name]))]);
   return { ...trials[0], ...Object.fromEntries(medians) };
@@ -76,10 +84,9 @@ async function main() {
   const appendices = [];
   for (const scenarioName of scenarioNames) {
     const trials = Object.entries(await runScenario(scenarioName));
-    const failed = trials.filter(([, all]) => all.includes(undefined)).map(([name]) => name);
-    if (failed.length > 0) {
-      // A verdict without the system that failed could flatter the others.
-      rows.push({ work: `${scenarioName}: **a trial of ${failed.join(" and ")} failed**` });
+    const fault = faultIn(trials);
+    if (fault) {
+      rows.push({ work: `${scenarioName}: **${fault}**` });
       process.exitCode = 1;
       continue;
     }

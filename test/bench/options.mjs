@@ -21,9 +21,10 @@ function positiveWhole(text) {
 }
 
 export function parseOptions() {
+  const allButChurn = Object.keys(SCENARIOS).filter((name) => name !== "churn");
   const path = (text) => resolve(text);
   return new Command("npm run bench --")
-    .option("--only <scenarios>", "scenarios, with commas between", namesFrom(SCENARIOS), Object.keys(SCENARIOS))
+    .option("--only <scenarios>", "scenarios, with commas between", namesFrom(SCENARIOS), allButChurn)
     .option("--systems <systems>", "systems, with commas between", namesFrom(SYSTEMS), Object.keys(SYSTEMS))
     .option("--repeats <count>", "trials behind each median", positiveWhole, 3)
     .option("--scale <factor>", "multiplies the amounts of work", positive, 1)

@@ -1,9 +1,14 @@
 import * as batch from "./batch.mjs";
 import * as burst from "./burst.mjs";
+import * as churn from "./churn.mjs";
+import * as count from "./count.mjs";
+import * as growth from "./growth.mjs";
 import * as lateness from "./lateness.mjs";
+import * as next from "./next.mjs";
 import * as single from "./single.mjs";
 
 // A scenario's `measure(system, options)` is one trial: it returns named figures, or throws if the work was not
-// done. `rows(medians, options)` gives its lines of the table. It may also have `systemOptions(options)` for the
+// done; all systems must give the same `answer`, if there is one.
+// `rows(medians, options)` gives its lines of the table. It may also have `systemOptions(options)` for the
 // adapter, `runsOnce(systemName)`, and `appendix(figures)` for text below the table.
-export const SCENARIOS = { batch, single, burst, lateness };
+export const SCENARIOS = { batch, single, burst, lateness, next, count, growth, churn };

@@ -1,0 +1,73 @@
+import assert from "node:assert/strict";
+import { anonymousRssBytes } from "../footprint.mjs";
+import { megabytes, milliseconds, perSecond, whole, workOf } from "../rows.mjs";
+import { armInBatches, scaled } from "../workload.mjs";
+import * as batch from "./batch.mjs";
+import * as burst from "./burst.mjs";
+import * as single from "./single.mjs";
+
+const SIZES = { small: 100_000, large: 1_000_000 };
+const MAX_RSS_BYTES = 200e6;
+
+const KEEPS_RATE = { show: perSecond, target: "≥ 0.8×", meets: (ratio) => ratio >= 0.8 };
+const FIGURES = {
+  batchRate: { work: "arming in batches", ...KEEPS_RATE },
+  singleRate: { work: "arming one by one", ...KEEPS_RATE },
+  burstRate: { work: "a burst", ...KEEPS_RATE },
+  startUpMs: { work: "start-up", show: milliseconds, target: "≤ 1.5×", meets: (ratio) => ratio <= 1.5 },
+  rssBytes: {
+    work: "anonymous RSS",
+    show: megabytes,
+    target: "≤ 1.5×, under 200 MB",
+    meets: (ratio, bytes) => ratio <= 1.5 && bytes < MAX_RSS_BYTES,
+  },
+};
+
+/** Fills the store to `size`, restarts the server, and runs the three throughput scenarios on it. */
+async function measureAt(size, system, options) {
+  await armInBatches(system, size - (await system.pending()));
+  const rssSamples = [anonymousRssBytes(system.pid())];
+  const filled = await system.pending();
+  await system.close();
+  const startMs = performance.now();
+  await system.start();
+  const startUpMs = performance.now() - startMs;
+  assert(filled >= size && (await system.pending()) === filled, "the store does not hold what was armed");
+
+  async function rateOf(scenario, share) {
+    const { rate } = await scenario.measure(system, { scale: options.scale * share });
+    rssSamples.push(anonymousRssBytes(system.pid()));
+    return rate;
+  }
+  // In the order of how much each adds to the store, so that each starts near `size`.
+  const burstRate = await rateOf(burst, 1);
+  const singleRate = await rateOf(single, 1);
+  const batchRate = await rateOf(batch, 1 / 2);
+  return { batchRate, singleRate, burstRate, startUpMs, rssBytes: Math.max(...rssSamples) };
+}
+
+export async function measure(system, options) {
+  const figures = {};
+  for (const [sizeName, size] of Object.entries(SIZES)) {
+    const atSize = await measureAt(scaled(size, options), system, options);
+    for (const [name, value] of Object.entries(atSize)) figures[`${sizeName}.${name}`] = value;
+  }
+  return figures;
+}
+
+export function rows(medians, options) {
+  const [smallSize, largeSize] = Object.values(SIZES).map((size) => whole(scaled(size, options)));
+  return Object.entries(medians).flatMap(([systemName, figures]) =>
+    Object.entries(FIGURES).map(([name, { work, show, target, meets }]) => {
+      const [small, large] = [figures[`small.${name}`], figures[`large.${name}`]];
+      return {
+        work: workOf(`With ${largeSize} pending: ${work}`, systemName),
+        figure: show(large),
+        beside: `${show(small)} with ${smallSize}`,
+        ratio: large / small,
+        target,
+        met: meets(large / small, large),
+      };
+    }),
+  );
+}
