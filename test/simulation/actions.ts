@@ -1,0 +1,158 @@
+// What users, subscribers and the machine do. Names are few and times lie on a grid, so that they collide often.
+
+const SOURCES = ["s", "s2"];
+const CLAIMS = ["a", "b", "c"];
+const JOBS = ["j", "j2", "k"];
+const TOPICS = ["red", "blue"];
+const STREAMS = ["x", "y", "z"];
+const GRID_MS = 5000;
+
+/** By name: a weight, the part of the model that answers it if it is a call, and its parameters. */
+const ACTIONS = {
+  arm: [12, "deadlines", (random, world) => ({ topic: random.pick(TOPICS), bundles: bundles(random, world) })],
+  cancel: [2, "deadlines", (random) => ({ source: random.pick(SOURCES), claimIds: some(random, CLAIMS) })],
+  put: [7, "jobs", put],
+  pause: [1, "jobs", anyJob],
+  resume: [2, "jobs", anyJob],
+  delete: [1, "jobs", anyJob],
+  run: [2, "jobs", (random) => ({ ...anyJob(random), requestId: random.pick([undefined, "r1", "r2"]) })],
+  ack: [18, "fires", (random, world) => ({ acks: random.list(1, 4, () => ack(random, world)) })],
+  extend: [
+    2,
+    "fires",
+    (random, world) => ({ ...delivery(random, world), ackTimeoutMs: random.pick([undefined, 9000]) }),
+  ],
+  recover: [3, "fires", recover],
+  tick: [22, undefined, (random) => ({ maxBatch: random.pick([1, 2, 3, 100, 100]) })],
+  stepClock: [18, undefined, (random) => ({ byMs: clockStepMs(random) })],
+  subscribe: [5, undefined, subscribe],
+  leave: [1, undefined, anyStream],
+  drain: [1, undefined, anyStream],
+  stall: [3, undefined, (random) => ({ ...anyStream(random), isStalled: random.chance(50) })],
+};
+const WEIGHTED_NAMES = Object.entries(ACTIONS).flatMap(([name, [weight]]) => Array(weight).fill(name));
+
+export function randomSettings(random) {
+  return { minFireIntervalMs: random.pick([0, 0, 20_000]), retentionMs: random.pick([5000, 20_000, 60_000]) };
+}
+
+/** One action or several at once, perhaps with a fault of the disk; or a restart. */
+export function randomStep(random, world) {
+  const fault = (kind) => ({ kind, afterWrites: random.pick([0, 0, 1, 2]), lands: random.chance(50) });
+  if (random.chance(1)) {
+    return { restart: random.pick(["stop", "kill"]), fault: random.chance(30) ? fault("crash") : undefined };
+  }
+  const actions = random.list(1, random.chance(30) ? 6 : 1, () => randomAction(random, world));
+  // The history can tell only one deletion from the engine's own transactions.
+  const deletion = actions.find(({ name }) => name === "delete");
+  return {
+    actions: actions.filter((action) => action.name !== "delete" || action === deletion),
+    latency: random.pick([0, 10, 100, 400]),
+    fault: random.chance(actions.length > 1 ? 15 : 4) ? fault(random.pick(["failure", "failure", "crash"])) : undefined,
+  };
+}
+
+function randomAction(random, world) {
+  const name = random.pick(WEIGHTED_NAMES);
+  const [, part, parameters] = ACTIONS[name];
+  return { name, part, delay: random.chance(60) ? 0 : random.int(1, 200), ...parameters(random, world) };
+}
+
+function clockStepMs(random) {
+  if (random.chance(15)) return -random.pick([1, 1000, GRID_MS, 30_000, 90_000]);
+  return random.chance(6) ? random.pick([65_000, 130_000]) : random.pick([1, 999, 1000, 4999, GRID_MS, 10_000, 20_000]);
+}
+
+function nearMs(random, { clock }, leastSteps = -3, mostSteps = 6) {
+  return (Math.floor(clock.nowMs() / GRID_MS) + random.int(leastSteps, mostSteps)) * GRID_MS;
+}
+
+function some(random, choices) {
+  return choices.filter(() => random.chance(40));
+}
+
+function bundles(random, world) {
+  return random.list(1, 2, () => ({
+    source: random.pick(SOURCES),
+    replace: random.chance(15),
+    claims: random.list(0, 3, () => ({ id: random.chance(3) ? "" : random.pick(CLAIMS), ...expiry(random, world) })),
+  }));
+}
+
+function expiry(random, world) {
+  if (random.chance(60)) return { expiresAtMs: nearMs(random, world) };
+  const ttlFromMs = random.chance(50) ? nearMs(random, world) : undefined;
+  return { ttlSeconds: random.pick([undefined, -1, 0, 5, 30]), ttlFromMs };
+}
+
+function anyJob(random) {
+  return { id: random.pick(JOBS) };
+}
+
+/** A new definition, or the stored one with up to two fields drawn again. */
+function put(random, world) {
+  const { id } = anyJob(random);
+  const fresh = definition(random, world);
+  const stored = random.chance(75) ? world.model.jobs.byId.get(id)?.definition : undefined;
+  const changed = random.list(0, 2, () => random.pick(Object.entries(fresh)));
+  const merged = { ...(stored ?? fresh), ...Object.fromEntries(changed) };
+  if (merged.endAtMs < merged.startAtMs) merged.endAtMs = undefined;
+  return { id, definition: merged, expectedRevision: random.chance(10) ? random.int(0, 2) : undefined };
+}
+
+function definition(random, world) {
+  const intervalMs = random.pick([10_000, 25_000, 45_000]);
+  return {
+    schedule: random.pick([
+      { atMs: nearMs(random, world) },
+      { intervalMs },
+      { intervalMs, anchorMs: nearMs(random, world) },
+      { minuteStep: random.pick([1, 1, 2, 7]) },
+    ]),
+    topic: random.pick(TOPICS),
+    payloadJson: random.pick([undefined, "1", "2"]),
+    catchUp: random.pick(["once", "all", "skip"]),
+    overlap: random.pick(["allow", "wait", "skip"]),
+    jitterMs: random.pick([0, 0, 3000, 60_000]),
+    startAtMs: random.chance(20) ? nearMs(random, world) : undefined,
+    endAtMs: random.chance(30) ? nearMs(random, world, 0, 20) : undefined,
+    maxRuns: random.pick([undefined, undefined, 1, 4]),
+    maxAttempts: random.pick([1, 2, 20]),
+    deleteAfterRun: random.chance(25),
+  };
+}
+
+/** Mostly a delivery that is still held; else an old one, or any fire by its id alone. */
+function delivery(random, { deliveries, model }) {
+  const recent = deliveries.slice(-20);
+  const held = recent.filter(({ fireId }) => model.fires.byId.get(fireId)?.state === "delivered");
+  const chosen = random.chance(80) ? random.pick(held.length > 0 && random.chance(75) ? held : recent) : undefined;
+  return chosen ?? { fireId: random.pick([...model.fires.byId.keys(), "unknown"]) };
+}
+
+function ack(random, world) {
+  const outcome = random.pick([
+    {},
+    {},
+    { resultJson: "true" },
+    { error: "failed" },
+    { error: "failed" },
+    { error: "hopeless", permanent: true },
+    { retryAfterMs: random.pick([0, GRID_MS]) },
+  ]);
+  return { ...delivery(random, world), ...outcome };
+}
+
+function recover(random, world) {
+  const failed = random.pick(world.model.fires.where(({ state }) => state === "failed"));
+  return { fireId: failed?.id ?? delivery(random, world).fireId, resultJson: random.pick([undefined, undefined, "0"]) };
+}
+
+function anyStream(random) {
+  return { stream: random.pick(STREAMS) };
+}
+
+function subscribe(random) {
+  const [maxInFlight, ackTimeoutMs] = [random.pick([1, 2, 5]), random.pick([1000, 10_000, 60_000])];
+  return { ...anyStream(random), options: { topics: some(random, TOPICS), maxInFlight, ackTimeoutMs } };
+}

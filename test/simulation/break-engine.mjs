@@ -1,0 +1,49 @@
+// Shows that the simulation can fail: breaks a temporary copy of dist/ in one way at a time, and runs it on that.
+import { spawnSync } from "node:child_process";
+import { cpSync, mkdtempSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join, resolve } from "node:path";
+
+/** What goes wrong, the file under dist/server, the text to find there and what replaces it. */
+const BREAKS = [
+  ["writes are not synced", "store/level/write-group.js", "sync: true", "sync: false"],
+  ["a write is answered before it lands", "store/level/writer.js", "this.#journal.synced()", "Promise.resolve()"],
+  ["a tick looks 1 ms ahead", "engine/ticker.js", "takeDue(nowMs,", "takeDue(nowMs + 1,"],
+  ["a fired deadline stays pending", "engine/rules/fire-deadline.js", "changes.deadlines.push(", "void ("],
+  ["a fired deadline can be armed again", "engine/rules/arm.js", "fired.has(claim)", "false"],
+  ["delivery ignores a clock that stepped back", "engine/rules/delivery.js", "nowMs < dueAtMs", "false"],
+  ["a fire gets one attempt too many", "engine/rules/delivery.js", ">= fire.maxAttempts", "> fire.maxAttempts"],
+  ["a stale error counts", "engine/rules/delivery.js", "|| !isCurrent", ""],
+  ["a restart forgets delivered fires", "engine/engine.js", "await releaseAbandonedFires(ledger);", ""],
+  ["maxInFlight ignores what is held", "engine/subscriber.js", "- this.held.size", ""],
+  ["nothing is made up after a failed write", "engine/ledger.js", "this.#failures++", ""],
+  ["catch-up passes over occurrences", "engine/rules/fire-job.js", 'catchUp === "once"', 'catchUp !== "skip"'],
+  ["resuming repeats an occurrence", "engine/rules/define-job.js", "Math.max(keptMs, freshMs)", "freshMs"],
+];
+const MAX_RUNS = 500;
+
+function simulateWith(copy, file, sound, broken) {
+  const path = join(copy, "server", file);
+  const original = readFileSync(path, "utf8");
+  if (!original.includes(sound)) throw new Error(`${file} no longer holds "${sound}"; update BREAKS`);
+  writeFileSync(path, original.replaceAll(sound, broken));
+  const command = ["--import", "tsx", "test/simulation/main.ts", "--seed", "1", "--runs", String(MAX_RUNS)];
+  const { stderr } = spawnSync(process.execPath, command, { cwd: copy, encoding: "utf8" });
+  writeFileSync(path, original);
+  return stderr;
+}
+
+const copy = mkdtempSync(join(tmpdir(), "tocsin-broken-"));
+try {
+  cpSync("dist/server", join(copy, "server"), { recursive: true });
+  for (const path of ["test/simulation", "package.json"]) cpSync(path, join(copy, path), { recursive: true });
+  symlinkSync(resolve("node_modules"), join(copy, "node_modules"), "junction");
+  for (const [name, ...patch] of BREAKS) {
+    const stderr = simulateWith(copy, ...patch);
+    const failure = stderr.match(/^Seed \d+ fails.*/m)?.[0];
+    console.log(failure ? `caught: ${name}\n  ${failure}` : `MISSED: ${name}\n${stderr}`);
+    if (!failure) process.exitCode = 1;
+  }
+} finally {
+  rmSync(copy, { recursive: true });
+}

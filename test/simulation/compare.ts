@@ -1,0 +1,68 @@
+import assert from "node:assert/strict";
+
+const ALL = { limit: 10_000 };
+
+/** What the store holds, one line for each record or count. */
+export async function storedLines(store) {
+  const [deadlines, jobs, fires, counts] = [
+    await store.listDeadlines({}, ALL),
+    await store.listJobs({}, ALL),
+    await store.listFires({}, ALL),
+    await store.readCounts(),
+  ];
+  return [
+    ...deadlines.records.map(deadlineLine),
+    ...jobs.records.map((job) => jobLine(job, job.nextFireAtMs, job.unfinishedFires)),
+    ...fires.records.map((fire) => {
+      const { deadline, job } = fire;
+      return fireLine(fire, job?.id ?? `${deadline.source}/${deadline.claimId}`, job ?? {}, fire.wakeAtMs);
+    }),
+    countsLine(counts.deadlines, counts.jobs, counts.unreadableRecords),
+    ...counts.topics.map(topicLine),
+  ];
+}
+
+export function compare(stored, model) {
+  const expected = expectedLines(model);
+  const missing = new Set(expected);
+  const surplus = stored.filter((line) => !missing.delete(line));
+  if (missing.size === 0 && surplus.length === 0) return;
+  const lines = [...[...missing].map((line) => `  model: ${line}`), ...surplus.map((line) => `  store: ${line}`)];
+  assert.fail(`the store does not hold what was accepted\n${lines.join("\n")}`);
+}
+
+function expectedLines({ deadlines, jobs, fires }) {
+  const topics = new Map();
+  for (const { topic, state } of fires.where(({ state }) => state !== "done" && state !== "skipped")) {
+    if (!topics.has(topic)) topics.set(topic, { topic, waiting: 0, delivered: 0, failed: 0 });
+    topics.get(topic)[state]++;
+  }
+  return [
+    ...[...deadlines.pending.values()].map(deadlineLine),
+    ...[...jobs.byId.values()].map((job) => jobLine(job, job.nextMs, jobs.unfinished(job))),
+    ...[...fires.byId.values()].map((fire) => fireLine(fire, fire.job?.id ?? fire.claim, fire, fire.untilMs)),
+    countsLine(deadlines.pending.size, jobs.byId.size, 0),
+    ...[...topics.values()].map(topicLine),
+  ];
+}
+
+function deadlineLine({ source, claimId, fireAtMs, topic }) {
+  return `deadline ${source}/${claimId} at ${fireAtMs} on ${topic}`;
+}
+
+function jobLine({ id, revision, paused, runCount }, nextMs, unfinished) {
+  return `job ${id} revision ${revision} paused ${paused} runs ${runCount} next ${nextMs} unfinished ${unfinished}`;
+}
+
+function fireLine({ id, topic, scheduledAtMs, state, skipReason, attempt }, origin, job, untilMs) {
+  const made = `${origin} at ${scheduledAtMs} on ${topic} revision ${job.revision} payload ${job.payloadJson}`;
+  return `fire ${id} of ${made} missed ${job.missedCount}: ${skipReason ?? state} attempt ${attempt} until ${untilMs}`;
+}
+
+function countsLine(deadlines, jobs, unreadable) {
+  return `counts: ${deadlines} deadlines, ${jobs} jobs, ${unreadable} unreadable`;
+}
+
+function topicLine({ topic, waiting, delivered, failed }) {
+  return `counts of ${topic}: ${waiting} waiting, ${delivered} delivered, ${failed} failed`;
+}

@@ -1,0 +1,98 @@
+const RECEIPT = { scope: "simulation", name: "last-transaction" };
+
+/** What the engine does by itself, known by the first thing that the transaction reads. */
+const CHORES = {
+  takeDue: "tick",
+  takeOfferable: "deal",
+  takeWoken: "wake",
+  takeFinished: "prune",
+  lockFires: "takeBack",
+};
+
+/**
+ * Puts transactions and stream events into the one order in which they happened, for the model to follow.
+ * Each write also stores its number, which tells after a fault how far the disk got.
+ */
+export class History {
+  /** Transactions that have been asked for and not answered. */
+  open = 0;
+  #entries = [];
+  #clock;
+  #lastNumber = 0;
+  #lastAnswered = 0;
+  #starting;
+  #deferred;
+
+  constructor(clock) {
+    this.#clock = clock;
+  }
+
+  /** Credits the transaction that `start` begins to the call. */
+  attribute(call, start) {
+    this.#starting = call;
+    const started = start();
+    // Deleting a job lists its batches first, so its transaction begins later.
+    if (this.#starting) this.#deferred = call;
+    this.#starting = undefined;
+    return started;
+  }
+
+  note(kind, details) {
+    this.#entries.push({ kind, ...details, lastAnswered: this.#lastAnswered });
+  }
+
+  record(store) {
+    const transact = store.transact.bind(store);
+    this.open = 0;
+    store.transact = async (work) => {
+      const entry = { call: this.#starting, answered: false };
+      this.#starting = undefined;
+      this.open++;
+      try {
+        await transact((transaction) => this.#run(entry, work, transaction));
+        entry.answered = true;
+        this.#lastAnswered = Math.max(this.#lastAnswered, entry.number);
+      } catch (error) {
+        entry.answered = error.code !== "unavailable";
+        throw error;
+      } finally {
+        this.open--;
+      }
+    };
+  }
+
+  /** The entries since the last call, and whether each transaction is on disk. */
+  async take(store) {
+    const entries = this.#entries.splice(0);
+    const isInDoubt = entries.some((entry) => entry.number && !entry.answered);
+    const receipts = isInDoubt ? await store.listMarks(RECEIPT.scope, { limit: 1 }) : undefined;
+    const lastLanded = Number(receipts?.records[0]?.value ?? 0);
+    // What was answered counts whatever the disk says: that is the promise.
+    return entries.filter((entry) => !entry.number || entry.answered || entry.number <= lastLanded);
+  }
+
+  async #run(entry, work, transaction) {
+    Object.assign(entry, { number: ++this.#lastNumber, nowMs: this.#clock.nowMs(), fires: [] });
+    if (entry.call) entry.kind = "call";
+    this.#entries.push(entry);
+    const changes = await work(this.#watched(transaction, entry));
+    entry.fires = changes.fires.map(({ after }) => after);
+    if (Object.values(changes).every((list) => list.length === 0)) return changes;
+    const [before] = await transaction.lockMarks([RECEIPT]);
+    const after = { ...RECEIPT, value: String(entry.number), expiresAtMs: undefined };
+    return { ...changes, marks: [...changes.marks, { before, after }] };
+  }
+
+  #watched(transaction, entry) {
+    return new Proxy(transaction, {
+      get:
+        (_, method) =>
+        (...parameters) => {
+          if (!entry.kind && method === "lockJobs") Object.assign(entry, { kind: "call", call: this.#deferred });
+          entry.kind ??= CHORES[method];
+          if (method === "takeDue") entry.maxBatch = parameters[1];
+          return transaction[method](...parameters);
+        },
+    });
+  }
+}

@@ -1,0 +1,67 @@
+import assert from "node:assert/strict";
+
+/** The rules of "Deadlines" and "Rate limit" in docs/concepts.md. */
+export class Deadlines {
+  /** By source and claim. */
+  pending = new Map();
+  #lastFiredAtMs = new Map();
+  #fires;
+  #minFireIntervalMs;
+
+  constructor(fires, { minFireIntervalMs }) {
+    this.#fires = fires;
+    this.#minFireIntervalMs = minFireIntervalMs;
+  }
+
+  arm({ bundles, topic }, nowMs) {
+    return bundles.flatMap(({ source, claims, replace }) => {
+      if (replace) this.#remove(source, (claimId) => !claims.some(({ id }) => id === claimId));
+      return claims.map((claim) => this.#armClaim(source, claim, topic, nowMs));
+    });
+  }
+
+  cancel({ source, claimIds }) {
+    return this.#remove(source, (claimId) => claimIds.length === 0 || claimIds.includes(claimId));
+  }
+
+  /** Judges a fire that a tick made. */
+  fire({ id, deadline: { source, claimId }, scheduledAtMs }, nowMs) {
+    const claim = `${source}/${claimId}`;
+    const deadline = this.pending.get(claim);
+    assert.equal(scheduledAtMs, deadline?.fireAtMs, `one occurrence, one fire: ${claim} has no such deadline pending`);
+    assert(scheduledAtMs <= nowMs, `never early: ${claim} fired before its deadline`);
+    this.pending.delete(claim);
+    const sinceMs = nowMs - (this.#lastFiredAtMs.get(claim) ?? -Infinity);
+    const skipReason = sinceMs >= 0 && sinceMs < this.#minFireIntervalMs ? "rate-limited" : undefined;
+    if (!skipReason) this.#lastFiredAtMs.set(claim, nowMs);
+    this.#fires.add({ id, claim, topic: deadline.topic, scheduledAtMs, dueAtMs: scheduledAtMs, skipReason }, nowMs);
+  }
+
+  overdue(nowMs) {
+    return [...this.pending.keys()].filter((claim) => this.pending.get(claim).fireAtMs <= nowMs);
+  }
+
+  prune(nowMs) {
+    for (const [claim, atMs] of this.#lastFiredAtMs) {
+      if (atMs + this.#minFireIntervalMs <= nowMs) this.#lastFiredAtMs.delete(claim);
+    }
+  }
+
+  #armClaim(source, { id, expiresAtMs, ttlSeconds, ttlFromMs }, topic, nowMs) {
+    if (id === "" || ttlSeconds < 0) return "skipped";
+    const claim = `${source}/${id}`;
+    const previous = this.pending.get(claim);
+    this.pending.delete(claim);
+    if (expiresAtMs === undefined && ttlSeconds === undefined) return "skipped";
+    const fireAtMs = expiresAtMs ?? (ttlFromMs ?? nowMs) + ttlSeconds * 1000;
+    if (this.#fires.where((fire) => fire.claim === claim && fire.scheduledAtMs === fireAtMs).length) return "unchanged";
+    this.pending.set(claim, { source, claimId: id, fireAtMs, topic });
+    return previous?.fireAtMs === fireAtMs ? "unchanged" : "armed";
+  }
+
+  #remove(source, isMeant) {
+    const meant = [...this.pending].filter(([, deadline]) => deadline.source === source && isMeant(deadline.claimId));
+    for (const [claim] of meant) this.pending.delete(claim);
+    return meant.length;
+  }
+}

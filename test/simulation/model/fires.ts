@@ -1,0 +1,113 @@
+import assert from "node:assert/strict";
+
+export function isUnfinished({ state }) {
+  return state === "waiting" || state === "delivered";
+}
+
+/** The rules of "Fires" and "Retention" in docs/concepts.md. */
+export class Fires {
+  /** Oldest first. */
+  byId = new Map();
+  #usedIds = new Set();
+  #retentionMs;
+
+  constructor({ retentionMs }) {
+    this.#retentionMs = retentionMs;
+  }
+
+  where(isWanted) {
+    return [...this.byId.values()].filter(isWanted);
+  }
+
+  add({ maxAttempts = 20, ...origin }, nowMs) {
+    assert(!this.#usedIds.has(origin.id), `one occurrence, one fire: the id ${origin.id} is used again`);
+    this.#usedIds.add(origin.id);
+    // `attempt` is what subscribers see; `used` starts again when the fire is recovered.
+    const fire = { ...origin, maxAttempts, state: "waiting", attempt: 0, used: 0, handBacks: 0 };
+    this.byId.set(fire.id, fire);
+    if (fire.skipReason) finish(fire, "skipped", nowMs);
+  }
+
+  deliver(fire, delivery, nowMs) {
+    assert(fire.dueAtMs <= nowMs, `never early: ${fire.id} is delivered before its time`);
+    assert(fire.used < fire.maxAttempts, `at most once: ${fire.id} is delivered with no attempt left`);
+    const untilMs = nowMs + delivery.subscriber.ackTimeoutMs;
+    Object.assign(fire, { state: "delivered", delivery, untilMs, answered: false });
+    fire.attempt++;
+    fire.used++;
+  }
+
+  /** Returns the ids of no fire. */
+  ack({ acks }, nowMs) {
+    for (const ack of acks) if (this.byId.has(ack.fireId)) this.#acknowledge(this.byId.get(ack.fireId), ack, nowMs);
+    return acks.map(({ fireId }) => fireId).filter((id) => !this.byId.has(id));
+  }
+
+  /** Returns the id if the fire is not held under that attempt. */
+  extend({ fireId, attempt, ackTimeoutMs }, nowMs) {
+    const fire = this.byId.get(fireId);
+    if (fire?.state !== "delivered" || (attempt ?? fire.attempt) !== fire.attempt) return [fireId];
+    fire.untilMs = nowMs + (ackTimeoutMs ?? fire.delivery.subscriber.ackTimeoutMs);
+    return [];
+  }
+
+  recover({ fireId, resultJson }, nowMs) {
+    const fire = this.byId.get(fireId);
+    if (fire?.state !== "failed") return fire ? "failed_precondition" : "not_found";
+    if (resultJson) finish(fire, "done", nowMs);
+    else Object.assign(fire, { state: "waiting", used: 0, answered: true, orphaned: false, finishedAtMs: undefined });
+    return fire.state;
+  }
+
+  orphan(fire, nowMs) {
+    fire.orphaned = true;
+    if (fire.state === "waiting") wait(fire, 0, nowMs);
+  }
+
+  /** The attempt counts. */
+  release(fire, delayMs, nowMs) {
+    if (fire.used >= fire.maxAttempts) finish(fire, "failed", nowMs);
+    else wait(fire, delayMs, nowMs);
+  }
+
+  /** The attempt does not count. */
+  handBack(fire, delayMs, nowMs) {
+    if (fire.used > 0) Object.assign(fire, { used: fire.used - 1, attempt: fire.attempt - 1 });
+    Object.assign(fire, { handBacks: fire.handBacks + 1, answered: true });
+    wait(fire, delayMs, nowMs);
+  }
+
+  wake(nowMs) {
+    for (const fire of this.where(({ untilMs }) => untilMs <= nowMs)) {
+      if (fire.state === "delivered") this.release(fire, 0, nowMs);
+      else fire.untilMs = undefined;
+    }
+  }
+
+  prune(nowMs) {
+    for (const { id } of this.where((fire) => fire.finishedAtMs + this.#retentionMs <= nowMs)) this.byId.delete(id);
+  }
+
+  #acknowledge(fire, { attempt = fire.attempt, handBacks = fire.handBacks, error, permanent, retryAfterMs }, nowMs) {
+    if (error === undefined && retryAfterMs === undefined) {
+      if (isUnfinished(fire) || fire.state === "failed") finish(fire, "done", nowMs);
+      return;
+    }
+    const isStale = attempt !== fire.attempt || handBacks !== fire.handBacks;
+    const isRepeat = fire.answered && !(permanent && fire.attempt === 0);
+    if (!isUnfinished(fire) || isStale || isRepeat) return;
+    fire.answered = true;
+    if (retryAfterMs !== undefined) this.handBack(fire, retryAfterMs, nowMs);
+    else if (permanent) finish(fire, "failed", nowMs);
+    else this.release(fire, Math.min(300_000, 1000 * 2 ** Math.max(0, fire.used - 1)), nowMs);
+  }
+}
+
+function wait(fire, delayMs, nowMs) {
+  Object.assign(fire, { state: "waiting", delivery: undefined, untilMs: delayMs > 0 ? nowMs + delayMs : undefined });
+  if (fire.orphaned) finish(Object.assign(fire, { skipReason: "job-deleted" }), "skipped", nowMs);
+}
+
+function finish(fire, state, nowMs) {
+  Object.assign(fire, { state, delivery: undefined, untilMs: undefined, finishedAtMs: nowMs });
+}

@@ -1,0 +1,46 @@
+import assert from "node:assert/strict";
+import { Deadlines } from "./deadlines.js";
+import { Fires } from "./fires.js";
+import { Jobs } from "./jobs.js";
+import { Subscribers } from "./subscribers.js";
+
+/**
+ * Tocsin as its manual describes it; this folder imports nothing from the server. It works out the effect and
+ * the answer of each call. Where the engine has a choice (ids, jitter, which timer or subscriber is first), it
+ * checks that the choice is allowed and follows it.
+ */
+export class Model {
+  #latestMs = 0;
+
+  constructor(settings) {
+    this.fires = new Fires(settings);
+    this.deadlines = new Deadlines(this.fires, settings);
+    this.jobs = new Jobs(this.fires, settings);
+    this.subscribers = new Subscribers(this.fires);
+  }
+
+  follow(entry) {
+    const { kind, nowMs = 0 } = entry;
+    this.#latestMs = Math.max(this.#latestMs, nowMs);
+    if (kind === "call") this.#call(entry);
+    else if (kind === "tick") this.#tick(entry);
+    else if (kind === "wake") this.fires.wake(nowMs);
+    else if (kind === "prune") for (const part of [this.fires, this.deadlines, this.jobs]) part.prune(nowMs);
+    // A transaction that read nothing has no kind.
+    else if (kind) this.subscribers[kind](entry, nowMs);
+  }
+
+  #call({ call, fires, nowMs }) {
+    const expected = this[call.part][call.name](call, nowMs, fires[0]?.id);
+    if ("answer" in call) assert.deepEqual(call.answer, expected, `${call.name} should answer ${expected}`);
+  }
+
+  #tick({ fires, maxBatch, nowMs }) {
+    for (const fire of fires) (fire.job ? this.jobs : this.deadlines).fire(fire, nowMs);
+    assert(fires.length <= maxBatch, "a tick made more than maxBatch fires");
+    if (fires.length === maxBatch) return;
+    // After the clock has stepped back, a job may be late until the clock has made that up.
+    const overdue = [...this.deadlines.overdue(nowMs), ...(nowMs === this.#latestMs ? this.jobs.overdue(nowMs) : [])];
+    assert(overdue.length === 0, `one occurrence, one fire: a tick with room left out ${overdue}`);
+  }
+}

@@ -1,0 +1,101 @@
+import assert from "node:assert/strict";
+
+/** Who may be given which fire. The engine chooses among them, and its choice is judged here. */
+export class Subscribers {
+  byId = new Map();
+  #fires;
+
+  constructor(fires) {
+    this.#fires = fires;
+  }
+
+  subscribe({ id, topics, maxInFlight, ackTimeoutMs }) {
+    this.byId.set(id, { topics, maxInFlight, ackTimeoutMs, state: "open", unread: new Map() });
+  }
+
+  /** `state` is "draining" or "closed". */
+  become({ id, state }) {
+    this.byId.get(id).state = state;
+  }
+
+  /** Their process has ended. */
+  die() {
+    for (const subscriber of this.byId.values()) subscriber.state = "dead";
+    this.byId.clear();
+  }
+
+  deal({ fires, number, answered }, nowMs) {
+    for (const { id, holder } of fires) {
+      const fire = this.#fires.byId.get(id);
+      assert(fire && isReady(fire), `${id} is offered while it is held, finished or backing off`);
+      if (!holder) {
+        assert(nowMs < fire.dueAtMs, `${id} is put off although it is due`);
+        fire.untilMs = fire.dueAtMs;
+        continue;
+      }
+      const subscriber = this.byId.get(holder);
+      assert(subscriber.state === "open", `${id} goes to a subscriber that is ${subscriber.state}`);
+      assert(carries(subscriber, fire), `${id} goes to a subscriber of other topics`);
+      assert(this.#hasRoom(subscriber), `maxInFlight: ${id} goes to a subscriber that is full`);
+      const [oldest] = this.#fires.where((other) => isReady(other) && carries(subscriber, other));
+      assert(oldest === fire, `oldest first: ${id} overtakes ${oldest.id}`);
+      // A write that landed but was not answered is known to the disk only, until its ack timeout passes.
+      const delivery = { subscriber, number, isKnown: answered, isRead: false };
+      this.#fires.deliver(fire, delivery, nowMs);
+      if (answered) subscriber.unread.set(`${id} attempt ${fire.attempt}`, delivery);
+    }
+  }
+
+  read({ id, fires, lastAnswered }) {
+    const { unread } = this.byId.get(id);
+    for (const fire of fires) {
+      const key = `${fire.id} attempt ${fire.attempt}`;
+      const delivery = unread.get(key);
+      assert(delivery?.number <= lastAnswered, `at most once: ${key} is sent twice, or before it is on disk`);
+      delivery.isRead = true;
+      unread.delete(key);
+    }
+  }
+
+  takeBack({ fires }, nowMs) {
+    for (const { id } of fires) {
+      const fire = this.#fires.byId.get(id);
+      const state = fire?.delivery?.subscriber.state;
+      assert(state === "closed" || state === "dead", `${id} is taken back although no subscriber left it`);
+      if (state === "closed" && !fire.delivery.isRead) this.#fires.handBack(fire, 0, nowMs);
+      else this.#fires.release(fire, 0, nowMs);
+    }
+  }
+
+  /** For an engine at rest: it has left no delivery undone. */
+  checkServed(isReading) {
+    const open = [...this.byId].filter(([, { state }]) => state === "open");
+    for (const fire of this.#fires.byId.values()) {
+      if (fire.delivery) {
+        const { subscriber, isKnown, isRead } = fire.delivery;
+        const isLeft = subscriber.state === "dead" || (isKnown && subscriber.state === "closed");
+        assert(!isLeft, `at least once: ${fire.id} stays with a subscriber that is gone`);
+        const isUnsent = isKnown && !isRead && open.some(([id, other]) => other === subscriber && isReading(id));
+        assert(!isUnsent, `at least once: ${fire.id} used an attempt and was not sent`);
+      } else if (isReady(fire)) {
+        // One that is full or stalled may be preferred to one that let a fire time out.
+        const takers = open.filter(([, subscriber]) => carries(subscriber, fire));
+        const areIdle = takers.length > 0 && takers.every(([id, taker]) => isReading(id) && this.#hasRoom(taker));
+        assert(!areIdle, `at least once: ${fire.id} waits although its subscribers have room`);
+      }
+    }
+  }
+
+  #hasRoom(subscriber) {
+    const held = this.#fires.where(({ delivery }) => delivery?.subscriber === subscriber && delivery.isKnown);
+    return held.length < subscriber.maxInFlight;
+  }
+}
+
+function isReady({ state, untilMs }) {
+  return state === "waiting" && untilMs === undefined;
+}
+
+function carries({ topics }, { topic }) {
+  return topics.length === 0 || topics.includes(topic);
+}

@@ -1,0 +1,154 @@
+import { setImmediate } from "node:timers/promises";
+import { Engine } from "../../server/engine/engine.js";
+import { TocsinError } from "../../server/engine/errors.js";
+import { ManualClock } from "../../server/engine/manual-clock.js";
+import { parseSchedule } from "../../server/schedule/index.js";
+import { LevelStore } from "../../server/store/level/level-store.js";
+
+/** Steps both ways. Being a `ManualClock`, it keeps the engine off real timers. */
+export class SteppingClock extends ManualClock {
+  constructor(startMs) {
+    super(startMs);
+    this.atMs = startMs;
+  }
+
+  nowMs() {
+    return this.atMs;
+  }
+}
+
+function ignore() {}
+
+/** Each resolves with what the model's method of that name returns. */
+const CALLS = {
+  arm: async ({ deadlines }, { bundles, topic }) => (await deadlines.arm({ bundles, topic })).outcomes,
+  cancel: ({ deadlines }, { source, claimIds }) => deadlines.cancel(source, claimIds),
+  put: async ({ jobs }, { id, definition, expectedRevision }) =>
+    (await jobs.put({ id, ...definition, schedule: scheduleOf(definition.schedule) }, { expectedRevision })).action,
+  pause: ({ jobs }, { id }) => jobs.pause(id).then(ignore),
+  resume: ({ jobs }, { id }) => jobs.resume(id).then(ignore),
+  delete: ({ jobs }, { id }) => jobs.delete(id),
+  run: async ({ jobRuns }, { id, requestId }) => (await jobRuns.run(id, requestId)).id,
+  ack: ({ fires }, { acks }) => fires.ack(acks),
+  extend: ({ fires }, { fireId, attempt, ackTimeoutMs }) => fires.extend([{ fireId, attempt }], ackTimeoutMs),
+  recover: async ({ fires }, { fireId, resultJson }) => (await fires.recover(fireId, resultJson)).state,
+};
+
+function scheduleOf({ atMs, intervalMs, anchorMs, minuteStep }) {
+  if (minuteStep) return parseSchedule(`*/${minuteStep} * * * *`);
+  return parseSchedule(atMs ? { at: { time: atMs } } : { every: { interval: intervalMs, anchor: anchorMs } });
+}
+
+/** One life of a process: the real engine and store, and the clients that are connected to them. */
+export class Sidecar {
+  /** By the name that the client chose. */
+  streams = new Map();
+  /** Anything that went wrong other than the store being unavailable. */
+  errors = [];
+  #world;
+  #onHealed;
+
+  /** Opens the store only. `world` is what outlives a process: disk, clock, history, settings, deliveries. */
+  static async open(world) {
+    const sidecar = new Sidecar();
+    const logger = { info: () => sidecar.#onHealed?.(), warn: ignore, error: ignore };
+    sidecar.#world = world;
+    sidecar.store = await LevelStore.open(world.disk.db, "simulation", logger);
+    world.history.record(sidecar.store);
+    return sidecar;
+  }
+
+  async start() {
+    const { clock, settings } = this.#world;
+    this.engine = await Engine.start({ store: this.store, clock, ...settings, onError: this.#onError });
+  }
+
+  async perform(action) {
+    await (action.part ? this.#call(action) : this[action.name](action))?.catch(this.#onError);
+  }
+
+  /** Resolves when the engine does nothing more by itself. */
+  async rest() {
+    do {
+      await this.engine.dispatcher.settled();
+      await setImmediate();
+    } while (this.#world.history.open > 0);
+  }
+
+  async healed() {
+    if (this.store.writable) return;
+    await new Promise((resolve) => {
+      this.#onHealed = resolve;
+    });
+  }
+
+  async stop() {
+    for (const { subscriber } of this.streams.values()) {
+      this.#world.history.note("become", { id: subscriber.id, state: "closed" });
+    }
+    await this.engine.close();
+  }
+
+  isReading = (id) => [...this.streams.values()].some((stream) => stream.subscriber.id === id && !stream.isStalled);
+
+  stepClock({ byMs }) {
+    this.#world.clock.atMs += byMs;
+  }
+
+  tick({ maxBatch }) {
+    return this.engine.tick({ maxBatch });
+  }
+
+  subscribe({ stream: name, options }) {
+    this.leave({ stream: name });
+    const subscriber = this.engine.dispatcher.subscribe({ ...options, subscriptionId: name });
+    this.#world.history.note("subscribe", { id: subscriber.id, ...options });
+    this.streams.set(name, { subscriber, isStalled: false });
+    this.#read(this.streams.get(name)).catch(this.#onError);
+  }
+
+  leave({ stream: name }) {
+    const subscriber = this.streams.get(name)?.subscriber;
+    if (!this.streams.delete(name)) return;
+    this.#world.history.note("become", { id: subscriber.id, state: "closed" });
+    subscriber.close();
+  }
+
+  drain({ stream: name }) {
+    if (!this.streams.has(name)) return;
+    this.#world.history.note("become", { id: this.streams.get(name).subscriber.id, state: "draining" });
+    return this.engine.dispatcher.drain(name);
+  }
+
+  stall({ stream: name, isStalled }) {
+    const stream = this.streams.get(name);
+    if (stream) stream.isStalled = isStalled;
+    if (!isStalled) stream?.readOn?.();
+  }
+
+  async #call(call) {
+    try {
+      call.answer = await this.#world.history.attribute(call, () => CALLS[call.name](this.engine, call));
+    } catch (error) {
+      if (!["not_found", "aborted", "failed_precondition"].includes(error.code)) throw error;
+      call.answer = error.code;
+    }
+  }
+
+  async #read(stream) {
+    const { history, deliveries } = this.#world;
+    for (let fires = await stream.subscriber.next(); fires; fires = await stream.subscriber.next()) {
+      history.note("read", { id: stream.subscriber.id, fires });
+      for (const { id, attempt, handBacks } of fires) deliveries.push({ fireId: id, attempt, handBacks });
+      if (!stream.isStalled) continue;
+      await new Promise((resolve) => {
+        stream.readOn = resolve;
+      });
+    }
+  }
+
+  #onError = (error) => {
+    const isExpected = error instanceof TocsinError && error.code === "unavailable" && this.#world.disk.struck;
+    if (!isExpected) this.errors.push(error);
+  };
+}

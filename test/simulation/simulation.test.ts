@@ -1,0 +1,24 @@
+import { expect, test } from "vitest";
+import { runSeeds, traceOf } from "./seeds.js";
+import { Simulation } from "./simulation.js";
+
+test("the engine keeps its promises through random work and faults", async () => {
+  const steps = [];
+  await runSeeds(1, 24, ({ trace }) => steps.push(...trace));
+
+  // A run in which nothing happens would pass too.
+  const stored = [...new Set(steps.flatMap((step) => step.stored))].join("\n");
+  for (const outcome of ["delivered", "done", "failed", "rate-limited", "late", "overlap", "job-deleted"]) {
+    expect(stored.includes(`: ${outcome} attempt`), outcome).toBe(true);
+  }
+  expect(steps.some(({ events }) => events.some(({ answered }) => answered === false))).toBe(true);
+});
+
+test("a seed replays the same run, alone or beside others", async () => {
+  const beside = [];
+  await runSeeds(101, 3, (simulation) => beside.push(traceOf(simulation)));
+  const alone = new Simulation(102);
+  await alone.run();
+  expect(new Set(beside).size).toBe(3);
+  expect(beside).toContain(traceOf(alone));
+});

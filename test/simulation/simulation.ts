@@ -1,0 +1,117 @@
+import assert from "node:assert/strict";
+import { setImmediate } from "node:timers/promises";
+import { randomSettings, randomStep } from "./actions.js";
+import { compare, storedLines } from "./compare.js";
+import { Disk } from "./disk.js";
+import { History } from "./history.js";
+import { isUnfinished } from "./model/fires.js";
+import { Model } from "./model/model.js";
+import { microtasks, Random } from "./random.js";
+import { Sidecar, SteppingClock } from "./sidecar.js";
+
+/** Many short runs keep the state small, and so each step cheap and each failure short to read. */
+export const STEPS_PER_SEED = 125;
+const START_MS = Date.UTC(2030, 0, 1, 0, 55);
+const MAX_CLOSING_ROUNDS = 10;
+
+/** One seed's run: takes random steps, and checks the engine against the model after each. */
+export class Simulation {
+  disk = new Disk();
+  clock = new SteppingClock(START_MS);
+  history = new History(this.clock);
+  /** All that subscribers have been sent. */
+  deliveries = [];
+  /** Each step, with its answers, what the engine did and what the store then held. */
+  trace = [];
+  #random;
+  #sidecar;
+  #stored = { writes: -1 };
+  /** A write has failed, and the tick that makes up for what it left undone is still to come. */
+  #isBehind = false;
+
+  constructor(seed) {
+    this.#random = new Random(seed);
+    this.settings = randomSettings(this.#random);
+    this.model = new Model(this.settings);
+  }
+
+  async run() {
+    await this.#boot();
+    for (let count = 0; count < STEPS_PER_SEED; count++) await this.#step(randomStep(this.#random, this));
+    await this.#finishEverything();
+    await this.#sidecar.stop();
+  }
+
+  async #step(step) {
+    this.trace.push({ nowMs: this.clock.nowMs(), ...step, events: [] });
+    await (step.restart ? this.#restart(step) : this.#act(step));
+    await this.#check();
+  }
+
+  async #act({ actions, latency = 0, fault }) {
+    const sidecar = this.#sidecar;
+    this.disk.latency = latency;
+    this.disk.plan(fault);
+    const performed = actions.map(async (action) => {
+      await microtasks(action.delay ?? 0);
+      await sidecar.perform(action);
+    });
+    await Promise.race([Promise.all(performed).then(() => sidecar.rest()), this.disk.crashed]);
+    const { struck } = this.disk;
+    if (struck === "crash") await setImmediate();
+    assert.ifError(sidecar.errors[0]);
+    if (struck === "crash") return this.#restart({ restart: "kill" });
+    await sidecar.healed();
+    this.#isBehind = struck === "failure" || (this.#isBehind && !actions.some(({ name }) => name === "tick"));
+  }
+
+  async #restart({ restart, fault }) {
+    this.disk.plan(undefined);
+    if (restart === "stop") await this.#sidecar.stop();
+    await this.#boot(fault);
+  }
+
+  async #boot(fault) {
+    this.disk.plan(undefined);
+    this.#sidecar = await Sidecar.open(this);
+    await this.#check({ isRunning: false });
+    this.model.subscribers.die();
+    this.disk.plan(fault);
+    await Promise.race([this.#sidecar.start(), this.disk.crashed]);
+    if (this.disk.struck) await this.#boot();
+    this.#isBehind = false;
+  }
+
+  async #check({ isRunning = true } = {}) {
+    const { store, isReading } = this.#sidecar;
+    const traced = this.trace.at(-1) ?? { events: [] };
+    const entries = await this.history.take(store);
+    for (const entry of entries) {
+      traced.events.push(entry);
+      this.model.follow(entry);
+    }
+    const { writes, unsyncedWrites } = this.disk;
+    assert(unsyncedWrites === 0, "accepted means durable: a write was not synced");
+    const isWritten = writes !== this.#stored.writes;
+    if (isWritten) this.#stored = { writes, lines: await storedLines(store) };
+    traced.stored = this.#stored.lines;
+    if (isWritten || entries.length > 0) compare(this.#stored.lines, this.model);
+    if (isRunning && !this.#isBehind) this.model.subscribers.checkServed(isReading);
+  }
+
+  /** With the faults over and one sound subscriber, every deadline must fire and every fire must finish. */
+  async #finishEverything() {
+    const { deadlines, jobs, fires } = this.model;
+    const act = (...actions) => this.#step({ actions });
+    await act(
+      ...[...jobs.byId.keys()].map((id) => ({ name: "pause", part: "jobs", id })),
+      ...[...this.#sidecar.streams.keys()].map((stream) => ({ name: "leave", stream })),
+      { name: "subscribe", stream: "last", options: { topics: [], maxInFlight: 1000, ackTimeoutMs: 86_400_000 } },
+    );
+    for (let round = 0; deadlines.pending.size > 0 || fires.where(isUnfinished).length > 0; round++) {
+      assert(round < MAX_CLOSING_ROUNDS, "at least once: some deadlines or fires never finish");
+      await act({ name: "stepClock", byMs: 600_000 }, { name: "tick", maxBatch: 100 });
+      await act({ name: "ack", part: "fires", acks: this.deliveries.splice(0) });
+    }
+  }
+}
