@@ -3,8 +3,8 @@ import { Redis } from "ioredis";
 import { startRedis } from "../redis.mjs";
 
 const QUEUE = "bench";
-/** Each slot of a worker takes one job to a round trip, so only many of them can share a sync. */
-const WORKERS = { throughput: { count: 4, concurrency: 250 }, lateness: { count: 1, concurrency: 100 } };
+/** A worker fills its slots one job and one sync at a time, so it takes many workers, and slots, to share a sync. */
+const WORKERS = { throughput: { count: 16, concurrency: 64 }, lateness: { count: 16, concurrency: 10 } };
 
 export async function open(folder, { redisHz }) {
   // No snapshot or log rewrite competes with the work. An idle worker's wait for the next delayed job ends on
