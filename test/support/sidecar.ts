@@ -23,9 +23,20 @@ export async function startSidecar({
   port = 0,
   listen = `127.0.0.1:${port}`,
   env = {},
+  launcher = [],
 } = {}) {
-  const args = [COMMAND, "serve", "--listen", listen, "--store", store, ...flags];
-  const child = spawn(process.execPath, args, { stdio: ["ignore", "ignore", "pipe"], env: { ...process.env, ...env } });
+  const [program, ...args] = [
+    ...launcher,
+    process.execPath,
+    COMMAND,
+    "serve",
+    "--listen",
+    listen,
+    "--store",
+    store,
+    ...flags,
+  ];
+  const child = spawn(program, args, { stdio: ["ignore", "ignore", "pipe"], env: { ...process.env, ...env } });
   const closed = once(child, "close");
   const stop = async (signal = "SIGKILL") => {
     child.kill(signal);

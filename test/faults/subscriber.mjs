@@ -1,0 +1,10 @@
+// Usage: node subscriber.mjs ADDRESS
+// Takes as many fires as a subscriber may, and finishes none.
+import { createClient } from "../../dist/client/index.js";
+
+const client = createClient({ address: process.argv[2] });
+const onlooker = client.fires.watch({})[Symbol.asyncIterator]();
+await onlooker.next();
+await client.subscribe(() => new Promise(() => {}), { maxInFlight: 10_000, ackTimeout: "1s" }).ready;
+console.log("live");
+while (!(await onlooker.next()).done);
