@@ -1,12 +1,13 @@
 import { type Bundle, type Claim, invalidClaim } from "./bundle.js";
 import { DocumentError } from "./document-error.js";
-import { nestsDeeperThan } from "./json-depth.js";
+import { holdsMoreValuesThan, nestsDeeperThan } from "./json-depth.js";
 import { isAbsent, isObject, type JsonObject, requiredText, show } from "./json-fields.js";
 import { readManifest } from "./manifest.js";
 import { readClaims } from "./trust-bundle.js";
 
 export const MAX_DOCUMENT_BYTES = 16 * 1024 * 1024;
 const MAX_DEPTH = 64;
+const MAX_VALUES = 2_000_000;
 const EXPECTED = 'a TrustBundle (with "source" and "claims") or a Flow manifest (with "run_id" and "evidence")';
 
 /**
@@ -40,6 +41,9 @@ function checkLimits(text: string): void {
   }
   if (nestsDeeperThan(text, MAX_DEPTH)) {
     throw new DocumentError("too-large", `the document is nested deeper than the limit of ${MAX_DEPTH} levels`);
+  }
+  if (holdsMoreValuesThan(text, MAX_VALUES)) {
+    throw new DocumentError("too-large", "the document holds more than the limit of 2,000,000 values: split it");
   }
 }
 

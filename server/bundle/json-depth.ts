@@ -1,4 +1,5 @@
 const QUOTE = 0x22;
+const COMMA = 0x2c;
 const BACKSLASH = 0x5c;
 const OPEN_BRACKET = 0x5b;
 const CLOSE_BRACKET = 0x5d;
@@ -19,6 +20,24 @@ export function nestsDeeperThan(jsonText: string, depth: number): boolean {
     }
   }
   return false;
+}
+
+/** Whether its arrays and objects have more than `count` members in all. One pass, without parsing. */
+export function holdsMoreValuesThan(jsonText: string, count: number): boolean {
+  if (jsonText.length <= count) return false;
+  let values = 0;
+  for (let index = 0; index < jsonText.length && values <= count; index++) {
+    const code = jsonText.charCodeAt(index);
+    if (code === QUOTE) {
+      index = endOfString(jsonText, index);
+    } else if (code === COMMA) {
+      values++;
+    } else if (code === OPEN_BRACKET || code === OPEN_BRACE) {
+      const next = jsonText.charCodeAt(index + 1);
+      if (next !== CLOSE_BRACKET && next !== CLOSE_BRACE) values++;
+    }
+  }
+  return values > count;
 }
 
 function endOfString(text: string, start: number): number {

@@ -90,10 +90,17 @@ async function reconcilePins(
 function checkedBundles({ bundles = [], documents = [], topic = "" }: ArmRequest): Bundle[] {
   checkLength("bundles", bundles, MAX_CLAIMS_PER_ARM);
   checkLength("documents", documents, MAX_CLAIMS_PER_ARM);
-  const all = [...bundles, ...documents.map(readDocumentAt)];
-  const claimCount = all.reduce((count, bundle) => count + bundle.claims.length, 0);
+  const all = [...bundles];
+  let claimCount = all.reduce((count, bundle) => count + bundle.claims.length, 0);
+  for (const [index, text] of documents.entries()) {
+    // Reading on could take a gigabyte, for a request that is refused anyway.
+    if (claimCount > MAX_CLAIMS_PER_ARM) break;
+    const bundle = readDocumentAt(text, index);
+    claimCount += bundle.claims.length;
+    all.push(bundle);
+  }
   if (claimCount > MAX_CLAIMS_PER_ARM) {
-    throw invalid(`claims: the request has ${claimCount}; the limit is 100,000 in one Arm, so split it`);
+    throw invalid(`claims: the request has at least ${claimCount}; the limit is 100,000 in one Arm, so split it`);
   }
   for (const [index, bundle] of all.entries()) {
     const fault = bundleFault(bundle);

@@ -1,11 +1,13 @@
 import type { DescMessage } from "@bufbuild/protobuf";
 import { Code, ConnectError, type ConnectRouterOptions } from "@connectrpc/connect";
 import { compressionGzip } from "@connectrpc/connect-node";
-import { nestsDeeperThan } from "../bundle/index.js";
+import { holdsMoreValuesThan, nestsDeeperThan } from "../bundle/index.js";
+import { binaryOptions, MAX_REQUEST_VALUES, TOO_MANY_VALUES } from "./binary-options.js";
 import { misspelling } from "./json-spelling.js";
 
 const MAX_REQUEST_BYTES = 16 * 1024 * 1024;
 const MAX_JSON_DEPTH = 64;
+const TOO_DEEP = `the request's JSON is nested deeper than the limit of ${MAX_JSON_DEPTH} levels`;
 
 const utf8 = new TextDecoder("utf-8", { fatal: true });
 
@@ -13,9 +15,9 @@ const utf8 = new TextDecoder("utf-8", { fatal: true });
 export function jsonOptionsFor(request?: DescMessage): NonNullable<ConnectRouterOptions["jsonOptions"]> {
   const decode = (bytes: Uint8Array): string => {
     const text = utf8.decode(bytes);
-    const fault = nestsDeeperThan(text, MAX_JSON_DEPTH)
-      ? `the request's JSON is nested deeper than the limit of ${MAX_JSON_DEPTH} levels`
-      : request && misspelling(request, JSON.parse(text));
+    if (nestsDeeperThan(text, MAX_JSON_DEPTH)) throw new ConnectError(TOO_DEEP, Code.InvalidArgument);
+    if (holdsMoreValuesThan(text, MAX_REQUEST_VALUES)) throw new ConnectError(TOO_MANY_VALUES, Code.ResourceExhausted);
+    const fault = request && misspelling(request, JSON.parse(text));
     if (fault) throw new ConnectError(fault, Code.InvalidArgument);
     return text;
   };
@@ -31,5 +33,6 @@ export const connectOptions: Readonly<ConnectRouterOptions> = {
   acceptCompression: [compressionGzip],
   // Responses are never compressed: next to its client, a sidecar would only lose time by it.
   compressMinBytes: Number.POSITIVE_INFINITY,
+  binaryOptions,
   jsonOptions: jsonOptionsFor(),
 };

@@ -8,6 +8,7 @@ import {
 import * as connect from "@connectrpc/connect/protocol-connect";
 import * as grpc from "@connectrpc/connect/protocol-grpc";
 import * as grpcWeb from "@connectrpc/connect/protocol-grpc-web";
+import { TOO_MANY_VALUES } from "../binary-options.js";
 
 /** The ways in which an error travels. Whatever is none of the others is answered as unary Connect, in JSON. */
 type Protocol = "grpc" | "grpc-web" | "connect-stream" | "connect-unary";
@@ -97,6 +98,9 @@ function lastEnvelope(protocol: Protocol, error: ConnectError): Uint8Array {
 function revise(error: ConnectError | undefined): ConnectError | undefined {
   if (error === undefined) return undefined;
   const { code, rawMessage } = error;
+  if (code === Code.Internal && rawMessage.endsWith(TOO_MANY_VALUES)) {
+    return new ConnectError(TOO_MANY_VALUES, Code.ResourceExhausted);
+  }
   if (code === Code.Internal && UNDECODABLE.test(rawMessage)) {
     const remedy = "check that its bytes match its content type and encoding";
     return new ConnectError(`the request cannot be decoded (${rawMessage}): ${remedy}`, Code.InvalidArgument);
