@@ -190,10 +190,15 @@ export class Dispatcher {
   /** Forgets the fires that the store no longer shows as this subscriber's. */
   async #recount(subscriber: Subscriber): Promise<void> {
     const requests = Array.from(subscriber.held.keys(), (fireId) => ({ fireId }));
+    // A round may deal it one of them again, and be heard of before this answer is.
+    const dealtAgain = new Set<string>();
+    const stopListening = this.#ledger.onCommit(({ fires }) => {
+      for (const { after } of fires) if (after?.holder === subscriber.id) dealtAgain.add(after.id);
+    });
     const gone = await reviseFires(this.#ledger, requests, (fire) =>
       fire.holder === subscriber.id ? fire : undefined,
-    );
-    for (const fireId of gone) subscriber.held.delete(fireId);
+    ).finally(stopListening);
+    for (const fireId of gone) if (!dealtAgain.has(fireId)) subscriber.held.delete(fireId);
   }
 
   #track(task: Promise<void>): void {

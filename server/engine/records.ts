@@ -51,6 +51,8 @@ export interface JobRecord {
   readonly paused: boolean;
   readonly createdAtMs: number;
   readonly lastRunAtMs: number | undefined;
+  /** The last occurrence that made a fire. Unlike `lastRunAtMs`, also a skipped one. */
+  readonly lastOccurrenceMs: number | undefined;
   /** The next occurrence, without jitter. */
   readonly nextFireAtMs: number | undefined;
   /** Its place in the due index. Absent while it is paused, spent or held by its overlap policy. */

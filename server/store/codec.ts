@@ -66,6 +66,7 @@ export function encodeJob(job: JobRecord): string {
     +job.paused,
     job.createdAtMs,
     job.lastRunAtMs,
+    job.lastOccurrenceMs,
     job.nextFireAtMs,
     job.dueAtMs,
     job.runCount,
@@ -76,7 +77,7 @@ export function encodeJob(job: JobRecord): string {
 }
 
 export function decodeJob(text: string): JobRecord {
-  const row = new Row(JSON.parse(text), 13);
+  const row = new Row(JSON.parse(text), 14);
   return {
     kind: "job",
     id: row.text(),
@@ -86,6 +87,7 @@ export function decodeJob(text: string): JobRecord {
     paused: row.flag(),
     createdAtMs: row.number(),
     lastRunAtMs: row.absent() ? undefined : row.number(),
+    lastOccurrenceMs: row.absent() ? undefined : row.number(),
     nextFireAtMs: row.absent() ? undefined : row.number(),
     dueAtMs: row.absent() ? undefined : row.instant(),
     runCount: row.number(),

@@ -4,6 +4,8 @@ import { TocsinError } from "../../server/engine/errors.js";
 import { FireIds } from "../../server/engine/fire-ids.js";
 import { ManualClock } from "../../server/engine/manual-clock.js";
 import { streamFires } from "../../server/rpc/services/stream-fires.js";
+import { parseSchedule } from "../../server/schedule/index.js";
+import { SteppingClock } from "../simulation/sidecar.js";
 import { T } from "../support/server.js";
 import { freshStore } from "../support/stores.js";
 
@@ -76,6 +78,41 @@ test("a commit that lands but is reported as failed does not leave a subscriber 
   await expect(engine.fires.ack([{ fireId: first.id }])).rejects.toThrow("lost");
   await engine.tick({});
   expect(await stream.next()).toMatchObject([{ deadline: { claimId: "b" } }]);
+});
+
+test("a fire that is dealt again while the engine makes up for a failed commit is sent", async () => {
+  const { engine, store, arm } = await startEngine();
+  await engine.jobs.put({ id: "j", schedule: parseSchedule("@yearly") });
+  await arm({ a: T });
+  await engine.tick({});
+  const stream = engine.dispatcher.subscribe({ maxInFlight: 3 });
+  const [{ id }] = await stream.next();
+  await engine.dispatcher.settled();
+  const transact = store.transact.bind(store);
+  vi.spyOn(store, "transact").mockImplementationOnce(async (work) => {
+    await transact(work);
+    throw new TocsinError("unavailable", "the answer was lost");
+  });
+  await expect(engine.fires.ack([{ fireId: id, retryAfterMs: 0 }])).rejects.toThrow("lost");
+  // As when the recount and a round share a sync, and the round hears of it first.
+  vi.spyOn(store, "transact").mockImplementationOnce(async (work) => {
+    await transact(work);
+    await engine.jobRuns.run("j");
+    await engine.dispatcher.settled();
+  });
+  await engine.dispatcher.poll();
+  expect(await stream.next()).toMatchObject([{ id, attempt: 1 }, { job: { id: "j" } }]);
+});
+
+test("a job that had ended does not repeat a skipped occurrence after the clock steps back", async () => {
+  const clock = new SteppingClock(T);
+  const { engine } = await startEngine({ clock });
+  const job = { id: "j", schedule: parseSchedule({ every: { interval: HOUR, anchor: T } }), catchUp: "skip" };
+  await engine.jobs.put({ ...job, endAtMs: T + HOUR });
+  clock.atMs = T + 1.5 * HOUR;
+  expect((await engine.tick({})).fires).toMatchObject([{ scheduledAtMs: T + HOUR, skipReason: "late" }]);
+  clock.atMs = T;
+  expect((await engine.jobs.put(job)).after.nextFireAtMs).toBe(T + 2 * HOUR);
 });
 
 test("an onlooker that falls behind is cut off, and one that keeps up is not", async () => {

@@ -8,7 +8,7 @@ describe.each([
   [
     "Job",
     job(),
-    '["job","first",1,["",{"timezone":"UTC","every":{"interval":"60s"}},"jobs",null,"once","allow",0,null,null,null,20,null,0],0,0,null,1000,1000,0,0,null,null]',
+    '["job","first",1,["",{"timezone":"UTC","every":{"interval":"60s"}},"jobs",null,"once","allow",0,null,null,null,20,null,0],0,0,null,null,1000,1000,0,0,null,null]',
   ],
   ["Batch", batch(), '["batch","job","first",2,60000,0,[],"running",1000]'],
   ["Mark", mark(), '["scope","name","value",null]'],

@@ -42,6 +42,7 @@ export function job(fields = {}, definition = {}) {
     paused: false,
     createdAtMs: 0,
     lastRunAtMs: undefined,
+    lastOccurrenceMs: undefined,
     nextFireAtMs: 1000,
     dueAtMs: 1000,
     runCount: 0,

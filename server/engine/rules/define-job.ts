@@ -20,6 +20,7 @@ export function newJob(
     paused: false,
     createdAtMs: nowMs,
     lastRunAtMs: undefined,
+    lastOccurrenceMs: undefined,
     nextFireAtMs: allowed(opening(definition, nowMs), definition, 0),
     dueAtMs: undefined,
     runCount: 0,
@@ -98,8 +99,8 @@ function nextUnder(definition: JobDefinition, job: JobRecord, nowMs: number): nu
   const startMoved = old.startAtMs !== definition.startAtMs;
   const awaitedStart = startMoved && (old.startAtMs ?? 0) > nowMs;
   if (keptMs !== undefined && keptMs >= (definition.startAtMs ?? 0) && !awaitedStart) return keptMs;
-  // It had ended, or its start has moved. Whatever lies behind is not caught up.
-  return firstOccurrence(definition, Math.max(nowMs, job.lastRunAtMs ?? 0));
+  // It had ended, or its start has moved. Whatever lies behind is not caught up, nor repeated if the clock stepped back.
+  return firstOccurrence(definition, Math.max(nowMs, job.lastOccurrenceMs ?? 0));
 }
 
 /** The zone means nothing to `at` and `every`. */

@@ -37,9 +37,10 @@ export function takeTurn(
   const turn = ({ lastMs }: Backlog, missedCount: number, skipReason: SkipReason | undefined): Turn => {
     const runCount = job.runCount + (skipReason ? 0 : 1);
     const nextFireAtMs = allowed(storedSchedule(definition.schedule).nextAfter(lastMs), definition, runCount);
+    const lastRunAtMs = skipReason ? job.lastRunAtMs : lastMs;
     const origin = { cause: "schedule", missedCount, jitterMs: jitterOf(job, lastMs) } as const;
     return {
-      job: { ...job, runCount, nextFireAtMs, lastRunAtMs: skipReason ? job.lastRunAtMs : lastMs },
+      job: { ...job, runCount, nextFireAtMs, lastRunAtMs, lastOccurrenceMs: lastMs },
       draft: { ...draftOf(job, lastMs, defaultMode, origin), skipReason },
     };
   };
