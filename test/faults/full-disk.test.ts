@@ -44,15 +44,21 @@ test("a full disk is refused, heals once freed, and loses nothing that was accep
   const ledger = new Ledger();
   const load = await startLoad(ledger, [sidecar.address]);
 
+  let probes = 0;
   for (let round = 0; round < 3; round++) {
     await load.progress(50);
-    // A reopening store deletes old files, and so can make itself a little room.
+    // LevelDB deletes old files, and so can make itself a little room after the disk was filled.
     await until(async () => {
       disk.fill();
+      const write = ledger.arm(client, `full${probes++}`, claimsAt(Date.now(), 100));
+      const refusal = await write.then(
+        () => undefined,
+        (error) => error,
+      );
+      if (!refusal) return false;
+      expect(refusal.code).toBe(Code.Unavailable);
       return (await health.check({})).status === Status.NOT_SERVING;
     });
-    const refused = ledger.arm(client, `refused${round}`, claimsAt(Date.now(), 5000));
-    await expect(refused).rejects.toMatchObject({ code: Code.Unavailable });
     disk.free();
     await becomes(Status.SERVING);
   }

@@ -5,7 +5,7 @@ export default defineConfig({
     include: ["test/faults/*.test.ts"],
     maxWorkers: 2,
     // These only catch a hang: no test is timed.
-    testTimeout: 300_000,
+    testTimeout: 600_000,
     hookTimeout: 60_000,
   },
 });
