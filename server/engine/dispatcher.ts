@@ -1,4 +1,5 @@
 import { quote, TocsinError } from "./errors.js";
+import { fireIdsHeldBy } from "./held-fires.js";
 import type { Ledger } from "./ledger.js";
 import {
   checkId,
@@ -46,6 +47,7 @@ export class Dispatcher {
   /** By holder. One that has left stays until its fires are taken back. */
   readonly #members = new Map<string, Member>();
   readonly #tasks = new Set<Promise<void>>();
+  #recounting: Promise<unknown> = Promise.resolve();
   #checkedFailures = 0;
   #stopped = false;
 
@@ -106,15 +108,19 @@ export class Dispatcher {
     return Array.from(member.subscriber.held, ([fireId, attempt]) => ({ fireId, attempt }));
   }
 
-  /** Looks at the store again, for what a failed commit left undone or did unheard. */
+  /** Looks at the store again, for what other replicas did, and what a failed commit left undone or did unheard. */
   async poll(): Promise<void> {
-    const { failures } = this.#ledger;
-    if (failures !== this.#checkedFailures) {
-      for (const member of [...this.#members.values()]) {
-        await (member.subscriber.closed ? this.#dismiss(member) : this.#recount(member.subscriber));
-      }
-      this.#checkedFailures = failures;
-    }
+    const { failures, store } = this.#ledger;
+    const hasFailed = failures !== this.#checkedFailures;
+    const members = [...this.#members.values()];
+    if (hasFailed) for (const member of members) if (member.subscriber.closed) await this.#dismiss(member);
+    if (hasFailed || store.sharing) await this.#recount(members.map(({ subscriber }) => subscriber));
+    this.#checkedFailures = failures;
+    this.restock();
+  }
+
+  /** Any queue may hold fires that this process has not heard of. */
+  restock(): void {
     for (const pool of this.#pools.values()) {
       pool.stocked = true;
       this.#serve(pool);
@@ -140,16 +146,21 @@ export class Dispatcher {
     const stockedTopics = new Set<string>();
     const freedPools = new Set<SubscriberPool>();
     const nowMs = this.#ledger.clock.nowMs();
+    const { sharing } = this.#ledger.store;
     for (const { before, after } of changes) {
       if (after && isOfferable(after)) stockedTopics.add(after.topic);
       if (before?.holder === after?.holder) continue;
       if (after?.holder) this.#members.get(after.holder)?.subscriber.hold(after);
       const former = before?.holder && this.#members.get(before.holder);
-      if (!former) continue;
+      if (!former) {
+        if (before?.holder) sharing?.announce("freed");
+        continue;
+      }
       former.subscriber.held.delete(before.id);
       former.subscriber.restsUntilMs = after?.answered ? 0 : nowMs + REST_MS;
       freedPools.add(former.pool);
     }
+    if (stockedTopics.size > 0) sharing?.announce("stocked");
     for (const topic of stockedTopics) {
       for (const pool of this.#pools.values()) {
         if (!pool.carries(topic)) continue;
@@ -187,18 +198,17 @@ export class Dispatcher {
     this.#serve(pool);
   }
 
-  /** Forgets the fires that the store no longer shows as this subscriber's. */
-  async #recount(subscriber: Subscriber): Promise<void> {
-    const requests = Array.from(subscriber.held.keys(), (fireId) => ({ fireId }));
-    // A round may deal it one of them again, and be heard of before this answer is.
-    const dealtAgain = new Set<string>();
-    const stopListening = this.#ledger.onCommit(({ fires }) => {
-      for (const { after } of fires) if (after?.holder === subscriber.id) dealtAgain.add(after.id);
+  /** Forgets the fires that the store no longer shows as held. One recount runs at a time. */
+  #recount(subscribers: readonly Subscriber[]): Promise<void> {
+    const recount = this.#recounting.then(async () => {
+      const holding = subscribers.filter((subscriber) => subscriber.held.size > 0);
+      if (holding.length === 0) return;
+      const finishes = holding.map((subscriber) => subscriber.beginRecount());
+      const stillHeld = await fireIdsHeldBy(holding, this.#ledger);
+      for (const [index, finish] of finishes.entries()) finish(stillHeld[index] ?? new Set());
     });
-    const gone = await reviseFires(this.#ledger, requests, (fire) =>
-      fire.holder === subscriber.id ? fire : undefined,
-    ).finally(stopListening);
-    for (const fireId of gone) if (!dealtAgain.has(fireId)) subscriber.held.delete(fireId);
+    this.#recounting = recount.catch(() => undefined);
+    return recount;
   }
 
   #track(task: Promise<void>): void {

@@ -21,10 +21,13 @@ import { type SettingsInput, withDefaults } from "./settings.js";
 import type { Changes, Store } from "./store.js";
 import { earliestDueAtMs, Ticker, type TickReport } from "./ticker.js";
 
+/** How late a replica may learn of work when hints get lost. */
+const REPLICA_POLL_MS = 250;
+
 export interface EngineOptions extends SettingsInput {
   /** The engine closes it, also when it fails to start. */
   readonly store: Store;
-  /** Default: the system's. On a `ManualClock` nothing fires between calls of `tick`. */
+  /** Default: a shared store's, else the system's. On a `ManualClock` nothing fires between calls of `tick`. */
   readonly clock?: Clock | undefined;
   /** Hears of failures in the background, which the engine retries by itself. */
   readonly onError: (error: unknown) => void;
@@ -52,7 +55,7 @@ export class Engine {
   #alarms: Alarm[] = [];
 
   static async start(options: EngineOptions): Promise<Engine> {
-    const ledger = new Ledger(options.store, options.clock ?? systemClock);
+    const ledger = new Ledger(options.store, options.clock ?? options.store.sharing?.clock ?? systemClock);
     if (options.onCommit) ledger.onCommit(options.onCommit);
     const { onAudit, onError } = options;
     if (onAudit) {
@@ -62,7 +65,8 @@ export class Engine {
     }
     let engine: Engine | undefined;
     try {
-      await releaseAbandonedFires(ledger);
+      // In a shared store they may belong to a live replica, so there they wait for their ack timeout.
+      if (!options.store.sharing) await releaseAbandonedFires(ledger);
       const newest = await options.store.listFires({}, { limit: 1 });
       engine = new Engine(ledger, new FireIds(newest.records[0]?.id), options);
       await options.beforeTicking?.(engine);
@@ -165,7 +169,9 @@ export class Engine {
       wakes.wakeBy(earliestWakeAtMs(changes));
     });
     const prunes = alarm(() => prune(ledger, this.#retentionMs));
-    const polls = alarm(() => this.dispatcher.poll().then(() => undefined));
+    const { sharing } = ledger.store;
+    const polls = alarm(() => this.dispatcher.poll().then(() => sharing && ledger.clock.nowMs() + REPLICA_POLL_MS));
+    sharing?.onHint((hint) => (hint === "stocked" ? this.dispatcher.restock() : polls.wakeBy(0)));
     const recounts = alarm(() => this.#recounter.check().then(() => undefined));
     return [ticks, wakes, prunes, polls, recounts];
   }

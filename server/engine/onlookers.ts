@@ -4,7 +4,7 @@ import type { Ledger } from "./ledger.js";
 import { checkTopics } from "./limits.js";
 import type { FireRecord } from "./records.js";
 import { approximateBytes } from "./sizes.js";
-import type { Change } from "./store.js";
+import type { Change, Sharing } from "./store.js";
 
 const MAX_BACKLOG_BYTES = 16 * 1024 * 1024;
 
@@ -12,7 +12,12 @@ const MAX_BACKLOG_BYTES = 16 * 1024 * 1024;
 export class Onlookers {
   readonly #onlookers = new Set<Onlooker>();
 
+  readonly #sharing: Sharing | undefined;
+  /** While anyone looks on: how to stop following the other replicas. */
+  #following: Promise<() => void> | undefined;
+
   constructor(ledger: Ledger) {
+    this.#sharing = ledger.store.sharing;
     ledger.onCommit(({ fires }) => {
       if (this.#onlookers.size > 0) this.#show(fires.filter(isNews).map(({ after }) => after as FireRecord));
     });
@@ -20,13 +25,35 @@ export class Onlookers {
 
   watch(topics: readonly string[]): FireStream {
     checkTopics(topics);
-    const onlooker: Onlooker = new Onlooker(new Set(topics), () => this.#onlookers.delete(onlooker));
+    const onlooker: Onlooker = new Onlooker(new Set(topics), () => this.#remove(onlooker));
     this.#onlookers.add(onlooker);
+    this.#following ??= this.#sharing?.followFires(
+      (fires) => this.#show(fires),
+      (cause) => this.#failAll(cause),
+    );
+    // `live` reports the failure, and its caller closes the stream.
+    this.#following?.catch(() => undefined);
     return onlooker;
+  }
+
+  /** Resolves once the streams that `watch` has returned show the other replicas' changes too. */
+  async live(): Promise<void> {
+    await this.#following;
   }
 
   close(): void {
     for (const onlooker of this.#onlookers) onlooker.close();
+  }
+
+  #remove(onlooker: Onlooker): void {
+    if (!this.#onlookers.delete(onlooker) || this.#onlookers.size > 0) return;
+    this.#following?.then((stop) => stop()).catch(() => undefined);
+    this.#following = undefined;
+  }
+
+  #failAll(cause: unknown): void {
+    const message = "this Watch has missed changes of other replicas; watch again, then list what was missed";
+    for (const onlooker of this.#onlookers) onlooker.fail(new TocsinError("unavailable", message, { cause }));
   }
 
   #show(fires: readonly FireRecord[]): void {
@@ -56,8 +83,7 @@ class Onlooker implements FireStream {
   show(fires: readonly FireRecord[]): void {
     if (this.#backlogBytes > MAX_BACKLOG_BYTES) {
       const message = "this Watch fell more than 16 MiB behind; watch again, then list what was missed";
-      this.#failure = new TocsinError("resource_exhausted", message);
-      this.close();
+      this.fail(new TocsinError("resource_exhausted", message));
       return;
     }
     for (const fire of fires) {
@@ -74,6 +100,11 @@ class Onlooker implements FireStream {
     const fires = this.#backlog;
     [this.#backlog, this.#backlogBytes] = [[], 0];
     return this.#closed ? undefined : fires;
+  }
+
+  fail(failure: TocsinError): void {
+    this.#failure = failure;
+    this.close();
   }
 
   close(): void {

@@ -1,3 +1,4 @@
+import type { Clock } from "./clock.js";
 import type {
   BatchRecord,
   DeadlineKey,
@@ -41,10 +42,31 @@ export interface Store {
   /** Takes no longer with more records. */
   readCounts(): Promise<Counts>;
 
+  /** Present if other processes, the replicas, may use the store at the same time. */
+  readonly sharing?: Sharing | undefined;
   /** False from a failed write until the store has healed. */
   readonly writable: boolean;
   /** Waits for transactions that have begun. */
   close(): Promise<void>;
+}
+
+/** `stocked`: fires can be offered. `freed`: another replica's subscriber has lost fires, and so has room. */
+export type Hint = "stocked" | "freed";
+
+/** How replicas learn of each other's work. */
+export interface Sharing {
+  /** The store's time, which all replicas go by. It is never ahead of it, and is fresh inside a transaction. */
+  readonly clock: Clock;
+  /** Tells the other replicas soon, or not at all: they also poll. Costs little, however often it is called. */
+  announce(hint: Hint): void;
+  onHint(listener: (hint: Hint) => void): void;
+  /** The fires that these subscribers hold. */
+  heldBy(holders: readonly string[]): Promise<{ id: string; holder: string }[]>;
+  /**
+   * From when it resolves, reports each change by another replica for which `isNews` holds, in order for each
+   * fire and without relying on hints. After `onGap`, changes were missed and no more follow. Gives its stop.
+   */
+  followFires(onFires: (fires: FireRecord[]) => void, onGap: (error: unknown) => void): Promise<() => void>;
 }
 
 /**

@@ -23,6 +23,7 @@ export class Subscriber implements FireStream {
   readonly #events: SubscriberEvents;
   readonly #doorbell = new Doorbell();
   #unsent: FireRecord[] = [];
+  #doubted: Set<string> | undefined;
   #closed = false;
 
   constructor(maxInFlight: number, ackTimeoutMs: number, events: SubscriberEvents) {
@@ -47,8 +48,19 @@ export class Subscriber implements FireStream {
 
   hold(fire: FireRecord): void {
     this.held.set(fire.id, fire.attempt);
+    this.#doubted?.delete(fire.id);
     this.#unsent.push(fire);
     this.#doorbell.ring();
+  }
+
+  /** Call before asking the store what it holds, and give the result the answer. Later deliveries are safe. */
+  beginRecount(): (stillHeld: ReadonlySet<string>) => void {
+    const doubted = new Set(this.held.keys());
+    this.#doubted = doubted;
+    return (stillHeld) => {
+      for (const fireId of doubted) if (!stillHeld.has(fireId)) this.held.delete(fireId);
+      this.#doubted = undefined;
+    };
   }
 
   async next(quietMs?: number): Promise<FireRecord[] | undefined> {

@@ -36,12 +36,13 @@ export class Simulator {
     const { ledger, dispatcher, onlookers } = this.#parts;
     const job = await this.#jobOf(subject);
     const { topic } = job.definition;
-    if (!dispatcher.mayDeliverDryRun(topic)) throw noSubscriber(topic);
+    if (!ledger.store.sharing && !dispatcher.mayDeliverDryRun(topic)) throw noSubscriber(topic);
     const news = onlookers.watch([topic]);
     const stop = () => news.close();
     signal?.addEventListener("abort", stop);
     let id: string | undefined;
     try {
+      await onlookers.live();
       ({ id } = await this.#send(job));
       for (let fires = await news.next(); fires && !signal?.aborted; fires = await news.next()) {
         const outcome = fires.find((fire) => fire.id === id && !isUnfinished(fire));

@@ -39,7 +39,7 @@ export function fireService(engine: Engine): ServiceImpl<typeof FireService> {
     },
 
     watch({ topics }, { signal }) {
-      return streamFires(engine.onlookers.watch(topics), signal);
+      return streamFires(engine.onlookers.watch(topics), signal, engine.onlookers.live());
     },
 
     async listFires(request) {

@@ -7,11 +7,16 @@ import { toFire } from "../messages/fire.js";
 const HEARTBEAT_MS = 15_000;
 
 /** The messages of a Subscribe or Watch stream: an empty one first and when it is quiet, and none over 1 MiB. */
-export async function* streamFires(stream: FireStream, signal: AbortSignal): AsyncGenerator<{ fires: Fire[] }> {
+export async function* streamFires(
+  stream: FireStream,
+  signal: AbortSignal,
+  live?: Promise<void>,
+): AsyncGenerator<{ fires: Fire[] }> {
   // The generator may be stuck in a write, so the abort itself has to close the stream.
   const close = () => stream.close();
   signal.addEventListener("abort", close);
   try {
+    await live;
     if (signal.aborted) return;
     yield { fires: [] };
     for (let fires = await stream.next(HEARTBEAT_MS); fires; fires = await stream.next(HEARTBEAT_MS)) {
