@@ -63,8 +63,9 @@ export async function startLoad(ledger, addresses) {
   await ledger.putJob(clients[0], { id: "at-most-once", atMs: 0, everyMs: 100, maxAttempts: 1 });
   const writers = Promise.all(clients.flatMap((client) => writes.map((write) => keepWriting(client, write))));
   const readers = Promise.all(clients.map(keepReading));
-  for (const client of clients)
-    client.subscribe((fire) => ledger.receive(fire), { onError() {}, signal: ended.signal });
+  const subscriptions = clients.map((client) =>
+    client.subscribe((fire) => ledger.receive(fire), { onError() {}, signal: ended.signal }),
+  );
   const broken = Promise.all([writers, readers]);
 
   return {
@@ -78,6 +79,10 @@ export async function startLoad(ledger, addresses) {
       writing = false;
       await writers;
       await Promise.race([until(() => repeat(() => ledger.isSettled(clients[0], laterMs))), broken]);
+      // A late ack still turns a failed at-most-once fire into a done one, which must not happen during the check.
+      await Promise.all(subscriptions.map((subscription) => subscription.close()));
+      ended.abort();
+      await readers;
       return ledger.check(clients[0]);
     },
   };
