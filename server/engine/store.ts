@@ -41,6 +41,8 @@ export interface Store {
   readBatches(ids: readonly string[]): Promise<BatchRecord[]>;
   /** Takes no longer with more records. */
   readCounts(): Promise<Counts>;
+  /** The `firedAtMs` of the waiting or delivered fire with the least id, if there is one. */
+  readOldestUnfinished(): Promise<number | undefined>;
 
   /** Present if other processes, the replicas, may use the store at the same time. */
   readonly sharing?: Sharing | undefined;
@@ -49,6 +51,9 @@ export interface Store {
   /** Waits for transactions that have begun. */
   close(): Promise<void>;
 }
+
+/** A store calls this after each commit that wrote something, with how long the disk or database took. */
+export type SyncListener = (durationMs: number) => void;
 
 /** `stocked`: fires can be offered. `freed`: another replica's subscriber has lost fires, and so has room. */
 export type Hint = "stocked" | "freed";

@@ -262,6 +262,21 @@ export function describeStoreContract(name: string, open: () => Promise<Store>) 
       expect(await haveFired()).toEqual([false, false, false, false]);
     });
 
+    it("knows when the oldest unfinished fire was made", async () => {
+      expect(await store.readOldestUnfinished()).toBeUndefined();
+      const states = ["done", "failed", "delivered", "waiting", "delivered", "waiting"];
+      const fires = states.map((state, at) =>
+        fire(fireId(at + 1), { state, firedAtMs: 100 + at, finishedAtMs: at < 2 ? 200 : undefined }),
+      );
+      await insert(store, { fires });
+      for (const { id, firedAtMs } of fires.slice(2)) {
+        expect(await store.readOldestUnfinished()).toBe(firedAtMs);
+        const finish = (before) => ({ ...before, state: "done", finishedAtMs: 200 });
+        await update(store, "fires", (t) => t.lockFires([id]), finish);
+      }
+      expect(await store.readOldestUnfinished()).toBeUndefined();
+    });
+
     it("offers a long backlog in order, and an old fire again ahead of newer ones", async () => {
       const fires = times(900, (index) => fire(fireId(index + 1), { topic: index % 3 ? "many" : "few" }));
       const queue = { topics: ["few", "many"], dryRuns: true };

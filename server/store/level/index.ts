@@ -3,13 +3,14 @@ import { resolve } from "node:path";
 import { Level } from "level";
 import { MemoryLevel } from "memory-level";
 import { type Logger, silentLogger } from "../../engine/logger.js";
-import type { Store } from "../../engine/store.js";
+import type { Store, SyncListener } from "../../engine/store.js";
 import { cannotOpen } from "./format.js";
 import { LevelStore } from "./level-store.js";
 
 export interface StoreOptions {
   /** Hears of failed writes and unreadable records. Default: silent. */
   readonly logger?: Logger | undefined;
+  readonly onSync?: SyncListener | undefined;
 }
 
 /** Four times LevelDB's default: a burst is compacted less often, and the log to replay at start stays short. */
@@ -25,11 +26,11 @@ export async function openLevelStore(directory: string, options: StoreOptions = 
     throw cannotOpen(location, error);
   }
   const db = new Level(location, { writeBufferSize: WRITE_BUFFER_BYTES });
-  return LevelStore.open(db, location, options.logger ?? silentLogger);
+  return LevelStore.open(db, location, options.logger ?? silentLogger, options.onSync);
 }
 
 /** The same store without a disk: it forgets everything when the process ends. */
 export function openMemoryStore(options: StoreOptions = {}): Promise<Store> {
   const db = new MemoryLevel({ storeEncoding: "utf8" });
-  return LevelStore.open(db, "memory", options.logger ?? silentLogger);
+  return LevelStore.open(db, "memory", options.logger ?? silentLogger, options.onSync);
 }

@@ -1,4 +1,5 @@
 import type { TocsinError } from "../../engine/errors.js";
+import type { SyncListener } from "../../engine/store.js";
 import { type Database, type Range, SyncedView, unavailable, type View } from "./view.js";
 import { WriteGroup } from "./write-group.js";
 
@@ -11,14 +12,16 @@ export class Journal implements View {
   readonly #db: Database;
   readonly #disk: SyncedView;
   readonly #onFailure: (error: TocsinError) => void;
+  readonly #onSync: SyncListener | undefined;
   #syncing: WriteGroup | undefined;
   #forming: WriteGroup | undefined;
   #failure: TocsinError | undefined;
 
-  constructor(db: Database, onFailure: (error: TocsinError) => void) {
+  constructor(db: Database, onFailure: (error: TocsinError) => void, onSync?: SyncListener) {
     this.#db = db;
     this.#disk = new SyncedView(db);
     this.#onFailure = onFailure;
+    this.#onSync = onSync;
   }
 
   get(key: string): string | undefined {
@@ -94,6 +97,7 @@ export class Journal implements View {
       const group = this.#forming;
       this.#syncing = group;
       this.#forming = undefined;
+      const startMs = performance.now();
       try {
         await group.write();
       } catch (error) {
@@ -102,6 +106,7 @@ export class Journal implements View {
       }
       this.#syncing = undefined;
       group.resolve();
+      this.#onSync?.(performance.now() - startMs);
     }
   }
 

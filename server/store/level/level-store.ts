@@ -11,12 +11,13 @@ import type {
   Page,
   PageRequest,
   Store,
+  SyncListener,
   Transaction,
 } from "../../engine/store.js";
 import { readCounts } from "./counters.js";
 import { openDatabase } from "./format.js";
 import { batchKey, jobKey } from "./keys.js";
-import { listBatches, listDeadlines, listFires, listJobs, listMarks } from "./listings.js";
+import { listBatches, listDeadlines, listFires, listJobs, listMarks, readOldestUnfinished } from "./listings.js";
 import { Reader } from "./reader.js";
 import { batches, jobs } from "./tables.js";
 import { type Database, reasonOf, SyncedView } from "./view.js";
@@ -30,6 +31,7 @@ export class LevelStore implements Store {
   readonly #db: Database;
   readonly #location: string;
   readonly #logger: Logger;
+  readonly #onSync: SyncListener | undefined;
   readonly #closing = new AbortController();
   /** What `close` waits for. */
   readonly #busy = new Set<Promise<unknown>>();
@@ -37,15 +39,16 @@ export class LevelStore implements Store {
   #state: Writer | TocsinError;
   #closed: Promise<void> | undefined;
 
-  static async open(db: Database, location: string, logger: Logger): Promise<LevelStore> {
+  static async open(db: Database, location: string, logger: Logger, onSync?: SyncListener): Promise<LevelStore> {
     await openDatabase(db, location, true);
-    return new LevelStore(db, location, logger);
+    return new LevelStore(db, location, logger, onSync);
   }
 
-  private constructor(db: Database, location: string, logger: Logger) {
+  private constructor(db: Database, location: string, logger: Logger, onSync: SyncListener | undefined) {
     this.#db = db;
     this.#location = location;
     this.#logger = logger;
+    this.#onSync = onSync;
     this.#state = this.#newWriter();
   }
 
@@ -93,6 +96,10 @@ export class LevelStore implements Store {
     return this.#read((reader) => readCounts(reader.view, reader.damaged));
   }
 
+  readOldestUnfinished(): Promise<number | undefined> {
+    return this.#read(readOldestUnfinished);
+  }
+
   close(): Promise<void> {
     this.#closed ??= (async () => {
       this.#closing.abort();
@@ -131,11 +138,12 @@ export class LevelStore implements Store {
   }
 
   #newWriter(): Writer {
-    return new Writer(this.#db, this.#logger, (failure) => {
+    const onFailure = (failure: TocsinError): void => {
       this.#state = failure;
       this.#logger.error({ reason: reasonOf(failure) }, "A write failed; refusing requests until the store reopens");
       this.#track(this.#heal());
-    });
+    };
+    return new Writer(this.#db, this.#logger, onFailure, this.#onSync);
   }
 
   async #heal(): Promise<void> {

@@ -1,5 +1,5 @@
 import { runOf } from "../../engine/fire-ids.js";
-import type { BatchRecord, DeadlineRecord, FireRecord, JobRecord, Mark } from "../../engine/records.js";
+import type { BatchRecord, DeadlineRecord, FireRecord, FireState, JobRecord, Mark } from "../../engine/records.js";
 import {
   type DeadlineFilter,
   deadlineKeyAt,
@@ -109,6 +109,24 @@ export async function listFires(
     }
   }
   return { records: budget.records, more: false };
+}
+
+export async function readOldestUnfinished(reader: Reader): Promise<number | undefined> {
+  const waiting = await firstFireIn(reader, "waiting");
+  const delivered = await firstFireIn(reader, "delivered");
+  return (waiting && (!delivered || waiting.id < delivered.id) ? waiting : delivered)?.firedAtMs;
+}
+
+async function firstFireIn(reader: Reader, state: FireState): Promise<FireRecord | undefined> {
+  const prefix = prefixOf(Space.byState, state);
+  for await (const entries of scan(reader.view, under(prefix), 1)) {
+    for (const entry of entries) {
+      const slot = reader.page(entry.slice(prefix.length)).find(({ fire }) => fire.state === state);
+      if (slot) return slot.fire;
+      reader.damaged.add(entry);
+    }
+  }
+  return undefined;
 }
 
 function narrowestIndex({ topic, source, jobId, state }: FireFilter): string {

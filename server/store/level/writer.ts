@@ -1,7 +1,7 @@
 import type { TocsinError } from "../../engine/errors.js";
 import type { Logger } from "../../engine/logger.js";
 import { RecentCache } from "../../engine/recent-cache.js";
-import type { Changes, Transaction } from "../../engine/store.js";
+import type { Changes, SyncListener, Transaction } from "../../engine/store.js";
 import { type Draft, draftChanges } from "./draft.js";
 import { type FirePage, weighPage } from "./fire-page.js";
 import { Journal } from "./journal.js";
@@ -29,8 +29,8 @@ export class Writer {
   #lastTurn: Promise<unknown> = Promise.resolve();
   #lastRead: Promise<unknown> = Promise.resolve();
 
-  constructor(db: Database, logger: Logger, onFailure: (error: TocsinError) => void) {
-    this.#journal = new Journal(db, onFailure);
+  constructor(db: Database, logger: Logger, onFailure: (error: TocsinError) => void, onSync?: SyncListener) {
+    this.#journal = new Journal(db, onFailure, onSync);
     this.#logger = logger;
   }
 
