@@ -43,6 +43,12 @@ export interface Store {
   readCounts(): Promise<Counts>;
   /** The `firedAtMs` of the waiting or delivered fire with the least id, if there is one. */
   readOldestUnfinished(): Promise<number | undefined>;
+  /**
+   * Every record once, in any order, as they all stood at one moment between the first call of `next` and its
+   * answer. No part is empty. It holds up no transaction, nor `close`, after which it fails. The view is
+   * released when the reader finishes or stops early.
+   */
+  snapshot(): AsyncIterable<Records>;
 
   /** Present if other processes, the replicas, may use the store at the same time. */
   readonly sharing?: Sharing | undefined;
@@ -106,6 +112,21 @@ export interface Transaction {
 
 /** A take or a page stops short, after one record at least, once its payloads and results pass this. */
 export const MAX_READ_BYTES = 4 * 1024 * 1024;
+
+/** A part of a snapshot has at most so many records, and stops short as a page does. */
+export const MAX_SNAPSHOT_PART = 1000;
+
+export interface Records {
+  readonly deadlines: DeadlineRecord[];
+  readonly fires: FireRecord[];
+  readonly jobs: JobRecord[];
+  readonly batches: BatchRecord[];
+  readonly marks: Mark[];
+}
+
+export function noRecords(): Records {
+  return { deadlines: [], fires: [], jobs: [], batches: [], marks: [] };
+}
 
 export interface Taken<T> {
   readonly records: T[];

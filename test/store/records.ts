@@ -1,4 +1,4 @@
-import { noChanges } from "../../server/engine/store.js";
+import { noChanges, noRecords } from "../../server/engine/store.js";
 
 // Records with plain defaults, and short ways to change and read a store.
 
@@ -165,4 +165,18 @@ export async function listAll(list, cursorOf, limit) {
     page = await list({ limit, after: all.length > 0 ? cursorOf(all.at(-1)) : undefined });
   }
   return all;
+}
+
+/** Each kind in the order of its keys, so that two sets of records can be compared. */
+export function sortRecords(records) {
+  const keyOf = ({ id, source, claimId, scope, name }) => JSON.stringify([id, source, claimId, scope, name]);
+  const sort = (list) => list.toSorted((a, b) => (keyOf(a) < keyOf(b) ? -1 : 1));
+  return Object.fromEntries(Object.entries(records).map(([kind, list]) => [kind, sort(list)]));
+}
+
+/** All that a snapshot holds, sorted. */
+export async function everything(store) {
+  const all = noRecords();
+  for await (const part of store.snapshot()) for (const kind of Object.keys(all)) all[kind].push(...part[kind]);
+  return sortRecords(all);
 }

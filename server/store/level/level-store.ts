@@ -10,6 +10,7 @@ import type {
   JobFilter,
   Page,
   PageRequest,
+  Records,
   Store,
   SyncListener,
   Transaction,
@@ -19,6 +20,7 @@ import { openDatabase } from "./format.js";
 import { batchKey, jobKey } from "./keys.js";
 import { listBatches, listDeadlines, listFires, listJobs, listMarks, readOldestUnfinished } from "./listings.js";
 import { Reader } from "./reader.js";
+import { readEverything } from "./snapshot.js";
 import { batches, jobs } from "./tables.js";
 import { type Database, reasonOf, SyncedView } from "./view.js";
 import { Writer } from "./writer.js";
@@ -98,6 +100,27 @@ export class LevelStore implements Store {
 
   readOldestUnfinished(): Promise<number | undefined> {
     return this.#read(readOldestUnfinished);
+  }
+
+  async *snapshot(): AsyncGenerator<Records> {
+    const snapshot = await this.#use(async () => this.#db.snapshot());
+    const reader = new Reader(new SyncedView(this.#db, snapshot));
+    const parts = readEverything(reader);
+    try {
+      for (;;) {
+        // Only a step counts as a use, so that a slow reader cannot keep the store from closing.
+        const part = await this.#use(async (writer) => {
+          const step = await parts.next();
+          if (reader.damaged.size > 0) this.#track(writer.repair(new Set(reader.damaged)));
+          reader.damaged.clear();
+          return step;
+        });
+        if (part.done) return;
+        yield part.value;
+      }
+    } finally {
+      await snapshot.close();
+    }
   }
 
   close(): Promise<void> {
