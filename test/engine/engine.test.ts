@@ -94,11 +94,13 @@ test("a fire that is dealt again while the engine makes up for a failed commit i
     throw new TocsinError("unavailable", "the answer was lost");
   });
   await expect(engine.fires.ack([{ fireId: id, retryAfterMs: 0 }])).rejects.toThrow("lost");
-  // As when the recount and a round share a sync, and the round hears of it first.
-  vi.spyOn(store, "transact").mockImplementationOnce(async (work) => {
-    await transact(work);
+  // A round is heard of between the recount's read and its answer.
+  const readFires = store.readFires.bind(store);
+  vi.spyOn(store, "readFires").mockImplementationOnce(async (ids) => {
+    const fires = await readFires(ids);
     await engine.jobRuns.run("j");
     await engine.dispatcher.settled();
+    return fires;
   });
   await engine.dispatcher.poll();
   expect(await stream.next()).toMatchObject([{ id, attempt: 1 }, { job: { id: "j" } }]);
