@@ -7,6 +7,7 @@ import {
   type SkippedClaim,
 } from "../gen/tocsin/v1/scheduler_service_pb.js";
 import { isRefusal } from "./arguments.js";
+import { type TraceOptions, traced } from "./tracing.js";
 import { Waiters } from "./waiters.js";
 
 const MAX_MERGED_RPCS = 2;
@@ -16,7 +17,7 @@ const MAX_MERGED_BYTES = 256 * 1024;
 const MAX_SCANNED_CALLS = 4096;
 const CLAIM_OVERHEAD_BYTES = 40;
 
-export interface ArmOptions {
+export interface ArmOptions extends TraceOptions {
   /** The topic of the fires. Default: `deadlines`. */
   topic?: string;
 }
@@ -32,10 +33,15 @@ export interface ArmResult {
   skipped: SkippedClaim[];
 }
 
-interface BundleCall {
+/** What holds for a whole request, and so must be equal in calls that share one. */
+interface Envelope {
+  topic: string;
+  traceparent: string | undefined;
+}
+
+interface BundleCall extends Envelope {
   source: string;
   bundle: Bundle;
-  topic: string;
   bytes: number;
   resolve(result: ArmResult): void;
   reject(error: unknown): void;
@@ -60,17 +66,17 @@ export class ArmQueue {
     this.#scheduler = scheduler;
   }
 
-  arm(bundle: Bundle, topic: string): Promise<ArmResult> {
+  arm(bundle: Bundle, topic: string, traceparent?: string): Promise<ArmResult> {
     let bytes = bundle.source.length + bundle.runId.length;
     for (const claim of bundle.claims) bytes += claim.id.length + CLAIM_OVERHEAD_BYTES;
     return new Promise((resolve, reject) => {
-      this.#add({ source: bundle.source, bundle, topic, bytes, resolve, reject });
+      this.#add({ source: bundle.source, bundle, topic, traceparent, bytes, resolve, reject });
     });
   }
 
-  armDocument(document: string, topic: string): Promise<ArmResult> {
+  armDocument(document: string, topic: string, traceparent?: string): Promise<ArmResult> {
     return this.#alone(undefined, async () =>
-      wholeResult(await this.#scheduler.arm({ documents: [document], topic, omitArmed: true })),
+      wholeResult(await this.#scheduler.arm({ documents: [document], topic, omitArmed: true }, traced(traceparent))),
     );
   }
 
@@ -104,8 +110,8 @@ export class ArmQueue {
         if (!this.#mayStart(call)) return;
         if ("send" in call) this.#start([call], call.send());
         else {
-          const calls = this.#gather(call.topic);
-          this.#start(calls, this.#sendMerged(calls, call.topic));
+          const calls = this.#gather(call);
+          this.#start(calls, this.#sendMerged(calls, call));
         }
       }
     });
@@ -114,18 +120,24 @@ export class ArmQueue {
   #mayStart(call: BundleCall | LoneCall): boolean {
     if (call.source === undefined) return this.#rpcs === 0;
     if (this.#busySources.has(call.source) || this.#busySources.has(undefined)) return false;
-    return this.#rpcs < ("send" in call ? MAX_RPCS : MAX_MERGED_RPCS);
+    // Holding back a traced call gains little, since few others can join it.
+    return this.#rpcs < ("send" in call || call.traceparent ? MAX_RPCS : MAX_MERGED_RPCS);
   }
 
-  /** The oldest waiting calls of a topic that overtake no other call for their source. */
-  #gather(topic: string): BundleCall[] {
+  /** The oldest waiting calls with this envelope that overtake no other call for their source. */
+  #gather({ topic, traceparent }: Envelope): BundleCall[] {
     const calls: BundleCall[] = [];
     const blocked = new Set(this.#busySources);
     let bytes = 0;
     let scanned = 0;
     for (const call of this.#waiting) {
       if (call.source === undefined || ++scanned > MAX_SCANNED_CALLS) break;
-      if ("send" in call || !Object.is(call.topic, topic) || blocked.has(call.source)) {
+      if (
+        "send" in call ||
+        !Object.is(call.topic, topic) ||
+        !Object.is(call.traceparent, traceparent) ||
+        blocked.has(call.source)
+      ) {
         blocked.add(call.source);
         continue;
       }
@@ -150,18 +162,19 @@ export class ArmQueue {
     });
   }
 
-  async #sendMerged(calls: BundleCall[], topic: string): Promise<void> {
+  async #sendMerged(calls: BundleCall[], envelope: Envelope): Promise<void> {
     const merged = calls.length > 1;
     try {
       const bundles = calls.map((call) => call.bundle);
-      const response = await this.#scheduler.arm({ bundles, topic, omitArmed: true, reportOutcomes: merged });
+      const request = { bundles, topic: envelope.topic, omitArmed: true, reportOutcomes: merged };
+      const response = await this.#scheduler.arm(request, traced(envelope.traceparent));
       if (merged) shareOut(response, calls);
       else calls[0]?.resolve(wholeResult(response));
     } catch (error) {
       if (merged && isRefusal(error)) {
         // A refused request changed nothing, so halving it finds the guilty calls and spares the rest.
-        await this.#sendMerged(calls.slice(0, calls.length >> 1), topic);
-        await this.#sendMerged(calls.slice(calls.length >> 1), topic);
+        await this.#sendMerged(calls.slice(0, calls.length >> 1), envelope);
+        await this.#sendMerged(calls.slice(calls.length >> 1), envelope);
       } else for (const call of calls) call.reject(error);
     }
   }

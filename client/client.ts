@@ -22,6 +22,7 @@ import type { JobHandlers } from "./job-router.js";
 import { subscribeToJobs } from "./job-subscription.js";
 import { type CloseOptions, type SubscribeOptions, type Subscription, subscribe } from "./subscription.js";
 import { DEFAULT_TIMING, type Timing } from "./timing.js";
+import { traced } from "./tracing.js";
 
 export interface ClientOptions {
   /** `HOST:PORT`, `http(s)://HOST:PORT` or `unix:PATH`. Default: `TOCSIN_ADDRESS`, else `127.0.0.1:7446`. */
@@ -88,17 +89,17 @@ export function createTimedClient(options: ClientOptions, timing: Timing): Tocsi
     scheduler,
     fires,
     jobs,
-    arm: async (bundle, { topic = "" } = {}) => queue.arm(toBundle(bundle), topic),
-    armDocument: async (document, { topic = "" } = {}) =>
-      queue.armDocument(typeof document === "string" ? document : JSON.stringify(document), topic),
+    arm: async (bundle, { topic = "", traceparent } = {}) => queue.arm(toBundle(bundle), topic, traceparent),
+    armDocument: async (document, { topic = "", traceparent } = {}) =>
+      queue.armDocument(typeof document === "string" ? document : JSON.stringify(document), topic, traceparent),
     async cancel(source, claimIds) {
       if (claimIds !== undefined && !Array.isArray(claimIds)) throw invalid("claimIds", claimIds, "pass an array");
       // On the wire an empty list means all, which a caller whose filter matched nothing does not mean.
       return claimIds?.length === 0 ? { cancelledCount: 0 } : queue.cancel(source, [...(claimIds ?? [])]);
     },
-    async putJob(input, { expectedRevision } = {}) {
+    async putJob(input, { expectedRevision, traceparent } = {}) {
       if (expectedRevision !== undefined) wholeNumber(expectedRevision, "expectedRevision", 0, MAX_INT32);
-      const { job, action } = await jobs.putJob({ job: toJob(input), expectedRevision });
+      const { job, action } = await jobs.putJob({ job: toJob(input), expectedRevision }, traced(traceparent));
       return { job: job as Job, action };
     },
     subscribe(handler, subscribeOptions = {}) {

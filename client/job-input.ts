@@ -9,6 +9,7 @@ import { parseSchedule } from "../server/schedule/parse.js";
 import type { Schedule, ScheduleInput } from "../server/schedule/schedule.js";
 import { checkKeys, invalid, MAX_INT32, spanMs, text, wholeNumber } from "./arguments.js";
 import { encodeValue } from "./json-value.js";
+import type { TraceOptions } from "./tracing.js";
 
 /** A job's definition, in plain values. */
 export interface JobInput {
@@ -40,7 +41,7 @@ export interface JobInput {
   deleteAfterRun?: boolean;
 }
 
-export interface PutJobOptions {
+export interface PutJobOptions extends TraceOptions {
   /** The job must be at this revision (0: it must not exist), or the call fails with `Aborted`. */
   expectedRevision?: number;
 }

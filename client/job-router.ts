@@ -29,6 +29,8 @@ export interface JobRun {
   /** Report what the run would do, and do nothing. Only ever true for a handler that set `dryRuns`. */
   readonly dryRun: boolean;
   readonly payload: JsonValue | undefined;
+  /** The W3C trace context of the call that last changed the job, or ran it. */
+  readonly traceparent: string | undefined;
 }
 
 /** Runs a job. What it returns is kept as the fire's result; if it throws, the fire is tried again. */
@@ -123,5 +125,6 @@ function runOf(fire: Fire, job: JobFire): JobRun {
     cause: CAUSES[job.cause] ?? "schedule",
     dryRun: job.dryRun,
     payload: job.payload && toJson(ValueSchema, job.payload),
+    traceparent: fire.traceparent || undefined,
   };
 }

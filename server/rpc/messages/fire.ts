@@ -71,6 +71,7 @@ export function toFire(record: records.FireRecord): Fire {
     finishedAt: toTimestamp(record.finishedAtMs),
     retryAt: toTimestamp(record.state === "waiting" && !isOfferable(record) ? record.wakeAtMs : undefined),
     handBacks: record.handBacks,
+    traceparent: record.traceparent ?? "",
     timer: record.deadline
       ? { case: "deadline", value: toDeadline(record.deadline, record.scheduledAtMs, record.topic) }
       : { case: "job", value: toJobFire(record.job as records.JobOrigin) },

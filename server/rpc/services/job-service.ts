@@ -12,6 +12,7 @@ import { toFire } from "../messages/fire.js";
 import { JOB_ACTIONS, jobBytes, jobInputOf, toBatch, toJob } from "../messages/job.js";
 import { type Listing, readPage } from "../messages/paging.js";
 import { spanMs } from "../messages/time.js";
+import { traceparentOf } from "../messages/traceparent.js";
 
 const JOB_LISTING: Listing<JobRecord> = {
   cursorOf: (job) => job.id,
@@ -27,16 +28,21 @@ const BATCH_LISTING: Listing<BatchRecord> = {
 export function jobService({ jobs, jobRuns, simulator, ledger }: Engine): ServiceImpl<typeof JobService> {
   const withProgress = async (batch: BatchRecord) => toBatch(batch, await ledger.store.readFires(batch.fireIds));
   return {
-    async putJob({ job, expectedRevision }) {
-      const { action, after } = await jobs.put(jobInputOf(job, "job"), { expectedRevision });
+    async putJob({ job, expectedRevision }, context) {
+      const traceparent = traceparentOf(context);
+      const { action, after } = await jobs.put(jobInputOf(job, "job"), { expectedRevision, traceparent });
       return { job: after && toJob(after), action: JOB_ACTIONS[action] };
     },
 
-    async applyJobs({ prune, prunePrefix, validateOnly, ...request }) {
+    async applyJobs({ prune, prunePrefix, validateOnly, ...request }, context) {
       checkLength("jobs", request.jobs, MAX_BATCH);
       if (prunePrefix && !prune) throw invalid("prunePrefix: is set without prune; set both or neither");
       const inputs = request.jobs.map((job, index) => jobInputOf(job, `jobs[${index}]`));
-      const outcomes = await jobs.apply(inputs, { prunePrefix: prune ? prunePrefix : undefined, validateOnly });
+      const outcomes = await jobs.apply(inputs, {
+        prunePrefix: prune ? prunePrefix : undefined,
+        validateOnly,
+        traceparent: traceparentOf(context),
+      });
       const changed = outcomes.filter(({ action }) => action !== "unchanged" && action !== "already-ran");
       const countOf = (wanted: JobOutcome["action"]) => changed.filter(({ action }) => action === wanted).length;
       return {
@@ -77,8 +83,8 @@ export function jobService({ jobs, jobRuns, simulator, ledger }: Engine): Servic
       return {};
     },
 
-    async runJob({ id, requestId }) {
-      return { fire: toFire(await jobRuns.run(id, requestId)) };
+    async runJob({ id, requestId }, context) {
+      return { fire: toFire(await jobRuns.run(id, requestId, traceparentOf(context))) };
     },
 
     async simulateJob({ subject }, { signal }) {

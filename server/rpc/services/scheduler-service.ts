@@ -13,15 +13,17 @@ import { toFire, toPendingDeadline } from "../messages/fire.js";
 import { readPage } from "../messages/paging.js";
 import { scheduleOf } from "../messages/schedule.js";
 import { instantMs, toTimestamp } from "../messages/time.js";
+import { traceparentOf } from "../messages/traceparent.js";
 
 const MAX_NEXT_FIRES = 1000;
 
 export function schedulerService(engine: Engine): ServiceImpl<typeof SchedulerService> {
   const { clock, store } = engine.ledger;
   return {
-    async arm(request) {
+    async arm(request, context) {
       const { documents, topic } = request;
-      const report = await engine.deadlines.arm({ bundles: request.bundles.map(bundleOf), documents, topic });
+      const bundles = request.bundles.map(bundleOf);
+      const report = await engine.deadlines.arm({ bundles, documents, topic, traceparent: traceparentOf(context) });
       return toArmResponse(report, request);
     },
 

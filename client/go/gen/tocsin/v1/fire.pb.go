@@ -386,6 +386,9 @@ type Fire struct {
 	RetryAt *timestamppb.Timestamp `protobuf:"bytes,11,opt,name=retry_at,json=retryAt,proto3" json:"retry_at,omitempty"`
 	// How often it was handed back, which uses no attempt.
 	HandBacks int32 `protobuf:"varint,14,opt,name=hand_backs,json=handBacks,proto3" json:"hand_backs,omitempty"`
+	// The W3C `traceparent` header of the call that armed its deadline, last changed its job or ran it with
+	// RunJob. Empty if that call had none, or an invalid one.
+	Traceparent string `protobuf:"bytes,15,opt,name=traceparent,proto3" json:"traceparent,omitempty"`
 	// What came due.
 	//
 	// Types that are valid to be assigned to Timer:
@@ -509,6 +512,13 @@ func (x *Fire) GetHandBacks() int32 {
 		return x.HandBacks
 	}
 	return 0
+}
+
+func (x *Fire) GetTraceparent() string {
+	if x != nil {
+		return x.Traceparent
+	}
+	return ""
 }
 
 func (x *Fire) GetTimer() isFire_Timer {
@@ -683,7 +693,7 @@ const file_tocsin_v1_fire_proto_rawDesc = "" +
 	"\bclaim_id\x18\x03 \x01(\tR\aclaimId\x123\n" +
 	"\afire_at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x06fireAt\x12\x14\n" +
 	"\x05topic\x18\x05 \x01(\tR\x05topic\x12#\n" +
-	"\rfrom_manifest\x18\x06 \x01(\bR\ffromManifest\"\xdd\x04\n" +
+	"\rfrom_manifest\x18\x06 \x01(\bR\ffromManifest\"\xff\x04\n" +
 	"\x04Fire\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05topic\x18\x02 \x01(\tR\x05topic\x12*\n" +
@@ -700,7 +710,8 @@ const file_tocsin_v1_fire_proto_rawDesc = "" +
 	"finishedAt\x125\n" +
 	"\bretry_at\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\aretryAt\x12\x1d\n" +
 	"\n" +
-	"hand_backs\x18\x0e \x01(\x05R\thandBacks\x121\n" +
+	"hand_backs\x18\x0e \x01(\x05R\thandBacks\x12 \n" +
+	"\vtraceparent\x18\x0f \x01(\tR\vtraceparent\x121\n" +
 	"\bdeadline\x18\f \x01(\v2\x13.tocsin.v1.DeadlineH\x00R\bdeadline\x12&\n" +
 	"\x03job\x18\r \x01(\v2\x12.tocsin.v1.JobFireH\x00R\x03jobB\a\n" +
 	"\x05timer\"\xc5\x02\n" +

@@ -210,6 +210,7 @@ class Fire(_message.Message):
     FINISHED_AT_FIELD_NUMBER: _builtins.int
     RETRY_AT_FIELD_NUMBER: _builtins.int
     HAND_BACKS_FIELD_NUMBER: _builtins.int
+    TRACEPARENT_FIELD_NUMBER: _builtins.int
     DEADLINE_FIELD_NUMBER: _builtins.int
     JOB_FIELD_NUMBER: _builtins.int
     id: _builtins.str
@@ -226,6 +227,10 @@ class Fire(_message.Message):
     """Why it was skipped."""
     hand_backs: _builtins.int
     """How often it was handed back, which uses no attempt."""
+    traceparent: _builtins.str
+    """The W3C `traceparent` header of the call that armed its deadline, last changed its job or ran it with
+    RunJob. Empty if that call had none, or an invalid one.
+    """
     @_builtins.property
     def scheduled_at(self) -> _timestamp_pb2.Timestamp:
         """When it was due; for a job, the occurrence before jitter."""
@@ -269,12 +274,13 @@ class Fire(_message.Message):
         finished_at: _timestamp_pb2.Timestamp | None = ...,
         retry_at: _timestamp_pb2.Timestamp | None = ...,
         hand_backs: _builtins.int = ...,
+        traceparent: _builtins.str = ...,
         deadline: Global___Deadline | None = ...,
         job: Global___JobFire | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["deadline", b"deadline", "finished_at", b"finished_at", "fired_at", b"fired_at", "job", b"job", "result", b"result", "retry_at", b"retry_at", "scheduled_at", b"scheduled_at", "timer", b"timer"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "deadline", b"deadline", "error", b"error", "finished_at", b"finished_at", "fired_at", b"fired_at", "hand_backs", b"hand_backs", "id", b"id", "job", b"job", "result", b"result", "retry_at", b"retry_at", "scheduled_at", b"scheduled_at", "skip_reason", b"skip_reason", "state", b"state", "timer", b"timer", "topic", b"topic"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "deadline", b"deadline", "error", b"error", "finished_at", b"finished_at", "fired_at", b"fired_at", "hand_backs", b"hand_backs", "id", b"id", "job", b"job", "result", b"result", "retry_at", b"retry_at", "scheduled_at", b"scheduled_at", "skip_reason", b"skip_reason", "state", b"state", "timer", b"timer", "topic", b"topic", "traceparent", b"traceparent"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_timer: _TypeAlias = _typing.Literal["deadline", "job"]  # noqa: Y015
     _WhichOneofArgType_timer: _TypeAlias = _typing.Literal["timer", b"timer"]  # noqa: Y015
