@@ -3,8 +3,9 @@ import { invalid, quote } from "../server/engine/errors.js";
 import type { JobMode } from "../server/engine/records.js";
 import { MAX_POLL_MS, MIN_POLL_MS, parseWatchTarget, type WatchTarget } from "../server/watch/target.js";
 import { duration, examples, type FlagParser, flag, instant, oneOf } from "./flags.js";
+import { addSecurityFlags, type SecurityFlags } from "./serve/security-flags.js";
 
-export interface ServeFlags {
+export interface ServeFlags extends SecurityFlags {
   listen: string;
   store: string;
   manualClock?: number;
@@ -28,7 +29,7 @@ export const pollInterval: FlagParser<number> = (text, field) => {
 };
 
 export function addServeCommand(program: Command): void {
-  program
+  const serve = program
     .command("serve")
     .description("Run the sidecar.")
     .addOption(flag("--listen <address>", "HOST:PORT or unix:PATH").default("127.0.0.1:7446"))
@@ -75,4 +76,5 @@ export function addServeCommand(program: Command): void {
       ),
     )
     .action(async (flags: ServeFlags) => (await import("./serve/run.js")).serve(flags));
+  addSecurityFlags(serve);
 }

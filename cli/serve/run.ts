@@ -7,6 +7,7 @@ import { VERSION } from "../../server/version.js";
 import type { ServeFlags } from "../serve.js";
 import { loadJobs } from "./jobs.js";
 import { createLogger, logFailures } from "./logging.js";
+import { loadSecurity } from "./security.js";
 import { stopRequested } from "./stop-requested.js";
 import { Watches } from "./watches.js";
 
@@ -16,6 +17,7 @@ const ACK_GRACE_MS = 3000;
 export async function serve(flags: ServeFlags): Promise<void> {
   const address = parseListenAddress(flags.listen);
   const logger = createLogger();
+  const security = loadSecurity(flags, address, logger);
   const onError = logFailures(logger);
   const stopping = stopRequested();
   const applyJobs = await loadJobs(flags.jobs);
@@ -37,7 +39,7 @@ export async function serve(flags: ServeFlags): Promise<void> {
   try {
     let ready = true;
     const isReady = () => ready && store.writable;
-    const listener = await listen({ address, routes: tocsinRoutes(engine, onError), isReady, logger });
+    const listener = await listen({ address, security, routes: tocsinRoutes(engine, onError), isReady, logger });
     logger.info({ url: listener.url, version: VERSION }, "listening");
 
     logger.info({ signal: await stopping }, "stopping");

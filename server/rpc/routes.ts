@@ -46,5 +46,7 @@ function streaming(handler: Handler, onFault: (error: unknown) => void): Handler
     } catch (error) {
       throw toConnectError(error, onFault);
     }
+    // A stream that was cut off, as by a revoked token, must not look complete.
+    context.signal.throwIfAborted();
   };
 }

@@ -1,6 +1,7 @@
 import * as http from "node:http";
 import * as http2 from "node:http2";
 import type { Socket } from "node:net";
+import type { TLSSocket } from "node:tls";
 import type { RequestHandler } from "./exchange.js";
 import { peekHttpVersion } from "./peek.js";
 
@@ -34,14 +35,24 @@ export class Connections {
     this.#http2.on("session", (session) => this.#adopt(session));
   }
 
-  accept(socket: Socket): void {
+  /** Only sees to it that `destroy` ends this socket, as one in mid-handshake needs. */
+  track(socket: Socket): void {
     this.#sockets.add(socket);
-    this.#undecided.add(socket);
     socket.on("error", () => socket.destroy());
     socket.on("close", () => {
       this.#sockets.delete(socket);
       this.#undecided.delete(socket);
     });
+  }
+
+  acceptSecure(socket: TLSSocket): void {
+    this.track(socket);
+    (socket.alpnProtocol === "h2" ? this.#http2 : this.#http1).emit("connection", socket);
+  }
+
+  accept(socket: Socket): void {
+    this.track(socket);
+    this.#undecided.add(socket);
     peekHttpVersion(socket, (version) => {
       this.#undecided.delete(socket);
       if (version === 2) {

@@ -1,9 +1,12 @@
-import { Code, ConnectError } from "@connectrpc/connect";
+import { Code, ConnectError, createContextValues } from "@connectrpc/connect";
 import type { UniversalHandler, UniversalServerResponse } from "@connectrpc/connect/protocol";
 import { headerStreamEncoding } from "@connectrpc/connect/protocol-connect";
 import { headerEncoding } from "@connectrpc/connect/protocol-grpc";
 import { quote } from "../../engine/errors.js";
 import type { Logger } from "../../engine/logger.js";
+import { admit } from "../auth/admit.js";
+import { ROLE } from "../auth/roles.js";
+import type { Tokens } from "../auth/tokens.js";
 import { discardUpload, type NodeRequest, type RequestHandler, send, signalOf, toConnectRequest } from "./exchange.js";
 import type { Guard } from "./site-guard.js";
 import { errorResponse, reviseErrors } from "./wire-errors.js";
@@ -12,11 +15,13 @@ interface DispatchOptions {
   handlers: readonly UniversalHandler[];
   /** Asked in order, about every request. */
   guards: readonly Guard[];
+  /** Asked after the guards, about every call. */
+  tokens?: Tokens;
   logger: Logger;
 }
 
 /** Takes each request past the guards to its RPC. Whatever goes wrong stays within that request. */
-export function createDispatcher({ handlers, guards, logger }: DispatchOptions): RequestHandler {
+export function createDispatcher({ handlers, guards, tokens, logger }: DispatchOptions): RequestHandler {
   const handlersByPath = new Map(handlers.map((handler) => [handler.requestPath, handler]));
 
   async function answer(
@@ -29,9 +34,16 @@ export function createDispatcher({ handlers, guards, logger }: DispatchOptions):
       const refusal = guard(request);
       if (refusal !== undefined) return errorResponse(contentType, refusal);
     }
+    const admitted = admit(tokens, { authorization: request.headers.authorization, method: handler?.method, signal });
+    if (admitted instanceof ConnectError) {
+      const refusal = errorResponse(contentType, admitted);
+      if (refusal.status === 401) refusal.header?.set("www-authenticate", "Bearer");
+      return refusal;
+    }
     if (handler === undefined) return errorResponse(contentType, unknownPath(pathOf(request), handlers), 404);
     try {
-      const response = await handler(toConnectRequest(request, signal));
+      const contextValues = createContextValues().set(ROLE, admitted.role);
+      const response = await handler({ ...toConnectRequest(request, admitted.signal), contextValues });
       if (response.body === undefined) return explainBareStatus(response.status, request, handler);
       // Connect announces gzip although it compresses nothing, and a client that cannot inflate would give up.
       response.header?.delete(headerEncoding);

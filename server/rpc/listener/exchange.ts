@@ -41,7 +41,7 @@ export function toConnectRequest(request: NodeRequest, signal: AbortSignal): Uni
   dropEndlessTimeout(header, grpc.headerTimeout, grpc.parseTimeout);
   dropEndlessTimeout(header, connect.headerTimeout, connect.parseTimeout);
   const { httpVersion, method = "", url } = request;
-  return { httpVersion, method, url: `http://localhost${url}`, header, body: bodyOf(request), signal };
+  return { httpVersion, method, url: `http://localhost${url}`, header, body: bodyOf(request, signal), signal };
 }
 
 /** Some clients spell "no deadline" as years. Past 24 days a Node timer overflows and fires at once. */
@@ -50,8 +50,11 @@ function dropEndlessTimeout(header: Headers, name: string, parse: typeof grpc.pa
   if (timeoutMs > MAX_TIMER_MS) header.delete(name);
 }
 
-async function* bodyOf(request: NodeRequest): AsyncIterable<Uint8Array> {
-  yield* request.iterator({ destroyOnReturn: false });
+async function* bodyOf(request: NodeRequest, signal: AbortSignal): AsyncIterable<Uint8Array> {
+  for await (const chunk of request.iterator({ destroyOnReturn: false })) {
+    signal.throwIfAborted();
+    yield chunk;
+  }
   // A reset HTTP/2 stream ends like a whole one, and half a binary message can be a valid, different request.
   if (request.aborted) throw CLIENT_GONE;
 }

@@ -1,6 +1,7 @@
 import { type AddressInfo, createServer, type Server } from "node:net";
 import { type ConnectRouter, createConnectRouter } from "@connectrpc/connect";
 import type { Logger } from "../../engine/logger.js";
+import type { Tokens } from "../auth/tokens.js";
 import { connectOptions } from "../connect-options.js";
 import { routeHealth } from "../health.js";
 import { routeReflection } from "../reflection.js";
@@ -9,10 +10,19 @@ import { bind } from "./bind.js";
 import { Connections } from "./connections.js";
 import { createDispatcher } from "./dispatch.js";
 import { type Guard, hostGuard, originGuard } from "./site-guard.js";
+import type { TlsTerminator } from "./tls.js";
 
 export { isLoopback, type ListenAddress, parseListenAddress } from "./address.js";
 
+export interface Security {
+  /** Default: every caller may do everything. */
+  tokens?: Tokens;
+  /** Default: plain text. */
+  tls?: TlsTerminator;
+}
+
 export interface ListenOptions {
+  security?: Security;
   address: ListenAddress;
   routes: (router: ConnectRouter) => void;
   /** What the health service reports. */
@@ -23,7 +33,7 @@ export interface ListenOptions {
 export interface Listener {
   /** With the real port, also when 0 was asked for. */
   readonly address: ListenAddress;
-  /** `http://HOST:PORT` or `unix:PATH`. */
+  /** `http(s)://HOST:PORT` or `unix:PATH`. */
   readonly url: string;
   /** Stops accepting, gives calls under way a second to finish, then ends every connection. */
   close(): Promise<void>;
@@ -33,7 +43,9 @@ const CLOSE_GRACE_MS = 1000;
 const TCP_KEEPALIVE_MS = 30_000;
 
 /** Serves the routes, health and reflection on one port: gRPC, gRPC-Web and Connect, over HTTP/2 and HTTP/1.1. */
-export async function listen({ address: wanted, routes, isReady, logger }: ListenOptions): Promise<Listener> {
+export async function listen(options: ListenOptions): Promise<Listener> {
+  const { address: wanted, routes, isReady, logger, security = {} } = options;
+  const { tokens, tls } = security;
   const closing = new AbortController();
   const router = createConnectRouter(connectOptions);
   routes(router);
@@ -42,16 +54,22 @@ export async function listen({ address: wanted, routes, isReady, logger }: Liste
 
   const server = createServer({ noDelay: true, keepAlive: true, keepAliveInitialDelay: TCP_KEEPALIVE_MS });
   await bind(server, wanted);
-  const guards = guardsFor(wanted, server);
-  const connections = new Connections(createDispatcher({ handlers: router.handlers, guards, logger }));
-  server.on("connection", (socket) => connections.accept(socket));
+  const guards = guardsFor(wanted, server, security);
+  const connections = new Connections(createDispatcher({ handlers: router.handlers, guards, tokens, logger }));
+  tokens?.follow(logger, closing.signal);
+  tls?.start((socket) => connections.acceptSecure(socket), logger, closing.signal);
+  server.on("connection", (socket) => {
+    if (!tls) return connections.accept(socket);
+    connections.track(socket);
+    tls.accept(socket);
+  });
   server.on("error", (error) => logger.error({ err: error }, "a connection could not be accepted"));
 
   const address = wanted.kind === "unix" ? wanted : { ...wanted, port: (server.address() as AddressInfo).port };
   let closed: Promise<void> | undefined;
   return {
     address,
-    url: `${address.kind === "unix" ? "" : "http://"}${formatListenAddress(address)}`,
+    url: `${address.kind === "unix" ? "" : tls ? "https://" : "http://"}${formatListenAddress(address)}`,
     close() {
       closing.abort();
       closed ??= closeGently(server, connections);
@@ -60,11 +78,15 @@ export async function listen({ address: wanted, routes, isReady, logger }: Liste
   };
 }
 
-function guardsFor(address: ListenAddress, server: Server): Guard[] {
+function guardsFor(address: ListenAddress, server: Server, { tokens, tls }: Security): Guard[] {
   // Over a unix socket, gRPC clients send whatever they like as the authority.
   if (address.kind === "unix") return [originGuard];
   // The bound address decides, since any name may resolve to loopback.
-  return isLoopbackHost((server.address() as AddressInfo).address) ? [hostGuard(address.host), originGuard] : [];
+  const isLocal = isLoopbackHost((server.address() as AddressInfo).address);
+  // A page on a rebound name has no credentials, so with those a proxy may pass on any Host.
+  if (isLocal && !tokens && !tls?.isMutual) return [hostGuard(address.host), originGuard];
+  // A browser adds a client certificate by itself, but never a token.
+  return isLocal || !tokens || tls?.isMutual ? [originGuard] : [];
 }
 
 async function closeGently(server: Server, connections: Connections): Promise<void> {

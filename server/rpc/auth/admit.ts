@@ -1,0 +1,49 @@
+import type { DescMethod } from "@bufbuild/protobuf";
+import { Code, ConnectError } from "@connectrpc/connect";
+import { mayCall, type Role } from "./roles.js";
+import type { Tokens } from "./tokens.js";
+
+const BEARER = /^bearer +(\S+)$/i;
+
+export interface Call {
+  /** The request's Authorization header. */
+  authorization: string | undefined;
+  /** Nothing if the path names no RPC. */
+  method: DescMethod | undefined;
+  /** Aborts when the exchange is over. */
+  signal: AbortSignal;
+}
+
+export interface Admission {
+  role: Role;
+  /** For the handler: a stream's also aborts when its token loses the role. */
+  signal: AbortSignal;
+}
+
+/** Judges a call by its headers alone. An error refuses it. Without `tokens`, every caller may do everything. */
+export function admit(tokens: Tokens | undefined, { authorization, method, signal }: Call): Admission | ConnectError {
+  if (tokens === undefined) return { role: "full", signal };
+  const token = BEARER.exec(authorization ?? "")?.[1];
+  if (token === undefined) {
+    return unauthenticated('this server needs a token: send it in the header "Authorization: Bearer TOKEN"');
+  }
+  const role = tokens.roleOf(token);
+  if (role === undefined) return unauthenticated("the token is not accepted: use one from the server's token file");
+  if (method === undefined) return { role, signal };
+  if (!mayCall(role, method)) {
+    const message = `a read token cannot call ${method.name}: use one from the server's --token-file`;
+    return new ConnectError(message, Code.PermissionDenied);
+  }
+  if (method.methodKind === "unary") return { role, signal };
+
+  const stream = new AbortController();
+  signal.addEventListener("abort", () => stream.abort(signal.reason));
+  tokens.onChange(() => {
+    if (tokens.roleOf(token) !== role) stream.abort(unauthenticated("the token was revoked: use a current one"));
+  }, signal);
+  return { role, signal: stream.signal };
+}
+
+function unauthenticated(message: string): ConnectError {
+  return new ConnectError(message, Code.Unauthenticated);
+}
