@@ -12,23 +12,29 @@ import { Waiters } from "./waiters.js";
 const MAX_RPCS = 2;
 const MAX_BATCH_ACKS = 2_000;
 const MAX_BATCH_BYTES = 512 * 1024;
+/** An RPC costs as much as a hundred acks, so a steady trickle of them is sent at this pace. */
+const PACE_MS = 5;
 
 /** Sends acks in batches, and keeps trying until the server has them. */
 export class Acker {
   readonly #link: Link;
   readonly #reporter: Reporter;
   readonly #onAcked: (held: HeldFire) => void;
+  /** This many unsent acks hold up delivery, and so go at once. */
+  readonly #urgentCount: number;
   readonly #unsent = new Fifo<HeldFire>();
   readonly #stop = new AbortController();
   readonly #idle = new Waiters(() => this.#unsent.size === 0 && this.#rpcs === 0);
   #backoff = new AbortController();
   #rpcs = 0;
   #scheduled = false;
+  #pacing: NodeJS.Timeout | undefined;
 
-  constructor(link: Link, reporter: Reporter, onAcked: (held: HeldFire) => void) {
+  constructor(link: Link, reporter: Reporter, maxInFlight: number, onAcked: (held: HeldFire) => void) {
     this.#link = link;
     this.#reporter = reporter;
     this.#onAcked = onAcked;
+    this.#urgentCount = Math.min(maxInFlight / 4, MAX_BATCH_ACKS);
   }
 
   add(held: HeldFire): void {
@@ -58,7 +64,11 @@ export class Acker {
   }
 
   #flush(): void {
-    while (this.#rpcs < MAX_RPCS && this.#unsent.size > 0) {
+    while (this.#rpcs < MAX_RPCS && this.#unsent.size >= (this.#pacing ? this.#urgentCount : 1)) {
+      this.#pacing ??= setTimeout(() => {
+        this.#pacing = undefined;
+        this.#flush();
+      }, PACE_MS);
       const batch: HeldFire[] = [];
       for (let bytes = 0; batch.length < MAX_BATCH_ACKS && bytes < MAX_BATCH_BYTES; ) {
         const held = this.#unsent.shift();

@@ -30,8 +30,8 @@ export class FirePool {
   #yielding = false;
   #yieldAtMs = 0;
 
-  constructor(link: Link, reporter: Reporter, handler: FireHandler, concurrency: number) {
-    this.acker = new Acker(link, reporter, (held) => this.#acked(held));
+  constructor(link: Link, reporter: Reporter, handler: FireHandler, concurrency: number, maxInFlight: number) {
+    this.acker = new Acker(link, reporter, maxInFlight, (held) => this.#acked(held));
     this.#handler = handler;
     this.#concurrency = concurrency;
     this.#reporter = reporter;

@@ -51,10 +51,11 @@ export function subscribe(link: Link, handler: FireHandler, options: SubscribeOp
   if (!Array.isArray(topics)) throw invalid("topics", topics, "pass an array");
   const concurrency = wholeNumber(options.concurrency ?? 10, "concurrency", 1, MAX_IN_FLIGHT);
   const prefetch = options.maxInFlight ?? Math.min(10 * concurrency, MAX_IN_FLIGHT);
+  const maxInFlight = wholeNumber(prefetch, "maxInFlight", 1, MAX_IN_FLIGHT);
   const ackTimeoutMs = spanMs(options.ackTimeout ?? "30s", "ackTimeout");
   const request = create(SubscribeRequestSchema, {
     topics: [...topics],
-    maxInFlight: wholeNumber(prefetch, "maxInFlight", 1, MAX_IN_FLIGHT),
+    maxInFlight,
     ackTimeout: durationFromMs(ackTimeoutMs),
     dryRuns: options.dryRuns === true,
   });
@@ -62,7 +63,7 @@ export function subscribe(link: Link, handler: FireHandler, options: SubscribeOp
   const ready = deferred();
   const closed = deferred();
   const reporter = new Reporter(options.onError);
-  const pool = new FirePool(link, reporter, handler, concurrency);
+  const pool = new FirePool(link, reporter, handler, concurrency, maxInFlight);
   const stream = new FireStream(link, request, {
     live(ended) {
       keepExtending(link, reporter, pool, ackTimeoutMs, ended);

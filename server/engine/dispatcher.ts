@@ -55,6 +55,8 @@ export class Dispatcher {
     this.#ledger = ledger;
     this.#onError = onError;
     ledger.onCommit(({ fires }) => this.#follow(fires));
+    // In a shared store the round would run beside that transaction, and find nothing.
+    if (!ledger.store.sharing) ledger.onDraft = ({ fires }) => this.#anticipate(fires);
   }
 
   /** The open subscriptions, by what they asked for. */
@@ -67,7 +69,7 @@ export class Dispatcher {
   }
 
   mayDeliverDryRun(topic: string): boolean {
-    return [...this.#pools.values()].some((pool) => pool.queue.dryRuns && pool.carries(topic));
+    return [...this.#pools.values()].some((pool) => pool.queue.dryRuns && pool.carriesAny(new Set([topic])));
   }
 
   subscribe(options: SubscribeOptions): Subscriber {
@@ -161,13 +163,7 @@ export class Dispatcher {
       freedPools.add(former.pool);
     }
     if (stockedTopics.size > 0) sharing?.announce("stocked");
-    for (const topic of stockedTopics) {
-      for (const pool of this.#pools.values()) {
-        if (!pool.carries(topic)) continue;
-        pool.stocked = true;
-        freedPools.add(pool);
-      }
-    }
+    for (const pool of this.#stock(stockedTopics)) freedPools.add(pool);
     // Rounds run in this order, so a pool that has only resting subscribers gets what the others leave.
     const resting: SubscriberPool[] = [];
     for (const pool of freedPools) {
@@ -175,6 +171,21 @@ export class Dispatcher {
       else this.#serve(pool);
     }
     for (const pool of resting) this.#serve(pool);
+  }
+
+  /** Queues a round right behind the transaction that makes new fires, so that both can share one sync. */
+  #anticipate(changes: readonly Change<FireRecord>[]): void {
+    const topics = new Set<string>();
+    for (const { before, after } of changes) if (!before && after) topics.add(after.topic);
+    const nowMs = this.#ledger.clock.nowMs();
+    for (const pool of this.#stock(topics)) if (!pool.isResting(nowMs)) this.#serve(pool);
+  }
+
+  /** Marks and returns the pools that carry any of the topics. */
+  #stock(topics: ReadonlySet<string>): SubscriberPool[] {
+    const pools = topics.size > 0 ? [...this.#pools.values()].filter((pool) => pool.carriesAny(topics)) : [];
+    for (const pool of pools) pool.stocked = true;
+    return pools;
   }
 
   #serve(pool: SubscriberPool): void {

@@ -12,6 +12,8 @@ export class Ledger {
   readonly clock: Clock;
   readonly #listeners = new Set<(changes: Changes) => void>();
   #failures = 0;
+  /** Hears of changes as they go to the store, where they may yet fail. */
+  onDraft: ((changes: Changes) => void) | undefined;
 
   constructor(store: Store, clock: Clock) {
     this.store = store;
@@ -38,6 +40,7 @@ export class Ledger {
         const result = await work(transaction, changes, nowMs);
         await tallyJobs(transaction, changes, nowMs);
         outcome = { result, changes };
+        this.onDraft?.(changes);
         return changes;
       });
     } catch (error) {

@@ -18,8 +18,8 @@ export class SubscriberPool {
     this.queue = queue;
   }
 
-  carries(topic: string): boolean {
-    return this.queue.topics.length === 0 || this.queue.topics.includes(topic);
+  carriesAny(topics: ReadonlySet<string>): boolean {
+    return this.queue.topics.length === 0 || this.queue.topics.some((topic) => topics.has(topic));
   }
 
   isResting(nowMs: number): boolean {

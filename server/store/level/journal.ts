@@ -3,6 +3,8 @@ import type { SyncListener } from "../../engine/store.js";
 import { type Database, type Range, SyncedView, unavailable, type View } from "./view.js";
 import { WriteGroup } from "./write-group.js";
 
+const SMALL_GROUP_KEYS = 256;
+
 /**
  * Writes in groups: while one syncs, the next forms. As a view it shows the database as it will be once
  * both are synced. After one failed write it refuses everything, because LevelDB would accept further
@@ -78,6 +80,15 @@ export class Journal implements View {
     } catch (error) {
       throw this.#fail(error);
     }
+  }
+
+  /** Whether a small group is forming while none syncs, so that waiting a moment could save a sync. */
+  get couldWait(): boolean {
+    return !this.#syncing && this.#forming !== undefined && this.#forming.values.size < SMALL_GROUP_KEYS;
+  }
+
+  /** Has what was appended written, now or as soon as the write under way ends. */
+  flush(): void {
     if (!this.#syncing) void this.#flush();
   }
 

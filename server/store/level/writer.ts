@@ -26,6 +26,8 @@ export class Writer {
   readonly #logger: Logger;
   readonly #heads = new QueueHeads();
   readonly #pages = new RecentCache<FirePage>(CACHED_PAGE_BYTES, weighPage);
+  #waitingTurns = 0;
+  #deferred = false;
   #lastTurn: Promise<unknown> = Promise.resolve();
   #lastRead: Promise<unknown> = Promise.resolve();
 
@@ -52,6 +54,7 @@ export class Writer {
 
   /** Even a refusal waits for the sync, because it may rest on something that is then not written. */
   #inTurn(step: () => Promise<void>): Promise<void> {
+    this.#waitingTurns++;
     return new Promise((resolve, reject) => {
       this.#lastTurn = this.#lastTurn.then(async () => {
         let settle: () => void = resolve;
@@ -62,9 +65,17 @@ export class Writer {
           settle = () => reject(error);
           await this.#lastRead;
         }
+        this.#waitingTurns--;
+        this.#flush();
         this.#journal.synced().then(settle, reject);
       });
     });
+  }
+
+  /** A small write waits for one more transaction that is ready to run, such as the delivery of a tick's fires. */
+  #flush(): void {
+    this.#deferred = !this.#deferred && this.#waitingTurns > 0 && this.#journal.couldWait;
+    if (!this.#deferred) this.#journal.flush();
   }
 
   /** Reads also take turns, so that a repair never writes under a scan. */
