@@ -516,7 +516,10 @@ type ListJobsRequest struct {
 	// At most 1,000; a page is also cut at 1 MiB. Default: 50.
 	PageSize int32 `protobuf:"varint,2,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
 	// The next_page_token of the page before.
-	PageToken     string `protobuf:"bytes,3,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	PageToken string `protobuf:"bytes,3,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	// Only jobs whose id holds this text, in any letter case. One call looks through at most 25,000 jobs,
+	// so a page may be short or empty and still have a next_page_token.
+	IdContains    string `protobuf:"bytes,4,opt,name=id_contains,json=idContains,proto3" json:"id_contains,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -568,6 +571,13 @@ func (x *ListJobsRequest) GetPageSize() int32 {
 func (x *ListJobsRequest) GetPageToken() string {
 	if x != nil {
 		return x.PageToken
+	}
+	return ""
+}
+
+func (x *ListJobsRequest) GetIdContains() string {
+	if x != nil {
+		return x.IdContains
 	}
 	return ""
 }
@@ -1580,12 +1590,14 @@ const file_tocsin_v1_job_service_proto_rawDesc = "" +
 	"\rGetJobRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\"2\n" +
 	"\x0eGetJobResponse\x12 \n" +
-	"\x03job\x18\x01 \x01(\v2\x0e.tocsin.v1.JobR\x03job\"j\n" +
+	"\x03job\x18\x01 \x01(\v2\x0e.tocsin.v1.JobR\x03job\"\x8b\x01\n" +
 	"\x0fListJobsRequest\x12\x1b\n" +
 	"\tid_prefix\x18\x01 \x01(\tR\bidPrefix\x12\x1b\n" +
 	"\tpage_size\x18\x02 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
-	"page_token\x18\x03 \x01(\tR\tpageToken\"^\n" +
+	"page_token\x18\x03 \x01(\tR\tpageToken\x12\x1f\n" +
+	"\vid_contains\x18\x04 \x01(\tR\n" +
+	"idContains\"^\n" +
 	"\x10ListJobsResponse\x12\"\n" +
 	"\x04jobs\x18\x01 \x03(\v2\x0e.tocsin.v1.JobR\x04jobs\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"!\n" +

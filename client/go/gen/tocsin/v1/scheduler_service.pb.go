@@ -1054,9 +1054,12 @@ type ListDeadlinesRequest struct {
 	// At most 1,000; a page is also cut at 1 MiB. Default: 50.
 	PageSize int32 `protobuf:"varint,2,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
 	// The next_page_token of the page before.
-	PageToken     string `protobuf:"bytes,3,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	PageToken string `protobuf:"bytes,3,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	// Only those whose source holds this text, in any letter case. One call looks through at most 25,000
+	// deadlines, so a page may be short or empty and still have a next_page_token.
+	SourceContains string `protobuf:"bytes,4,opt,name=source_contains,json=sourceContains,proto3" json:"source_contains,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *ListDeadlinesRequest) Reset() {
@@ -1106,6 +1109,13 @@ func (x *ListDeadlinesRequest) GetPageSize() int32 {
 func (x *ListDeadlinesRequest) GetPageToken() string {
 	if x != nil {
 		return x.PageToken
+	}
+	return ""
+}
+
+func (x *ListDeadlinesRequest) GetSourceContains() string {
+	if x != nil {
+		return x.SourceContains
 	}
 	return ""
 }
@@ -1399,12 +1409,13 @@ const file_tocsin_v1_scheduler_service_proto_rawDesc = "" +
 	"\x04more\x18\x04 \x01(\bR\x04more\x12\x1f\n" +
 	"\vfired_count\x18\x05 \x01(\x05R\n" +
 	"firedCount\x12#\n" +
-	"\rskipped_count\x18\x06 \x01(\x05R\fskippedCount\"j\n" +
+	"\rskipped_count\x18\x06 \x01(\x05R\fskippedCount\"\x93\x01\n" +
 	"\x14ListDeadlinesRequest\x12\x16\n" +
 	"\x06source\x18\x01 \x01(\tR\x06source\x12\x1b\n" +
 	"\tpage_size\x18\x02 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
-	"page_token\x18\x03 \x01(\tR\tpageToken\"r\n" +
+	"page_token\x18\x03 \x01(\tR\tpageToken\x12'\n" +
+	"\x0fsource_contains\x18\x04 \x01(\tR\x0esourceContains\"r\n" +
 	"\x15ListDeadlinesResponse\x121\n" +
 	"\tdeadlines\x18\x01 \x03(\v2\x13.tocsin.v1.DeadlineR\tdeadlines\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\x12\n" +

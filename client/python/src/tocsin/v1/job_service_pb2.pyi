@@ -281,22 +281,28 @@ class ListJobsRequest(_message.Message):
     ID_PREFIX_FIELD_NUMBER: _builtins.int
     PAGE_SIZE_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    ID_CONTAINS_FIELD_NUMBER: _builtins.int
     id_prefix: _builtins.str
     """Only jobs whose id starts with this."""
     page_size: _builtins.int
     """At most 1,000; a page is also cut at 1 MiB. Default: 50."""
     page_token: _builtins.str
     """The next_page_token of the page before."""
+    id_contains: _builtins.str
+    """Only jobs whose id holds this text, in any letter case. One call looks through at most 25,000 jobs,
+    so a page may be short or empty and still have a next_page_token.
+    """
     def __init__(
         self,
         *,
         id_prefix: _builtins.str = ...,
         page_size: _builtins.int = ...,
         page_token: _builtins.str = ...,
+        id_contains: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["id_prefix", b"id_prefix", "page_size", b"page_size", "page_token", b"page_token"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id_contains", b"id_contains", "id_prefix", b"id_prefix", "page_size", b"page_size", "page_token", b"page_token"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

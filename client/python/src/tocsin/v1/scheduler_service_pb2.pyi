@@ -563,22 +563,28 @@ class ListDeadlinesRequest(_message.Message):
     SOURCE_FIELD_NUMBER: _builtins.int
     PAGE_SIZE_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    SOURCE_CONTAINS_FIELD_NUMBER: _builtins.int
     source: _builtins.str
     """Only those of this source."""
     page_size: _builtins.int
     """At most 1,000; a page is also cut at 1 MiB. Default: 50."""
     page_token: _builtins.str
     """The next_page_token of the page before."""
+    source_contains: _builtins.str
+    """Only those whose source holds this text, in any letter case. One call looks through at most 25,000
+    deadlines, so a page may be short or empty and still have a next_page_token.
+    """
     def __init__(
         self,
         *,
         source: _builtins.str = ...,
         page_size: _builtins.int = ...,
         page_token: _builtins.str = ...,
+        source_contains: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["page_size", b"page_size", "page_token", b"page_token", "source", b"source"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["page_size", b"page_size", "page_token", b"page_token", "source", b"source", "source_contains", b"source_contains"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
