@@ -29,6 +29,12 @@ export const SUBCOMMANDS: readonly Subcommand[] = [
   ["tail", "follow fires live, consuming nothing", async () => (await import("./commands/tail.js")).addTailCommand],
   ["tick", "fire what is due; move a manual clock", async () => (await import("./commands/tick.js")).addTickCommand],
   ["status", "show the server's time and counts", async () => (await import("./commands/status.js")).addStatusCommand],
+  ["backup", "save a running server's records", async () => (await import("./commands/backup.js")).addBackupCommand],
+  [
+    "restore",
+    "fill an empty store from a backup (no server)",
+    async () => (await import("./commands/restore.js")).addRestoreCommand,
+  ],
   ["next", "say when a schedule fires (no server)", async () => (await import("./commands/next.js")).addNextCommand],
   [
     "missed",

@@ -5,6 +5,7 @@ import {
   createClient as createServiceClient,
   type Transport,
 } from "@connectrpc/connect";
+import { AdminService } from "../gen/tocsin/v1/admin_service_pb.js";
 import { FireService } from "../gen/tocsin/v1/fire_service_pb.js";
 import type { Job } from "../gen/tocsin/v1/job_pb.js";
 import { type JobAction, JobService } from "../gen/tocsin/v1/job_service_pb.js";
@@ -38,6 +39,8 @@ export interface TocsinClient {
   readonly fires: Client<typeof FireService>;
   /** JobService, as generated. */
   readonly jobs: Client<typeof JobService>;
+  /** AdminService, as generated. */
+  readonly admin: Client<typeof AdminService>;
   /** Arms a bundle, and resolves once that is on disk. Concurrent calls share an RPC but not their outcome. */
   arm(bundle: BundleInput, options?: ArmOptions): Promise<ArmResult>;
   /** Arms a whole TrustBundle or Flow manifest, given as JSON text or parsed. */
@@ -89,6 +92,7 @@ export function createTimedClient(options: ClientOptions, timing: Timing): Tocsi
     scheduler,
     fires,
     jobs,
+    admin: createServiceClient(AdminService, transport),
     arm: async (bundle, { topic = "", traceparent } = {}) => queue.arm(toBundle(bundle), topic, traceparent),
     armDocument: async (document, { topic = "", traceparent } = {}) =>
       queue.armDocument(typeof document === "string" ? document : JSON.stringify(document), topic, traceparent),

@@ -1,4 +1,5 @@
 export { Code, ConnectError } from "@connectrpc/connect";
+export { AdminService } from "../gen/tocsin/v1/admin_service_pb.js";
 export { type Deadline, type Fire, FireCause, FireState, JobMode } from "../gen/tocsin/v1/fire_pb.js";
 export { FireService } from "../gen/tocsin/v1/fire_service_pb.js";
 export { BatchState, CatchUp, type Job, Overlap } from "../gen/tocsin/v1/job_pb.js";

@@ -15,6 +15,7 @@ import { Simulator } from "./jobs/simulator.js";
 import { Ledger } from "./ledger.js";
 import { checkRange, MAX_BATCH } from "./limits.js";
 import { ManualClock } from "./manual-clock.js";
+import { UNFINISHED_RESTORE } from "./marks.js";
 import { Onlookers } from "./onlookers.js";
 import { FIRES_PER_TRANSACTION } from "./revise-fires.js";
 import { type SettingsInput, withDefaults } from "./settings.js";
@@ -65,6 +66,7 @@ export class Engine {
     }
     let engine: Engine | undefined;
     try {
+      await refuseUnfinishedRestore(options.store);
       // In a shared store they may belong to a live replica, so there they wait for their ack timeout.
       if (!options.store.sharing) await releaseAbandonedFires(ledger);
       const newest = await options.store.listFires({}, { limit: 1 });
@@ -175,6 +177,13 @@ export class Engine {
     const recounts = alarm(() => this.#recounter.check().then(() => undefined));
     return [ticks, wakes, prunes, polls, recounts];
   }
+}
+
+async function refuseUnfinishedRestore(store: Store): Promise<void> {
+  const { records } = await store.listMarks(UNFINISHED_RESTORE.scope, { limit: 1 });
+  if (records.length === 0) return;
+  const remedy = 'wait for "tocsin restore" to end or, if it was stopped, run it again';
+  throw new TocsinError("failed_precondition", `the store holds only part of a backup; ${remedy}`);
 }
 
 function earliest(a: number | undefined, b: number | undefined): number | undefined {

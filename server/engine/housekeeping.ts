@@ -26,11 +26,11 @@ export function prune(ledger: Ledger, retentionMs: number): Promise<number | und
 }
 
 /** Takes back every delivered fire: the streams that held them ended with the last process. */
-export async function releaseAbandonedFires(ledger: Ledger): Promise<void> {
+export async function releaseAbandonedFires(ledger: Ledger, cause = "the server stopped"): Promise<void> {
   for (let after: string | undefined, more = true; more; ) {
     const page = await ledger.store.listFires({ state: "delivered" }, { limit: FIRES_PER_TRANSACTION, after });
     const requests = page.records.map(({ id }) => ({ fireId: id }));
-    await reviseFires(ledger, requests, (fire, _, nowMs) => release(fire, "the server stopped", nowMs));
+    await reviseFires(ledger, requests, (fire, _, nowMs) => release(fire, cause, nowMs));
     [after, more] = [page.records.at(-1)?.id, page.more];
   }
 }

@@ -58,6 +58,9 @@ export function watchersKey(source: string): MarkKey {
 /** An Ephemeris store has been imported in full. The value is its path. */
 export const EPHEMERIS_IMPORT: MarkKey = { scope: "import", name: "ephemeris" };
 
+/** A restore has begun to fill the store, and no engine may start on it. The value tells restores apart. */
+export const UNFINISHED_RESTORE: MarkKey = { scope: "restore", name: "unfinished" };
+
 /** Marks by their key. */
 export class MarkSet {
   readonly #marks = new Map<string, Mark>();

@@ -1,11 +1,13 @@
 import type { DescMethod, DescService } from "@bufbuild/protobuf";
 import type { ConnectRouter, HandlerContext, MethodImpl, ServiceImpl } from "@connectrpc/connect";
+import { AdminService } from "../../gen/tocsin/v1/admin_service_pb.js";
 import { FireService } from "../../gen/tocsin/v1/fire_service_pb.js";
 import { JobService } from "../../gen/tocsin/v1/job_service_pb.js";
 import { SchedulerService } from "../../gen/tocsin/v1/scheduler_service_pb.js";
 import type { Engine } from "../engine/engine.js";
 import { jsonOptionsFor } from "./connect-options.js";
 import { toConnectError } from "./errors.js";
+import { adminService } from "./services/admin-service.js";
 import { fireService } from "./services/fire-service.js";
 import { jobService } from "./services/job-service.js";
 import { schedulerService } from "./services/scheduler-service.js";
@@ -26,6 +28,7 @@ export function tocsinRoutes(engine: Engine, onFault: (error: unknown) => void):
     add(SchedulerService, schedulerService(engine));
     add(FireService, fireService(engine));
     add(JobService, jobService(engine));
+    add(AdminService, adminService(engine));
   };
 }
 

@@ -13,13 +13,17 @@ export class Recounter {
 
   /** Counts each job's unfinished fires afresh, if records have been set aside since it last did. */
   async check(): Promise<void> {
-    const { store } = this.#ledger;
-    const { unreadableRecords } = await store.readCounts();
+    const { unreadableRecords } = await this.#ledger.store.readCounts();
     if (unreadableRecords === this.#unreadableRecords) return;
+    await this.recountAll();
+    this.#unreadableRecords = unreadableRecords;
+  }
+
+  async recountAll(): Promise<void> {
+    const { store } = this.#ledger;
     for await (const job of everyRecord((page) => store.listJobs({}, page))) {
       if (job.unfinishedFires > 0) await this.#recount(job.id);
     }
-    this.#unreadableRecords = unreadableRecords;
   }
 
   #recount(jobId: string): Promise<void> {
