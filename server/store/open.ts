@@ -14,6 +14,11 @@ export async function openStore(
 ): Promise<Store> {
   if (location === "memory") return openMemoryStore({ logger, onSync });
   const scheme = URL_SCHEME.exec(location)?.[1];
-  if (scheme) throw invalid(`${field}: there is no ${scheme}:// store; give a directory, or "memory"`);
+  if (scheme && /^postgres(ql)?$/i.test(scheme)) {
+    const { openPostgresStore } = await import("./postgres/index.js");
+    return openPostgresStore(location, { field, logger });
+  }
+  if (scheme)
+    throw invalid(`${field}: there is no ${scheme}:// store; give a directory, a postgres:// URL or "memory"`);
   return openLevelStore(location, { logger, onSync });
 }

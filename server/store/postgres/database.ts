@@ -1,0 +1,167 @@
+import { randomUUID } from "node:crypto";
+import { setTimeout as sleep } from "node:timers/promises";
+import { TocsinError } from "../../engine/errors.js";
+import type { Logger } from "../../engine/logger.js";
+import { AdvisoryLocks } from "./advisory-locks.js";
+import { Connections } from "./connections.js";
+import { addToCounts } from "./counts.js";
+import { DatabaseClock } from "./database-clock.js";
+import { Health } from "./health.js";
+import { type Location, refusal } from "./location.js";
+import { migrate, newerFormat } from "./migrate.js";
+import { FORMAT_VERSION } from "./migrations.js";
+import { DatabaseFailure, type Session } from "./session.js";
+import { setAside, UnreadableRows } from "./unreadable.js";
+
+const MAX_CONFLICTS = 10;
+const CONFLICT_PAUSE_MS = 5;
+
+/** Runs transactions: their settings, their retries, and what their failures mean. */
+export class Database {
+  readonly replica = randomUUID();
+  readonly clock = new DatabaseClock();
+  readonly location: Location;
+  readonly locks: AdvisoryLocks;
+  readonly connections: Connections;
+  readonly patienceMs: number;
+  readonly #logger: Logger;
+  readonly #health: Health;
+  readonly #settings: string;
+  readonly #running = new Set<Promise<unknown>>();
+  #closed = false;
+
+  constructor(location: Location, logger: Logger, patienceMs: number) {
+    this.location = location;
+    this.patienceMs = patienceMs;
+    this.locks = new AdvisoryLocks(location.schema);
+    this.connections = new Connections(location, patienceMs);
+    this.#logger = logger;
+    this.#health = new Health(() => this.#probe(), logger);
+    // All are local to the transaction, as a pooler needs. Every statement is written for an index, while a
+    // queue's statistics are always out of date: so the planner is left no other way.
+    this.#settings = `SELECT
+      set_config('search_path', '"${location.schema}"', true),
+      set_config('statement_timeout', '${2 * patienceMs}', true),
+      set_config('idle_in_transaction_session_timeout', '${patienceMs}', true),
+      set_config('synchronous_commit',
+        CASE current_setting('synchronous_commit') WHEN 'remote_apply' THEN 'remote_apply' ELSE 'on' END, true),
+      set_config('enable_seqscan', 'off', true),
+      set_config('enable_bitmapscan', 'off', true),
+      set_config('enable_sort', 'off', true),
+      set_config('max_parallel_workers_per_gather', '0', true),
+      set_config('jit', 'off', true)`;
+  }
+
+  get writable(): boolean {
+    return !this.#closed && !this.#health.outage;
+  }
+
+  /** Migrates, and proves that the store can be written. */
+  async open(): Promise<void> {
+    try {
+      await migrate(this.connections, this.location, this.locks, this.patienceMs);
+      await this.#probe();
+    } catch (error) {
+      await this.close();
+      if (!(error instanceof DatabaseFailure)) throw error;
+      const remedy = "Check that it is running, and the URL, the password and the role's rights.";
+      throw refusal(this.location, `cannot be opened (${error.message}). ${remedy}`);
+    }
+  }
+
+  /**
+   * `work` ends by sending COMMIT, so that it shares a round trip with the writes. `isFollowed` says whether
+   * another replica wants to hear of changes to fires.
+   */
+  write<T>(work: (session: Session, isFollowed: boolean) => Promise<T>): Promise<T> {
+    const { outage } = this.#health;
+    return outage ? Promise.reject(outage) : this.#run(async (session) => work(session, await this.#begin(session)));
+  }
+
+  /** A transaction of one statement. */
+  async change<Row extends unknown[]>(text: string, values: unknown[] = []): Promise<Row[]> {
+    const [rows] = await this.write((session) =>
+      Promise.all([session.rows<Row>(text, values), session.rows("COMMIT")]),
+    );
+    return rows;
+  }
+
+  /** One round trip, so `ask` must send its statements before it first waits. */
+  read<T>(ask: (session: Session) => Promise<T>): Promise<T> {
+    return this.#run(async (session) => {
+      const begun = this.beginReading(session, "READ COMMITTED");
+      return (await Promise.all([begun, ask(session), session.rows("COMMIT")]))[1];
+    });
+  }
+
+  beginReading(session: Session, isolation: "READ COMMITTED" | "REPEATABLE READ"): Promise<unknown> {
+    return session.rows(`BEGIN ISOLATION LEVEL ${isolation} READ ONLY; ${this.#settings}`);
+  }
+
+  /** Waits for the transactions that have begun. */
+  async close(): Promise<void> {
+    if (this.#closed) return;
+    this.#closed = true;
+    this.#health.stop();
+    await Promise.allSettled(this.#running);
+    this.connections.close();
+  }
+
+  checkOpen(): void {
+    if (this.#closed) throw new TocsinError("unavailable", "the store is closed");
+  }
+
+  async #begin(session: Session): Promise<boolean> {
+    const [[nowMs, version, isFollowed] = [0, 0, false]] = await session.rows<[number, number, boolean]>(
+      `BEGIN ISOLATION LEVEL READ COMMITTED;
+      ${this.#settings}, pg_advisory_xact_lock_shared(${this.locks.gate});
+      SELECT extract(epoch FROM clock_timestamp())::float8 * 1000,
+        (SELECT max(version) FROM tocsin_migrations),
+        EXISTS (SELECT FROM followers WHERE replica <> '${this.replica}')`,
+      [],
+      this.patienceMs,
+    );
+    if (version > FORMAT_VERSION) throw new DatabaseFailure(new Error(`it ${newerFormat(version)}`));
+    this.clock.set(nowMs);
+    return isFollowed;
+  }
+
+  #probe(): Promise<unknown> {
+    return this.connections.lend(async (session) => {
+      await this.#begin(session);
+      await Promise.all([addToCounts(session, [{ name: "jobs", topic: "", amount: 0 }]), session.rows("COMMIT")]);
+    });
+  }
+
+  async #run<T>(use: (session: Session) => Promise<T>): Promise<T> {
+    this.checkOpen();
+    const running = this.#retry(use);
+    this.#running.add(running);
+    try {
+      return await running;
+    } finally {
+      this.#running.delete(running);
+    }
+  }
+
+  async #retry<T>(use: (session: Session) => Promise<T>): Promise<T> {
+    for (let conflicts = 0; ; ) {
+      try {
+        return await this.connections.lend(use);
+      } catch (error) {
+        if (error instanceof UnreadableRows) await this.#retry((session) => this.#setAside(session, error));
+        else if (!(error instanceof DatabaseFailure)) throw error;
+        else if (!error.isConflict) throw error.isAboutData ? error : this.#health.fail(error.message);
+        else if (++conflicts < MAX_CONFLICTS) await sleep(Math.random() * CONFLICT_PAUSE_MS * conflicts);
+        else throw new TocsinError("unavailable", `the write kept meeting others (${error.message}); try again`);
+      }
+    }
+  }
+
+  async #setAside(session: Session, unreadable: UnreadableRows): Promise<void> {
+    await this.#begin(session);
+    const moved = await setAside(session, unreadable);
+    await session.rows("COMMIT");
+    for (const fields of moved) this.#logger.error(fields, "Set aside a record that cannot be read");
+  }
+}

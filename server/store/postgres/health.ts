@@ -1,0 +1,52 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { TocsinError } from "../../engine/errors.js";
+import type { Logger } from "../../engine/logger.js";
+
+const PROBE_PAUSE_MS = 250;
+
+/** Knows whether the database works. After a failure it probes until it does, and logs each turn once. */
+export class Health {
+  readonly #probe: () => Promise<unknown>;
+  readonly #logger: Logger;
+  readonly #stopped = new AbortController();
+  #outage: TocsinError | undefined;
+
+  constructor(probe: () => Promise<unknown>, logger: Logger) {
+    this.#probe = probe;
+    this.#logger = logger;
+  }
+
+  /** What to refuse a write with, while there is an outage. */
+  get outage(): TocsinError | undefined {
+    return this.#outage;
+  }
+
+  /** Returns the error for the caller. */
+  fail(reason: string): TocsinError {
+    if (this.#outage) return this.#outage;
+    const outage = new TocsinError("unavailable", `the PostgreSQL store is unavailable (${reason}); try again shortly`);
+    if (this.#stopped.signal.aborted) return outage;
+    this.#outage = outage;
+    this.#logger.error({ reason }, "PostgreSQL failed; refusing writes until it works again");
+    void this.#heal();
+    return outage;
+  }
+
+  stop(): void {
+    this.#stopped.abort();
+  }
+
+  async #heal(): Promise<void> {
+    const { signal } = this.#stopped;
+    while (!signal.aborted) {
+      try {
+        await this.#probe();
+        this.#outage = undefined;
+        this.#logger.info({}, "The store is writable again");
+        return;
+      } catch {
+        await sleep(PROBE_PAUSE_MS, undefined, { signal }).catch(() => undefined);
+      }
+    }
+  }
+}

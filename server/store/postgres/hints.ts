@@ -1,0 +1,85 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type pg from "pg";
+import type { Hint } from "../../engine/store.js";
+import { hangUp } from "./connections.js";
+import type { Database } from "./database.js";
+
+const ANNOUNCE_PAUSE_MS = 10;
+const RECONNECT_PAUSE_MS = 1000;
+
+/**
+ * Hints over NOTIFY, on a connection of their own: inside a transaction, NOTIFY makes all commits queue for
+ * one lock. Nothing depends on them, so every failure is ignored.
+ */
+export class Hints {
+  readonly #database: Database;
+  readonly #channel: string;
+  readonly #listeners: ((hint: Hint) => void)[] = [];
+  readonly #unsent = new Set<Hint>();
+  readonly #stopped = new AbortController();
+  #client: pg.Client | undefined;
+  #sending = false;
+
+  constructor(database: Database) {
+    this.#database = database;
+    this.#channel = `tocsin_${database.locks.space}`;
+    void this.#stayConnected();
+  }
+
+  onHint(listener: (hint: Hint) => void): void {
+    this.#listeners.push(listener);
+  }
+
+  announce(hint: Hint): void {
+    this.#unsent.add(hint);
+    if (!this.#sending) void this.#send();
+  }
+
+  stop(): void {
+    this.#stopped.abort();
+    this.#client?.end().catch(() => undefined);
+  }
+
+  async #send(): Promise<void> {
+    this.#sending = true;
+    while (this.#client && this.#unsent.size > 0 && !this.#stopped.signal.aborted) {
+      const payload = [this.#database.replica, ...this.#unsent].join(" ");
+      this.#unsent.clear();
+      await this.#run(this.#client, `NOTIFY ${this.#channel}, '${payload}'`);
+      await this.#pause(ANNOUNCE_PAUSE_MS);
+    }
+    this.#sending = false;
+  }
+
+  async #stayConnected(): Promise<void> {
+    while (!this.#stopped.signal.aborted) {
+      const client = await this.#database.connections.dedicated().catch(() => undefined);
+      if (client) {
+        const ended = new Promise((resolve) => client.once("end", resolve));
+        client.on("notification", ({ payload = "" }) => this.#hear(payload));
+        this.#client = client;
+        await this.#run(client, `LISTEN ${this.#channel}`);
+        await ended;
+        this.#client = undefined;
+      }
+      await this.#pause(RECONNECT_PAUSE_MS);
+    }
+  }
+
+  #hear(payload: string): void {
+    const [replica, ...hints] = payload.split(" ");
+    if (replica === this.#database.replica) return;
+    for (const hint of hints) {
+      if (hint === "stocked" || hint === "freed") for (const listener of this.#listeners) listener(hint);
+    }
+  }
+
+  #run(client: pg.Client, text: string): Promise<unknown> {
+    const session = this.#database.connections.sessionOn(client);
+    return session.rows(text).catch(() => hangUp(client));
+  }
+
+  #pause(ms: number): Promise<void> {
+    return sleep(ms, undefined, { signal: this.#stopped.signal }).catch(() => undefined);
+  }
+}

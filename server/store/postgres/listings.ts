@@ -1,0 +1,109 @@
+import type { BatchRecord, DeadlineRecord, FireRecord, JobRecord, Mark } from "../../engine/records.js";
+import {
+  type DeadlineFilter,
+  deadlineKeyAt,
+  type FireFilter,
+  type JobFilter,
+  type Page,
+  type PageRequest,
+} from "../../engine/store.js";
+import { idArray } from "./arrays.js";
+import { RECORD_WITHIN_BUDGET, withinBudget } from "./read-limit.js";
+import type { Session } from "./session.js";
+import { BATCHES, DEADLINES, FINISHED_FIRES, FIRES, JOBS, LIVE_FIRES, MARKS, type Relation } from "./tables.js";
+import { decodeRows } from "./unreadable.js";
+
+/** No UTF-8 text holds this byte, so it sorts after every continuation of a prefix. */
+const PAST_ANY_TEXT = Buffer.of(0xff);
+
+/** A condition with a `?` for each value. It is left out if one of them is absent. */
+type Condition = readonly [text: string, ...values: (Buffer | string | number | undefined)[]];
+
+interface Listing<T> {
+  readonly from: Relation<T>;
+  /** Its rows are found by their source and then sorted, which spares every write an index. */
+  readonly source?: string | undefined;
+  readonly where: readonly Condition[];
+  readonly orderBy: string;
+}
+
+export function listDeadlines(
+  session: Session,
+  { source }: DeadlineFilter,
+  page: PageRequest,
+): Promise<Page<DeadlineRecord>> {
+  const after = page.after === undefined ? undefined : deadlineKeyAt(page.after);
+  const where: Condition[] = [
+    ["due_at_ms >= 0"],
+    ["(due_at_ms, source, claim_id) > (?, ?, ?)", after?.fireAtMs, bytes(after?.source), bytes(after?.claimId)],
+  ];
+  return list(session, { from: DEADLINES, source, where, orderBy: "due_at_ms, source, claim_id" }, page);
+}
+
+export function listFires(session: Session, filter: FireFilter, page: PageRequest): Promise<Page<FireRecord>> {
+  const { topic, source, jobId, state } = filter;
+  const from = state === undefined ? FIRES : state === "waiting" || state === "delivered" ? LIVE_FIRES : FINISHED_FIRES;
+  const where: Condition[] = [
+    ["topic = ?", bytes(topic)],
+    ["job_id = ?", bytes(jobId)],
+    ["state = ?", state],
+    ["id < ?", bytes(page.after)],
+  ];
+  return list(session, { from, source, where, orderBy: "id DESC" }, page);
+}
+
+export function listJobs(session: Session, { idPrefix }: JobFilter, page: PageRequest): Promise<Page<JobRecord>> {
+  const prefix = bytes(idPrefix);
+  const where: Condition[] = [
+    ["id >= ? AND id < ?", prefix, prefix && Buffer.concat([prefix, PAST_ANY_TEXT])],
+    ["id > ?", bytes(page.after)],
+  ];
+  return list(session, { from: JOBS, where, orderBy: "id" }, page);
+}
+
+export function listBatches(session: Session, jobId: string, page: PageRequest): Promise<Page<BatchRecord>> {
+  const where: Condition[] = [
+    ["job_id = ?", bytes(jobId)],
+    ["id < ?", bytes(page.after)],
+  ];
+  return list(session, { from: BATCHES, where, orderBy: "id DESC" }, page);
+}
+
+export function listMarks(session: Session, scope: string, page: PageRequest): Promise<Page<Mark>> {
+  const where: Condition[] = [
+    ["scope = ?", bytes(scope)],
+    ["name > ?", bytes(page.after)],
+  ];
+  return list(session, { from: MARKS, where, orderBy: "name" }, page);
+}
+
+export async function readByIds<T>(session: Session, from: Relation<T>, ids: readonly string[]): Promise<T[]> {
+  const text = `SELECT record FROM ${from.name} WHERE id = ANY ($1::bytea[])`;
+  return decodeRows(from, await session.rows<[string]>(text, [idArray(ids)]));
+}
+
+async function list<T>(session: Session, listing: Listing<T>, { limit }: PageRequest): Promise<Page<T>> {
+  const { from, source, where, orderBy } = listing;
+  const values: unknown[] = [];
+  const bind = (value: unknown) => `$${values.push(value)}`;
+  const conditions = where
+    .filter((condition) => !condition.includes(undefined))
+    .map(([text, ...rest]) => text.replaceAll("?", () => bind(rest.shift())));
+  // OFFSET 0 keeps the planner from merging the subquery into the ordered scan.
+  const rowsOf =
+    source === undefined
+      ? from.name
+      : `(SELECT * FROM ${from.name} WHERE source = ${bind(bytes(source))} OFFSET 0) AS of_source`;
+  const rows = await session.rows<[string | null]>(
+    `SELECT ${RECORD_WITHIN_BUDGET} FROM (
+      SELECT record FROM ${rowsOf} WHERE ${conditions.join(" AND ") || "true"} ORDER BY ${orderBy} LIMIT ${bind(limit + 1)}
+    ) AS page`,
+    values,
+  );
+  const records = decodeRows(from, withinBudget(rows).slice(0, limit));
+  return { records, more: records.length < rows.length };
+}
+
+function bytes(text: string | undefined): Buffer | undefined {
+  return text === undefined ? undefined : Buffer.from(text);
+}

@@ -1,0 +1,92 @@
+import type { BatchRecord, DeadlineRecord, FireRecord, JobRecord, Mark } from "../../engine/records.js";
+import type {
+  Changes,
+  Counts,
+  DeadlineFilter,
+  FireFilter,
+  JobFilter,
+  Page,
+  PageRequest,
+  Store,
+  Transaction,
+} from "../../engine/store.js";
+import { readCounts } from "./counts.js";
+import type { Database } from "./database.js";
+import { listBatches, listDeadlines, listFires, listJobs, listMarks, readByIds } from "./listings.js";
+import { PostgresSharing } from "./sharing.js";
+import { BATCHES, FIRES, JOBS } from "./tables.js";
+import { PostgresTransaction } from "./transaction.js";
+import { keepUp } from "./upkeep.js";
+import { sendChanges } from "./writes.js";
+
+export class PostgresStore implements Store {
+  readonly sharing: PostgresSharing;
+  readonly #database: Database;
+  readonly #upkeep: NodeJS.Timeout;
+
+  /** For a database that is open. */
+  constructor(database: Database) {
+    this.#database = database;
+    this.sharing = new PostgresSharing(database);
+    // The database logs its own failures, and the next turn makes up for this one.
+    this.#upkeep = setInterval(() => keepUp(database).catch(() => undefined), database.patienceMs).unref();
+  }
+
+  get writable(): boolean {
+    return this.#database.writable;
+  }
+
+  transact(work: (transaction: Transaction) => Promise<Changes>): Promise<void> {
+    return this.#database.write(async (session, isFollowed) => {
+      const changes = await work(new PostgresTransaction(session, this.#database.locks));
+      // If the server refuses a write, it takes this COMMIT for a ROLLBACK.
+      await Promise.all([
+        sendChanges(session, changes),
+        this.sharing.exchangeNews(session, changes.fires, isFollowed),
+        session.rows("COMMIT"),
+      ]);
+    });
+  }
+
+  listDeadlines(filter: DeadlineFilter, page: PageRequest): Promise<Page<DeadlineRecord>> {
+    return this.#database.read((session) => listDeadlines(session, filter, page));
+  }
+
+  listFires(filter: FireFilter, page: PageRequest): Promise<Page<FireRecord>> {
+    return this.#database.read((session) => listFires(session, filter, page));
+  }
+
+  listJobs(filter: JobFilter, page: PageRequest): Promise<Page<JobRecord>> {
+    return this.#database.read((session) => listJobs(session, filter, page));
+  }
+
+  listBatches(jobId: string, page: PageRequest): Promise<Page<BatchRecord>> {
+    return this.#database.read((session) => listBatches(session, jobId, page));
+  }
+
+  listMarks(scope: string, page: PageRequest): Promise<Page<Mark>> {
+    return this.#database.read((session) => listMarks(session, scope, page));
+  }
+
+  readFires(ids: readonly string[]): Promise<FireRecord[]> {
+    return this.#database.read((session) => readByIds(session, FIRES, ids));
+  }
+
+  readJobs(ids: readonly string[]): Promise<JobRecord[]> {
+    return this.#database.read((session) => readByIds(session, JOBS, ids));
+  }
+
+  readBatches(ids: readonly string[]): Promise<BatchRecord[]> {
+    return this.#database.read((session) => readByIds(session, BATCHES, ids));
+  }
+
+  readCounts(): Promise<Counts> {
+    return this.#database.read(readCounts);
+  }
+
+  async close(): Promise<void> {
+    clearInterval(this.#upkeep);
+    this.sharing.stop();
+    await this.#database.close();
+  }
+}

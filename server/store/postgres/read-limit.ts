@@ -1,0 +1,10 @@
+import { MAX_READ_BYTES } from "../../engine/store.js";
+
+/** The `record` of ordered rows, or null once those before it are large enough. So the rest is never sent. */
+export const RECORD_WITHIN_BUDGET = `
+  CASE WHEN coalesce(sum(octet_length(record)) OVER (ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING), 0) <= ${MAX_READ_BYTES}
+  THEN record END`;
+
+export function withinBudget<Rest extends unknown[]>(rows: [string | null, ...Rest][]): [string, ...Rest][] {
+  return rows.filter((row): row is [string, ...Rest] => row[0] !== null);
+}

@@ -1,0 +1,49 @@
+import pg from "pg";
+
+/** The server or the connection failed, as opposed to the work that was using it. */
+export class DatabaseFailure extends Error {
+  /** Absent unless the server answered. */
+  readonly sqlState: string | undefined;
+
+  constructor(error: unknown) {
+    const { message, code } = error as NodeJS.ErrnoException;
+    // It has no `cause`: the driver's errors can carry rows, and its client with the password.
+    super(message || code);
+    this.sqlState = error instanceof pg.DatabaseError ? code : undefined;
+  }
+
+  /** A serialization failure, a deadlock, or a row that another transaction made first. */
+  get isConflict(): boolean {
+    return this.sqlState === "40001" || this.sqlState === "40P01" || this.sqlState === "23505";
+  }
+
+  /** The server is well, and refuses these values. */
+  get isAboutData(): boolean {
+    return /^(21|22|23|54)/.test(this.sqlState ?? "");
+  }
+}
+
+/**
+ * One connection, for one transaction. Statements are pipelined: those sent together cost one round trip,
+ * yet run in order, each with a snapshot of its own. None is prepared by name, which a pooler could lose.
+ */
+export class Session {
+  readonly #client: pg.ClientBase;
+  readonly #timeoutMs: number;
+
+  constructor(client: pg.ClientBase, timeoutMs: number) {
+    this.#client = client;
+    this.#timeoutMs = timeoutMs;
+  }
+
+  /** Rows as arrays. Of several statements in one text, those of the last. */
+  async rows<Row extends unknown[]>(text: string, values: unknown[] = [], timeoutMs = this.#timeoutMs): Promise<Row[]> {
+    const query = { text, values, rowMode: "array" as const, query_timeout: timeoutMs };
+    try {
+      const results = [await this.#client.query<Row>(query)].flat();
+      return results.at(-1)?.rows ?? [];
+    } catch (error) {
+      throw new DatabaseFailure(error);
+    }
+  }
+}

@@ -1,0 +1,108 @@
+import {
+  type BatchRecord,
+  type DeadlineRecord,
+  dueAtMsOf,
+  type FireRecord,
+  isDryRun,
+  isOfferable,
+  isUnfinished,
+  type JobRecord,
+  type Mark,
+} from "../../engine/records.js";
+import * as codec from "../codec.js";
+import type { ColumnType, Value } from "./arrays.js";
+
+export type Column<T> = readonly [name: string, type: ColumnType, value: (record: T) => Value];
+
+/** Where records are read from: a table or a view. */
+export interface Relation<T> {
+  readonly name: string;
+  readonly decode: (line: string) => T;
+}
+
+/** How a record becomes a row. */
+export interface Table<T> extends Relation<T> {
+  readonly key: readonly Column<T>[];
+  readonly rest: readonly Column<T>[];
+}
+
+export const DEADLINES: Table<DeadlineRecord> = {
+  name: "deadlines",
+  decode: codec.decodeDeadline,
+  key: [
+    ["source", "bytea", (deadline) => deadline.source],
+    ["claim_id", "bytea", (deadline) => deadline.claimId],
+  ],
+  rest: [
+    ["due_at_ms", "bigint", dueAtMsOf],
+    ["record", "text", codec.encodeDeadline],
+  ],
+};
+
+export const JOBS: Table<JobRecord> = {
+  name: "jobs",
+  decode: codec.decodeJob,
+  key: [["id", "bytea", (job) => job.id]],
+  rest: [
+    ["due_at_ms", "bigint", dueAtMsOf],
+    ["record", "text", codec.encodeJob],
+  ],
+};
+
+export const BATCHES: Table<BatchRecord> = {
+  name: "batches",
+  decode: codec.decodeBatch,
+  key: [["id", "bytea", (batch) => batch.id]],
+  rest: [
+    ["job_id", "bytea", (batch) => batch.jobId],
+    ["due_at_ms", "bigint", dueAtMsOf],
+    ["record", "text", codec.encodeBatch],
+  ],
+};
+
+export const MARKS: Table<Mark> = {
+  name: "marks",
+  decode: codec.decodeMark,
+  key: [
+    ["scope", "bytea", (mark) => mark.scope],
+    ["name", "bytea", (mark) => mark.name],
+  ],
+  rest: [
+    ["expires_at_ms", "bigint", (mark) => mark.expiresAtMs],
+    ["record", "text", codec.encodeMark],
+  ],
+};
+
+/** The view of both tables of fires. One statement sees a fire in exactly one of them. */
+export const FIRES: Relation<FireRecord> = { name: "fires", decode: codec.decodeFire };
+
+function fireTable(name: string, own: readonly Column<FireRecord>[]): Table<FireRecord> {
+  return {
+    name,
+    decode: codec.decodeFire,
+    key: [["id", "bytea", (fire) => fire.id]],
+    rest: [
+      ["topic", "bytea", (fire) => fire.topic],
+      ["state", "text", (fire) => fire.state],
+      ["source", "bytea", (fire) => fire.deadline?.source],
+      ["claim_id", "bytea", (fire) => fire.deadline?.claimId],
+      ["scheduled_at_ms", "bigint", (fire) => fire.scheduledAtMs],
+      ["job_id", "bytea", (fire) => fire.job?.id],
+      ...own,
+      ["record", "text", codec.encodeFire],
+    ],
+  };
+}
+
+export const LIVE_FIRES = fireTable("live_fires", [
+  ["offerable", "boolean", isOfferable],
+  ["dry_run", "boolean", isDryRun],
+  ["wake_at_ms", "bigint", (fire) => fire.wakeAtMs],
+  ["holder", "bytea", (fire) => fire.holder],
+]);
+
+export const FINISHED_FIRES = fireTable("finished_fires", [["finished_at_ms", "bigint", (fire) => fire.finishedAtMs]]);
+
+export function tableOfFire(fire: FireRecord): Table<FireRecord> {
+  return isUnfinished(fire) ? LIVE_FIRES : FINISHED_FIRES;
+}

@@ -1,0 +1,100 @@
+import type { FireRecord, Timer } from "../../engine/records.js";
+import type { Queue, Taken } from "../../engine/store.js";
+import { idArray } from "./arrays.js";
+import { RECORD_WITHIN_BUDGET, withinBudget } from "./read-limit.js";
+import type { Session } from "./session.js";
+import { BATCHES, DEADLINES, JOBS, LIVE_FIRES, type Relation } from "./tables.js";
+import { decodeRows } from "./unreadable.js";
+
+// A take is two statements in one round trip. The first locks rows, passing over those that others hold. The
+// second locks nothing, and counts up to one more than the limit, to tell whether any were left.
+
+/** When to look again at rows that another transaction holds, in case it leaves them as they are. */
+const HELD_RETRY_MS = 25;
+const TIMER_TABLES: readonly Relation<Timer>[] = [DEADLINES, JOBS, BATCHES];
+
+type Outlook = [qualifying: number, nextAtMs?: number | null];
+
+export async function takeDue(session: Session, nowMs: number, limit: number): Promise<Taken<Timer>> {
+  const dueIn = ({ name }: Relation<Timer>, kind: number) => `
+    SELECT *, ${kind} AS kind FROM (
+      SELECT record, due_at_ms FROM ${name} WHERE due_at_ms <= $1 ORDER BY due_at_ms LIMIT $2 FOR UPDATE SKIP LOCKED
+    ) AS locked`;
+  const [rows, outlook] = await Promise.all([
+    session.rows<[string | null, number]>(
+      `SELECT ${RECORD_WITHIN_BUDGET}, kind
+      FROM (${TIMER_TABLES.map(dueIn).join(" UNION ALL ")} ORDER BY due_at_ms LIMIT $2) AS due`,
+      [nowMs, limit],
+    ),
+    lookAhead(session, "timers", "due_at_ms", nowMs, limit),
+  ]);
+  const kept = withinBudget(rows);
+  const byKind = TIMER_TABLES.map((table, index) =>
+    decodeRows(
+      table,
+      kept.filter(([, kind]) => kind === index),
+    ).reverse(),
+  );
+  const timers = kept.map(([, kind]) => byKind[kind]?.pop() as Timer);
+  return takenOf(timers, rows.length, limit, outlook, nowMs);
+}
+
+/** The rows whose time in `column` has come, oldest first. */
+export async function takeThrough<T>(
+  session: Session,
+  table: Relation<T>,
+  column: string,
+  throughMs: number,
+  limit: number,
+): Promise<Taken<T>> {
+  const [rows, outlook] = await Promise.all([
+    session.rows<[string | null]>(
+      `SELECT ${RECORD_WITHIN_BUDGET} FROM (
+        SELECT record FROM ${table.name} WHERE ${column} <= $1 ORDER BY ${column} LIMIT $2 FOR UPDATE SKIP LOCKED
+      ) AS locked`,
+      [throughMs, limit],
+    ),
+    lookAhead(session, table.name, column, throughMs, limit),
+  ]);
+  return takenOf(decodeRows(table, withinBudget(rows)), rows.length, limit, outlook, throughMs);
+}
+
+export async function takeOfferable(session: Session, queue: Queue, limit: number): Promise<Taken<FireRecord>> {
+  const { topics, dryRuns } = queue;
+  const offerable = (count: string, locking: string) =>
+    topics.length === 0
+      ? `SELECT record FROM live_fires WHERE offerable AND ($2 OR NOT dry_run) ORDER BY id LIMIT ${count} ${locking}`
+      : // With `topic =`, the planner could walk the index of all topics, through another topic's backlog.
+        `SELECT record FROM unnest($3::bytea[]) AS wanted, LATERAL (
+          SELECT id, record FROM live_fires
+          WHERE offerable AND ($2 OR NOT dry_run) AND topic BETWEEN wanted AND wanted
+          ORDER BY topic, id LIMIT ${count} ${locking}
+        ) AS heads ORDER BY id LIMIT ${count}`;
+  const values = topics.length === 0 ? [limit, dryRuns] : [limit, dryRuns, idArray(topics)];
+  const [rows, outlook] = await Promise.all([
+    session.rows<[string | null]>(
+      `SELECT ${RECORD_WITHIN_BUDGET} FROM (${offerable("$1", "FOR UPDATE SKIP LOCKED")}) AS locked`,
+      values,
+    ),
+    session.rows<Outlook>(`SELECT count(*)::integer FROM (${offerable("$1 + 1", "")}) AS qualifying`, values),
+  ]);
+  const { records, more } = takenOf(decodeRows(LIVE_FIRES, withinBudget(rows)), rows.length, limit, outlook, 0);
+  return { records, more };
+}
+
+function lookAhead(session: Session, from: string, column: string, nowMs: number, limit: number): Promise<Outlook[]> {
+  return session.rows<Outlook>(
+    `SELECT
+      (SELECT count(*)::integer FROM (SELECT FROM ${from} WHERE ${column} <= $1 LIMIT $2 + 1) AS qualifying),
+      (SELECT ${column} FROM ${from} WHERE ${column} > $1 ORDER BY ${column} LIMIT 1)::float8`,
+    [nowMs, limit],
+  );
+}
+
+/** `more` needs a full take, so that rows which others hold never make the caller spin. */
+function takenOf<T>(records: T[], locked: number, limit: number, [outlook]: Outlook[], nowMs: number): Taken<T> {
+  const [qualifying = 0, laterMs] = outlook ?? [];
+  if (records.length < locked || (locked === limit && qualifying > limit)) return { records, more: true };
+  if (qualifying <= locked) return { records, more: false, nextAtMs: laterMs ?? undefined };
+  return { records, more: false, nextAtMs: Math.min(nowMs + HELD_RETRY_MS, laterMs ?? Number.POSITIVE_INFINITY) };
+}

@@ -1,0 +1,174 @@
+import type {
+  BatchRecord,
+  DeadlineKey,
+  DeadlineRecord,
+  FireRecord,
+  JobRecord,
+  Mark,
+  MarkKey,
+  Timer,
+} from "../../engine/records.js";
+import type { DeadlineSelection, Queue, Taken, Transaction } from "../../engine/store.js";
+import type { AdvisoryLocks } from "./advisory-locks.js";
+import { arrayOf, idArray } from "./arrays.js";
+import type { Session } from "./session.js";
+import { BATCHES, DEADLINES, FINISHED_FIRES, JOBS, LIVE_FIRES, MARKS, type Relation } from "./tables.js";
+import { takeDue, takeOfferable, takeThrough } from "./takes.js";
+import { decodeRows } from "./unreadable.js";
+
+/** The reads of a READ COMMITTED transaction: a statement sees all that was committed while the one before waited. */
+export class PostgresTransaction implements Transaction {
+  readonly #session: Session;
+  readonly #locks: AdvisoryLocks;
+
+  constructor(session: Session, locks: AdvisoryLocks) {
+    this.#session = session;
+    this.#locks = locks;
+  }
+
+  /** A tick locks no source, only rows. Waiting for those here lets `haveFired` see the fires that it made. */
+  async lockDeadlines(selections: readonly DeadlineSelection[]): Promise<DeadlineRecord[]> {
+    if (selections.length === 0) return [];
+    const sources = selections.map(({ source }) => source);
+    const [, ...found] = await Promise.all([
+      this.#locks.lock(this.#session, "source", sources),
+      this.#lockWholeSources(selections.filter(({ claimIds }) => !claimIds)),
+      this.#lockClaims(selections),
+    ]);
+    return found.flat();
+  }
+
+  async haveFired(keys: readonly DeadlineKey[]): Promise<boolean[]> {
+    if (keys.length === 0) return [];
+    const rows = await this.#session.rows<[number]>(
+      `SELECT position::integer - 1
+      FROM unnest($1::bytea[], $2::bytea[], $3::bigint[]) WITH ORDINALITY AS wanted (source, claim_id, at_ms, position),
+      LATERAL (
+        SELECT FROM fires WHERE (source, claim_id, scheduled_at_ms) = (wanted.source, wanted.claim_id, at_ms) LIMIT 1
+      ) AS found`,
+      [
+        idArray(keys.map(({ source }) => source)),
+        idArray(keys.map(({ claimId }) => claimId)),
+        arrayOf(
+          "bigint",
+          keys.map(({ fireAtMs }) => fireAtMs),
+        ),
+      ],
+    );
+    const fired = keys.map(() => false);
+    for (const [index] of rows) fired[index] = true;
+    return fired;
+  }
+
+  async lockFires(ids: readonly string[]): Promise<FireRecord[]> {
+    let fires: FireRecord[] = [];
+    for (let missing = ids; missing.length > 0; ) {
+      for (const table of [LIVE_FIRES, FINISHED_FIRES]) {
+        const found = await this.#lockByIds(table, missing);
+        [fires, missing] = [fires.concat(found), without(missing, found)];
+      }
+      if (missing.length === 0) break;
+      // One that was recovered between those two statements was in neither table when they looked.
+      const moved = await this.#session.rows<[Buffer]>("SELECT id FROM fires WHERE id = ANY ($1::bytea[])", [
+        idArray(missing),
+      ]);
+      missing = moved.map(([id]) => id.toString());
+    }
+    return fires;
+  }
+
+  lockUnfinishedFires(jobId: string): Promise<FireRecord[]> {
+    const text = "SELECT record FROM live_fires WHERE job_id = $1 ORDER BY id FOR UPDATE";
+    return this.#select(LIVE_FIRES, text, [Buffer.from(jobId)]);
+  }
+
+  /** A job's row is its lock. Only an id without one needs an advisory lock, and then a second look. */
+  async lockJobs(ids: readonly string[]): Promise<JobRecord[]> {
+    const jobs = await this.#lockByIds(JOBS, ids);
+    const missing = without(ids, jobs);
+    if (missing.length === 0) return jobs;
+    const [, madeSince] = await Promise.all([
+      this.#locks.lock(this.#session, "job", missing),
+      this.#lockByIds(JOBS, missing),
+    ]);
+    return jobs.concat(madeSince);
+  }
+
+  lockBatches(ids: readonly string[]): Promise<BatchRecord[]> {
+    return this.#lockByIds(BATCHES, ids);
+  }
+
+  async lockMarks(keys: readonly MarkKey[]): Promise<Mark[]> {
+    if (keys.length === 0) return [];
+    return this.#select(
+      MARKS,
+      `SELECT record FROM (SELECT DISTINCT * FROM unnest($1::bytea[], $2::bytea[]) ORDER BY 1, 2) AS wanted (scope, name),
+      LATERAL (SELECT record FROM marks WHERE (scope, name) = (wanted.scope, wanted.name) FOR UPDATE) AS locked`,
+      [idArray(keys.map(({ scope }) => scope)), idArray(keys.map(({ name }) => name))],
+    );
+  }
+
+  takeDue(nowMs: number, limit: number): Promise<Taken<Timer>> {
+    return takeDue(this.#session, nowMs, limit);
+  }
+
+  takeOfferable(queue: Queue, limit: number): Promise<Taken<FireRecord>> {
+    return takeOfferable(this.#session, queue, limit);
+  }
+
+  takeWoken(nowMs: number, limit: number): Promise<Taken<FireRecord>> {
+    return takeThrough(this.#session, LIVE_FIRES, "wake_at_ms", nowMs, limit);
+  }
+
+  takeFinished(throughMs: number, limit: number): Promise<Taken<FireRecord>> {
+    return takeThrough(this.#session, FINISHED_FIRES, "finished_at_ms", throughMs, limit);
+  }
+
+  takeExpiredMarks(nowMs: number, limit: number): Promise<Taken<Mark>> {
+    return takeThrough(this.#session, MARKS, "expires_at_ms", nowMs, limit);
+  }
+
+  async #lockWholeSources(selections: readonly DeadlineSelection[]): Promise<DeadlineRecord[]> {
+    if (selections.length === 0) return [];
+    return this.#select(
+      DEADLINES,
+      `SELECT record FROM unnest($1::bytea[], $2::bigint[]) AS wanted (source, at_most),
+      LATERAL (SELECT record FROM deadlines WHERE source = wanted.source LIMIT at_most FOR UPDATE) AS locked`,
+      [
+        idArray(selections.map(({ source }) => source)),
+        arrayOf(
+          "bigint",
+          selections.map(({ limit }) => limit),
+        ),
+      ],
+    );
+  }
+
+  async #lockClaims(selections: readonly DeadlineSelection[]): Promise<DeadlineRecord[]> {
+    const sources = selections.flatMap(({ source, claimIds = [] }) => claimIds.map(() => source));
+    if (sources.length === 0) return [];
+    return this.#select(
+      DEADLINES,
+      `SELECT record FROM unnest($1::bytea[], $2::bytea[]) AS wanted (source, claim_id),
+      LATERAL (
+        SELECT record FROM deadlines WHERE (source, claim_id) = (wanted.source, wanted.claim_id) FOR UPDATE
+      ) AS locked`,
+      [idArray(sources), idArray(selections.flatMap(({ claimIds = [] }) => claimIds))],
+    );
+  }
+
+  async #lockByIds<T>(table: Relation<T>, ids: readonly string[]): Promise<T[]> {
+    if (ids.length === 0) return [];
+    const text = `SELECT record FROM ${table.name} WHERE id = ANY ($1::bytea[]) ORDER BY id FOR UPDATE`;
+    return this.#select(table, text, [idArray(ids)]);
+  }
+
+  async #select<T>(table: Relation<T>, text: string, values: unknown[]): Promise<T[]> {
+    return decodeRows(table, await this.#session.rows<[string]>(text, values));
+  }
+}
+
+function without(ids: readonly string[], records: readonly { id: string }[]): string[] {
+  const found = new Set(records.map(({ id }) => id));
+  return ids.filter((id) => !found.has(id));
+}

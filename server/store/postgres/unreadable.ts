@@ -1,0 +1,56 @@
+import { arrayOf } from "./arrays.js";
+import { Addends, addToCounts } from "./counts.js";
+import type { Session } from "./session.js";
+import { FINISHED_FIRES, FIRES, LIVE_FIRES, type Relation } from "./tables.js";
+
+/** Ends a transaction that met them. It is run again once they have been set aside. */
+export class UnreadableRows extends Error {
+  readonly relation: string;
+  /** By line. */
+  readonly reasons: ReadonlyMap<string, string>;
+
+  constructor(relation: string, reasons: ReadonlyMap<string, string>) {
+    super(`${reasons.size} rows of ${relation} cannot be read`);
+    this.relation = relation;
+    this.reasons = reasons;
+  }
+}
+
+/** For rows that start with a record's line. */
+export function decodeRows<T>({ name, decode }: Relation<T>, rows: readonly (readonly [string, ...unknown[]])[]): T[] {
+  const records: T[] = [];
+  const reasons = new Map<string, string>();
+  for (const [line] of rows) {
+    try {
+      records.push(decode(line));
+    } catch (error) {
+      reasons.set(line, (error as Error).message);
+    }
+  }
+  if (reasons.size > 0) throw new UnreadableRows(name, reasons);
+  return records;
+}
+
+/** Moves the rows to `unreadable_records`. It scans for them, which spares every other read their keys. */
+export async function setAside(
+  session: Session,
+  { relation, reasons }: UnreadableRows,
+): Promise<{ table: string; reason: string }[]> {
+  const moved: { table: string; reason: string }[] = [];
+  const addends = new Addends();
+  for (const table of relation === FIRES.name ? [LIVE_FIRES.name, FINISHED_FIRES.name] : [relation]) {
+    const rows = await session.rows<[string, string | null, Buffer | null]>(
+      `WITH removed AS (DELETE FROM ${table} WHERE record = ANY ($1::text[]) RETURNING *)
+      INSERT INTO unreadable_records (from_table, reason, content)
+      SELECT '${table}', ($2::text[])[array_position($1, record)], to_jsonb(removed) FROM removed
+      RETURNING reason, content ->> 'state', (content ->> 'topic')::bytea`,
+      [arrayOf("text", [...reasons.keys()]), Array.from(reasons.values(), (reason) => reason.replaceAll("\0", ""))],
+    );
+    for (const [reason, state, topic] of rows) {
+      moved.push({ table, reason });
+      addends.add(state ?? table, topic?.toString() ?? "", -1);
+    }
+  }
+  await addToCounts(session, addends.list());
+  return moved;
+}

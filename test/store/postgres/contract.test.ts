@@ -1,0 +1,5 @@
+import { openPostgresStore } from "../../../server/store/postgres/index.js";
+import { freshSchema } from "../../support/stores.js";
+import { describeStoreContract } from "../contract.js";
+
+describeStoreContract("PostgreSQL", () => openPostgresStore(freshSchema().url));
