@@ -16,7 +16,7 @@ export async function openStore(
   const scheme = URL_SCHEME.exec(location)?.[1];
   if (scheme && /^postgres(ql)?$/i.test(scheme)) {
     const { openPostgresStore } = await import("./postgres/index.js");
-    return openPostgresStore(location, { field, logger });
+    return openPostgresStore(location, { field, logger, onSync });
   }
   if (scheme)
     throw invalid(`${field}: there is no ${scheme}:// store; give a directory, a postgres:// URL or "memory"`);

@@ -11,7 +11,7 @@ import { type Location, refusal } from "./location.js";
 import { migrate, newerFormat } from "./migrate.js";
 import { FORMAT_VERSION } from "./migrations.js";
 import { DatabaseFailure, type Session } from "./session.js";
-import { setAside, UnreadableRows } from "./unreadable.js";
+import { moveUnreadable, UnreadableRows } from "./unreadable.js";
 
 const MAX_CONFLICTS = 10;
 const CONFLICT_PAUSE_MS = 5;
@@ -98,6 +98,15 @@ export class Database {
     return session.rows(`BEGIN ISOLATION LEVEL ${isolation} READ ONLY; ${this.#settings}`);
   }
 
+  async setAside(unreadable: UnreadableRows): Promise<void> {
+    const moved = await this.write(async (session) => {
+      const moved = await moveUnreadable(session, unreadable);
+      await session.rows("COMMIT");
+      return moved;
+    });
+    for (const fields of moved) this.#logger.error(fields, "Set aside a record that cannot be read");
+  }
+
   /** Waits for the transactions that have begun. */
   async close(): Promise<void> {
     if (this.#closed) return;
@@ -149,19 +158,12 @@ export class Database {
       try {
         return await this.connections.lend(use);
       } catch (error) {
-        if (error instanceof UnreadableRows) await this.#retry((session) => this.#setAside(session, error));
+        if (error instanceof UnreadableRows) await this.setAside(error);
         else if (!(error instanceof DatabaseFailure)) throw error;
-        else if (!error.isConflict) throw error.isAboutData ? error : this.#health.fail(error.message);
+        else if (!error.isConflict) throw error.isAboutData ? error : this.#health.fail(error);
         else if (++conflicts < MAX_CONFLICTS) await sleep(Math.random() * CONFLICT_PAUSE_MS * conflicts);
         else throw new TocsinError("unavailable", `the write kept meeting others (${error.message}); try again`);
       }
     }
-  }
-
-  async #setAside(session: Session, unreadable: UnreadableRows): Promise<void> {
-    await this.#begin(session);
-    const moved = await setAside(session, unreadable);
-    await session.rows("COMMIT");
-    for (const fields of moved) this.#logger.error(fields, "Set aside a record that cannot be read");
   }
 }

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { TocsinError } from "../../engine/errors.js";
+import type { TocsinError } from "../../engine/errors.js";
 import type { Logger } from "../../engine/logger.js";
+import type { DatabaseFailure } from "./session.js";
 
 const PROBE_PAUSE_MS = 250;
 
@@ -22,12 +23,12 @@ export class Health {
   }
 
   /** Returns the error for the caller. */
-  fail(reason: string): TocsinError {
+  fail(failure: DatabaseFailure): TocsinError {
     if (this.#outage) return this.#outage;
-    const outage = new TocsinError("unavailable", `the PostgreSQL store is unavailable (${reason}); try again shortly`);
+    const outage = failure.toUnavailable();
     if (this.#stopped.signal.aborted) return outage;
     this.#outage = outage;
-    this.#logger.error({ reason }, "PostgreSQL failed; refusing writes until it works again");
+    this.#logger.error({ reason: failure.message }, "PostgreSQL failed; refusing writes until it works again");
     void this.#heal();
     return outage;
   }

@@ -1,5 +1,5 @@
 import { type Logger, silentLogger } from "../../engine/logger.js";
-import type { Store } from "../../engine/store.js";
+import type { Store, SyncListener } from "../../engine/store.js";
 import { Database } from "./database.js";
 import { parseLocation } from "./location.js";
 import { PostgresStore } from "./postgres-store.js";
@@ -8,6 +8,7 @@ export interface PostgresOptions {
   /** The flag or option that gave the URL, for messages. Default: "store". */
   readonly field?: string | undefined;
   readonly logger?: Logger | undefined;
+  readonly onSync?: SyncListener | undefined;
   /** How long either side waits for the other between statements. A statement gets twice that. Default: 10 s. */
   readonly patienceMs?: number | undefined;
 }
@@ -16,5 +17,5 @@ export async function openPostgresStore(url: string, options: PostgresOptions = 
   const { field = "store", logger = silentLogger, patienceMs = 10_000 } = options;
   const database = new Database(parseLocation(url, field), logger, patienceMs);
   await database.open();
-  return new PostgresStore(database);
+  return new PostgresStore(database, options.onSync);
 }

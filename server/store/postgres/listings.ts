@@ -82,6 +82,11 @@ export async function readByIds<T>(session: Session, from: Relation<T>, ids: rea
   return decodeRows(from, await session.rows<[string]>(text, [idArray(ids)]));
 }
 
+export async function readOldestUnfinished(session: Session): Promise<number | undefined> {
+  const rows = await session.rows<[string]>("SELECT record FROM live_fires ORDER BY id LIMIT 1");
+  return decodeRows(LIVE_FIRES, rows)[0]?.firedAtMs;
+}
+
 async function list<T>(session: Session, listing: Listing<T>, { limit }: PageRequest): Promise<Page<T>> {
   const { from, source, where, orderBy } = listing;
   const values: unknown[] = [];

@@ -7,13 +7,24 @@ import type {
   JobFilter,
   Page,
   PageRequest,
+  Records,
   Store,
+  SyncListener,
   Transaction,
 } from "../../engine/store.js";
 import { readCounts } from "./counts.js";
 import type { Database } from "./database.js";
-import { listBatches, listDeadlines, listFires, listJobs, listMarks, readByIds } from "./listings.js";
+import {
+  listBatches,
+  listDeadlines,
+  listFires,
+  listJobs,
+  listMarks,
+  readByIds,
+  readOldestUnfinished,
+} from "./listings.js";
 import { PostgresSharing } from "./sharing.js";
+import { snapshotOf } from "./snapshot.js";
 import { BATCHES, FIRES, JOBS } from "./tables.js";
 import { PostgresTransaction } from "./transaction.js";
 import { keepUp } from "./upkeep.js";
@@ -22,10 +33,12 @@ import { sendChanges } from "./writes.js";
 export class PostgresStore implements Store {
   readonly sharing: PostgresSharing;
   readonly #database: Database;
+  readonly #onSync: SyncListener | undefined;
   readonly #upkeep: NodeJS.Timeout;
 
   /** For a database that is open. */
-  constructor(database: Database) {
+  constructor(database: Database, onSync: SyncListener | undefined) {
+    this.#onSync = onSync;
     this.#database = database;
     this.sharing = new PostgresSharing(database);
     // The database logs its own failures, and the next turn makes up for this one.
@@ -39,12 +52,14 @@ export class PostgresStore implements Store {
   transact(work: (transaction: Transaction) => Promise<Changes>): Promise<void> {
     return this.#database.write(async (session, isFollowed) => {
       const changes = await work(new PostgresTransaction(session, this.#database.locks));
+      const sentAtMs = performance.now();
       // If the server refuses a write, it takes this COMMIT for a ROLLBACK.
       await Promise.all([
         sendChanges(session, changes),
         this.sharing.exchangeNews(session, changes.fires, isFollowed),
         session.rows("COMMIT"),
       ]);
+      if (Object.values(changes).some(({ length }) => length > 0)) this.#onSync?.(performance.now() - sentAtMs);
     });
   }
 
@@ -82,6 +97,14 @@ export class PostgresStore implements Store {
 
   readCounts(): Promise<Counts> {
     return this.#database.read(readCounts);
+  }
+
+  readOldestUnfinished(): Promise<number | undefined> {
+    return this.#database.read(readOldestUnfinished);
+  }
+
+  snapshot(): AsyncIterable<Records> {
+    return snapshotOf(this.#database);
   }
 
   async close(): Promise<void> {

@@ -1,4 +1,5 @@
 import pg from "pg";
+import { TocsinError } from "../../engine/errors.js";
 
 /** The server or the connection failed, as opposed to the work that was using it. */
 export class DatabaseFailure extends Error {
@@ -20,6 +21,10 @@ export class DatabaseFailure extends Error {
   /** The server is well, and refuses these values. */
   get isAboutData(): boolean {
     return /^(21|22|23|54)/.test(this.sqlState ?? "");
+  }
+
+  toUnavailable(): TocsinError {
+    return new TocsinError("unavailable", `the PostgreSQL store is unavailable (${this.message}); try again shortly`);
   }
 }
 

@@ -16,8 +16,19 @@ export class UnreadableRows extends Error {
   }
 }
 
-/** For rows that start with a record's line. */
-export function decodeRows<T>({ name, decode }: Relation<T>, rows: readonly (readonly [string, ...unknown[]])[]): T[] {
+/** Rows that start with a record's line. */
+type Rows = readonly (readonly [string, ...unknown[]])[];
+
+export function decodeRows<T>(relation: Relation<T>, rows: Rows): T[] {
+  const { records, unreadable } = decodeReadable(relation, rows);
+  if (unreadable) throw unreadable;
+  return records;
+}
+
+export function decodeReadable<T>(
+  { name, decode }: Relation<T>,
+  rows: Rows,
+): { records: T[]; unreadable?: UnreadableRows } {
   const records: T[] = [];
   const reasons = new Map<string, string>();
   for (const [line] of rows) {
@@ -27,12 +38,11 @@ export function decodeRows<T>({ name, decode }: Relation<T>, rows: readonly (rea
       reasons.set(line, (error as Error).message);
     }
   }
-  if (reasons.size > 0) throw new UnreadableRows(name, reasons);
-  return records;
+  return reasons.size > 0 ? { records, unreadable: new UnreadableRows(name, reasons) } : { records };
 }
 
 /** Moves the rows to `unreadable_records`. It scans for them, which spares every other read their keys. */
-export async function setAside(
+export async function moveUnreadable(
   session: Session,
   { relation, reasons }: UnreadableRows,
 ): Promise<{ table: string; reason: string }[]> {
