@@ -5,7 +5,7 @@ import { formatDuration } from "../server/schedule/duration.js";
 import { CommandFailure, ExitCode } from "./failure.js";
 import { duration, type FlagParser, flag, jsonFlag } from "./flags.js";
 
-const DEFAULT_ADDRESS = "127.0.0.1:7446";
+export const DEFAULT_ADDRESS = "127.0.0.1:7446";
 const DEFAULT_TIMEOUT_MS = 30_000;
 const MAX_TIMEOUT_MS = 86_400_000;
 
@@ -20,7 +20,7 @@ export interface Call {
   timeoutMs: number;
 }
 
-const timeout: FlagParser<number> = (text, field) => {
+export const timeout: FlagParser<number> = (text, field) => {
   const ms = duration(text, field, undefined);
   if (ms > 0 && ms <= MAX_TIMEOUT_MS) return ms;
   throw invalid(`${field}: ${quote(text)} is out of range; use 1ms to ${formatDuration(MAX_TIMEOUT_MS)}`);

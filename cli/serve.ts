@@ -3,10 +3,12 @@ import { invalid, quote } from "../server/engine/errors.js";
 import type { JobMode } from "../server/engine/records.js";
 import { MAX_POLL_MS, MIN_POLL_MS, parseWatchTarget, type WatchTarget } from "../server/watch/target.js";
 import { duration, examples, type FlagParser, flag, instant, oneOf } from "./flags.js";
+import { addLogFlags, type LogFlags } from "./serve/log-flags.js";
 import { addSecurityFlags, type SecurityFlags } from "./serve/security-flags.js";
 
-export interface ServeFlags extends SecurityFlags {
+export interface ServeFlags extends SecurityFlags, LogFlags {
   listen: string;
+  probeListen?: string;
   store: string;
   manualClock?: number;
   minFireInterval?: number;
@@ -34,6 +36,7 @@ export function addServeCommand(program: Command): void {
     .description("Run the sidecar.")
     .addOption(flag("--listen <address>", "HOST:PORT or unix:PATH").default("127.0.0.1:7446"))
     .addOption(flag("--store <location>", 'a directory, or "memory" to keep nothing').default(".tocsin"))
+    .addOption(flag("--probe-listen <address>", "serve /healthz, /readyz and /metrics here, to anyone (default: off)"))
     .addOption(flag("--jobs <file>", "apply this YAML or JSON jobs file at start, without pruning"))
     .addOption(flag("--manual-clock <instant>", "for tests: time starts here and moves only by Tick", instant))
     .addOption(
@@ -77,4 +80,5 @@ export function addServeCommand(program: Command): void {
     )
     .action(async (flags: ServeFlags) => (await import("./serve/run.js")).serve(flags));
   addSecurityFlags(serve);
+  addLogFlags(serve);
 }

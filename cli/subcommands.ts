@@ -35,6 +35,7 @@ export const SUBCOMMANDS: readonly Subcommand[] = [
     "fill an empty store from a backup (no server)",
     async () => (await import("./commands/restore.js")).addRestoreCommand,
   ],
+  ["health", "ask whether a server is ready", async () => (await import("./commands/health.js")).addHealthCommand],
   ["next", "say when a schedule fires (no server)", async () => (await import("./commands/next.js")).addNextCommand],
   [
     "missed",

@@ -1,10 +1,11 @@
 import type { Command } from "commander";
 import { invalid, quote } from "../../server/engine/errors.js";
 import { duration, type FlagParser, flag, integer, oneOf } from "../flags.js";
+import { addLogFlags, type LogFlags } from "../serve/log-flags.js";
 
 const MAX_TIMEOUT_MS = 86_400_000;
 
-export interface RunnerFlags {
+export interface RunnerFlags extends LogFlags {
   cwd?: string;
   flowMode?: "programmatic" | "cli";
   flowCmd?: string;
@@ -20,6 +21,7 @@ const timeLimit: FlagParser<number> = (text, field) => {
 
 /** The flags of the commands that run Flow. */
 export function addRunnerFlags(command: Command, defaultProject: string): Command {
+  addLogFlags(command);
   return command
     .addOption(flag("--cwd <dir>", `the Flow project (default: ${defaultProject})`))
     .addOption(

@@ -9,7 +9,7 @@ import { createLoggedRunner } from "./logged-runner.js";
 export async function runFlow(flags: FlowFlags): Promise<void> {
   const { address, topic } = flags;
   checkId("--topic", topic);
-  const logger = createLogger();
+  const logger = createLogger(flags);
   const stopping = stopRequested();
   const project = resolve(flags.cwd ?? ".");
   const runner = await createLoggedRunner(flags, () => project, logger);

@@ -12,7 +12,7 @@ import { createLoggedRunner } from "./logged-runner.js";
 import { projectOf } from "./project.js";
 
 export async function runWatch(directory: string, flags: WatchFlags): Promise<void> {
-  const logger = createLogger();
+  const logger = createLogger(flags);
   const onError = logFailures(logger);
   const stopping = stopRequested();
   const project = (): string => resolve(flags.cwd ?? projectOf(directory) ?? ".");

@@ -1,11 +1,21 @@
 import { destination, pino, stdTimeFunctions } from "pino";
 import { TocsinError } from "../../server/engine/errors.js";
 import type { Logger } from "../../server/engine/logger.js";
+import { printable } from "../terminal.js";
+import type { LogFlags } from "./log-flags.js";
+import { prettyLogLine } from "./pretty-log.js";
 
-/** JSON lines on stderr. */
-export function createLogger(): Logger {
+/** Writes to stderr, at once, so that nothing is lost at an exit. */
+export function createLogger({ logFormat, logLevel = "info" }: LogFlags): Logger {
+  const isPretty = logFormat ? logFormat === "pretty" : process.stderr.isTTY;
+  // JSON too may end up on a terminal, and pino lets the controls above U+001F through.
+  const format = isPretty ? prettyLogLine : printable;
+  const stderr = destination({ dest: 2, sync: true });
   const formatters = { level: (level: string) => ({ level }) };
-  return pino({ base: null, timestamp: stdTimeFunctions.isoTime, formatters }, destination({ dest: 2, sync: true }));
+  return pino(
+    { level: logLevel, base: null, timestamp: stdTimeFunctions.isoTime, formatters },
+    { write: (line) => stderr.write(`${format(line.trimEnd())}\n`) },
+  );
 }
 
 export function logFailures(logger: Logger): (error: unknown) => void {

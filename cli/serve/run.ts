@@ -7,6 +7,7 @@ import { VERSION } from "../../server/version.js";
 import type { ServeFlags } from "../serve.js";
 import { loadJobs } from "./jobs.js";
 import { createLogger, logFailures } from "./logging.js";
+import { Monitor } from "./monitor.js";
 import { loadSecurity } from "./security.js";
 import { stopRequested } from "./stop-requested.js";
 import { Watches } from "./watches.js";
@@ -15,13 +16,20 @@ import { Watches } from "./watches.js";
 const ACK_GRACE_MS = 3000;
 
 export async function serve(flags: ServeFlags): Promise<void> {
+  const monitor = new Monitor();
+  await run(flags, monitor).finally(() => monitor.close());
+}
+
+async function run(flags: ServeFlags, monitor: Monitor): Promise<void> {
   const address = parseListenAddress(flags.listen);
-  const logger = createLogger();
+  const logger = createLogger(flags);
   const security = loadSecurity(flags, address, logger);
   const onError = logFailures(logger);
   const stopping = stopRequested();
+  await monitor.listen(flags.probeListen, logger);
+  const { onCommit, onSync, onCall } = monitor.metrics ?? {};
   const applyJobs = await loadJobs(flags.jobs);
-  const store = await openStore(flags.store, "--store", logger);
+  const store = await openStore(flags.store, "--store", logger, onSync);
   const watches = new Watches(flags, logger, stopping);
   const engine = await Engine.start({
     store,
@@ -30,6 +38,7 @@ export async function serve(flags: ServeFlags): Promise<void> {
     retentionMs: flags.retention,
     defaultMode: flags.defaultMode,
     onError,
+    onCommit,
     onAudit: (record) => logger.info(record, "audit"),
     beforeTicking: (engine) => applyJobs(engine).then(() => watches.start(engine)),
   }).catch((error: unknown) => {
@@ -37,13 +46,13 @@ export async function serve(flags: ServeFlags): Promise<void> {
   });
   if (!engine) return;
   try {
-    let ready = true;
-    const isReady = () => ready && store.writable;
-    const listener = await listen({ address, security, routes: tocsinRoutes(engine, onError), isReady, logger });
+    const routes = tocsinRoutes(engine, onError);
+    const listener = await listen({ address, security, routes, isReady: monitor.isReady, logger, onCall });
+    monitor.markServing(engine);
     logger.info({ url: listener.url, version: VERSION }, "listening");
 
     logger.info({ signal: await stopping }, "stopping");
-    ready = false;
+    monitor.markStopping();
     await engine.drain(ACK_GRACE_MS);
     await engine.endStreams();
     await listener.close();

@@ -1,5 +1,6 @@
+import type { DescMethod } from "@bufbuild/protobuf";
 import { Code, ConnectError, createContextValues } from "@connectrpc/connect";
-import type { UniversalHandler, UniversalServerResponse } from "@connectrpc/connect/protocol";
+import type { UniversalHandler } from "@connectrpc/connect/protocol";
 import { headerStreamEncoding } from "@connectrpc/connect/protocol-connect";
 import { headerEncoding } from "@connectrpc/connect/protocol-grpc";
 import { quote } from "../../engine/errors.js";
@@ -9,7 +10,10 @@ import { ROLE } from "../auth/roles.js";
 import type { Tokens } from "../auth/tokens.js";
 import { discardUpload, type NodeRequest, type RequestHandler, send, signalOf, toConnectRequest } from "./exchange.js";
 import type { Guard } from "./site-guard.js";
-import { errorResponse, reviseErrors } from "./wire-errors.js";
+import { type Answer, errorResponse, reviseErrors } from "./wire-errors.js";
+
+/** Hears of each call as it ends, with no method if its path names none, and no code if it succeeded. */
+export type CallListener = (method: DescMethod | undefined, code: Code | undefined) => void;
 
 interface DispatchOptions {
   handlers: readonly UniversalHandler[];
@@ -18,17 +22,18 @@ interface DispatchOptions {
   /** Asked after the guards, about every call. */
   tokens?: Tokens;
   logger: Logger;
+  onCall?: CallListener;
 }
 
 /** Takes each request past the guards to its RPC. Whatever goes wrong stays within that request. */
-export function createDispatcher({ handlers, guards, tokens, logger }: DispatchOptions): RequestHandler {
+export function createDispatcher({ handlers, guards, tokens, logger, onCall }: DispatchOptions): RequestHandler {
   const handlersByPath = new Map(handlers.map((handler) => [handler.requestPath, handler]));
 
   async function answer(
     request: NodeRequest,
     handler: UniversalHandler | undefined,
     signal: AbortSignal,
-  ): Promise<UniversalServerResponse> {
+  ): Promise<Answer> {
     const contentType = request.headers["content-type"] ?? "";
     for (const guard of guards) {
       const refusal = guard(request);
@@ -58,14 +63,16 @@ export function createDispatcher({ handlers, guards, tokens, logger }: DispatchO
 
   return async (request, response) => {
     const signal = signalOf(request, response);
+    const handler = handlersByPath.get(pathOf(request));
     try {
-      const handler = handlersByPath.get(pathOf(request));
       const reply = await answer(request, handler, signal);
       if (!request.readableEnded && handler?.method.methodKind !== "bidi_streaming") await discardUpload(request);
       await send(reply, response, signal);
       request.resume();
+      onCall?.(handler?.method, reply.code);
     } catch (error) {
       if (!signal.aborted) logger.error({ err: error, path: request.url }, "a request could not be answered");
+      onCall?.(handler?.method, signal.aborted ? Code.Canceled : Code.Internal);
       response.destroy();
     }
   };
@@ -85,7 +92,7 @@ function unknownPath(path: string, handlers: readonly UniversalHandler[]): Conne
 }
 
 /** Connect turns down a wrong HTTP method, version or content type with a status and no word. */
-function explainBareStatus(status: number, request: NodeRequest, handler: UniversalHandler): UniversalServerResponse {
+function explainBareStatus(status: number, request: NodeRequest, handler: UniversalHandler): Answer {
   const { name, methodKind } = handler.method;
   const contentType = request.headers["content-type"] ?? "";
   const refuse = (message: string, code: Code) => errorResponse(contentType, new ConnectError(message, code), status);

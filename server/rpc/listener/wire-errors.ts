@@ -13,6 +13,11 @@ import { TOO_MANY_VALUES } from "../binary-options.js";
 /** The ways in which an error travels. Whatever is none of the others is answered as unary Connect, in JSON. */
 type Protocol = "grpc" | "grpc-web" | "connect-stream" | "connect-unary";
 
+export interface Answer extends UniversalServerResponse {
+  /** The code of its error, if it has one. That of a stream is known once the body has been read. */
+  code?: Code | undefined;
+}
+
 const ENVELOPE_HEADER_BYTES = 5;
 /** gRPC sends the message as a trailer, and clients drop trailers past 8 KiB. */
 const MAX_ENCODED_MESSAGE_BYTES = 4096;
@@ -33,40 +38,54 @@ export function errorResponse(
   contentType: string,
   error: ConnectError,
   httpStatus = connect.codeToHttpStatus(error.code),
-): UniversalServerResponse {
+): Answer {
+  const { code } = error;
   const protocol = protocolOf(contentType);
   if (protocol === "connect-unary") {
     const header = new Headers({ "content-type": connect.contentTypeUnaryJson });
-    return { status: httpStatus, header, body: createAsyncIterable([connect.errorToJsonBytes(error, undefined)]) };
+    return {
+      code,
+      status: httpStatus,
+      header,
+      body: createAsyncIterable([connect.errorToJsonBytes(error, undefined)]),
+    };
   }
   const header = new Headers({ "content-type": contentType });
-  if (protocol === "grpc") return { status: 200, header, trailer: setStatus(new Headers(), error) };
-  return { status: 200, header, body: createAsyncIterable([lastEnvelope(protocol, error)]) };
+  if (protocol === "grpc") return { code, status: 200, header, trailer: setStatus(new Headers(), error) };
+  return { code, status: 200, header, body: createAsyncIterable([lastEnvelope(protocol, error)]) };
 }
 
 /**
  * Makes an undecodable request the caller's fault, and cuts a message that echoes a huge one. Connect
  * raises these errors before any interceptor runs, so they can only be revised on their way out.
  */
-export async function reviseErrors(
-  contentType: string,
-  answer: UniversalServerResponse,
-): Promise<UniversalServerResponse> {
+export async function reviseErrors(contentType: string, answer: UniversalServerResponse): Promise<Answer> {
   const protocol = protocolOf(contentType);
   const { body, trailer } = answer;
   if (body === undefined) return answer;
-  if (protocol === "grpc") return trailer === undefined ? answer : { ...answer, body: reviseTrailer(body, trailer) };
-  if (protocol !== "connect-unary") return { ...answer, body: reviseLastEnvelope(body, protocol) };
+  const result: Answer = { ...answer };
+  const inspect: typeof revise = (error) => {
+    const revised = revise(error);
+    result.code = (revised ?? error)?.code;
+    return revised;
+  };
+  if (protocol === "grpc")
+    return trailer ? Object.assign(result, { body: reviseTrailer(body, trailer, inspect) }) : answer;
+  if (protocol !== "connect-unary") return Object.assign(result, { body: reviseLastEnvelope(body, protocol, inspect) });
   if (answer.status === 200) return answer;
   const bytes = await readAllBytes(body, Number.POSITIVE_INFINITY);
-  const revised = revise(connect.errorFromJsonBytes(bytes, undefined, new ConnectError("unreadable error")));
-  return revised ? errorResponse(contentType, revised) : { ...answer, body: createAsyncIterable([bytes]) };
+  const revised = inspect(connect.errorFromJsonBytes(bytes, undefined, new ConnectError("unreadable error")));
+  return revised ? errorResponse(contentType, revised) : { ...result, body: createAsyncIterable([bytes]) };
 }
 
-async function* reviseTrailer(body: AsyncIterable<Uint8Array>, trailer: Headers): AsyncIterable<Uint8Array> {
+async function* reviseTrailer(
+  body: AsyncIterable<Uint8Array>,
+  trailer: Headers,
+  inspect: typeof revise,
+): AsyncIterable<Uint8Array> {
   yield* body;
   const error = grpc.findTrailerError(trailer);
-  if (error !== undefined) setStatus(trailer, revise(error) ?? new ConnectError(error.rawMessage, error.code));
+  if (error !== undefined) setStatus(trailer, inspect(error) ?? new ConnectError(error.rawMessage, error.code));
 }
 
 function setStatus(trailer: Headers, error: ConnectError): Headers {
@@ -77,10 +96,14 @@ function setStatus(trailer: Headers, error: ConnectError): Headers {
 }
 
 /** Connect yields each envelope as one chunk. */
-async function* reviseLastEnvelope(body: AsyncIterable<Uint8Array>, protocol: Protocol): AsyncIterable<Uint8Array> {
+async function* reviseLastEnvelope(
+  body: AsyncIterable<Uint8Array>,
+  protocol: Protocol,
+  inspect: typeof revise,
+): AsyncIterable<Uint8Array> {
   for await (const envelope of body) {
     const isMessage = envelope[0] === 0;
-    const revised = isMessage ? undefined : revise(errorIn(envelope.subarray(ENVELOPE_HEADER_BYTES), protocol));
+    const revised = isMessage ? undefined : inspect(errorIn(envelope.subarray(ENVELOPE_HEADER_BYTES), protocol));
     yield revised ? lastEnvelope(protocol, revised) : envelope;
   }
 }

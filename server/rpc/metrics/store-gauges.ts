@@ -1,0 +1,80 @@
+import { Gauge, type Registry } from "prom-client";
+import type { Ledger } from "../../engine/ledger.js";
+import type { Counts } from "../../engine/store.js";
+import type { TopicLabels } from "./topic-labels.js";
+
+/** Well inside Prometheus's default of ten seconds for a scrape. */
+const READ_LIMIT_MS = 2000;
+const STATES = ["waiting", "delivered", "failed"] as const;
+
+interface Reading {
+  readonly counts: Counts;
+  readonly oldestAgeMs: number;
+}
+
+/** What a scrape reads from the store. While that fails, these have no value rather than an old one. */
+export class StoreGauges {
+  readonly #labels: TopicLabels;
+  readonly #onError: (error: unknown) => void;
+  readonly #gauges: Record<"deadlines" | "jobs" | "unreadable" | "oldest" | "fires", Gauge>;
+  #reading: Promise<Reading | undefined> | undefined;
+
+  constructor(registry: Registry, labels: TopicLabels, onError: (error: unknown) => void) {
+    this.#labels = labels;
+    this.#onError = onError;
+    const gauge = (name: string, help: string, labelNames: string[] = []) =>
+      new Gauge({ name, help, labelNames, registers: [registry] });
+    this.#gauges = {
+      deadlines: gauge("tocsin_pending_deadlines", "Deadlines that have not fired yet."),
+      jobs: gauge("tocsin_jobs", "Stored jobs, paused ones included."),
+      unreadable: gauge("tocsin_unreadable_records", "Records that could not be decoded and were set aside."),
+      oldest: gauge("tocsin_oldest_unfinished_fire_age_seconds", "The age of the oldest unacknowledged fire, or 0."),
+      fires: gauge("tocsin_fires", "Stored fires that are waiting, delivered or failed.", ["topic", "state"]),
+    };
+    this.#show(undefined);
+  }
+
+  async refresh(ledger: Ledger): Promise<void> {
+    // Scrapes share a read, so that they do not pile up on a database that hangs.
+    this.#reading ??= this.#read(ledger).finally(() => {
+      this.#reading = undefined;
+    });
+    let limit: NodeJS.Timeout | undefined;
+    const tooLate = new Promise<undefined>((resolve) => {
+      limit = setTimeout(() => resolve(undefined), READ_LIMIT_MS);
+    });
+    this.#show(await Promise.race([this.#reading, tooLate]));
+    clearTimeout(limit);
+  }
+
+  async #read({ store, clock }: Ledger): Promise<Reading | undefined> {
+    try {
+      const counts = await store.readCounts();
+      const hasUnfinished = counts.topics.some(({ waiting, delivered }) => waiting + delivered > 0);
+      const firedAtMs = hasUnfinished ? await store.readOldestUnfinished() : undefined;
+      return { counts, oldestAgeMs: firedAtMs === undefined ? 0 : Math.max(0, clock.nowMs() - firedAtMs) };
+    } catch (error) {
+      this.#onError(error);
+      return undefined;
+    }
+  }
+
+  #show(reading: Reading | undefined): void {
+    const { deadlines, jobs, unreadable, oldest, fires } = this.#gauges;
+    fires.reset();
+    if (!reading) {
+      for (const gauge of [deadlines, jobs, unreadable, oldest]) gauge.remove();
+      return;
+    }
+    const { counts, oldestAgeMs } = reading;
+    deadlines.set(counts.deadlines);
+    jobs.set(counts.jobs);
+    unreadable.set(counts.unreadableRecords);
+    oldest.set(oldestAgeMs / 1000);
+    for (const topic of this.#labels.all) for (const state of STATES) fires.set({ topic, state }, 0);
+    for (const ofTopic of counts.topics) {
+      const topic = this.#labels.of(ofTopic.topic);
+      for (const state of STATES) fires.inc({ topic, state }, ofTopic[state]);
+    }
+  }
+}
