@@ -1,5 +1,6 @@
 import { Engine } from "../../server/engine/engine.js";
 import { ManualClock } from "../../server/engine/manual-clock.js";
+import { ConsoleFiles } from "../../server/rpc/listener/console-files.js";
 import { listen, parseListenAddress } from "../../server/rpc/listener/index.js";
 import { tocsinRoutes } from "../../server/rpc/routes.js";
 import { openStore } from "../../server/store/open.js";
@@ -47,9 +48,19 @@ async function run(flags: ServeFlags, monitor: Monitor): Promise<void> {
   if (!engine) return;
   try {
     const routes = tocsinRoutes(engine, onError);
-    const listener = await listen({ address, security, routes, isReady: monitor.isReady, logger, onCall });
+    const consoleFiles = ConsoleFiles.load();
+    const listener = await listen({
+      address,
+      security,
+      routes,
+      consoleFiles,
+      isReady: monitor.isReady,
+      logger,
+      onCall,
+    });
     monitor.markServing(engine);
     logger.info({ url: listener.url, version: VERSION }, "listening");
+    if (consoleFiles && address.kind !== "unix") logger.info({ console: browserUrl(listener.url) }, "console ready");
 
     logger.info({ signal: await stopping }, "stopping");
     monitor.markStopping();
@@ -60,4 +71,9 @@ async function run(flags: ServeFlags, monitor: Monitor): Promise<void> {
     await watches.close();
     await engine.close();
   }
+}
+
+/** Browsers refuse the address that stands for all interfaces. */
+function browserUrl(url: string): string {
+  return `${url.replace(/\/\/(?:0\.0\.0\.0|\[::\]):/, "//localhost:")}/`;
 }

@@ -7,6 +7,7 @@ export const TOKEN_FILE_VARIABLE = "TOCSIN_SERVE_TOKEN_FILE";
 export interface SecurityFlags {
   tokenFile?: string;
   readTokenFile?: string;
+  publicConsole?: boolean;
   tlsCert?: string;
   tlsKey?: string;
   tlsClientCa?: string;
@@ -19,6 +20,7 @@ export function addSecurityFlags(serve: Command): void {
   const options = [
     tokenFile,
     flag("--read-token-file <file>", "tokens that may only read"),
+    flag("--public-console", "show jobs and their outcomes, without payloads, to callers with no token"),
     flag("--tls-cert <file>", "serve TLS with this PEM certificate chain"),
     flag("--tls-key <file>", "the certificate's PEM private key"),
     flag("--tls-client-ca <file>", "require a client certificate from one of these PEM authorities"),

@@ -32,13 +32,18 @@ export function loadSecurity(flags: SecurityFlags, address: ListenAddress, logge
   return { tokens, tls };
 }
 
-function loadTokens({ tokenFile, readTokenFile }: SecurityFlags): Tokens | undefined {
+function loadTokens({ tokenFile, readTokenFile, publicConsole }: SecurityFlags): Tokens | undefined {
   if (tokenFile === undefined) {
+    if (publicConsole) {
+      throw invalid(
+        `--public-console: without tokens everyone may do everything; add --token-file (${TOKEN_FILE_VARIABLE})`,
+      );
+    }
     if (readTokenFile === undefined) return undefined;
     throw invalid(`--read-token-file: nobody could write or subscribe; add --token-file (${TOKEN_FILE_VARIABLE})`);
   }
   const read = readTokenFile === undefined ? undefined : { field: "--read-token-file", path: readTokenFile };
-  const tokens = new Tokens({ field: "--token-file", path: tokenFile }, read);
+  const tokens = new Tokens({ field: "--token-file", path: tokenFile }, read, { admitsPublic: publicConsole });
   if (tokens.hasWriter) return tokens;
   throw invalid("--token-file: all its tokens are in --read-token-file too, so none could write; use different ones");
 }

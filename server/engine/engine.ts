@@ -17,6 +17,8 @@ import { checkRange, MAX_BATCH } from "./limits.js";
 import { ManualClock } from "./manual-clock.js";
 import { UNFINISHED_RESTORE } from "./marks.js";
 import { Onlookers } from "./onlookers.js";
+import { Activity } from "./overview/activity.js";
+import { Timeline } from "./overview/timeline.js";
 import { FIRES_PER_TRANSACTION } from "./revise-fires.js";
 import { type SettingsInput, withDefaults } from "./settings.js";
 import type { Changes, Store } from "./store.js";
@@ -50,6 +52,8 @@ export class Engine {
   readonly simulator: Simulator;
   readonly dispatcher: Dispatcher;
   readonly onlookers: Onlookers;
+  readonly timeline: Timeline;
+  readonly activity: Activity;
   readonly #ticker: Ticker;
   readonly #recounter: Recounter;
   readonly #retentionMs: number;
@@ -86,6 +90,8 @@ export class Engine {
     this.fires = new Fires(ledger);
     this.dispatcher = new Dispatcher(ledger, options.onError);
     this.onlookers = new Onlookers(ledger);
+    this.timeline = new Timeline(ledger);
+    this.activity = new Activity(ledger);
     const settings = withDefaults(options);
     this.jobs = new Jobs(ledger, settings);
     this.jobRuns = new JobRuns(ledger, fireIds, settings);

@@ -77,7 +77,11 @@ export class Fires {
 
 function found(fireId: string, [fire]: readonly FireRecord[]): FireRecord {
   if (fire) return fire;
-  throw new TocsinError("not_found", `fireId: there is no fire ${quote(fireId)}; it may be past retention`);
+  throw noSuchFire(fireId);
+}
+
+export function noSuchFire(fireId: string): TocsinError {
+  return new TocsinError("not_found", `fireId: there is no fire ${quote(fireId)}; it may be past retention`);
 }
 
 function checkReference(list: string, index: number, { fireId, attempt = 0 }: Extension): void {

@@ -23,9 +23,11 @@ export class Onlookers {
     });
   }
 
-  watch(topics: readonly string[]): FireStream {
+  watch(topics: readonly string[], only: (fire: FireRecord) => boolean = () => true): FireStream {
     checkTopics(topics);
-    const onlooker: Onlooker = new Onlooker(new Set(topics), () => this.#remove(onlooker));
+    const named = new Set(topics);
+    const wants = (fire: FireRecord) => (named.size === 0 || named.has(fire.topic)) && only(fire);
+    const onlooker: Onlooker = new Onlooker(wants, () => this.#remove(onlooker));
     this.#onlookers.add(onlooker);
     this.#following ??= this.#sharing?.followFires(
       (fires) => this.#show(fires),
@@ -67,7 +69,7 @@ export function isNews({ before, after }: Change<FireRecord>): boolean {
 }
 
 class Onlooker implements FireStream {
-  readonly #topics: ReadonlySet<string>;
+  readonly #wants: (fire: FireRecord) => boolean;
   readonly #onClose: () => void;
   readonly #doorbell = new Doorbell();
   #backlog: FireRecord[] = [];
@@ -75,8 +77,8 @@ class Onlooker implements FireStream {
   #closed = false;
   #failure: TocsinError | undefined;
 
-  constructor(topics: ReadonlySet<string>, onClose: () => void) {
-    this.#topics = topics;
+  constructor(wants: (fire: FireRecord) => boolean, onClose: () => void) {
+    this.#wants = wants;
     this.#onClose = onClose;
   }
 
@@ -87,7 +89,7 @@ class Onlooker implements FireStream {
       return;
     }
     for (const fire of fires) {
-      if (this.#topics.size > 0 && !this.#topics.has(fire.topic)) continue;
+      if (!this.#wants(fire)) continue;
       this.#backlog.push(fire);
       this.#backlogBytes += approximateBytes(fire);
     }

@@ -165,3 +165,9 @@ export function isDryRun(fire: FireRecord): boolean {
 export function isOfferable(fire: FireRecord): boolean {
   return fire.state === "waiting" && (fire.wakeAtMs === undefined || isDryRun(fire));
 }
+
+/** How long after it was due it was made. Nothing if it was skipped or asked for, as by RunJob. */
+export function latenessMsOf({ state, job, firedAtMs, scheduledAtMs }: FireRecord): number | undefined {
+  if (state === "skipped" || (job && job.cause !== "schedule")) return undefined;
+  return firedAtMs - scheduledAtMs - (job?.jitterMs ?? 0);
+}

@@ -43,6 +43,10 @@ export interface Store {
   readCounts(): Promise<Counts>;
   /** The `firedAtMs` of the waiting or delivered fire with the least id, if there is one. */
   readOldestUnfinished(): Promise<number | undefined>;
+  /** The deadlines and jobs that are due first, by `dueAtMsOf`. */
+  readUpcoming(limit: number): Promise<(DeadlineRecord | JobRecord)[]>;
+  /** Counts the first `limit` deadlines and jobs by `dueAtMsOf`. The first bucket also takes all earlier ones. */
+  countDue(buckets: Buckets, limit: number): Promise<DueCounts>;
   /**
    * Every record once, in any order, as they all stood at one moment between the first call of `next` and its
    * answer. No part is empty. It holds up no transaction, nor `close`, after which it fails. The view is
@@ -170,8 +174,17 @@ export interface Queue {
   readonly dryRuns: boolean;
 }
 
+/** A filter that no index serves. A store asks it about names alone, and reads only the records that it accepts. */
+export interface Search {
+  accepts(name: string): boolean;
+  /** A page ends, with `resumeAfter`, rather than ask about more records than this. */
+  readonly maxExamined: number;
+}
+
 export interface DeadlineFilter {
   readonly source?: string | undefined;
+  /** Of sources. */
+  readonly search?: Search | undefined;
 }
 
 export interface FireFilter {
@@ -183,6 +196,8 @@ export interface FireFilter {
 
 export interface JobFilter {
   readonly idPrefix?: string | undefined;
+  /** Of ids. */
+  readonly search?: Search | undefined;
 }
 
 export interface PageRequest {
@@ -197,6 +212,8 @@ export interface PageRequest {
 export interface Page<T> {
   readonly records: T[];
   readonly more: boolean;
+  /** From a search that reached its `maxExamined`: the next page's `after`. This page may be empty. */
+  readonly resumeAfter?: string | undefined;
 }
 
 /** Walks all pages of a listing by id. */
@@ -226,6 +243,21 @@ export interface Counts {
   readonly unreadableRecords: number;
   /** Each topic that has a waiting, delivered or failed fire. */
   readonly topics: readonly TopicCounts[];
+}
+
+/** Spans of time that follow one another. */
+export interface Buckets {
+  readonly startMs: number;
+  readonly widthMs: number;
+  readonly count: number;
+}
+
+/** A number for each bucket. */
+export interface DueCounts {
+  readonly deadlines: readonly number[];
+  readonly jobs: readonly number[];
+  /** If the limit left any out of the buckets: when the first of those is due. */
+  readonly stoppedAtMs?: number | undefined;
 }
 
 export interface TopicCounts {

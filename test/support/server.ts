@@ -2,6 +2,7 @@ import { fromJson, toJson } from "@bufbuild/protobuf";
 import { createClient } from "@connectrpc/connect";
 import { createGrpcTransport, Http2SessionManager } from "@connectrpc/connect-node";
 import { expect, onTestFinished } from "vitest";
+import { ConsoleService } from "../../gen/tocsin/v1/console_service_pb.js";
 import { FireService } from "../../gen/tocsin/v1/fire_service_pb.js";
 import { JobService } from "../../gen/tocsin/v1/job_service_pb.js";
 import { SchedulerService } from "../../gen/tocsin/v1/scheduler_service_pb.js";
@@ -12,7 +13,7 @@ import { listen, parseListenAddress } from "../../server/rpc/listener/index.js";
 import { tocsinRoutes } from "../../server/rpc/routes.js";
 import { freshStore } from "./stores.js";
 
-const SERVICES = [SchedulerService, FireService, JobService];
+const SERVICES = [SchedulerService, FireService, JobService, ConsoleService];
 
 export const T = Date.parse("2030-01-01T00:00:00Z");
 export const iso = (ms) => new Date(ms).toISOString();

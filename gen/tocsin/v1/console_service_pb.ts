@@ -428,7 +428,8 @@ export type ActivityBucket = Message<"tocsin.v1.ActivityBucket"> & {
   skipped: number;
 
   /**
-   * The mean time from being due to being made, over the fires made. Absent if there were none.
+   * The mean time from being due to being made, over the fires of deadlines and schedules. Absent if
+   * there were none.
    *
    * @generated from field: google.protobuf.Duration mean_lateness = 6;
    */
@@ -513,8 +514,8 @@ export enum Role {
 
   /**
    * No token, under `--public-console`. It may call GetSession, ListJobs, GetJob, ListBatches, GetBatch,
-   * GetFire, ListFires (with a job_id) and Watch, and is shown only jobs and their fires, without topics,
-   * payloads, results, errors or trace ids.
+   * GetFire, ListFires (by job_id alone) and Watch (of all topics), and is shown only jobs and their fires,
+   * without topics, payloads, results, errors or trace ids.
    *
    * @generated from enum value: ROLE_PUBLIC = 1;
    */

@@ -23,6 +23,9 @@ export interface Admission {
 /** Judges a call by its headers alone. An error refuses it. Without `tokens`, every caller may do everything. */
 export function admit(tokens: Tokens | undefined, { authorization, method, signal }: Call): Admission | ConnectError {
   if (tokens === undefined) return { role: "full", signal };
+  if (tokens.admitsPublic && authorization === undefined && method && mayCall("public", method)) {
+    return { role: "public", signal };
+  }
   const token = BEARER.exec(authorization ?? "")?.[1];
   if (token === undefined) {
     return unauthenticated('this server needs a token: send it in the header "Authorization: Bearer TOKEN"');

@@ -1,24 +1,19 @@
 import type { DescMethod } from "@bufbuild/protobuf";
 import { createContextKey, type HandlerContext } from "@connectrpc/connect";
+import { PUBLIC_VIEWS } from "./public-view.js";
 
 /** From the least trusted to the most. Each may call all that those before it may. */
-const ROLES = ["read", "full"] as const;
+const ROLES = ["public", "read", "full"] as const;
 
 export type Role = (typeof ROLES)[number];
 
-/** The least role that may call each RPC. One that is not listed needs "full". */
+/** The least role that may call each RPC. One that is not listed needs "full", unless it has a public view. */
 const LEAST_ROLES: Readonly<Record<string, Role>> = {
   "tocsin.v1.SchedulerService/NextFire": "read",
   "tocsin.v1.SchedulerService/MissedCount": "read",
   "tocsin.v1.SchedulerService/ListDeadlines": "read",
   "tocsin.v1.SchedulerService/GetStatus": "read",
-  "tocsin.v1.FireService/Watch": "read",
-  "tocsin.v1.FireService/ListFires": "read",
-  "tocsin.v1.FireService/GetFire": "read",
-  "tocsin.v1.JobService/GetJob": "read",
-  "tocsin.v1.JobService/ListJobs": "read",
-  "tocsin.v1.JobService/GetBatch": "read",
-  "tocsin.v1.JobService/ListBatches": "read",
+  "tocsin.v1.ConsoleService/GetOverview": "read",
   "grpc.health.v1.Health/Check": "read",
   "grpc.health.v1.Health/List": "read",
   "grpc.health.v1.Health/Watch": "read",
@@ -26,12 +21,15 @@ const LEAST_ROLES: Readonly<Record<string, Role>> = {
   "grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo": "read",
 };
 
-export function mayCall(role: Role, { parent, name }: DescMethod): boolean {
-  return role === "full" || ROLES.indexOf(role) >= ROLES.indexOf(LEAST_ROLES[`${parent.typeName}/${name}`] ?? "full");
+export function mayCall(role: Role, method: DescMethod): boolean {
+  if (role === "full" || PUBLIC_VIEWS.has(method)) return true;
+  return ROLES.indexOf(role) >= ROLES.indexOf(LEAST_ROLES[`${method.parent.typeName}/${method.name}`] ?? "full");
 }
 
 /** Routes that are mounted in someone else's server leave access to that server, hence the default. */
 export const ROLE = createContextKey<Role>("full", { description: "the caller's role" });
+
+export const TOKEN_REQUIRED = createContextKey(false, { description: "whether the server has tokens" });
 
 /** The role of a handler's caller. */
 export function roleOf(context: HandlerContext): Role {

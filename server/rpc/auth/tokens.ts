@@ -12,11 +12,14 @@ const readDigests = (file: SecretFile): Buffer[] => readSecretFile(file, tokensI
 
 /** The tokens that a server accepts. */
 export class Tokens {
+  /** A caller without a token has the role "public". */
+  readonly admitsPublic: boolean;
   readonly #files: { role: Role; file: SecretFile; digests: Buffer[] }[];
   readonly #listeners = new Set<() => void>();
 
   /** Throws a `TocsinError` if a file is of no use. */
-  constructor(full: SecretFile, read?: SecretFile) {
+  constructor(full: SecretFile, read?: SecretFile, { admitsPublic = false } = {}) {
+    this.admitsPublic = admitsPublic;
     this.#files = [{ role: "full", file: full, digests: readDigests(full) }];
     if (read) this.#files.push({ role: "read", file: read, digests: readDigests(read) });
   }

@@ -6,8 +6,10 @@ import { headerEncoding } from "@connectrpc/connect/protocol-grpc";
 import { quote } from "../../engine/errors.js";
 import type { Logger } from "../../engine/logger.js";
 import { admit } from "../auth/admit.js";
-import { ROLE } from "../auth/roles.js";
+import { smallRequest } from "../auth/public-callers.js";
+import { ROLE, TOKEN_REQUIRED } from "../auth/roles.js";
 import type { Tokens } from "../auth/tokens.js";
+import type { ConsoleFiles } from "./console-files.js";
 import { discardUpload, type NodeRequest, type RequestHandler, send, signalOf, toConnectRequest } from "./exchange.js";
 import type { Guard } from "./site-guard.js";
 import { type Answer, errorResponse, reviseErrors } from "./wire-errors.js";
@@ -21,12 +23,15 @@ interface DispatchOptions {
   guards: readonly Guard[];
   /** Asked after the guards, about every call. */
   tokens?: Tokens;
+  /** Served past the guards, with no token. */
+  consoleFiles?: ConsoleFiles;
   logger: Logger;
   onCall?: CallListener;
 }
 
 /** Takes each request past the guards to its RPC. Whatever goes wrong stays within that request. */
-export function createDispatcher({ handlers, guards, tokens, logger, onCall }: DispatchOptions): RequestHandler {
+export function createDispatcher(options: DispatchOptions): RequestHandler {
+  const { handlers, guards, tokens, consoleFiles, logger, onCall } = options;
   const handlersByPath = new Map(handlers.map((handler) => [handler.requestPath, handler]));
 
   async function answer(
@@ -39,6 +44,8 @@ export function createDispatcher({ handlers, guards, tokens, logger, onCall }: D
       const refusal = guard(request);
       if (refusal !== undefined) return errorResponse(contentType, refusal);
     }
+    const file = handler === undefined ? consoleFiles?.answer(request, pathOf(request)) : undefined;
+    if (file !== undefined) return file;
     const admitted = admit(tokens, { authorization: request.headers.authorization, method: handler?.method, signal });
     if (admitted instanceof ConnectError) {
       const refusal = errorResponse(contentType, admitted);
@@ -47,8 +54,11 @@ export function createDispatcher({ handlers, guards, tokens, logger, onCall }: D
     }
     if (handler === undefined) return errorResponse(contentType, unknownPath(pathOf(request), handlers), 404);
     try {
-      const contextValues = createContextValues().set(ROLE, admitted.role);
-      const response = await handler({ ...toConnectRequest(request, admitted.signal), contextValues });
+      const contextValues = createContextValues()
+        .set(ROLE, admitted.role)
+        .set(TOKEN_REQUIRED, tokens !== undefined);
+      const call = { ...toConnectRequest(request, admitted.signal), contextValues };
+      const response = await handler(admitted.role === "public" ? smallRequest(call) : call);
       if (response.body === undefined) return explainBareStatus(response.status, request, handler);
       // Connect announces gzip although it compresses nothing, and a client that cannot inflate would give up.
       response.header?.delete(headerEncoding);

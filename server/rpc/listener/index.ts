@@ -8,6 +8,7 @@ import { routeReflection } from "../reflection.js";
 import { formatListenAddress, isLoopbackHost, type ListenAddress } from "./address.js";
 import { bind } from "./bind.js";
 import { Connections } from "./connections.js";
+import type { ConsoleFiles } from "./console-files.js";
 import { type CallListener, createDispatcher } from "./dispatch.js";
 import { type Guard, hostGuard, originGuard } from "./site-guard.js";
 import type { TlsTerminator } from "./tls.js";
@@ -25,6 +26,8 @@ export interface ListenOptions {
   security?: Security;
   address: ListenAddress;
   routes: (router: ConnectRouter) => void;
+  /** Default: no web console. */
+  consoleFiles?: ConsoleFiles;
   /** What the health service reports. */
   isReady: () => boolean;
   logger: Logger;
@@ -45,7 +48,7 @@ const TCP_KEEPALIVE_MS = 30_000;
 
 /** Serves the routes, health and reflection on one port: gRPC, gRPC-Web and Connect, over HTTP/2 and HTTP/1.1. */
 export async function listen(options: ListenOptions): Promise<Listener> {
-  const { address: wanted, routes, isReady, logger, onCall, security = {} } = options;
+  const { address: wanted, routes, consoleFiles, isReady, logger, onCall, security = {} } = options;
   const { tokens, tls } = security;
   const closing = new AbortController();
   const router = createConnectRouter(connectOptions);
@@ -56,7 +59,9 @@ export async function listen(options: ListenOptions): Promise<Listener> {
   const server = createServer({ noDelay: true, keepAlive: true, keepAliveInitialDelay: TCP_KEEPALIVE_MS });
   await bind(server, wanted);
   const guards = guardsFor(wanted, server, security);
-  const connections = new Connections(createDispatcher({ handlers: router.handlers, guards, tokens, logger, onCall }));
+  const connections = new Connections(
+    createDispatcher({ handlers: router.handlers, guards, tokens, consoleFiles, logger, onCall }),
+  );
   tokens?.follow(logger, closing.signal);
   tls?.start((socket) => connections.acceptSecure(socket), logger, closing.signal);
   server.on("connection", (socket) => {

@@ -3,7 +3,7 @@ import { checkRange } from "../../engine/limits.js";
 import type { Page, PageRequest } from "../../engine/store.js";
 import { ByteBudget } from "./byte-budget.js";
 
-const DEFAULT_PAGE_SIZE = 50;
+export const DEFAULT_PAGE_SIZE = 50;
 const MAX_PAGE_SIZE = 1000;
 
 /** How one kind of record is paged. */
@@ -26,8 +26,9 @@ export async function readPage<T>(
   const page = await read({ limit: pageSize || DEFAULT_PAGE_SIZE, after });
   const records = new ByteBudget().fit(page.records, listing.bytesOf);
   const last = records.at(-1);
-  const more = page.more || records.length < page.records.length;
-  return { records, nextPageToken: more && last ? tokenOf(listing.cursorOf(last)) : "" };
+  const isCut = records.length < page.records.length;
+  if (page.resumeAfter !== undefined && !isCut) return { records, nextPageToken: tokenOf(page.resumeAfter) };
+  return { records, nextPageToken: (page.more || isCut) && last ? tokenOf(listing.cursorOf(last)) : "" };
 }
 
 function tokenOf(cursor: string): string {

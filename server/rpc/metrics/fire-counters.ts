@@ -1,5 +1,5 @@
 import { Counter, type Registry } from "prom-client";
-import { type FireRecord, isDryRun } from "../../engine/records.js";
+import { type FireRecord, isDryRun, latenessMsOf } from "../../engine/records.js";
 import type { Changes } from "../../engine/store.js";
 import { Lateness } from "./lateness.js";
 import type { TopicLabels } from "./topic-labels.js";
@@ -56,9 +56,9 @@ export class FireCounters {
     }
   }
 
-  #observeLateness({ state, job, firedAtMs, scheduledAtMs }: FireRecord): void {
-    if (state === "skipped" || (job && job.cause !== "schedule")) return;
-    this.#lateness.observe(firedAtMs - scheduledAtMs - (job?.jitterMs ?? 0));
+  #observeLateness(fire: FireRecord): void {
+    const latenessMs = latenessMsOf(fire);
+    if (latenessMs !== undefined) this.#lateness.observe(latenessMs);
   }
 
   #tallyOf(topic: string): Tally {

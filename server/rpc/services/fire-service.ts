@@ -2,9 +2,10 @@ import type { ServiceImpl } from "@connectrpc/connect";
 import type { Ack as AckMessage, FireService } from "../../../gen/tocsin/v1/fire_service_pb.js";
 import type { Engine } from "../../engine/engine.js";
 import { isFireId } from "../../engine/fire-ids.js";
-import type { FireRecord } from "../../engine/records.js";
+import { type FireRecord, isDryRun } from "../../engine/records.js";
 import type { Ack } from "../../engine/rules/delivery.js";
 import { approximateBytes } from "../../engine/sizes.js";
+import { roleOf } from "../auth/roles.js";
 import { ByteBudget } from "../messages/byte-budget.js";
 import { nameOf } from "../messages/enums.js";
 import { FIRE_STATES, toFire } from "../messages/fire.js";
@@ -38,8 +39,11 @@ export function fireService(engine: Engine): ServiceImpl<typeof FireService> {
       return { lostFireIds: cut(await engine.fires.extend(extensions, spanMs(ackTimeout))) };
     },
 
-    watch({ topics }, { signal }) {
-      return streamFires(engine.onlookers.watch(topics), signal, engine.onlookers.live());
+    watch({ topics }, context) {
+      // The public view would drop the others, but the empty messages would still tell of them.
+      const only =
+        roleOf(context) === "public" ? (fire: FireRecord) => fire.job !== undefined && !isDryRun(fire) : undefined;
+      return streamFires(engine.onlookers.watch(topics, only), context.signal, engine.onlookers.live());
     },
 
     async listFires(request) {

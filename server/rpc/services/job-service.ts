@@ -6,6 +6,7 @@ import { isFireId } from "../../engine/fire-ids.js";
 import type { JobOutcome } from "../../engine/jobs/jobs.js";
 import { checkLength, idFault, MAX_BATCH } from "../../engine/limits.js";
 import type { BatchRecord, JobRecord } from "../../engine/records.js";
+import { searchFor } from "../../engine/search.js";
 import { textBytes } from "../../engine/sizes.js";
 import { ByteBudget } from "../messages/byte-budget.js";
 import { toFire } from "../messages/fire.js";
@@ -65,7 +66,7 @@ export function jobService({ jobs, jobRuns, simulator, ledger }: Engine): Servic
     },
 
     async listJobs(request) {
-      const filter = { idPrefix: request.idPrefix || undefined };
+      const filter = { idPrefix: request.idPrefix || undefined, search: searchFor("idContains", request.idContains) };
       const { records, nextPageToken } = await readPage(request, JOB_LISTING, (page) => jobs.list(filter, page));
       return { jobs: records.map(toJob), nextPageToken };
     },

@@ -3,6 +3,7 @@ import type { SchedulerService } from "../../../gen/tocsin/v1/scheduler_service_
 import type { Engine } from "../../engine/engine.js";
 import { checkRange } from "../../engine/limits.js";
 import { ManualClock } from "../../engine/manual-clock.js";
+import { searchFor } from "../../engine/search.js";
 import { approximateBytes } from "../../engine/sizes.js";
 import { nextFires, summarize } from "../../schedule/index.js";
 import { missedRuns } from "../../schedule/missed.js";
@@ -69,7 +70,10 @@ export function schedulerService(engine: Engine): ServiceImpl<typeof SchedulerSe
     },
 
     async listDeadlines(request) {
-      const filter = { source: request.source || undefined };
+      const filter = {
+        source: request.source || undefined,
+        search: searchFor("sourceContains", request.sourceContains),
+      };
       const page = await readPage(request, DEADLINE_LISTING, (range) => engine.deadlines.list(filter, range));
       return { deadlines: page.records.map(toPendingDeadline), nextPageToken: page.nextPageToken };
     },

@@ -42,6 +42,7 @@ const HALF = 10 ** (TIME_DIGITS / 2);
 
 const NEEDS_ESCAPE = /[^ -}]/;
 const ESCAPED_CHARACTERS = /[^ -}]/gu;
+const ESCAPES = /[^ -}]((?:0[0-9a-f]|10)[0-9a-f]{4})/g;
 
 /** Keeps the order of code points, and a prefix stays a prefix. */
 export function escapeText(text: string): string {
@@ -50,6 +51,10 @@ export function escapeText(text: string): string {
     const codePoint = character.codePointAt(0) as number;
     return (character < " " ? "\x01" : "~") + codePoint.toString(16).padStart(6, "0");
   });
+}
+
+export function unescapeText(text: string): string {
+  return text.replace(ESCAPES, (_, hex: string) => String.fromCodePoint(Number.parseInt(hex, 16)));
 }
 
 /** What the keys under one source, topic, job or scope start with. */

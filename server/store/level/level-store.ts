@@ -3,9 +3,11 @@ import { TocsinError } from "../../engine/errors.js";
 import type { Logger } from "../../engine/logger.js";
 import type { BatchRecord, DeadlineRecord, FireRecord, JobRecord, Mark } from "../../engine/records.js";
 import type {
+  Buckets,
   Changes,
   Counts,
   DeadlineFilter,
+  DueCounts,
   FireFilter,
   JobFilter,
   Page,
@@ -16,6 +18,7 @@ import type {
   Transaction,
 } from "../../engine/store.js";
 import { readCounts } from "./counters.js";
+import { countDue, readUpcoming } from "./due-index.js";
 import { openDatabase } from "./format.js";
 import { batchKey, jobKey } from "./keys.js";
 import { listBatches, listDeadlines, listFires, listJobs, listMarks, readOldestUnfinished } from "./listings.js";
@@ -100,6 +103,14 @@ export class LevelStore implements Store {
 
   readOldestUnfinished(): Promise<number | undefined> {
     return this.#read(readOldestUnfinished);
+  }
+
+  readUpcoming(limit: number): Promise<(DeadlineRecord | JobRecord)[]> {
+    return this.#read((reader, _, writer) => readUpcoming(reader, writer.dueFloor, limit));
+  }
+
+  countDue(buckets: Buckets, limit: number): Promise<DueCounts> {
+    return this.#read((_, view, writer) => countDue(view, writer.dueFloor, buckets, limit));
   }
 
   async *snapshot(): AsyncGenerator<Records> {

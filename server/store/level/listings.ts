@@ -24,6 +24,7 @@ import {
   timeKey,
 } from "./keys.js";
 import type { Reader } from "./reader.js";
+import { DUE_DEADLINE_KEYS, JOB_KEYS, searchKeys } from "./search.js";
 import { batches, deadlines, jobs, marks, type Table } from "./tables.js";
 import { admitFire } from "./takes.js";
 import { type Range, type SyncedView, scan, under } from "./view.js";
@@ -36,9 +37,10 @@ const SIFTED_PART_KEYS = 2048;
 export async function listDeadlines(
   reader: Reader,
   dueFloor: string,
-  { source }: DeadlineFilter,
+  { source, search }: DeadlineFilter,
   { limit, after }: PageRequest,
 ): Promise<Page<DeadlineRecord>> {
+  if (source !== undefined && search && !search.accepts(source)) return { records: [], more: false };
   let gte = dueFloor;
   if (after !== undefined) {
     const last = deadlineKeyAt(after);
@@ -55,15 +57,21 @@ export async function listDeadlines(
       return { records: sorted.slice(0, limit).map(({ record }) => record), more: sorted.length > limit };
     }
   }
-  const partSize = source === undefined ? partSizeFor(limit) : SIFTED_PART_KEYS;
-  return fillPage(scan(reader.view, { gte, lt: Space.due + END }, partSize), deadlines, limit, (entry) =>
-    afterTime(entry).startsWith(prefix) ? reader.timed<DeadlineRecord>(entry) : undefined,
-  );
+  const partSize = source === undefined && !search ? partSizeFor(limit) : SIFTED_PART_KEYS;
+  const parts = scan(reader.view, { gte, lt: Space.due + END }, partSize);
+  const fill = (entries: AsyncIterable<string[]>) =>
+    fillPage(entries, deadlines, limit, (entry) =>
+      afterTime(entry).startsWith(prefix) ? reader.timed<DeadlineRecord>(entry) : undefined,
+    );
+  return search ? searchKeys(parts, DUE_DEADLINE_KEYS, search, fill) : fill(parts);
 }
 
-export function listJobs(reader: Reader, { idPrefix }: JobFilter, page: PageRequest): Promise<Page<JobRecord>> {
-  const afterKey = page.after === undefined ? undefined : jobKey(page.after);
-  return listTable(reader, jobs, jobKey(idPrefix ?? ""), afterKey, page.limit);
+export function listJobs(reader: Reader, filter: JobFilter, { limit, after }: PageRequest): Promise<Page<JobRecord>> {
+  const { idPrefix = "", search } = filter;
+  const afterKey = after === undefined ? undefined : jobKey(after);
+  if (!search) return listTable(reader, jobs, jobKey(idPrefix), afterKey, limit);
+  const parts = scan(reader.view, rangeAfter(jobKey(idPrefix), afterKey), SIFTED_PART_KEYS);
+  return searchKeys(parts, JOB_KEYS, search, (keys) => fillPage(keys, jobs, limit, (key) => reader.record(jobs, key)));
 }
 
 export function listMarks(reader: Reader, scope: string, page: PageRequest): Promise<Page<Mark>> {
@@ -155,8 +163,12 @@ function listTable<T>(
   afterKey: string | undefined,
   limit: number,
 ): Promise<Page<T>> {
-  const range = { gte: afterKey === undefined ? prefix : greater(prefix, successor(afterKey)), lt: prefix + END };
-  return fillPage(scan(reader.view, range, partSizeFor(limit)), table, limit, (key) => reader.record(table, key));
+  const parts = scan(reader.view, rangeAfter(prefix, afterKey), partSizeFor(limit));
+  return fillPage(parts, table, limit, (key) => reader.record(table, key));
+}
+
+function rangeAfter(prefix: string, afterKey: string | undefined): Range {
+  return { gte: afterKey === undefined ? prefix : greater(prefix, successor(afterKey)), lt: prefix + END };
 }
 
 async function fillPage<T>(

@@ -19,7 +19,7 @@ const PAST_ANY_TEXT = Buffer.of(0xff);
 /** A condition with a `?` for each value. It is left out if one of them is absent. */
 type Condition = readonly [text: string, ...values: (Buffer | string | number | undefined)[]];
 
-interface Listing<T> {
+export interface Listing<T> {
   readonly from: Relation<T>;
   /** Its rows are found by their source and then sorted, which spares every write an index. */
   readonly source?: string | undefined;
@@ -29,15 +29,19 @@ interface Listing<T> {
 
 export function listDeadlines(
   session: Session,
-  { source }: DeadlineFilter,
+  filter: DeadlineFilter,
   page: PageRequest,
 ): Promise<Page<DeadlineRecord>> {
-  const after = page.after === undefined ? undefined : deadlineKeyAt(page.after);
+  return list(session, deadlineListing(filter, page.after), page);
+}
+
+export function deadlineListing({ source }: DeadlineFilter, cursor: string | undefined): Listing<DeadlineRecord> {
+  const after = cursor === undefined ? undefined : deadlineKeyAt(cursor);
   const where: Condition[] = [
     ["due_at_ms >= 0"],
     ["(due_at_ms, source, claim_id) > (?, ?, ?)", after?.fireAtMs, bytes(after?.source), bytes(after?.claimId)],
   ];
-  return list(session, { from: DEADLINES, source, where, orderBy: "due_at_ms, source, claim_id" }, page);
+  return { from: DEADLINES, source, where, orderBy: "due_at_ms, source, claim_id" };
 }
 
 export function listFires(session: Session, filter: FireFilter, page: PageRequest): Promise<Page<FireRecord>> {
@@ -52,13 +56,17 @@ export function listFires(session: Session, filter: FireFilter, page: PageReques
   return list(session, { from, source, where, orderBy: "id DESC" }, page);
 }
 
-export function listJobs(session: Session, { idPrefix }: JobFilter, page: PageRequest): Promise<Page<JobRecord>> {
+export function listJobs(session: Session, filter: JobFilter, page: PageRequest): Promise<Page<JobRecord>> {
+  return list(session, jobListing(filter, page.after), page);
+}
+
+export function jobListing({ idPrefix }: JobFilter, after: string | undefined): Listing<JobRecord> {
   const prefix = bytes(idPrefix);
   const where: Condition[] = [
     ["id >= ? AND id < ?", prefix, prefix && Buffer.concat([prefix, PAST_ANY_TEXT])],
-    ["id > ?", bytes(page.after)],
+    ["id > ?", bytes(after)],
   ];
-  return list(session, { from: JOBS, where, orderBy: "id" }, page);
+  return { from: JOBS, where, orderBy: "id" };
 }
 
 export function listBatches(session: Session, jobId: string, page: PageRequest): Promise<Page<BatchRecord>> {
@@ -87,7 +95,14 @@ export async function readOldestUnfinished(session: Session): Promise<number | u
   return decodeRows(LIVE_FIRES, rows)[0]?.firedAtMs;
 }
 
-async function list<T>(session: Session, listing: Listing<T>, { limit }: PageRequest): Promise<Page<T>> {
+export async function list<T>(session: Session, listing: Listing<T>, { limit }: PageRequest): Promise<Page<T>> {
+  const [text, values] = selectFrom(listing, "record", limit + 1);
+  const rows = await session.rows<[string | null]>(`SELECT ${RECORD_WITHIN_BUDGET} FROM (${text}) AS page`, values);
+  const records = decodeRows(listing.from, withinBudget(rows).slice(0, limit));
+  return { records, more: records.length < rows.length };
+}
+
+export function selectFrom<T>(listing: Listing<T>, columns: string, limit: number): [text: string, values: unknown[]] {
   const { from, source, where, orderBy } = listing;
   const values: unknown[] = [];
   const bind = (value: unknown) => `$${values.push(value)}`;
@@ -99,14 +114,8 @@ async function list<T>(session: Session, listing: Listing<T>, { limit }: PageReq
     source === undefined
       ? from.name
       : `(SELECT * FROM ${from.name} WHERE source = ${bind(bytes(source))} OFFSET 0) AS of_source`;
-  const rows = await session.rows<[string | null]>(
-    `SELECT ${RECORD_WITHIN_BUDGET} FROM (
-      SELECT record FROM ${rowsOf} WHERE ${conditions.join(" AND ") || "true"} ORDER BY ${orderBy} LIMIT ${bind(limit + 1)}
-    ) AS page`,
-    values,
-  );
-  const records = decodeRows(from, withinBudget(rows).slice(0, limit));
-  return { records, more: records.length < rows.length };
+  const matching = conditions.join(" AND ") || "true";
+  return [`SELECT ${columns} FROM ${rowsOf} WHERE ${matching} ORDER BY ${orderBy} LIMIT ${bind(limit)}`, values];
 }
 
 function bytes(text: string | undefined): Buffer | undefined {

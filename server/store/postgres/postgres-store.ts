@@ -1,8 +1,10 @@
 import type { BatchRecord, DeadlineRecord, FireRecord, JobRecord, Mark } from "../../engine/records.js";
 import type {
+  Buckets,
   Changes,
   Counts,
   DeadlineFilter,
+  DueCounts,
   FireFilter,
   JobFilter,
   Page,
@@ -14,6 +16,7 @@ import type {
 } from "../../engine/store.js";
 import { readCounts } from "./counts.js";
 import type { Database } from "./database.js";
+import { countDue, readUpcoming } from "./due.js";
 import {
   listBatches,
   listDeadlines,
@@ -23,6 +26,7 @@ import {
   readByIds,
   readOldestUnfinished,
 } from "./listings.js";
+import { searchDeadlines, searchJobs } from "./search.js";
 import { PostgresSharing } from "./sharing.js";
 import { snapshotOf } from "./snapshot.js";
 import { BATCHES, FIRES, JOBS } from "./tables.js";
@@ -64,6 +68,7 @@ export class PostgresStore implements Store {
   }
 
   listDeadlines(filter: DeadlineFilter, page: PageRequest): Promise<Page<DeadlineRecord>> {
+    if (filter.search) return searchDeadlines(this.#database, filter, filter.search, page);
     return this.#database.read((session) => listDeadlines(session, filter, page));
   }
 
@@ -72,6 +77,7 @@ export class PostgresStore implements Store {
   }
 
   listJobs(filter: JobFilter, page: PageRequest): Promise<Page<JobRecord>> {
+    if (filter.search) return searchJobs(this.#database, filter, filter.search, page);
     return this.#database.read((session) => listJobs(session, filter, page));
   }
 
@@ -101,6 +107,14 @@ export class PostgresStore implements Store {
 
   readOldestUnfinished(): Promise<number | undefined> {
     return this.#database.read(readOldestUnfinished);
+  }
+
+  readUpcoming(limit: number): Promise<(DeadlineRecord | JobRecord)[]> {
+    return this.#database.read((session) => readUpcoming(session, limit));
+  }
+
+  countDue(buckets: Buckets, limit: number): Promise<DueCounts> {
+    return this.#database.read((session) => countDue(session, buckets, limit));
   }
 
   snapshot(): AsyncIterable<Records> {

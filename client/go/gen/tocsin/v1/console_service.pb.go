@@ -30,8 +30,8 @@ const (
 	// Not a role.
 	Role_ROLE_UNSPECIFIED Role = 0
 	// No token, under `--public-console`. It may call GetSession, ListJobs, GetJob, ListBatches, GetBatch,
-	// GetFire, ListFires (with a job_id) and Watch, and is shown only jobs and their fires, without topics,
-	// payloads, results, errors or trace ids.
+	// GetFire, ListFires (by job_id alone) and Watch (of all topics), and is shown only jobs and their fires,
+	// without topics, payloads, results, errors or trace ids.
 	Role_ROLE_PUBLIC Role = 1
 	// A token from `--read-token-file`. It sees everything and changes nothing.
 	Role_ROLE_READ Role = 2
@@ -741,7 +741,8 @@ type ActivityBucket struct {
 	Failed int32 `protobuf:"varint,4,opt,name=failed,proto3" json:"failed,omitempty"`
 	// Fires that a rule dropped.
 	Skipped int32 `protobuf:"varint,5,opt,name=skipped,proto3" json:"skipped,omitempty"`
-	// The mean time from being due to being made, over the fires made. Absent if there were none.
+	// The mean time from being due to being made, over the fires of deadlines and schedules. Absent if
+	// there were none.
 	MeanLateness *durationpb.Duration `protobuf:"bytes,6,opt,name=mean_lateness,json=meanLateness,proto3" json:"mean_lateness,omitempty"`
 	// The longest such time.
 	MaxLateness   *durationpb.Duration `protobuf:"bytes,7,opt,name=max_lateness,json=maxLateness,proto3" json:"max_lateness,omitempty"`

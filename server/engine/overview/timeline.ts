@@ -1,0 +1,74 @@
+import type { Ledger } from "../ledger.js";
+import { checkSpan, MAX_DELAY_MS } from "../limits.js";
+import type { DueCounts } from "../store.js";
+import { bucketStartMs, bucketStartsMs, bucketWidthMs, MAX_BUCKETS, MINUTE_MS } from "./buckets.js";
+
+const MAX_COUNTED_TIMERS = 250_000;
+/** A smaller count is made afresh for each caller. */
+const MIN_REUSED_TIMERS = 2000;
+/** A count is reused for far longer than it takes, so that counting is a small share of the server's time. */
+const REUSE_MS_PER_TIMER = 0.1;
+
+export interface TimelineReport {
+  readonly widthMs: number;
+  readonly buckets: { readonly startMs: number; readonly deadlines: number; readonly jobs: number }[];
+  readonly countedAtMs: number;
+  readonly incompleteFromMs: number | undefined;
+}
+
+interface Count {
+  readonly atMs: number;
+  /** On the monotonic clock, since a manual one may stand still while deadlines are armed. */
+  readonly atElapsedMs: number;
+  readonly counts: Promise<DueCounts>;
+  reuseMs: number;
+}
+
+/** Counts the deadlines and jobs that come due, by time. */
+export class Timeline {
+  readonly #ledger: Ledger;
+  /** By bucket width, of which there are few. */
+  readonly #latest = new Map<number, Count>();
+
+  constructor(ledger: Ledger) {
+    this.#ledger = ledger;
+  }
+
+  async read(horizonMs: number): Promise<TimelineReport> {
+    checkSpan("horizon", horizonMs, MINUTE_MS, MAX_DELAY_MS);
+    const widthMs = bucketWidthMs(horizonMs);
+    const { atMs, counts } = this.#recentCount(widthMs) ?? this.#count(widthMs);
+    const { deadlines, jobs, stoppedAtMs = Number.POSITIVE_INFINITY } = await counts;
+    const starts = bucketStartsMs(atMs, atMs + horizonMs, widthMs);
+    return {
+      widthMs,
+      buckets: starts.map((startMs, at) => ({ startMs, deadlines: deadlines[at] ?? 0, jobs: jobs[at] ?? 0 })),
+      countedAtMs: atMs,
+      incompleteFromMs: stoppedAtMs < (starts.at(-1) as number) + widthMs ? stoppedAtMs : undefined,
+    };
+  }
+
+  #recentCount(widthMs: number): Count | undefined {
+    const count = this.#latest.get(widthMs);
+    if (!count) return undefined;
+    const ageMs = Math.max(this.#ledger.clock.nowMs() - count.atMs, performance.now() - count.atElapsedMs);
+    return ageMs < count.reuseMs ? count : undefined;
+  }
+
+  #count(widthMs: number): Count {
+    const atMs = this.#ledger.clock.nowMs();
+    const buckets = { startMs: bucketStartMs(atMs, widthMs), widthMs, count: MAX_BUCKETS };
+    const counts = this.#ledger.store.countDue(buckets, MAX_COUNTED_TIMERS);
+    // Those who ask while it is under way share it.
+    const count: Count = { atMs, atElapsedMs: performance.now(), counts, reuseMs: Number.POSITIVE_INFINITY };
+    this.#latest.set(widthMs, count);
+    counts.then(
+      ({ deadlines, jobs }) => {
+        const timers = [...deadlines, ...jobs].reduce((total, inBucket) => total + inBucket);
+        count.reuseMs = timers < MIN_REUSED_TIMERS ? 0 : timers * REUSE_MS_PER_TIMER;
+      },
+      () => this.#latest.delete(widthMs),
+    );
+    return count;
+  }
+}

@@ -1,0 +1,28 @@
+import type { Queue, TopicCounts } from "../store.js";
+
+export interface TopicReport extends TopicCounts {
+  readonly subscribers: number;
+}
+
+/** Each topic that has fires or is subscribed to by name. Those that need attention come first. */
+export function reportTopics(
+  counts: readonly TopicCounts[],
+  subscriptions: readonly { queue: Queue; subscribers: number }[],
+): TopicReport[] {
+  let ofAllTopics = 0;
+  const byName = new Map<string, number>();
+  for (const { queue, subscribers } of subscriptions) {
+    if (queue.topics.length === 0) ofAllTopics += subscribers;
+    for (const topic of queue.topics) byName.set(topic, (byName.get(topic) ?? 0) + subscribers);
+  }
+  const idle = Array.from(byName.keys(), (topic) => ({ topic, waiting: 0, delivered: 0, failed: 0 }));
+  const topics = new Map([...idle, ...counts].map((entry) => [entry.topic, entry]));
+  return Array.from(topics.values(), (entry) => ({
+    ...entry,
+    subscribers: ofAllTopics + (byName.get(entry.topic) ?? 0),
+  })).sort((a, b) => Number(needsAttention(b)) - Number(needsAttention(a)) || (a.topic < b.topic ? -1 : 1));
+}
+
+function needsAttention({ waiting, failed, subscribers }: TopicReport): boolean {
+  return failed > 0 || (waiting > 0 && subscribers === 0);
+}

@@ -1,0 +1,117 @@
+import { create, type DescMethod, type MessageShape } from "@bufbuild/protobuf";
+import { Code, ConnectError } from "@connectrpc/connect";
+import { ConsoleService } from "../../../gen/tocsin/v1/console_service_pb.js";
+import type { Fire } from "../../../gen/tocsin/v1/fire_pb.js";
+import { FireService } from "../../../gen/tocsin/v1/fire_service_pb.js";
+import type { Batch, Job } from "../../../gen/tocsin/v1/job_pb.js";
+import { JobService } from "../../../gen/tocsin/v1/job_service_pb.js";
+import { noSuchFire } from "../../engine/fires.js";
+import { DEFAULT_PAGE_SIZE } from "../messages/paging.js";
+
+// All that a caller without a token is shown. Each list names what is kept, so a new field stays private.
+
+const MAX_PAGE_SIZE = 100;
+/** Each batch on a page costs a read of up to 60 fires. */
+const MAX_BATCHES_PAGE_SIZE = 10;
+
+/** The public's side of one RPC. */
+export interface PublicView {
+  /** The request to run instead. Throws if it asks about what is hidden. */
+  narrow(request: unknown): unknown;
+  show(response: unknown): unknown;
+}
+
+function keep<T extends object>(message: T, fields: readonly (keyof T)[]): Partial<T> {
+  return Object.fromEntries(fields.map((field) => [field, message[field]])) as Partial<T>;
+}
+
+function publicJob(job: Job): object {
+  return {
+    ...keep(job, ["id", "description", "schedule", "summary", "catchUp", "overlap", "jitter", "startAt", "endAt"]),
+    ...keep(job, ["maxRuns", "maxAttempts", "mode", "deleteAfterRun", "revision", "paused", "createdAt"]),
+    ...keep(job, ["lastRunAt", "nextFireAt", "runCount", "unfinishedFires"]),
+    lastFire: job.lastFire && keep(job.lastFire, ["id", "state", "firedAt"]),
+  };
+}
+
+/** Nothing for the fire of a deadline, or for a dry run, which may be of a draft. */
+function publicFire({ timer, ...fire }: Fire): object | undefined {
+  if (timer.case !== "job" || timer.value.dryRun) return undefined;
+  const job = keep(timer.value, ["id", "revision", "missedCount", "cause", "mode", "batchId", "jitter"]);
+  return {
+    ...keep(fire, ["id", "state", "attempt", "scheduledAt", "firedAt", "finishedAt", "retryAt", "skipReason"]),
+    timer: { case: "job", value: job },
+  };
+}
+
+function publicFires(fires: readonly Fire[]): object[] {
+  return fires.flatMap((fire) => publicFire(fire) ?? []);
+}
+
+function publicBatch(batch: Batch): object {
+  return {
+    ...keep(batch, ["id", "jobId", "state", "count", "interval", "createdAt", "nextFireAt"]),
+    ...keep(batch, ["fireIds", "doneCount", "failedCount"]),
+  };
+}
+
+function withPageUpTo<T extends { pageSize: number }>(maxPageSize: number, request: T): T {
+  return { ...request, pageSize: Math.min(request.pageSize || DEFAULT_PAGE_SIZE, maxPageSize) };
+}
+
+function needsToken(message: string): ConnectError {
+  return new ConnectError(`${message}, or send a token`, Code.PermissionDenied);
+}
+
+function view<Method extends DescMethod>(
+  method: Method,
+  show: (response: MessageShape<Method["output"]>) => object,
+  narrow = (request: MessageShape<Method["input"]>) => request,
+): [DescMethod, PublicView] {
+  return [method, { narrow, show: (response: never) => show(create<Method["output"]>(method.output, response)) }];
+}
+
+const { getSession } = ConsoleService.method;
+const { getJob, listJobs, getBatch, listBatches } = JobService.method;
+const { getFire, listFires, watch } = FireService.method;
+
+/** The public may call these RPCs and no other. */
+export const PUBLIC_VIEWS: ReadonlyMap<DescMethod, PublicView> = new Map([
+  view(getSession, (session) => keep(session, ["role", "tokenRequired", "version", "now", "manualClock"])),
+  view(getJob, ({ job }) => ({ job: job && publicJob(job) })),
+  view(
+    listJobs,
+    ({ jobs, nextPageToken }) => ({ jobs: jobs.map(publicJob), nextPageToken }),
+    (request) => withPageUpTo(MAX_PAGE_SIZE, request),
+  ),
+  view(getBatch, ({ batch }) => ({ batch: batch && publicBatch(batch) })),
+  view(
+    listBatches,
+    ({ batches, nextPageToken }) => ({ batches: batches.map(publicBatch), nextPageToken }),
+    (request) => withPageUpTo(MAX_BATCHES_PAGE_SIZE, request),
+  ),
+  view(getFire, ({ fire }) => {
+    const shown = fire && publicFire(fire);
+    if (!shown) throw noSuchFire(fire?.id ?? "");
+    return { fire: shown };
+  }),
+  view(
+    listFires,
+    ({ fires, nextPageToken }) => ({ fires: publicFires(fires), nextPageToken }),
+    (request) => {
+      if (request.jobId === "") throw needsToken("jobId: is empty; the public lists one job's fires, so name the job");
+      // A topic or a source could be guessed from the answer, and a rare state means reading a whole history.
+      const filter = (["topic", "source", "state"] as const).find((field) => request[field]);
+      if (filter) throw needsToken(`${filter}: the public cannot filter by it; leave it out`);
+      return withPageUpTo(MAX_PAGE_SIZE, request);
+    },
+  ),
+  view(
+    watch,
+    ({ fires }) => ({ fires: publicFires(fires) }),
+    (request) => {
+      if (request.topics.length > 0) throw needsToken("topics: the public cannot filter by them; leave them out");
+      return request;
+    },
+  ),
+]);

@@ -1,0 +1,98 @@
+import type { MessageInitShape } from "@bufbuild/protobuf";
+import type { ServiceImpl } from "@connectrpc/connect";
+import {
+  type ActivityBucketSchema,
+  type ConsoleService,
+  Role as RoleMessage,
+  type UpcomingSchema,
+} from "../../../gen/tocsin/v1/console_service_pb.js";
+import type { Engine } from "../../engine/engine.js";
+import { ManualClock } from "../../engine/manual-clock.js";
+import type { Tally } from "../../engine/overview/activity.js";
+import { DAY_MS, MINUTE_MS } from "../../engine/overview/buckets.js";
+import { reportTopics } from "../../engine/overview/topics.js";
+import type { DeadlineRecord, JobRecord } from "../../engine/records.js";
+import { VERSION } from "../../version.js";
+import { type Role, roleOf, TOKEN_REQUIRED } from "../auth/roles.js";
+import { toPendingDeadline } from "../messages/fire.js";
+import { spanMs, toDuration, toTimestamp } from "../messages/time.js";
+
+const DEFAULT_HORIZON_MS = DAY_MS;
+const DEFAULT_WINDOW_MS = 60 * MINUTE_MS;
+const MAX_UPCOMING = 10;
+const MAX_TOPICS_SHOWN = 200;
+
+const ROLES: Record<Role, RoleMessage> = {
+  public: RoleMessage.PUBLIC,
+  read: RoleMessage.READ,
+  full: RoleMessage.WRITE,
+};
+
+export function consoleService(engine: Engine): ServiceImpl<typeof ConsoleService> {
+  const { clock, store } = engine.ledger;
+  return {
+    getSession(_, context) {
+      return {
+        role: ROLES[roleOf(context)],
+        tokenRequired: context.values.get(TOKEN_REQUIRED),
+        version: VERSION,
+        now: toTimestamp(clock.nowMs()),
+        manualClock: clock instanceof ManualClock,
+      };
+    },
+
+    async getOverview({ horizon, window }) {
+      const nowMs = clock.nowMs();
+      const activity = engine.activity.read(nowMs, spanMs(window) ?? DEFAULT_WINDOW_MS);
+      const timeline = await engine.timeline.read(spanMs(horizon) ?? DEFAULT_HORIZON_MS);
+      const [counts, upcoming] = await Promise.all([store.readCounts(), store.readUpcoming(MAX_UPCOMING)]);
+      const { queues } = engine.dispatcher;
+      const topics = reportTopics(counts.topics, queues);
+      const firesIn = (state: "waiting" | "delivered" | "failed") =>
+        topics.reduce((total, topic) => total + topic[state], 0);
+      return {
+        now: toTimestamp(nowMs),
+        pendingDeadlines: counts.deadlines,
+        jobs: counts.jobs,
+        waitingFires: firesIn("waiting"),
+        deliveredFires: firesIn("delivered"),
+        failedFires: firesIn("failed"),
+        subscribers: queues.reduce((total, { subscribers }) => total + subscribers, 0),
+        unreadableRecords: counts.unreadableRecords,
+        sharedStore: store.sharing !== undefined,
+        timeline: {
+          bucketWidth: toDuration(timeline.widthMs),
+          buckets: timeline.buckets.map(({ startMs, ...due }) => ({ startAt: toTimestamp(startMs), ...due })),
+          countedAt: toTimestamp(timeline.countedAtMs),
+          incompleteFrom: toTimestamp(timeline.incompleteFromMs),
+        },
+        upcoming: upcoming.map(toUpcoming),
+        activity: {
+          bucketWidth: toDuration(activity.widthMs),
+          buckets: activity.buckets.map(toActivityBucket),
+          since: toTimestamp(engine.activity.sinceMs),
+        },
+        topics: topics.slice(0, MAX_TOPICS_SHOWN),
+        topicCount: topics.length,
+      };
+    },
+  };
+}
+
+function toUpcoming(timer: DeadlineRecord | JobRecord): MessageInitShape<typeof UpcomingSchema> {
+  if (timer.kind === "job") {
+    const { id, dueAtMs, definition } = timer;
+    return { dueAt: toTimestamp(dueAtMs), topic: definition.topic, timer: { case: "jobId", value: id } };
+  }
+  const deadline = toPendingDeadline(timer);
+  return { dueAt: deadline.fireAt, topic: timer.topic, timer: { case: "deadline", value: deadline } };
+}
+
+function toActivityBucket(tally: Tally): MessageInitShape<typeof ActivityBucketSchema> {
+  const { startMs, timed, totalLatenessMs, maxLatenessMs, ...counts } = tally;
+  const lateness = timed > 0 && {
+    meanLateness: toDuration(Math.round(totalLatenessMs / timed)),
+    maxLateness: toDuration(maxLatenessMs),
+  };
+  return { startAt: toTimestamp(startMs), ...counts, ...lateness };
+}
