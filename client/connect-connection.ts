@@ -1,20 +1,35 @@
+import type { DescMethod } from "@bufbuild/protobuf";
 import { Code, ConnectError, type Interceptor } from "@connectrpc/connect";
 import { createGrpcTransport } from "@connectrpc/connect-node";
+import { FireService } from "../gen/tocsin/v1/fire_service_pb.js";
+import { SchedulerService } from "../gen/tocsin/v1/scheduler_service_pb.js";
 import { type Address, unreachable } from "./address.js";
 import { type Connection, READ_MAX_BYTES } from "./connection.js";
 import { Http2Sessions } from "./http2-sessions.js";
+import { callQuickly } from "./quick-call.js";
+
+const QUICK_METHODS = new Set<DescMethod>([SchedulerService.method.arm, FireService.method.ack]);
 
 /** connect-node over one HTTP/2 connection. */
 export function openConnectConnection(address: Address): Connection {
   const sessionManager = new Http2Sessions(address);
+  const general = createGrpcTransport({
+    baseUrl: address.baseUrl,
+    sessionManager,
+    acceptCompression: [],
+    readMaxBytes: READ_MAX_BYTES,
+    interceptors: [reportOutages(address)],
+  });
+  const unanswered = (cause: ConnectError): ConnectError => unreachable(address, cause);
   return {
-    transport: createGrpcTransport({
-      baseUrl: address.baseUrl,
-      sessionManager,
-      acceptCompression: [],
-      readMaxBytes: READ_MAX_BYTES,
-      interceptors: [reportOutages(address)],
-    }),
+    transport: {
+      stream: general.stream,
+      unary(method, signal, timeoutMs, header, input, values) {
+        if (!QUICK_METHODS.has(method)) return general.unary(method, signal, timeoutMs, header, input, values);
+        const headers = header ? Object.fromEntries(new Headers(header)) : {};
+        return callQuickly(sessionManager, { method, input, headers, signal, timeoutMs, unreachable: unanswered });
+      },
+    },
     drop: (why) => sessionManager.drop(why),
   };
 }

@@ -1,3 +1,4 @@
+import type { Http2ServerResponse } from "node:http2";
 import type { DescMethod } from "@bufbuild/protobuf";
 import { Code, ConnectError, createContextValues } from "@connectrpc/connect";
 import type { UniversalHandler } from "@connectrpc/connect/protocol";
@@ -10,7 +11,16 @@ import { smallRequest } from "../auth/public-callers.js";
 import { ROLE, TOKEN_REQUIRED } from "../auth/roles.js";
 import type { Tokens } from "../auth/tokens.js";
 import type { ConsoleFiles } from "./console-files.js";
-import { discardUpload, type NodeRequest, type RequestHandler, send, signalOf, toConnectRequest } from "./exchange.js";
+import {
+  discardUpload,
+  type NodeRequest,
+  type NodeResponse,
+  type RequestHandler,
+  send,
+  signalOf,
+  toConnectRequest,
+} from "./exchange.js";
+import { answerQuickly, isPlainGrpc, type QuickCall, readQuickly } from "./quick-calls.js";
 import type { Guard } from "./site-guard.js";
 import { type Answer, errorResponse, reviseErrors } from "./wire-errors.js";
 
@@ -19,6 +29,7 @@ export type CallListener = (method: DescMethod | undefined, code: Code | undefin
 
 interface DispatchOptions {
   handlers: readonly UniversalHandler[];
+  quickCalls: ReadonlyMap<string, QuickCall>;
   /** Asked in order, about every request. */
   guards: readonly Guard[];
   /** Asked after the guards, about every call. */
@@ -29,9 +40,12 @@ interface DispatchOptions {
   onCall?: CallListener;
 }
 
+/** Unary calls run to their end. */
+const NEVER = new AbortController().signal;
+
 /** Takes each request past the guards to its RPC. Whatever goes wrong stays within that request. */
 export function createDispatcher(options: DispatchOptions): RequestHandler {
-  const { handlers, guards, tokens, consoleFiles, logger, onCall } = options;
+  const { handlers, quickCalls, guards, tokens, consoleFiles, logger, onCall } = options;
   const handlersByPath = new Map(handlers.map((handler) => [handler.requestPath, handler]));
 
   async function answer(
@@ -71,11 +85,31 @@ export function createDispatcher(options: DispatchOptions): RequestHandler {
     }
   }
 
+  /** Whether it was a quick call, and is answered. Rejects with an error that is still to be sent. */
+  async function tryQuickly(request: NodeRequest, response: NodeResponse): Promise<boolean> {
+    const call = quickCalls.get(request.url ?? "");
+    if (!call || !isPlainGrpc(request) || guards.some((guard) => guard(request))) return false;
+    const { authorization } = request.headers;
+    const admitted = admit(tokens, { authorization, method: call.method, signal: NEVER });
+    if (admitted instanceof ConnectError) return false;
+    const message = await readQuickly(request, call);
+    if (!message) return false;
+    const values = createContextValues().set(ROLE, admitted.role);
+    await answerQuickly(call, message, values, request, response as Http2ServerResponse);
+    request.resume();
+    onCall?.(call.method, undefined);
+    return true;
+  }
+
   return async (request, response) => {
+    const quick = await tryQuickly(request, response).catch((error: unknown) => ConnectError.from(error));
+    if (quick === true) return;
     const signal = signalOf(request, response);
     const handler = handlersByPath.get(pathOf(request));
     try {
-      const reply = await answer(request, handler, signal);
+      const reply = quick
+        ? errorResponse(request.headers["content-type"] ?? "", quick)
+        : await answer(request, handler, signal);
       if (!request.readableEnded && handler?.method.methodKind !== "bidi_streaming") await discardUpload(request);
       await send(reply, response, signal);
       request.resume();

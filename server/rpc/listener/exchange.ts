@@ -28,6 +28,7 @@ export function signalOf(request: NodeRequest, response: NodeResponse): AbortSig
     socket?.off("close", abort);
     controller.abort(CLIENT_GONE);
   };
+  if ("stream" in response && response.stream.destroyed) abort();
   socket?.on("close", abort);
   response.on("close", abort);
   return controller.signal;

@@ -10,6 +10,7 @@ import { bind } from "./bind.js";
 import { Connections } from "./connections.js";
 import type { ConsoleFiles } from "./console-files.js";
 import { type CallListener, createDispatcher } from "./dispatch.js";
+import { collectQuickCalls } from "./quick-calls.js";
 import { type Guard, hostGuard, originGuard } from "./site-guard.js";
 import type { TlsTerminator } from "./tls.js";
 
@@ -52,6 +53,7 @@ export async function listen(options: ListenOptions): Promise<Listener> {
   const { tokens, tls } = security;
   const closing = new AbortController();
   const router = createConnectRouter(connectOptions);
+  const quickCalls = collectQuickCalls(router);
   routes(router);
   routeHealth(router, isReady, closing.signal);
   routeReflection(router);
@@ -60,7 +62,7 @@ export async function listen(options: ListenOptions): Promise<Listener> {
   await bind(server, wanted);
   const guards = guardsFor(wanted, server, security);
   const connections = new Connections(
-    createDispatcher({ handlers: router.handlers, guards, tokens, consoleFiles, logger, onCall }),
+    createDispatcher({ handlers: router.handlers, quickCalls, guards, tokens, consoleFiles, logger, onCall }),
   );
   tokens?.follow(logger, closing.signal);
   tls?.start((socket) => connections.acceptSecure(socket), logger, closing.signal);

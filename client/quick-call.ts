@@ -1,0 +1,137 @@
+import { constants, type IncomingHttpHeaders, type OutgoingHttpHeaders } from "node:http2";
+import {
+  create,
+  type DescMessage,
+  type DescMethodUnary,
+  fromBinary,
+  type MessageInitShape,
+  toBinary,
+} from "@bufbuild/protobuf";
+import { Code, ConnectError, type UnaryResponse } from "@connectrpc/connect";
+import { encodeEnvelope } from "@connectrpc/connect/protocol";
+import { validateResponse, validateTrailer } from "@connectrpc/connect/protocol-grpc";
+import type { Http2SessionManager } from "@connectrpc/connect-node";
+import { READ_MAX_BYTES } from "./connection.js";
+
+// connect-node's general machinery costs more than a small Arm or Ack itself, so those two use its session directly.
+
+const ENVELOPE_HEADER_BYTES = 5;
+
+export interface QuickCall<I extends DescMessage, O extends DescMessage> {
+  readonly method: DescMethodUnary<I, O>;
+  readonly input: MessageInitShape<I>;
+  readonly headers: OutgoingHttpHeaders;
+  readonly signal: AbortSignal | undefined;
+  readonly timeoutMs: number | undefined;
+  /** The error for a call that got no answer. */
+  readonly unreachable: (cause: ConnectError) => ConnectError;
+}
+
+interface Reply {
+  readonly headers: IncomingHttpHeaders;
+  readonly trailers: IncomingHttpHeaders;
+  readonly body: Buffer;
+}
+
+/** One unary gRPC call. */
+export async function callQuickly<I extends DescMessage, O extends DescMessage>(
+  sessions: Http2SessionManager,
+  call: QuickCall<I, O>,
+): Promise<UnaryResponse<I, O>> {
+  const { method } = call;
+  const { headers, trailers, body } = await exchange(sessions, call, encode(call));
+  if (trailers["grpc-status"] !== "0") {
+    const header = webHeaders(headers);
+    const { headerError } = validateResponse(Number(headers[":status"]), header);
+    if (headerError) throw headerError;
+    validateTrailer(webHeaders(trailers), header);
+  }
+  if (body.length < ENVELOPE_HEADER_BYTES || body.length !== ENVELOPE_HEADER_BYTES + body.readUInt32BE(1)) {
+    throw call.unreachable(new ConnectError("the answer was cut short"));
+  }
+  return {
+    stream: false,
+    service: method.parent,
+    method,
+    message: fromBinary(method.output, body.subarray(ENVELOPE_HEADER_BYTES)),
+    get header() {
+      return webHeaders(headers);
+    },
+    get trailer() {
+      return webHeaders(trailers);
+    },
+  };
+}
+
+function encode<I extends DescMessage>({ method, input }: QuickCall<I, DescMessage>): Uint8Array {
+  try {
+    return encodeEnvelope(0, toBinary(method.input, create(method.input, input)));
+  } catch (error) {
+    throw new ConnectError(`serialize binary: ${(error as Error).message}`, Code.Internal);
+  }
+}
+
+function exchange<I extends DescMessage>(
+  sessions: Http2SessionManager,
+  { method, signal, timeoutMs, ...call }: QuickCall<I, DescMessage>,
+  request: Uint8Array,
+): Promise<Reply> {
+  return new Promise((resolve, reject) => {
+    let cancel: (() => void) | undefined;
+    let isOver = false;
+    const end = (outcome: Reply | ConnectError): void => {
+      if (isOver) return;
+      isOver = true;
+      clearTimeout(timer);
+      signal?.removeEventListener("abort", onAbort);
+      if (!(outcome instanceof ConnectError)) {
+        resolve(outcome);
+        return;
+      }
+      cancel?.();
+      reject(outcome);
+    };
+    const onAbort = (): void => end(ConnectError.from(signal?.reason, Code.Canceled));
+    const onBreak = (reason: unknown): void => end(call.unreachable(ConnectError.from(reason)));
+    const onTimeout = (): void => end(new ConnectError("the operation timed out", Code.DeadlineExceeded));
+    const timer = timeoutMs && timeoutMs > 0 ? setTimeout(onTimeout, timeoutMs) : undefined;
+    if (signal?.aborted) return onAbort();
+    signal?.addEventListener("abort", onAbort);
+
+    const headers = { ...call.headers, "content-type": "application/grpc+proto", te: "trailers" };
+    sessions.request("POST", `/${method.parent.typeName}/${method.name}`, headers, {}).then((stream) => {
+      cancel = () => stream.close(constants.NGHTTP2_CANCEL);
+      const chunks: Buffer[] = [];
+      let bytes = 0;
+      let answer: IncomingHttpHeaders | undefined;
+      let trailers: IncomingHttpHeaders | undefined;
+      stream.on("error", onBreak);
+      stream.on("response", (received) => {
+        answer = received;
+      });
+      stream.on("trailers", (received) => {
+        trailers = received;
+      });
+      stream.on("data", (chunk: Buffer) => {
+        sessions.notifyResponseByteRead(stream);
+        chunks.push(chunk);
+        bytes += chunk.length;
+        if (bytes > READ_MAX_BYTES) end(new ConnectError("the answer is over 16 MiB", Code.ResourceExhausted));
+      });
+      const onEnd = (): void => {
+        // A refusal may come as headers alone.
+        const isWhole = trailers || answer?.["grpc-status"] || Number(answer?.[":status"]) !== 200;
+        if (answer && isWhole) end({ headers: answer, trailers: trailers ?? {}, body: Buffer.concat(chunks) });
+        else onBreak("the connection ended before the answer");
+      };
+      stream.on("end", onEnd).on("close", () => isOver || onEnd());
+      if (isOver) cancel();
+      else stream.end(request);
+    }, onBreak);
+  });
+}
+
+function webHeaders(headers: IncomingHttpHeaders): Headers {
+  const entries = Object.entries(headers).filter(([name]) => !name.startsWith(":"));
+  return new Headers(entries.map(([name, value]) => [name, String(value)]));
+}
