@@ -8,11 +8,21 @@ import { duration, type FlagParser, flag, jsonFlag } from "./flags.js";
 export const DEFAULT_ADDRESS = "127.0.0.1:7446";
 const DEFAULT_TIMEOUT_MS = 30_000;
 const MAX_TIMEOUT_MS = 86_400_000;
+const NOBODY_LISTENS = /\b(?:connect|getaddrinfo) E[A-Z]/;
+const FLAGS_BY_OPTION: Readonly<Record<string, string>> = {
+  tlsCaFile: "--tls-ca",
+  tlsClientCertFile: "--tls-client-cert",
+  tlsClientKeyFile: "--tls-client-key",
+};
 
 export interface ConnectionOptions {
   address: string;
   timeout: number;
   json?: boolean;
+  tokenFile?: string;
+  tlsCa?: string;
+  tlsClientCert?: string;
+  tlsClientKey?: string;
 }
 
 /** The call options of every unary RPC. */
@@ -29,11 +39,18 @@ export const timeout: FlagParser<number> = (text, field) => {
 /** Starts a subcommand that talks to a server, with the flags that all of those share. */
 export function clientCommand(parent: Command, name: string): Command {
   const shared = [
-    flag("--address <address>", "the server: HOST:PORT or unix:PATH").default(DEFAULT_ADDRESS, DEFAULT_ADDRESS),
+    flag("--address <address>", "the server: HOST:PORT, https://HOST:PORT or unix:PATH").default(
+      DEFAULT_ADDRESS,
+      DEFAULT_ADDRESS,
+    ),
     flag("--timeout <duration>", "how long to wait for an answer", timeout).default(
       DEFAULT_TIMEOUT_MS,
       formatDuration(DEFAULT_TIMEOUT_MS),
     ),
+    flag("--token-file <file>", "send the first token in this file; or set TOCSIN_TOKEN"),
+    flag("--tls-ca <file>", "use TLS, and trust these PEM authorities"),
+    flag("--tls-client-cert <file>", "a PEM certificate chain, for mutual TLS"),
+    flag("--tls-client-key <file>", "its PEM private key"),
     jsonFlag(),
   ];
   const command = parent.command(name);
@@ -49,7 +66,13 @@ export async function withClient<T>(
   const { createClient } = await import("../client/index.js");
   let client: TocsinClient | undefined;
   try {
-    client = createClient({ address: options.address });
+    client = createClient({
+      address: options.address,
+      tokenFile: options.tokenFile,
+      tlsCaFile: options.tlsCa,
+      tlsClientCertFile: options.tlsClientCert,
+      tlsClientKeyFile: options.tlsClientKey,
+    });
     return await work(client, { timeoutMs: options.timeout });
   } catch (error) {
     throw await explained(error, options);
@@ -69,13 +92,19 @@ async function explained(error: unknown, options: ConnectionOptions): Promise<un
   // An error that a server sent has no cause; one from the socket has.
   if (error.code === Code.Unavailable && error.cause !== undefined) {
     const reason = ConnectError.from(error.cause).rawMessage;
-    const remedy = 'start one with "tocsin serve", or set --address';
+    const remedy = NOBODY_LISTENS.test(reason)
+      ? 'start one with "tocsin serve", or set --address'
+      : "check --address (https:// for TLS), --tls-ca and, for mutual TLS, --tls-client-cert";
     return failure(ExitCode.noServer, `no server answers at ${options.address} (${reason}); ${remedy}`);
   }
   if (error.code === Code.Unimplemented) {
     const remedy = "check that it is a Tocsin server, and no older than this command";
     return failure(ExitCode.failure, `${options.address} does not know this call (${error.rawMessage}); ${remedy}`);
   }
+  if (error.code === Code.Unauthenticated) {
+    return failure(ExitCode.failure, `${error.rawMessage}; this command takes it from --token-file or TOCSIN_TOKEN`);
+  }
   const isBadInput = error.code === Code.InvalidArgument || error.code === Code.ResourceExhausted;
-  return failure(isBadInput ? ExitCode.badInput : ExitCode.failure, error.rawMessage);
+  const message = error.rawMessage.replace(/\btls\w+File\b/g, (option) => FLAGS_BY_OPTION[option] ?? option);
+  return failure(isBadInput ? ExitCode.badInput : ExitCode.failure, message);
 }

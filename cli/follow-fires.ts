@@ -10,12 +10,14 @@ const FIRST_RETRY_MS = 100;
 const MAX_RETRY_MS = 5000;
 const CATCH_UP_FIRES = 1000;
 /** Asking again would get the same answer. */
-const REFUSALS = new Set([Code.InvalidArgument, Code.Unauthenticated, Code.PermissionDenied]);
+const REFUSALS = new Set([Code.InvalidArgument, Code.PermissionDenied]);
 
 export interface FollowOptions {
   topics: string[];
   onLive(): void;
   onLost(): void;
+  /** The token no longer works. Its file may be about to change, so the attempts go on. */
+  onTokenRefused(reason: string): void;
 }
 
 /**
@@ -27,6 +29,7 @@ export async function* followFires(client: TocsinClient, call: Call, options: Fo
   const known = new KnownFires(2 * CATCH_UP_FIRES * Math.max(topics.length, 1));
   for (const fire of await listNewest(client, call, topics)) known.learn(fire);
   let wasEverLive = false;
+  let wasRefused = false;
   for (let retryMs = FIRST_RETRY_MS; ; retryMs = Math.min(retryMs * 2, MAX_RETRY_MS)) {
     let isLive = false;
     try {
@@ -34,6 +37,7 @@ export async function* followFires(client: TocsinClient, call: Call, options: Fo
         if (!isLive) {
           const listed = wasEverLive ? await listNewest(client, call, topics) : [];
           isLive = wasEverLive = true;
+          wasRefused = false;
           retryMs = FIRST_RETRY_MS;
           options.onLive();
           yield* listed.filter((fire) => known.learn(fire));
@@ -47,6 +51,10 @@ export async function* followFires(client: TocsinClient, call: Call, options: Fo
     } catch (error) {
       if (!wasEverLive || !(error instanceof ConnectError) || REFUSALS.has(error.code)) throw error;
       if (isLive) options.onLost();
+      if (error.code === Code.Unauthenticated && !wasRefused) {
+        wasRefused = true;
+        options.onTokenRefused(error.rawMessage);
+      }
     }
     await sleep(retryMs);
   }

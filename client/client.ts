@@ -16,6 +16,7 @@ import { type ArmOptions, ArmQueue, type ArmResult } from "./arm-queue.js";
 import { type BundleInput, toBundle } from "./bundle-input.js";
 import { openConnectConnection } from "./connect-connection.js";
 import type { Connection } from "./connection.js";
+import { authorizationOf, authorized, type CredentialOptions, secureContextOf } from "./credentials.js";
 import { openGrpcConnection } from "./grpc-connection.js";
 import type { FireHandler } from "./handler.js";
 import { type JobInput, type PutJobOptions, toJob } from "./job-input.js";
@@ -25,10 +26,10 @@ import { type CloseOptions, type SubscribeOptions, type Subscription, subscribe 
 import { DEFAULT_TIMING, type Timing } from "./timing.js";
 import { traced } from "./tracing.js";
 
-export interface ClientOptions {
+export interface ClientOptions extends CredentialOptions {
   /** `HOST:PORT`, `http(s)://HOST:PORT` or `unix:PATH`. Default: `TOCSIN_ADDRESS`, else `127.0.0.1:7446`. */
   address?: string;
-  /** The library that carries calls, or a transport of your own, which ignores `address`. Default: `"connect"`. */
+  /** The library that carries calls, or a transport of your own, which ignores `address`, TLS and variables. Default: `"connect"`. */
   transport?: "connect" | "grpc-js" | Transport;
 }
 
@@ -62,6 +63,8 @@ export function createClient(options: ClientOptions = {}): TocsinClient {
 
 export function createTimedClient(options: ClientOptions, timing: Timing): TocsinClient {
   const connection = openConnection(options);
+  const authorization = authorizationOf(options, typeof options.transport === "object" ? {} : process.env);
+  const carrier = authorized(connection.transport, authorization);
   const subscriptions = new Set<Subscription>();
   let closing: Promise<void> | undefined;
   let closed = false;
@@ -72,8 +75,8 @@ export function createTimedClient(options: ClientOptions, timing: Timing): Tocsi
     unary: (method, signal, timeoutMs, ...rest) =>
       closed
         ? Promise.reject(closedError())
-        : connection.transport.unary(method, signal, timeoutMs ?? timing.callTimeoutMs, ...rest),
-    stream: (...call) => (closed ? Promise.reject(closedError()) : connection.transport.stream(...call)),
+        : carrier.unary(method, signal, timeoutMs ?? timing.callTimeoutMs, ...rest),
+    stream: (...call) => (closed ? Promise.reject(closedError()) : carrier.stream(...call)),
   };
   const scheduler = createServiceClient(SchedulerService, transport);
   const fires = createServiceClient(FireService, transport);
@@ -128,9 +131,11 @@ export function createTimedClient(options: ClientOptions, timing: Timing): Tocsi
   };
 }
 
-function openConnection({ address, transport = "connect" }: ClientOptions): Connection {
-  if (transport === "connect") return openConnectConnection(parseAddress(address));
-  if (transport === "grpc-js") return openGrpcConnection(parseAddress(address));
+function openConnection(options: ClientOptions): Connection {
+  const { transport = "connect" } = options;
+  const address = () => parseAddress(options.address, secureContextOf(options));
+  if (transport === "connect") return openConnectConnection(address());
+  if (transport === "grpc-js") return openGrpcConnection(address());
   if (typeof transport === "object") return { transport, drop() {} };
   throw invalid("transport", transport, 'use "connect", "grpc-js" or a Connect transport');
 }

@@ -1,4 +1,6 @@
 import { createRequire } from "node:module";
+import { isIP } from "node:net";
+import { checkServerIdentity } from "node:tls";
 import {
   create,
   type DescMessage,
@@ -9,7 +11,8 @@ import {
   toBinary,
 } from "@bufbuild/protobuf";
 import type * as grpc from "@grpc/grpc-js";
-import { parseAddress } from "./address.js";
+import { type Address, parseAddress } from "./address.js";
+import { authorizationOf, type Current, secureContextOf } from "./credentials.js";
 
 interface UnaryMethod<Request, Response> {
   (request: Request, callback: grpc.requestCallback<Response>): grpc.ClientUnaryCall;
@@ -47,9 +50,40 @@ export function loadGrpc(): typeof grpc {
   return createRequire(import.meta.url)("@grpc/grpc-js");
 }
 
+/** The credentials for a channel to this address, and the options that go with them. */
+export function channelSecurity({
+  baseUrl,
+  tls,
+  secureContext,
+}: Address): [grpc.ChannelCredentials, grpc.ChannelOptions] {
+  const { credentials } = loadGrpc();
+  if (!tls) return [credentials.createInsecure(), {}];
+  const host = new URL(baseUrl).hostname.replace(/^\[|]$/g, "");
+  const verify: grpc.VerifyOptions = {
+    checkServerIdentity: (_, certificate) => checkServerIdentity(host, certificate),
+  };
+  // grpc-js would send an IP address as the server's name, which TLS forbids and Node has deprecated.
+  const options = isIP(host) ? { "grpc.ssl_target_name_override": "tocsin.invalid" } : {};
+  if (secureContext) return [credentials.createFromSecureContext(secureContext(), verify), options];
+  return [credentials.createSsl(null, null, null, verify), options];
+}
+
+/** An interceptor, since grpc-js takes call credentials only over TLS. */
+function authorizing(authorization: Current<string>): grpc.Interceptor {
+  const { InterceptingCall } = loadGrpc();
+  return (options, nextCall) =>
+    new InterceptingCall(nextCall(options), {
+      start(metadata, listener, next) {
+        const complete = metadata.clone();
+        if (complete.get("authorization").length === 0) complete.set("authorization", authorization());
+        next(complete, listener);
+      },
+    });
+}
+
 /**
  * Builds a callback-style @grpc/grpc-js client from a generated service descriptor.
- * The address is as for `createClient`. Credentials default to TLS for `https://`, else to none.
+ * The address is as for `createClient`. Unless `credentials` are given, so are the variables for a token and TLS.
  */
 export function createGrpcClient<S extends DescService>(
   service: S,
@@ -57,8 +91,9 @@ export function createGrpcClient<S extends DescService>(
   credentials?: grpc.ChannelCredentials,
   options?: grpc.ClientOptions,
 ): GrpcClient<S> {
-  const { makeClientConstructor, credentials: stock } = loadGrpc();
-  const { grpcTarget, tls } = parseAddress(address);
+  const { makeClientConstructor } = loadGrpc();
+  const place = parseAddress(address, credentials ? undefined : secureContextOf({}));
+  const authorization = credentials ? undefined : authorizationOf({});
   const methods = service.methods.map(({ localName, name, methodKind, input, output }) => [
     localName,
     {
@@ -71,6 +106,14 @@ export function createGrpcClient<S extends DescService>(
     },
   ]);
   const Client = makeClientConstructor(Object.fromEntries(methods), service.typeName);
-  const client = new Client(grpcTarget, credentials ?? (tls ? stock.createSsl() : stock.createInsecure()), options);
+  // grpc-js refuses a client that has both interceptors and their providers.
+  const { interceptors = [], interceptor_providers: providers = [] } = options ?? {};
+  const own = authorization ? [authorizing(authorization)] : [];
+  const added =
+    providers.length > 0
+      ? { interceptor_providers: [...providers, ...own.map((interceptor) => () => interceptor)] }
+      : { interceptors: [...interceptors, ...own] };
+  const [channelCredentials, tlsOptions] = credentials ? [credentials, {}] : channelSecurity(place);
+  const client = new Client(place.grpcTarget, channelCredentials, { ...tlsOptions, ...options, ...added });
   return client as unknown as GrpcClient<S>;
 }

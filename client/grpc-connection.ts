@@ -3,7 +3,7 @@ import { Code, ConnectError, type Transport } from "@connectrpc/connect";
 import type * as grpc from "@grpc/grpc-js";
 import { type Address, unreachable } from "./address.js";
 import { type Connection, PING_INTERVAL_MS, PING_TIMEOUT_MS, READ_MAX_BYTES } from "./connection.js";
-import { loadGrpc } from "./grpc-client.js";
+import { channelSecurity, loadGrpc } from "./grpc-client.js";
 
 const CHANNEL_OPTIONS: grpc.ChannelOptions = {
   "grpc.keepalive_time_ms": PING_INTERVAL_MS,
@@ -28,7 +28,7 @@ function copyMetadata(metadata: grpc.Metadata, headers: Headers): Headers {
 
 /** A Connect transport over a stock @grpc/grpc-js channel. */
 export function openGrpcConnection(address: Address): Connection {
-  const { Client, Metadata, connectivityState, credentials, status } = loadGrpc();
+  const { Client, Metadata, connectivityState, status } = loadGrpc();
   const openCalls = new Set<(reason: ConnectError) => void>();
   let client: grpc.Client | undefined;
 
@@ -40,11 +40,10 @@ export function openGrpcConnection(address: Address): Connection {
   function channel(): grpc.Client {
     // A failed channel refuses calls until its own backoff ends, even if the server is back by now.
     if (client?.getChannel().getConnectivityState(false) === connectivityState.TRANSIENT_FAILURE) closeChannel();
-    client ??= new Client(
-      address.grpcTarget,
-      address.tls ? credentials.createSsl() : credentials.createInsecure(),
-      CHANNEL_OPTIONS,
-    );
+    if (!client) {
+      const [credentials, tlsOptions] = channelSecurity(address);
+      client = new Client(address.grpcTarget, credentials, { ...CHANNEL_OPTIONS, ...tlsOptions });
+    }
     return client;
   }
 

@@ -16,9 +16,11 @@ export class Http2Sessions extends Http2SessionManager {
   readonly #options: SecureClientSessionOptions & { signal?: AbortSignal };
   #connecting: AbortController | undefined;
 
-  constructor({ baseUrl, socketPath: path }: Address) {
+  constructor({ baseUrl, socketPath: path, secureContext }: Address) {
     const options: SecureClientSessionOptions & { signal?: AbortSignal } = {};
     if (path !== undefined) options.createConnection = () => connect({ path, signal: options.signal });
+    // A getter, so that each new connection has the renewed certificates.
+    if (secureContext) Object.defineProperty(options, "secureContext", { enumerable: true, get: secureContext });
     super(baseUrl, { pingIntervalMs: PING_INTERVAL_MS, pingTimeoutMs: PING_TIMEOUT_MS }, options);
     this.#options = options;
   }

@@ -31,6 +31,7 @@ async function tail(options: TailOptions): Promise<void> {
       topics: options.topic ?? [],
       onLive: () => remark(`Watching ${options.address}.`),
       onLost: () => remark(`Lost ${options.address}; reconnecting.`),
+      onTokenRefused: (reason: string) => remark(`Refused: ${reason}.`),
     });
     for await (const fire of changes) {
       if (options.json) printJson(FireSchema, fire);

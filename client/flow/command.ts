@@ -19,6 +19,8 @@ export function evaluateByCommand(executable: string): Evaluate {
     // In a group of its own, a wrapper script is stopped along with its children, and Ctrl-C spares them.
     const child = spawn(executable, ["evaluate", runId, "--cwd", cwd], {
       cwd,
+      // Flow runs the project's own code, which has no business with the sidecar's token.
+      env: { ...process.env, TOCSIN_TOKEN: undefined, TOCSIN_TOKEN_FILE: undefined },
       stdio: ["ignore", "ignore", "pipe"],
       detached: HAS_PROCESS_GROUPS,
     });

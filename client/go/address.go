@@ -16,12 +16,26 @@ const defaultAddress = "127.0.0.1:7446"
 
 var (
 	unixAddress = regexp.MustCompile(`(?i)^unix:(?://)?(.+)$`)
-	tcpAddress  = regexp.MustCompile(`(?i)^(?:http://)?([\w.-]+|\[[0-9a-f:.]+\]):(\d{1,5})/?$`)
+	tcpAddress  = regexp.MustCompile(`(?i)^(?:https?://)?([\w.-]+|\[[0-9a-f:.]+\]):(\d{1,5})/?$`)
 )
+
+func spelled(address string) string {
+	return strings.TrimSpace(cmp.Or(address, os.Getenv("TOCSIN_ADDRESS"), defaultAddress))
+}
+
+// usesTLS takes a bare HOST:PORT for TLS if there is a CA, so that a token never goes out in plain text by a slip.
+func usesTLS(address string, hasCA bool) (bool, error) {
+	text := spelled(address)
+	lower := strings.ToLower(text)
+	if hasCA && (strings.HasPrefix(lower, "http://") || strings.HasPrefix(lower, "unix:")) {
+		return false, fmt.Errorf("address %q has no TLS, but a CA is given: use https://HOST:PORT or leave the CA out", text)
+	}
+	return hasCA || strings.HasPrefix(lower, "https://"), nil
+}
 
 // grpcTarget spells an address in gRPC's name syntax.
 func grpcTarget(address string) (string, error) {
-	text := strings.TrimSpace(cmp.Or(address, os.Getenv("TOCSIN_ADDRESS"), defaultAddress))
+	text := spelled(address)
 	if unix := unixAddress.FindStringSubmatch(text); unix != nil {
 		path, err := filepath.Abs(unix[1])
 		return (&url.URL{Scheme: "unix", Path: path}).String(), err
@@ -35,5 +49,5 @@ func grpcTarget(address string) (string, error) {
 	if strings.Contains(text, "@") {
 		return "", errors.New("address holds a user name or password: leave them out")
 	}
-	return "", fmt.Errorf("address %q is not valid: use HOST:PORT, http://HOST:PORT or unix:PATH", text)
+	return "", fmt.Errorf("address %q is not valid: use HOST:PORT, http(s)://HOST:PORT or unix:PATH", text)
 }

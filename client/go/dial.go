@@ -7,21 +7,47 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/keepalive"
 )
 
+// Config says where a sidecar is and how to get in. An empty field takes its default.
+type Config struct {
+	// Address is as for [Dial].
+	Address string
+	// Token is sent with every call. Default, if there is no token file: TOCSIN_TOKEN.
+	Token string
+	// TokenFile names a file whose first token is sent, and which may change. Default: TOCSIN_TOKEN_FILE.
+	TokenFile string
+	// TLSCAFile turns TLS on, and names the PEM authorities to trust. Default: TOCSIN_TLS_CA.
+	TLSCAFile string
+}
+
 // Dial returns a connection to a sidecar. It connects at the first call, and again whenever the connection is lost.
 //
-// The address is HOST:PORT, http://HOST:PORT or unix:PATH. An empty one means TOCSIN_ADDRESS, else 127.0.0.1:7446.
-// The options override Tocsin's.
+// The address is HOST:PORT, http(s)://HOST:PORT or unix:PATH. An empty one means TOCSIN_ADDRESS, else 127.0.0.1:7446.
+// The token and the CA are the defaults of [Config]. The options override Tocsin's.
 func Dial(address string, options ...grpc.DialOption) (*grpc.ClientConn, error) {
-	target, err := grpcTarget(address)
+	return Config{Address: address}.Dial(options...)
+}
+
+// Dial is like the function [Dial], with this configuration.
+func (config Config) Dial(options ...grpc.DialOption) (*grpc.ClientConn, error) {
+	target, err := grpcTarget(config.Address)
+	if err != nil {
+		return nil, err
+	}
+	transport, err := config.transportCredentials()
+	if err != nil {
+		return nil, err
+	}
+	token, err := newBearer(config)
 	if err != nil {
 		return nil, err
 	}
 	defaults := []grpc.DialOption{
-		grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithTransportCredentials(transport),
 		grpc.WithNoProxy(),
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 10 * time.Second, Timeout: 10 * time.Second}),
 		// The stock backoff grows to two minutes, by which a restarted sidecar's fires would be late.
@@ -30,5 +56,20 @@ func Dial(address string, options ...grpc.DialOption) (*grpc.ClientConn, error) 
 			MinConnectTimeout: 20 * time.Second,
 		}),
 	}
+	if token != nil {
+		defaults = append(defaults, grpc.WithPerRPCCredentials(token))
+	}
 	return grpc.NewClient(target, append(defaults, options...)...)
+}
+
+func (config Config) transportCredentials() (credentials.TransportCredentials, error) {
+	caFile := settingOf("TLSCAFile", config.TLSCAFile, "TOCSIN_TLS_CA")
+	if isTLS, err := usesTLS(config.Address, caFile.value != ""); !isTLS {
+		return insecure.NewCredentials(), err
+	}
+	settings, err := trusting(caFile)
+	if err != nil {
+		return nil, err
+	}
+	return credentials.NewTLS(settings), nil
 }

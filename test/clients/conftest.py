@@ -53,9 +53,9 @@ class Sidecar:
         with socket.create_server(("127.0.0.1", 0)) as probe:
             self.address = f"127.0.0.1:{probe.getsockname()[1]}"
 
-    def start(self):
+    def start(self, *more_flags):
         flags = ["--listen", self.address, "--store", self.store, "--manual-clock", "2030-01-01T00:00:00Z"]
-        self.process = self.spawn(["node", ROOT / "dist/cli/main.js", "serve", *flags])
+        self.process = self.spawn(["node", ROOT / "dist/cli/main.js", "serve", *flags, *more_flags])
         self.process.expect("listening")
 
     def call(self, method, **request):
@@ -88,4 +88,4 @@ def sidecar(spawn, tmp_path):
 def example(request, spawn):
     is_go = request.param == "go"
     command = [os.environ["GO_EXAMPLE"]] if is_go else [sys.executable, ROOT / "client/python/example.py"]
-    return lambda address, *flags: spawn([*command, *flags], TOCSIN_ADDRESS=address)
+    return lambda address, *flags, **variables: spawn([*command, *flags], TOCSIN_ADDRESS=address, **variables)

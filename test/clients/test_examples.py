@@ -41,7 +41,7 @@ def test_reaches_a_unix_socket(sidecar, example):
     example(sidecar.address).expect("subscribed")
 
 
-@pytest.mark.parametrize("address", ["localhost", "localhost:65536", "https://localhost:1", "unix:"])
+@pytest.mark.parametrize("address", ["localhost", "localhost:65536", "ftp://localhost:1", "unix:"])
 def test_explains_a_bad_address(example, address):
     running = example(address)
     assert address in running.expect("is not valid: use HOST:PORT")

@@ -2,7 +2,9 @@ from collections.abc import Mapping
 
 import grpc
 
-from tocsin._address import grpc_target
+from tocsin._address import grpc_target, uses_tls
+from tocsin._bearer import Bearer
+from tocsin._credentials import FilePath, tls_credentials, token_source
 
 _OPTIONS: dict[str, int | str] = {
     "grpc.keepalive_time_ms": 10_000,
@@ -21,13 +23,30 @@ _OPTIONS: dict[str, int | str] = {
 }
 
 
-def connect(address: str | None = None, *, options: Mapping[str, int | str] | None = None) -> grpc.Channel:
+def connect(
+    address: str | None = None,
+    *,
+    token: str | None = None,
+    token_file: FilePath | None = None,
+    tls_ca_file: FilePath | None = None,
+    options: Mapping[str, int | str] | None = None,
+) -> grpc.Channel:
     """Returns a channel to a sidecar. It connects at the first call, and again whenever the connection is lost.
 
-    `address` is HOST:PORT, http://HOST:PORT or unix:PATH; anything else raises ValueError.
+    `address` is HOST:PORT, http(s)://HOST:PORT or unix:PATH; anything else raises ValueError.
     Default: TOCSIN_ADDRESS, else 127.0.0.1:7446. `options` are gRPC channel arguments, which override Tocsin's.
+
+    Each call carries `token`, or the first one in `token_file`, which may change. Default: TOCSIN_TOKEN_FILE, else
+    TOCSIN_TOKEN. `tls_ca_file` turns TLS on and holds the PEM authorities to trust. Default: TOCSIN_TLS_CA.
     """
     target = grpc_target(address)
     # grpcio would send a socket's path as the authority.
     authority = {"grpc.default_authority": "localhost"} if target.startswith("unix:") else {}
-    return grpc.insecure_channel(target, list({**_OPTIONS, **authority, **(options or {})}.items()))
+    arguments = list({**_OPTIONS, **authority, **(options or {})}.items())
+    current_token = token_source(token, token_file)
+    credentials = tls_credentials(tls_ca_file)
+    if uses_tls(address, has_ca=credentials is not None):
+        channel = grpc.secure_channel(target, credentials or grpc.ssl_channel_credentials(), arguments)
+    else:
+        channel = grpc.insecure_channel(target, arguments)
+    return grpc.intercept_channel(channel, Bearer(current_token)) if current_token else channel
