@@ -19,7 +19,7 @@ export interface MetricsOptions {
   onError: (error: unknown) => void;
 }
 
-/** The Prometheus metrics of one process. docs/metrics.md lists them. */
+/** The Prometheus metrics of one process. docs/operations.md lists them. */
 export class Metrics {
   readonly contentType = Registry.PROMETHEUS_CONTENT_TYPE;
   readonly #registry = new Registry();
