@@ -88,6 +88,23 @@ test.each([
   expect(JSON.stringify(sidecar.log)).not.toContain("s3cret");
 });
 
+test("with --public-console, only the RPCs about jobs and their fires need no token", async () => {
+  const transport = connectTo((await startSecuredSidecar({ flags: ["--public-console"] })).url);
+  const admitted = [];
+  for (const method of await everyMethod()) {
+    const [anyone, reader] = await Promise.all(
+      [undefined, READ_TOKEN].map((token) => verdict(transport, method, token)),
+    );
+    if (anyone !== "Unauthenticated") admitted.push(`${method.parent.name}.${method.name}`);
+    expect(reader, String(method)).toBe(READS.has(method.name) ? "admitted" : "PermissionDenied");
+  }
+  expect(admitted.sort()).toEqual([
+    "ConsoleService.GetSession",
+    ...["GetFire", "ListFires", "Watch"].map((name) => `FireService.${name}`),
+    ...["GetBatch", "GetJob", "ListBatches", "ListJobs"].map((name) => `JobService.${name}`),
+  ]);
+});
+
 test("an RPC that nobody has listed is closed to readers", () => {
   expect(mayCall("read", { parent: SchedulerService, name: "GetAnything" })).toBe(false);
 });

@@ -43,8 +43,11 @@ function streaming({ narrow, show }: PublicView, handler: Handler): Handler {
 }
 
 /** A request without a token must not cost the parsing of 16 MiB, so it is short and is never inflated. */
-export function smallRequest(request: UniversalServerRequest): UniversalServerRequest {
-  for (const name of [headerUnaryEncoding, headerStreamEncoding, headerEncoding]) request.header.delete(name);
+export function smallRequest(request: UniversalServerRequest): UniversalServerRequest | ConnectError {
+  const encodings = [headerUnaryEncoding, headerStreamEncoding, headerEncoding].map((name) => request.header.get(name));
+  if (encodings.some((encoding) => encoding !== null && encoding !== "identity")) {
+    return new ConnectError("a request without a token cannot be compressed: send it uncompressed", Code.Unimplemented);
+  }
   return { ...request, body: smallBody(request.body as AsyncIterable<Uint8Array>) };
 }
 

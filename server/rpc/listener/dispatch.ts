@@ -71,8 +71,10 @@ export function createDispatcher(options: DispatchOptions): RequestHandler {
       const contextValues = createContextValues()
         .set(ROLE, admitted.role)
         .set(TOKEN_REQUIRED, tokens !== undefined);
-      const call = { ...toConnectRequest(request, admitted.signal), contextValues };
-      const response = await handler(admitted.role === "public" ? smallRequest(call) : call);
+      const whole = { ...toConnectRequest(request, admitted.signal), contextValues };
+      const call = admitted.role === "public" ? smallRequest(whole) : whole;
+      if (call instanceof ConnectError) return errorResponse(contentType, call);
+      const response = await handler(call);
       if (response.body === undefined) return explainBareStatus(response.status, request, handler);
       // Connect announces gzip although it compresses nothing, and a client that cannot inflate would give up.
       response.header?.delete(headerEncoding);
