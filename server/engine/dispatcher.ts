@@ -150,7 +150,8 @@ export class Dispatcher {
     const nowMs = this.#ledger.clock.nowMs();
     const { sharing } = this.#ledger.store;
     for (const { before, after } of changes) {
-      if (after && isOfferable(after)) stockedTopics.add(after.topic);
+      // `anticipate` has seen to new fires, and a second round for them would only delay the next.
+      if (after && isOfferable(after) && (before || sharing)) stockedTopics.add(after.topic);
       if (before?.holder === after?.holder) continue;
       if (after?.holder) this.#members.get(after.holder)?.subscriber.hold(after);
       const former = before?.holder && this.#members.get(before.holder);
@@ -164,9 +165,14 @@ export class Dispatcher {
     }
     if (stockedTopics.size > 0) sharing?.announce("stocked");
     for (const pool of this.#stock(stockedTopics)) freedPools.add(pool);
-    // Rounds run in this order, so a pool that has only resting subscribers gets what the others leave.
+    this.#serveAll(freedPools);
+  }
+
+  /** Rounds run in this order, so a pool that has only resting subscribers gets what the others leave. */
+  #serveAll(pools: Iterable<SubscriberPool>): void {
+    const nowMs = this.#ledger.clock.nowMs();
     const resting: SubscriberPool[] = [];
-    for (const pool of freedPools) {
+    for (const pool of pools) {
       if (pool.isResting(nowMs)) resting.push(pool);
       else this.#serve(pool);
     }
@@ -177,8 +183,7 @@ export class Dispatcher {
   #anticipate(changes: readonly Change<FireRecord>[]): void {
     const topics = new Set<string>();
     for (const { before, after } of changes) if (!before && after) topics.add(after.topic);
-    const nowMs = this.#ledger.clock.nowMs();
-    for (const pool of this.#stock(topics)) if (!pool.isResting(nowMs)) this.#serve(pool);
+    this.#serveAll(this.#stock(topics));
   }
 
   /** Marks and returns the pools that carry any of the topics. */
