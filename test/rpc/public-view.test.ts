@@ -80,6 +80,7 @@ test("the public sees jobs and outcomes, and a reader sees all", async () => {
     ["GetFire", { fireId: failedId }, { fire: failed }],
     ["GetFire", { fireId: doneId }, { fire: { state: "FIRE_STATE_DONE" } }],
     ["ListFires", { jobId: "report" }, { fires: [failed, { id: doneId }] }],
+    ["ListFires", { jobId: "report", state: "FIRE_STATE_DONE" }, { fires: [{ id: doneId }] }],
   ]) {
     const answer = await anyone(name, request);
     expect(answer, name).toMatchObject(expected);
@@ -117,7 +118,6 @@ test("the public cannot filter by what it is not shown, or ask for much", async 
     ["ListFires", {}, "jobId"],
     ["ListFires", { jobId: "j", topic: "t" }, "topic"],
     ["ListFires", { jobId: "j", source: "s" }, "source"],
-    ["ListFires", { jobId: "j", state: "FIRE_STATE_DONE" }, "state"],
     ["Watch", { topics: ["t"] }, "topics"],
   ]) {
     await expect(anyone(name, request)).rejects.toThrow(`[permission_denied] ${field}: `);

@@ -514,8 +514,8 @@ export enum Role {
 
   /**
    * No token, under `--public-console`. It may call GetSession, ListJobs, GetJob, ListBatches, GetBatch,
-   * GetFire, ListFires (by job_id alone) and Watch (of all topics), and is shown only jobs and their fires,
-   * without topics, payloads, results, errors or trace ids.
+   * GetFire, ListFires (with a job_id) and Watch, and is shown only jobs and their fires, without topics,
+   * payloads, results, errors or trace ids. Its pages may be short or empty and still have a next one.
    *
    * @generated from enum value: ROLE_PUBLIC = 1;
    */

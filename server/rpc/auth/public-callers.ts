@@ -21,7 +21,7 @@ export function withPublicView(method: DescMethod, handler: Handler): Handler {
 }
 
 function unary({ narrow, show }: PublicView, handler: Handler): Handler {
-  return async (request, context) => show(await handler(narrow(request) as never, context));
+  return async (request, context) => show(await handler(narrow(request) as never, context), request);
 }
 
 function streaming({ narrow, show }: PublicView, handler: Handler): Handler {
@@ -34,7 +34,7 @@ function streaming({ narrow, show }: PublicView, handler: Handler): Handler {
     open++;
     try {
       for await (const response of handler(narrow(request) as never, context) as AsyncIterable<unknown>) {
-        yield show(response);
+        yield show(response, request);
       }
     } finally {
       open--;

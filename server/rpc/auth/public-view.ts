@@ -1,7 +1,7 @@
 import { create, type DescMethod, type MessageShape } from "@bufbuild/protobuf";
 import { Code, ConnectError } from "@connectrpc/connect";
 import { ConsoleService } from "../../../gen/tocsin/v1/console_service_pb.js";
-import type { Fire } from "../../../gen/tocsin/v1/fire_pb.js";
+import { type Fire, FireState } from "../../../gen/tocsin/v1/fire_pb.js";
 import { FireService } from "../../../gen/tocsin/v1/fire_service_pb.js";
 import type { Batch, Job } from "../../../gen/tocsin/v1/job_pb.js";
 import { JobService } from "../../../gen/tocsin/v1/job_service_pb.js";
@@ -18,7 +18,8 @@ const MAX_BATCHES_PAGE_SIZE = 10;
 export interface PublicView {
   /** The request to run instead. Throws if it asks about what is hidden. */
   narrow(request: unknown): unknown;
-  show(response: unknown): unknown;
+  /** `request` is the caller's own. */
+  show(response: unknown, request: unknown): unknown;
 }
 
 function keep<T extends object>(message: T, fields: readonly (keyof T)[]): Partial<T> {
@@ -65,10 +66,12 @@ function needsToken(message: string): ConnectError {
 
 function view<Method extends DescMethod>(
   method: Method,
-  show: (response: MessageShape<Method["output"]>) => object,
+  show: (response: MessageShape<Method["output"]>, request: MessageShape<Method["input"]>) => object,
   narrow = (request: MessageShape<Method["input"]>) => request,
 ): [DescMethod, PublicView] {
-  return [method, { narrow, show: (response: never) => show(create<Method["output"]>(method.output, response)) }];
+  const showWhole = (response: never, request: never) =>
+    show(create<Method["output"]>(method.output, response), request);
+  return [method, { narrow, show: showWhole }];
 }
 
 const { getSession } = ConsoleService.method;
@@ -97,13 +100,17 @@ export const PUBLIC_VIEWS: ReadonlyMap<DescMethod, PublicView> = new Map([
   }),
   view(
     listFires,
-    ({ fires, nextPageToken }) => ({ fires: publicFires(fires), nextPageToken }),
+    ({ fires, nextPageToken }, { state }) => ({
+      fires: publicFires(fires.filter((fire) => !state || fire.state === state)),
+      nextPageToken,
+    }),
     (request) => {
       if (request.jobId === "") throw needsToken("jobId: is empty; the public lists one job's fires, so name the job");
-      // A topic or a source could be guessed from the answer, and a rare state means reading a whole history.
-      const filter = (["topic", "source", "state"] as const).find((field) => request[field]);
+      // A topic or a source could be guessed from the answer.
+      const filter = (["topic", "source"] as const).find((field) => request[field]);
       if (filter) throw needsToken(`${filter}: the public cannot filter by it; leave it out`);
-      return withPageUpTo(MAX_PAGE_SIZE, request);
+      // To fill a page with a rare state, the store would read the job's whole history.
+      return withPageUpTo(MAX_PAGE_SIZE, { ...request, state: FireState.UNSPECIFIED });
     },
   ),
   view(

@@ -30,8 +30,8 @@ const (
 	// Not a role.
 	Role_ROLE_UNSPECIFIED Role = 0
 	// No token, under `--public-console`. It may call GetSession, ListJobs, GetJob, ListBatches, GetBatch,
-	// GetFire, ListFires (by job_id alone) and Watch (of all topics), and is shown only jobs and their fires,
-	// without topics, payloads, results, errors or trace ids.
+	// GetFire, ListFires (with a job_id) and Watch, and is shown only jobs and their fires, without topics,
+	// payloads, results, errors or trace ids. Its pages may be short or empty and still have a next one.
 	Role_ROLE_PUBLIC Role = 1
 	// A token from `--read-token-file`. It sees everything and changes nothing.
 	Role_ROLE_READ Role = 2

@@ -32,8 +32,8 @@ class _RoleEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Role.ValueType],
     """Not a role."""
     ROLE_PUBLIC: _Role.ValueType  # 1
     """No token, under `--public-console`. It may call GetSession, ListJobs, GetJob, ListBatches, GetBatch,
-    GetFire, ListFires (by job_id alone) and Watch (of all topics), and is shown only jobs and their fires,
-    without topics, payloads, results, errors or trace ids.
+    GetFire, ListFires (with a job_id) and Watch, and is shown only jobs and their fires, without topics,
+    payloads, results, errors or trace ids. Its pages may be short or empty and still have a next one.
     """
     ROLE_READ: _Role.ValueType  # 2
     """A token from `--read-token-file`. It sees everything and changes nothing."""
@@ -47,8 +47,8 @@ ROLE_UNSPECIFIED: Role.ValueType  # 0
 """Not a role."""
 ROLE_PUBLIC: Role.ValueType  # 1
 """No token, under `--public-console`. It may call GetSession, ListJobs, GetJob, ListBatches, GetBatch,
-GetFire, ListFires (by job_id alone) and Watch (of all topics), and is shown only jobs and their fires,
-without topics, payloads, results, errors or trace ids.
+GetFire, ListFires (with a job_id) and Watch, and is shown only jobs and their fires, without topics,
+payloads, results, errors or trace ids. Its pages may be short or empty and still have a next one.
 """
 ROLE_READ: Role.ValueType  # 2
 """A token from `--read-token-file`. It sees everything and changes nothing."""
