@@ -127,6 +127,8 @@ export class Engine {
     await this.#catchUp(() => prune(this.ledger, this.#retentionMs));
     await this.#recounter.check();
     await this.dispatcher.poll();
+    // A delivery locks its fires' jobs, which a tick in a shared store would pass over.
+    if (this.ledger.store.sharing) await this.dispatcher.settled();
     const report = await this.#ticker.tick(maxBatch);
     return { ...report, nextAtMs: earliest(report.nextAtMs, wakeAtMs) };
   }

@@ -32,7 +32,8 @@ export function compare(medians, { work, figure, show, lowerIsBetter = false, ti
     const row = { work: workOf(work, name), figure: show(own), beside };
     if (peers.length === 0) return row;
     const ratio = lowerIsBetter ? Math.min(...peers) / own : own / Math.max(...peers);
-    return times ? { ...row, ratio, target: `≥ ${whole(times)}×`, met: ratio >= times } : { ...row, ratio };
+    const goal = times && (SYSTEMS[name].times ?? times);
+    return goal ? { ...row, ratio, target: `≥ ${whole(goal)}×`, met: ratio >= goal } : { ...row, ratio };
   });
 }
 

@@ -22,7 +22,7 @@ const postgresVersion = () =>
 
 const QUEUE_WORK = ["batch", "single", "burst", "lateness"];
 
-/** A system with `peers` gets rows of its own, where it is judged against the best of them. */
+/** A system with `peers` gets rows of its own, where it is judged against the best of them. `times` overrides their targets. */
 export const SYSTEMS = {
   tocsin: {
     label: "Tocsin",
@@ -30,6 +30,7 @@ export const SYSTEMS = {
     peers: ["bullmq", "pg-boss"],
     version: () => versionAt("../../.."),
   },
+  "tocsin-postgres": { label: "Tocsin on PostgreSQL", scenarios: QUEUE_WORK, peers: ["pg-boss"], times: 1 },
   "tocsin-unary": { label: "plain unary Arm", scenarios: ["single"] },
   leveldb: {
     label: "bare LevelDB",

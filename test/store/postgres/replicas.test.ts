@@ -1,0 +1,132 @@
+import { expect, test, vi } from "vitest";
+import { connect, until } from "../../faults/rig.js";
+import { HOUR, hourly, put } from "../../support/jobs.js";
+import { claimIds, expiring, startServer, T } from "../../support/server.js";
+import { startSidecar } from "../../support/sidecar.js";
+import { freshSchema } from "../../support/stores.js";
+import { fire, fireId, insert, update } from "../records.js";
+import { hold, open } from "./rig.js";
+
+/** Two servers on the database's clock. */
+async function replicas({ hints = true } = {}) {
+  const { url } = freshSchema();
+  const start = async () => {
+    const store = await open(url);
+    if (!hints) store.sharing.announce = () => {};
+    return startServer({ place: { open: () => store }, clock: store.sharing.clock });
+  };
+  return [await start(), await start()];
+}
+
+test.each([true, false])("a fire reaches a subscriber and an onlooker elsewhere (hints: %s)", async (hints) => {
+  const [a, b] = await replicas({ hints });
+  const [subscriber, here, there] = [await b.subscribe({ maxInFlight: 1 }), await a.watch(), await b.watch()];
+  await a.arm([expiring("first", 1), expiring("second", 2)]);
+  const first = await subscriber.take();
+  // The ack goes through the other replica, and still makes room.
+  await a.ack(first);
+  const second = await subscriber.take();
+  await b.ack(second);
+  expect(claimIds([...first, ...second])).toEqual(["first", "second"]);
+  for (const onlooker of [here, there]) {
+    const changes = await onlooker.take(6);
+    for (const { id } of [...first, ...second]) {
+      const states = changes.filter((change) => change.id === id).map(({ state }) => state);
+      expect(states).toEqual(["FIRE_STATE_WAITING", "FIRE_STATE_DELIVERED", "FIRE_STATE_DONE"]);
+    }
+  }
+});
+
+test("a simulation is answered by a subscriber elsewhere", async () => {
+  const [a, b] = await replicas();
+  const subscriber = await b.subscribe({ dryRuns: true });
+  await put(a, hourly());
+  const simulated = a.call("SimulateJob", { id: "report" });
+  await b.ack(await subscriber.take(), { result: "would do" });
+  expect((await simulated).fire).toMatchObject({ state: "FIRE_STATE_DONE", result: "would do" });
+});
+
+test("a dead replica's deliveries return when their ack timeout passes", async () => {
+  const { url } = freshSchema();
+  const doomed = await startSidecar({ store: url });
+  const client = connect(doomed.address);
+  const stream = client.fires.subscribe({ ackTimeout: { seconds: 2n } })[Symbol.asyncIterator]();
+  await stream.next();
+  const store = await open(url);
+  const survivor = await startServer({ place: { open: () => store }, clock: store.sharing.clock });
+  await survivor.arm([expiring("c", 1)]);
+  const [{ id }] = (await stream.next()).value.fires;
+  const [{ wakeAtMs }] = await store.readFires([id]);
+  await doomed.stop("SIGKILL");
+  expect(await (await survivor.subscribe()).take()).toMatchObject([{ id, attempt: 2 }]);
+  expect(store.sharing.clock.nowMs()).toBeGreaterThanOrEqual(wakeAtMs);
+});
+
+test("a manual tick does not pass over a job whose fire it is delivering again", async () => {
+  const server = await startServer();
+  await put(server, hourly({ maxAttempts: 100 }));
+  await server.subscribe();
+  for (let hour = 1; hour <= 30; hour++) {
+    expect((await server.tick(T + hour * HOUR)).fired).toHaveLength(1);
+    await server.engine.dispatcher.settled();
+  }
+});
+
+test("time is the database's, and never ahead of it", async () => {
+  const { url, sql } = freshSchema();
+  const databaseMs = async () => (await sql("SELECT extract(epoch FROM clock_timestamp())::float8 * 1000 AS ms"))[0].ms;
+  const startMs = Math.floor(await databaseMs());
+  const wrongClock = vi.spyOn(Date, "now").mockReturnValue(T);
+  const nowMs = (await open(url)).sharing.clock.nowMs();
+  wrongClock.mockRestore();
+  expect(nowMs).toBeGreaterThanOrEqual(startMs);
+  expect(nowMs).toBeLessThanOrEqual(await databaseMs());
+});
+
+test("a hint reaches the others, and not its sender", async () => {
+  const { url } = freshSchema();
+  const [a, b] = [await open(url), await open(url)];
+  const heard = new Set();
+  a.sharing.onHint((hint) => heard.add(`a ${hint}`));
+  b.sharing.onHint((hint) => heard.add(`b ${hint}`));
+  await until(() => {
+    a.sharing.announce("stocked");
+    b.sharing.announce("freed");
+    return heard.has("a freed") && heard.has("b stocked");
+  });
+  expect(heard.size).toBe(2);
+});
+
+test("news is written only while it is followed, and a follower misses none or is told", async () => {
+  const { url, sql } = freshSchema();
+  const [a, b] = [await open(url), await open(url)];
+  await insert(a, { fires: [fire(fireId(1))] });
+  const unaware = await hold(a, async () => {});
+  const seen = [];
+  const gaps = [];
+  const following = b.sharing.followFires(
+    (fires) => seen.push(...fires.map(({ id }) => id)),
+    (error) => gaps.push(error),
+  );
+  await until(async () => (await sql("SELECT FROM followers")).length > 0);
+  expect(await Promise.race([following, b.readCounts().then(() => "not live")])).toBe("not live");
+  await unaware.commit({ fires: [{ after: fire(fireId(2)) }] });
+  await following;
+  expect(await sql("SELECT FROM fire_news")).toEqual([]);
+
+  // The transaction that began first commits last.
+  const slow = await hold(a, (t) => t.lockFires([fireId(1)]));
+  await insert(a, { fires: [fire(fireId(3))] });
+  await until(() => seen.length === 1);
+  await slow.commit({ fires: [{ before: slow.answer[0], after: { ...slow.answer[0], error: "late" } }] });
+  await update(
+    b,
+    "fires",
+    (t) => t.lockFires([fireId(1)]),
+    (before) => ({ ...before, error: "own" }),
+  );
+  expect(seen).toEqual([fireId(3), fireId(1)]);
+
+  await sql("DELETE FROM followers");
+  await until(() => gaps.length === 1);
+});
