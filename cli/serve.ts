@@ -35,7 +35,9 @@ export function addServeCommand(program: Command): void {
     .command("serve")
     .description("Run the sidecar.")
     .addOption(flag("--listen <address>", "HOST:PORT or unix:PATH").default("127.0.0.1:7446"))
-    .addOption(flag("--store <location>", 'a directory, or "memory" to keep nothing').default(".tocsin"))
+    .addOption(
+      flag("--store <location>", 'a directory, a postgres:// URL, or "memory" to keep nothing').default(".tocsin"),
+    )
     .addOption(flag("--probe-listen <address>", "serve /healthz, /readyz and /metrics here, to anyone (default: off)"))
     .addOption(flag("--jobs <file>", "apply this YAML or JSON jobs file at start, without pruning"))
     .addOption(flag("--manual-clock <instant>", "for tests: time starts here and moves only by Tick", instant))

@@ -235,7 +235,11 @@ describe("SimulateJob", () => {
   test("reaches only a subscriber that takes dry runs, and leaves no trace", async () => {
     const server = await withJob();
     const ordinary = await server.subscribe();
-    await expect(server.call("SimulateJob", REPORT)).rejects.toMatchObject({ code: Code.FailedPrecondition });
+    const onlooker = await server.watch();
+    const refused = expect(server.call("SimulateJob", REPORT)).rejects.toMatchObject({ code: Code.FailedPrecondition });
+    // A shared store waits for a willing subscriber on another replica.
+    if (server.engine.ledger.store.sharing) await onlooker.take().then(() => server.tick(T + 10_000));
+    await refused;
     const willing = await server.subscribe({ dryRuns: true });
     for (const [request, outcome] of [
       [REPORT, { result: "would send" }],

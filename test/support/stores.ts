@@ -18,7 +18,7 @@ export async function freshStore() {
 export function freshSchema() {
   const serverUrl = inject("postgresUrl");
   const schema = `tocsin_test_${randomBytes(6).toString("hex")}`;
-  const sql = (text) => runSql(serverUrl, `SET search_path = ${schema}; ${text}`);
+  const sql = (text) => runSql(serverUrl, `SET LOCAL search_path = ${schema}; ${text}`);
   onTestFinished(() => sql(`DROP SCHEMA IF EXISTS ${schema} CASCADE`));
   return { url: `${serverUrl}${serverUrl.includes("?") ? "&" : "?"}schema=${schema}`, schema, sql };
 }
