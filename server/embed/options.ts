@@ -6,7 +6,7 @@ import type { Logger } from "../engine/logger.js";
 
 /** A span is text such as `"30s"`, or milliseconds. */
 export interface SchedulerOptions {
-  /** What `--store` takes: a directory, or `"memory"`. */
+  /** What `--store` takes: a directory, a `postgres://` URL, or `"memory"`. */
   store: string;
   /** Default: the system's. */
   clock?: Clock;

@@ -195,10 +195,17 @@ export class Dispatcher {
 
   #serve(pool: SubscriberPool): void {
     if (this.#stopped || pool.round || !pool.stocked || pool.takers(this.#ledger.clock.nowMs()).length === 0) return;
-    pool.round = pool.deal(this.#ledger).finally(() => {
+    pool.round = this.#deal(pool).finally(() => {
       pool.round = undefined;
     });
     this.#track(pool.round.then(() => this.#serve(pool)));
+  }
+
+  /** A shared store runs transactions side by side, so pools that compete for fires are kept in order here. */
+  #deal(pool: SubscriberPool): Promise<void> {
+    if (!this.#ledger.store.sharing) return pool.deal(this.#ledger);
+    const rivals = [...this.#pools.values()].filter((other) => other.round && other.sharesTopicWith(pool));
+    return Promise.allSettled(rivals.map(({ round }) => round)).then(() => pool.deal(this.#ledger));
   }
 
   async #dismiss({ subscriber, pool }: Member): Promise<void> {

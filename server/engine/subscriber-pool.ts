@@ -22,6 +22,10 @@ export class SubscriberPool {
     return this.queue.topics.length === 0 || this.queue.topics.some((topic) => topics.has(topic));
   }
 
+  sharesTopicWith(other: SubscriberPool): boolean {
+    return this.queue.topics.length === 0 || this.queue.topics.some((topic) => other.carries(topic));
+  }
+
   isResting(nowMs: number): boolean {
     return [...this.subscribers].every((subscriber) => subscriber.restsUntilMs > nowMs);
   }
