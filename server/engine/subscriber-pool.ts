@@ -23,7 +23,11 @@ export class SubscriberPool {
   }
 
   sharesTopicWith(other: SubscriberPool): boolean {
-    return this.queue.topics.length === 0 || this.queue.topics.some((topic) => other.carries(topic));
+    return (
+      this.queue.topics.length === 0 ||
+      other.queue.topics.length === 0 ||
+      this.queue.topics.some((topic) => other.queue.topics.includes(topic))
+    );
   }
 
   isResting(nowMs: number): boolean {
