@@ -44,6 +44,10 @@ export class Session {
   /** Rows as arrays. Of several statements in one text, those of the last. */
   async rows<Row extends unknown[]>(text: string, values: unknown[] = [], timeoutMs = this.#timeoutMs): Promise<Row[]> {
     const query = { text, values, rowMode: "array" as const, query_timeout: timeoutMs };
+    // Statements that are sent together then leave in one packet, and wake the server once.
+    const { stream } = (this.#client as pg.Client).connection;
+    stream.cork();
+    process.nextTick(() => stream.uncork());
     try {
       const results = [await this.#client.query<Row>(query)].flat();
       return results.at(-1)?.rows ?? [];

@@ -6,7 +6,7 @@ import type { Session } from "./session.js";
 import { BATCHES, DEADLINES, JOBS, LIVE_FIRES, type Relation } from "./tables.js";
 import { decodeRows } from "./unreadable.js";
 
-// A take is two statements in one round trip. The first locks rows, passing over those that others hold. The
+// A take is two statements. The first locks rows, passing over those that others hold. The
 // second locks nothing, and counts up to one more than the limit, to tell whether any were left.
 
 /** When to look again at rows that another transaction holds, in case it leaves them as they are. */
@@ -71,13 +71,12 @@ export async function takeOfferable(session: Session, queue: Queue, limit: numbe
           ORDER BY topic, id LIMIT ${count} ${locking}
         ) AS heads ORDER BY id LIMIT ${count}`;
   const values = topics.length === 0 ? [limit, dryRuns] : [limit, dryRuns, idArray(topics)];
-  const [rows, outlook] = await Promise.all([
-    session.rows<[string | null]>(
-      `SELECT ${RECORD_WITHIN_BUDGET} FROM (${offerable("$1", "FOR UPDATE SKIP LOCKED")}) AS locked`,
-      values,
-    ),
-    session.rows<Outlook>(`SELECT count(*)::integer FROM (${offerable("$1 + 1", "")}) AS qualifying`, values),
-  ]);
+  const rows = await session.rows<[string | null]>(
+    `SELECT ${RECORD_WITHIN_BUDGET} FROM (${offerable("$1", "FOR UPDATE SKIP LOCKED")}) AS locked`,
+    values,
+  );
+  const counting = `SELECT count(*)::integer FROM (${offerable("$1 + 1", "")}) AS qualifying`;
+  const outlook = rows.length < limit ? [] : await session.rows<Outlook>(counting, values);
   const { records, more } = takenOf(decodeRows(LIVE_FIRES, withinBudget(rows)), rows.length, limit, outlook, 0);
   return { records, more };
 }

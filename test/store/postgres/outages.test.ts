@@ -1,4 +1,7 @@
-import { expect, test } from "vitest";
+import { once } from "node:events";
+import pg from "pg";
+import { expect, onTestFinished, test } from "vitest";
+import { AdvisoryLocks } from "../../../server/store/postgres/advisory-locks.js";
 import { until } from "../../faults/rig.js";
 import { freshSchema, runSql } from "../../support/stores.js";
 import { deadline, fire, fireId, insert, job, look, times } from "../records.js";
@@ -65,6 +68,16 @@ test("a frozen replica gives up, loses its locks, heals, and can close", async (
   expect(store.log).toMatchObject(FAILED_AND_HEALED);
   relay.freeze();
   await store.close();
+});
+
+test("a stalled transaction that no timeout ends is ended by another replica", async () => {
+  const { url, schema } = freshSchema();
+  await open(url, { patienceMs: 2000 });
+  const stalled = new pg.Client(url).on("error", () => {});
+  await stalled.connect();
+  onTestFinished(() => stalled.end());
+  await stalled.query(`BEGIN; SELECT pg_advisory_xact_lock_shared(${new AdvisoryLocks(schema).gate})`);
+  expect(await once(stalled, "error")).toMatchObject([{ code: "57P01" }]);
 });
 
 test("rows that cannot be decoded are set aside, and stop no others", async () => {
