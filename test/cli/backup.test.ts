@@ -12,6 +12,7 @@ import { backupOf, manyDeadlines, sampleRecords } from "../backup/rig.js";
 import { mark } from "../store/records.js";
 import { expiring, startServer, T } from "../support/server.js";
 import { COMMAND, scratch, startSidecar } from "../support/sidecar.js";
+import { freshStore } from "../support/stores.js";
 import { deadAddress, startTocsin, tempFile, tocsin, tocsinJson } from "./command.js";
 
 const TIMEOUT = { timeout: 60_000 };
@@ -63,7 +64,7 @@ describe("tocsin backup", TIMEOUT, () => {
     const [input, [code]] = await Promise.all([buffer(child.stdout), once(child, "close")]);
     expect(code).toBe(0);
     const env = { TMPDIR: scratch() };
-    const { counts } = await tocsinJson(["restore", "-", "--store", scratch()], { input, env });
+    const { counts } = await tocsinJson(["restore", "-", "--store", (await freshStore()).location], { input, env });
     expect(counts.marks).toBe(12);
     expect(readdirSync(env.TMPDIR)).toEqual([]);
   });

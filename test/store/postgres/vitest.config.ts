@@ -3,7 +3,12 @@ import { defineConfig } from "vitest/config";
 export default defineConfig({
   test: {
     // Besides PostgreSQL's own tests, those that get their store from `freshStore()`.
-    include: ["test/store/postgres/*.test.ts", "test/rpc/{deadlines,fires,jobs,job-policies,overview}.test.ts"],
+    include: [
+      "test/store/postgres/*.test.ts",
+      "test/rpc/{deadlines,fires,jobs,job-policies,overview}.test.ts",
+      "test/{rpc,cli}/backup.test.ts",
+      "test/backup/*.test.ts",
+    ],
     globalSetup: "test/store/postgres/global-setup.ts",
     maxWorkers: 2,
     // These only catch a hang: no test is timed.
