@@ -1,0 +1,21 @@
+import { blankForm, type FieldName } from "./job-form.js";
+
+export type FieldErrors = Partial<Record<FieldName, string>>;
+
+const FIELD_NAMES = Object.keys(blankForm("UTC")) as FieldName[];
+
+/**
+ * Puts a message such as `job.schedule.daily.times[1].hour: 25 is not allowed` beside its field. A ScheduleError's
+ * message has the same form, with a shorter path. Gives nothing for a message that names no field of the form.
+ */
+export function errorsOf(message: string): FieldErrors | undefined {
+  const [, path = "", problem = ""] = /^([\w.[\]]+): (.*)$/s.exec(message) ?? [];
+  const parts = path.split(/[.[]/);
+  const field = FIELD_NAMES.find((name) => parts.includes(name));
+  return field && { [field]: sentence(problem) };
+}
+
+/** The problem without its path, which was the subject of "is missing" and "has 5,000 bytes". */
+export function sentence(problem: string): string {
+  return /^(is|has) /.test(problem) ? `This ${problem}` : problem.charAt(0).toUpperCase() + problem.slice(1);
+}
