@@ -8,7 +8,7 @@ import { ManualClock } from "../../server/engine/manual-clock.js";
 import { iso, startServer, T } from "../support/server.js";
 
 const form = (fields) => ({ ...blankForm("America/New_York"), id: "report", ...fields });
-const preview = (fields, now = iso(T), stored?) => previewOf(readForm(form(fields)).timing, Date.parse(now), stored);
+const preview = (fields, now = iso(T), stored?) => previewOf(readForm(form(fields)).timing, Date.parse(now), 8, stored);
 const fires = ({ fires }) => fires.map(({ atMs, note }) => [iso(atMs).slice(5, 16), note].filter(Boolean).join(" "));
 const effects = ({ clockChanges }) => clockChanges.map(({ movement, effect }) => `${movement}. ${effect}`);
 
@@ -83,7 +83,7 @@ test("its first fire is the server's, through a series of edits", async () => {
   for (const edit of edits) {
     await clock.advance(60_000);
     const { job, timing } = readForm({ ...(stored ? formOf(stored) : form({})), ...edit }, stored);
-    const [first] = previewOf(timing, clock.nowMs(), stored).fires;
+    const [first] = previewOf(timing, clock.nowMs(), 1, stored).fires;
     const saved = (await server.call("PutJob", { job: toJson(JobSchema, job) })).job;
     expect(first?.atMs, JSON.stringify(edit)).toBe(saved.nextFireAt && Date.parse(saved.nextFireAt));
     stored = fromJson(JobSchema, saved);

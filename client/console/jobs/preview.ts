@@ -10,7 +10,6 @@ import { type ClockChange, clockChanges } from "./clock-changes.js";
 import type { Timing } from "./read-form.js";
 import { instantsReading, offsetAt } from "./wall-time.js";
 
-const LISTED_FIRES = 8;
 const LOOK_AHEAD_MS = 365 * DAY_MS;
 
 export interface PreviewFire {
@@ -29,7 +28,7 @@ export interface Preview {
 }
 
 /** What the job would do if it were saved at `nowMs`. `stored` is the job that it would replace. */
-export function previewOf(timing: Timing, nowMs: number, stored?: Job): Preview {
+export function previewOf(timing: Timing, nowMs: number, count: number, stored?: Job): Preview {
   const { schedule, endAtMs = Number.POSITIVE_INFINITY, maxRuns = Number.POSITIVE_INFINITY } = timing;
   const { json } = schedule;
   const runsLeft = maxRuns - Number(stored?.runCount ?? 0);
@@ -41,7 +40,7 @@ export function previewOf(timing: Timing, nowMs: number, stored?: Job): Preview 
     if (atMs < (timing.startAtMs ?? 0)) return "Its time is before the start.";
     return atMs > endAtMs ? "The end is reached." : undefined;
   };
-  while (nextMs !== undefined && instants.length < LISTED_FIRES && !endingAt(nextMs)) {
+  while (nextMs !== undefined && instants.length < count && !endingAt(nextMs)) {
     instants.push(nextMs);
     nextMs = schedule.nextAfter(nextMs);
   }

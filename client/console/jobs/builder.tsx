@@ -1,0 +1,176 @@
+import { equals } from "@bufbuild/protobuf";
+import { TimestampSchema } from "@bufbuild/protobuf/wkt";
+import { Code } from "@connectrpc/connect";
+import { useMutation, useQuery } from "@connectrpc/connect-query";
+import { type FormEvent, type ReactNode, useEffect, useRef, useState } from "react";
+import { flushSync } from "react-dom";
+import { Link } from "wouter";
+import { navigate } from "wouter/use-browser-location";
+import type { Job } from "../../../gen/tocsin/v1/job_pb.js";
+import { JobAction, JobService } from "../../../gen/tocsin/v1/job_service_pb.js";
+import { errorText, hasCode } from "../server/connection.js";
+import { Card, InlineError, Loading, PageHeader, toast, toastError } from "../ui/index.js";
+import { Conflict } from "./conflict.js";
+import { errorsOf, type FieldErrors } from "./field-errors.js";
+import type { Draft } from "./form-controls.js";
+import { DeliverySection, LimitsSection, NameSection, ScheduleSection } from "./form-sections.js";
+import { blankForm, changedFields, formOf, type JobForm } from "./job-form.js";
+import { NoSuchJob } from "./job-page.js";
+import { PreviewPanel, VIEWER_ZONE } from "./preview-panel.js";
+import { readForm } from "./read-form.js";
+import { jobPath } from "./routes.js";
+import { Simulation } from "./simulation.js";
+
+const ID_TAKEN = "A job with this id exists already; choose another id, or edit that job";
+const ALREADY_RAN = "A job with this id and schedule has run and was deleted; change the id or the schedule";
+
+/** The stored job as it now stands, which may have moved on from the one that was opened. */
+interface Latest {
+  job: Job | undefined;
+  reload: () => Promise<Job | undefined>;
+}
+
+export function EditJob({ id }: { id: string }): ReactNode {
+  const query = useQuery(JobService.method.getJob, { id });
+  const jobOf = ({ data, error }: Pick<typeof query, "data" | "error">) =>
+    hasCode(error, Code.NotFound) ? undefined : data?.job;
+  const job = jobOf(query);
+  // Once open, the builder stays, whatever becomes of the job. It does not open on a cached copy, which may be old.
+  const [isOpen, setOpen] = useState(false);
+  if (!isOpen && job && query.isFetchedAfterMount) setOpen(true);
+  if (isOpen) return <Builder latest={{ job, reload: () => query.refetch().then(jobOf) }} />;
+  return (
+    <>
+      <PageHeader title="Edit job" back={{ href: "/jobs", label: "Jobs" }} />
+      <Card>
+        {hasCode(query.error, Code.NotFound) ? <NoSuchJob /> : <InlineError error={query.error} />}
+        {!query.error && <Loading />}
+      </Card>
+    </>
+  );
+}
+
+export function Builder({ latest }: { latest?: Latest }): ReactNode {
+  const [opened, setOpened] = useState(latest?.job);
+  const original = opened ? formOf(opened) : blankForm(VIEWER_ZONE);
+  const [form, setForm] = useState(original);
+  const [wasSubmitted, setSubmitted] = useState(false);
+  const [refusals, setRefusals] = useState<FieldErrors>({});
+  const [simulated, setSimulated] = useState<JobForm>();
+  const put = useMutation(JobService.method.putJob);
+  const simulation = useMutation(JobService.method.simulateJob);
+  const element = useRef<HTMLFormElement>(null);
+  useLeaveWarning(changedFields(original, form).length > 0);
+
+  const { job, timing, errors } = readForm(form, opened);
+  const draft: Draft = {
+    form,
+    // An id that is yet to be typed is no mistake.
+    errors: { ...errors, ...(!wasSubmitted && { id: undefined }), ...refusals },
+    change(fields) {
+      setForm({ ...form, ...fields });
+      setRefusals({});
+    },
+  };
+
+  const reveal = (selector: string, update: () => void = () => {}) => {
+    flushSync(update);
+    const target = element.current?.querySelector<HTMLElement>(selector);
+    target?.focus({ preventScroll: true });
+    target?.scrollIntoView({ block: "center" });
+  };
+  const refuse = (found: FieldErrors) =>
+    reveal("[aria-invalid=true]", () => {
+      setSubmitted(true);
+      setRefusals(found);
+    });
+  const fieldErrorsOf = (error: unknown) => (hasCode(error, Code.InvalidArgument) ? errorsOf(errorText(error)) : undefined);
+
+  async function save(event: FormEvent): Promise<void> {
+    event.preventDefault();
+    if (put.isPending) return;
+    if (!job) return refuse({});
+    try {
+      // The revision alone would miss a job that was deleted and put again.
+      if (opened && !isSameVersion(opened, await latest?.reload())) return reveal(".builder-conflict");
+      const { action } = await put.mutateAsync({ job, expectedRevision: opened?.revision ?? 0 });
+      if (action === JobAction.ALREADY_RAN) return refuse({ id: ALREADY_RAN });
+      toast(action === JobAction.UNCHANGED ? "Nothing had changed." : `Saved ${job.id}.`);
+      navigate(jobPath(job.id));
+    } catch (error) {
+      const isAborted = hasCode(error, Code.Aborted);
+      const found = isAborted && !opened ? { id: ID_TAKEN } : fieldErrorsOf(error);
+      if (found) return refuse(found);
+      if (!isAborted) return toastError(error);
+      await latest?.reload();
+      reveal(".builder-conflict");
+    }
+  }
+
+  async function simulate(): Promise<void> {
+    if (simulation.isPending) return;
+    if (!job) return refuse({});
+    const answer = simulation.mutateAsync({ subject: { case: "job", value: job } });
+    reveal(".builder-simulation", () => setSimulated(form));
+    const found = await answer.then(() => undefined, fieldErrorsOf);
+    if (found) refuse(found);
+  }
+
+  const resolve = (resolved: JobForm) => {
+    setOpened(latest?.job);
+    setForm(resolved);
+  };
+  const back = opened ? { href: jobPath(opened.id), label: opened.id } : { href: "/jobs", label: "Jobs" };
+  return (
+    <>
+      <PageHeader title={opened ? "Edit job" : "New job"} back={back} />
+      <form ref={element} className="builder" noValidate onSubmit={save}>
+        <div className="builder-conflict" tabIndex={-1}>
+          {opened && !put.isPending && !isSameVersion(opened, latest?.job) && (
+            <Conflict opened={opened} latest={latest?.job} form={form} onResolve={resolve} />
+          )}
+        </div>
+        <div className="stack">
+          <NameSection draft={draft} isNew={!opened} />
+          <ScheduleSection draft={draft} />
+        </div>
+        <aside className="builder-preview">
+          <PreviewPanel title="Preview" timing={timing} stored={opened} count={8} />
+        </aside>
+        <div className="stack">
+          <LimitsSection draft={draft} />
+          <DeliverySection draft={draft} />
+          {simulated && (
+            <div className="builder-simulation" tabIndex={-1}>
+              <Simulation fire={simulation.data?.fire} error={simulation.error} isOutdated={changedFields(simulated, form).length > 0} />
+            </div>
+          )}
+        </div>
+        <div className="builder-actions row">
+          <button type="submit" className="button primary" aria-disabled={put.isPending}>
+            {opened ? "Save changes" : "Create job"}
+          </button>
+          <button type="button" className="button" aria-disabled={simulation.isPending} onClick={simulate}>
+            Simulate
+          </button>
+          <Link className="button quiet" href={back.href}>
+            Cancel
+          </Link>
+        </div>
+      </form>
+    </>
+  );
+}
+
+function isSameVersion({ revision, createdAt }: Job, other: Job | undefined): boolean {
+  return other?.revision === revision && !!createdAt && !!other.createdAt && equals(TimestampSchema, createdAt, other.createdAt);
+}
+
+function useLeaveWarning(hasChanges: boolean): void {
+  useEffect(() => {
+    if (!hasChanges) return;
+    const warn = (event: Event) => event.preventDefault();
+    addEventListener("beforeunload", warn);
+    return () => removeEventListener("beforeunload", warn);
+  }, [hasChanges]);
+}

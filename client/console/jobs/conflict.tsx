@@ -1,0 +1,84 @@
+import type { ReactNode } from "react";
+import type { Job } from "../../../gen/tocsin/v1/job_pb.js";
+import { Card, Table } from "../ui/index.js";
+import { CATCH_UPS, type Choice, DAY_RULES, DAYS_OF_WEEK, KINDS, LABELS, labelOf, MODES, OVERLAPS } from "./choices.js";
+import { changedFields, type FieldName, formOf, type JobForm } from "./job-form.js";
+
+const CHOICES: Partial<Record<FieldName, Choice<unknown>[]>> = {
+  kind: KINDS,
+  dayRule: DAY_RULES,
+  daysOfWeek: DAYS_OF_WEEK,
+  mode: MODES,
+  catchUp: CATCH_UPS,
+  overlap: OVERLAPS,
+  deleteAfterRun: [
+    { value: true, label: "Yes" },
+    { value: false, label: "No" },
+  ],
+};
+
+interface Props {
+  opened: Job;
+  /** Absent if the job was deleted. */
+  latest: Job | undefined;
+  form: JobForm;
+  /** Carries on from `latest`, with this form. */
+  onResolve: (form: JobForm) => void;
+}
+
+/** Reports that the job has changed under the builder, and leaves the choice to the user. */
+export function Conflict({ opened, latest, form, onResolve }: Props): ReactNode {
+  if (!latest) {
+    return (
+      <Card title="This job was deleted">
+        <p role="alert" className="notice tone-warn">
+          It was deleted after you opened it, so your changes cannot be saved to it.
+        </p>
+        <div className="row">
+          <button type="button" className="button" onClick={() => onResolve(form)}>
+            Continue as a new job
+          </button>
+        </div>
+      </Card>
+    );
+  }
+  const [original, theirs] = [formOf(opened), formOf(latest)];
+  const myChanges = Object.fromEntries(changedFields(original, form).map((name) => [name, form[name]]));
+  return (
+    <Card title="This job was changed elsewhere">
+      <p role="alert" className="notice tone-warn">
+        You opened revision {opened.revision}, and it is now at revision {latest.revision}. Choose how to go on before
+        you save.
+      </p>
+      <Table
+        label="What changed"
+        columns={[
+          { header: "Field", kind: "fit", cell: (name) => <strong>{LABELS[name]}</strong> },
+          { header: "As opened", cell: (name) => show(original, name) },
+          { header: "Theirs", cell: (name) => show(theirs, name) },
+          { header: "Yours", cell: (name) => (name in myChanges ? show(form, name) : <span className="muted">Unchanged</span>) },
+        ]}
+        rows={changedFields(original, theirs)}
+        rowKey={(name) => name}
+        empty={<p className="muted">Its definition is the same as when you opened it.</p>}
+      />
+      <div className="row">
+        <button type="button" className="button" onClick={() => onResolve({ ...theirs, ...myChanges })}>
+          Put my changes on top
+        </button>
+        <button type="button" className="button" onClick={() => onResolve(theirs)}>
+          Discard mine and load theirs
+        </button>
+      </div>
+    </Card>
+  );
+}
+
+function show(form: JobForm, name: FieldName): string {
+  return (
+    [form[name]]
+      .flat()
+      .map((value) => labelOf(CHOICES[name] ?? [], value))
+      .join(", ") || "–"
+  );
+}

@@ -1,0 +1,112 @@
+import { toJsonString } from "@bufbuild/protobuf";
+import { timestampMs, ValueSchema } from "@bufbuild/protobuf/wkt";
+import { useQuery } from "@connectrpc/connect-query";
+import { keepPreviousData } from "@tanstack/react-query";
+import type { ReactNode } from "react";
+import { Link } from "wouter";
+import { type Fire, FireCause, FireState, type JobFire, SkipReason } from "../../../gen/tocsin/v1/fire_pb.js";
+import { FireService } from "../../../gen/tocsin/v1/fire_service_pb.js";
+import type { Job } from "../../../gen/tocsin/v1/job_pb.js";
+import { firePath, setQueryParams, useQueryParam } from "../address-bar.js";
+import { CAUSES, SKIP_REASONS } from "../fires/fire-detail.js";
+import { RecoverActions } from "../fires/recover-actions.js";
+import { plural } from "../format.js";
+import { useRole } from "../server/session.js";
+import { AbsoluteTime, Badge, Card, type Column, Empty, Loaded, Pager, RelativeTime, StateBadge, Table, usePageToken } from "../ui/index.js";
+
+const PAGE_SIZE = 50;
+/** The fire's own page has the rest. */
+const SHOWN_CHARACTERS = 300;
+const STATES = new Map([
+  ["waiting", FireState.WAITING],
+  ["delivered", FireState.DELIVERED],
+  ["done", FireState.DONE],
+  ["failed", FireState.FAILED],
+  ["skipped", FireState.SKIPPED],
+]);
+
+const jobOf = ({ timer }: Fire): JobFire | undefined => (timer.case === "job" ? timer.value : undefined);
+
+/** `job` is absent once it has been deleted, which its history outlives. */
+export function History({ jobId, job }: { jobId: string; job: Job | undefined }): ReactNode {
+  const mayWrite = useRole() === "write";
+  const stateName = useQueryParam("state");
+  const state = STATES.get(stateName);
+  const pageToken = usePageToken();
+  const request = { jobId, state, pageSize: PAGE_SIZE, pageToken };
+  const query = useQuery(FireService.method.listFires, request, { placeholderData: keepPreviousData });
+  const isNarrowed = state !== undefined || pageToken !== "";
+  if (!job && !isNarrowed && !query.data?.fires.length) return null;
+
+  const columns: (Column<Fire> | false)[] = [
+    {
+      header: "Due",
+      kind: "fit",
+      cell: (fire) => (
+        <Link href={firePath(fire.id)}>
+          <AbsoluteTime at={fire.scheduledAt} />
+        </Link>
+      ),
+    },
+    { header: "State", kind: "fit", cell: (fire) => <StateBadge state={fire.state} /> },
+    { header: "Cause", kind: "fit", cell: (fire) => CAUSES[jobOf(fire)?.cause ?? FireCause.UNSPECIFIED] },
+    { header: "Attempts", kind: "number", cell: (fire) => fire.attempt },
+    { header: "Details", cell: (fire) => <Details fire={fire} job={job} /> },
+    mayWrite && { header: "Actions", kind: "actions", cell: (fire) => <RecoverActions fire={fire} /> },
+  ];
+  const filter = (
+    <select
+      className="history-filter"
+      aria-label="State"
+      value={state ? stateName : ""}
+      onChange={(event) => setQueryParams({ state: event.target.value, page: "" })}
+    >
+      <option value="">All fires</option>
+      {[...STATES.keys()].map((name) => (
+        <option key={name} value={name}>
+          Only {name}
+        </option>
+      ))}
+    </select>
+  );
+  const empty = <Empty title={isNarrowed ? "No such fires" : "No fires yet"} />;
+  return (
+    <Card title="History" actions={filter}>
+      <Loaded query={query}>
+        {({ fires, nextPageToken }) => (
+          <>
+            <Table label="History" columns={columns} rows={fires} rowKey={(fire) => fire.id} empty={empty} />
+            <Pager nextPageToken={nextPageToken} />
+          </>
+        )}
+      </Loaded>
+    </Card>
+  );
+}
+
+function Details({ fire, job }: { fire: Fire; job: Job | undefined }): ReactNode {
+  const missedCount = jobOf(fire)?.missedCount ?? 0n;
+  const result = fire.result && toJsonString(ValueSchema, fire.result);
+  const isOlder = job && isFromOlderDefinition(fire, job);
+  if (!(fire.error || result || fire.skipReason || fire.retryAt || missedCount || isOlder)) return null;
+  return (
+    <div className="row">
+      {fire.error && <span className="history-error clamp">{fire.error.slice(0, SHOWN_CHARACTERS)}</span>}
+      {result && <code className="clamp">{result.slice(0, SHOWN_CHARACTERS)}</code>}
+      {fire.skipReason !== SkipReason.UNSPECIFIED && <span className="muted">{SKIP_REASONS[fire.skipReason]}</span>}
+      {fire.retryAt && (
+        <span className="muted">
+          Next attempt <RelativeTime at={fire.retryAt} />
+        </span>
+      )}
+      {missedCount > 0n && <Badge tone="warn">{plural(missedCount, "occurrence")} missed</Badge>}
+      {isOlder && <Badge>Older definition</Badge>}
+    </div>
+  );
+}
+
+/** A job that was deleted and put again starts its revisions afresh, so the revision alone cannot tell. */
+function isFromOlderDefinition(fire: Fire, { revision, createdAt }: Job): boolean {
+  const predatesJob = !!fire.firedAt && !!createdAt && timestampMs(fire.firedAt) < timestampMs(createdAt);
+  return predatesJob || (jobOf(fire)?.revision ?? revision) < revision;
+}

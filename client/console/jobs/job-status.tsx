@@ -1,0 +1,19 @@
+import type { ReactNode } from "react";
+import { Link } from "wouter";
+import type { Job } from "../../../gen/tocsin/v1/job_pb.js";
+import { firePath } from "../address-bar.js";
+import { Badge, RelativeTime, StateBadge } from "../ui/index.js";
+
+export function NextFire({ job }: { job: Job }): ReactNode {
+  if (job.paused) return <Badge tone="warn">Paused</Badge>;
+  return job.nextFireAt ? <RelativeTime at={job.nextFireAt} /> : <Badge>Ended</Badge>;
+}
+
+export function Outcome({ job: { lastFire } }: { job: Job }): ReactNode {
+  if (!lastFire) return <span className="muted">Never fired</span>;
+  return (
+    <Link href={firePath(lastFire.id)}>
+      <StateBadge state={lastFire.state} />
+    </Link>
+  );
+}

@@ -1,0 +1,27 @@
+import type { ReactNode } from "react";
+import { type Fire, FireState } from "../../../gen/tocsin/v1/fire_pb.js";
+import { Card, InlineError, JsonBlock, StateBadge, TextBlock } from "../ui/index.js";
+
+interface Props {
+  /** Absent while the answer is awaited, or if there was none. */
+  fire: Fire | undefined;
+  error: unknown;
+  isOutdated: boolean;
+}
+
+export function Simulation({ fire, error, isOutdated }: Props): ReactNode {
+  return (
+    <Card title="Simulation" actions={fire && <StateBadge state={fire.state} />}>
+      <InlineError error={error} />
+      {!error && (
+        <p className="muted" role="status">
+          {fire ? "A subscriber answered the dry run. Nothing was saved." : "Waiting for a subscriber that takes dry runs…"}
+        </p>
+      )}
+      {fire && isOutdated && <p className="notice tone-warn">The form has changed since this simulation.</p>}
+      <TextBlock label="Error" text={fire?.error ?? ""} bad />
+      <JsonBlock label="Result" value={fire?.result} />
+      {fire?.state === FireState.DONE && !fire.result && <p>It reported no result.</p>}
+    </Card>
+  );
+}
