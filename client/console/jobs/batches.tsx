@@ -6,7 +6,21 @@ import { JobService } from "../../../gen/tocsin/v1/job_service_pb.js";
 import { formatDuration, parseDuration } from "../../../server/schedule/duration.js";
 import { readInteger } from "../../../server/schedule/input-values.js";
 import { useRole } from "../server/session.js";
-import { AbsoluteTime, Badge, Card, type Column, ConfirmDialog, Field, Loaded, Pager, RelativeTime, Table, type Tone, toast, usePageToken } from "../ui/index.js";
+import {
+  AbsoluteTime,
+  Badge,
+  Card,
+  type Column,
+  ConfirmDialog,
+  Field,
+  Loaded,
+  Pager,
+  RelativeTime,
+  Table,
+  type Tone,
+  toast,
+  usePageToken,
+} from "../ui/index.js";
 import { sentence } from "./field-errors.js";
 
 const PAGE_SIZE = 5;
@@ -55,7 +69,13 @@ export function Batches({ jobId }: { jobId: string }): ReactNode {
       <Loaded query={query}>
         {({ batches, nextPageToken }) => (
           <>
-            <Table label="Batches" columns={[...COLUMNS, mayWrite && ACTIONS]} rows={batches} rowKey={({ id }) => id} empty={empty} />
+            <Table
+              label="Batches"
+              columns={[...COLUMNS, mayWrite && ACTIONS]}
+              rows={batches}
+              rowKey={({ id }) => id}
+              empty={empty}
+            />
             <Pager nextPageToken={nextPageToken} param="batches" />
           </>
         )}
@@ -106,7 +126,14 @@ function CancelBatch({ id }: { id: string }): ReactNode {
         Cancel…
       </button>
       {asking && (
-        <ConfirmDialog title="Cancel this batch?" confirmLabel="Cancel the batch" dismissLabel="Keep it" danger onConfirm={cancel} onClose={() => setAsking(false)}>
+        <ConfirmDialog
+          title="Cancel this batch?"
+          confirmLabel="Cancel the batch"
+          dismissLabel="Keep it"
+          danger
+          onConfirm={cancel}
+          onClose={() => setAsking(false)}
+        >
           <p>It makes no more fires. Those already made are still delivered.</p>
         </ConfirmDialog>
       )}

@@ -84,7 +84,8 @@ export function Builder({ latest }: { latest?: Latest }): ReactNode {
       setSubmitted(true);
       setRefusals(found);
     });
-  const fieldErrorsOf = (error: unknown) => (hasCode(error, Code.InvalidArgument) ? errorsOf(errorText(error)) : undefined);
+  const fieldErrorsOf = (error: unknown) =>
+    hasCode(error, Code.InvalidArgument) ? errorsOf(errorText(error)) : undefined;
 
   async function save(event: FormEvent): Promise<void> {
     event.preventDefault();
@@ -142,7 +143,11 @@ export function Builder({ latest }: { latest?: Latest }): ReactNode {
           <DeliverySection draft={draft} />
           {simulated && (
             <div className="builder-simulation" tabIndex={-1}>
-              <Simulation fire={simulation.data?.fire} error={simulation.error} isOutdated={changedFields(simulated, form).length > 0} />
+              <Simulation
+                fire={simulation.data?.fire}
+                error={simulation.error}
+                isOutdated={changedFields(simulated, form).length > 0}
+              />
             </div>
           )}
         </div>
@@ -163,7 +168,12 @@ export function Builder({ latest }: { latest?: Latest }): ReactNode {
 }
 
 function isSameVersion({ revision, createdAt }: Job, other: Job | undefined): boolean {
-  return other?.revision === revision && !!createdAt && !!other.createdAt && equals(TimestampSchema, createdAt, other.createdAt);
+  return (
+    other?.revision === revision &&
+    !!createdAt &&
+    !!other.createdAt &&
+    equals(TimestampSchema, createdAt, other.createdAt)
+  );
 }
 
 function useLeaveWarning(hasChanges: boolean): void {

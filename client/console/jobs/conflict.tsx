@@ -56,7 +56,10 @@ export function Conflict({ opened, latest, form, onResolve }: Props): ReactNode 
           { header: "Field", kind: "fit", cell: (name) => <strong>{LABELS[name]}</strong> },
           { header: "As opened", cell: (name) => show(original, name) },
           { header: "Theirs", cell: (name) => show(theirs, name) },
-          { header: "Yours", cell: (name) => (name in myChanges ? show(form, name) : <span className="muted">Unchanged</span>) },
+          {
+            header: "Yours",
+            cell: (name) => (name in myChanges ? show(form, name) : <span className="muted">Unchanged</span>),
+          },
         ]}
         rows={changedFields(original, theirs)}
         rowKey={(name) => name}

@@ -43,10 +43,18 @@ interface ChoiceProps<Name extends FieldName, Value> {
   choices: Choice<Value>[];
 }
 
-export function SelectField({ draft, name, choices }: ChoiceProps<"dayRule" | "catchUp" | "overlap" | "mode", number>): ReactNode {
+export function SelectField({
+  draft,
+  name,
+  choices,
+}: ChoiceProps<"dayRule" | "catchUp" | "overlap" | "mode", number>): ReactNode {
   const value = draft.form[name];
   return (
-    <Field label={LABELS[name]} hint={choices.find((choice) => choice.value === value)?.hint} error={draft.errors[name]}>
+    <Field
+      label={LABELS[name]}
+      hint={choices.find((choice) => choice.value === value)?.hint}
+      error={draft.errors[name]}
+    >
       <select value={value} onChange={(event) => draft.change({ [name]: Number(event.target.value) })}>
         {choices.map((choice) => (
           <option key={choice.value} value={choice.value}>
@@ -59,7 +67,11 @@ export function SelectField({ draft, name, choices }: ChoiceProps<"dayRule" | "c
 }
 
 /** Radio buttons for the kind, and checkboxes for days. */
-export function ChipsField({ draft, name, choices }: ChoiceProps<"kind" | "daysOfWeek" | "daysOfMonth", string | number>): ReactNode {
+export function ChipsField({
+  draft,
+  name,
+  choices,
+}: ChoiceProps<"kind" | "daysOfWeek" | "daysOfMonth", string | number>): ReactNode {
   const errorId = useId();
   const error = draft.errors[name];
   const current = draft.form[name];

@@ -11,7 +11,12 @@ const ZONE_OPTIONS = [...new Set(["UTC", ...Intl.supportedValuesOf("timeZone")])
 export function NameSection({ draft, isNew }: { draft: Draft; isNew: boolean }): ReactNode {
   return (
     <Card title="Job">
-      <TextField draft={draft} name="id" readOnly={!isNew} hint="Handlers know the job by it. It cannot be changed later." />
+      <TextField
+        draft={draft}
+        name="id"
+        readOnly={!isNew}
+        hint="Handlers know the job by it. It cannot be changed later."
+      />
       <TextField draft={draft} name="description" rows={2} spellCheck autoCapitalize="sentences" />
     </Card>
   );
@@ -29,16 +34,28 @@ export function ScheduleSection({ draft }: { draft: Draft }): ReactNode {
         {(kind === "daily" || kind === "weekly" || kind === "monthly") && (
           <TextField draft={draft} name="times" hint="One or more, such as 09:00, 17:30." />
         )}
-        {kind === "at" && <TextField draft={draft} name="time" placeholder={DATE_TIME} hint="In the job's time zone." />}
+        {kind === "at" && (
+          <TextField draft={draft} name="time" placeholder={DATE_TIME} hint="In the job's time zone." />
+        )}
         {kind === "every" && (
           <>
             <TextField draft={draft} name="interval" hint="Such as 30s, 15m or 1h30m." />
-            <TextField draft={draft} name="anchor" placeholder={DATE_TIME} hint="Optional. Fires keep in step with it." />
+            <TextField
+              draft={draft}
+              name="anchor"
+              placeholder={DATE_TIME}
+              hint="Optional. Fires keep in step with it."
+            />
           </>
         )}
         {kind === "cron" && (
           <>
-            <TextField draft={draft} name="expression" className="mono" hint="Minute, hour, day, month, weekday; or @daily." />
+            <TextField
+              draft={draft}
+              name="expression"
+              className="mono"
+              hint="Minute, hour, day, month, weekday; or @daily."
+            />
             <SelectField draft={draft} name="dayRule" choices={DAY_RULES} />
           </>
         )}
@@ -53,9 +70,20 @@ export function LimitsSection({ draft }: { draft: Draft }): ReactNode {
   return (
     <Card title="Limits">
       <div className="field-pairs">
-        <TextField draft={draft} name="startAt" placeholder={DATE_TIME} hint="No fire before this, in the job's time zone." />
+        <TextField
+          draft={draft}
+          name="startAt"
+          placeholder={DATE_TIME}
+          hint="No fire before this, in the job's time zone."
+        />
         <TextField draft={draft} name="endAt" placeholder={DATE_TIME} hint="No fire after this." />
-        <TextField draft={draft} name="maxRuns" inputMode="numeric" placeholder="None" hint="Manual runs do not count." />
+        <TextField
+          draft={draft}
+          name="maxRuns"
+          inputMode="numeric"
+          placeholder="None"
+          hint="Manual runs do not count."
+        />
       </div>
       <label className="row">
         <input
@@ -79,7 +107,13 @@ export function DeliverySection({ draft }: { draft: Draft }): ReactNode {
         <SelectField draft={draft} name="catchUp" choices={CATCH_UPS} />
         <SelectField draft={draft} name="overlap" choices={OVERLAPS} />
         <TextField draft={draft} name="jitter" placeholder="None" hint="Delays each fire by up to this, such as 5m." />
-        <TextField draft={draft} name="maxAttempts" inputMode="numeric" placeholder="20" hint="Before a fire fails; 1 means at most once." />
+        <TextField
+          draft={draft}
+          name="maxAttempts"
+          inputMode="numeric"
+          placeholder="20"
+          hint="Before a fire fails; 1 means at most once."
+        />
       </div>
     </Card>
   );

@@ -12,7 +12,19 @@ import { CAUSES, SKIP_REASONS } from "../fires/fire-detail.js";
 import { RecoverActions } from "../fires/recover-actions.js";
 import { plural } from "../format.js";
 import { useRole } from "../server/session.js";
-import { AbsoluteTime, Badge, Card, type Column, Empty, Loaded, Pager, RelativeTime, StateBadge, Table, usePageToken } from "../ui/index.js";
+import {
+  AbsoluteTime,
+  Badge,
+  Card,
+  type Column,
+  Empty,
+  Loaded,
+  Pager,
+  RelativeTime,
+  StateBadge,
+  Table,
+  usePageToken,
+} from "../ui/index.js";
 
 const PAGE_SIZE = 50;
 /** The fire's own page has the rest. */

@@ -13,7 +13,10 @@ interface Props {
 /** Run now, pause or resume, and delete. */
 export function JobActions({ job: { id, paused }, small, onDeleted }: Props): ReactNode {
   const run = useMutation(JobService.method.runJob, { onSuccess: () => toast(`Fired ${id}.`), onError: toastError });
-  const pause = useMutation(JobService.method.pauseJob, { onSuccess: () => toast(`Paused ${id}.`), onError: toastError });
+  const pause = useMutation(JobService.method.pauseJob, {
+    onSuccess: () => toast(`Paused ${id}.`),
+    onError: toastError,
+  });
   const resume = useMutation(JobService.method.resumeJob, {
     onSuccess: () => toast(`Resumed ${id}.`),
     onError: toastError,
@@ -38,14 +41,24 @@ export function JobActions({ job: { id, paused }, small, onDeleted }: Props): Re
       >
         Run now
       </button>
-      <button type="button" className={`${className} job-pause`} onClick={() => (paused ? resume : pause).mutate({ id })}>
+      <button
+        type="button"
+        className={`${className} job-pause`}
+        onClick={() => (paused ? resume : pause).mutate({ id })}
+      >
         {paused ? "Resume" : "Pause"}
       </button>
       <button type="button" className={className} onClick={() => setDeleting(true)}>
         Delete…
       </button>
       {deleting && (
-        <ConfirmDialog title="Delete this job?" confirmLabel="Delete" danger onConfirm={confirmDelete} onClose={() => setDeleting(false)}>
+        <ConfirmDialog
+          title="Delete this job?"
+          confirmLabel="Delete"
+          danger
+          onConfirm={confirmDelete}
+          onClose={() => setDeleting(false)}
+        >
           <p>
             <strong>{id}</strong> will not fire again. Its waiting fires are skipped and its batches cancelled. This
             cannot be undone.

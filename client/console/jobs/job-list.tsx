@@ -6,7 +6,18 @@ import type { Job } from "../../../gen/tocsin/v1/job_pb.js";
 import { JobService } from "../../../gen/tocsin/v1/job_service_pb.js";
 import { useQueryParam } from "../address-bar.js";
 import { useRole } from "../server/session.js";
-import { Card, type Column, Empty, Loaded, PageHeader, Pager, RelativeTime, SearchBox, Table, usePageToken } from "../ui/index.js";
+import {
+  Card,
+  type Column,
+  Empty,
+  Loaded,
+  PageHeader,
+  Pager,
+  RelativeTime,
+  SearchBox,
+  Table,
+  usePageToken,
+} from "../ui/index.js";
 import { JobActions } from "./job-actions.js";
 import { NextFire, Outcome } from "./job-status.js";
 import { jobPath, NEW_JOB_PATH } from "./routes.js";
@@ -43,13 +54,11 @@ export function JobList(): ReactNode {
   const mayWrite = useRole() === "write";
   const search = useQueryParam("search").trim();
   const pageToken = usePageToken();
-  const query = useQuery(JobService.method.listJobs, { search, pageToken }, { placeholderData: keepPreviousData });
-  const empty =
-    search || pageToken ? (
-      <Empty title={pageToken ? "No more jobs" : "No job matches"} />
-    ) : (
-      <Empty title="No jobs yet">A job fires on a schedule, such as every weekday at 09:00.</Empty>
-    );
+  const query = useQuery(
+    JobService.method.listJobs,
+    { idContains: search, pageToken },
+    { placeholderData: keepPreviousData },
+  );
   return (
     <>
       <PageHeader
@@ -62,11 +71,17 @@ export function JobList(): ReactNode {
           )
         }
       />
-      <Card actions={<SearchBox label="Search jobs" param="search" />}>
+      <Card actions={<SearchBox label="Search by id" param="search" />}>
         <Loaded query={query}>
           {({ jobs, nextPageToken }) => (
             <>
-              <Table label="Jobs" columns={[...COLUMNS, mayWrite && ACTIONS]} rows={jobs} rowKey={(job) => job.id} empty={empty} />
+              <Table
+                label="Jobs"
+                columns={[...COLUMNS, mayWrite && ACTIONS]}
+                rows={jobs}
+                rowKey={(job) => job.id}
+                empty={<NoJobs isNarrowed={!!(search || pageToken)} hasMore={!!nextPageToken} />}
+              />
               <Pager nextPageToken={nextPageToken} />
             </>
           )}
@@ -74,4 +89,10 @@ export function JobList(): ReactNode {
       </Card>
     </>
   );
+}
+
+function NoJobs({ isNarrowed, hasMore }: { isNarrowed: boolean; hasMore: boolean }): ReactNode {
+  if (hasMore) return <Empty title="No match so far">There are more jobs to search on the next page.</Empty>;
+  if (isNarrowed) return <Empty title="No job matches" />;
+  return <Empty title="No jobs yet">A job fires on a schedule, such as every weekday at 09:00.</Empty>;
 }

@@ -43,7 +43,7 @@ export function JobPage({ id }: { id: string }): ReactNode {
       ) : (
         <Card>{isMissing ? <NoSuchJob /> : <Loaded query={query}>{() => null}</Loaded>}</Card>
       )}
-      {job && role !== "public" && <Batches jobId={id} />}
+      {job && <Batches jobId={id} />}
       {(job || isMissing) && <History jobId={id} job={job} />}
     </>
   );

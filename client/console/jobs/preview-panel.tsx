@@ -59,8 +59,21 @@ function Fires({ preview: { zone, fires }, nowMs }: { preview: Preview; nowMs: n
   const second = fires.some(({ atMs }) => atMs % 60_000 !== 0) ? "2-digit" : undefined;
   const formats = zones.map((timeZone) => ({
     timeZone,
-    day: new Intl.DateTimeFormat(undefined, { timeZone, weekday: "short", year: "numeric", month: "short", day: "numeric" }),
-    time: new Intl.DateTimeFormat(undefined, { timeZone, hour: "2-digit", minute: "2-digit", second, hourCycle: "h23", timeZoneName: "short" }),
+    day: new Intl.DateTimeFormat(undefined, {
+      timeZone,
+      weekday: "short",
+      year: "numeric",
+      month: "short",
+      day: "numeric",
+    }),
+    time: new Intl.DateTimeFormat(undefined, {
+      timeZone,
+      hour: "2-digit",
+      minute: "2-digit",
+      second,
+      hourCycle: "h23",
+      timeZoneName: "short",
+    }),
   }));
   const viewerNote = (atMs: number, previousMs = atMs) =>
     offsetAt(atMs, VIEWER_ZONE) !== offsetAt(previousMs, VIEWER_ZONE) && "First fire after your own clocks change";

@@ -15,7 +15,9 @@ export function Simulation({ fire, error, isOutdated }: Props): ReactNode {
       <InlineError error={error} />
       {!error && (
         <p className="muted" role="status">
-          {fire ? "A subscriber answered the dry run. Nothing was saved." : "Waiting for a subscriber that takes dry runs…"}
+          {fire
+            ? "A subscriber answered the dry run. Nothing was saved."
+            : "Waiting for a subscriber that takes dry runs…"}
         </p>
       )}
       {fire && isOutdated && <p className="notice tone-warn">The form has changed since this simulation.</p>}
