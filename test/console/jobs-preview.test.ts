@@ -91,3 +91,12 @@ test("its first fire is the server's, through a series of edits", async () => {
   const ranTwice = fromJson(JobSchema, { runCount: "2" });
   expect(preview({ maxRuns: "3" }, iso(T), ranTwice).fires).toHaveLength(1);
 });
+
+test("a job that is behind lists its backlog once, and then keeps its phase", () => {
+  const stored = fromJson(JobSchema, {
+    schedule: { every: { interval: "3600s" } },
+    nextFireAt: "2029-12-31T20:10:00Z",
+  });
+  const behind = preview({ kind: "every", interval: "1h" }, iso(T), stored);
+  expect(fires(behind).slice(0, 3)).toEqual(["12-31T20:10 Already due", "01-01T00:10", "01-01T01:10"]);
+});

@@ -15,13 +15,13 @@ import {
   Field,
   Loaded,
   Pager,
-  RelativeTime,
   Table,
   type Tone,
   toast,
   usePageToken,
 } from "../ui/index.js";
 import { sentence } from "./field-errors.js";
+import { Countdown } from "./job-status.js";
 
 const PAGE_SIZE = 5;
 const STATES: Record<BatchState, [label: string, tone: Tone]> = {
@@ -44,7 +44,7 @@ const COLUMNS: Column<Batch>[] = [
     ),
   },
   { header: "Interval", kind: "fit", cell: ({ interval }) => interval && formatDuration(durationMs(interval)) },
-  { header: "Next fire", kind: "fit", cell: (batch) => <RelativeTime at={batch.nextFireAt} /> },
+  { header: "Next fire", kind: "fit", cell: (batch) => <Countdown at={batch.nextFireAt} /> },
 ];
 const ACTIONS: Column<Batch> = {
   header: "Actions",

@@ -136,7 +136,7 @@ export function Builder({ latest }: { latest?: Latest }): ReactNode {
           <ScheduleSection draft={draft} />
         </div>
         <aside className="builder-preview">
-          <PreviewPanel title="Preview" timing={timing} stored={opened} count={8} />
+          <PreviewPanel title="Preview" timing={timing} stored={opened && (latest?.job ?? opened)} count={8} />
         </aside>
         <div className="stack">
           <LimitsSection draft={draft} />

@@ -6,20 +6,9 @@ import type { Job } from "../../../gen/tocsin/v1/job_pb.js";
 import { JobService } from "../../../gen/tocsin/v1/job_service_pb.js";
 import { useQueryParam } from "../address-bar.js";
 import { useRole } from "../server/session.js";
-import {
-  Card,
-  type Column,
-  Empty,
-  Loaded,
-  PageHeader,
-  Pager,
-  RelativeTime,
-  SearchBox,
-  Table,
-  usePageToken,
-} from "../ui/index.js";
+import { Card, type Column, Empty, Loaded, PageHeader, Pager, SearchBox, Table, usePageToken } from "../ui/index.js";
 import { JobActions } from "./job-actions.js";
-import { NextFire, Outcome } from "./job-status.js";
+import { Countdown, NextFire, Outcome } from "./job-status.js";
 import { jobPath, NEW_JOB_PATH } from "./routes.js";
 
 const COLUMNS: Column<Job>[] = [
@@ -36,7 +25,7 @@ const COLUMNS: Column<Job>[] = [
   },
   { header: "Schedule", cell: (job) => <span className="clamp">{job.summary}</span> },
   { header: "Next fire", kind: "fit", cell: (job) => <NextFire job={job} /> },
-  { header: "Last fire", kind: "fit", cell: (job) => <RelativeTime at={job.lastFire?.firedAt} /> },
+  { header: "Last fire", kind: "fit", cell: (job) => <Countdown at={job.lastFire?.firedAt} /> },
   { header: "Outcome", kind: "fit", cell: (job) => <Outcome job={job} /> },
 ];
 

@@ -1,12 +1,22 @@
+import type { Timestamp } from "@bufbuild/protobuf/wkt";
 import type { ReactNode } from "react";
 import { Link } from "wouter";
 import type { Job } from "../../../gen/tocsin/v1/job_pb.js";
 import { firePath } from "../address-bar.js";
 import { Badge, RelativeTime, StateBadge } from "../ui/index.js";
 
+/** Keeps its width, so that a table does not shift as it ticks. */
+export function Countdown({ at }: { at: Timestamp | undefined }): ReactNode {
+  return (
+    <span className="job-countdown">
+      <RelativeTime at={at} />
+    </span>
+  );
+}
+
 export function NextFire({ job }: { job: Job }): ReactNode {
   if (job.paused) return <Badge tone="warn">Paused</Badge>;
-  return job.nextFireAt ? <RelativeTime at={job.nextFireAt} /> : <Badge>Ended</Badge>;
+  return job.nextFireAt ? <Countdown at={job.nextFireAt} /> : <Badge>Ended</Badge>;
 }
 
 export function Outcome({ job: { lastFire } }: { job: Job }): ReactNode {

@@ -42,7 +42,8 @@ export function previewOf(timing: Timing, nowMs: number, count: number, stored?:
   };
   while (nextMs !== undefined && instants.length < count && !endingAt(nextMs)) {
     instants.push(nextMs);
-    nextMs = schedule.nextAfter(nextMs);
+    // A backlog is listed as its first occurrence alone.
+    nextMs = schedule.nextAfter(schedule.between(nextMs, nowMs).lastMs ?? nextMs);
   }
 
   const [firstMs] = instants;
@@ -55,7 +56,12 @@ export function previewOf(timing: Timing, nowMs: number, count: number, stored?:
     zone: json.timezone,
     fires: instants.map((atMs, index) => ({
       atMs,
-      note: atMs <= nowMs && json.at ? "Past, so it fires at once" : noteOn(json, atMs, instants[index - 1]),
+      note:
+        atMs <= nowMs
+          ? json.at
+            ? "Past, so it fires at once"
+            : "Already due"
+          : noteOn(json, atMs, instants[index - 1]),
     })),
     ending: endingAt(nextMs),
     clockChanges: changes.filter(isAlive),
