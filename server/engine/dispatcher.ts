@@ -15,7 +15,7 @@ import { reviseFires } from "./revise-fires.js";
 import { handBack, release } from "./rules/delivery.js";
 import type { Change, Queue } from "./store.js";
 import { Subscriber } from "./subscriber.js";
-import { SubscriberPool } from "./subscriber-pool.js";
+import { type Dealer, SubscriberPool } from "./subscriber-pool.js";
 
 export interface SubscribeOptions {
   /** Default: all. */
@@ -129,6 +129,27 @@ export class Dispatcher {
     }
   }
 
+  /**
+   * Lets a transaction deal the fires that it makes, which saves each a write. Only pools with nothing older
+   * waiting take part, and the transaction counts as their round.
+   */
+  async dealWithin<T>(transact: (deal: Dealer) => Promise<T>): Promise<T> {
+    // Otherwise one tick that met a round would leave its fires to the next round, and so on for ever.
+    await Promise.allSettled(Array.from(this.#pools.values(), (pool) => pool.round));
+    const nowMs = this.#ledger.clock.nowMs();
+    const pools = [...this.#pools.values()].filter((pool) => !pool.round && !pool.stocked && !pool.isResting(nowMs));
+    const result = transact((fires, atMs) => {
+      if (!this.#stopped) for (const pool of pools) pool.dealNew(fires, atMs);
+    });
+    const round = Promise.allSettled([result]).then(() => {
+      for (const pool of pools) pool.round = undefined;
+      this.#serveAll(pools);
+    });
+    for (const pool of pools) pool.round = round;
+    this.#track(round);
+    return result;
+  }
+
   /** Resolves when nothing more can be delivered for now. */
   async settled(): Promise<void> {
     while (this.#tasks.size > 0) await Promise.all(this.#tasks);
@@ -182,7 +203,7 @@ export class Dispatcher {
   /** Queues a round right behind the transaction that makes new fires, so that both can share one sync. */
   #anticipate(changes: readonly Change<FireRecord>[]): void {
     const topics = new Set<string>();
-    for (const { before, after } of changes) if (!before && after) topics.add(after.topic);
+    for (const { before, after } of changes) if (!before && after && isOfferable(after)) topics.add(after.topic);
     this.#serveAll(this.#stock(topics));
   }
 

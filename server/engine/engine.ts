@@ -172,7 +172,8 @@ export class Engine {
   #setAlarms(onError: (error: unknown) => void): Alarm[] {
     const { ledger } = this;
     const alarm = (task: () => Promise<number | undefined>) => new Alarm(ledger.clock, task, onError);
-    const ticks = alarm(async () => (await this.#ticker.tick(FIRES_PER_TRANSACTION)).nextAtMs);
+    const tickAndDeal = () => this.dispatcher.dealWithin((deal) => this.#ticker.tick(FIRES_PER_TRANSACTION, deal));
+    const ticks = alarm(async () => (await tickAndDeal()).nextAtMs);
     const wakes = alarm(() => wakeFires(ledger));
     ledger.onCommit((changes) => {
       ticks.wakeBy(earliestDueAtMs(changes));

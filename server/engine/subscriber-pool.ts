@@ -1,8 +1,12 @@
 import type { Ledger } from "./ledger.js";
+import { type FireRecord, isOfferable } from "./records.js";
 import { FIRES_PER_TRANSACTION } from "./revise-fires.js";
 import { offer } from "./rules/delivery.js";
-import type { Queue } from "./store.js";
+import type { Change, Queue } from "./store.js";
 import type { Subscriber } from "./subscriber.js";
+
+/** Turns some of the new fires among these changes into delivered ones. */
+export type Dealer = (fires: Change<FireRecord>[], nowMs: number) => void;
 
 /** The subscribers that asked for the same queue. One transaction deals fires to all of them. */
 export class SubscriberPool {
@@ -45,21 +49,39 @@ export class SubscriberPool {
   async deal(ledger: Ledger): Promise<void> {
     this.stocked = false;
     const more = await ledger.commit(async (transaction, changes, nowMs) => {
-      const takers = this.takers(nowMs).sort((a, b) => a.lastTurn - b.lastTurn);
-      let seats = takers.map((subscriber) => ({ subscriber, room: subscriber.room }));
-      const room = seats.reduce((total, seat) => total + seat.room, 0);
+      const { room, offerNext } = this.#seat(nowMs);
       if (room === 0) return true;
       const taken = await transaction.takeOfferable(this.queue, Math.min(room, FIRES_PER_TRANSACTION));
-      let turn = 0;
-      for (const before of taken.records) {
-        if (turn === seats.length) [seats, turn] = [seats.filter((seat) => seat.room > 0), 0];
-        const seat = seats[turn++] as (typeof seats)[number];
-        seat.room--;
-        seat.subscriber.lastTurn = ++this.#turns;
-        changes.fires.push({ before, after: offer(before, seat.subscriber.id, seat.subscriber.ackTimeoutMs, nowMs) });
-      }
+      for (const before of taken.records) changes.fires.push({ before, after: offerNext(before) });
       return taken.more;
     });
     this.stocked ||= more;
+  }
+
+  /** Deals a transaction's new fires before they are first written, as far as there is room. */
+  dealNew(fires: Change<FireRecord>[], nowMs: number): void {
+    let { room, offerNext } = this.#seat(nowMs);
+    const { topics } = this.queue;
+    for (let at = 0; at < fires.length && room > 0; at++) {
+      const { before, after } = fires[at] as Change<FireRecord>;
+      if (before || !after || !isOfferable(after) || (topics.length > 0 && !topics.includes(after.topic))) continue;
+      fires[at] = { before, after: offerNext(after) };
+      room--;
+    }
+  }
+
+  /** `offerNext` gives the takers a fire each in turn, and may be called `room` times. */
+  #seat(nowMs: number): { room: number; offerNext: (fire: FireRecord) => FireRecord } {
+    const takers = this.takers(nowMs).sort((a, b) => a.lastTurn - b.lastTurn);
+    let seats = takers.map((subscriber) => ({ subscriber, room: subscriber.room }));
+    let turn = 0;
+    const offerNext = (fire: FireRecord): FireRecord => {
+      if (turn === seats.length) [seats, turn] = [seats.filter((seat) => seat.room > 0), 0];
+      const seat = seats[turn++] as (typeof seats)[number];
+      seat.room--;
+      seat.subscriber.lastTurn = ++this.#turns;
+      return offer(fire, seat.subscriber.id, seat.subscriber.ackTimeoutMs, nowMs);
+    };
+    return { room: seats.reduce((total, seat) => total + seat.room, 0), offerNext };
   }
 }

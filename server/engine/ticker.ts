@@ -5,6 +5,7 @@ import { dueAtMsOf, type FireRecord } from "./records.js";
 import { marksToTick, tick } from "./rules/tick.js";
 import type { Settings } from "./settings.js";
 import type { Changes } from "./store.js";
+import type { Dealer } from "./subscriber-pool.js";
 
 export interface TickReport {
   readonly nowMs: number;
@@ -27,7 +28,7 @@ export class Ticker {
     this.#settings = settings;
   }
 
-  async tick(maxBatch: number): Promise<TickReport> {
+  async tick(maxBatch: number, deal?: Dealer): Promise<TickReport> {
     const { nowMs, fires, taken, changes } = await this.#ledger.commit(async (transaction, changes, nowMs) => {
       const taken = await transaction.takeDue(nowMs, maxBatch);
       const timers = taken.records;
@@ -37,6 +38,7 @@ export class Ticker {
       const marks = new MarkSet(markKeys.length > 0 ? await transaction.lockMarks(markKeys) : []);
       const nextId = this.#fireIds.sequence(nowMs);
       const fires = tick({ timers, batchJobs, marks }, maxBatch, this.#settings, nextId, nowMs, changes);
+      if (fires.length > 0) deal?.(changes.fires, nowMs);
       return { nowMs, fires, taken, changes };
     });
     const nextAtMs = taken.more

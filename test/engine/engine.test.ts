@@ -33,6 +33,28 @@ test("a step of the wall clock fires what it passed, and nothing beyond", async 
   await expect(engine.tick({ nowMs: T + 2 * HOUR })).rejects.toMatchObject({ code: "failed_precondition" });
 });
 
+test("the engine's own tick delivers what there is room for in its one write, and the rest follows in order", async () => {
+  let nowMs = T;
+  const { engine, arm } = await startEngine({ clock: { nowMs: () => nowMs } });
+  const [stream, elsewhere] = [
+    engine.dispatcher.subscribe({ maxInFlight: 2 }),
+    engine.dispatcher.subscribe({ topics: ["t"] }),
+  ];
+  const onlooker = engine.onlookers.watch([]);
+  await arm({ a: T + 1, b: T + 2, c: T + 3 });
+  nowMs += 3;
+  expect((await onlooker.next()).map((fire) => fire.state)).toEqual(["delivered", "delivered", "waiting"]);
+  const first = await stream.next();
+  await arm({ d: T + 3 });
+  await engine.fires.ack(first.map(({ id }) => ({ fireId: id })));
+  const fires = [...first];
+  while (fires.length < 4) fires.push(...(await stream.next()));
+  expect([fires.map((fire) => fire.deadline.claimId + fire.attempt).join(), elsewhere.held.size]).toEqual([
+    "a1,b1,c1,d1",
+    0,
+  ]);
+});
+
 test("a fire is held back while the clock stands before its time again", async () => {
   let nowMs = T;
   const { engine, arm } = await startEngine({ clock: { nowMs: () => nowMs } });

@@ -343,7 +343,8 @@ export const WatchRequestSchema: GenMessage<WatchRequest> = /*@__PURE__*/
  */
 export type WatchResponse = Message<"tocsin.v1.WatchResponse"> & {
   /**
-   * Each fire as it stood after a change, in the order of the changes; at most 1 MiB.
+   * Each fire as it stood after a change, in the order of the changes; at most 1 MiB. A fire that finds
+   * a subscriber ready may first appear as delivered.
    *
    * @generated from field: repeated tocsin.v1.Fire fires = 1;
    */

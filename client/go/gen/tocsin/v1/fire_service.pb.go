@@ -645,7 +645,8 @@ func (x *WatchRequest) GetTopics() []string {
 // The first message is empty and says that the stream is live; an empty one follows every 15 quiet seconds.
 type WatchResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Each fire as it stood after a change, in the order of the changes; at most 1 MiB.
+	// Each fire as it stood after a change, in the order of the changes; at most 1 MiB. A fire that finds
+	// a subscriber ready may first appear as delivered.
 	Fires         []*Fire `protobuf:"bytes,1,rep,name=fires,proto3" json:"fires,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -357,7 +357,9 @@ class WatchResponse(_message.Message):
     FIRES_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def fires(self) -> _containers.RepeatedCompositeFieldContainer[_fire_pb2.Fire]:
-        """Each fire as it stood after a change, in the order of the changes; at most 1 MiB."""
+        """Each fire as it stood after a change, in the order of the changes; at most 1 MiB. A fire that finds
+        a subscriber ready may first appear as delivered.
+        """
 
     def __init__(
         self,
