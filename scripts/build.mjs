@@ -3,6 +3,8 @@ import { spawnSync } from "node:child_process";
 import { chmodSync, readFileSync, rmSync } from "node:fs";
 
 rmSync("dist", { recursive: true, force: true });
-const { status } = spawnSync("tsc", { stdio: "inherit", shell: true });
-if (status !== 0) process.exit(status ?? 1);
+for (const command of ["tsc", "vite build client/console --logLevel warn"]) {
+  const { status } = spawnSync(command, { stdio: "inherit", shell: true });
+  if (status !== 0) process.exit(status ?? 1);
+}
 chmodSync(JSON.parse(readFileSync("package.json", "utf8")).bin.tocsin, 0o755);

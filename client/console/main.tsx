@@ -1,0 +1,11 @@
+import { createRoot } from "react-dom/client";
+import "./styles/tokens.css";
+import "./styles/base.css";
+import "./styles/shell.css";
+import "./styles/controls.css";
+import "./styles/content.css";
+import { App } from "./shell/app.js";
+import { restoreTheme } from "./shell/theme-switch.js";
+
+restoreTheme();
+createRoot(document.getElementById("root") as HTMLElement).render(<App />);

@@ -1,0 +1,14 @@
+import { defineConfig } from "vite";
+
+export default defineConfig({
+  build: {
+    outDir: "../../dist/console",
+    emptyOutDir: true,
+    // The content security policy refuses data: URLs.
+    assetsInlineLimit: 0,
+    license: { fileName: "licenses.txt" },
+    chunkSizeWarningLimit: 1000,
+    // "use client" in React libraries means nothing without server rendering.
+    rolldownOptions: { checks: { moduleLevelDirective: false } },
+  },
+});
