@@ -104,7 +104,8 @@ test("the preview shows both zones and a time that a gap moves", async () => {
 });
 
 test("mistakes stand beside their fields, and a taken id is not overwritten", async () => {
-  const { page, client, open } = await jobsConsole();
+  const { page, client, open, allowErrors } = await jobsConsole();
+  allowErrors(/(400|409).*PutJob/);
   await client.putJob(yearly("report"));
   await open("/jobs/-/new");
   await field(page, "Times").fill("25:00");
@@ -125,7 +126,8 @@ test("mistakes stand beside their fields, and a taken id is not overwritten", as
 });
 
 test("a concurrent edit is reported, and neither side is lost", async () => {
-  const { page, client, open } = await jobsConsole();
+  const { page, client, open, allowErrors } = await jobsConsole();
+  allowErrors(/409.*PutJob/);
   const stored = async () => (await client.jobs.getJob({ id: "report" })).job;
   await client.putJob(yearly("report"));
   await open("/jobs/report/edit");
@@ -154,7 +156,8 @@ test("a concurrent edit is reported, and neither side is lost", async () => {
 });
 
 test("a job that is replaced or deleted under the builder is not overwritten", async () => {
-  const { page, client, open } = await jobsConsole();
+  const { page, client, open, allowErrors } = await jobsConsole();
+  allowErrors(/404.*GetJob/);
   await client.putJob(yearly("report"));
   await open("/jobs/report/edit");
   await field(page, "Description").fill("mine");

@@ -7,7 +7,8 @@ const rowsOf = (page, name) => page.getByRole("table", { name }).locator("tbody 
 const count = (locator) => expect.poll(() => locator.count());
 
 test("the list pages, searches, pauses, resumes, runs and deletes", async () => {
-  const { page, client, open } = await jobsConsole();
+  const { page, client, open, allowErrors } = await jobsConsole();
+  allowErrors(/404.*GetJob/);
   await Promise.all(Array.from({ length: 60 }, (_, index) => client.putJob(yearly(`job-${100 + index}`))));
   client.subscribe({ byTopic: { jobs: () => "ok" } });
   await open("/jobs");
