@@ -38,6 +38,11 @@ test("the list pages, searches, pauses, resumes, runs and deletes", async () => 
   await open("/jobs/job-107");
   await see(page, "There is no job with this id");
   await count(rowsOf(page, "History")).toBe(1);
+
+  // The page holds still while it asks again.
+  await new Promise((resolve) => page.route("**/GetJob", resolve));
+  expect(await page.getByText("There is no job with this id").count()).toBe(1);
+  expect(await rowsOf(page, "History").count()).toBe(1);
 });
 
 test("any id has a page and a builder of its own, and stays text", async () => {

@@ -1,7 +1,7 @@
 import { equals } from "@bufbuild/protobuf";
 import { TimestampSchema } from "@bufbuild/protobuf/wkt";
 import { Code } from "@connectrpc/connect";
-import { useMutation, useQuery } from "@connectrpc/connect-query";
+import { useMutation } from "@connectrpc/connect-query";
 import { type FormEvent, type ReactNode, useEffect, useRef, useState } from "react";
 import { flushSync } from "react-dom";
 import { Link } from "wouter";
@@ -9,48 +9,38 @@ import { navigate } from "wouter/use-browser-location";
 import type { Job } from "../../../gen/tocsin/v1/job_pb.js";
 import { JobAction, JobService } from "../../../gen/tocsin/v1/job_service_pb.js";
 import { errorText, hasCode } from "../server/connection.js";
-import { Card, InlineError, Loading, PageHeader, toast, toastError } from "../ui/index.js";
+import { PageHeader, toast, toastError } from "../ui/index.js";
 import { Conflict } from "./conflict.js";
 import { errorsOf, type FieldErrors } from "./field-errors.js";
 import type { Draft } from "./form-controls.js";
 import { DeliverySection, LimitsSection, NameSection, ScheduleSection } from "./form-sections.js";
 import { blankForm, changedFields, formOf, type JobForm } from "./job-form.js";
-import { NoSuchJob } from "./job-page.js";
+import { NoJob } from "./job-page.js";
 import { PreviewPanel, VIEWER_ZONE } from "./preview-panel.js";
 import { readForm } from "./read-form.js";
 import { jobPath } from "./routes.js";
 import { Simulation } from "./simulation.js";
+import { type StoredJob, useJob } from "./use-job.js";
 
 const ID_TAKEN = "A job with this id exists already; choose another id, or edit that job";
 const ALREADY_RAN = "A job with this id and schedule has run and was deleted; change the id or the schedule";
 
-/** The stored job as it now stands, which may have moved on from the one that was opened. */
-interface Latest {
-  job: Job | undefined;
-  reload: () => Promise<Job | undefined>;
-}
-
 export function EditJob({ id }: { id: string }): ReactNode {
-  const query = useQuery(JobService.method.getJob, { id });
-  const jobOf = ({ data, error }: Pick<typeof query, "data" | "error">) =>
-    hasCode(error, Code.NotFound) ? undefined : data?.job;
-  const job = jobOf(query);
+  const latest = useJob(id);
   // Once open, the builder stays, whatever becomes of the job. It does not open on a cached copy, which may be old.
   const [isOpen, setOpen] = useState(false);
-  if (!isOpen && job && query.isFetchedAfterMount) setOpen(true);
-  if (isOpen) return <Builder latest={{ job, reload: () => query.refetch().then(jobOf) }} />;
+  if (!isOpen && latest.job && latest.isFresh) setOpen(true);
+  if (isOpen) return <Builder latest={latest} />;
   return (
     <>
       <PageHeader title="Edit job" back={{ href: "/jobs", label: "Jobs" }} />
-      <Card>
-        {hasCode(query.error, Code.NotFound) ? <NoSuchJob /> : <InlineError error={query.error} />}
-        {!query.error && <Loading />}
-      </Card>
+      <NoJob stored={latest} />
     </>
   );
 }
 
-export function Builder({ latest }: { latest?: Latest }): ReactNode {
+/** `latest` may move on from the job that was opened. */
+export function Builder({ latest }: { latest?: StoredJob }): ReactNode {
   const [opened, setOpened] = useState(latest?.job);
   const original = opened ? formOf(opened) : blankForm(VIEWER_ZONE);
   const [form, setForm] = useState(original);

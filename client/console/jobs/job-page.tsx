@@ -1,12 +1,8 @@
-import { Code } from "@connectrpc/connect";
-import { useQuery } from "@connectrpc/connect-query";
 import type { ReactNode } from "react";
 import { Link } from "wouter";
 import { navigate } from "wouter/use-browser-location";
 import type { Job } from "../../../gen/tocsin/v1/job_pb.js";
-import { JobService } from "../../../gen/tocsin/v1/job_service_pb.js";
 import { formatCount } from "../format.js";
-import { hasCode } from "../server/connection.js";
 import { useRole } from "../server/session.js";
 import { AbsoluteTime, Card, Empty, Facts, JsonBlock, Loaded, PageHeader } from "../ui/index.js";
 import { Batches } from "./batches.js";
@@ -18,12 +14,12 @@ import { NextFire, Outcome } from "./job-status.js";
 import { PreviewPanel } from "./preview-panel.js";
 import { readForm } from "./read-form.js";
 import { editJobPath } from "./routes.js";
+import { type StoredJob, useJob } from "./use-job.js";
 
 export function JobPage({ id }: { id: string }): ReactNode {
   const role = useRole();
-  const query = useQuery(JobService.method.getJob, { id });
-  const isMissing = hasCode(query.error, Code.NotFound);
-  const job = isMissing ? undefined : query.data?.job;
+  const stored = useJob(id);
+  const { job, isMissing } = stored;
   const actions = job && role === "write" && (
     <>
       <JobActions job={job} onDeleted={() => navigate("/jobs")} />
@@ -41,7 +37,7 @@ export function JobPage({ id }: { id: string }): ReactNode {
           <PreviewPanel title="Next fires" timing={readForm(formOf(job), job).timing} stored={job} count={4} />
         </div>
       ) : (
-        <Card>{isMissing ? <NoSuchJob /> : <Loaded query={query}>{() => null}</Loaded>}</Card>
+        <NoJob stored={stored} />
       )}
       {job && <Batches jobId={id} />}
       {(job || isMissing) && <History jobId={id} job={job} />}
@@ -49,8 +45,9 @@ export function JobPage({ id }: { id: string }): ReactNode {
   );
 }
 
-export function NoSuchJob(): ReactNode {
-  return <Empty title="There is no job with this id">It may have been deleted.</Empty>;
+export function NoJob({ stored: { isMissing, error } }: { stored: StoredJob }): ReactNode {
+  const missing = <Empty title="There is no job with this id">It may have been deleted.</Empty>;
+  return <Card>{isMissing ? missing : <Loaded query={{ data: undefined, error }}>{() => null}</Loaded>}</Card>;
 }
 
 function Definition({ job }: { job: Job }): ReactNode {
