@@ -1,3 +1,4 @@
+import { setFlagsFromString } from "node:v8";
 import { Engine } from "../../server/engine/engine.js";
 import { ManualClock } from "../../server/engine/manual-clock.js";
 import { ConsoleFiles } from "../../server/rpc/listener/console-files.js";
@@ -17,6 +18,8 @@ import { Watches } from "./watches.js";
 const ACK_GRACE_MS = 3000;
 
 export async function serve(flags: ServeFlags): Promise<void> {
+  // Left alone, V8 lets the heap grow to four times what is live before it collects, which a sidecar cannot afford.
+  setFlagsFromString("--heap-growing-percent=50");
   const monitor = new Monitor();
   await run(flags, monitor).finally(() => monitor.close());
 }
