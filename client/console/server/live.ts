@@ -23,7 +23,8 @@ function followFires(onLive: (live: boolean) => void): () => void {
     // A call in flight may have read before the change, so the change waits for the next turn.
     if (changes === 0 || queryClient.isFetching() > 0) return;
     changes = 0;
-    void queryClient.invalidateQueries();
+    // A search through the whole store is left to the poll.
+    void queryClient.invalidateQueries({ predicate: ({ meta }) => !meta?.costly });
   }, REFRESH_MS);
 
   async function watch(): Promise<void> {

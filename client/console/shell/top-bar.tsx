@@ -37,7 +37,7 @@ export function TopBar({ access, status }: { access: RoleName | undefined; statu
           {status}
           <ThemeSwitch />
           {access === "public" && (
-            <Link href="/sign-in" className="button small">
+            <Link href="/?sign-in=1" className="button small">
               Sign in
             </Link>
           )}

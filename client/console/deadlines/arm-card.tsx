@@ -1,0 +1,104 @@
+import { useMutation } from "@tanstack/react-query";
+import { type ReactNode, useEffect, useRef, useState } from "react";
+import { type ArmResponse, ClaimSkipReason } from "../../../gen/tocsin/v1/scheduler_service_pb.js";
+import { formatCount } from "../format.js";
+import { Badge, Card, Field, InlineError, Table } from "../ui/index.js";
+import { armFiles } from "./arm-files.js";
+
+const SKIPS_STEP = 50;
+
+function Outcome({ response, files }: { response: ArmResponse; files: File[] }): ReactNode {
+  const { armedCount, unchangedCount, skippedCount, skipped } = response;
+  const [limit, setLimit] = useState(SKIPS_STEP);
+  const rows = skipped.slice(0, limit).map((claim, index) => ({ ...claim, index }));
+  return (
+    <>
+      <p className={`notice tone-${skippedCount > 0 ? "warn" : "good"}`} role="status">
+        <strong>{files.map(({ name }) => name).join(", ")}</strong>: {formatCount(armedCount)} armed,{" "}
+        {formatCount(unchangedCount)} unchanged, {formatCount(skippedCount)} skipped
+      </p>
+      {rows.length > 0 && (
+        <Table
+          label="Skipped claims"
+          rows={rows}
+          rowKey={({ index }) => String(index)}
+          columns={[
+            { header: "Skipped claim", cell: ({ claimId }) => claimId },
+            { header: "Source", cell: ({ source }) => source },
+            {
+              header: "Reason",
+              kind: "fit",
+              cell: ({ reason }) =>
+                reason === ClaimSkipReason.INVALID ? <Badge tone="bad">Invalid</Badge> : <Badge>No deadline</Badge>,
+            },
+            { header: "Why", cell: ({ message }) => message },
+          ]}
+        />
+      )}
+      {rows.length < skippedCount && (
+        <div className="row muted">
+          {formatCount(skippedCount - rows.length)} more were skipped.
+          {rows.length < skipped.length && (
+            <button type="button" className="button small" onClick={() => setLimit(limit * 4)}>
+              Show more
+            </button>
+          )}
+        </div>
+      )}
+    </>
+  );
+}
+
+/** Arms bundle files that are chosen, or dropped anywhere on the page. */
+export function ArmCard(): ReactNode {
+  const { mutate, data, variables, error, isPending } = useMutation({ mutationFn: armFiles });
+  const [topic, setTopic] = useState("");
+  const [dragging, setDragging] = useState(false);
+  const chooser = useRef<HTMLInputElement>(null);
+  const arm = (files: FileList | null | undefined) => {
+    if (files?.length) mutate({ files: [...files], topic: topic.trim() });
+  };
+
+  useEffect(() => {
+    const listeners = new AbortController();
+    const onDrag = (event: DragEvent) => {
+      if (!event.dataTransfer?.types.includes("Files")) return;
+      event.preventDefault();
+      setDragging(event.type === "dragover");
+      if (event.type === "drop") arm(event.dataTransfer.files);
+    };
+    for (const type of ["dragover", "dragleave", "drop"] as const)
+      addEventListener(type, onDrag, { signal: listeners.signal });
+    return () => listeners.abort();
+  });
+
+  return (
+    <Card>
+      <div className={dragging ? "drop-zone dragging" : "drop-zone"}>
+        <div>
+          <h2>{isPending ? "Arming…" : "Drop a bundle file to arm it"}</h2>
+          <p className="muted">A TrustBundle or a Flow evidence manifest, as JSON. Arming a file again is harmless.</p>
+        </div>
+        <Field label="Topic">
+          <input placeholder="deadlines" value={topic} onChange={(event) => setTopic(event.target.value)} />
+        </Field>
+        <button type="button" className="button primary" onClick={() => chooser.current?.click()}>
+          Choose files…
+        </button>
+        <input
+          ref={chooser}
+          type="file"
+          multiple
+          hidden
+          onChange={({ target }) => {
+            arm(target.files);
+            // Or choosing the same file again would do nothing.
+            target.value = "";
+          }}
+        />
+      </div>
+      <InlineError error={error} />
+      {data && <Outcome response={data} files={variables.files} />}
+    </Card>
+  );
+}

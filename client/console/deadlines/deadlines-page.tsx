@@ -1,0 +1,119 @@
+import { type ReactNode, useState } from "react";
+import { Link } from "wouter";
+import type { Deadline } from "../../../gen/tocsin/v1/fire_pb.js";
+import { setQueryParams, useQueryParam, withQuery } from "../address-bar.js";
+import { useRole } from "../server/session.js";
+import {
+  AbsoluteTime,
+  Card,
+  Empty,
+  Loaded,
+  PageHeader,
+  Pager,
+  RelativeTime,
+  SearchBox,
+  Table,
+  usePageToken,
+} from "../ui/index.js";
+import { ArmCard } from "./arm-card.js";
+import { CancelDialog } from "./cancel-dialog.js";
+import { useDeadlines } from "./use-deadlines.js";
+import "./deadlines.css";
+
+export function DeadlinesPage(): ReactNode {
+  const source = useQueryParam("source");
+  const sourceContains = useQueryParam("q").trim();
+  const query = useDeadlines({ source, sourceContains }, usePageToken());
+  const nextPageToken = query.data?.nextPageToken ?? "";
+  const mayWrite = useRole() === "write";
+  const [cancelling, setCancelling] = useState<Deadline>();
+
+  let empty = <Empty title="No pending deadlines">A deadline waits here from when it is armed until it fires.</Empty>;
+  if (source || sourceContains)
+    empty = <Empty title="No deadline matches">{nextPageToken && "Next searches further."}</Empty>;
+
+  return (
+    <>
+      <PageHeader title="Deadlines" subtitle="Claims that have yet to expire, soonest first." />
+      {mayWrite && <ArmCard />}
+      <Card>
+        <div className="row">
+          {source ? (
+            <>
+              <span>
+                Only <strong>{source}</strong>
+              </span>
+              <button
+                type="button"
+                className="button small"
+                onClick={() => setQueryParams({ source: "", q: "", page: "" })}
+              >
+                Show all
+              </button>
+            </>
+          ) : (
+            <SearchBox label="Search by source" param="q" />
+          )}
+          {query.isPlaceholderData && <span className="muted loading">Searching…</span>}
+        </div>
+        <Loaded query={query}>
+          {({ deadlines }) => (
+            <Table
+              label="Deadlines"
+              rows={deadlines}
+              rowKey={(row) => JSON.stringify([row.source, row.claimId])}
+              empty={empty}
+              columns={[
+                {
+                  header: "Claim",
+                  cell: (row) => (
+                    <strong className="clamp" title={row.claimId}>
+                      {row.claimId}
+                    </strong>
+                  ),
+                },
+                {
+                  header: "Source",
+                  cell: (row) => (
+                    <Link className="clamp" title={row.source} href={withQuery("/deadlines", { source: row.source })}>
+                      {row.source}
+                    </Link>
+                  ),
+                },
+                { header: "Topic", cell: (row) => <span className="clamp">{row.topic}</span> },
+                { header: "Fires", kind: "fit", cell: (row) => <RelativeTime at={row.fireAt} /> },
+                {
+                  header: "At",
+                  kind: "fit",
+                  cell: (row) => (
+                    <span className="muted">
+                      <AbsoluteTime at={row.fireAt} />
+                    </span>
+                  ),
+                },
+                mayWrite && {
+                  header: "Cancel",
+                  kind: "actions",
+                  cell: (row) => (
+                    <div className="row">
+                      <button
+                        type="button"
+                        className="button small"
+                        aria-label={`Cancel ${row.claimId}`}
+                        onClick={() => setCancelling(row)}
+                      >
+                        Cancel…
+                      </button>
+                    </div>
+                  ),
+                },
+              ]}
+            />
+          )}
+        </Loaded>
+        <Pager nextPageToken={nextPageToken} />
+      </Card>
+      {cancelling && <CancelDialog deadline={cancelling} onClose={() => setCancelling(undefined)} />}
+    </>
+  );
+}

@@ -1,0 +1,65 @@
+import { useQuery } from "@connectrpc/connect-query";
+import type { ReactNode } from "react";
+import { Link } from "wouter";
+import type { GetOverviewResponse } from "../../../gen/tocsin/v1/console_service_pb.js";
+import { FireState } from "../../../gen/tocsin/v1/fire_pb.js";
+import { FireService } from "../../../gen/tocsin/v1/fire_service_pb.js";
+import { withQuery } from "../address-bar.js";
+import { FireLink } from "../fires/fire-link.js";
+import { RecoverActions } from "../fires/recover-actions.js";
+import { formatCount, plural } from "../format.js";
+import { useRole } from "../server/session.js";
+import { Card, Loaded, RelativeTime, Table } from "../ui/index.js";
+
+const SHOWN = 5;
+
+function FailedFires(): ReactNode {
+  const query = useQuery(FireService.method.listFires, { state: FireState.FAILED, pageSize: SHOWN });
+  const mayWrite = useRole() === "write";
+  return (
+    <Loaded query={query}>
+      {({ fires }) => (
+        <Table
+          label="Failed fires"
+          rows={fires}
+          rowKey={(fire) => fire.id}
+          columns={[
+            { header: "Failed fire", cell: (fire) => <FireLink fire={fire} /> },
+            { header: "Error", cell: (fire) => <span className="clamp">{fire.error}</span> },
+            { header: "Failed", kind: "fit", cell: (fire) => <RelativeTime at={fire.finishedAt} /> },
+            mayWrite && { header: "Recover", kind: "actions", cell: (fire) => <RecoverActions fire={fire} /> },
+          ]}
+        />
+      )}
+    </Loaded>
+  );
+}
+
+/** What will not move until someone acts. Nothing if all is well. */
+export function Attention({ overview }: { overview: GetOverviewResponse }): ReactNode {
+  const { failedFires, unreadableRecords, sharedStore } = overview;
+  const unheard = overview.topics.filter(({ waiting, subscribers }) => waiting > 0 && subscribers === 0);
+  if (failedFires + unreadableRecords + unheard.length === 0) return null;
+  return (
+    <Card
+      title="Needs attention"
+      actions={
+        failedFires > SHOWN && <Link href="/fires?state=failed">All {formatCount(failedFires)} failed fires</Link>
+      }
+    >
+      {unreadableRecords > 0 && (
+        <p className="notice tone-bad">
+          {plural(unreadableRecords, "stored record")} could not be read. See the sidecar's log.
+        </p>
+      )}
+      {unheard.slice(0, SHOWN).map(({ topic, waiting }) => (
+        <p key={topic} className="notice tone-warn">
+          <Link href={withQuery("/fires", { state: "waiting", topic })}>{plural(waiting, "fire")} waiting</Link> on{" "}
+          <strong>{topic}</strong>, which has no subscriber{sharedStore && " on this replica"}.
+        </p>
+      ))}
+      {unheard.length > SHOWN && <p className="muted">More topics with no subscriber are listed below.</p>}
+      {failedFires > 0 && <FailedFires />}
+    </Card>
+  );
+}

@@ -1,0 +1,64 @@
+import { expect, test } from "vitest";
+import { iso, startConsole, T } from "./support.js";
+
+const MARKUP = '<img src="x"><b>50%2F/é</b>';
+
+test("follows fires from coming up to stuck, failed and recovered", async () => {
+  const { page, call, tick, subscribe } = await startConsole();
+  await page.goto("/");
+  await page.getByText("Nothing is scheduled").waitFor();
+  const claims = ["a", "b"].map((id) => ({ id, expiresAt: iso(T + 1000) }));
+  await call("Arm", { bundles: [{ source: "s", claims }], topic: "audits" });
+  await page.getByRole("figure", { name: "What comes due" }).getByText("Deadlines 2").first().waitFor();
+
+  await tick(T + 1250);
+  await page.getByText("2 fires waiting on audits, which has no subscriber.").waitFor();
+  await page.getByText("Worst 250ms").waitFor();
+
+  const failing = await subscribe(() => ({ error: "disk full", permanent: true }));
+  const failed = page.getByRole("table", { name: "Failed fires" });
+  await expect.poll(() => failed.getByText("disk full").count()).toBe(2);
+  failing.close();
+  await page.getByText("0 subscribers connected").waitFor();
+  await subscribe(() => ({ result: "retried" }));
+
+  await failed.getByRole("button", { name: "Settle…" }).first().click();
+  await page.getByLabel("Result").fill("{oops");
+  await page.getByRole("button", { name: "Settle", exact: true }).click();
+  await page.getByText("The result is not JSON").waitFor();
+  await page.getByLabel("Result").fill('"settled"');
+  await page.getByRole("button", { name: "Settle", exact: true }).click();
+  await expect.poll(() => failed.getByText("disk full").count()).toBe(1);
+  await failed.getByRole("button", { name: "Retry" }).click();
+  await page.getByText("Needs attention").waitFor({ state: "detached" });
+  await expect
+    .poll(async () => (await call("ListFires")).fires.map(({ result }) => result).sort())
+    .toEqual(["retried", "settled"]);
+});
+
+test("shows markup as text, within a phone's width", async () => {
+  const { page, call, tick, subscribe } = await startConsole({ viewport: { width: 375, height: 700 } });
+  const id = MARKUP + "x".repeat(500);
+  await subscribe(() => ({ error: id, permanent: true }));
+  await call("Arm", {
+    bundles: [
+      {
+        source: id,
+        claims: [
+          { id, ttlSeconds: 0 },
+          { id: `${id}2`, ttlSeconds: 60 },
+        ],
+      },
+    ],
+    topic: id,
+  });
+  await tick(T);
+  await expect.poll(async () => (await call("GetStatus")).failedFires).toBe(1);
+  const [fire] = (await call("ListFires")).fires;
+  for (const path of ["/", "/deadlines", "/fires?state=failed", `/fires/${encodeURIComponent(fire.id)}`]) {
+    await page.goto(path);
+    await page.getByText(id, { exact: true }).first().waitFor();
+    expect(await page.locator("main img, main b").count(), path).toBe(0);
+    expect(await page.evaluate(() => document.documentElement.scrollWidth), path).toBeLessThanOrEqual(375);
+  }
+});
