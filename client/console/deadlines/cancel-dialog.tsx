@@ -29,8 +29,8 @@ export function CancelDialog({ deadline, onClose }: { deadline: Deadline; onClos
       <p>
         <strong>{claimId}</strong> of <strong>{source}</strong> will not fire, unless it is armed again.
       </p>
-      <label className="row">
-        <input type="checkbox" checked={wholeSource} onChange={(event) => setWholeSource(event.target.checked)} />
+      <label>
+        <input type="checkbox" checked={wholeSource} onChange={(event) => setWholeSource(event.target.checked)} />{" "}
         Cancel every deadline of this source
       </label>
     </ConfirmDialog>
