@@ -72,9 +72,12 @@ test("a refusal comes before the store is opened", async () => {
 test("the server has a variable of its own, and says so if given only the clients'", async () => {
   const [server, client] = [tempFile("t", "server"), tempFile("t", "client")];
   const { url } = await startSidecar({ env: { TOCSIN_SERVE_TOKEN_FILE: server, TOCSIN_TOKEN_FILE: client } });
-  const statusWith = async (token) => (await fetch(url, { headers: { authorization: `Bearer ${token}` } })).status;
+  const statusWith = async (token) => {
+    const headers = { authorization: `Bearer ${token}`, "content-type": "application/json" };
+    return (await fetch(`${url}/tocsin.v1.SchedulerService/GetStatus`, { method: "POST", headers, body: "{}" })).status;
+  };
   expect(await statusWith("client")).toBe(401);
-  expect(await statusWith("server")).not.toBe(401);
+  expect(await statusWith("server")).toBe(200);
   const { log } = await startSidecar({ env: { TOCSIN_TOKEN_FILE: client } });
   expect(log.find(({ level }) => level === "warn").msg).toContain("TOCSIN_SERVE_TOKEN_FILE");
 });

@@ -3,6 +3,8 @@ import { Engine } from "../../server/engine/engine.js";
 import { TocsinError } from "../../server/engine/errors.js";
 import { FireIds } from "../../server/engine/fire-ids.js";
 import { ManualClock } from "../../server/engine/manual-clock.js";
+import { withDefaults } from "../../server/engine/settings.js";
+import { Ticker } from "../../server/engine/ticker.js";
 import { streamFires } from "../../server/rpc/services/stream-fires.js";
 import { parseSchedule } from "../../server/schedule/index.js";
 import { SteppingClock } from "../simulation/sidecar.js";
@@ -33,19 +35,22 @@ test("a step of the wall clock fires what it passed, and nothing beyond", async 
   await expect(engine.tick({ nowMs: T + 2 * HOUR })).rejects.toMatchObject({ code: "failed_precondition" });
 });
 
-test("the engine's own tick delivers what there is room for in its one write, and the rest follows in order", async () => {
-  let nowMs = T;
-  const { engine, arm } = await startEngine({ clock: { nowMs: () => nowMs } });
+test("a tick that deals delivers what there is room for in its one write, and the rest follows in order", async () => {
+  const { engine, arm } = await startEngine();
   const [stream, elsewhere] = [
     engine.dispatcher.subscribe({ maxInFlight: 2 }),
     engine.dispatcher.subscribe({ topics: ["t"] }),
   ];
   const onlooker = engine.onlookers.watch([]);
-  await arm({ a: T + 1, b: T + 2, c: T + 3 });
-  nowMs += 3;
+  await arm({ a: T - 2, b: T - 1, c: T });
+  await engine.dispatcher.settled();
+  const ticker = new Ticker(engine.ledger, new FireIds(), withDefaults({}));
+  const tick = () => engine.dispatcher.dealWithin((deal) => ticker.tick(10, deal));
+  await tick();
   expect((await onlooker.next()).map((fire) => fire.state)).toEqual(["delivered", "delivered", "waiting"]);
   const first = await stream.next();
-  await arm({ d: T + 3 });
+  await arm({ d: T });
+  await tick();
   await engine.fires.ack(first.map(({ id }) => ({ fireId: id })));
   const fires = [...first];
   while (fires.length < 4) fires.push(...(await stream.next()));
