@@ -1,6 +1,5 @@
 import { navigate, usePathname, useSearch } from "wouter/use-browser-location";
 
-export const jobPath = (id: string): string => `/jobs/${encodeURIComponent(id)}`;
 export const firePath = (id: string): string => `/fires/${encodeURIComponent(id)}`;
 export const withQuery = (path: string, query: Record<string, string>): string =>
   `${path}?${new URLSearchParams(query)}`;

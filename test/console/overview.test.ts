@@ -62,3 +62,18 @@ test("shows markup as text, within a phone's width", async () => {
     expect(await page.evaluate(() => document.documentElement.scrollWidth), path).toBeLessThanOrEqual(375);
   }
 });
+
+test("links to the jobs . and .. from what is coming and from a fire", async () => {
+  const { page, call } = await startConsole();
+  for (const [id, path] of [
+    [".", "/jobs/-/dot"],
+    ["..", "/jobs/-/dot-dot"],
+  ]) {
+    await call("PutJob", { job: { id, schedule: { cron: { expression: "0 1 * * *" } } } });
+    const { fire } = await call("RunJob", { id });
+    for (const from of ["/", `/fires/${encodeURIComponent(fire.id)}`]) {
+      await page.goto(from);
+      expect(await page.getByRole("link", { name: id, exact: true }).first().getAttribute("href"), from).toBe(path);
+    }
+  }
+});

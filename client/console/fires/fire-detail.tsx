@@ -2,8 +2,8 @@ import { type Timestamp, timestampMs } from "@bufbuild/protobuf/wkt";
 import type { ReactNode } from "react";
 import { Link } from "wouter";
 import { type Fire, FireCause, JobMode, SkipReason } from "../../../gen/tocsin/v1/fire_pb.js";
-import { jobPath } from "../address-bar.js";
 import { formatSpan, plural } from "../format.js";
+import { jobPath } from "../jobs/routes.js";
 import { AbsoluteTime, Badge, Facts, JsonBlock, StateBadge, TextBlock } from "../ui/index.js";
 import { RecoverActions } from "./recover-actions.js";
 

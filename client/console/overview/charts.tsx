@@ -65,7 +65,7 @@ export function LatenessChart({ activity: { buckets } }: { activity: Activity })
       buckets={buckets}
       overlaid
       series={[
-        { name: "Worst", tone: "neutral", value: (bucket) => msOf(bucket.maxLateness), summary: summary(worstMs) },
+        { name: "Worst", tone: "warn", value: (bucket) => msOf(bucket.maxLateness), summary: summary(worstMs) },
         {
           name: "Mean",
           tone: "accent",

@@ -1,8 +1,9 @@
 import type { ReactNode } from "react";
 import { Link } from "wouter";
 import type { GetOverviewResponse, TopicOverview, Upcoming } from "../../../gen/tocsin/v1/console_service_pb.js";
-import { jobPath, withQuery } from "../address-bar.js";
+import { withQuery } from "../address-bar.js";
 import { formatCount } from "../format.js";
+import { jobPath } from "../jobs/routes.js";
 import { Badge, Card, Empty, RelativeTime, Table } from "../ui/index.js";
 
 const UPCOMING_SHOWN = 5;
