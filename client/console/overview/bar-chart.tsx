@@ -43,6 +43,8 @@ export function BarChart<Bucket extends { startAt?: Timestamp }>(props: Props<Bu
   const valuesOf = (bucket: Bucket) => series.map(({ value }) => value(bucket));
   const peak = Math.max(0, ...buckets.map(valuesOf).map((values) => (overlaid ? Math.max(...values) : sum(values))));
   const top = axisTop(peak);
+  // A bar in front is narrower, so that it cannot hide an equal one behind it.
+  const insetOf = (layer: number) => (overlaid && layer > 0 ? 0.3 : 0.12);
   const axisFormat = startMs(buckets.at(-1)) - startMs(buckets[0]) > 2 * DAY_MS ? dayFormat : hourFormat;
   const labelStep = Math.max(1, Math.floor(buckets.length / AXIS_LABELS));
 
@@ -76,9 +78,9 @@ export function BarChart<Bucket extends { startAt?: Timestamp }>(props: Props<Bu
                 <rect
                   key={name}
                   className={`bar tone-${tone}`}
-                  x={`${(index + 0.12) * width}%`}
+                  x={`${(index + insetOf(layer)) * width}%`}
                   y={`${100 - sum(heights.slice(overlaid ? layer : 0, layer + 1))}%`}
-                  width={`${width * 0.76}%`}
+                  width={`${width * (1 - 2 * insetOf(layer))}%`}
                   height={`${heights[layer]}%`}
                   rx={1.5}
                 />

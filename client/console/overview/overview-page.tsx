@@ -22,7 +22,7 @@ function Counts({ overview }: { overview: GetOverviewResponse }): ReactNode {
       {count("Pending deadlines", overview.pendingDeadlines, "/deadlines")}
       {count("Jobs", overview.jobs, "/jobs")}
       {count("Waiting", overview.waitingFires, "/fires?state=waiting")}
-      {count("Delivered", overview.deliveredFires, "/fires?state=delivered")}
+      {count("Awaiting ack", overview.deliveredFires, "/fires?state=delivered")}
       {count("Failed", overview.failedFires, "/fires?state=failed", overview.failedFires > 0)}
     </div>
   );
