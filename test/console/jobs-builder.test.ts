@@ -173,3 +173,23 @@ test("a job that is replaced or deleted under the builder is not overwritten", a
   await page.waitForURL("**/jobs/report");
   expect((await client.jobs.getJob({ id: "report" })).job.description).toBe("mine");
 });
+
+test.each([
+  ["times", (page) => field(page, "Times").fill("07:00"), "At 07:00, every day"],
+  ["kind", (page) => field(page, "Weekly").check(), "At 06:00, on Monday"],
+  ["description", (page) => field(page, "Description").fill("mine"), "At 12:00, on Saturday"],
+])("a change of %s goes on top of another kind of schedule", async (_, edit, summary) => {
+  const { page, client, open } = await jobsConsole();
+  await client.putJob(yearly("report", { schedule: { daily: { times: ["06:00"] } } }));
+  await open("/jobs/report/edit");
+  await edit(page);
+  await client.putJob(yearly("report", { schedule: "0 12 * * SAT" }));
+  await button(page, "Save changes").click();
+  const changes = await page.getByRole("table", { name: "What changed" }).innerText();
+  await button(page, "Put my changes on top").click();
+  await button(page, "Save changes").click();
+  await page.waitForURL("**/jobs/report");
+  expect((await client.jobs.getJob({ id: "report" })).job.summary).toMatch(summary);
+  // Neither side wrote the form's defaults.
+  expect(changes).not.toMatch(/09:00|MON-FRI/);
+});

@@ -2,7 +2,7 @@ import type { ReactNode } from "react";
 import type { Job } from "../../../gen/tocsin/v1/job_pb.js";
 import { Card, Table } from "../ui/index.js";
 import { CATCH_UPS, type Choice, DAY_RULES, DAYS_OF_WEEK, KINDS, LABELS, labelOf, MODES, OVERLAPS } from "./choices.js";
-import { changedFields, type FieldName, formOf, type JobForm } from "./job-form.js";
+import { changedFields, type FieldName, formOf, isInUse, type JobForm, KIND_FIELDS } from "./job-form.js";
 
 const CHOICES: Partial<Record<FieldName, Choice<unknown>[]>> = {
   kind: KINDS,
@@ -43,7 +43,7 @@ export function Conflict({ opened, latest, form, onResolve }: Props): ReactNode 
     );
   }
   const [original, theirs] = [formOf(opened), formOf(latest)];
-  const myChanges = Object.fromEntries(changedFields(original, form).map((name) => [name, form[name]]));
+  const myChanges = Object.fromEntries(fieldsToKeep(original, theirs, form).map((name) => [name, form[name]]));
   return (
     <Card title="This job was changed elsewhere">
       <p role="alert" className="notice tone-warn">
@@ -61,7 +61,7 @@ export function Conflict({ opened, latest, form, onResolve }: Props): ReactNode 
             cell: (name) => (name in myChanges ? show(form, name) : <span className="muted">Unchanged</span>),
           },
         ]}
-        rows={changedFields(original, theirs)}
+        rows={(Object.keys(LABELS) as FieldName[]).filter((name) => show(original, name) !== show(theirs, name))}
         rowKey={(name) => name}
         empty={<p className="muted">Its definition is the same as when you opened it.</p>}
       />
@@ -77,7 +77,17 @@ export function Conflict({ opened, latest, form, onResolve }: Props): ReactNode 
   );
 }
 
+/** The fields of `mine` that go on top of `theirs`. */
+function fieldsToKeep(original: JobForm, theirs: JobForm, mine: JobForm): FieldName[] {
+  const changed = changedFields(original, mine).filter((name) => isInUse(mine, name));
+  const schedule: FieldName[] = ["kind", ...KIND_FIELDS[mine.kind]];
+  // Part of a schedule means nothing on top of another kind, so an edited one goes whole.
+  const goesWhole = theirs.kind !== original.kind && schedule.some((name) => changed.includes(name));
+  return goesWhole ? [...changed, ...schedule] : changed;
+}
+
 function show(form: JobForm, name: FieldName): string {
+  if (!isInUse(form, name)) return "–";
   return (
     [form[name]]
       .flat()

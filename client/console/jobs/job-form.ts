@@ -38,6 +38,20 @@ export interface JobForm {
 
 export type FieldName = keyof JobForm;
 
+export const KIND_FIELDS: Record<ScheduleKind, FieldName[]> = {
+  cron: ["expression", "dayRule"],
+  at: ["time"],
+  every: ["interval", "anchor"],
+  daily: ["times"],
+  weekly: ["daysOfWeek", "times"],
+  monthly: ["daysOfMonth", "times"],
+};
+
+/** False for a field of another kind of schedule, which is neither shown nor saved. */
+export function isInUse({ kind }: JobForm, name: FieldName): boolean {
+  return KIND_FIELDS[kind].includes(name) || !Object.values(KIND_FIELDS).flat().includes(name);
+}
+
 export function blankForm(timezone: string): JobForm {
   return {
     id: "",
