@@ -104,3 +104,13 @@ export async function startConsole({ at = T, role, flags = [], store = "memory",
   if (token) await page.addInitScript((value) => sessionStorage.setItem("tocsin.token", value), token);
   return { sidecar, page, allowErrors, ...apiOf(sidecar.url) };
 }
+
+/** Holds the page's calls of an RPC back, until the returned function is called. */
+export async function hold(page, name) {
+  let release = () => {};
+  const released = new Promise((resolve) => {
+    release = resolve;
+  });
+  await page.route(`**/${name}`, (route) => released.then(() => route.continue()));
+  return release;
+}

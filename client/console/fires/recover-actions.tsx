@@ -5,7 +5,7 @@ import { type ReactNode, useState } from "react";
 import { type Fire, FireState } from "../../../gen/tocsin/v1/fire_pb.js";
 import { FireService } from "../../../gen/tocsin/v1/fire_service_pb.js";
 import { useRole } from "../server/session.js";
-import { ConfirmDialog, Field, toast, toastError } from "../ui/index.js";
+import { ConfirmDialog, Field, singleClick, toast, toastError } from "../ui/index.js";
 
 function parseResult(text: string): Value {
   try {
@@ -29,7 +29,7 @@ export function RecoverActions({ fire }: { fire: Fire }): ReactNode {
   };
   return (
     <div className="row">
-      <button type="button" className="button small" disabled={isPending} onClick={retry}>
+      <button type="button" className="button small" disabled={isPending} onClick={singleClick(retry)}>
         Retry
       </button>
       <button type="button" className="button small" onClick={() => setSettling(true)}>

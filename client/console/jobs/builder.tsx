@@ -45,6 +45,8 @@ export function Builder({ latest }: { latest?: StoredJob }): ReactNode {
   const original = opened ? formOf(opened) : blankForm(VIEWER_ZONE);
   const [form, setForm] = useState(original);
   const [wasSubmitted, setSubmitted] = useState(false);
+  // From the check that precedes the put, which `put.isPending` does not cover.
+  const [isSaving, setSaving] = useState(false);
   const [refusals, setRefusals] = useState<FieldErrors>({});
   const [simulated, setSimulated] = useState<JobForm>();
   const put = useMutation(JobService.method.putJob);
@@ -79,8 +81,9 @@ export function Builder({ latest }: { latest?: StoredJob }): ReactNode {
 
   async function save(event: FormEvent): Promise<void> {
     event.preventDefault();
-    if (put.isPending) return;
+    if (isSaving) return;
     if (!job) return refuse({});
+    setSaving(true);
     try {
       // The revision alone would miss a job that was deleted and put again.
       if (opened && !isSameVersion(opened, await latest?.reload())) return reveal(".builder-conflict");
@@ -95,6 +98,8 @@ export function Builder({ latest }: { latest?: StoredJob }): ReactNode {
       if (!isAborted) return toastError(error);
       await latest?.reload();
       reveal(".builder-conflict");
+    } finally {
+      setSaving(false);
     }
   }
 
@@ -142,7 +147,7 @@ export function Builder({ latest }: { latest?: StoredJob }): ReactNode {
           )}
         </div>
         <div className="builder-actions row">
-          <button type="submit" className="button primary" aria-disabled={put.isPending}>
+          <button type="submit" className="button primary" aria-disabled={isSaving}>
             {opened ? "Save changes" : "Create job"}
           </button>
           <button type="button" className="button" aria-disabled={simulation.isPending} onClick={simulate}>

@@ -2,7 +2,7 @@ import { useMutation } from "@connectrpc/connect-query";
 import { type ReactNode, useState } from "react";
 import type { Job } from "../../../gen/tocsin/v1/job_pb.js";
 import { JobService } from "../../../gen/tocsin/v1/job_service_pb.js";
-import { ConfirmDialog, toast, toastError } from "../ui/index.js";
+import { ConfirmDialog, singleClick, toast, toastError } from "../ui/index.js";
 
 interface Props {
   job: Job;
@@ -36,15 +36,14 @@ export function JobActions({ job: { id, paused }, small, onDeleted }: Props): Re
         type="button"
         className={className}
         aria-disabled={run.isPending}
-        // The second click of a double click would fire it twice.
-        onClick={({ detail }) => !run.isPending && detail < 2 && run.mutate({ id })}
+        onClick={singleClick(() => !run.isPending && run.mutate({ id }))}
       >
         Run now
       </button>
       <button
         type="button"
         className={`${className} job-pause`}
-        onClick={() => (paused ? resume : pause).mutate({ id })}
+        onClick={singleClick(() => (paused ? resume : pause).mutate({ id }))}
       >
         {paused ? "Resume" : "Pause"}
       </button>

@@ -4,6 +4,7 @@ export { Field } from "./field.js";
 export { Card, Facts, PageHeader } from "./layout.js";
 export { Pager, usePageToken } from "./pager.js";
 export { SearchBox } from "./search-box.js";
+export { singleClick } from "./single-click.js";
 export { Empty, InlineError, Loaded, Loading } from "./states.js";
 export { type Column, Table } from "./table.js";
 export { JsonBlock, TextBlock } from "./text-block.js";

@@ -27,7 +27,8 @@ export function Pager({ nextPageToken, param = "page" }: { nextPageToken: string
         type="button"
         className="button small"
         disabled={!nextPageToken}
-        onClick={() => go(nextPageToken, [...earlier, token])}
+        // While a page loads, the one before it is still shown, and leads to this one.
+        onClick={() => nextPageToken !== token && go(nextPageToken, [...earlier, token])}
       >
         Next
       </button>
