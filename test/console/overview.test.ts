@@ -77,3 +77,22 @@ test("links to the jobs . and .. from what is coming and from a fire", async () 
     }
   }
 });
+
+test("settles a fire that newer failures have pushed off the list", async () => {
+  const { page, call, tick, subscribe } = await startConsole();
+  await subscribe(() => ({ error: "disk full", permanent: true }));
+  const fail = async (...ids) => {
+    await call("Arm", { bundles: [{ source: "s", claims: ids.map((id) => ({ id, ttlSeconds: 0 })) }] });
+    return (await tick(T)).fired;
+  };
+  const [{ id: fireId }] = await fail("oldest");
+  await page.goto("/");
+  await page.getByRole("button", { name: "Settle…" }).click();
+  await page.getByLabel("Result").fill('"by hand"');
+  await fail("a", "b", "c", "d", "e");
+  await page.getByText("oldest").waitFor({ state: "detached" });
+  expect(await page.getByRole("dialog").count()).toBe(1);
+  await page.getByRole("button", { name: "Settle", exact: true }).click();
+  await page.getByText("The fire is settled.").waitFor();
+  expect((await call("GetFire", { fireId })).fire.result).toBe("by hand");
+});

@@ -4,6 +4,7 @@ import { QueryClientProvider } from "@tanstack/react-query";
 import { type ReactNode, useEffect, useRef } from "react";
 import { usePathname } from "wouter/use-browser-location";
 import { ConsoleService } from "../../../gen/tocsin/v1/console_service_pb.js";
+import { SettleProvider } from "../fires/settle-dialog.js";
 import { ServerClock } from "../server/clock.js";
 import { errorText, hasCode, hasToken, queryClient, transport } from "../server/connection.js";
 import { useLiveUpdates } from "../server/live.js";
@@ -60,7 +61,9 @@ function Shell(): ReactNode {
         {session && (
           <RoleContext value={roleName(session.role)}>
             <ServerClock session={session} receivedAtMs={dataUpdatedAt}>
-              <Pages />
+              <SettleProvider key={path}>
+                <Pages />
+              </SettleProvider>
             </ServerClock>
           </RoleContext>
         )}
