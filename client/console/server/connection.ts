@@ -5,6 +5,7 @@ import { MutationCache, QueryClient } from "@tanstack/react-query";
 const TOKEN_KEY = "tocsin.token";
 /** Watch carries fires only, so new deadlines, edited jobs and subscribers are found by asking again. */
 const POLL_MS = 5000;
+const READ_TIMEOUT_MS = 30_000;
 
 export const hasToken = (): boolean => sessionStorage.getItem(TOKEN_KEY) !== null;
 
@@ -21,7 +22,22 @@ const authorize: Interceptor = (next) => (request) => {
   return next(request);
 };
 
-export const transport = createConnectTransport({ baseUrl: "/", useBinaryFormat: true, interceptors: [authorize] });
+/** A read that hangs would never be made again, and would hold up every live refresh. */
+const limitReads: Interceptor = (next) => (request) => {
+  if (!/^(Get|List)/.test(request.method.name)) return next(request);
+  const timeout = new AbortController();
+  const giveUp = () => timeout.abort(new ConnectError("The sidecar does not answer.", Code.DeadlineExceeded));
+  const timer = setTimeout(giveUp, READ_TIMEOUT_MS);
+  return next({ ...request, signal: AbortSignal.any([request.signal, timeout.signal]) }).finally(() =>
+    clearTimeout(timer),
+  );
+};
+
+export const transport = createConnectTransport({
+  baseUrl: "/",
+  useBinaryFormat: true,
+  interceptors: [authorize, limitReads],
+});
 
 export const queryClient: QueryClient = new QueryClient({
   defaultOptions: {
@@ -34,10 +50,12 @@ export const queryClient: QueryClient = new QueryClient({
 
 export const hasCode = (error: unknown, code: Code): boolean => error instanceof ConnectError && error.code === code;
 
+/** Fetch reports a network failure as a TypeError. */
+export const isUnreachable = (error: unknown): boolean => ConnectError.from(error).cause instanceof TypeError;
+
 export function errorText(error: unknown): string {
   if (typeof error === "string") return error;
-  const { cause, rawMessage, code } = ConnectError.from(error);
-  // This is how fetch reports a network failure.
-  if (cause instanceof TypeError) return "The sidecar cannot be reached.";
+  if (isUnreachable(error)) return "The sidecar cannot be reached.";
+  const { rawMessage, code } = ConnectError.from(error);
   return rawMessage || Code[code];
 }

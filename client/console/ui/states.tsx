@@ -1,6 +1,6 @@
 import { Code } from "@connectrpc/connect";
 import type { ReactNode } from "react";
-import { errorText, hasCode } from "../server/connection.js";
+import { errorText, hasCode, isUnreachable } from "../server/connection.js";
 
 export function Empty({ title, children }: { title: string; children?: ReactNode }): ReactNode {
   return (
@@ -34,8 +34,15 @@ interface LoadedProps<T> {
   children: (data: T) => ReactNode;
 }
 
-/** A query's data, its error, or that it is loading. The last data stays up while the sidecar is away. */
+/** A query's data, its error, or that it is loading. The last data stays up while it cannot be read again. */
 export function Loaded<T>({ query: { data, error }, children }: LoadedProps<T>): ReactNode {
-  if (data !== undefined && !hasCode(error, Code.NotFound)) return children(data);
-  return error ? <InlineError error={error} /> : <Loading />;
+  if (data === undefined || hasCode(error, Code.NotFound)) return error ? <InlineError error={error} /> : <Loading />;
+  // The shell reports a sidecar that is away, but not one that answers while its store is down.
+  const warning = !!error && !isUnreachable(error) && `This may be out of date: ${errorText(error)}`;
+  return (
+    <>
+      <InlineError error={warning} />
+      {children(data)}
+    </>
+  );
 }
