@@ -71,3 +71,14 @@ test("data that cannot be read again is marked as old", async () => {
   await page.unroute("**/ListDeadlines");
   await page.getByRole("alert").waitFor({ state: "detached" });
 });
+
+test.each(["/fires?state=failed&source=s", "/jobs/report?state=failed"])("%s is left to the poll", async (path) => {
+  const { page, call, fire } = await withoutPoll();
+  await call("PutJob", { job: { id: "report", schedule: { cron: { expression: "@yearly" } } } });
+  let lists = 0;
+  page.on("request", (request) => request.url().endsWith("/ListFires") && lists++);
+  await page.goto(path);
+  await see(page, /No fire matches|No such fires/);
+  for (const id of ["a", "b"]) await Promise.all([page.waitForResponse("**/GetSession"), fire([id])]);
+  expect(lists).toBe(1);
+});

@@ -36,16 +36,19 @@ export function FiresPage(): ReactNode {
     source: useQueryParam("source"),
     jobId: useQueryParam("job"),
   };
+  const filterCount = Object.values(filters).filter(Boolean).length;
   const query = useQuery(
     FireService.method.listFires,
     { ...filters, pageToken: usePageToken() },
-    { placeholderData: keepPreviousData },
+    // An index serves one filter. For the others, the store may read every fire that it lists.
+    { placeholderData: keepPreviousData, meta: { costly: filterCount > 1 } },
   );
-  const empty = Object.values(filters).some(Boolean) ? (
-    <Empty title="No fire matches">A topic, source or job must be given in full.</Empty>
-  ) : (
-    <Empty title="No fires">A fire is made when a deadline or a job comes due.</Empty>
-  );
+  const empty =
+    filterCount > 0 ? (
+      <Empty title="No fire matches">A topic, source or job must be given in full.</Empty>
+    ) : (
+      <Empty title="No fires">A fire is made when a deadline or a job comes due.</Empty>
+    );
   return (
     <>
       <PageHeader title="Fires" subtitle="What came due, newest first." />

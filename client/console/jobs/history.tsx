@@ -46,7 +46,9 @@ export function History({ jobId, job }: { jobId: string; job: Job | undefined })
   const state = STATES.get(stateName);
   const pageToken = usePageToken();
   const request = { jobId, state, pageSize: PAGE_SIZE, pageToken };
-  const query = useQuery(FireService.method.listFires, request, { placeholderData: keepPreviousData });
+  // To fill a page with a rare state, the store reads the job's whole history.
+  const meta = { costly: state !== undefined };
+  const query = useQuery(FireService.method.listFires, request, { placeholderData: keepPreviousData, meta });
   const isNarrowed = state !== undefined || pageToken !== "";
   if (!job && !isNarrowed && !query.data?.fires.length) return null;
 
