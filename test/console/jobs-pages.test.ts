@@ -174,3 +174,27 @@ test("no screen scrolls sideways on a phone", async () => {
     expect(await page.evaluate(() => document.documentElement.scrollWidth)).toBeLessThanOrEqual(375);
   }
 });
+
+test("the public's history has Details only when there are some", async () => {
+  const { page, client, open } = await jobsConsole("public");
+  await client.putJob(yearly("report"));
+  await client.jobs.runJob({ id: "report" });
+  await open("/jobs/report");
+  await see(rowsOf(page, "History"), "Waiting");
+  expect(await page.getByRole("columnheader", { name: "Details" }).count()).toBe(0);
+  await client.putJob(yearly("report", { description: "changed" }));
+  await see(rowsOf(page, "History"), "Older definition");
+});
+
+test("the public's history does not deny a failure that is on a later page", async () => {
+  const { page, client, open } = await jobsConsole("public");
+  await client.putJob(yearly("report"));
+  const { fire } = await client.jobs.runJob({ id: "report" });
+  await client.fires.ack({ acks: [{ fireId: fire.id, error: "disk full", permanent: true }] });
+  await Promise.all(Array.from({ length: 50 }, () => client.jobs.runJob({ id: "report" })));
+  await open("/jobs/report?state=failed");
+  await button(page, "Next").waitFor();
+  expect(await page.getByText("No match so far").count()).toBe(1);
+  await button(page, "Next").click();
+  await see(rowsOf(page, "History"), "Failed");
+});

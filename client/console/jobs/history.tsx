@@ -41,7 +41,7 @@ const jobOf = ({ timer }: Fire): JobFire | undefined => (timer.case === "job" ? 
 
 /** `job` is absent once it has been deleted, which its history outlives. */
 export function History({ jobId, job }: { jobId: string; job: Job | undefined }): ReactNode {
-  const mayWrite = useRole() === "write";
+  const role = useRole();
   const stateName = useQueryParam("state");
   const state = STATES.get(stateName);
   const pageToken = usePageToken();
@@ -52,6 +52,8 @@ export function History({ jobId, job }: { jobId: string; job: Job | undefined })
   const isNarrowed = state !== undefined || pageToken !== "";
   if (!job && !isNarrowed && !query.data?.fires.length) return null;
 
+  // Without results and errors, there are seldom any.
+  const showsDetails = role !== "public" || !!query.data?.fires.some((fire) => hasDetails(fire, job));
   const columns: (Column<Fire> | false)[] = [
     {
       header: "Due",
@@ -65,8 +67,8 @@ export function History({ jobId, job }: { jobId: string; job: Job | undefined })
     { header: "State", kind: "fit", cell: (fire) => <StateBadge state={fire.state} /> },
     { header: "Cause", kind: "fit", cell: (fire) => CAUSES[jobOf(fire)?.cause ?? FireCause.UNSPECIFIED] },
     { header: "Attempts", kind: "number", cell: (fire) => fire.attempt },
-    { header: "Details", cell: (fire) => <Details fire={fire} job={job} /> },
-    mayWrite && { header: "Actions", kind: "actions", cell: (fire) => <RecoverActions fire={fire} /> },
+    showsDetails && { header: "Details", cell: (fire) => <Details fire={fire} job={job} /> },
+    role === "write" && { header: "Actions", kind: "actions", cell: (fire) => <RecoverActions fire={fire} /> },
   ];
   const filter = (
     <select
@@ -83,7 +85,12 @@ export function History({ jobId, job }: { jobId: string; job: Job | undefined })
       ))}
     </select>
   );
-  const empty = <Empty title={isNarrowed ? "No such fires" : "No fires yet"} />;
+  // The public's pages are thinned out, not filled.
+  const empty = query.data?.nextPageToken ? (
+    <Empty title="No match so far">There are older fires on the next page.</Empty>
+  ) : (
+    <Empty title={isNarrowed ? "No such fires" : "No fires yet"} />
+  );
   return (
     <Card title="History" actions={filter}>
       <Loaded query={query}>
@@ -98,11 +105,16 @@ export function History({ jobId, job }: { jobId: string; job: Job | undefined })
   );
 }
 
+function hasDetails(fire: Fire, job: Job | undefined): boolean {
+  const isOlder = job && isFromOlderDefinition(fire, job);
+  return !!(fire.error || fire.result || fire.skipReason || fire.retryAt || jobOf(fire)?.missedCount || isOlder);
+}
+
 function Details({ fire, job }: { fire: Fire; job: Job | undefined }): ReactNode {
+  if (!hasDetails(fire, job)) return null;
   const missedCount = jobOf(fire)?.missedCount ?? 0n;
   const result = fire.result && toJsonString(ValueSchema, fire.result);
   const isOlder = job && isFromOlderDefinition(fire, job);
-  if (!(fire.error || result || fire.skipReason || fire.retryAt || missedCount || isOlder)) return null;
   return (
     <div className="row">
       {fire.error && <span className="history-error clamp">{fire.error.slice(0, SHOWN_CHARACTERS)}</span>}
