@@ -96,3 +96,14 @@ test("settles a fire that newer failures have pushed off the list", async () => 
   await page.getByText("The fire is settled.").waitFor();
   expect((await call("GetFire", { fireId })).fire.result).toBe("by hand");
 });
+
+test("a manual run at another time does not lower the mean lateness", async () => {
+  const { page, call, tick } = await startConsole();
+  await call("PutJob", { job: { id: "report", schedule: { cron: { expression: "@yearly" } } } });
+  await call("RunJob", { id: "report" });
+  await call("Arm", { bundles: [{ source: "s", claims: [{ id: "a", ttlSeconds: 120 }] }] });
+  await tick(T + 120_400);
+  await page.goto("/");
+  await page.getByText("Worst 400ms").waitFor();
+  expect(await page.getByText("Mean 400ms").count()).toBe(1);
+});

@@ -55,7 +55,8 @@ export function FiresChart({ activity: { buckets } }: { activity: Activity }): R
 }
 
 export function LatenessChart({ activity: { buckets } }: { activity: Activity }): ReactNode {
-  const fired = buckets.reduce((total, bucket) => total + bucket.fired, 0);
+  // Fires made by hand have no lateness.
+  const fired = buckets.reduce((total, bucket) => total + (bucket.meanLateness ? bucket.fired : 0), 0);
   const totalMs = buckets.reduce((total, bucket) => total + bucket.fired * msOf(bucket.meanLateness), 0);
   const worstMs = Math.max(0, ...buckets.map((bucket) => msOf(bucket.maxLateness)));
   const summary = (spanMs: number) => (fired > 0 ? formatSpan(spanMs) : "–");
@@ -74,7 +75,7 @@ export function LatenessChart({ activity: { buckets } }: { activity: Activity })
         },
       ]}
       format={formatSpan}
-      empty={fired > 0 ? "Every fire was on time" : "Nothing fired in this span"}
+      empty={fired > 0 ? "Every fire was on time" : "Nothing came due in this span"}
     />
   );
 }
