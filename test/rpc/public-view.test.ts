@@ -1,11 +1,14 @@
 import { gzipSync } from "node:zlib";
 import { fromJson, toJson } from "@bufbuild/protobuf";
-import { Code, createClient } from "@connectrpc/connect";
+import { Code, createClient, createContextValues } from "@connectrpc/connect";
 import { expect, test } from "vitest";
 import { ConsoleService } from "../../gen/tocsin/v1/console_service_pb.js";
 import { FireService } from "../../gen/tocsin/v1/fire_service_pb.js";
 import { JobService } from "../../gen/tocsin/v1/job_service_pb.js";
 import { SchedulerService } from "../../gen/tocsin/v1/scheduler_service_pb.js";
+import { withPublicView } from "../../server/rpc/auth/public-callers.js";
+import { ROLE } from "../../server/rpc/auth/roles.js";
+import { DatabaseFailure } from "../../server/store/postgres/session.js";
 import { hourly } from "../support/jobs.js";
 import { FULL_TOKEN, READ_TOKEN, startSecuredSidecar } from "../support/secrets.js";
 import { expiring, iso, T } from "../support/server.js";
@@ -142,6 +145,31 @@ test("the public has 50 streams in all, and gets a closed one back", async () =>
   await reader("Watch");
   first.abort();
   await expect.poll(() => anyone("Watch"), { timeout: 30_000 }).toBeTypeOf("function");
+});
+
+test("the public is not told why the store is unavailable", async () => {
+  const fail = () => {
+    throw new DatabaseFailure(new Error('password authentication failed for user "private"')).toUnavailable();
+  };
+  const errorsFor = (role) => {
+    const context = { values: createContextValues().set(ROLE, role) };
+    const calls = [
+      () => withPublicView(JobService.method.getJob, fail)({ id: "a" }, context),
+      () => withPublicView(FireService.method.watch, fail)({ topics: [] }, context).next(),
+    ];
+    return Promise.all(
+      calls.map((call) =>
+        Promise.resolve()
+          .then(call)
+          .catch((error) => error),
+      ),
+    );
+  };
+  for (const error of await errorsFor("public")) {
+    expect(error.code).toBe("unavailable");
+    expect(error.message).not.toMatch(PRIVATE);
+  }
+  for (const error of await errorsFor("read")) expect(error.message).toMatch(PRIVATE);
 });
 
 test("--public-console needs --token-file", async () => {

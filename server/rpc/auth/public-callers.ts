@@ -3,6 +3,7 @@ import { Code, ConnectError, type HandlerContext } from "@connectrpc/connect";
 import type { UniversalServerRequest } from "@connectrpc/connect/protocol";
 import { headerStreamEncoding, headerUnaryEncoding } from "@connectrpc/connect/protocol-connect";
 import { headerEncoding } from "@connectrpc/connect/protocol-grpc";
+import { TocsinError } from "../../engine/errors.js";
 import { PUBLIC_VIEWS, type PublicView } from "./public-view.js";
 import { roleOf } from "./roles.js";
 
@@ -21,7 +22,13 @@ export function withPublicView(method: DescMethod, handler: Handler): Handler {
 }
 
 function unary({ narrow, show }: PublicView, handler: Handler): Handler {
-  return async (request, context) => show(await handler(narrow(request) as never, context), request);
+  return async (request, context) => {
+    try {
+      return show(await handler(narrow(request) as never, context), request);
+    } catch (error) {
+      throw publicError(error);
+    }
+  };
 }
 
 function streaming({ narrow, show }: PublicView, handler: Handler): Handler {
@@ -36,10 +43,18 @@ function streaming({ narrow, show }: PublicView, handler: Handler): Handler {
       for await (const response of handler(narrow(request) as never, context) as AsyncIterable<unknown>) {
         yield show(response, request);
       }
+    } catch (error) {
+      throw publicError(error);
     } finally {
       open--;
     }
   };
+}
+
+/** A store's own words may name its files, or its host, database and user. */
+function publicError(error: unknown): unknown {
+  if (!(error instanceof TocsinError && error.code === "unavailable")) return error;
+  return new TocsinError("unavailable", "the store is unavailable; try again shortly, or send a token to see why");
 }
 
 /** A request without a token must not cost the parsing of 16 MiB, so it is short and is never inflated. */
