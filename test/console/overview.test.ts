@@ -97,13 +97,16 @@ test("settles a fire that newer failures have pushed off the list", async () => 
   expect((await call("GetFire", { fireId })).fire.result).toBe("by hand");
 });
 
-test("a manual run at another time does not lower the mean lateness", async () => {
+test("manual runs do not weigh in the mean lateness", async () => {
   const { page, call, tick } = await startConsole();
   await call("PutJob", { job: { id: "report", schedule: { cron: { expression: "@yearly" } } } });
   await call("RunJob", { id: "report" });
-  await call("Arm", { bundles: [{ source: "s", claims: [{ id: "a", ttlSeconds: 120 }] }] });
+  const claims = [120, 600].map((ttlSeconds) => ({ id: `in ${ttlSeconds}`, ttlSeconds }));
+  await call("Arm", { bundles: [{ source: "s", claims }] });
   await tick(T + 120_400);
+  await call("RunJob", { id: "report" });
+  await tick(T + 600_200);
   await page.goto("/");
   await page.getByText("Worst 400ms").waitFor();
-  expect(await page.getByText("Mean 400ms").count()).toBe(1);
+  expect(await page.getByText("Mean 300ms").count()).toBe(1);
 });

@@ -89,8 +89,8 @@ describe("GetOverview", () => {
     await server.ack([held], { error: "no", permanent: true });
 
     const expected = {
-      1: { fired: 3, done: 0, failed: 0, skipped: 0, meanLateness: "0.200s", maxLateness: "0.300s" },
-      2: { fired: 0, done: 1, failed: 1, skipped: 1 },
+      1: { fired: 3, done: 0, failed: 0, skipped: 0, timed: 2, meanLateness: "0.200s", maxLateness: "0.300s" },
+      2: { fired: 0, done: 1, failed: 1, skipped: 1, timed: 0 },
     };
     for (const window of ["300s", "3600s"]) {
       expect(filled((await server.call("GetOverview", { window })).activity)).toEqual(expected);

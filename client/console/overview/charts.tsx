@@ -55,11 +55,10 @@ export function FiresChart({ activity: { buckets } }: { activity: Activity }): R
 }
 
 export function LatenessChart({ activity: { buckets } }: { activity: Activity }): ReactNode {
-  // Fires made by hand have no lateness.
-  const fired = buckets.reduce((total, bucket) => total + (bucket.meanLateness ? bucket.fired : 0), 0);
-  const totalMs = buckets.reduce((total, bucket) => total + bucket.fired * msOf(bucket.meanLateness), 0);
+  const timed = buckets.reduce((total, bucket) => total + bucket.timed, 0);
+  const totalMs = buckets.reduce((total, bucket) => total + bucket.timed * msOf(bucket.meanLateness), 0);
   const worstMs = Math.max(0, ...buckets.map((bucket) => msOf(bucket.maxLateness)));
-  const summary = (spanMs: number) => (fired > 0 ? formatSpan(spanMs) : "–");
+  const summary = (spanMs: number) => (timed > 0 ? formatSpan(spanMs) : "–");
   return (
     <BarChart
       label="Time from due to fired"
@@ -71,11 +70,11 @@ export function LatenessChart({ activity: { buckets } }: { activity: Activity })
           name: "Mean",
           tone: "accent",
           value: (bucket) => msOf(bucket.meanLateness),
-          summary: summary(totalMs / fired),
+          summary: summary(totalMs / timed),
         },
       ]}
       format={formatSpan}
-      empty={fired > 0 ? "Every fire was on time" : "Nothing came due in this span"}
+      empty={timed > 0 ? "Every fire was on time" : "Nothing came due in this span"}
     />
   );
 }

@@ -89,9 +89,9 @@ function toUpcoming(timer: DeadlineRecord | JobRecord): MessageInitShape<typeof 
 }
 
 function toActivityBucket(tally: Tally): MessageInitShape<typeof ActivityBucketSchema> {
-  const { startMs, timed, totalLatenessMs, maxLatenessMs, ...counts } = tally;
-  const lateness = timed > 0 && {
-    meanLateness: toDuration(Math.round(totalLatenessMs / timed)),
+  const { startMs, totalLatenessMs, maxLatenessMs, ...counts } = tally;
+  const lateness = tally.timed > 0 && {
+    meanLateness: toDuration(Math.round(totalLatenessMs / tally.timed)),
     maxLateness: toDuration(maxLatenessMs),
   };
   return { startAt: toTimestamp(startMs), ...counts, ...lateness };

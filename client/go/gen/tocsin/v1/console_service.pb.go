@@ -745,7 +745,9 @@ type ActivityBucket struct {
 	// there were none.
 	MeanLateness *durationpb.Duration `protobuf:"bytes,6,opt,name=mean_lateness,json=meanLateness,proto3" json:"mean_lateness,omitempty"`
 	// The longest such time.
-	MaxLateness   *durationpb.Duration `protobuf:"bytes,7,opt,name=max_lateness,json=maxLateness,proto3" json:"max_lateness,omitempty"`
+	MaxLateness *durationpb.Duration `protobuf:"bytes,7,opt,name=max_lateness,json=maxLateness,proto3" json:"max_lateness,omitempty"`
+	// The fires that these two are taken over. Manual runs have no lateness.
+	Timed         int32 `protobuf:"varint,8,opt,name=timed,proto3" json:"timed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -827,6 +829,13 @@ func (x *ActivityBucket) GetMaxLateness() *durationpb.Duration {
 		return x.MaxLateness
 	}
 	return nil
+}
+
+func (x *ActivityBucket) GetTimed() int32 {
+	if x != nil {
+		return x.Timed
+	}
+	return 0
 }
 
 // One topic. Waiting fires and no subscribers mean that nothing takes its work, unless another replica does.
@@ -962,7 +971,7 @@ const file_tocsin_v1_console_service_proto_rawDesc = "" +
 	"\bActivity\x12<\n" +
 	"\fbucket_width\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\vbucketWidth\x123\n" +
 	"\abuckets\x18\x02 \x03(\v2\x19.tocsin.v1.ActivityBucketR\abuckets\x120\n" +
-	"\x05since\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\"\xa1\x02\n" +
+	"\x05since\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\"\xb7\x02\n" +
 	"\x0eActivityBucket\x125\n" +
 	"\bstart_at\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\astartAt\x12\x14\n" +
 	"\x05fired\x18\x02 \x01(\x05R\x05fired\x12\x12\n" +
@@ -970,7 +979,8 @@ const file_tocsin_v1_console_service_proto_rawDesc = "" +
 	"\x06failed\x18\x04 \x01(\x05R\x06failed\x12\x18\n" +
 	"\askipped\x18\x05 \x01(\x05R\askipped\x12>\n" +
 	"\rmean_lateness\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\fmeanLateness\x12<\n" +
-	"\fmax_lateness\x18\a \x01(\v2\x19.google.protobuf.DurationR\vmaxLateness\"\x97\x01\n" +
+	"\fmax_lateness\x18\a \x01(\v2\x19.google.protobuf.DurationR\vmaxLateness\x12\x14\n" +
+	"\x05timed\x18\b \x01(\x05R\x05timed\"\x97\x01\n" +
 	"\rTopicOverview\x12\x14\n" +
 	"\x05topic\x18\x01 \x01(\tR\x05topic\x12 \n" +
 	"\vsubscribers\x18\x02 \x01(\x05R\vsubscribers\x12\x18\n" +

@@ -396,6 +396,7 @@ class ActivityBucket(_message.Message):
     SKIPPED_FIELD_NUMBER: _builtins.int
     MEAN_LATENESS_FIELD_NUMBER: _builtins.int
     MAX_LATENESS_FIELD_NUMBER: _builtins.int
+    TIMED_FIELD_NUMBER: _builtins.int
     fired: _builtins.int
     """Fires made for subscribers."""
     done: _builtins.int
@@ -404,6 +405,8 @@ class ActivityBucket(_message.Message):
     """Fires that became failed."""
     skipped: _builtins.int
     """Fires that a rule dropped."""
+    timed: _builtins.int
+    """The fires that these two are taken over. Manual runs have no lateness."""
     @_builtins.property
     def start_at(self) -> _timestamp_pb2.Timestamp:
         """When the span starts."""
@@ -428,10 +431,11 @@ class ActivityBucket(_message.Message):
         skipped: _builtins.int = ...,
         mean_lateness: _duration_pb2.Duration | None = ...,
         max_lateness: _duration_pb2.Duration | None = ...,
+        timed: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["max_lateness", b"max_lateness", "mean_lateness", b"mean_lateness", "start_at", b"start_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["done", b"done", "failed", b"failed", "fired", b"fired", "max_lateness", b"max_lateness", "mean_lateness", b"mean_lateness", "skipped", b"skipped", "start_at", b"start_at"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["done", b"done", "failed", b"failed", "fired", b"fired", "max_lateness", b"max_lateness", "mean_lateness", b"mean_lateness", "skipped", b"skipped", "start_at", b"start_at", "timed", b"timed"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
