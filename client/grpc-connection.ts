@@ -2,7 +2,7 @@ import { create, type DescMethod, fromBinary, toBinary } from "@bufbuild/protobu
 import { Code, ConnectError, type Transport } from "@connectrpc/connect";
 import type * as grpc from "@grpc/grpc-js";
 import { type Address, unreachable } from "./address.js";
-import { type Connection, PING_INTERVAL_MS, PING_TIMEOUT_MS, READ_MAX_BYTES } from "./connection.js";
+import { type Connection, PING_INTERVAL_MS, PING_TIMEOUT_MS, READ_MAX_BYTES, WINDOW_BYTES } from "./connection.js";
 import { channelSecurity, loadGrpc } from "./grpc-client.js";
 
 const CHANNEL_OPTIONS: grpc.ChannelOptions = {
@@ -10,6 +10,7 @@ const CHANNEL_OPTIONS: grpc.ChannelOptions = {
   "grpc.keepalive_timeout_ms": PING_TIMEOUT_MS,
   "grpc.max_receive_message_length": READ_MAX_BYTES,
   // With the shared pool, a new channel would pick up the socket that was just dropped.
+  "grpc-node.flow_control_window": WINDOW_BYTES,
   "grpc.use_local_subchannel_pool": 1,
   "grpc.enable_http_proxy": 0,
 };

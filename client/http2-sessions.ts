@@ -3,7 +3,7 @@ import { connect } from "node:net";
 import { Code, ConnectError } from "@connectrpc/connect";
 import { Http2SessionManager } from "@connectrpc/connect-node";
 import type { Address } from "./address.js";
-import { PING_INTERVAL_MS, PING_TIMEOUT_MS } from "./connection.js";
+import { PING_INTERVAL_MS, PING_TIMEOUT_MS, WINDOW_BYTES } from "./connection.js";
 
 const ignore = (): void => {};
 
@@ -17,7 +17,9 @@ export class Http2Sessions extends Http2SessionManager {
   #connecting: AbortController | undefined;
 
   constructor({ baseUrl, socketPath: path, secureContext }: Address) {
-    const options: SecureClientSessionOptions & { signal?: AbortSignal } = {};
+    const options: SecureClientSessionOptions & { signal?: AbortSignal } = {
+      settings: { initialWindowSize: WINDOW_BYTES },
+    };
     if (path !== undefined) options.createConnection = () => connect({ path, signal: options.signal });
     // A getter, so that each new connection has the renewed certificates.
     if (secureContext) Object.defineProperty(options, "secureContext", { enumerable: true, get: secureContext });
@@ -32,8 +34,12 @@ export class Http2Sessions extends Http2SessionManager {
       this.#options.signal = this.#connecting.signal;
     }
     const stream = await super.request(...call);
-    // The session's streams fail with the same error, so nothing is lost.
-    if (stream.session?.listenerCount("error", ignore) === 0) stream.session.on("error", ignore);
+    const { session } = stream;
+    if (session?.listenerCount("error", ignore) === 0) {
+      // The session's streams fail with the same error, so nothing is lost.
+      session.on("error", ignore);
+      if (!session.destroyed) session.setLocalWindowSize(WINDOW_BYTES);
+    }
     return stream;
   }
 
