@@ -32,4 +32,11 @@ export class RecentCache<T> {
     this.#young.set(key, value);
     this.#weight += this.#weigh(value, key);
   }
+
+  delete(key: string): void {
+    const young = this.#young.get(key);
+    if (young !== undefined) this.#weight -= this.#weigh(young, key);
+    this.#young.delete(key);
+    this.#old.delete(key);
+  }
 }

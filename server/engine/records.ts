@@ -150,6 +150,33 @@ export interface Mark extends MarkKey {
   readonly expiresAtMs: number | undefined;
 }
 
+/** A changed copy. Spelled out, since a spread has a new shape in V8 each time, which slows all code that reads it. */
+export function amend(fire: FireRecord, changes: Partial<FireRecord>): FireRecord {
+  const copy: FireRecord = {
+    id: fire.id,
+    topic: fire.topic,
+    state: fire.state,
+    scheduledAtMs: fire.scheduledAtMs,
+    firedAtMs: fire.firedAtMs,
+    attempt: fire.attempt,
+    maxAttempts: fire.maxAttempts,
+    forgivenAttempts: fire.forgivenAttempts,
+    handBacks: fire.handBacks,
+    answered: fire.answered,
+    wakeAtMs: fire.wakeAtMs,
+    holder: fire.holder,
+    ackTimeoutMs: fire.ackTimeoutMs,
+    finishedAtMs: fire.finishedAtMs,
+    error: fire.error,
+    resultJson: fire.resultJson,
+    skipReason: fire.skipReason,
+    traceparent: fire.traceparent,
+    deadline: fire.deadline,
+    job: fire.job,
+  };
+  return Object.assign(copy, changes);
+}
+
 export function dueAtMsOf(timer: Timer): number | undefined {
   return timer.kind === "deadline" ? timer.fireAtMs : timer.dueAtMs;
 }

@@ -1,4 +1,4 @@
-import { type FireRecord, isDryRun, isUnfinished, type SkipReason } from "../records.js";
+import { amend, type FireRecord, isDryRun, isUnfinished, type SkipReason } from "../records.js";
 
 // Each rule takes a fire to its next state, and returns the same record when nothing changes.
 
@@ -20,17 +20,10 @@ export function offer(fire: FireRecord, holder: string, ackTimeoutMs: number, no
   // The clock has stepped back since the tick: by the time that it shows now, this would be early.
   const isScheduled = fire.job === undefined || fire.job.cause === "schedule";
   const dueAtMs = fire.scheduledAtMs + (fire.job?.jitterMs ?? 0);
-  if (isScheduled && nowMs < dueAtMs) return { ...fire, wakeAtMs: dueAtMs };
+  if (isScheduled && nowMs < dueAtMs) return amend(fire, { wakeAtMs: dueAtMs });
   const attempt = fire.attempt + 1;
-  return {
-    ...fire,
-    state: "delivered",
-    attempt,
-    answered: false,
-    holder,
-    ackTimeoutMs,
-    wakeAtMs: nowMs + ackTimeoutMs,
-  };
+  const wakeAtMs = nowMs + ackTimeoutMs;
+  return amend(fire, { state: "delivered", attempt, answered: false, holder, ackTimeoutMs, wakeAtMs });
 }
 
 export function acknowledge(fire: FireRecord, ack: Ack, nowMs: number): FireRecord {
@@ -44,7 +37,7 @@ export function acknowledge(fire: FireRecord, ack: Ack, nowMs: number): FireReco
   // A fire that only Tick has returned has no attempts to tell a repeated ack by; giving up is always new.
   if (fire.answered && !(ack.permanent && fire.attempt === 0)) return fire;
   if (retryAfterMs !== undefined) return handBack(fire, retryAfterMs, nowMs);
-  const answered = { ...fire, answered: true, error, resultJson };
+  const answered = amend(fire, { answered: true, error, resultJson });
   if (ack.permanent || isLastAttempt(fire)) return finish(answered, "failed", nowMs);
   return wait(answered, backoffMs(fire), nowMs);
 }
@@ -52,13 +45,13 @@ export function acknowledge(fire: FireRecord, ack: Ack, nowMs: number): FireReco
 /** Takes back a delivered fire as if it had never been offered. */
 export function handBack(fire: FireRecord, delayMs: number, nowMs: number): FireRecord {
   const attempt = Math.max(fire.forgivenAttempts, fire.attempt - 1);
-  return wait({ ...fire, attempt, handBacks: fire.handBacks + 1, answered: true }, delayMs, nowMs);
+  return wait(amend(fire, { attempt, handBacks: fire.handBacks + 1, answered: true }), delayMs, nowMs);
 }
 
 /** Takes back a delivered fire that got no answer. The attempt is used up. */
 export function release(fire: FireRecord, cause: string, nowMs: number): FireRecord {
   if (!isLastAttempt(fire)) return wait(fire, 0, nowMs);
-  return finish({ ...fire, error: `${cause} before its last attempt was acknowledged` }, "failed", nowMs);
+  return finish(amend(fire, { error: `${cause} before its last attempt was acknowledged` }), "failed", nowMs);
 }
 
 /** For a fire whose `wakeAtMs` has come. */
@@ -71,24 +64,30 @@ export function isHeld(fire: FireRecord, attempt: number | undefined): boolean {
 }
 
 export function extend(fire: FireRecord, ackTimeoutMs: number | undefined, nowMs: number): FireRecord {
-  return { ...fire, wakeAtMs: nowMs + (ackTimeoutMs ?? fire.ackTimeoutMs ?? 0) };
+  return amend(fire, { wakeAtMs: nowMs + (ackTimeoutMs ?? fire.ackTimeoutMs ?? 0) });
 }
 
 /** For a failed fire. */
 export function recover(fire: FireRecord, resultJson: string | undefined, nowMs: number): FireRecord {
   if (resultJson !== undefined) return succeed(fire, resultJson, nowMs);
   const job = fire.job && { ...fire.job, orphaned: false };
-  return { ...fire, state: "waiting", forgivenAttempts: fire.attempt, answered: true, finishedAtMs: undefined, job };
+  return amend(fire, {
+    state: "waiting",
+    forgivenAttempts: fire.attempt,
+    answered: true,
+    finishedAtMs: undefined,
+    job,
+  });
 }
 
 /** For an unfinished fire of a job that is being deleted. */
 export function orphan(fire: FireRecord, nowMs: number): FireRecord {
   if (fire.state === "waiting") return skip(fire, "job-deleted", nowMs);
-  return { ...fire, job: fire.job && { ...fire.job, orphaned: true } };
+  return amend(fire, { job: fire.job && { ...fire.job, orphaned: true } });
 }
 
 function skip(fire: FireRecord, skipReason: SkipReason, nowMs: number): FireRecord {
-  return finish({ ...fire, skipReason }, "skipped", nowMs);
+  return finish(amend(fire, { skipReason }), "skipped", nowMs);
 }
 
 function isLastAttempt(fire: FireRecord): boolean {
@@ -104,13 +103,13 @@ function wait(fire: FireRecord, delayMs: number, nowMs: number): FireRecord {
   if (fire.job?.orphaned) return skip(fire, "job-deleted", nowMs);
   if (isDryRun(fire)) return skip(fire, "unanswered", nowMs);
   const wakeAtMs = delayMs > 0 ? nowMs + delayMs : undefined;
-  return { ...fire, state: "waiting", holder: undefined, ackTimeoutMs: undefined, wakeAtMs };
+  return amend(fire, { state: "waiting", holder: undefined, ackTimeoutMs: undefined, wakeAtMs });
 }
 
 function succeed(fire: FireRecord, resultJson: string | undefined, nowMs: number): FireRecord {
-  return finish({ ...fire, answered: true, error: undefined, resultJson }, "done", nowMs);
+  return finish(amend(fire, { answered: true, error: undefined, resultJson }), "done", nowMs);
 }
 
 function finish(fire: FireRecord, state: "done" | "failed" | "skipped", nowMs: number): FireRecord {
-  return { ...fire, state, holder: undefined, ackTimeoutMs: undefined, wakeAtMs: undefined, finishedAtMs: nowMs };
+  return amend(fire, { state, holder: undefined, ackTimeoutMs: undefined, wakeAtMs: undefined, finishedAtMs: nowMs });
 }

@@ -1,4 +1,4 @@
-import { type FireRecord, isDryRun, isOfferable, isUnfinished } from "../../engine/records.js";
+import { amend, type FireRecord, isDryRun, isOfferable, isUnfinished } from "../../engine/records.js";
 import { offerablePrefix, prefixOf, Space, timeKey } from "./keys.js";
 
 /** One fire in a page. */
@@ -25,7 +25,7 @@ export function textsOf(fire: FireRecord): Texts {
 }
 
 export function withTexts(fire: FireRecord, [payloadJson, resultJson, error]: Texts): FireRecord {
-  return { ...fire, error, resultJson, job: fire.job && { ...fire.job, payloadJson } };
+  return amend(fire, { error, resultJson, job: fire.job && { ...fire.job, payloadJson } });
 }
 
 export function largeValueKey(fireId: string, position: number): string {

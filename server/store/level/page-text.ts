@@ -1,5 +1,5 @@
 import { runOf } from "../../engine/fire-ids.js";
-import type { DeadlineOrigin, FireRecord } from "../../engine/records.js";
+import { amend, type DeadlineOrigin, type FireRecord } from "../../engine/records.js";
 import { decodeFire, encodeFire } from "../codec.js";
 import { isInstant, Row } from "../row.js";
 import type { FirePage, Slot } from "./fire-page.js";
@@ -102,7 +102,7 @@ function decodeDitto(line: string, previous: FireRecord | undefined): Slot {
   const source = sameOwner ? previous.deadline.source : row.text();
   const runId = sameOwner ? previous.deadline.runId : row.text();
   const deadline = { source, claimId, runId, fromManifest: previous.deadline.fromManifest };
-  const fire = { ...previous, id: runOf(previous.id) + idEnd, scheduledAtMs, deadline };
+  const fire = amend(previous, { id: runOf(previous.id) + idEnd, scheduledAtMs, deadline });
   return { fire, largeBytes: undefined, line: undefined };
 }
 
