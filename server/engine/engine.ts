@@ -133,6 +133,11 @@ export class Engine {
     return { ...report, nextAtMs: earliest(report.nextAtMs, wakeAtMs) };
   }
 
+  /** The engine's own tick on a real clock, which delivers new fires in the same write. */
+  tickAndDeal(maxBatch: number): Promise<TickReport> {
+    return this.dispatcher.dealWithin((deal) => this.#ticker.tick(maxBatch, deal));
+  }
+
   /** Stops making and delivering fires, and waits up to `graceMs` for the acks of those that are held. */
   async drain(graceMs: number): Promise<void> {
     this.dispatcher.stopDelivering();
@@ -172,8 +177,7 @@ export class Engine {
   #setAlarms(onError: (error: unknown) => void): Alarm[] {
     const { ledger } = this;
     const alarm = (task: () => Promise<number | undefined>) => new Alarm(ledger.clock, task, onError);
-    const tickAndDeal = () => this.dispatcher.dealWithin((deal) => this.#ticker.tick(FIRES_PER_TRANSACTION, deal));
-    const ticks = alarm(async () => (await tickAndDeal()).nextAtMs);
+    const ticks = alarm(async () => (await this.tickAndDeal(FIRES_PER_TRANSACTION)).nextAtMs);
     const wakes = alarm(() => wakeFires(ledger));
     ledger.onCommit((changes) => {
       ticks.wakeBy(earliestDueAtMs(changes));
