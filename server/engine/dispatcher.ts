@@ -139,7 +139,10 @@ export class Dispatcher {
     const nowMs = this.#ledger.clock.nowMs();
     const pools = [...this.#pools.values()].filter((pool) => !pool.round && !pool.stocked && !pool.isResting(nowMs));
     const result = transact((fires, atMs) => {
-      if (!this.#stopped) for (const pool of pools) pool.dealNew(fires, atMs);
+      // Between a failed commit and the next poll, fires may wait that no pool knows of.
+      if (this.#stopped || this.#ledger.failures !== this.#checkedFailures) return;
+      // A transaction that ran ahead of this one may have put older fires in line.
+      for (const pool of pools) if (!pool.stocked) pool.dealNew(fires, atMs);
     });
     const round = Promise.allSettled([result]).then(() => {
       for (const pool of pools) pool.round = undefined;
@@ -202,9 +205,13 @@ export class Dispatcher {
 
   /** Queues a round right behind the transaction that makes new fires, so that both can share one sync. */
   #anticipate(changes: readonly Change<FireRecord>[]): void {
-    const topics = new Set<string>();
-    for (const { before, after } of changes) if (!before && after && isOfferable(after)) topics.add(after.topic);
-    this.#serveAll(this.#stock(topics));
+    const [made, returned] = [new Set<string>(), new Set<string>()];
+    for (const { before, after } of changes) {
+      if (after && isOfferable(after)) (before ? returned : made).add(after.topic);
+    }
+    // These are served once they are synced. Until then, a tick must not deal past them.
+    this.#stock(returned);
+    this.#serveAll(this.#stock(made));
   }
 
   /** Marks and returns the pools that carry any of the topics. */
