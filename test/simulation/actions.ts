@@ -23,7 +23,8 @@ const ACTIONS = {
     (random, world) => ({ ...delivery(random, world), ackTimeoutMs: random.pick([undefined, 9000]) }),
   ],
   recover: [3, "fires", recover],
-  tick: [22, undefined, (random) => ({ maxBatch: random.pick([1, 2, 3, 100, 100]) })],
+  tick: [14, undefined, anyBatch],
+  tickAndDeal: [14, undefined, anyBatch],
   stepClock: [18, undefined, (random) => ({ byMs: clockStepMs(random) })],
   subscribe: [5, undefined, subscribe],
   leave: [1, undefined, anyStream],
@@ -56,6 +57,10 @@ function randomAction(random, world) {
   const name = random.pick(WEIGHTED_NAMES);
   const [, part, parameters] = ACTIONS[name];
   return { name, part, delay: random.chance(60) ? 0 : random.int(1, 200), ...parameters(random, world) };
+}
+
+function anyBatch(random) {
+  return { maxBatch: random.pick([1, 2, 3, 100, 100]) };
 }
 
 function clockStepMs(random) {

@@ -1,4 +1,5 @@
 // Shows that the simulation can fail: breaks a temporary copy of dist/ in one way at a time, and runs it on that.
+// An argument keeps only the breaks whose name holds it.
 import { spawnSync } from "node:child_process";
 import { cpSync, mkdtempSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
@@ -14,13 +15,27 @@ const BREAKS = [
   ["delivery ignores a clock that stepped back", "engine/rules/delivery.js", "nowMs < dueAtMs", "false"],
   ["a fire gets one attempt too many", "engine/rules/delivery.js", ">= fire.maxAttempts", "> fire.maxAttempts"],
   ["a stale error counts", "engine/rules/delivery.js", "|| !isCurrent", ""],
-  ["a restart forgets delivered fires", "engine/engine.js", "await releaseAbandonedFires(ledger);", ""],
+  ["a restart forgets delivered fires", "engine/engine.js", "await releaseAbandonedFires(ledger);", ";"],
   ["maxInFlight ignores what is held", "engine/subscriber.js", "- this.held.size", ""],
   ["nothing is made up after a failed write", "engine/ledger.js", "this.#failures++", ""],
   ["catch-up passes over occurrences", "engine/rules/fire-job.js", 'catchUp === "once"', 'catchUp !== "skip"'],
   ["resuming repeats an occurrence", "engine/rules/define-job.js", "Math.max(keptMs, freshMs)", "freshMs"],
+  ["a tick deals fires of other topics", "engine/subscriber-pool.js", "!topics.includes(after.topic)", "false"],
+  ["a tick deals beside a round", "engine/dispatcher.js", "pool.round = round;", ";"],
+  ["a tick deals past a fire that came back", "engine/dispatcher.js", "this.#stock(returned);", ""],
+  [
+    "a tick deals past a failed round",
+    "engine/dispatcher.js",
+    "|| this.#ledger.failures !== this.#checkedFailures",
+    "",
+  ],
+  ["what a tick left is not dealt", "engine/dispatcher.js", "this.#serveAll(pools);", ""],
 ];
 const MAX_RUNS = 500;
+
+const [wanted = ""] = process.argv.slice(2);
+const chosen = BREAKS.filter(([name]) => name.includes(wanted));
+if (chosen.length === 0) throw new Error(`no break has "${wanted}" in its name`);
 
 function simulateWith(copy, file, sound, broken) {
   const path = join(copy, "server", file);
@@ -38,7 +53,7 @@ try {
   cpSync("dist/server", join(copy, "server"), { recursive: true });
   for (const path of ["test/simulation", "package.json"]) cpSync(path, join(copy, path), { recursive: true });
   symlinkSync(resolve("node_modules"), join(copy, "node_modules"), "junction");
-  for (const [name, ...patch] of BREAKS) {
+  for (const [name, ...patch] of chosen) {
     const stderr = simulateWith(copy, ...patch);
     const failure = stderr.match(/^Seed \d+ fails.*/m)?.[0];
     console.log(failure ? `caught: ${name}\n  ${failure}` : `MISSED: ${name}\n${stderr}`);

@@ -61,6 +61,19 @@ export class History {
     };
   }
 
+  /** Places a tick at the moment when it deals, since subscribers come and go while its transaction runs. */
+  recordDealsWithin(dispatcher) {
+    const dealWithin = dispatcher.dealWithin.bind(dispatcher);
+    dispatcher.dealWithin = (transact) =>
+      dealWithin((deal) =>
+        transact((fires, nowMs) => {
+          deal(fires, nowMs);
+          const tick = this.#entries.findLastIndex(({ number }) => number === this.#lastNumber);
+          this.#entries.push(...this.#entries.splice(tick, 1));
+        }),
+      );
+  }
+
   /** The entries since the last call, and whether each transaction is on disk. */
   async take(store) {
     const entries = this.#entries.splice(0);

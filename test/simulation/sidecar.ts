@@ -59,8 +59,9 @@ export class Sidecar {
   }
 
   async start() {
-    const { clock, settings } = this.#world;
+    const { clock, settings, history } = this.#world;
     this.engine = await Engine.start({ store: this.store, clock, ...settings, onError: this.#onError });
+    history.recordDealsWithin(this.engine.dispatcher);
   }
 
   async perform(action) {
@@ -97,6 +98,11 @@ export class Sidecar {
 
   tick({ maxBatch }) {
     return this.engine.tick({ maxBatch });
+  }
+
+  /** The tick of a real clock's alarm. It leaves timeouts, retention and failed writes to the other `tick`. */
+  tickAndDeal({ maxBatch }) {
+    return this.engine.tickAndDeal(maxBatch);
   }
 
   subscribe({ stream: name, options }) {

@@ -12,6 +12,8 @@ test("the engine keeps its promises through random work and faults", async () =>
     expect(stored.includes(`: ${outcome} attempt`), outcome).toBe(true);
   }
   expect(steps.some(({ events }) => events.some(({ answered }) => answered === false))).toBe(true);
+  const ticks = steps.flatMap(({ events }) => events).filter(({ kind }) => kind === "tick");
+  expect(ticks.some(({ fires }) => fires.some(({ holder }) => holder))).toBe(true);
 });
 
 test("a seed replays the same run, alone or beside others", async () => {

@@ -35,8 +35,10 @@ export class Model {
     if ("answer" in call) assert.deepEqual(call.answer, expected, `${call.name} should answer ${expected}`);
   }
 
-  #tick({ fires, maxBatch, nowMs }) {
+  #tick(entry) {
+    const { fires, maxBatch, nowMs } = entry;
     for (const fire of fires) (fire.job ? this.jobs : this.deadlines).fire(fire, nowMs);
+    this.subscribers.deal({ ...entry, fires: fires.filter(({ holder }) => holder) }, nowMs);
     assert(fires.length <= maxBatch, "a tick made more than maxBatch fires");
     if (fires.length === maxBatch) return;
     // After the clock has stepped back, a job may be late until the clock has made that up.
