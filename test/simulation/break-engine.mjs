@@ -15,6 +15,7 @@ const BREAKS = [
   ["delivery ignores a clock that stepped back", "engine/rules/delivery.js", "nowMs < dueAtMs", "false"],
   ["a fire gets one attempt too many", "engine/rules/delivery.js", ">= fire.maxAttempts", "> fire.maxAttempts"],
   ["a stale error counts", "engine/rules/delivery.js", "|| !isCurrent", ""],
+  ["an ack's result is dropped", "engine/rules/delivery.js", "error: undefined, resultJson", "error: undefined"],
   ["a restart forgets delivered fires", "engine/engine.js", "await releaseAbandonedFires(ledger);", ";"],
   ["maxInFlight ignores what is held", "engine/subscriber.js", "- this.held.size", ""],
   ["nothing is made up after a failed write", "engine/ledger.js", "this.#failures++", ""],
@@ -29,6 +30,7 @@ const BREAKS = [
     "|| this.#ledger.failures !== this.#checkedFailures",
     "",
   ],
+  ["a tick waits for ever", "engine/dispatcher.js", "(pool) => pool.round));", "() => new Promise(() => {})));"],
   ["what a tick left is not dealt", "engine/dispatcher.js", "this.#serveAll(pools);", ""],
 ];
 const MAX_RUNS = 500;

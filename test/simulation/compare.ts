@@ -54,9 +54,10 @@ function jobLine({ id, revision, paused, runCount }, nextMs, unfinished) {
   return `job ${id} revision ${revision} paused ${paused} runs ${runCount} next ${nextMs} unfinished ${unfinished}`;
 }
 
-function fireLine({ id, topic, scheduledAtMs, state, skipReason, attempt }, origin, job, untilMs) {
+function fireLine({ id, topic, scheduledAtMs, state, skipReason, attempt, resultJson }, origin, job, untilMs) {
   const made = `${origin} at ${scheduledAtMs} on ${topic} revision ${job.revision} payload ${job.payloadJson}`;
-  return `fire ${id} of ${made} missed ${job.missedCount}: ${skipReason ?? state} attempt ${attempt} until ${untilMs}`;
+  const progress = `${skipReason ?? state} attempt ${attempt} until ${untilMs} result ${resultJson}`;
+  return `fire ${id} of ${made} missed ${job.missedCount}: ${progress}`;
 }
 
 function countsLine(deadlines, jobs, unreadable) {

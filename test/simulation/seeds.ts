@@ -3,6 +3,20 @@ import { Simulation } from "./simulation.js";
 /** A store waits on a real timer before it reopens. Other seeds run meanwhile; they share nothing. */
 const SEEDS_AT_ONCE = 16;
 
+const idleListeners = new Set();
+process.once("beforeExit", () => {
+  for (const onIdle of idleListeners) onIdle();
+});
+
+/** An engine that hangs leaves Node nothing to do, which would end the process without naming the seed. */
+function unlessStuck(run) {
+  return new Promise((resolve, reject) => {
+    const onIdle = () => reject(new Error("the engine hangs"));
+    idleListeners.add(onIdle);
+    run.then(resolve, reject).finally(() => idleListeners.delete(onIdle));
+  });
+}
+
 /** Runs `count` seeds. Rejects for the least seed that fails, with the command that replays it. */
 export async function runSeeds(firstSeed, count, onFinished = () => {}) {
   const failures = [];
@@ -11,7 +25,9 @@ export async function runSeeds(firstSeed, count, onFinished = () => {}) {
     while (nextSeed < firstSeed + count && failures.length === 0) {
       const seed = nextSeed++;
       const simulation = new Simulation(seed);
-      await simulation.run().catch((cause) => failures.push({ seed, step: simulation.trace.length, cause }));
+      await unlessStuck(simulation.run()).catch((cause) =>
+        failures.push({ seed, step: simulation.trace.length, cause }),
+      );
       onFinished(simulation);
     }
   };

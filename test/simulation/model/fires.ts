@@ -54,7 +54,7 @@ export class Fires {
   recover({ fireId, resultJson }, nowMs) {
     const fire = this.byId.get(fireId);
     if (fire?.state !== "failed") return fire ? "failed_precondition" : "not_found";
-    if (resultJson) finish(fire, "done", nowMs);
+    if (resultJson) succeed(fire, resultJson, nowMs);
     else Object.assign(fire, { state: "waiting", used: 0, answered: true, orphaned: false, finishedAtMs: undefined });
     return fire.state;
   }
@@ -88,9 +88,10 @@ export class Fires {
     for (const { id } of this.where((fire) => fire.finishedAtMs + this.#retentionMs <= nowMs)) this.byId.delete(id);
   }
 
-  #acknowledge(fire, { attempt = fire.attempt, handBacks = fire.handBacks, error, permanent, retryAfterMs }, nowMs) {
+  #acknowledge(fire, ack, nowMs) {
+    const { attempt = fire.attempt, handBacks = fire.handBacks, error, permanent, resultJson, retryAfterMs } = ack;
     if (error === undefined && retryAfterMs === undefined) {
-      if (isUnfinished(fire) || fire.state === "failed") finish(fire, "done", nowMs);
+      if (isUnfinished(fire) || fire.state === "failed") succeed(fire, resultJson, nowMs);
       return;
     }
     const isStale = attempt !== fire.attempt || handBacks !== fire.handBacks;
@@ -106,6 +107,10 @@ export class Fires {
 function wait(fire, delayMs, nowMs) {
   Object.assign(fire, { state: "waiting", delivery: undefined, untilMs: delayMs > 0 ? nowMs + delayMs : undefined });
   if (fire.orphaned) finish(Object.assign(fire, { skipReason: "job-deleted" }), "skipped", nowMs);
+}
+
+function succeed(fire, resultJson, nowMs) {
+  finish(Object.assign(fire, { resultJson }), "done", nowMs);
 }
 
 function finish(fire, state, nowMs) {
