@@ -27,6 +27,8 @@ export class Ledger {
   #idByOccurrence = new Map();
   /** By fire id: its occurrence, the attempts that arrived, and the result that an answered ack gave it. */
   #seen = new Map();
+  /** When the work began to run out. */
+  #endMs;
 
   /** Arms a source that is new. Resolves to a function that cancels it, for use when it has been accepted. */
   async arm(client, source, claims, { topic, repeat = (call) => call() } = {}) {
@@ -85,9 +87,16 @@ export class Ledger {
     }
   }
 
-  /** Stops the recurring jobs, and says whether all that is due before `laterMs` has been worked off. */
+  /** Stops the recurring jobs once they have caught up, and says whether all before `laterMs` is worked off. */
   async isSettled(client, laterMs = Number.POSITIVE_INFINITY) {
-    for (const [id, { everyMs }] of this.#jobs) if (everyMs) await client.jobs.pauseJob({ id });
+    this.#endMs ??= Date.now();
+    for (const [id, { everyMs }] of this.#jobs) {
+      if (!everyMs) continue;
+      // Pausing at once would hide a job that had stopped firing: it has no gap either.
+      const { job } = await client.jobs.getJob({ id });
+      if (!job.paused && timestampMs(job.nextFireAt) <= this.#endMs) return false;
+      await client.jobs.pauseJob({ id });
+    }
     const [soonest] = (await client.scheduler.listDeadlines({ pageSize: 1 })).deadlines;
     if (soonest && timestampMs(soonest.fireAt) < laterMs) return false;
     const jobs = await listAll(client.jobs.listJobs, "jobs");
