@@ -129,6 +129,15 @@ test("one server takes a request at each limit, and refuses one just past it", a
   }
 });
 
+test("a source with more deadlines than one write takes is cancelled whole", async () => {
+  const server = await startCapped(NOW);
+  await server.send("Arm", arm({ claims: claims(100_000) }));
+  await server.send("Arm", arm({ claims: [{ id: "one-more", expiresAt: NOW }] }));
+  expect(await server.send("Cancel", { source: "s" })).toEqual({ cancelledCount: 100_001 });
+  expect(await server.status()).toMatchObject({ pendingDeadlines: 0 });
+  await server.expectWithinCap("cancel");
+});
+
 describe("the costliest requests", () => {
   const ROOM = LIMIT_BYTES - 1024;
   const varint = (n) => (n < 128 ? [n] : [(n % 128) + 128, ...varint(Math.floor(n / 128))]);
