@@ -19,7 +19,7 @@ const ACK_GRACE_MS = 3000;
 
 export async function serve(flags: ServeFlags): Promise<void> {
   // Left alone, V8 lets the heap grow to four times what is live before it collects, which a sidecar cannot afford.
-  setFlagsFromString("--heap-growing-percent=50");
+  setFlagsFromString("--heap-growing-percent=100");
   const monitor = new Monitor();
   await run(flags, monitor).finally(() => monitor.close());
 }

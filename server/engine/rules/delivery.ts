@@ -37,9 +37,9 @@ export function acknowledge(fire: FireRecord, ack: Ack, nowMs: number): FireReco
   // A fire that only Tick has returned has no attempts to tell a repeated ack by; giving up is always new.
   if (fire.answered && !(ack.permanent && fire.attempt === 0)) return fire;
   if (retryAfterMs !== undefined) return handBack(fire, retryAfterMs, nowMs);
-  const answered = amend(fire, { answered: true, error, resultJson });
-  if (ack.permanent || isLastAttempt(fire)) return finish(answered, "failed", nowMs);
-  return wait(answered, backoffMs(fire), nowMs);
+  const answer = { answered: true, error, resultJson };
+  if (ack.permanent || isLastAttempt(fire)) return finish(fire, "failed", answer, nowMs);
+  return wait(amend(fire, answer), backoffMs(fire), nowMs);
 }
 
 /** Takes back a delivered fire as if it had never been offered. */
@@ -51,7 +51,7 @@ export function handBack(fire: FireRecord, delayMs: number, nowMs: number): Fire
 /** Takes back a delivered fire that got no answer. The attempt is used up. */
 export function release(fire: FireRecord, cause: string, nowMs: number): FireRecord {
   if (!isLastAttempt(fire)) return wait(fire, 0, nowMs);
-  return finish(amend(fire, { error: `${cause} before its last attempt was acknowledged` }), "failed", nowMs);
+  return finish(fire, "failed", { error: `${cause} before its last attempt was acknowledged` }, nowMs);
 }
 
 /** For a fire whose `wakeAtMs` has come. */
@@ -87,7 +87,7 @@ export function orphan(fire: FireRecord, nowMs: number): FireRecord {
 }
 
 function skip(fire: FireRecord, skipReason: SkipReason, nowMs: number): FireRecord {
-  return finish(amend(fire, { skipReason }), "skipped", nowMs);
+  return finish(fire, "skipped", { skipReason }, nowMs);
 }
 
 function isLastAttempt(fire: FireRecord): boolean {
@@ -107,9 +107,15 @@ function wait(fire: FireRecord, delayMs: number, nowMs: number): FireRecord {
 }
 
 function succeed(fire: FireRecord, resultJson: string | undefined, nowMs: number): FireRecord {
-  return finish(amend(fire, { answered: true, error: undefined, resultJson }), "done", nowMs);
+  return finish(fire, "done", { answered: true, error: undefined, resultJson }, nowMs);
 }
 
-function finish(fire: FireRecord, state: "done" | "failed" | "skipped", nowMs: number): FireRecord {
-  return amend(fire, { state, holder: undefined, ackTimeoutMs: undefined, wakeAtMs: undefined, finishedAtMs: nowMs });
+function finish(
+  fire: FireRecord,
+  state: "done" | "failed" | "skipped",
+  outcome: Partial<FireRecord>,
+  nowMs: number,
+): FireRecord {
+  const ended = { state, holder: undefined, ackTimeoutMs: undefined, wakeAtMs: undefined, finishedAtMs: nowMs };
+  return Object.assign(amend(fire, ended), outcome);
 }

@@ -28,8 +28,8 @@ export class Journal implements View {
 
   get(key: string): string | undefined {
     this.#check();
-    let value = this.#forming?.values.get(key);
-    if (value === undefined) value = this.#syncing?.values.get(key);
+    let value = this.#forming?.get(key);
+    if (value === undefined) value = this.#syncing?.get(key);
     return value === undefined ? this.#disk.get(key) : (value ?? undefined);
   }
 
@@ -39,7 +39,7 @@ export class Journal implements View {
     const values = await this.#disk.getMany(keys);
     for (const group of groups) {
       for (let at = 0; at < keys.length; at++) {
-        const value = group.values.get(keys[at] as string);
+        const value = group.get(keys[at] as string);
         if (value !== undefined) values[at] = value ?? undefined;
       }
     }
@@ -51,13 +51,13 @@ export class Journal implements View {
     // Taken before the scan starts: a group that is synced meanwhile may be missing from it.
     const groups = this.#groups();
     if (groups.length === 0) return this.#disk.keys(range, limit);
-    const keys = await this.#disk.keys(range, limit, (key) => !groups.some((group) => group.values.has(key)));
+    const keys = await this.#disk.keys(range, limit, (key) => !groups.some((group) => group.get(key) !== undefined));
     for (const [position, group] of groups.entries()) {
       const newer = groups[position + 1];
       const most = keys.length + limit;
       for (const key of group.keysIn(range)) {
         if (keys.length === most) break;
-        if (group.values.get(key) !== null && !newer?.values.has(key)) keys.push(key);
+        if (group.get(key) !== null && newer?.get(key) === undefined) keys.push(key);
       }
     }
     return keys.sort().slice(0, limit);
@@ -84,7 +84,7 @@ export class Journal implements View {
 
   /** Whether a small group is forming while none syncs, so that waiting a moment could save a sync. */
   get couldWait(): boolean {
-    return !this.#syncing && this.#forming !== undefined && this.#forming.values.size < SMALL_GROUP_KEYS;
+    return !this.#syncing && this.#forming !== undefined && this.#forming.size < SMALL_GROUP_KEYS;
   }
 
   /** Has what was appended written, now or as soon as the write under way ends. */

@@ -63,10 +63,20 @@ export function prefixOf(space: string, text: string): string {
 }
 
 export function timeKey(space: string, atMs: number, rest: string): string {
+  return space + timeText(atMs) + rest;
+}
+
+/** Keys that are made in a row often share their time. */
+const lastTime = { atMs: Number.NaN, text: "" };
+
+function timeText(atMs: number): string {
+  if (atMs === lastTime.atMs) return lastTime.text;
   if (!isInstant(atMs)) throw new RangeError(`Cannot index the time ${atMs}: it must be whole milliseconds since 1970`);
   // In halves, since V8 prints small integers several times as fast as other numbers.
   const high = Math.floor(atMs / HALF);
-  return space + halfText(high | 0) + halfText((atMs - high * HALF) | 0) + rest;
+  lastTime.atMs = atMs;
+  lastTime.text = halfText(high | 0) + halfText((atMs - high * HALF) | 0);
+  return lastTime.text;
 }
 
 function halfText(half: number): string {
