@@ -53,14 +53,13 @@ export function armOneByOne(system, count) {
   return keepInFlight(CALLS_IN_FLIGHT, count, () => system.armOne(newItems(1, dueAtMsOf)[0]));
 }
 
-/** Items a second, after a warm-up with a quarter as many. The store must then hold them all. */
+/** Items a second, after a warm-up with as many. The store must then hold them all. */
 export async function armingRate(system, arm, count) {
   const before = await system.pending();
-  const warmUp = scaled(count, { scale: 1 / 4 });
-  await arm(system, warmUp);
+  await arm(system, count);
   const startMs = performance.now();
   await arm(system, count);
   const elapsedMs = performance.now() - startMs;
-  assert.equal(await system.pending(), before + warmUp + count, "the store does not hold what was armed");
+  assert.equal(await system.pending(), before + 2 * count, "the store does not hold what was armed");
   return (count * 1000) / elapsedMs;
 }

@@ -4,7 +4,8 @@ import { compare, perSecond, whole } from "../rows.mjs";
 import { armInBatches, scaled } from "../workload.mjs";
 
 const COUNT = 50_000;
-const WARM_UP_SHARE = 1 / 5;
+/** Enough for the fastest systems to arm the warm-up. */
+const FIRST_LEAD_MS = 1500;
 const SPARE_LEAD_MS = 500;
 
 /** Arms `count` items for the instant `leadMs` from now, with the subscriber already waiting. */
@@ -25,8 +26,8 @@ export async function measure(system, options) {
   const count = scaled(COUNT, options);
   const pendingBefore = await system.pending();
   // The warm-up also tells how far ahead the instant has to be. A burst that arming ran into does not count.
-  const warmUp = await burst(system, scaled(count, { scale: WARM_UP_SHARE }), 1000);
-  let result = await burst(system, count, warmUp.armingMs / WARM_UP_SHARE + SPARE_LEAD_MS);
+  const warmUp = await burst(system, count, FIRST_LEAD_MS);
+  let result = await burst(system, count, warmUp.armingMs * 1.25 + SPARE_LEAD_MS);
   if (!result.armedInTime) result = await burst(system, count, result.armingMs * 2);
   assert(result.armedInTime, "arming twice ran past the due instant: the machine is too busy");
   assert.equal(await system.pending(), pendingBefore, "delivered items are still pending");

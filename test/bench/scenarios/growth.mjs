@@ -8,6 +8,7 @@ import * as single from "./single.mjs";
 
 const SIZES = { small: 100_000, large: 1_000_000 };
 const MAX_RSS_BYTES = 200e6;
+const RSS_SAMPLE_MS = 100;
 
 const KEEPS_RATE = { show: perSecond, target: "≥ 0.8×", meets: (ratio) => ratio >= 0.8 };
 const FIGURES = {
@@ -25,8 +26,15 @@ const FIGURES = {
 
 /** Fills the store to `size`, restarts the server, and runs the three throughput scenarios on it. */
 async function measureAt(size, system, options) {
-  await armInBatches(system, size - (await system.pending()));
-  const rssSamples = [anonymousRssBytes(system.pid())];
+  let rssBytes = 0;
+  async function watchingMemory(work) {
+    const read = () => {
+      rssBytes = Math.max(rssBytes, anonymousRssBytes(system.pid()));
+    };
+    const sampler = setInterval(read, RSS_SAMPLE_MS);
+    return work.finally(() => clearInterval(sampler)).finally(read);
+  }
+  await watchingMemory(armInBatches(system, size - (await system.pending())));
   const filled = await system.pending();
   await system.close();
   const startMs = performance.now();
@@ -34,19 +42,18 @@ async function measureAt(size, system, options) {
   const startUpMs = performance.now() - startMs;
   assert(filled >= size && (await system.pending()) === filled, "the store does not hold what was armed");
 
-  async function rateOf(scenario, share) {
-    const { rate } = await scenario.measure(system, { scale: options.scale * share });
-    rssSamples.push(anonymousRssBytes(system.pid()));
-    return rate;
-  }
+  const rateOf = async (scenario, share) =>
+    (await watchingMemory(scenario.measure(system, { scale: options.scale * share }))).rate;
   // In the order of how much each adds to the store, so that each starts near `size`.
   const burstRate = await rateOf(burst, 1);
   const singleRate = await rateOf(single, 1);
   const batchRate = await rateOf(batch, 1 / 2);
-  return { batchRate, singleRate, burstRate, startUpMs, rssBytes: Math.max(...rssSamples) };
+  return { batchRate, singleRate, burstRate, startUpMs, rssBytes };
 }
 
 export async function measure(system, options) {
+  // Or the small store would be measured with a colder client than the large one.
+  for (const scenario of [burst, single]) await scenario.measure(system, options);
   const figures = {};
   for (const [sizeName, size] of Object.entries(SIZES)) {
     const atSize = await measureAt(scaled(size, options), system, options);

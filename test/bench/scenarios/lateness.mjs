@@ -5,28 +5,27 @@ import { percentile } from "../statistics.mjs";
 import { armInBatches, scaled } from "../workload.mjs";
 
 const GAP_MS = 2;
-const LEAD_MS = 1000;
-const WARM_UP_COUNT = 500;
+const LEAD_MS = 2000;
 
-/** From an item's due time to the start of its handler. */
+/** From an item's due time to the start of its handler: over a first span on cold code, then over one as long. */
 export async function measure(system, options) {
-  const count = scaled(2000, options);
-  const latenessesMs = [];
-  let measuredFromMs;
+  const count = scaled(5000, options);
+  const [coldMs, warmMs] = [[], []];
+  let warmFromMs;
   const deliveries = await trackDeliveries(system, "lateness", (dueAtMs) => {
-    if (dueAtMs >= measuredFromMs) latenessesMs.push(preciseNowMs() - dueAtMs);
+    (dueAtMs < warmFromMs ? coldMs : warmMs).push(preciseNowMs() - dueAtMs);
   });
   const firstDueAtMs = Date.now() + LEAD_MS;
-  measuredFromMs = firstDueAtMs + WARM_UP_COUNT * GAP_MS;
+  warmFromMs = firstDueAtMs + count * GAP_MS;
   let armedCount = 0;
   const nextDueAtMs = () => firstDueAtMs + armedCount++ * GAP_MS;
-  await armInBatches(system, WARM_UP_COUNT + count, nextDueAtMs, deliveries.expect);
+  await armInBatches(system, 2 * count, nextDueAtMs, deliveries.expect);
   await system.settle?.();
-  assert(Date.now() < measuredFromMs, "arming ran into the measured fires: the machine is too busy");
+  assert(Date.now() < firstDueAtMs, "arming ran into the measured fires: the machine is too busy");
   await deliveries.finished(nextDueAtMs());
   await deliveries.close();
-  assert.equal(latenessesMs.length, count, "not every fire was measured");
-  return { p50Ms: percentile(latenessesMs, 50), p99Ms: percentile(latenessesMs, 99) };
+  assert.equal(warmMs.length, count, "not every fire was measured");
+  return { p50Ms: percentile(warmMs, 50), p99Ms: percentile(warmMs, 99), coldP99Ms: percentile(coldMs, 99) };
 }
 
 export function rows(medians) {
@@ -34,5 +33,6 @@ export function rows(medians) {
   return [
     ...compare(medians, { ...common, work: "Lateness at 500 fires/s, p99", figure: "p99Ms", times: 2 }),
     ...compare(medians, { ...common, work: "Lateness at 500 fires/s, p50", figure: "p50Ms" }),
+    ...compare(medians, { ...common, work: "Lateness just after the start, p99", figure: "coldP99Ms" }),
   ];
 }

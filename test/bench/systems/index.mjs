@@ -34,7 +34,7 @@ export const SYSTEMS = {
   "tocsin-unary": { label: "plain unary Arm", scenarios: ["single"] },
   leveldb: {
     label: "bare LevelDB",
-    scenarios: ["batch", "single"],
+    scenarios: ["batch", "single", "lateness"],
     version: () => `(level ${versionAt("../../../node_modules/level")})`,
   },
   bullmq: {

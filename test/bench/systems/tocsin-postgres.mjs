@@ -10,7 +10,7 @@ export async function open(folder, options) {
   await admin.connect();
   return {
     ...tocsin,
-    settle: () => admin.query("ANALYZE tocsin.deadlines"),
+    settle: () => admin.query("ANALYZE"),
     async close() {
       await tocsin.close();
       await admin.end();
