@@ -1,6 +1,7 @@
 import { setFlagsFromString } from "node:v8";
 import { Engine } from "../../server/engine/engine.js";
 import { ManualClock } from "../../server/engine/manual-clock.js";
+import { checkBindable } from "../../server/rpc/listener/bind.js";
 import { ConsoleFiles } from "../../server/rpc/listener/console-files.js";
 import { listen, parseListenAddress } from "../../server/rpc/listener/index.js";
 import { tocsinRoutes } from "../../server/rpc/routes.js";
@@ -30,6 +31,7 @@ async function run(flags: ServeFlags, monitor: Monitor): Promise<void> {
   const security = loadSecurity(flags, address, logger);
   const onError = logFailures(logger);
   const stopping = stopRequested();
+  await checkBindable(address);
   await monitor.listen(flags.probeListen, logger);
   const { onCommit, onSync, onCall } = monitor.metrics ?? {};
   const applyJobs = await loadJobs(flags.jobs);

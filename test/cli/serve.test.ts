@@ -1,5 +1,5 @@
 import { spawnSync } from "node:child_process";
-import { existsSync } from "node:fs";
+import { existsSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import { timestampFromMs } from "@bufbuild/protobuf/wkt";
 import { createClient } from "@connectrpc/connect";
@@ -57,12 +57,29 @@ test("a unix socket is removed at a clean stop", async () => {
   expect([await sidecar.stop("SIGINT"), existsSync(path)]).toEqual([0, false]);
 });
 
+test("a port in use is found before the store is touched", async () => {
+  const running = await startSidecar({ store: "memory" });
+  const cwd = scratch();
+  const run = spawnSync(process.execPath, [COMMAND, "serve", "--listen", running.address], { encoding: "utf8", cwd });
+  expect([run.status, run.stderr, readdirSync(cwd)]).toEqual([1, expect.stringMatching(/in use/), []]);
+});
+
+test("the socket may lie in the folder of a new store", async () => {
+  const store = join(scratch(), "new");
+  const sidecar = await startSidecar({ listen: `unix:${join(store, "s")}`, store });
+  expect(await sidecar.stop("SIGTERM")).toBe(0);
+});
+
 test("what it cannot start with costs one line", async () => {
   const running = await startSidecar();
   for (const [flags, status, message] of [
     [["--listen", running.address, "--store", "memory"], 1, /in use/],
     [["--listen", "127.0.0.1:0", "--store", running.store], 1, /another process/],
-    [["--store", "mysql://u:secret@127.0.0.1/db"], 2, /^error: --store: there is no mysql:\/\/ store;[^@]*$/],
+    [
+      ["--listen", "127.0.0.1:0", "--store", "mysql://u:secret@127.0.0.1/db"],
+      2,
+      /^error: --store: there is no mysql:\/\/ store;[^@]*$/,
+    ],
     [["--retention", "7"], 2, /--retention/],
     [["--manual-clock", "2030-01-01T00:00:00"], 2, /--manual-clock/],
   ]) {

@@ -1,6 +1,8 @@
 import { once } from "node:events";
+import { existsSync } from "node:fs";
 import { lstat, rm } from "node:fs/promises";
-import { connect, type Server } from "node:net";
+import { connect, createServer, type Server } from "node:net";
+import { dirname } from "node:path";
 import { invalid, quote, TocsinError } from "../../engine/errors.js";
 import { formatListenAddress, type ListenAddress } from "./address.js";
 
@@ -17,6 +19,15 @@ export async function bind(server: Server, address: ListenAddress): Promise<void
     if (cause instanceof TocsinError) throw cause;
     throw cannotListen(address, explain(cause as NodeJS.ErrnoException, address), cause);
   }
+}
+
+/** Throws as `bind` would, so that a server can give up before it has touched its store. */
+export async function checkBindable(address: ListenAddress): Promise<void> {
+  // That folder may be the store's, which is yet to be made.
+  if (address.kind === "unix" && !existsSync(dirname(address.path))) return;
+  const server = createServer((socket) => socket.destroy());
+  await bind(server, address);
+  await once(server.close(), "close");
 }
 
 /** Removes the socket file that a killed process left behind, and nothing else. */
