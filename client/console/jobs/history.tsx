@@ -46,7 +46,7 @@ export function History({ jobId, job }: { jobId: string; job: Job | undefined })
   const state = STATES.get(stateName);
   const pageToken = usePageToken();
   const request = { jobId, state, pageSize: PAGE_SIZE, pageToken };
-  // To fill a page with a rare state, the store reads the job's whole history.
+  // To fill a page, the store may read the job's whole history, or all fires in that state.
   const meta = { costly: state !== undefined };
   const query = useQuery(FireService.method.listFires, request, { placeholderData: keepPreviousData, meta });
   const isNarrowed = state !== undefined || pageToken !== "";

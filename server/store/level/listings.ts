@@ -101,10 +101,14 @@ export async function listFires(
   filter: FireFilter,
   { limit, after }: PageRequest,
 ): Promise<Page<FireRecord>> {
-  const prefix = narrowestIndex(filter);
-  const range = { gte: prefix, lt: prefix + (after === undefined ? END : successor(escapeText(runOf(after)))) };
+  const indexes = indexesFor(filter);
+  const partSize = partSizeFor(limit);
   const budget = new ReadBudget<FireRecord>(limit);
-  for await (const entries of scanBack(view, range, partSizeFor(limit))) {
+  let end = after === undefined ? END : successor(escapeText(runOf(after)));
+  // Each index holds every match. They take turns to go on from one place, so the sparsest sets the pace.
+  for (let turn = 0; ; turn++) {
+    const prefix = indexes[turn % indexes.length] as string;
+    const entries = await view.keys({ gte: prefix, lt: prefix + end, reverse: true }, partSize);
     for (const entry of entries) {
       const run = entry.slice(prefix.length);
       const page = reader.page(run);
@@ -114,9 +118,10 @@ export async function listFires(
         if (after !== undefined && slot.fire.id >= after) continue;
         if (!admitFire(reader, budget, slot)) return { records: budget.records, more: true };
       }
+      end = run;
     }
+    if (entries.length < partSize) return { records: budget.records, more: false };
   }
-  return { records: budget.records, more: false };
 }
 
 export async function readOldestUnfinished(reader: Reader): Promise<number | undefined> {
@@ -137,14 +142,16 @@ async function firstFireIn(reader: Reader, state: FireState): Promise<FireRecord
   return undefined;
 }
 
-function narrowestIndex({ topic, source, jobId, state }: FireFilter): string {
-  if (source !== undefined) return prefixOf(Space.bySource, source);
-  if (jobId !== undefined) {
-    return prefixOf(state === "waiting" || state === "delivered" ? Space.unfinishedByJob : Space.byJob, jobId);
-  }
-  // Most fires are done, so that state narrows less than a topic.
-  if (state !== undefined && (state !== "done" || topic === undefined)) return prefixOf(Space.byState, state);
-  return topic === undefined ? Space.page : prefixOf(Space.byTopic, topic);
+function indexesFor({ topic, source, jobId, state }: FireFilter): string[] {
+  const ofJob = state === "waiting" || state === "delivered" ? Space.unfinishedByJob : Space.byJob;
+  const filters = [
+    [Space.bySource, source],
+    [ofJob, jobId],
+    [Space.byState, state],
+    [Space.byTopic, topic],
+  ] as const;
+  const prefixes = filters.flatMap(([space, text]) => (text === undefined ? [] : prefixOf(space, text)));
+  return prefixes.length > 0 ? prefixes : [Space.page];
 }
 
 function matches(fire: FireRecord, { topic, source, jobId, state }: FireFilter): boolean {

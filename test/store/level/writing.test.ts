@@ -239,3 +239,22 @@ it("reads many whole sources in few scans, and none of their neighbours", async 
   expect(names(locked)).toEqual(names(stored.filter(({ source }) => sources.includes(source))));
   expect(watched.scans).toBeLessThan(10);
 });
+
+it("lists fires under several filters at the pace of the sparsest", async () => {
+  const watched = await watchedStore();
+  const fires = times(2000, (run) => {
+    const state = run % 900 === 5 ? "failed" : "done";
+    return jobFire(fireId(run), { state, finishedAtMs: 1 }, { id: run % 900 === 7 ? "rare" : "busy" });
+  });
+  await insert(watched.store, { fires });
+  for (const [filter, runs] of [
+    [{ jobId: "busy", state: "failed" }, [1805, 905, 5]],
+    [{ jobId: "rare", state: "done", topic: fires[0].topic }, [1807, 907, 7]],
+    [{ jobId: "busy", topic: "another" }, []],
+  ]) {
+    watched.scans = 0;
+    const { records } = await watched.store.listFires(filter, { limit: 10 });
+    expect(records.map(({ id }) => id)).toEqual(runs.map((run) => fireId(run)));
+    expect(watched.scans).toBeLessThan(4);
+  }
+});
