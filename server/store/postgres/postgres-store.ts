@@ -26,6 +26,7 @@ import {
   readByIds,
   readOldestUnfinished,
 } from "./listings.js";
+import { LockedRows } from "./locked-rows.js";
 import { searchDeadlines, searchJobs } from "./search.js";
 import { PostgresSharing } from "./sharing.js";
 import { snapshotOf } from "./snapshot.js";
@@ -55,11 +56,12 @@ export class PostgresStore implements Store {
 
   transact(work: (transaction: Transaction) => Promise<Changes>): Promise<void> {
     return this.#database.write(async (session, isFollowed) => {
-      const changes = await work(new PostgresTransaction(session, this.#database.locks));
+      const locked = new LockedRows();
+      const changes = await work(new PostgresTransaction(session, this.#database.locks, locked));
       const sentAtMs = performance.now();
       // If the server refuses a write, it takes this COMMIT for a ROLLBACK.
       await Promise.all([
-        sendChanges(session, changes),
+        sendChanges(session, locked, changes),
         this.sharing.exchangeNews(session, changes.fires, isFollowed),
         session.rows("COMMIT"),
       ]);

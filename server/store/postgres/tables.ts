@@ -22,18 +22,18 @@ export interface Relation<T> {
 
 /** How a record becomes a row. */
 export interface Table<T> extends Relation<T> {
-  readonly key: readonly Column<T>[];
-  readonly rest: readonly Column<T>[];
+  /** Differs for any two rows. */
+  readonly keyOf: (record: T) => string;
+  readonly columns: readonly Column<T>[];
 }
 
 export const DEADLINES: Table<DeadlineRecord> = {
   name: "deadlines",
   decode: codec.decodeDeadline,
-  key: [
+  keyOf: ({ source, claimId }) => `${source.length} ${source}${claimId}`,
+  columns: [
     ["source", "bytea", (deadline) => deadline.source],
     ["claim_id", "bytea", (deadline) => deadline.claimId],
-  ],
-  rest: [
     ["due_at_ms", "bigint", dueAtMsOf],
     ["record", "text", codec.encodeDeadline],
   ],
@@ -42,8 +42,9 @@ export const DEADLINES: Table<DeadlineRecord> = {
 export const JOBS: Table<JobRecord> = {
   name: "jobs",
   decode: codec.decodeJob,
-  key: [["id", "bytea", (job) => job.id]],
-  rest: [
+  keyOf: (job) => job.id,
+  columns: [
+    ["id", "bytea", (job) => job.id],
     ["due_at_ms", "bigint", dueAtMsOf],
     ["record", "text", codec.encodeJob],
   ],
@@ -52,8 +53,9 @@ export const JOBS: Table<JobRecord> = {
 export const BATCHES: Table<BatchRecord> = {
   name: "batches",
   decode: codec.decodeBatch,
-  key: [["id", "bytea", (batch) => batch.id]],
-  rest: [
+  keyOf: (batch) => batch.id,
+  columns: [
+    ["id", "bytea", (batch) => batch.id],
     ["job_id", "bytea", (batch) => batch.jobId],
     ["due_at_ms", "bigint", dueAtMsOf],
     ["record", "text", codec.encodeBatch],
@@ -63,11 +65,10 @@ export const BATCHES: Table<BatchRecord> = {
 export const MARKS: Table<Mark> = {
   name: "marks",
   decode: codec.decodeMark,
-  key: [
+  keyOf: ({ scope, name }) => `${scope.length} ${scope}${name}`,
+  columns: [
     ["scope", "bytea", (mark) => mark.scope],
     ["name", "bytea", (mark) => mark.name],
-  ],
-  rest: [
     ["expires_at_ms", "bigint", (mark) => mark.expiresAtMs],
     ["record", "text", codec.encodeMark],
   ],
@@ -80,8 +81,9 @@ function fireTable(name: string, own: readonly Column<FireRecord>[]): Table<Fire
   return {
     name,
     decode: codec.decodeFire,
-    key: [["id", "bytea", (fire) => fire.id]],
-    rest: [
+    keyOf: (fire) => fire.id,
+    columns: [
+      ["id", "bytea", (fire) => fire.id],
       ["topic", "bytea", (fire) => fire.topic],
       ["state", "text", (fire) => fire.state],
       ["source", "bytea", (fire) => fire.deadline?.source],

@@ -11,19 +11,21 @@ import type {
 import type { DeadlineSelection, Queue, Taken, Transaction } from "../../engine/store.js";
 import type { AdvisoryLocks } from "./advisory-locks.js";
 import { arrayOf, idArray } from "./arrays.js";
+import type { LockedRow, LockedRows } from "./locked-rows.js";
 import type { Session } from "./session.js";
-import { BATCHES, DEADLINES, FINISHED_FIRES, JOBS, LIVE_FIRES, MARKS, type Relation } from "./tables.js";
+import { BATCHES, DEADLINES, FINISHED_FIRES, JOBS, LIVE_FIRES, MARKS, type Table } from "./tables.js";
 import { takeDue, takeOfferable, takeThrough } from "./takes.js";
-import { decodeRows } from "./unreadable.js";
 
 /** The reads of a READ COMMITTED transaction: a statement sees all that was committed while the one before waited. */
 export class PostgresTransaction implements Transaction {
   readonly #session: Session;
   readonly #locks: AdvisoryLocks;
+  readonly #locked: LockedRows;
 
-  constructor(session: Session, locks: AdvisoryLocks) {
+  constructor(session: Session, locks: AdvisoryLocks, locked: LockedRows) {
     this.#session = session;
     this.#locks = locks;
+    this.#locked = locked;
   }
 
   /** A tick locks no source, only rows. Waiting for those here lets `haveFired` see the fires that it made. */
@@ -78,7 +80,7 @@ export class PostgresTransaction implements Transaction {
   }
 
   lockUnfinishedFires(jobId: string): Promise<FireRecord[]> {
-    const text = "SELECT record FROM live_fires WHERE job_id = $1 ORDER BY id FOR UPDATE";
+    const text = "SELECT record, ctid FROM live_fires WHERE job_id = $1 ORDER BY id FOR UPDATE";
     return this.#select(LIVE_FIRES, text, [Buffer.from(jobId)]);
   }
 
@@ -102,38 +104,38 @@ export class PostgresTransaction implements Transaction {
     if (keys.length === 0) return [];
     return this.#select(
       MARKS,
-      `SELECT record FROM (SELECT DISTINCT * FROM unnest($1::bytea[], $2::bytea[]) ORDER BY 1, 2) AS wanted (scope, name),
-      LATERAL (SELECT record FROM marks WHERE (scope, name) = (wanted.scope, wanted.name) FOR UPDATE) AS locked`,
+      `SELECT record, ctid FROM (SELECT DISTINCT * FROM unnest($1::bytea[], $2::bytea[]) ORDER BY 1, 2) AS wanted (scope, name),
+      LATERAL (SELECT record, ctid FROM marks WHERE (scope, name) = (wanted.scope, wanted.name) FOR UPDATE) AS locked`,
       [idArray(keys.map(({ scope }) => scope)), idArray(keys.map(({ name }) => name))],
     );
   }
 
   takeDue(nowMs: number, limit: number): Promise<Taken<Timer>> {
-    return takeDue(this.#session, nowMs, limit);
+    return takeDue(this.#session, this.#locked, nowMs, limit);
   }
 
   takeOfferable(queue: Queue, limit: number): Promise<Taken<FireRecord>> {
-    return takeOfferable(this.#session, queue, limit);
+    return takeOfferable(this.#session, this.#locked, queue, limit);
   }
 
   takeWoken(nowMs: number, limit: number): Promise<Taken<FireRecord>> {
-    return takeThrough(this.#session, LIVE_FIRES, "wake_at_ms", nowMs, limit);
+    return takeThrough(this.#session, this.#locked, LIVE_FIRES, "wake_at_ms", nowMs, limit);
   }
 
   takeFinished(throughMs: number, limit: number): Promise<Taken<FireRecord>> {
-    return takeThrough(this.#session, FINISHED_FIRES, "finished_at_ms", throughMs, limit);
+    return takeThrough(this.#session, this.#locked, FINISHED_FIRES, "finished_at_ms", throughMs, limit);
   }
 
   takeExpiredMarks(nowMs: number, limit: number): Promise<Taken<Mark>> {
-    return takeThrough(this.#session, MARKS, "expires_at_ms", nowMs, limit);
+    return takeThrough(this.#session, this.#locked, MARKS, "expires_at_ms", nowMs, limit);
   }
 
   async #lockWholeSources(selections: readonly DeadlineSelection[]): Promise<DeadlineRecord[]> {
     if (selections.length === 0) return [];
     return this.#select(
       DEADLINES,
-      `SELECT record FROM unnest($1::bytea[], $2::bigint[]) AS wanted (source, at_most),
-      LATERAL (SELECT record FROM deadlines WHERE source = wanted.source LIMIT at_most FOR UPDATE) AS locked`,
+      `SELECT record, ctid FROM unnest($1::bytea[], $2::bigint[]) AS wanted (source, at_most),
+      LATERAL (SELECT record, ctid FROM deadlines WHERE source = wanted.source LIMIT at_most FOR UPDATE) AS locked`,
       [
         idArray(selections.map(({ source }) => source)),
         arrayOf(
@@ -149,22 +151,22 @@ export class PostgresTransaction implements Transaction {
     if (sources.length === 0) return [];
     return this.#select(
       DEADLINES,
-      `SELECT record FROM unnest($1::bytea[], $2::bytea[]) AS wanted (source, claim_id),
+      `SELECT record, ctid FROM unnest($1::bytea[], $2::bytea[]) AS wanted (source, claim_id),
       LATERAL (
-        SELECT record FROM deadlines WHERE (source, claim_id) = (wanted.source, wanted.claim_id) FOR UPDATE
+        SELECT record, ctid FROM deadlines WHERE (source, claim_id) = (wanted.source, wanted.claim_id) FOR UPDATE
       ) AS locked`,
       [idArray(sources), idArray(selections.flatMap(({ claimIds = [] }) => claimIds))],
     );
   }
 
-  async #lockByIds<T>(table: Relation<T>, ids: readonly string[]): Promise<T[]> {
+  async #lockByIds<T>(table: Table<T>, ids: readonly string[]): Promise<T[]> {
     if (ids.length === 0) return [];
-    const text = `SELECT record FROM ${table.name} WHERE id = ANY ($1::bytea[]) ORDER BY id FOR UPDATE`;
+    const text = `SELECT record, ctid FROM ${table.name} WHERE id = ANY ($1::bytea[]) ORDER BY id FOR UPDATE`;
     return this.#select(table, text, [idArray(ids)]);
   }
 
-  async #select<T>(table: Relation<T>, text: string, values: unknown[]): Promise<T[]> {
-    return decodeRows(table, await this.#session.rows<[string]>(text, values));
+  async #select<T>(table: Table<T>, text: string, values: unknown[]): Promise<T[]> {
+    return this.#locked.decode(table, await this.#session.rows<LockedRow>(text, values));
   }
 }
 

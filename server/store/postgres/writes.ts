@@ -2,30 +2,22 @@ import type { FireRecord } from "../../engine/records.js";
 import type { Change, Changes } from "../../engine/store.js";
 import { arrayOf } from "./arrays.js";
 import { addendsOf, addToCounts } from "./counts.js";
+import type { LockedRows } from "./locked-rows.js";
 import type { Session } from "./session.js";
-import {
-  BATCHES,
-  type Column,
-  DEADLINES,
-  FINISHED_FIRES,
-  JOBS,
-  LIVE_FIRES,
-  MARKS,
-  type Table,
-  tableOfFire,
-} from "./tables.js";
-
-// No statement here joins a table, since a join that is planned for an empty queue crawls on a full one.
+import { BATCHES, DEADLINES, FINISHED_FIRES, JOBS, LIVE_FIRES, MARKS, type Table, tableOfFire } from "./tables.js";
 
 /** Sends every write at once: a statement for each table and verb. */
-export function sendChanges(session: Session, changes: Changes): Promise<unknown> {
+export function sendChanges(session: Session, locked: LockedRows, changes: Changes): Promise<unknown> {
+  const statements = [
+    ...statementsFor(DEADLINES, changes.deadlines, locked),
+    ...statementsFor(JOBS, changes.jobs, locked),
+    ...statementsFor(BATCHES, changes.batches, locked),
+    ...statementsFor(MARKS, changes.marks, locked),
+    ...statementsFor(LIVE_FIRES, partIn(LIVE_FIRES, changes.fires), locked),
+    ...statementsFor(FINISHED_FIRES, partIn(FINISHED_FIRES, changes.fires), locked),
+  ];
   return Promise.all([
-    sendTo(session, DEADLINES, changes.deadlines),
-    sendTo(session, JOBS, changes.jobs),
-    sendTo(session, BATCHES, changes.batches),
-    sendTo(session, MARKS, changes.marks),
-    sendTo(session, LIVE_FIRES, partIn(LIVE_FIRES, changes.fires)),
-    sendTo(session, FINISHED_FIRES, partIn(FINISHED_FIRES, changes.fires)),
+    ...statements.map(([text, values]) => session.rows(text, values)),
     addToCounts(session, addendsOf(changes)),
   ]);
 }
@@ -36,44 +28,33 @@ function partIn(table: Table<FireRecord>, changes: readonly Change<FireRecord>[]
   return changes.map(({ before, after }) => ({ before: within(before), after: within(after) }));
 }
 
-function sendTo<T>(session: Session, table: Table<T>, changes: readonly Change<T>[]): Promise<unknown> {
+function* statementsFor<T>(
+  table: Table<T>,
+  changes: readonly Change<T>[],
+  locked: LockedRows,
+): Generator<[text: string, values: unknown[]]> {
+  if (changes.length === 0) return;
   const [removed, added, replaced]: [T[], T[], T[]] = [[], [], []];
   for (const { before, after } of changes) {
     if (after) (before ? replaced : added).push(after);
     else if (before) removed.push(before);
   }
-  const columns = [...table.key, ...table.rest];
-  const send = (statement: (table: Table<T>) => string, sent: readonly Column<T>[], records: T[]) =>
-    records.length > 0 &&
-    session.rows(
-      statement(table),
-      sent.map(([, type, value]) => arrayOf(type, records.map(value))),
-    );
-  return Promise.all([send(remove, table.key, removed), send(add, columns, added), send(replace, columns, replaced)]);
-}
-
-function remove<T>({ name, key }: Table<T>): string {
-  return `
-    DELETE FROM ${name} WHERE ctid = ANY (ARRAY(
-      SELECT (SELECT ctid FROM ${name} WHERE (${namesOf(key)}) = (${namesOf(key, "removed.")}))
-      FROM ${unnest(key)} AS removed (${namesOf(key)})
-    ))`;
-}
-
-function add<T>({ name, key, rest }: Table<T>): string {
-  return `INSERT INTO ${name} (${namesOf([...key, ...rest])}) SELECT * FROM ${unnest([...key, ...rest])}`;
-}
-
-/** An update in place, so that a transaction that waits for the row gets its new version. */
-function replace<T>(table: Table<T>): string {
-  const { key, rest } = table;
-  return `${add(table)} ON CONFLICT (${namesOf(key)}) DO UPDATE SET (${namesOf(rest)}) = (${namesOf(rest, "excluded.")})`;
-}
-
-function namesOf<T>(columns: readonly Column<T>[], prefix = ""): string {
-  return columns.map(([name]) => prefix + name).join(", ");
-}
-
-function unnest<T>(columns: readonly Column<T>[]): string {
-  return `unnest(${columns.map(([, type], index) => `$${index + 1}::${type}[]`).join(", ")})`;
+  const { name, columns } = table;
+  const names = columns.map(([column]) => column);
+  const arrays = columns.map(([, type], index) => `$${index + 1}::${type}[]`);
+  const valuesOf = (records: T[]) => columns.map(([, type, value]) => arrayOf(type, records.map(value)));
+  if (removed.length > 0) {
+    yield [`DELETE FROM ${name} WHERE ctid = ANY ($1::tid[])`, [locked.ctidsOf(table, removed)]];
+  }
+  if (added.length > 0) {
+    yield [`INSERT INTO ${name} (${names}) SELECT ${arrays.map((array) => `unnest(${array})`)}`, valuesOf(added)];
+  }
+  if (replaced.length > 0) {
+    // In place, so that a transaction that waits for the row gets its new version.
+    yield [
+      `UPDATE ${name} SET (${names}) = (${names.map((column) => `changed.${column}`)})
+      FROM unnest(${arrays}, $${columns.length + 1}::tid[]) AS changed (${names}, place) WHERE ctid = place`,
+      [...valuesOf(replaced), locked.ctidsOf(table, replaced)],
+    ];
+  }
 }
