@@ -1,5 +1,5 @@
 import type { Change, Changes, Counts } from "../../engine/store.js";
-import { arrayOf, idArray } from "./arrays.js";
+import { type Column, Parameters } from "./parameters.js";
 import type { Session } from "./session.js";
 
 // A count is the sum of its rows. Each server process adds to rows of its own, so no writer waits for another.
@@ -44,20 +44,21 @@ function growthOf(changes: readonly Change<object>[]): number {
   return changes.reduce((growth, { before, after }) => growth + (after ? 1 : 0) - (before ? 1 : 0), 0);
 }
 
+const ADDEND_COLUMNS: readonly Column<Addend>[] = [
+  ["name", "text", ({ name }) => name],
+  ["topic", "bytea", ({ topic }) => topic],
+  ["amount", "bigint", ({ amount }) => amount],
+];
+
+/** For one addend at least. */
+export function countsStatement(addends: readonly Addend[], parameters: Parameters): string {
+  return `INSERT INTO counts SELECT pg_backend_pid(), ${parameters.rowsOf(ADDEND_COLUMNS, addends)}
+    ON CONFLICT (backend, name, topic) DO UPDATE SET amount = counts.amount + excluded.amount`;
+}
+
 export async function addToCounts(session: Session, addends: readonly Addend[]): Promise<void> {
-  if (addends.length === 0) return;
-  await session.rows(
-    `INSERT INTO counts SELECT pg_backend_pid(), * FROM unnest($1::text[], $2::bytea[], $3::bigint[])
-    ON CONFLICT (backend, name, topic) DO UPDATE SET amount = counts.amount + excluded.amount`,
-    [
-      addends.map(({ name }) => name),
-      idArray(addends.map(({ topic }) => topic)),
-      arrayOf(
-        "bigint",
-        addends.map(({ amount }) => amount),
-      ),
-    ],
-  );
+  const parameters = new Parameters();
+  if (addends.length > 0) await session.rows(countsStatement(addends, parameters), parameters.values);
 }
 
 /** Sums the rows up under backend 0, or they would pile up with every connection and topic. One caller at a time. */

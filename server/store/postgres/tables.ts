@@ -10,9 +10,7 @@ import {
   type Mark,
 } from "../../engine/records.js";
 import * as codec from "../codec.js";
-import type { ColumnType, Value } from "./arrays.js";
-
-export type Column<T> = readonly [name: string, type: ColumnType, value: (record: T) => Value];
+import type { Column } from "./parameters.js";
 
 /** Where records are read from: a table or a view. */
 export interface Relation<T> {
