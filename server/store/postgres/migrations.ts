@@ -64,7 +64,7 @@ export const MIGRATIONS: readonly string[] = [
   CREATE INDEX live_fires_offerable_by_topic ON live_fires (topic, id) WHERE offerable AND topic IS NOT NULL;
   CREATE INDEX live_fires_waking ON live_fires (wake_at_ms) WHERE wake_at_ms IS NOT NULL;
   CREATE INDEX live_fires_held ON live_fires (holder) WHERE holder IS NOT NULL;
-  CREATE INDEX live_fires_of_deadline ON live_fires (source, claim_id, scheduled_at_ms) WHERE source IS NOT NULL;
+  CREATE INDEX live_fires_of_deadline ON live_fires (source, scheduled_at_ms, claim_id) WHERE source IS NOT NULL;
   CREATE INDEX live_fires_of_job ON live_fires (job_id, id) WHERE job_id IS NOT NULL;
 
   CREATE TABLE finished_fires (
@@ -81,7 +81,7 @@ export const MIGRATIONS: readonly string[] = [
   CREATE INDEX finished_fires_by_age ON finished_fires (finished_at_ms) WHERE finished_at_ms IS NOT NULL;
   CREATE INDEX finished_fires_of_topic ON finished_fires (topic, id) WHERE topic IS NOT NULL;
   CREATE INDEX finished_fires_not_done ON finished_fires (state, id) WHERE state <> 'done';
-  CREATE INDEX finished_fires_of_deadline ON finished_fires (source, claim_id, scheduled_at_ms) WHERE source IS NOT NULL;
+  CREATE INDEX finished_fires_of_deadline ON finished_fires (source, scheduled_at_ms, claim_id) WHERE source IS NOT NULL;
   CREATE INDEX finished_fires_of_job ON finished_fires (job_id, id) WHERE job_id IS NOT NULL;
 
   CREATE VIEW fires AS

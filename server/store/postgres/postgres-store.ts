@@ -56,8 +56,9 @@ export class PostgresStore implements Store {
 
   transact(work: (transaction: Transaction) => Promise<Changes>): Promise<void> {
     return this.#database.write(async (session, isFollowed) => {
+      const { locks, clock } = this.#database;
       const locked = new LockedRows();
-      const changes = await work(new PostgresTransaction(session, this.#database.locks, locked));
+      const changes = await work(new PostgresTransaction(session, locks, locked, clock.nowMs()));
       const sentAtMs = performance.now();
       // If the server refuses a write, it takes this COMMIT for a ROLLBACK.
       await Promise.all([

@@ -11,6 +11,7 @@ import type {
 import type { DeadlineSelection, Queue, Taken, Transaction } from "../../engine/store.js";
 import type { AdvisoryLocks } from "./advisory-locks.js";
 import { arrayOf, idArray } from "./arrays.js";
+import { FiredDeadlines } from "./fired.js";
 import type { LockedRow, LockedRows } from "./locked-rows.js";
 import type { Session } from "./session.js";
 import { BATCHES, DEADLINES, FINISHED_FIRES, JOBS, LIVE_FIRES, MARKS, type Table } from "./tables.js";
@@ -21,45 +22,30 @@ export class PostgresTransaction implements Transaction {
   readonly #session: Session;
   readonly #locks: AdvisoryLocks;
   readonly #locked: LockedRows;
+  readonly #fired: FiredDeadlines;
 
-  constructor(session: Session, locks: AdvisoryLocks, locked: LockedRows) {
+  constructor(session: Session, locks: AdvisoryLocks, locked: LockedRows, nowMs: number) {
     this.#session = session;
     this.#locks = locks;
     this.#locked = locked;
+    this.#fired = new FiredDeadlines(session, nowMs);
   }
 
   /** A tick locks no source, only rows. Waiting for those here lets `haveFired` see the fires that it made. */
   async lockDeadlines(selections: readonly DeadlineSelection[]): Promise<DeadlineRecord[]> {
     if (selections.length === 0) return [];
     const sources = selections.map(({ source }) => source);
-    const [, ...found] = await Promise.all([
+    const [, ofSources, ofClaims] = await Promise.all([
       this.#locks.lock(this.#session, "source", sources),
       this.#lockWholeSources(selections.filter(({ claimIds }) => !claimIds)),
       this.#lockClaims(selections),
+      this.#fired.survey(sources),
     ]);
-    return found.flat();
+    return ofSources.concat(ofClaims);
   }
 
-  async haveFired(keys: readonly DeadlineKey[]): Promise<boolean[]> {
-    if (keys.length === 0) return [];
-    const rows = await this.#session.rows<[number]>(
-      `SELECT position::integer - 1
-      FROM unnest($1::bytea[], $2::bytea[], $3::bigint[]) WITH ORDINALITY AS wanted (source, claim_id, at_ms, position),
-      LATERAL (
-        SELECT FROM fires WHERE (source, claim_id, scheduled_at_ms) = (wanted.source, wanted.claim_id, at_ms) LIMIT 1
-      ) AS found`,
-      [
-        idArray(keys.map(({ source }) => source)),
-        idArray(keys.map(({ claimId }) => claimId)),
-        arrayOf(
-          "bigint",
-          keys.map(({ fireAtMs }) => fireAtMs),
-        ),
-      ],
-    );
-    const fired = keys.map(() => false);
-    for (const [index] of rows) fired[index] = true;
-    return fired;
+  haveFired(keys: readonly DeadlineKey[]): Promise<boolean[]> {
+    return this.#fired.have(keys);
   }
 
   async lockFires(ids: readonly string[]): Promise<FireRecord[]> {
