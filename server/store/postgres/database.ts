@@ -121,17 +121,21 @@ export class Database {
   }
 
   async #begin(session: Session): Promise<boolean> {
-    const [[nowMs, version, isFollowed] = [0, 0, false]] = await session.rows<[number, number, boolean]>(
+    type Row = [nowMs: number, version: number, isFollowed: boolean, backendPid: number];
+    const [[nowMs, version, isFollowed, backendPid] = [0, 0, false, 0]] = await session.rows<Row>(
       `BEGIN ISOLATION LEVEL READ COMMITTED;
-      ${this.#settings}, pg_advisory_xact_lock_shared(${this.locks.gate});
+      ${this.#settings}, set_config('plan_cache_mode', 'force_generic_plan', true),
+      pg_advisory_xact_lock_shared(${this.locks.gate});
       SELECT extract(epoch FROM clock_timestamp())::float8 * 1000,
         (SELECT max(version) FROM tocsin_migrations),
-        EXISTS (SELECT FROM followers WHERE replica <> '${this.replica}')`,
+        EXISTS (SELECT FROM followers WHERE replica <> '${this.replica}'),
+        pg_backend_pid()`,
       [],
       this.patienceMs,
     );
     if (version > FORMAT_VERSION) throw new DatabaseFailure(new Error(`it ${newerFormat(version)}`));
     this.clock.set(nowMs);
+    session.prepareUnlessPooled(backendPid);
     return isFollowed;
   }
 

@@ -28,22 +28,39 @@ export class DatabaseFailure extends Error {
   }
 }
 
+/** Bounds the server's memory, since a write's text depends on what it changes. */
+const MAX_PREPARED = 100;
+/** For each connection, the names of its prepared statements by their text. */
+const PREPARED = new WeakMap<pg.ClientBase, Map<string, string>>();
+
 /**
  * One connection, for one transaction. Statements are pipelined: those sent together cost one round trip,
- * yet run in order, each with a snapshot of its own. None is prepared by name, which a pooler could lose.
+ * yet run in order, each with a snapshot of its own.
  */
 export class Session {
   readonly #client: pg.ClientBase;
   readonly #timeoutMs: number;
+  #prepared: Map<string, string> | undefined;
 
   constructor(client: pg.ClientBase, timeoutMs: number) {
     this.#client = client;
     this.#timeoutMs = timeoutMs;
   }
 
+  /**
+   * Prepares statements from now on, since a small one takes longer to parse and plan than to run. A pooler could
+   * lose them. It shows itself by greeting its client with a process id of its own making.
+   */
+  prepareUnlessPooled(backendPid: number): void {
+    if (backendPid !== (this.#client as { processID?: number }).processID) return;
+    this.#prepared = PREPARED.get(this.#client) ?? new Map();
+    PREPARED.set(this.#client, this.#prepared);
+  }
+
   /** Rows as arrays. Of several statements in one text, those of the last. */
   async rows<Row extends unknown[]>(text: string, values: unknown[] = [], timeoutMs = this.#timeoutMs): Promise<Row[]> {
-    const query = { text, values, rowMode: "array" as const, query_timeout: timeoutMs };
+    const name = values.length > 0 ? this.#nameOf(text) : "";
+    const query = { name, text, values, rowMode: "array" as const, query_timeout: timeoutMs };
     // Statements that are sent together then leave in one packet, and wake the server once.
     const { stream } = (this.#client as pg.Client).connection;
     stream.cork();
@@ -54,5 +71,11 @@ export class Session {
     } catch (error) {
       throw new DatabaseFailure(error);
     }
+  }
+
+  #nameOf(text: string): string {
+    const prepared = this.#prepared;
+    if (prepared && prepared.size < MAX_PREPARED && !prepared.has(text)) prepared.set(text, `tocsin_${prepared.size}`);
+    return prepared?.get(text) ?? "";
   }
 }
