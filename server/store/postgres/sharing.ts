@@ -29,9 +29,11 @@ export class PostgresSharing implements Sharing {
   }
 
   async heldBy(holders: readonly string[]): Promise<{ id: string; holder: string }[]> {
-    const text = "SELECT encode(id, 'escape'), holder FROM live_fires WHERE holder = ANY ($1::bytea[])";
-    const rows = await this.#database.read((session) => session.rows<[string, Buffer]>(text, [idArray(holders)]));
-    return rows.map(([id, holder]) => ({ id, holder: holder.toString() }));
+    // Asked four times a second of up to 10,000 fires each, so they come as one row.
+    const text = `SELECT (SELECT encode(string_agg(id, ' '), 'escape') FROM live_fires WHERE holder = wanted)
+      FROM unnest($1::bytea[]) AS wanted`;
+    const rows = await this.#database.read((session) => session.rows<[string | null]>(text, [idArray(holders)]));
+    return holders.flatMap((holder, index) => rows[index]?.[0]?.split(" ").map((id) => ({ id, holder })) ?? []);
   }
 
   async followFires(onFires: (fires: FireRecord[]) => void, onGap: (error: unknown) => void): Promise<() => void> {
