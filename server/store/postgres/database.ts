@@ -121,21 +121,27 @@ export class Database {
   }
 
   async #begin(session: Session): Promise<boolean> {
-    type Row = [nowMs: number, version: number, isFollowed: boolean, backendPid: number];
-    const [[nowMs, version, isFollowed, backendPid] = [0, 0, false, 0]] = await session.rows<Row>(
-      `BEGIN ISOLATION LEVEL READ COMMITTED;
-      ${this.#settings}, set_config('plan_cache_mode', 'force_generic_plan', true),
-      pg_advisory_xact_lock_shared(${this.locks.gate});
-      SELECT extract(epoch FROM clock_timestamp())::float8 * 1000,
-        (SELECT max(version) FROM tocsin_migrations),
-        EXISTS (SELECT FROM followers WHERE replica <> '${this.replica}'),
-        pg_backend_pid()`,
-      [],
-      this.patienceMs,
-    );
+    const send = <Row extends unknown[]>(text: string, ...values: unknown[]) =>
+      session.rows<Row>(text, values, this.patienceMs);
+    session.startPreparing();
+    const [, , [[nowMs, version, isFollowed, backendPid] = [0, 0, false, 0]]] = await Promise.all([
+      send("BEGIN ISOLATION LEVEL READ COMMITTED"),
+      // No plan of a write depends on its values, so one is made for all, pooler or not.
+      send(
+        `${this.#settings}, set_config('plan_cache_mode', $1, true), pg_advisory_xact_lock_shared(${this.locks.gate})`,
+        "force_generic_plan",
+      ),
+      send<[number, number, boolean, number]>(
+        `SELECT extract(epoch FROM clock_timestamp())::float8 * 1000,
+          (SELECT max(version) FROM tocsin_migrations),
+          EXISTS (SELECT FROM followers WHERE replica <> $1),
+          pg_backend_pid()`,
+        this.replica,
+      ),
+    ]);
     if (version > FORMAT_VERSION) throw new DatabaseFailure(new Error(`it ${newerFormat(version)}`));
     this.clock.set(nowMs);
-    session.prepareUnlessPooled(backendPid);
+    session.noteBackend(backendPid);
     return isFollowed;
   }
 

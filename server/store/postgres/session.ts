@@ -30,7 +30,7 @@ export class DatabaseFailure extends Error {
 
 /** Bounds the server's memory, since a write's text depends on what it changes. */
 const MAX_PREPARED = 100;
-/** For each connection, the names of its prepared statements by their text. */
+/** For each connection that has no pooler in it, the names of its prepared statements by their text. */
 const PREPARED = new WeakMap<pg.ClientBase, Map<string, string>>();
 
 /**
@@ -47,14 +47,18 @@ export class Session {
     this.#timeoutMs = timeoutMs;
   }
 
+  /** A pooler shows itself by greeting its client with a process id of its own making. */
+  noteBackend(pid: number): void {
+    if (pid !== (this.#client as { processID?: number }).processID) PREPARED.delete(this.#client);
+    else if (!PREPARED.has(this.#client)) PREPARED.set(this.#client, new Map());
+  }
+
   /**
-   * Prepares statements from now on, since a small one takes longer to parse and plan than to run. A pooler could
-   * lose them. It shows itself by greeting its client with a process id of its own making.
+   * Prepares the statements that have values, since a small one takes longer to parse and plan than to run. A pooler
+   * could lose them, so this does nothing until `noteBackend` has ruled one out.
    */
-  prepareUnlessPooled(backendPid: number): void {
-    if (backendPid !== (this.#client as { processID?: number }).processID) return;
-    this.#prepared = PREPARED.get(this.#client) ?? new Map();
-    PREPARED.set(this.#client, this.#prepared);
+  startPreparing(): void {
+    this.#prepared = PREPARED.get(this.#client);
   }
 
   /** Rows as arrays. Of several statements in one text, those of the last. */
