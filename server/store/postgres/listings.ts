@@ -8,6 +8,7 @@ import {
   type PageRequest,
 } from "../../engine/store.js";
 import { idArray } from "./arrays.js";
+import type { Database } from "./database.js";
 import { RECORD_WITHIN_BUDGET, withinBudget } from "./read-limit.js";
 import type { Session } from "./session.js";
 import { BATCHES, DEADLINES, FINISHED_FIRES, FIRES, JOBS, LIVE_FIRES, MARKS, type Relation } from "./tables.js";
@@ -15,6 +16,9 @@ import { decodeRows } from "./unreadable.js";
 
 /** No UTF-8 text holds this byte, so it sorts after every continuation of a prefix. */
 const PAST_ANY_TEXT = Buffer.of(0xff);
+
+/** The deadlines of a larger source are picked out of the due index, which holds their source, rather than sorted. */
+export const MAX_SORTED_DEADLINES = 10_000;
 
 /** A condition with a `?` for each value. It is left out if one of them is absent. */
 type Condition = readonly [text: string, ...values: (Buffer | string | number | undefined)[]];
@@ -27,12 +31,20 @@ export interface Listing<T> {
   readonly orderBy: string;
 }
 
-export function listDeadlines(
-  session: Session,
-  filter: DeadlineFilter,
+export async function listDeadlines(
+  database: Database,
+  { source }: DeadlineFilter,
   page: PageRequest,
 ): Promise<Page<DeadlineRecord>> {
-  return list(session, deadlineListing(filter, page.after), page);
+  const isLarge = source !== undefined && (await database.read((session) => isLargeSource(session, source)));
+  const listing = deadlineListing(isLarge ? {} : { source }, page.after);
+  const where: Condition[] = [...listing.where, ["source = ?", isLarge ? bytes(source) : undefined]];
+  return database.read((session) => list(session, { ...listing, where }, page));
+}
+
+async function isLargeSource(session: Session, source: string): Promise<boolean> {
+  const text = `SELECT FROM deadlines WHERE source = $1 OFFSET ${MAX_SORTED_DEADLINES} LIMIT 1`;
+  return (await session.rows(text, [bytes(source)])).length > 0;
 }
 
 export function deadlineListing({ source }: DeadlineFilter, cursor: string | undefined): Listing<DeadlineRecord> {

@@ -72,7 +72,7 @@ export class PostgresStore implements Store {
 
   listDeadlines(filter: DeadlineFilter, page: PageRequest): Promise<Page<DeadlineRecord>> {
     if (filter.search) return searchDeadlines(this.#database, filter, filter.search, page);
-    return this.#database.read((session) => listDeadlines(session, filter, page));
+    return listDeadlines(this.#database, filter, page);
   }
 
   listFires(filter: FireFilter, page: PageRequest): Promise<Page<FireRecord>> {
