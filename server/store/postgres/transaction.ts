@@ -66,7 +66,8 @@ export class PostgresTransaction implements Transaction {
   }
 
   lockUnfinishedFires(jobId: string): Promise<FireRecord[]> {
-    const text = "SELECT record, ctid FROM live_fires WHERE job_id = $1 ORDER BY id FOR UPDATE";
+    // With `job_id =`, the planner could walk the primary key, through another job's backlog.
+    const text = "SELECT record, ctid FROM live_fires WHERE job_id BETWEEN $1 AND $1 ORDER BY job_id, id FOR UPDATE";
     return this.#select(LIVE_FIRES, text, [Buffer.from(jobId)]);
   }
 
@@ -133,15 +134,25 @@ export class PostgresTransaction implements Transaction {
   }
 
   async #lockClaims(selections: readonly DeadlineSelection[]): Promise<DeadlineRecord[]> {
-    const sources = selections.flatMap(({ source, claimIds = [] }) => claimIds.map(() => source));
-    if (sources.length === 0) return [];
+    const [sources, claims]: [string[], string[]] = [[], []];
+    for (const { source, claimIds = [] } of selections) {
+      for (const claimId of claimIds) {
+        sources.push(source);
+        claims.push(claimId);
+      }
+    }
+    if (claims.length === 0) return [];
+    // One look at a new source spares one for each claim. IS TRUE keeps that a filter, where a join might come last.
     return this.#select(
       DEADLINES,
       `SELECT record, ctid FROM unnest($1::bytea[], $2::bytea[]) AS wanted (source, claim_id),
       LATERAL (
         SELECT record, ctid FROM deadlines WHERE (source, claim_id) = (wanted.source, wanted.claim_id) FOR UPDATE
-      ) AS locked`,
-      [idArray(sources), idArray(selections.flatMap(({ claimIds = [] }) => claimIds))],
+      ) AS locked
+      WHERE (wanted.source IN (
+        SELECT named FROM unnest($3::bytea[]) AS named, LATERAL (SELECT FROM deadlines WHERE source = named LIMIT 1) AS one
+      )) IS TRUE`,
+      [idArray(sources), idArray(claims), idArray(selections.map(({ source }) => source))],
     );
   }
 
