@@ -46,8 +46,16 @@ export async function hold(store, read) {
   };
 }
 
-/** A relay to the server that can `freeze`: connections then stay open for good, and carry nothing. */
-export async function relayTo(serverUrl) {
+function forgeProcessId(chunk) {
+  const at = chunk.indexOf("K\0\0\0\x0c");
+  if (at >= 0) chunk.writeInt32BE(-1, at + 5);
+}
+
+/**
+ * A relay to the server that can `freeze`: connections then stay open for good, and carry nothing. With
+ * `asPooler`, it greets each client with a process id that is not the server's.
+ */
+export async function relayTo(serverUrl, { asPooler = false } = {}) {
   const { hostname, port } = new URL(serverUrl);
   const sockets = new Set();
   let frozen = false;
@@ -56,6 +64,7 @@ export async function relayTo(serverUrl) {
     if (frozen) return;
     const far = connect(Number(port || 5432), hostname).on("error", () => {});
     sockets.add(far);
+    if (asPooler) far.on("data", forgeProcessId);
     near.pipe(far).pipe(near);
   }).listen(0, "127.0.0.1");
   await once(relay, "listening");
