@@ -24,3 +24,9 @@ test("a seed replays the same run, alone or beside others", async () => {
   expect(new Set(beside).size).toBe(3);
   expect(beside).toContain(traceOf(alone));
 });
+
+test("a subscriber may leave after an ack and a deal of one fire that both landed unanswered", async () => {
+  const simulation = new Simulation(57639619);
+  await simulation.run();
+  expect(traceOf(simulation)).toContain("deal (on disk, not answered) 00371b5f91dec0…02");
+});

@@ -58,11 +58,13 @@ export class Subscribers {
   }
 
   takeBack({ fires }, nowMs) {
-    for (const { id } of fires) {
+    for (const { id, handBacks } of fires) {
       const fire = this.#fires.byId.get(id);
       const state = fire?.delivery?.subscriber.state;
       assert(state === "closed" || state === "dead", `${id} is taken back although no subscriber left it`);
-      if (state === "closed" && !fire.delivery.isRead) this.#fires.handBack(fire, 0, nowMs);
+      // The engine cannot know that an unanswered deal sent nothing, and may count it as its ack timeout would.
+      const isUnused = fire.delivery.isKnown ? !fire.delivery.isRead : handBacks > fire.handBacks;
+      if (state === "closed" && isUnused) this.#fires.handBack(fire, 0, nowMs);
       else this.#fires.release(fire, 0, nowMs);
     }
   }
