@@ -30,3 +30,9 @@ test("a subscriber may leave after an ack and a deal of one fire that both lande
   await simulation.run();
   expect(traceOf(simulation)).toContain("deal (on disk, not answered) 00371b5f91dec0…02");
 });
+
+test("a fire that returns to its holder by an unanswered deal still takes up its room", async () => {
+  const simulation = new Simulation(66285232);
+  await simulation.run();
+  expect(traceOf(simulation)).toContain("deal (on disk, not answered)");
+});

@@ -10,7 +10,7 @@ export class Subscribers {
   }
 
   subscribe({ id, topics, maxInFlight, ackTimeoutMs }) {
-    this.byId.set(id, { topics, maxInFlight, ackTimeoutMs, state: "open", unread: new Map() });
+    this.byId.set(id, { topics, maxInFlight, ackTimeoutMs, state: "open", unread: new Map(), given: new Set() });
   }
 
   /** `state` is "draining" or "closed". */
@@ -42,7 +42,9 @@ export class Subscribers {
       // A write that landed but was not answered is known to the disk only, until its ack timeout passes.
       const delivery = { subscriber, number, isKnown: answered, isRead: false };
       this.#fires.deliver(fire, delivery, nowMs);
-      if (answered) subscriber.unread.set(`${id} attempt ${fire.attempt}`, delivery);
+      if (!answered) continue;
+      subscriber.unread.set(`${id} attempt ${fire.attempt}`, delivery);
+      subscriber.given.add(id);
     }
   }
 
@@ -82,7 +84,8 @@ export class Subscribers {
       } else if (isReady(fire)) {
         // One that is full or stalled may be preferred to one that let a fire time out.
         const takers = open.filter(([, subscriber]) => carries(subscriber, fire));
-        const areIdle = takers.length > 0 && takers.every(([id, taker]) => isReading(id) && this.#hasRoom(taker));
+        const areIdle =
+          takers.length > 0 && takers.every(([id, taker]) => isReading(id) && this.#seemsToHaveRoom(taker));
         assert(!areIdle, `at least once: ${fire.id} waits although its subscribers have room`);
       }
     }
@@ -90,6 +93,14 @@ export class Subscribers {
 
   #hasRoom(subscriber) {
     const held = this.#fires.where(({ delivery }) => delivery?.subscriber === subscriber && delivery.isKnown);
+    return held.length < subscriber.maxInFlight;
+  }
+
+  /** A fire that came back to its last holder by an unanswered deal looks to the engine as if it had never left. */
+  #seemsToHaveRoom(subscriber) {
+    const held = this.#fires.where(
+      ({ id, delivery }) => delivery?.subscriber === subscriber && subscriber.given.has(id),
+    );
     return held.length < subscriber.maxInFlight;
   }
 }
