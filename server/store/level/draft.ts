@@ -13,7 +13,7 @@ import {
   stateEntries,
   textsOf,
 } from "./fire-page.js";
-import { firedKey, Space } from "./keys.js";
+import { FILLER, firedKey, Space } from "./keys.js";
 import { encodePage } from "./page-text.js";
 import { groupByRun, type Reader } from "./reader.js";
 import { batches, deadlines, jobs, marks, type Table } from "./tables.js";
@@ -38,12 +38,12 @@ export class Draft {
   moveEntry(before: string | undefined, after: string | undefined): void {
     if (before === after) return;
     if (before !== undefined) this.set(before, null);
-    if (after !== undefined) this.set(after, "");
+    if (after !== undefined) this.set(after, FILLER);
   }
 
   moveEntries(before: ReadonlySet<string>, after: ReadonlySet<string>): void {
     for (const entry of before) if (!after.has(entry)) this.set(entry, null);
-    for (const entry of after) if (!before.has(entry)) this.set(entry, "");
+    for (const entry of after) if (!before.has(entry)) this.set(entry, FILLER);
   }
 }
 

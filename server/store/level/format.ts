@@ -1,5 +1,5 @@
 import { quote, TocsinError } from "../../engine/errors.js";
-import { END, Space } from "./keys.js";
+import { END, FILLER, Space } from "./keys.js";
 import { type Database, reasonOf } from "./view.js";
 
 export const FORMAT_VERSION = 1;
@@ -12,7 +12,7 @@ export async function openDatabase(db: Database, location: string, createIfMissi
     await checkFormat(db, location);
     const batch = db.batch().put(FORMAT_KEY, String(FORMAT_VERSION));
     // A scan ends only at a live key. These keep it from walking the deleted keys of the next space.
-    for (const space of Object.values(Space)) batch.put(space + END, "");
+    for (const space of Object.values(Space)) batch.put(space + END, FILLER);
     await batch.write({ sync: true });
   } catch (error) {
     await db.close();

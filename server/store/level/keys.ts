@@ -36,6 +36,8 @@ export const Space = {
 export const SEPARATOR = "\x00";
 /** Sorts after any escaped text. */
 export const END = "\x7f";
+/** The value of a key that needs none. classic-level 3.0.0 leaks 32 bytes for each empty value that it writes. */
+export const FILLER = "-";
 export const RUN_LENGTH = 24;
 const TIME_DIGITS = 16;
 const HALF = 10 ** (TIME_DIGITS / 2);

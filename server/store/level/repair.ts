@@ -2,7 +2,7 @@ import type { Logger } from "../../engine/logger.js";
 import { Counter, encodeTopicCounts, readCounter, TopicTallies, topicCountsKey } from "./counters.js";
 import { Draft } from "./draft.js";
 import { allEntries, type FirePage, findSlot, type Slot } from "./fire-page.js";
-import { prefixOf, runIn, SEPARATOR, Space, timeKey } from "./keys.js";
+import { FILLER, prefixOf, runIn, SEPARATOR, Space, timeKey } from "./keys.js";
 import { decodePage, fullLine } from "./page-text.js";
 import { Reader } from "./reader.js";
 import { batches, decodeAt, type Table, tableOf } from "./tables.js";
@@ -79,7 +79,7 @@ class Repair {
     this.#draft.setPage(run, kept);
     const entries = allEntries(run, kept);
     for (const entry of allEntries(run, page)) if (!entries.has(entry)) this.#draft.set(entry, null);
-    for (const entry of entries) this.#draft.set(entry, "");
+    for (const entry of entries) this.#draft.set(entry, FILLER);
     this.#recountTopics = true;
   }
 

@@ -13,7 +13,7 @@ import { timerBytes } from "../read-budget.js";
 import { Counter } from "./counters.js";
 import { batchKey, deadlineKey, jobKey, markKey, prefixOf, Space, timeKey } from "./keys.js";
 
-/** A kind of record that has a key to itself. An index entry ends in that key and has no value. */
+/** A kind of record that has a key to itself. An index entry ends in that key. */
 export interface Table<T> {
   readonly counter?: string;
   key(record: T): string;

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { Level } from "level";
+import { FILLER } from "../../../dist/server/store/level/keys.js";
 import { deadlines } from "../../../dist/server/store/level/tables.js";
 
 const KEYS_PER_ITEM = 2;
@@ -27,7 +28,7 @@ export async function open(folder) {
     for (const { source, claimId, dueAtMs } of items) {
       const record = { source, claimId, fireAtMs: dueAtMs, runId: source, topic: "deadlines", fromManifest: false };
       const key = deadlines.key(record);
-      gathering.put(key, deadlines.encode(record)).put(deadlines.timeEntry(record, key), "");
+      gathering.put(key, deadlines.encode(record)).put(deadlines.timeEntry(record, key), FILLER);
     }
     awaited?.push(...items);
     return lastWrite;

@@ -5,7 +5,20 @@ import { noChanges } from "../../../server/engine/store.js";
 import { openLevelStore } from "../../../server/store/level/index.js";
 import { Space } from "../../../server/store/level/keys.js";
 import { Model } from "../model.js";
-import { ALL_TOPICS, deadline, fire, fireId, insert, job, jobFire, look, times, update } from "../records.js";
+import {
+  ALL_TOPICS,
+  batch,
+  deadline,
+  fire,
+  fireId,
+  insert,
+  job,
+  jobFire,
+  look,
+  mark,
+  times,
+  update,
+} from "../records.js";
 import { signal, temporaryDirectory, watchedStore } from "./watched-store.js";
 
 const PAGE = { limit: 100 };
@@ -257,4 +270,18 @@ it("lists fires under several filters at the pace of the sparsest", async () => 
     expect(records.map(({ id }) => id)).toEqual(runs.map((run) => fireId(run)));
     expect(watched.scans).toBeLessThan(4);
   }
+});
+
+it("writes no empty value, since the binding never frees one", async () => {
+  const { store, db } = await watchedStore();
+  await insert(store, {
+    deadlines: [deadline()],
+    jobs: [job()],
+    batches: [batch()],
+    marks: [mark({ value: "", expiresAtMs: 1000 })],
+    fires: [fire(fireId(1)), jobFire(fireId(2))],
+  });
+  const entries = await db.iterator().all();
+  expect(entries.length).toBeGreaterThan(Object.keys(Space).length);
+  expect(entries.filter(([, value]) => value === "")).toEqual([]);
 });
