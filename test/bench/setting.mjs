@@ -27,7 +27,7 @@ export function describeSetting(folder, systemNames, options) {
   const versions = systemNames
     .map((name) => SYSTEMS[name])
     .flatMap(({ label, version }) => (version ? `${label} ${version()}` : []));
-  const run = [`medians of ${options.repeats}`, `scale ${options.scale}`];
+  const run = [`medians of ${options.repeats} where a scenario repeats`, `scale ${options.scale}`];
   if (options.pending) run.push(`${whole(options.pending)} timers pending beforehand`);
   if (systemNames.includes("bullmq")) run.push(`Redis at hz ${options.redisHz}`);
   if (options.profile) run.push("Tocsin slowed by the profiler");
