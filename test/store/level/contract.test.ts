@@ -3,7 +3,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll } from "vitest";
 import { openLevelStore, openMemoryStore } from "../../../server/store/level/index.js";
-import { describeStoreContract } from "../contract.js";
+import { describeStoreContract } from "../contract/index.js";
 
 const root = await mkdtemp(join(tmpdir(), "tocsin-contract-"));
 afterAll(() => rm(root, { recursive: true }));

@@ -1,0 +1,83 @@
+import { expect, it } from "vitest";
+import { MAX_READ_BYTES } from "../../../server/engine/store.js";
+import { ALL_TOPICS, batch, deadline, fire, fireId, insert, job, jobFire, look, times, update } from "../records.js";
+import { PAGE } from "./shared.js";
+
+export function testTakes() {
+  it("gives each due timer to one of several concurrent takers", async ({ store }) => {
+    await insert(store, { deadlines: times(1500, (index) => deadline({ claimId: `c${index}`, fireAtMs: index })) });
+    const taken = [];
+    const drain = async () => {
+      for (;;) {
+        const records = await update(
+          store,
+          "deadlines",
+          (t) => t.takeDue(2000, 70),
+          () => undefined,
+        );
+        if (records.length === 0) return;
+        taken.push(...records.map(({ fireAtMs }) => fireAtMs));
+      }
+    };
+    await Promise.all(times(4, drain));
+    expect(taken.sort((a, b) => a - b)).toEqual(times(1500, (index) => index));
+    expect((await store.readCounts()).deadlines).toBe(0);
+  });
+
+  it("takes timers of every kind oldest first, never early, and finds one put before those taken", async ({
+    store,
+  }) => {
+    const timers = [batch({ dueAtMs: 9 }), job({ dueAtMs: 10 }), deadline({ fireAtMs: 100 })];
+    await insert(store, { batches: [timers[0]], jobs: [timers[1]], deadlines: [timers[2]] });
+    expect(await look(store, (t) => t.takeDue(100, 2))).toMatchObject({ records: timers.slice(0, 2), more: true });
+    expect(await look(store, (t) => t.takeDue(100, 3))).toMatchObject({ records: timers, more: false });
+    const notYet = await look(store, (t) => t.takeDue(99, 3));
+    expect(notYet).toMatchObject({ records: timers.slice(0, 2), more: false });
+    expect(notYet.nextAtMs).toBeLessThanOrEqual(100);
+    const early = deadline({ claimId: "early", fireAtMs: 1 });
+    await insert(store, { deadlines: [early] });
+    expect((await look(store, (t) => t.takeDue(1, 3))).records).toEqual([early]);
+  });
+
+  it("offers a long backlog in order, and an old fire again ahead of newer ones", async ({ store }) => {
+    const fires = times(900, (index) => fire(fireId(index + 1), { topic: index % 3 ? "many" : "few" }));
+    const queue = { topics: ["few", "many"], dryRuns: true };
+    const deliver = (limit) =>
+      update(
+        store,
+        "fires",
+        (t) => t.takeOfferable(queue, limit),
+        (one) => ({ ...one, state: "delivered", wakeAtMs: 5 }),
+      );
+    expect(await deliver(1)).toEqual([]);
+    await insert(store, { fires });
+    expect(await deliver(500)).toEqual(fires.slice(0, 500));
+    await update(
+      store,
+      "fires",
+      (t) => t.lockFires([fires[7].id]),
+      () => fires[7],
+    );
+    expect(await deliver(1000)).toEqual([fires[7], ...fires.slice(500)]);
+    expect((await look(store, (t) => t.takeWoken(5, 1000))).records).toHaveLength(900);
+  });
+
+  it("stops a take or a page short once its payloads pass the limit", async ({ store }) => {
+    const payloadJson = JSON.stringify("é".repeat(32_000));
+    const fitting = Math.floor(MAX_READ_BYTES / Buffer.byteLength(payloadJson));
+    await insert(store, {
+      fires: times(fitting + 5, (index) => jobFire(fireId(1 + (index >> 6), index % 64), {}, { payloadJson })),
+      jobs: times(fitting + 5, (index) => job({ id: `j${index}` }, { payloadJson })),
+    });
+    for (const { records, more } of [
+      await look(store, (t) => t.takeOfferable(ALL_TOPICS, 1000)),
+      await look(store, (t) => t.takeDue(1000, 1000)),
+      await store.listFires({}, PAGE),
+      await store.listJobs({}, PAGE),
+    ]) {
+      expect(more).toBe(true);
+      expect(records.length).toBeGreaterThan(0);
+      expect(records.length).toBeLessThanOrEqual(fitting + 1);
+    }
+  });
+}

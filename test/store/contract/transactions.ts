@@ -1,0 +1,103 @@
+import { expect, it } from "vitest";
+import { noChanges } from "../../../server/engine/store.js";
+import { deadline, fire, fireId, insert, job, keyOfFire, look, mark, times, update } from "../records.js";
+
+export function testTransactions(open) {
+  it("changes nothing when the work throws, and goes on", async ({ store }) => {
+    const error = new Error("refused");
+    const failing = store.transact(async (transaction) => {
+      await transaction.lockJobs(["job"]);
+      throw error;
+    });
+    await expect(failing).rejects.toBe(error);
+    await insert(store, { jobs: [job()] });
+    expect((await store.readCounts()).jobs).toBe(1);
+  });
+
+  it("loses no update among concurrent transactions, even of a job that does not exist yet", async ({ store }) => {
+    const increment = () =>
+      store.transact(async (transaction) => {
+        const [before] = await transaction.lockJobs(["job"]);
+        return { ...noChanges(), jobs: [{ before, after: job({ runCount: (before?.runCount ?? 0) + 1 }) }] };
+      });
+    await Promise.all(times(40, increment));
+    expect(await store.readJobs(["job"])).toEqual([job({ runCount: 40 })]);
+    expect((await store.readCounts()).jobs).toBe(1);
+  });
+
+  it("locks a source as a whole", async ({ store }) => {
+    const armIfEmpty = (index) =>
+      store.transact(async (transaction) => {
+        const pending = await transaction.lockDeadlines([{ source: "source" }]);
+        return { ...noChanges(), deadlines: pending.length ? [] : [{ after: deadline({ claimId: `c${index}` }) }] };
+      });
+    await Promise.all(times(20, armIfEmpty));
+    expect((await store.readCounts()).deadlines).toBe(1);
+  });
+
+  it("selects some claims of a source, or a limited number", async ({ store }) => {
+    await insert(store, { deadlines: times(5, (index) => deadline({ claimId: `c${index}` })) });
+    const lock = (selection) => look(store, (t) => t.lockDeadlines([{ source: "source", ...selection }]));
+    expect(await lock({ claimIds: ["c3", "absent"] })).toEqual([deadline({ claimId: "c3" })]);
+    expect(await lock({ claimIds: [] })).toEqual([]);
+    expect(await lock({ limit: 2 })).toHaveLength(2);
+  });
+
+  it("knows that a deadline has fired for as long as its fire is stored", async ({ store }) => {
+    const fired = fire(fireId(1), { state: "done", finishedAtMs: 2000 });
+    const key = keyOfFire(fired);
+    const keys = [{ ...key, fireAtMs: 1001 }, key, { ...key, fireAtMs: 999 }, { ...key, claimId: "other" }];
+    const haveFired = () =>
+      look(store, async (transaction) => {
+        await transaction.lockDeadlines([{ source: key.source }]);
+        return transaction.haveFired(keys);
+      });
+    await insert(store, { fires: [fired] });
+    expect(await haveFired()).toEqual([false, true, false, false]);
+    expect(
+      await update(
+        store,
+        "fires",
+        (t) => t.takeFinished(-1, 10),
+        () => undefined,
+      ),
+    ).toEqual([]);
+    expect(
+      await update(
+        store,
+        "fires",
+        (t) => t.takeFinished(2000, 10),
+        () => undefined,
+      ),
+    ).toEqual([fired]);
+    expect(await haveFired()).toEqual([false, false, false, false]);
+  });
+
+  it("answers reads while a transaction is open, and closes only after it", async (context) => {
+    const { store } = context;
+    let begin: () => void;
+    let proceed: () => void;
+    const begun = new Promise((resolve) => {
+      begin = resolve;
+    });
+    const allowed = new Promise((resolve) => {
+      proceed = resolve;
+    });
+    const committed = store.transact(async (transaction) => {
+      await transaction.lockJobs(["job"]);
+      begin();
+      await allowed;
+      await transaction.takeDue(0, 1);
+      return { ...noChanges(), jobs: [{ after: job() }] };
+    });
+    await begun;
+    expect(await store.readJobs(["job"])).toEqual([]);
+    const closed = store.close();
+    proceed();
+    await expect(committed).resolves.toBeUndefined();
+    await closed;
+    await expect(store.readCounts()).rejects.toMatchObject({ code: "unavailable" });
+    await expect(insert(store, { marks: [mark()] })).rejects.toMatchObject({ code: "unavailable" });
+    context.store = await open();
+  });
+}
