@@ -181,8 +181,8 @@ export function dueAtMsOf(timer: Timer): number | undefined {
   return timer.kind === "deadline" ? timer.fireAtMs : timer.dueAtMs;
 }
 
-export function isUnfinished(fire: FireRecord): boolean {
-  return fire.state === "waiting" || fire.state === "delivered";
+export function isUnfinished({ state }: { readonly state?: FireState | undefined }): boolean {
+  return state === "waiting" || state === "delivered";
 }
 
 export function isDryRun(fire: FireRecord): boolean {

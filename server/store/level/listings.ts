@@ -1,5 +1,13 @@
 import { runOf } from "../../engine/fire-ids.js";
-import type { BatchRecord, DeadlineRecord, FireRecord, FireState, JobRecord, Mark } from "../../engine/records.js";
+import {
+  type BatchRecord,
+  type DeadlineRecord,
+  type FireRecord,
+  type FireState,
+  isUnfinished,
+  type JobRecord,
+  type Mark,
+} from "../../engine/records.js";
 import {
   type DeadlineFilter,
   deadlineKeyAt,
@@ -143,7 +151,7 @@ async function firstFireIn(reader: Reader, state: FireState): Promise<FireRecord
 }
 
 function indexesFor({ topic, source, jobId, state }: FireFilter): string[] {
-  const ofJob = state === "waiting" || state === "delivered" ? Space.unfinishedByJob : Space.byJob;
+  const ofJob = isUnfinished({ state }) ? Space.unfinishedByJob : Space.byJob;
   const filters = [
     [Space.bySource, source],
     [ofJob, jobId],

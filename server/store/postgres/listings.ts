@@ -1,4 +1,11 @@
-import type { BatchRecord, DeadlineRecord, FireRecord, JobRecord, Mark } from "../../engine/records.js";
+import {
+  type BatchRecord,
+  type DeadlineRecord,
+  type FireRecord,
+  isUnfinished,
+  type JobRecord,
+  type Mark,
+} from "../../engine/records.js";
 import {
   type DeadlineFilter,
   deadlineKeyAt,
@@ -9,6 +16,7 @@ import {
 } from "../../engine/store.js";
 import { idArray } from "./arrays.js";
 import type { Database } from "./database.js";
+import { Parameters } from "./parameters.js";
 import { RECORD_WITHIN_BUDGET, withinBudget } from "./read-limit.js";
 import type { Session } from "./session.js";
 import { BATCHES, DEADLINES, FINISHED_FIRES, FIRES, JOBS, LIVE_FIRES, MARKS, type Relation } from "./tables.js";
@@ -27,6 +35,8 @@ export interface Listing<T> {
   readonly from: Relation<T>;
   /** Its rows are found by their source and then sorted, which spares every write an index. */
   readonly source?: string | undefined;
+  /** The source has too many rows to sort, so they are picked out of the index that gives the order. */
+  readonly isLarge?: boolean;
   readonly where: readonly Condition[];
   readonly orderBy: string;
 }
@@ -37,9 +47,8 @@ export async function listDeadlines(
   page: PageRequest,
 ): Promise<Page<DeadlineRecord>> {
   const isLarge = source !== undefined && (await database.read((session) => isLargeSource(session, source)));
-  const listing = deadlineListing(isLarge ? {} : { source }, page.after);
-  const where: Condition[] = [...listing.where, ["source = ?", isLarge ? bytes(source) : undefined]];
-  return database.read((session) => list(session, { ...listing, where }, page));
+  const listing = { ...deadlineListing({ source }, page.after), isLarge };
+  return database.read((session) => list(session, listing, page));
 }
 
 async function isLargeSource(session: Session, source: string): Promise<boolean> {
@@ -58,7 +67,7 @@ export function deadlineListing({ source }: DeadlineFilter, cursor: string | und
 
 export function listFires(session: Session, filter: FireFilter, page: PageRequest): Promise<Page<FireRecord>> {
   const { topic, source, jobId, state } = filter;
-  const from = state === undefined ? FIRES : state === "waiting" || state === "delivered" ? LIVE_FIRES : FINISHED_FIRES;
+  const from = state === undefined ? FIRES : isUnfinished({ state }) ? LIVE_FIRES : FINISHED_FIRES;
   const where: Condition[] = [
     ["topic = ?", bytes(topic)],
     ["job_id = ?", bytes(jobId)],
@@ -115,19 +124,20 @@ export async function list<T>(session: Session, listing: Listing<T>, { limit }: 
 }
 
 export function selectFrom<T>(listing: Listing<T>, columns: string, limit: number): [text: string, values: unknown[]] {
-  const { from, source, where, orderBy } = listing;
-  const values: unknown[] = [];
-  const bind = (value: unknown) => `$${values.push(value)}`;
+  const { from, source, isLarge, where, orderBy } = listing;
+  const parameters = new Parameters();
   const conditions = where
     .filter((condition) => !condition.includes(undefined))
-    .map(([text, ...rest]) => text.replaceAll("?", () => bind(rest.shift())));
+    .map(([text, ...rest]) => text.replaceAll("?", () => parameters.bind(rest.shift())));
   // OFFSET 0 keeps the planner from merging the subquery into the ordered scan.
+  const fence = isLarge ? "" : "OFFSET 0";
   const rowsOf =
     source === undefined
       ? from.name
-      : `(SELECT * FROM ${from.name} WHERE source = ${bind(bytes(source))} OFFSET 0) AS of_source`;
+      : `(SELECT * FROM ${from.name} WHERE source = ${parameters.bind(bytes(source))} ${fence}) AS of_source`;
   const matching = conditions.join(" AND ") || "true";
-  return [`SELECT ${columns} FROM ${rowsOf} WHERE ${matching} ORDER BY ${orderBy} LIMIT ${bind(limit)}`, values];
+  const text = `SELECT ${columns} FROM ${rowsOf} WHERE ${matching} ORDER BY ${orderBy} LIMIT ${parameters.bind(limit)}`;
+  return [text, parameters.values];
 }
 
 function bytes(text: string | undefined): Buffer | undefined {
