@@ -7,8 +7,6 @@ import type { DeadlineKey, DeadlineRecord } from "./records.js";
 import { type ArmContext, type ArmReport, arm, isDeadline, selectionsFor, wantedBy } from "./rules/arm.js";
 import type { Changes, DeadlineFilter, Page, PageRequest, Transaction } from "./store.js";
 
-export const DEFAULT_DEADLINE_TOPIC = "deadlines";
-
 export interface ArmRequest {
   readonly bundles?: readonly Bundle[] | undefined;
   /** The JSON text of TrustBundles or Flow manifests. */
@@ -31,7 +29,7 @@ export class Deadlines {
     checkOptionalId("topic", request.topic);
     const bundles = checkedBundles(request);
     const { watchId, traceparent } = request;
-    const context: ArmContext = { topic: request.topic || DEFAULT_DEADLINE_TOPIC, watchId, traceparent };
+    const context: ArmContext = { topic: request.topic || undefined, watchId, traceparent };
     return this.#ledger.commit(async (transaction, changes, nowMs) => {
       const wanted = bundles.map((bundle) => wantedBy(bundle, context, nowMs));
       const pending = await transaction.lockDeadlines(selectionsFor(bundles));

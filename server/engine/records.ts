@@ -105,6 +105,8 @@ export interface JobOrigin {
   readonly batchId: string | undefined;
   /** The job was deleted while a subscriber held this fire, so it is never offered again. */
   readonly orphaned: boolean;
+  /** What tells a manual run from others across a restore: its request id, or its batch and its place there. */
+  readonly runKey: string | undefined;
 }
 
 export interface FireRecord {

@@ -192,6 +192,7 @@ export function encodeFire(fire: FireRecord): string {
       job.mode,
       job.batchId,
       +job.orphaned,
+      job.runKey,
     ],
   ]);
 }
@@ -218,7 +219,7 @@ export function decodeFire(text: string): FireRecord {
     skipReason: row.absent() ? undefined : row.oneOf(SKIP_REASONS),
     traceparent: row.absent() ? undefined : row.text(),
     deadline: row.absent() ? undefined : readDeadlineOrigin(row.row(4)),
-    job: row.absent() ? undefined : readJobOrigin(row.row(10)),
+    job: row.absent() ? undefined : readJobOrigin(row.row(11, 10)),
   };
   if (!isFireId(fire.id)) throw new Error("the id is not a fire's");
   if (!fire.deadline === !fire.job) throw new Error("a fire comes from either a deadline or a job");
@@ -242,5 +243,6 @@ function readJobOrigin(row: Row): JobOrigin {
     mode: row.oneOf(MODES),
     batchId: row.absent() ? undefined : row.text(),
     orphaned: row.flag(),
+    runKey: row.absent() ? undefined : row.text(),
   };
 }

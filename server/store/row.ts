@@ -1,16 +1,22 @@
-/** The fields of a stored JSON array, read in order. Each read throws unless the field has the type asked for. */
+/**
+ * The fields of a stored JSON array, read in order. Each read throws unless the field has the type asked for.
+ * A record grows by new fields at its end, which are absent in the rows that an earlier release wrote.
+ */
 export class Row {
   readonly #fields: readonly unknown[];
   #next = 0;
 
-  constructor(value: unknown, length: number) {
-    if (!Array.isArray(value) || value.length !== length) throw new Error(`expected an array of ${length} fields`);
+  /** `length` is the number of fields today, and `firstLength` their number in format 1. */
+  constructor(value: unknown, length: number, firstLength = length) {
+    if (!Array.isArray(value) || value.length > length || value.length < firstLength) {
+      throw new Error(`expected an array of ${length} fields`);
+    }
     this.#fields = value;
   }
 
-  /** Passes over the next field if it is null. Use as `row.absent() ? undefined : row.text()`. */
+  /** Passes over the next field if it is null or past the end. Use as `row.absent() ? undefined : row.text()`. */
   absent(): boolean {
-    if (this.#fields[this.#next] !== null) return false;
+    if ((this.#fields[this.#next] ?? null) !== null) return false;
     this.#next++;
     return true;
   }
@@ -56,8 +62,8 @@ export class Row {
     return choices.includes(value) ? value : this.#refuse(`one of ${choices.join(", ")}`);
   }
 
-  row(length: number): Row {
-    return new Row(this.any(), length);
+  row(length: number, firstLength = length): Row {
+    return new Row(this.any(), length, firstLength);
   }
 
   #refuse(expected: string): never {

@@ -14,6 +14,8 @@ export const SKIP_REASONS: Record<SkipReason, string> = {
   [SkipReason.OVERLAP]: "An earlier fire was unfinished",
   [SkipReason.JOB_DELETED]: "Its job was deleted",
   [SkipReason.UNANSWERED]: "No subscriber took the dry run",
+  [SkipReason.PAUSED]: "Its time came while its job was paused.",
+  [SkipReason.RESCHEDULED]: "It was due when its job was changed in a way that leaves it out.",
 };
 
 export const CAUSES: Record<FireCause, string> = {

@@ -12,7 +12,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file tocsin/v1/fire.proto.
  */
 export const file_tocsin_v1_fire: GenFile = /*@__PURE__*/
-  fileDesc("ChR0b2NzaW4vdjEvZmlyZS5wcm90bxIJdG9jc2luLnYxIo8BCghEZWFkbGluZRIOCgZzb3VyY2UYASABKAkSDgoGcnVuX2lkGAIgASgJEhAKCGNsYWltX2lkGAMgASgJEisKB2ZpcmVfYXQYBCABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEg0KBXRvcGljGAUgASgJEhUKDWZyb21fbWFuaWZlc3QYBiABKAgi9wMKBEZpcmUSCgoCaWQYASABKAkSDQoFdG9waWMYAiABKAkSIwoFc3RhdGUYAyABKA4yFC50b2NzaW4udjEuRmlyZVN0YXRlEg8KB2F0dGVtcHQYBCABKAUSMAoMc2NoZWR1bGVkX2F0GAUgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIsCghmaXJlZF9hdBgGIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASDQoFZXJyb3IYByABKAkSJgoGcmVzdWx0GAggASgLMhYuZ29vZ2xlLnByb3RvYnVmLlZhbHVlEioKC3NraXBfcmVhc29uGAkgASgOMhUudG9jc2luLnYxLlNraXBSZWFzb24SLwoLZmluaXNoZWRfYXQYCiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEiwKCHJldHJ5X2F0GAsgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBISCgpoYW5kX2JhY2tzGA4gASgFEhMKC3RyYWNlcGFyZW50GA8gASgJEicKCGRlYWRsaW5lGAwgASgLMhMudG9jc2luLnYxLkRlYWRsaW5lSAASIQoDam9iGA0gASgLMhIudG9jc2luLnYxLkpvYkZpcmVIAEIHCgV0aW1lciL7AQoHSm9iRmlyZRIKCgJpZBgBIAEoCRIQCghyZXZpc2lvbhgCIAEoBRInCgdwYXlsb2FkGAMgASgLMhYuZ29vZ2xlLnByb3RvYnVmLlZhbHVlEhQKDG1pc3NlZF9jb3VudBgEIAEoAxIjCgVjYXVzZRgFIAEoDjIULnRvY3Npbi52MS5GaXJlQ2F1c2USIAoEbW9kZRgGIAEoDjISLnRvY3Npbi52MS5Kb2JNb2RlEg8KB2RyeV9ydW4YByABKAgSEAoIYmF0Y2hfaWQYCCABKAkSKQoGaml0dGVyGAkgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uKogBCglGaXJlQ2F1c2USGgoWRklSRV9DQVVTRV9VTlNQRUNJRklFRBAAEhcKE0ZJUkVfQ0FVU0VfU0NIRURVTEUQARIVChFGSVJFX0NBVVNFX01BTlVBTBACEhQKEEZJUkVfQ0FVU0VfQkFUQ0gQAxIZChVGSVJFX0NBVVNFX1NJTVVMQVRJT04QBCpJCgdKb2JNb2RlEhgKFEpPQl9NT0RFX1VOU1BFQ0lGSUVEEAASEQoNSk9CX01PREVfTElWRRABEhEKDUpPQl9NT0RFX1RFU1QQAiqdAQoJRmlyZVN0YXRlEhoKFkZJUkVfU1RBVEVfVU5TUEVDSUZJRUQQABIWChJGSVJFX1NUQVRFX1dBSVRJTkcQARIYChRGSVJFX1NUQVRFX0RFTElWRVJFRBACEhMKD0ZJUkVfU1RBVEVfRE9ORRADEhUKEUZJUkVfU1RBVEVfRkFJTEVEEAQSFgoSRklSRV9TVEFURV9TS0lQUEVEEAUqrwEKClNraXBSZWFzb24SGwoXU0tJUF9SRUFTT05fVU5TUEVDSUZJRUQQABIcChhTS0lQX1JFQVNPTl9SQVRFX0xJTUlURUQQARIUChBTS0lQX1JFQVNPTl9MQVRFEAISFwoTU0tJUF9SRUFTT05fT1ZFUkxBUBADEhsKF1NLSVBfUkVBU09OX0pPQl9ERUxFVEVEEAQSGgoWU0tJUF9SRUFTT05fVU5BTlNXRVJFRBAFYgZwcm90bzM", [file_google_protobuf_duration, file_google_protobuf_struct, file_google_protobuf_timestamp]);
+  fileDesc("ChR0b2NzaW4vdjEvZmlyZS5wcm90bxIJdG9jc2luLnYxIo8BCghEZWFkbGluZRIOCgZzb3VyY2UYASABKAkSDgoGcnVuX2lkGAIgASgJEhAKCGNsYWltX2lkGAMgASgJEisKB2ZpcmVfYXQYBCABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEg0KBXRvcGljGAUgASgJEhUKDWZyb21fbWFuaWZlc3QYBiABKAgikAQKBEZpcmUSCgoCaWQYASABKAkSDQoFdG9waWMYAiABKAkSIwoFc3RhdGUYAyABKA4yFC50b2NzaW4udjEuRmlyZVN0YXRlEg8KB2F0dGVtcHQYBCABKAUSMAoMc2NoZWR1bGVkX2F0GAUgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIsCghmaXJlZF9hdBgGIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASDQoFZXJyb3IYByABKAkSJgoGcmVzdWx0GAggASgLMhYuZ29vZ2xlLnByb3RvYnVmLlZhbHVlEioKC3NraXBfcmVhc29uGAkgASgOMhUudG9jc2luLnYxLlNraXBSZWFzb24SLwoLZmluaXNoZWRfYXQYCiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEiwKCHJldHJ5X2F0GAsgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBISCgpoYW5kX2JhY2tzGA4gASgFEhMKC3RyYWNlcGFyZW50GA8gASgJEhcKD2lkZW1wb3RlbmN5X2tleRgQIAEoCRInCghkZWFkbGluZRgMIAEoCzITLnRvY3Npbi52MS5EZWFkbGluZUgAEiEKA2pvYhgNIAEoCzISLnRvY3Npbi52MS5Kb2JGaXJlSABCBwoFdGltZXIi+wEKB0pvYkZpcmUSCgoCaWQYASABKAkSEAoIcmV2aXNpb24YAiABKAUSJwoHcGF5bG9hZBgDIAEoCzIWLmdvb2dsZS5wcm90b2J1Zi5WYWx1ZRIUCgxtaXNzZWRfY291bnQYBCABKAMSIwoFY2F1c2UYBSABKA4yFC50b2NzaW4udjEuRmlyZUNhdXNlEiAKBG1vZGUYBiABKA4yEi50b2NzaW4udjEuSm9iTW9kZRIPCgdkcnlfcnVuGAcgASgIEhAKCGJhdGNoX2lkGAggASgJEikKBmppdHRlchgJIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbiqIAQoJRmlyZUNhdXNlEhoKFkZJUkVfQ0FVU0VfVU5TUEVDSUZJRUQQABIXChNGSVJFX0NBVVNFX1NDSEVEVUxFEAESFQoRRklSRV9DQVVTRV9NQU5VQUwQAhIUChBGSVJFX0NBVVNFX0JBVENIEAMSGQoVRklSRV9DQVVTRV9TSU1VTEFUSU9OEAQqSQoHSm9iTW9kZRIYChRKT0JfTU9ERV9VTlNQRUNJRklFRBAAEhEKDUpPQl9NT0RFX0xJVkUQARIRCg1KT0JfTU9ERV9URVNUEAIqnQEKCUZpcmVTdGF0ZRIaChZGSVJFX1NUQVRFX1VOU1BFQ0lGSUVEEAASFgoSRklSRV9TVEFURV9XQUlUSU5HEAESGAoURklSRV9TVEFURV9ERUxJVkVSRUQQAhITCg9GSVJFX1NUQVRFX0RPTkUQAxIVChFGSVJFX1NUQVRFX0ZBSUxFRBAEEhYKEkZJUkVfU1RBVEVfU0tJUFBFRBAFKuQBCgpTa2lwUmVhc29uEhsKF1NLSVBfUkVBU09OX1VOU1BFQ0lGSUVEEAASHAoYU0tJUF9SRUFTT05fUkFURV9MSU1JVEVEEAESFAoQU0tJUF9SRUFTT05fTEFURRACEhcKE1NLSVBfUkVBU09OX09WRVJMQVAQAxIbChdTS0lQX1JFQVNPTl9KT0JfREVMRVRFRBAEEhoKFlNLSVBfUkVBU09OX1VOQU5TV0VSRUQQBRIWChJTS0lQX1JFQVNPTl9QQVVTRUQQBhIbChdTS0lQX1JFQVNPTl9SRVNDSEVEVUxFRBAHYgZwcm90bzM", [file_google_protobuf_duration, file_google_protobuf_struct, file_google_protobuf_timestamp]);
 
 /**
  * The moment at which a claim expires. It is identified by source, claim id and fire_at.
@@ -126,7 +126,7 @@ export type Fire = Message<"tocsin.v1.Fire"> & {
   error: string;
 
   /**
-   * What its subscriber reported.
+   * What its subscriber reported, with a success or a failure.
    *
    * @generated from field: google.protobuf.Value result = 8;
    */
@@ -140,7 +140,7 @@ export type Fire = Message<"tocsin.v1.Fire"> & {
   skipReason: SkipReason;
 
   /**
-   * When it became done, failed or skipped. Retention counts from here.
+   * When it became done, failed or skipped. Retention counts from here; a failed fire is kept.
    *
    * @generated from field: google.protobuf.Timestamp finished_at = 10;
    */
@@ -167,6 +167,14 @@ export type Fire = Message<"tocsin.v1.Fire"> & {
    * @generated from field: string traceparent = 15;
    */
   traceparent: string;
+
+  /**
+   * Names the occurrence rather than this record of it, so it is the same after a restore or a failover, where
+   * the id is not. Deduplicate by it. 32 hexadecimal digits.
+   *
+   * @generated from field: string idempotency_key = 16;
+   */
+  idempotencyKey: string;
 
   /**
    * What came due.
@@ -227,7 +235,8 @@ export type JobFire = Message<"tocsin.v1.JobFire"> & {
   payload?: Value | undefined;
 
   /**
-   * The earlier occurrences that this fire stands for too. For SKIP_REASON_LATE: all that were skipped.
+   * The earlier occurrences that this fire stands for too. For SKIP_REASON_LATE, _PAUSED and
+   * _RESCHEDULED: all that were skipped.
    *
    * @generated from field: int64 missed_count = 4;
    */
@@ -400,7 +409,7 @@ export enum FireState {
   FAILED = 4,
 
   /**
-   * Dropped by a rule that the user switched on.
+   * It did not run, and skip_reason says why.
    *
    * @generated from enum value: FIRE_STATE_SKIPPED = 5;
    */
@@ -434,7 +443,7 @@ export enum SkipReason {
   RATE_LIMITED = 1,
 
   /**
-   * It was over a minute late, under CATCH_UP_SKIP.
+   * It was over a minute late before its first delivery, under CATCH_UP_SKIP.
    *
    * @generated from enum value: SKIP_REASON_LATE = 2;
    */
@@ -460,6 +469,20 @@ export enum SkipReason {
    * @generated from enum value: SKIP_REASON_UNANSWERED = 5;
    */
   UNANSWERED = 5,
+
+  /**
+   * Its time came while its job was paused.
+   *
+   * @generated from enum value: SKIP_REASON_PAUSED = 6;
+   */
+  PAUSED = 6,
+
+  /**
+   * It was due when its job was given a schedule, start, end or run limit that leaves it out.
+   *
+   * @generated from enum value: SKIP_REASON_RESCHEDULED = 7;
+   */
+  RESCHEDULED = 7,
 }
 
 /**

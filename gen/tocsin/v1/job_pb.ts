@@ -75,15 +75,15 @@ export type Job = Message<"tocsin.v1.Job"> & {
   overlap: Overlap;
 
   /**
-   * Delays each fire by up to this span, never as far as the next occurrence. The delay follows from the
-   * job's id and the occurrence, so a restart does not change it.
+   * Delays each fire by up to this span, never as far as the next occurrence nor past end_at. The delay follows
+   * from the job's id and the occurrence, so a restart does not change it.
    *
    * @generated from field: google.protobuf.Duration jitter = 8;
    */
   jitter?: Duration | undefined;
 
   /**
-   * No occurrence lies before this. An `every` with no anchor first fires at a start_at that is to come.
+   * No occurrence lies before this. An `every` with no anchor counts from it.
    *
    * @generated from field: google.protobuf.Timestamp start_at = 9;
    */
@@ -343,7 +343,8 @@ export enum CatchUp {
   ALL = 2,
 
   /**
-   * Those over a minute late become one skipped fire, with their number in missed_count. The rest fire.
+   * Those over a minute late become one skipped fire, with their number in missed_count. The rest fire, and
+   * are skipped too if no subscriber has taken them within that minute.
    *
    * @generated from enum value: CATCH_UP_SKIP = 3;
    */

@@ -16,7 +16,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file tocsin/v1/scheduler_service.proto.
  */
 export const file_tocsin_v1_scheduler_service: GenFile = /*@__PURE__*/
-  fileDesc("CiF0b2NzaW4vdjEvc2NoZWR1bGVyX3NlcnZpY2UucHJvdG8SCXRvY3Npbi52MSJbCgZCdW5kbGUSDgoGc291cmNlGAEgASgJEg4KBnJ1bl9pZBgCIAEoCRIgCgZjbGFpbXMYAyADKAsyEC50b2NzaW4udjEuQ2xhaW0SDwoHcmVwbGFjZRgEIAEoCCKbAQoFQ2xhaW0SCgoCaWQYASABKAkSLgoKZXhwaXJlc19hdBgCIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASGAoLdHRsX3NlY29uZHMYAyABKAVIAIgBARIsCgh0dGxfZnJvbRgEIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXBCDgoMX3R0bF9zZWNvbmRzIn8KCkFybVJlcXVlc3QSIgoHYnVuZGxlcxgBIAMoCzIRLnRvY3Npbi52MS5CdW5kbGUSEQoJZG9jdW1lbnRzGAIgAygJEg0KBXRvcGljGAMgASgJEhIKCm9taXRfYXJtZWQYBCABKAgSFwoPcmVwb3J0X291dGNvbWVzGAUgASgIIssBCgtBcm1SZXNwb25zZRIiCgVhcm1lZBgBIAMoCzITLnRvY3Npbi52MS5EZWFkbGluZRITCgthcm1lZF9jb3VudBgCIAEoBRIXCg91bmNoYW5nZWRfY291bnQYAyABKAUSFQoNc2tpcHBlZF9jb3VudBgEIAEoBRIoCgdza2lwcGVkGAUgAygLMhcudG9jc2luLnYxLlNraXBwZWRDbGFpbRIpCghvdXRjb21lcxgGIAMoDjIXLnRvY3Npbi52MS5DbGFpbU91dGNvbWUibQoMU2tpcHBlZENsYWltEg4KBnNvdXJjZRgBIAEoCRIQCghjbGFpbV9pZBgCIAEoCRIqCgZyZWFzb24YAyABKA4yGi50b2NzaW4udjEuQ2xhaW1Ta2lwUmVhc29uEg8KB21lc3NhZ2UYBCABKAkiMgoNQ2FuY2VsUmVxdWVzdBIOCgZzb3VyY2UYASABKAkSEQoJY2xhaW1faWRzGAIgAygJIikKDkNhbmNlbFJlc3BvbnNlEhcKD2NhbmNlbGxlZF9jb3VudBgBIAEoBSKBAQoPTmV4dEZpcmVSZXF1ZXN0EiUKCHNjaGVkdWxlGAEgASgLMhMudG9jc2luLnYxLlNjaGVkdWxlEikKBWFmdGVyGAIgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBISCgVjb3VudBgDIAEoBUgAiAEBQggKBl9jb3VudCJOChBOZXh0RmlyZVJlc3BvbnNlEikKBXRpbWVzGAEgAygLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIPCgdzdW1tYXJ5GAIgASgJIucBChJNaXNzZWRDb3VudFJlcXVlc3QSJQoIc2NoZWR1bGUYASABKAsyEy50b2NzaW4udjEuU2NoZWR1bGUSLwoLbGFzdF9ydW5fYXQYAiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEi4KCmNyZWF0ZWRfYXQYAyABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEicKA25vdxgEIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASFAoHZW5hYmxlZBgFIAEoCEgAiAEBQgoKCF9lbmFibGVkIpsBChNNaXNzZWRDb3VudFJlc3BvbnNlEg0KBWNvdW50GAEgASgDEg8KB292ZXJkdWUYAiABKAgSMgoObGFzdF9taXNzZWRfYXQYAyABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEjAKDG5leHRfZmlyZV9hdBgEIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXAiXAoLVGlja1JlcXVlc3QSJwoDbm93GAEgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIWCgltYXhfYmF0Y2gYAiABKAVIAIgBAUIMCgpfbWF4X2JhdGNoIrMBCgxUaWNrUmVzcG9uc2USJwoDbm93GAEgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIeCgVmaXJlZBgCIAMoCzIPLnRvY3Npbi52MS5GaXJlEiAKB3NraXBwZWQYAyADKAsyDy50b2NzaW4udjEuRmlyZRIMCgRtb3JlGAQgASgIEhMKC2ZpcmVkX2NvdW50GAUgASgFEhUKDXNraXBwZWRfY291bnQYBiABKAUiZgoUTGlzdERlYWRsaW5lc1JlcXVlc3QSDgoGc291cmNlGAEgASgJEhEKCXBhZ2Vfc2l6ZRgCIAEoBRISCgpwYWdlX3Rva2VuGAMgASgJEhcKD3NvdXJjZV9jb250YWlucxgEIAEoCSJYChVMaXN0RGVhZGxpbmVzUmVzcG9uc2USJgoJZGVhZGxpbmVzGAEgAygLMhMudG9jc2luLnYxLkRlYWRsaW5lEhcKD25leHRfcGFnZV90b2tlbhgCIAEoCSISChBHZXRTdGF0dXNSZXF1ZXN0Iu0BChFHZXRTdGF0dXNSZXNwb25zZRInCgNub3cYASABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEg8KB3ZlcnNpb24YAiABKAkSGQoRcGVuZGluZ19kZWFkbGluZXMYAyABKAUSDAoEam9icxgEIAEoBRIYChB1bmZpbmlzaGVkX2ZpcmVzGAUgASgFEhMKC3N1YnNjcmliZXJzGAYgASgFEhQKDGZhaWxlZF9maXJlcxgHIAEoBRIaChJ1bnJlYWRhYmxlX3JlY29yZHMYCCABKAUSFAoMbWFudWFsX2Nsb2NrGAkgASgIKn4KDENsYWltT3V0Y29tZRIdChlDTEFJTV9PVVRDT01FX1VOU1BFQ0lGSUVEEAASFwoTQ0xBSU1fT1VUQ09NRV9BUk1FRBABEhsKF0NMQUlNX09VVENPTUVfVU5DSEFOR0VEEAISGQoVQ0xBSU1fT1VUQ09NRV9TS0lQUEVEEAMqdgoPQ2xhaW1Ta2lwUmVhc29uEiEKHUNMQUlNX1NLSVBfUkVBU09OX1VOU1BFQ0lGSUVEEAASIQodQ0xBSU1fU0tJUF9SRUFTT05fTk9fREVBRExJTkUQARIdChlDTEFJTV9TS0lQX1JFQVNPTl9JTlZBTElEEAIy7wMKEFNjaGVkdWxlclNlcnZpY2USNAoDQXJtEhUudG9jc2luLnYxLkFybVJlcXVlc3QaFi50b2NzaW4udjEuQXJtUmVzcG9uc2USPQoGQ2FuY2VsEhgudG9jc2luLnYxLkNhbmNlbFJlcXVlc3QaGS50b2NzaW4udjEuQ2FuY2VsUmVzcG9uc2USQwoITmV4dEZpcmUSGi50b2NzaW4udjEuTmV4dEZpcmVSZXF1ZXN0GhsudG9jc2luLnYxLk5leHRGaXJlUmVzcG9uc2USTAoLTWlzc2VkQ291bnQSHS50b2NzaW4udjEuTWlzc2VkQ291bnRSZXF1ZXN0Gh4udG9jc2luLnYxLk1pc3NlZENvdW50UmVzcG9uc2USNwoEVGljaxIWLnRvY3Npbi52MS5UaWNrUmVxdWVzdBoXLnRvY3Npbi52MS5UaWNrUmVzcG9uc2USUgoNTGlzdERlYWRsaW5lcxIfLnRvY3Npbi52MS5MaXN0RGVhZGxpbmVzUmVxdWVzdBogLnRvY3Npbi52MS5MaXN0RGVhZGxpbmVzUmVzcG9uc2USRgoJR2V0U3RhdHVzEhsudG9jc2luLnYxLkdldFN0YXR1c1JlcXVlc3QaHC50b2NzaW4udjEuR2V0U3RhdHVzUmVzcG9uc2ViBnByb3RvMw", [file_google_protobuf_timestamp, file_tocsin_v1_fire, file_tocsin_v1_schedule]);
+  fileDesc("CiF0b2NzaW4vdjEvc2NoZWR1bGVyX3NlcnZpY2UucHJvdG8SCXRvY3Npbi52MSJbCgZCdW5kbGUSDgoGc291cmNlGAEgASgJEg4KBnJ1bl9pZBgCIAEoCRIgCgZjbGFpbXMYAyADKAsyEC50b2NzaW4udjEuQ2xhaW0SDwoHcmVwbGFjZRgEIAEoCCKbAQoFQ2xhaW0SCgoCaWQYASABKAkSLgoKZXhwaXJlc19hdBgCIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASGAoLdHRsX3NlY29uZHMYAyABKAVIAIgBARIsCgh0dGxfZnJvbRgEIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXBCDgoMX3R0bF9zZWNvbmRzIn8KCkFybVJlcXVlc3QSIgoHYnVuZGxlcxgBIAMoCzIRLnRvY3Npbi52MS5CdW5kbGUSEQoJZG9jdW1lbnRzGAIgAygJEg0KBXRvcGljGAMgASgJEhIKCm9taXRfYXJtZWQYBCABKAgSFwoPcmVwb3J0X291dGNvbWVzGAUgASgIIqUCCgtBcm1SZXNwb25zZRIiCgVhcm1lZBgBIAMoCzITLnRvY3Npbi52MS5EZWFkbGluZRITCgthcm1lZF9jb3VudBgCIAEoBRIXCg91bmNoYW5nZWRfY291bnQYAyABKAUSFQoNc2tpcHBlZF9jb3VudBgEIAEoBRIoCgdza2lwcGVkGAUgAygLMhcudG9jc2luLnYxLlNraXBwZWRDbGFpbRIpCghvdXRjb21lcxgGIAMoDjIXLnRvY3Npbi52MS5DbGFpbU91dGNvbWUSEwoLbW92ZWRfY291bnQYByABKAUSFQoNcmVtb3ZlZF9jb3VudBgIIAEoBRIUCgxtb3ZlZF9jb3VudHMYCSADKAUSFgoOcmVtb3ZlZF9jb3VudHMYCiADKAUibQoMU2tpcHBlZENsYWltEg4KBnNvdXJjZRgBIAEoCRIQCghjbGFpbV9pZBgCIAEoCRIqCgZyZWFzb24YAyABKA4yGi50b2NzaW4udjEuQ2xhaW1Ta2lwUmVhc29uEg8KB21lc3NhZ2UYBCABKAkiMgoNQ2FuY2VsUmVxdWVzdBIOCgZzb3VyY2UYASABKAkSEQoJY2xhaW1faWRzGAIgAygJIikKDkNhbmNlbFJlc3BvbnNlEhcKD2NhbmNlbGxlZF9jb3VudBgBIAEoBSKBAQoPTmV4dEZpcmVSZXF1ZXN0EiUKCHNjaGVkdWxlGAEgASgLMhMudG9jc2luLnYxLlNjaGVkdWxlEikKBWFmdGVyGAIgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBISCgVjb3VudBgDIAEoBUgAiAEBQggKBl9jb3VudCJOChBOZXh0RmlyZVJlc3BvbnNlEikKBXRpbWVzGAEgAygLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIPCgdzdW1tYXJ5GAIgASgJIucBChJNaXNzZWRDb3VudFJlcXVlc3QSJQoIc2NoZWR1bGUYASABKAsyEy50b2NzaW4udjEuU2NoZWR1bGUSLwoLbGFzdF9ydW5fYXQYAiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEi4KCmNyZWF0ZWRfYXQYAyABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEicKA25vdxgEIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASFAoHZW5hYmxlZBgFIAEoCEgAiAEBQgoKCF9lbmFibGVkIpsBChNNaXNzZWRDb3VudFJlc3BvbnNlEg0KBWNvdW50GAEgASgDEg8KB292ZXJkdWUYAiABKAgSMgoObGFzdF9taXNzZWRfYXQYAyABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEjAKDG5leHRfZmlyZV9hdBgEIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXAiXAoLVGlja1JlcXVlc3QSJwoDbm93GAEgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIWCgltYXhfYmF0Y2gYAiABKAVIAIgBAUIMCgpfbWF4X2JhdGNoIrMBCgxUaWNrUmVzcG9uc2USJwoDbm93GAEgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIeCgVmaXJlZBgCIAMoCzIPLnRvY3Npbi52MS5GaXJlEiAKB3NraXBwZWQYAyADKAsyDy50b2NzaW4udjEuRmlyZRIMCgRtb3JlGAQgASgIEhMKC2ZpcmVkX2NvdW50GAUgASgFEhUKDXNraXBwZWRfY291bnQYBiABKAUiZgoUTGlzdERlYWRsaW5lc1JlcXVlc3QSDgoGc291cmNlGAEgASgJEhEKCXBhZ2Vfc2l6ZRgCIAEoBRISCgpwYWdlX3Rva2VuGAMgASgJEhcKD3NvdXJjZV9jb250YWlucxgEIAEoCSJYChVMaXN0RGVhZGxpbmVzUmVzcG9uc2USJgoJZGVhZGxpbmVzGAEgAygLMhMudG9jc2luLnYxLkRlYWRsaW5lEhcKD25leHRfcGFnZV90b2tlbhgCIAEoCSISChBHZXRTdGF0dXNSZXF1ZXN0IogCChFHZXRTdGF0dXNSZXNwb25zZRInCgNub3cYASABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEg8KB3ZlcnNpb24YAiABKAkSGQoRcGVuZGluZ19kZWFkbGluZXMYAyABKAUSDAoEam9icxgEIAEoBRIYChB1bmZpbmlzaGVkX2ZpcmVzGAUgASgFEhMKC3N1YnNjcmliZXJzGAYgASgFEhQKDGZhaWxlZF9maXJlcxgHIAEoBRIaChJ1bnJlYWRhYmxlX3JlY29yZHMYCCABKAUSFAoMbWFudWFsX2Nsb2NrGAkgASgIEhkKEXpvbmVfZGF0YV92ZXJzaW9uGAogASgJKpcBCgxDbGFpbU91dGNvbWUSHQoZQ0xBSU1fT1VUQ09NRV9VTlNQRUNJRklFRBAAEhcKE0NMQUlNX09VVENPTUVfQVJNRUQQARIbChdDTEFJTV9PVVRDT01FX1VOQ0hBTkdFRBACEhkKFUNMQUlNX09VVENPTUVfU0tJUFBFRBADEhcKE0NMQUlNX09VVENPTUVfTU9WRUQQBCp2Cg9DbGFpbVNraXBSZWFzb24SIQodQ0xBSU1fU0tJUF9SRUFTT05fVU5TUEVDSUZJRUQQABIhCh1DTEFJTV9TS0lQX1JFQVNPTl9OT19ERUFETElORRABEh0KGUNMQUlNX1NLSVBfUkVBU09OX0lOVkFMSUQQAjLvAwoQU2NoZWR1bGVyU2VydmljZRI0CgNBcm0SFS50b2NzaW4udjEuQXJtUmVxdWVzdBoWLnRvY3Npbi52MS5Bcm1SZXNwb25zZRI9CgZDYW5jZWwSGC50b2NzaW4udjEuQ2FuY2VsUmVxdWVzdBoZLnRvY3Npbi52MS5DYW5jZWxSZXNwb25zZRJDCghOZXh0RmlyZRIaLnRvY3Npbi52MS5OZXh0RmlyZVJlcXVlc3QaGy50b2NzaW4udjEuTmV4dEZpcmVSZXNwb25zZRJMCgtNaXNzZWRDb3VudBIdLnRvY3Npbi52MS5NaXNzZWRDb3VudFJlcXVlc3QaHi50b2NzaW4udjEuTWlzc2VkQ291bnRSZXNwb25zZRI3CgRUaWNrEhYudG9jc2luLnYxLlRpY2tSZXF1ZXN0GhcudG9jc2luLnYxLlRpY2tSZXNwb25zZRJSCg1MaXN0RGVhZGxpbmVzEh8udG9jc2luLnYxLkxpc3REZWFkbGluZXNSZXF1ZXN0GiAudG9jc2luLnYxLkxpc3REZWFkbGluZXNSZXNwb25zZRJGCglHZXRTdGF0dXMSGy50b2NzaW4udjEuR2V0U3RhdHVzUmVxdWVzdBocLnRvY3Npbi52MS5HZXRTdGF0dXNSZXNwb25zZWIGcHJvdG8z", [file_google_protobuf_timestamp, file_tocsin_v1_fire, file_tocsin_v1_schedule]);
 
 /**
  * The claims of one source.
@@ -123,7 +123,7 @@ export type ArmRequest = Message<"tocsin.v1.ArmRequest"> & {
   documents: string[];
 
   /**
-   * The topic of the fires. Default: `deadlines`.
+   * The topic of the fires. Default: that of the claim's pending deadline, else `deadlines`.
    *
    * @generated from field: string topic = 3;
    */
@@ -137,7 +137,8 @@ export type ArmRequest = Message<"tocsin.v1.ArmRequest"> & {
   omitArmed: boolean;
 
   /**
-   * Also answer with `outcomes`, for a client that merges several callers' bundles into one request.
+   * Also answer with `outcomes`, `moved_counts` and `removed_counts`, for a client that merges several callers'
+   * bundles into one request.
    *
    * @generated from field: bool report_outcomes = 5;
    */
@@ -172,7 +173,7 @@ export type ArmResponse = Message<"tocsin.v1.ArmResponse"> & {
   armedCount: number;
 
   /**
-   * How many were pending already, or had fired within retention.
+   * How many were pending already, on the same topic, or had fired.
    *
    * @generated from field: int32 unchanged_count = 3;
    */
@@ -198,6 +199,34 @@ export type ArmResponse = Message<"tocsin.v1.ArmResponse"> & {
    * @generated from field: repeated tocsin.v1.ClaimOutcome outcomes = 6;
    */
   outcomes: ClaimOutcome[];
+
+  /**
+   * How many pending deadlines went to another topic. One that got a new time as well also counts as armed.
+   *
+   * @generated from field: int32 moved_count = 7;
+   */
+  movedCount: number;
+
+  /**
+   * How many pending deadlines were removed with none in their place.
+   *
+   * @generated from field: int32 removed_count = 8;
+   */
+  removedCount: number;
+
+  /**
+   * With report_outcomes: each bundle's and then each document's share of moved_count.
+   *
+   * @generated from field: repeated int32 moved_counts = 9;
+   */
+  movedCounts: number[];
+
+  /**
+   * With report_outcomes: each bundle's and then each document's share of removed_count.
+   *
+   * @generated from field: repeated int32 removed_counts = 10;
+   */
+  removedCounts: number[];
 };
 
 /**
@@ -672,7 +701,7 @@ export type GetStatusResponse = Message<"tocsin.v1.GetStatusResponse"> & {
   subscribers: number;
 
   /**
-   * Failed fires within retention.
+   * Failed fires, which stay until they are recovered or settled.
    *
    * @generated from field: int32 failed_fires = 7;
    */
@@ -691,6 +720,13 @@ export type GetStatusResponse = Message<"tocsin.v1.GetStatusResponse"> & {
    * @generated from field: bool manual_clock = 9;
    */
   manualClock: boolean;
+
+  /**
+   * The release of IANA's time zone rules in use, such as `2026f`.
+   *
+   * @generated from field: string zone_data_version = 10;
+   */
+  zoneDataVersion: string;
 };
 
 /**
@@ -733,6 +769,13 @@ export enum ClaimOutcome {
    * @generated from enum value: CLAIM_OUTCOME_SKIPPED = 3;
    */
   SKIPPED = 3,
+
+  /**
+   * Its deadline was pending already, and went to another topic.
+   *
+   * @generated from enum value: CLAIM_OUTCOME_MOVED = 4;
+   */
+  MOVED = 4,
 }
 
 /**

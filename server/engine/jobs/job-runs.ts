@@ -45,7 +45,8 @@ export class JobRuns {
         nowMs,
         (ids) => transaction.lockFires(ids),
         () => {
-          const draft = draftOf(foundJob("id", id, jobs), nowMs, this.#settings.defaultMode, { cause: "manual" });
+          const origin = { cause: "manual", runKey: requestId || undefined } as const;
+          const draft = draftOf(foundJob("id", id, jobs), nowMs, this.#settings.defaultMode, origin);
           const after = newFire(
             this.#fireIds.sequence(nowMs)(),
             { ...draft, traceparent: traceparent ?? draft.traceparent },

@@ -2,8 +2,11 @@ import { type Bundle, deadlineOf, runIdOf, type Skip } from "../../bundle/index.
 import type { DeadlineKey, DeadlineRecord } from "../records.js";
 import type { Change, DeadlineSelection } from "../store.js";
 
+export const DEFAULT_DEADLINE_TOPIC = "deadlines";
+
 export interface ArmContext {
-  readonly topic: string;
+  /** Absent: a claim keeps the topic of its pending deadline. */
+  readonly topic: string | undefined;
   readonly watchId?: string | undefined;
   readonly traceparent?: string | undefined;
 }
@@ -13,7 +16,7 @@ export interface SkippedClaim extends Skip {
   readonly claimId: string;
 }
 
-export type ClaimOutcome = "armed" | "unchanged" | "skipped";
+export type ClaimOutcome = "armed" | "unchanged" | "moved" | "skipped";
 
 export interface ArmReport {
   readonly armed: DeadlineRecord[];
@@ -21,6 +24,10 @@ export interface ArmReport {
   readonly unchangedCount: number;
   /** One for each claim, in order. */
   readonly outcomes: ClaimOutcome[];
+  /** For each bundle, how many pending deadlines it gave another topic. */
+  readonly movedCounts: number[];
+  /** For each bundle, how many pending deadlines it removed with none in their place. */
+  readonly removedCounts: number[];
 }
 
 /** A bundle with each claim read as the deadline that it asks for. */
@@ -33,7 +40,8 @@ export function isDeadline(claim: DeadlineRecord | SkippedClaim): claim is Deadl
   return "kind" in claim;
 }
 
-export function wantedBy(bundle: Bundle, { topic, watchId, traceparent }: ArmContext, nowMs: number): Wanted {
+export function wantedBy(bundle: Bundle, context: ArmContext, nowMs: number): Wanted {
+  const { topic = DEFAULT_DEADLINE_TOPIC, watchId, traceparent } = context;
   const { source, fromManifest = false } = bundle;
   const runId = runIdOf(bundle);
   const claims = bundle.claims.map((claim): DeadlineRecord | SkippedClaim => {
@@ -73,27 +81,39 @@ export function arm(
   const armed: DeadlineRecord[] = [];
   const skipped: SkippedClaim[] = [];
   const outcomes: ClaimOutcome[] = [];
+  const movedCounts: number[] = [];
+  const removedCounts: number[] = [];
+  let unchangedCount = 0;
   for (const { bundle, claims } of wanted) {
     const pending = sources.get(bundle.source) as Pending;
-    if (bundle.replace) removeUnlisted(pending, bundle, context);
+    let moved = 0;
+    let removed = bundle.replace ? removeUnlisted(pending, bundle, context) : 0;
     for (const claim of claims) {
       const held = pending.get(claim.claimId);
       if (!isDeadline(claim)) {
-        if (claim.reason === "no-deadline") pending.delete(claim.claimId);
+        if (claim.reason === "no-deadline" && pending.delete(claim.claimId)) removed++;
         skipped.push(claim);
         outcomes.push("skipped");
-      } else if (held?.fireAtMs === claim.fireAtMs) {
-        pending.set(claim.claimId, rearmed(held, claim));
-        outcomes.push("unchanged");
-      } else if (fired.has(claim)) {
-        pending.delete(claim.claimId);
-        outcomes.push("unchanged");
-      } else {
-        pending.set(claim.claimId, claim);
-        armed.push(claim);
-        outcomes.push("armed");
+        continue;
       }
+      const isPending = held?.fireAtMs === claim.fireAtMs;
+      if (!isPending && fired.has(claim)) {
+        if (pending.delete(claim.claimId)) removed++;
+        outcomes.push("unchanged");
+        unchangedCount++;
+        continue;
+      }
+      const keepsTopic = held !== undefined && context.topic === undefined && held.topic !== claim.topic;
+      const deadline = keepsTopic ? { ...claim, topic: held.topic } : claim;
+      const isMoved = held !== undefined && held.topic !== deadline.topic;
+      if (isMoved) moved++;
+      pending.set(claim.claimId, isPending ? rearmed(held, deadline) : deadline);
+      outcomes.push(!isPending ? "armed" : isMoved ? "moved" : "unchanged");
+      if (!isPending) armed.push(deadline);
+      else if (!isMoved) unchangedCount++;
     }
+    movedCounts.push(moved);
+    removedCounts.push(removed);
   }
 
   for (const before of stored) {
@@ -103,16 +123,19 @@ export function arm(
     if (after !== before) changes.push({ before, after });
   }
   for (const added of sources.values()) for (const after of added.values()) changes.push({ before: undefined, after });
-  return { armed, skipped, unchangedCount: outcomes.length - armed.length - skipped.length, outcomes };
+  return { armed, skipped, unchangedCount, outcomes, movedCounts, removedCounts };
 }
 
-function removeUnlisted(pending: Pending, bundle: Bundle, { watchId }: ArmContext): void {
+/** Returns how many it removed. */
+function removeUnlisted(pending: Pending, bundle: Bundle, { watchId }: ArmContext): number {
+  const sizeBefore = pending.size;
   const listed = new Set(bundle.claims.map((claim) => claim.id));
   for (const [claimId, deadline] of pending) {
     // A watched manifest speaks for its own claims, not for those that a program added to the run.
     const replaceable = watchId === undefined || deadline.watchId === watchId || deadline.fromManifest;
     if (replaceable && !listed.has(claimId)) pending.delete(claimId);
   }
+  return sizeBefore - pending.size;
 }
 
 /** The same record if nothing differs, so that arming again costs no write. */

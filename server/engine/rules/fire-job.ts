@@ -57,11 +57,11 @@ export function draftOf(
   job: JobRecord,
   scheduledAtMs: number,
   defaultMode: JobMode,
-  origin: Pick<JobOrigin, "cause"> & Partial<Pick<JobOrigin, "missedCount" | "jitterMs" | "batchId">>,
+  origin: Pick<JobOrigin, "cause"> & Partial<Pick<JobOrigin, "missedCount" | "jitterMs" | "batchId" | "runKey">>,
 ): FireDraft {
   const { id, incarnation, revision, traceparent } = job;
   const { topic, maxAttempts, payloadJson, mode = defaultMode } = job.definition;
-  const { cause, missedCount = 0, jitterMs = 0, batchId } = origin;
+  const { cause, missedCount = 0, jitterMs = 0, batchId, runKey } = origin;
   return {
     topic,
     scheduledAtMs,
@@ -69,6 +69,18 @@ export function draftOf(
     skipReason: undefined,
     traceparent,
     deadline: undefined,
-    job: { id, incarnation, revision, payloadJson, missedCount, jitterMs, cause, mode, batchId, orphaned: false },
+    job: {
+      id,
+      incarnation,
+      revision,
+      payloadJson,
+      missedCount,
+      jitterMs,
+      cause,
+      mode,
+      batchId,
+      orphaned: false,
+      runKey,
+    },
   };
 }

@@ -64,7 +64,8 @@ export function tick(
       if (timer.state !== "running") changes.batches.push({ before: timer });
       else if (!job) changes.batches.push({ before: timer, after: cancelBatch(timer, settings.retentionMs, nowMs) });
       else {
-        const draft = draftOf(job, timer.dueAtMs, settings.defaultMode, { cause: "batch", batchId: timer.id });
+        const origin = { cause: "batch", batchId: timer.id, runKey: `${timer.id}:${timer.fireIds.length}` } as const;
+        const draft = draftOf(job, timer.dueAtMs, settings.defaultMode, origin);
         batches.set(draft, timer);
         drafts.push(draft);
       }

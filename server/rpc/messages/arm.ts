@@ -20,7 +20,12 @@ import { instantMs } from "./time.js";
 /** Field names and times, at their longest in protobuf JSON. */
 const ENTRY_OVERHEAD_BYTES = 110;
 
-const OUTCOMES = { armed: ClaimOutcome.ARMED, unchanged: ClaimOutcome.UNCHANGED, skipped: ClaimOutcome.SKIPPED };
+const OUTCOMES = {
+  armed: ClaimOutcome.ARMED,
+  unchanged: ClaimOutcome.UNCHANGED,
+  moved: ClaimOutcome.MOVED,
+  skipped: ClaimOutcome.SKIPPED,
+};
 const SKIP_REASONS = { "no-deadline": ClaimSkipReason.NO_DEADLINE, invalid: ClaimSkipReason.INVALID };
 
 export const DEADLINE_LISTING: Listing<DeadlineRecord> = {
@@ -54,7 +59,15 @@ export function toArmResponse(report: ArmReport, request: ArmRequest): MessageIn
     skippedCount: report.skipped.length,
     skipped: skipped.map((claim) => ({ ...claim, reason: SKIP_REASONS[claim.reason] })),
     outcomes: request.reportOutcomes ? report.outcomes.map((outcome) => OUTCOMES[outcome]) : [],
+    movedCount: sum(report.movedCounts),
+    removedCount: sum(report.removedCounts),
+    movedCounts: request.reportOutcomes ? report.movedCounts : [],
+    removedCounts: request.reportOutcomes ? report.removedCounts : [],
   };
+}
+
+function sum(counts: readonly number[]): number {
+  return counts.reduce((total, count) => total + count, 0);
 }
 
 function skippedBytes({ source, claimId, message }: SkippedClaim): number {

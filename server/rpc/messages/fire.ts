@@ -7,6 +7,7 @@ import {
   JobMode,
   SkipReason,
 } from "../../../gen/tocsin/v1/fire_pb.js";
+import { idempotencyKeyOf } from "../../engine/idempotency-key.js";
 import type * as records from "../../engine/records.js";
 import { isOfferable } from "../../engine/records.js";
 import { toDuration, toTimestamp } from "./time.js";
@@ -72,6 +73,7 @@ export function toFire(record: records.FireRecord): Fire {
     retryAt: toTimestamp(record.state === "waiting" && !isOfferable(record) ? record.wakeAtMs : undefined),
     handBacks: record.handBacks,
     traceparent: record.traceparent ?? "",
+    idempotencyKey: idempotencyKeyOf(record),
     timer: record.deadline
       ? { case: "deadline", value: toDeadline(record.deadline, record.scheduledAtMs, record.topic) }
       : { case: "job", value: toJobFire(record.job as records.JobOrigin) },
