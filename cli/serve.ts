@@ -4,15 +4,15 @@ import type { JobMode } from "../server/engine/records.js";
 import { MAX_POLL_MS, MIN_POLL_MS, parseWatchTarget, type WatchTarget } from "../server/watch/target.js";
 import { duration, examples, type FlagParser, flag, instant, oneOf } from "./flags.js";
 import { addLogFlags, type LogFlags } from "./serve/log-flags.js";
+import { addRetentionFlags, type RetentionFlags } from "./serve/retention-flags.js";
 import { addSecurityFlags, type SecurityFlags } from "./serve/security-flags.js";
 
-export interface ServeFlags extends SecurityFlags, LogFlags {
+export interface ServeFlags extends RetentionFlags, SecurityFlags, LogFlags {
   listen: string;
   probeListen?: string;
   store: string;
   manualClock?: number;
   minFireInterval?: number;
-  retention?: number;
   defaultMode?: JobMode;
   jobs?: string;
   watch?: WatchTarget[];
@@ -49,9 +49,6 @@ export function addServeCommand(program: Command): void {
       ),
     )
     .addOption(
-      flag("--retention <span>", "how long finished fires are kept, and not fired again (default: 7d)", duration),
-    )
-    .addOption(
       flag(
         "--default-mode <mode>",
         "live or test, for jobs that set no mode (default: live)",
@@ -81,6 +78,7 @@ export function addServeCommand(program: Command): void {
       ),
     )
     .action(async (flags: ServeFlags) => (await import("./serve/run.js")).serve(flags));
+  addRetentionFlags(serve);
   addSecurityFlags(serve);
   addLogFlags(serve);
 }

@@ -2,12 +2,12 @@ import type { Command } from "commander";
 import { duration, examples, type FlagParser, flag } from "../flags.js";
 import { exitSoon } from "../flow/exit-soon.js";
 import { addRunnerFlags, type RunnerFlags } from "../flow/flags.js";
+import { addRetentionFlags, type RetentionFlags } from "../serve/retention-flags.js";
 import { pollInterval } from "../serve.js";
 
-export interface WatchFlags extends RunnerFlags {
+export interface WatchFlags extends RetentionFlags, RunnerFlags {
   store?: string;
   minFireInterval?: number;
-  retention?: number;
   watchPoll?: number;
 }
 
@@ -37,7 +37,6 @@ export function addWatchCommand(program: Command): void {
         durationOrMs,
       ),
     )
-    .addOption(flag("--retention <span>", "how long finished fires are kept (default: 7d)", duration))
     .addOption(
       flag("--watch-poll <span>", "look for changes this often, on a volume with no change events", pollInterval),
     )
@@ -47,4 +46,5 @@ export function addWatchCommand(program: Command): void {
     .action(async (directory: string, flags: WatchFlags) =>
       (await import("../flow/run-watch.js")).runWatch(directory, flags).finally(exitSoon),
     );
+  addRetentionFlags(command);
 }

@@ -6,6 +6,7 @@ import type { WatchFlags } from "../commands/watch.js";
 import { importEphemerisStore } from "../ephemeris/import.js";
 import { storePaths } from "../ephemeris/store-paths.js";
 import { createLogger, logFailures } from "../serve/logging.js";
+import { retentionSettings } from "../serve/retention-flags.js";
 import { stopRequested } from "../serve/stop-requested.js";
 import { Watches } from "../serve/watches.js";
 import { createLoggedRunner } from "./logged-runner.js";
@@ -23,7 +24,7 @@ export async function runWatch(directory: string, flags: WatchFlags): Promise<vo
   const engine = await Engine.start({
     store,
     minFireIntervalMs: flags.minFireInterval,
-    retentionMs: flags.retention,
+    ...retentionSettings(flags),
     onError,
     async beforeTicking(engine) {
       if (ephemeris) await importEphemerisStore(engine, ephemeris, logger);

@@ -11,6 +11,7 @@ import type { ServeFlags } from "../serve.js";
 import { loadJobs } from "./jobs.js";
 import { createLogger, logFailures } from "./logging.js";
 import { Monitor } from "./monitor.js";
+import { retentionSettings } from "./retention-flags.js";
 import { loadSecurity } from "./security.js";
 import { stopRequested } from "./stop-requested.js";
 import { Watches } from "./watches.js";
@@ -41,7 +42,7 @@ async function run(flags: ServeFlags, monitor: Monitor): Promise<void> {
     store,
     clock: flags.manualClock === undefined ? undefined : new ManualClock(flags.manualClock),
     minFireIntervalMs: flags.minFireInterval,
-    retentionMs: flags.retention,
+    ...retentionSettings(flags),
     defaultMode: flags.defaultMode,
     onError,
     onCommit,

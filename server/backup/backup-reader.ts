@@ -2,17 +2,9 @@ import { createHash } from "node:crypto";
 import type { Readable } from "node:stream";
 import { invalid, quote } from "../engine/errors.js";
 import { MAX_READ_BYTES, noRecords, type Records } from "../engine/store.js";
+import { FORMAT_VERSION, isKnownFormat } from "../store/formats.js";
 import { backupLines, cutShort, damaged, foreign } from "./backup-lines.js";
-import {
-  FORMAT_NAME,
-  FORMAT_VERSION,
-  type Header,
-  KINDS,
-  LINE_FORMATS,
-  noCounts,
-  TRAILER_TAG,
-  type Trailer,
-} from "./format.js";
+import { FORMAT_NAME, type Header, KINDS, LINE_FORMATS, noCounts, TRAILER_TAG, type Trailer } from "./format.js";
 
 const RECORDS_PER_PART = 4000;
 const KINDS_BY_TAG = new Map(KINDS.map((kind) => [LINE_FORMATS[kind].tag, kind]));
@@ -98,7 +90,7 @@ function readHeader(line: string): Header {
         `and this Tocsin reads up to ${FORMAT_VERSION}; upgrade Tocsin`,
     );
   }
-  if (version !== FORMAT_VERSION || typeof takenAt !== "string" || typeof serverVersion !== "string") {
+  if (!isKnownFormat(version) || typeof takenAt !== "string" || typeof serverVersion !== "string") {
     throw damaged("its header cannot be read");
   }
   return { format, version, takenAt, serverVersion };

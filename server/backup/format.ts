@@ -12,10 +12,9 @@ import {
   encodeMark,
 } from "../store/codec.js";
 
-// docs/backup.md describes the format. Its records are the codec's, so a change there needs a new version here.
+// docs/backup.md describes the format. Its records are the codec's, and its version is the stores'.
 
 export const FORMAT_NAME = "tocsin-backup";
-export const FORMAT_VERSION = 1;
 export const TRAILER_TAG = "end";
 
 export interface Header {

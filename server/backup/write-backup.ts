@@ -4,11 +4,11 @@ import { constants, createGzip } from "node:zlib";
 import { TocsinError } from "../engine/errors.js";
 import { UNFINISHED_RESTORE } from "../engine/marks.js";
 import type { Store } from "../engine/store.js";
+import { FORMAT_VERSION } from "../store/formats.js";
 import { VERSION } from "../version.js";
 import {
   addCounts,
   FORMAT_NAME,
-  FORMAT_VERSION,
   type Header,
   KINDS,
   LINE_FORMATS,

@@ -22,8 +22,12 @@ export interface SchedulerOptions {
   watchPoll?: string | number;
   /** The per-claim rate limit. Default: off. */
   minFireInterval?: string | number;
-  /** Default: 7 days. */
+  /** How long a fire that is done or skipped is kept. Default: 7 days. */
   retention?: string | number;
+  /** How long a failed fire is kept. Default: until it is recovered or settled. */
+  failedRetention?: string | number;
+  /** How long after it fired a deadline whose fire is gone cannot fire again. Default: for ever. */
+  forgetFiredAfter?: string | number;
   /** The mode of jobs that set none. Default: `"live"`. */
   defaultMode?: "live" | "test";
   /** The trigger checks `dryRun`, and may be given dry runs. Default: false. */

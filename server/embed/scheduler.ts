@@ -33,6 +33,8 @@ export async function createScheduler(options: SchedulerOptions): Promise<Schedu
   const settings = {
     minFireIntervalMs: optionalSpanMs(options.minFireInterval, "minFireInterval"),
     retentionMs: optionalSpanMs(options.retention, "retention"),
+    failedRetentionMs: optionalSpanMs(options.failedRetention, "failedRetention"),
+    forgetFiredAfterMs: optionalSpanMs(options.forgetFiredAfter, "forgetFiredAfter"),
   };
 
   let watches: DirectoryWatch | undefined;

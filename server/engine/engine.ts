@@ -6,7 +6,7 @@ import { Dispatcher } from "./dispatcher.js";
 import { TocsinError } from "./errors.js";
 import { FireIds } from "./fire-ids.js";
 import { Fires } from "./fires.js";
-import { prune, releaseAbandonedFires, wakeFires } from "./housekeeping.js";
+import { releaseAbandonedFires, wakeFires } from "./housekeeping.js";
 import { type AuditRecord, auditRecordsOf } from "./jobs/audit.js";
 import { JobRuns } from "./jobs/job-runs.js";
 import { Jobs } from "./jobs/jobs.js";
@@ -19,6 +19,7 @@ import { UNFINISHED_RESTORE } from "./marks.js";
 import { Onlookers } from "./onlookers.js";
 import { Activity } from "./overview/activity.js";
 import { Timeline } from "./overview/timeline.js";
+import { Pruner } from "./pruner.js";
 import { FIRES_PER_TRANSACTION } from "./revise-fires.js";
 import { type SettingsInput, withDefaults } from "./settings.js";
 import type { Changes, Store } from "./store.js";
@@ -56,7 +57,7 @@ export class Engine {
   readonly activity: Activity;
   readonly #ticker: Ticker;
   readonly #recounter: Recounter;
-  readonly #retentionMs: number;
+  readonly #pruner: Pruner;
   #alarms: Alarm[] = [];
 
   static async start(options: EngineOptions): Promise<Engine> {
@@ -104,7 +105,7 @@ export class Engine {
     });
     this.#ticker = new Ticker(ledger, fireIds, settings);
     this.#recounter = new Recounter(ledger);
-    this.#retentionMs = settings.retentionMs;
+    this.#pruner = new Pruner(ledger, settings);
   }
 
   /** One tick, after the timeouts, backoffs and retention that are due. `nowMs` moves a manual clock first. */
@@ -124,7 +125,7 @@ export class Engine {
     }
     if (nowMs !== undefined) clock.set(nowMs);
     const wakeAtMs = await this.#catchUp(() => wakeFires(this.ledger));
-    await this.#catchUp(() => prune(this.ledger, this.#retentionMs));
+    await this.#catchUp(() => this.#pruner.prune());
     await this.#recounter.check();
     await this.dispatcher.poll();
     // A delivery locks its fires' jobs, which a tick in a shared store would pass over.
@@ -183,7 +184,7 @@ export class Engine {
       ticks.wakeBy(earliestDueAtMs(changes));
       wakes.wakeBy(earliestWakeAtMs(changes));
     });
-    const prunes = alarm(() => prune(ledger, this.#retentionMs));
+    const prunes = alarm(() => this.#pruner.prune());
     const { sharing } = ledger.store;
     const polls = alarm(() => this.dispatcher.poll().then(() => sharing && ledger.clock.nowMs() + REPLICA_POLL_MS));
     sharing?.onHint((hint) => (hint === "stocked" ? this.dispatcher.restock() : polls.wakeBy(0)));

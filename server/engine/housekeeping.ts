@@ -2,26 +2,12 @@ import type { Ledger } from "./ledger.js";
 import { FIRES_PER_TRANSACTION, reviseFires } from "./revise-fires.js";
 import { release, wake } from "./rules/delivery.js";
 
-// What time does to records other than timers. Each step does one batch and says when to run again.
-
-/** Ends backoffs and ack timeouts. */
+/** Ends one batch of backoffs and ack timeouts, and says when to run again. */
 export function wakeFires(ledger: Ledger): Promise<number | undefined> {
   return ledger.commit(async (transaction, changes, nowMs) => {
     const { records, more, nextAtMs } = await transaction.takeWoken(nowMs, FIRES_PER_TRANSACTION);
     for (const before of records) changes.fires.push({ before, after: wake(before, nowMs) });
     return more ? nowMs : nextAtMs;
-  });
-}
-
-/** Forgets fires past retention, and with them that their deadlines fired. */
-export function prune(ledger: Ledger, retentionMs: number): Promise<number | undefined> {
-  return ledger.commit(async (transaction, changes, nowMs) => {
-    const fires =
-      nowMs < retentionMs ? undefined : await transaction.takeFinished(nowMs - retentionMs, FIRES_PER_TRANSACTION);
-    const marks = await transaction.takeExpiredMarks(nowMs, FIRES_PER_TRANSACTION);
-    for (const before of fires?.records ?? []) changes.fires.push({ before, after: undefined });
-    for (const before of marks.records) changes.marks.push({ before });
-    return fires?.more || marks.more ? nowMs : undefined;
   });
 }
 

@@ -1,3 +1,4 @@
+import { hash } from "node:crypto";
 import type { DeadlineKey, Mark, MarkKey } from "./records.js";
 
 // Every kind of mark. These scopes and names are part of the stored format.
@@ -7,11 +8,38 @@ export function lastFireKey({ source, claimId }: DeadlineKey): MarkKey {
   return { scope: `last-fire:${source}`, name: claimId };
 }
 
+export const FIRED_SCOPE = "fired";
+const TIME_RADIX = 36;
+const TIME_DIGITS = 11;
+/** 96 bits. A digest has to differ only from those of deadlines in the same millisecond. */
+const DIGEST_DIGITS = 16;
+
+/** The deadline's time, so that these marks sort by it, and a digest, so that long ids take no more room. */
+export function firedMarkKey({ source, claimId, fireAtMs }: DeadlineKey): MarkKey {
+  const digest = hash("sha256", JSON.stringify([source, claimId]), "base64url").slice(0, DIGEST_DIGITS);
+  return { scope: FIRED_SCOPE, name: fireAtMs.toString(TIME_RADIX).padStart(TIME_DIGITS, "0") + digest };
+}
+
+/** A deadline has fired, and its fire is gone. The value is how many milliseconds late it fired. */
+export function firedMark(key: DeadlineKey, firedAtMs: number): Mark {
+  const { scope, name } = firedMarkKey(key);
+  return { scope, name, value: String(firedAtMs - key.fireAtMs), expiresAtMs: undefined };
+}
+
+/** The time of the deadline that a fired mark of this name stands for. */
+export function fireAtMsIn(name: string): number {
+  return Number.parseInt(name.slice(0, TIME_DIGITS), TIME_RADIX);
+}
+
+export function firedAtMsOf({ name, value }: Mark): number {
+  return fireAtMsIn(name) + Number(value);
+}
+
 export function pinScope(source: string): string {
   return `pin:${source}`;
 }
 
-/** A watched file's deadline has fired. It outlasts retention, since the file is read again at each start. */
+/** A watched file's deadline has fired. It outlasts even a fired mark, since the file is read at each start. */
 export function pin({ source, claimId, fireAtMs }: DeadlineKey): Mark {
   return { scope: pinScope(source), name: `${fireAtMs}:${claimId}`, value: "", expiresAtMs: undefined };
 }
@@ -21,9 +49,14 @@ export function ranJobKey(jobId: string): MarkKey {
   return { scope: "ran-job", name: jobId };
 }
 
-/** The fire or batch that a request id made. Expires with retention. */
+/** The fire or batch that a request id made. It is renewed for as long as that is stored. */
 export function requestKey(kind: "run" | "batch", jobId: string, requestId: string): MarkKey {
   return { scope: `${kind}-request:${jobId}`, name: requestId };
+}
+
+/** Absent for a mark that is no request id's. */
+export function requestKindOf({ scope }: MarkKey): "run" | "batch" | undefined {
+  return (["run", "batch"] as const).find((kind) => scope.startsWith(`${kind}-request:`));
 }
 
 /** A bundle file or a run, by its name in a watched folder, from which a source was armed. */

@@ -91,7 +91,10 @@ export interface Sharing {
 export interface Transaction {
   /** Locks each source as a whole, and returns the selected deadlines that are pending. */
   lockDeadlines(selections: readonly DeadlineSelection[]): Promise<DeadlineRecord[]>;
-  /** For each key, whether a stored fire was made from it. Call it after `lockDeadlines`. */
+  /**
+   * For each key, whether a stored fire was made from it or its `firedMark` is stored, even while another transaction
+   * swaps the one for the other. A key later than every such mark costs no look at them. Call it after `lockDeadlines`.
+   */
   haveFired(keys: readonly DeadlineKey[]): Promise<boolean[]>;
   lockFires(ids: readonly string[]): Promise<FireRecord[]>;
   /** The waiting and delivered fires of a job. */
@@ -108,8 +111,10 @@ export interface Transaction {
   takeOfferable(queue: Queue, limit: number): Promise<Taken<FireRecord>>;
   /** Fires with `wakeAtMs <= nowMs`. */
   takeWoken(nowMs: number, limit: number): Promise<Taken<FireRecord>>;
-  /** Fires with `finishedAtMs <= throughMs`. */
+  /** Fires with `retainedFromMsOf(fire) <= throughMs`. It takes no longer for the failed fires that it leaves. */
   takeFinished(throughMs: number, limit: number): Promise<Taken<FireRecord>>;
+  /** Fires with `failedAtMsOf(fire) <= throughMs`. */
+  takeFailed(throughMs: number, limit: number): Promise<Taken<FireRecord>>;
   /** Marks with `expiresAtMs <= nowMs`. */
   takeExpiredMarks(nowMs: number, limit: number): Promise<Taken<Mark>>;
 }

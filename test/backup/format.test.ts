@@ -23,9 +23,17 @@ describe("a backup's format", () => {
     expect(await everything(store)).toEqual(sampleRecords());
   });
 
-  it("is written as version 1 was", async () => {
-    const recordLines = (bytes) => gunzipSync(bytes).toString().split("\n").slice(1, -2).sort();
-    expect(recordLines(await backupOf(sampleRecords()))).toEqual(recordLines(FORMAT_1));
+  it("only appends fields to the records of version 1, under a later version", async () => {
+    const linesOf = (bytes) => gunzipSync(bytes).toString().split("\n");
+    const recordsOf = (bytes) =>
+      linesOf(bytes)
+        .slice(1, -2)
+        .sort()
+        .map((line) => JSON.parse(line.slice(line.indexOf(" "))));
+    const cutTo = (old, row) => (Array.isArray(old) ? old.map((field, at) => cutTo(field, row[at])) : row);
+    const backup = await backupOf(sampleRecords());
+    expect(cutTo(recordsOf(FORMAT_1), recordsOf(backup))).toEqual(recordsOf(FORMAT_1));
+    expect(JSON.parse(linesOf(backup)[0]).version).toBeGreaterThan(1);
   });
 
   it("is refused when cut at any byte", async () => {
@@ -59,7 +67,8 @@ describe("a backup's format", () => {
     ["an unknown line", edit(/^job /m, "constructor "), /damaged \(line 2 is no record\)/],
     ["a bad record", resealed(FORMAT_1, (text) => text.replace('"once"', '"twice"')), /line 2: field 5 is not/],
     ["a second backup after it", Buffer.concat([FORMAT_1, FORMAT_1]), /line 14 comes after its end/],
-    ["a newer version", edit('"version":1', '"version":2'), /format version 2, .* reads up to 1; upgrade/],
+    ["a newer version", edit('"version":1', '"version":99'), /format version 99, .* reads up to \d; upgrade/],
+    ["a version before the first", edit('"version":1', '"version":0'), /header cannot be read/],
     ["a version that is text", edit('"version":1', '"version":"1"'), /header cannot be read/],
     ["no gzip", gunzipSync(FORMAT_1), /not a Tocsin backup \(it is not gzipped\)/],
     ["another program's text", gzipSync("-- a database dump\n"), /not a Tocsin backup \(its first line/],

@@ -182,7 +182,7 @@ describe("Tick", () => {
     expect(outcomes).toEqual(["SKIP_REASON_UNSPECIFIED", "SKIP_REASON_RATE_LIMITED", "SKIP_REASON_UNSPECIFIED"]);
   });
 
-  test("forgets a fire, and that its deadline fired, a retention after it finished", async () => {
+  test("forgets a fire a retention after it finished, but not that its deadline fired", async () => {
     const server = await startServer({ retentionMs: 10_000 });
     await server.arm([expiring("a", T)]);
     const { fired } = await server.tick(T);
@@ -192,8 +192,8 @@ describe("Tick", () => {
     expect((await server.arm([expiring("a", T)])).unchangedCount).toBe(1);
     await server.tick(T + 60_000);
     await expect(server.fire(fired[0])).rejects.toMatchObject({ code: Code.NotFound });
-    await server.arm([expiring("a", T)]);
-    expect((await server.tick(T + 60_000)).fired[0].id > fired[0].id).toBe(true);
+    expect((await server.arm([expiring("a", T)])).unchangedCount).toBe(1);
+    expect((await server.tick(T + 60_000)).fired).toEqual([]);
   });
 });
 

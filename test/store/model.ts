@@ -1,4 +1,5 @@
 import { expect } from "vitest";
+import { FIRED_SCOPE, firedMark } from "../../server/engine/marks.js";
 import { dueAtMsOf, isDryRun, isOfferable, isUnfinished } from "../../server/engine/records.js";
 import { deadlineCursor, noChanges } from "../../server/engine/store.js";
 import { batch, deadline, fire, fireId, job, jobFire, keyOfFire, listAll, look, mark, times } from "./records.js";
@@ -23,6 +24,10 @@ const lock = {
   batches: (transaction, { id }) => transaction.lockBatches([id]),
   marks: (transaction, key) => transaction.lockMarks([key]),
 };
+
+function markOf(fired) {
+  return firedMark(keyOfFire(fired), fired.firedAtMs);
+}
 
 function sorted(records) {
   const keyOf = (record) =>
@@ -117,7 +122,10 @@ export class Model {
       const woken = await transaction.takeWoken(nowMs, limit);
       compareTake(woken, fires, (record) => record.wakeAtMs);
       compareNext(woken, fires, (record) => record.wakeAtMs);
-      compareTake(await transaction.takeFinished(nowMs, limit), fires, (record) => record.finishedAtMs);
+      const kept = fires.filter((record) => record.state === "failed" && !isDryRun(record));
+      const others = fires.filter((record) => !kept.includes(record));
+      compareTake(await transaction.takeFinished(nowMs, limit), others, (record) => record.finishedAtMs);
+      compareTake(await transaction.takeFailed(nowMs, limit), kept, (record) => record.finishedAtMs);
       compareTake(await transaction.takeExpiredMarks(nowMs, limit), marks, (record) => record.expiresAtMs);
 
       const offerable = sorted(fires)
@@ -132,8 +140,9 @@ export class Model {
       expect(sorted(await transaction.lockUnfinishedFires(name))).toEqual(
         sorted(fires.filter((record) => record.job?.id === name && isUnfinished(record))),
       );
+      const isMarked = (one) => marks.some(({ scope, name }) => scope === FIRED_SCOPE && name === markOf(one).name);
       expect(await transaction.haveFired(fireKeys.map(keyOfFire))).toEqual(
-        fireKeys.map(({ id }) => fires.some((record) => record.id === id)),
+        fireKeys.map((one) => isMarked(one) || fires.some(({ id }) => id === one.id)),
       );
     });
   }
@@ -196,7 +205,10 @@ export class Model {
     const [name, otherName] = [this.pick(NAMES), this.pick(NAMES)];
     if (kind === "deadlines") return deadline({ source: name, claimId: otherName, fireAtMs: atMs });
     if (kind === "jobs") return job({ id: name, dueAtMs: maybeAtMs });
-    if (kind === "marks") return mark({ scope: name, name: otherName, expiresAtMs: maybeAtMs });
+    if (kind === "marks") {
+      const fired = this.#invent("fires");
+      return fired.deadline ? markOf(fired) : mark({ scope: name, name: otherName, expiresAtMs: maybeAtMs });
+    }
     const number = this.below(kind === "batches" ? 14 : 90);
     // What never changes follows from the number.
     const id = fireId(number % 11, Math.floor(number / 11));

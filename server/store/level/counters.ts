@@ -9,8 +9,10 @@ export const Counter = {
   deadlines: `${Space.meta}deadlines`,
   jobs: `${Space.meta}jobs`,
   unreadable: `${Space.meta}unreadable`,
-  /** No stored fire was made from a later deadline. */
+  /** No later deadline has a fire or a fired mark. */
   firedThroughMs: `${Space.meta}fired-through`,
+  /** No later deadline has a fired mark. */
+  markedThroughMs: `${Space.meta}marked-through`,
 } as const;
 
 export function readCounter(view: View, key: string): number {

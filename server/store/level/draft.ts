@@ -1,4 +1,5 @@
 import { isFireId } from "../../engine/fire-ids.js";
+import { FIRED_SCOPE, fireAtMsIn } from "../../engine/marks.js";
 import type { FireRecord } from "../../engine/records.js";
 import type { Change, Changes } from "../../engine/store.js";
 import { isInstant } from "../row.js";
@@ -54,7 +55,25 @@ export function draftChanges(reader: Reader, changes: Changes): Draft {
   draftRecords(draft, reader, batches, changes.batches);
   draftRecords(draft, reader, marks, changes.marks);
   if (changes.fires.length > 0) draftFires(draft, reader, changes.fires);
+  draftFiredBounds(draft, reader, changes);
   return draft;
+}
+
+/** Raises the two times past which `haveFired` need not look. */
+function draftFiredBounds(draft: Draft, reader: Reader, changes: Changes): void {
+  let markedThroughMs = 0;
+  for (const { after } of changes.marks) {
+    if (after?.scope === FIRED_SCOPE) markedThroughMs = Math.max(markedThroughMs, fireAtMsIn(after.name));
+  }
+  let firedThroughMs = markedThroughMs;
+  for (const { before, after } of changes.fires) {
+    if (!before && after?.deadline) firedThroughMs = Math.max(firedThroughMs, after.scheduledAtMs);
+  }
+  const raise = (counter: string, atMs: number): void => {
+    if (atMs > 0 && atMs > readCounter(reader.view, counter)) draft.set(counter, String(atMs));
+  };
+  raise(Counter.markedThroughMs, markedThroughMs);
+  raise(Counter.firedThroughMs, firedThroughMs);
 }
 
 function draftRecords<T>(draft: Draft, reader: Reader, table: Table<T>, changes: readonly Change<T>[]): void {
@@ -77,7 +96,6 @@ function idOf({ before, after }: Change<FireRecord>): string {
 
 function draftFires(draft: Draft, reader: Reader, changes: readonly Change<FireRecord>[]): void {
   const tallies = new TopicTallies();
-  let firedThroughMs = 0;
   for (const [run, changesOfRun] of groupByRun(changes, idOf)) {
     const oldPage = reader.page(run);
     const page = [...oldPage];
@@ -96,7 +114,6 @@ function draftFires(draft: Draft, reader: Reader, changes: readonly Change<FireR
         if (!isFireId(id)) throw new RangeError(`Cannot store a fire under the id ${id}`);
         page.splice(at, 0, slot);
         draftFired(draft, slot.fire, id);
-        if (slot.fire.deadline) firedThroughMs = Math.max(firedThroughMs, slot.fire.scheduledAtMs);
         membersChanged = true;
       } else if (old) {
         page.splice(at, 1);
@@ -107,9 +124,6 @@ function draftFires(draft: Draft, reader: Reader, changes: readonly Change<FireR
     draft.setPage(run, page);
     draft.moveEntries(stateEntries(run, oldPage), stateEntries(run, page));
     if (membersChanged) draft.moveEntries(originEntries(run, oldPage), originEntries(run, page));
-  }
-  if (firedThroughMs > 0 && firedThroughMs > readCounter(reader.view, Counter.firedThroughMs)) {
-    draft.set(Counter.firedThroughMs, String(firedThroughMs));
   }
   draftTopicCounts(draft, reader, tallies);
 }

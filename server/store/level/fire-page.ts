@@ -1,4 +1,5 @@
 import { amend, type FireRecord, isDryRun, isOfferable, isUnfinished } from "../../engine/records.js";
+import { failedAtMsOf, retainedFromMsOf } from "../../engine/rules/retention.js";
 import { offerablePrefix, prefixOf, Space, timeKey } from "./keys.js";
 
 /** One fire in a page. */
@@ -74,13 +75,33 @@ export function findSlot(page: FirePage, id: string): Slot | undefined {
   return slot?.fire.id === id ? slot : undefined;
 }
 
-export type IndexedTime = "wakeAtMs" | "finishedAtMs";
+export type TimeOf = (fire: FireRecord) => number | undefined;
+
+/** The indexes that hold each page's earliest time of some kind. */
+export const INDEXED_TIMES = {
+  [Space.wake]: (fire) => fire.wakeAtMs,
+  [Space.finished]: retainedFromMsOf,
+  [Space.failed]: failedAtMsOf,
+} satisfies Record<string, TimeOf>;
+
+export type TimeIndex = keyof typeof INDEXED_TIMES;
+
+const TIME_INDEXES = Object.keys(INDEXED_TIMES) as TimeIndex[];
 
 /** Infinity if no fire has that time. */
-export function earliest(page: FirePage, field: IndexedTime): number {
+export function earliest(page: FirePage, timeOf: TimeOf): number {
   let earliestMs = Number.POSITIVE_INFINITY;
-  for (const { fire } of page) earliestMs = Math.min(earliestMs, fire[field] ?? earliestMs);
+  for (const { fire } of page) earliestMs = Math.min(earliestMs, timeOf(fire) ?? earliestMs);
   return earliestMs;
+}
+
+export function timeEntries(run: string, page: FirePage, indexes: readonly TimeIndex[]): string[] {
+  const entries: string[] = [];
+  for (const index of indexes) {
+    const atMs = earliest(page, INDEXED_TIMES[index]);
+    if (atMs !== Number.POSITIVE_INFINITY) entries.push(timeKey(index, atMs, run));
+  }
+  return entries;
 }
 
 /** The page's index entries that follow the states of its fires. */
@@ -98,10 +119,7 @@ export function stateEntries(run: string, page: FirePage): Set<string> {
       entries.add(offerablePrefix(isDryRun(fire), fire.topic) + run);
     }
   }
-  const wakeAtMs = earliest(page, "wakeAtMs");
-  if (wakeAtMs !== Number.POSITIVE_INFINITY) entries.add(timeKey(Space.wake, wakeAtMs, run));
-  const finishedAtMs = earliest(page, "finishedAtMs");
-  if (finishedAtMs !== Number.POSITIVE_INFINITY) entries.add(timeKey(Space.finished, finishedAtMs, run));
+  for (const entry of timeEntries(run, page, TIME_INDEXES)) entries.add(entry);
   return entries;
 }
 

@@ -1,15 +1,20 @@
 import { quote, TocsinError } from "../../engine/errors.js";
+import type { Logger } from "../../engine/logger.js";
+import { FORMAT_VERSION, isKnownFormat, newerFormat } from "../formats.js";
 import { END, FILLER, Space } from "./keys.js";
+import { FORMAT_KEY, migrate } from "./migrate.js";
 import { type Database, reasonOf } from "./view.js";
 
-export const FORMAT_VERSION = 1;
-export const FORMAT_KEY = `${Space.meta}tocsin-format`;
-
-/** Opens the database, checks that it is ours and proves that it can be written. Leaves it closed otherwise. */
-export async function openDatabase(db: Database, location: string, createIfMissing: boolean): Promise<void> {
+/** Opens the database, checks that it is ours, migrates it and proves that it can be written. Leaves it closed otherwise. */
+export async function openDatabase(
+  db: Database,
+  location: string,
+  createIfMissing: boolean,
+  logger: Logger,
+): Promise<void> {
   try {
     await db.open({ createIfMissing });
-    await checkFormat(db, location);
+    await migrate(db, await readVersion(db, location), logger);
     const batch = db.batch().put(FORMAT_KEY, String(FORMAT_VERSION));
     // A scan ends only at a live key. These keep it from walking the deleted keys of the next space.
     for (const space of Object.values(Space)) batch.put(space + END, FILLER);
@@ -20,19 +25,16 @@ export async function openDatabase(db: Database, location: string, createIfMissi
   }
 }
 
-async function checkFormat(db: Database, location: string): Promise<void> {
+/** An empty database has nothing to migrate, and so is of this release's version. */
+async function readVersion(db: Database, location: string): Promise<number> {
   const version = db.getSync(FORMAT_KEY);
-  if (version === String(FORMAT_VERSION)) return;
-  if (Number(version) > FORMAT_VERSION) {
-    throw refusal(
-      location,
-      `has format version ${Number(version)}, and this Tocsin reads up to ${FORMAT_VERSION}. Upgrade Tocsin.`,
-    );
-  }
+  if (isKnownFormat(Number(version))) return Number(version);
+  if (Number(version) > FORMAT_VERSION) throw refusal(location, newerFormat(Number(version)));
   if (version !== undefined) throw refusal(location, `has the unknown format ${quote(version)}. Restore a backup.`);
   if ((await db.keys({ limit: 1 }).all()).length > 0) {
     throw refusal(location, "is a LevelDB database of another program. Choose a new or empty directory.");
   }
+  return FORMAT_VERSION;
 }
 
 export function cannotOpen(location: string, cause: unknown): TocsinError {

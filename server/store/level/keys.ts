@@ -25,6 +25,7 @@ export const Space = {
   offerableByTopic: "q",
   wake: "w",
   finished: "f",
+  failed: "x",
   byState: "a",
   byTopic: "t",
   bySource: "s",

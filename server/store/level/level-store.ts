@@ -45,7 +45,7 @@ export class LevelStore implements Store {
   #closed: Promise<void> | undefined;
 
   static async open(db: Database, location: string, logger: Logger, onSync?: SyncListener): Promise<LevelStore> {
-    await openDatabase(db, location, true);
+    await openDatabase(db, location, true, logger);
     return new LevelStore(db, location, logger, onSync);
   }
 
@@ -188,7 +188,7 @@ export class LevelStore implements Store {
         await sleep(delayMs, undefined, { signal });
         await this.#db.close();
         // If the volume has gone, an empty store in its place would pass for a healthy one.
-        await openDatabase(this.#db, this.#location, false);
+        await openDatabase(this.#db, this.#location, false, this.#logger);
         this.#state = this.#newWriter();
         this.#logger.info({}, "The store is writable again");
         return;

@@ -68,6 +68,7 @@ export class QueueHeads {
   readonly due = new QueueHead(Space.due);
   readonly wake = new QueueHead(Space.wake);
   readonly finished = new QueueHead(Space.finished);
+  readonly failed = new QueueHead(Space.failed);
   readonly markExpiry = new QueueHead(Space.markExpiry);
   readonly #offerable = new RecentCache<QueueHead>(OFFERABLE_QUEUES);
 
@@ -88,6 +89,8 @@ export class QueueHeads {
         return this.wake;
       case Space.finished:
         return this.finished;
+      case Space.failed:
+        return this.failed;
       case Space.markExpiry:
         return this.markExpiry;
       case Space.offerable:

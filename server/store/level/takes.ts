@@ -2,7 +2,7 @@ import { FIRES_PER_RUN } from "../../engine/fire-ids.js";
 import { type FireRecord, isDryRun, isOfferable } from "../../engine/records.js";
 import type { Queue, Taken } from "../../engine/store.js";
 import { fireBytes, ReadBudget } from "../read-budget.js";
-import { allEntries, earliest, type IndexedTime, type Slot } from "./fire-page.js";
+import { allEntries, earliest, INDEXED_TIMES, type Slot, type TimeIndex } from "./fire-page.js";
 import { offerablePrefix, runIn, timeIn } from "./keys.js";
 import type { QueueHead, QueueHeads } from "./queue-heads.js";
 import type { Reader } from "./reader.js";
@@ -44,22 +44,23 @@ async function firstThrough(reader: Reader, head: QueueHead, nowMs: number, limi
   }
 }
 
-/** Takes from the wake or the finished index, which hold each page's earliest such time. */
+/** Takes from an index that holds each page's earliest time of some kind. */
 export async function takeFiresThrough(
   reader: Reader,
   head: QueueHead,
-  field: IndexedTime,
+  index: TimeIndex,
   throughMs: number,
   limit: number,
 ): Promise<Taken<FireRecord>> {
   const budget = new ReadBudget<FireRecord>(limit);
+  const timeOf = INDEXED_TIMES[index];
   let nextAtMs = Number.POSITIVE_INFINITY;
   for (let at = 0, count = 2; ; count *= 8) {
     const entries = await head.first(reader.view, count);
     for (; at < entries.length; at++) {
       const entry = entries[at] as string;
       const page = reader.page(runIn(entry));
-      if (earliest(page, field) !== timeIn(entry)) {
+      if (earliest(page, timeOf) !== timeIn(entry)) {
         reader.damaged.add(entry);
         continue;
       }
@@ -67,7 +68,7 @@ export async function takeFiresThrough(
         return { records: budget.records, more: false, nextAtMs: Math.min(nextAtMs, timeIn(entry)) };
       }
       for (const slot of page) {
-        const atMs = slot.fire[field];
+        const atMs = timeOf(slot.fire);
         if (atMs === undefined) continue;
         if (atMs > throughMs) nextAtMs = Math.min(nextAtMs, atMs);
         else if (!admitFire(reader, budget, slot)) return { records: budget.records, more: true };

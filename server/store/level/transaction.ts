@@ -1,3 +1,4 @@
+import { FIRED_SCOPE, firedMarkKey } from "../../engine/marks.js";
 import {
   type BatchRecord,
   type DeadlineKey,
@@ -52,17 +53,21 @@ export class LevelTransaction implements Transaction {
 
   haveFired(keys: readonly DeadlineKey[]): Promise<boolean[]> {
     return this.#read(async (reader) => {
-      const throughMs = readCounter(reader.view, Counter.firedThroughMs);
-      const entries = keys
-        .filter((key) => key.fireAtMs <= throughMs)
-        .map((key) => firedKey(key.fireAtMs, key.source, key.claimId));
+      const firedThroughMs = readCounter(reader.view, Counter.firedThroughMs);
+      const doubtful = keys.filter((key) => key.fireAtMs <= firedThroughMs);
+      if (doubtful.length === 0) return keys.map(() => false);
+      const entries = doubtful.map((key) => firedKey(key.fireAtMs, key.source, key.claimId));
       const fireIds = await reader.view.getMany(entries);
-      let at = -1;
-      return keys.map((key) => {
-        if (key.fireAtMs > throughMs) return false;
-        const fireId = fireIds[++at];
-        return fireId !== undefined && reader.confirmFired(entries[at] as string, fireId);
-      });
+      const fired = new Set(
+        doubtful.filter(
+          (_, at) => fireIds[at] !== undefined && reader.confirmFired(entries[at] as string, fireIds[at]),
+        ),
+      );
+      const markedThroughMs = readCounter(reader.view, Counter.markedThroughMs);
+      const old = doubtful.filter((key) => key.fireAtMs <= markedThroughMs && !fired.has(key));
+      const found = await reader.view.getMany(old.map((key) => markKey(FIRED_SCOPE, firedMarkKey(key).name)));
+      for (const [at, key] of old.entries()) if (found[at] !== undefined) fired.add(key);
+      return keys.map((key) => fired.has(key));
     });
   }
 
@@ -106,11 +111,15 @@ export class LevelTransaction implements Transaction {
   }
 
   takeWoken(nowMs: number, limit: number): Promise<Taken<FireRecord>> {
-    return this.#read((reader) => takeFiresThrough(reader, this.#heads.wake, "wakeAtMs", nowMs, limit));
+    return this.#read((reader) => takeFiresThrough(reader, this.#heads.wake, Space.wake, nowMs, limit));
   }
 
   takeFinished(throughMs: number, limit: number): Promise<Taken<FireRecord>> {
-    return this.#read((reader) => takeFiresThrough(reader, this.#heads.finished, "finishedAtMs", throughMs, limit));
+    return this.#read((reader) => takeFiresThrough(reader, this.#heads.finished, Space.finished, throughMs, limit));
+  }
+
+  takeFailed(throughMs: number, limit: number): Promise<Taken<FireRecord>> {
+    return this.#read((reader) => takeFiresThrough(reader, this.#heads.failed, Space.failed, throughMs, limit));
   }
 
   takeExpiredMarks(nowMs: number, limit: number): Promise<Taken<Mark>> {

@@ -2,14 +2,14 @@ import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { TocsinError } from "../../engine/errors.js";
 import type { Logger } from "../../engine/logger.js";
+import { FORMAT_VERSION, newerFormat } from "../formats.js";
 import { AdvisoryLocks } from "./advisory-locks.js";
 import { Connections } from "./connections.js";
 import { addToCounts } from "./counts.js";
 import { DatabaseClock } from "./database-clock.js";
 import { Health } from "./health.js";
 import { type Location, refusal } from "./location.js";
-import { migrate, newerFormat } from "./migrate.js";
-import { FORMAT_VERSION } from "./migrations.js";
+import { migrate } from "./migrate.js";
 import { DatabaseFailure, type Session } from "./session.js";
 import { moveUnreadable, UnreadableRows } from "./unreadable.js";
 

@@ -1,7 +1,8 @@
+import { FORMAT_VERSION, newerFormat, stepsAfter } from "../formats.js";
 import type { AdvisoryLocks } from "./advisory-locks.js";
 import type { Connections } from "./connections.js";
 import { type Location, refusal } from "./location.js";
-import { FORMAT_VERSION, MIGRATIONS } from "./migrations.js";
+import { MIGRATIONS } from "./migrations.js";
 import type { Session } from "./session.js";
 
 const OLDEST_SERVER = 13;
@@ -24,17 +25,13 @@ export function migrate(
     if ((await readVersion(session, location)) !== FORMAT_VERSION) {
       const slowly = (text: string) => session.rows(text, [], MIGRATION_TIMEOUT_MS);
       await slowly(`SET LOCAL statement_timeout = 0; SELECT pg_advisory_xact_lock(${locks.gate})`);
-      const version = (await readVersion(session, location)) ?? (await createSchema(session, location));
-      for (const [index, migration] of MIGRATIONS.entries()) {
-        if (index >= version) await slowly(`${migration}; INSERT INTO tocsin_migrations VALUES (${index + 1})`);
+      const stored = (await readVersion(session, location)) ?? (await createSchema(session, location));
+      for (const { step, version } of stepsAfter(stored)) {
+        await slowly(`${MIGRATIONS[step]}; INSERT INTO tocsin_migrations VALUES (${version})`);
       }
     }
     await session.rows("COMMIT");
   });
-}
-
-export function newerFormat(version: number): string {
-  return `has format version ${version}, and this Tocsin reads up to ${FORMAT_VERSION}. Upgrade Tocsin.`;
 }
 
 async function checkServer(session: Session, location: Location): Promise<void> {

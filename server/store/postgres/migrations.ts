@@ -1,4 +1,6 @@
-// The format version is the number of migrations. One that has been released never changes.
+import type { FormatStep } from "../formats.js";
+
+// The statements for each step in formats.ts. Those that have been released never change.
 //
 // A row holds the codec's line in `record`; its other columns only serve indexes. Ids are bytea, since
 // text cannot hold NUL. Every secondary index is partial, if only by IS NOT NULL: once a table has been
@@ -7,8 +9,8 @@
 /** Rows that come and go are vacuumed by their number, not by their share of a table full of future timers. */
 const QUEUE_STORAGE = `autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 20000, vacuum_truncate = off`;
 
-export const MIGRATIONS: readonly string[] = [
-  `
+export const MIGRATIONS: Record<FormatStep, string> = {
+  "first-release": `
   CREATE TABLE deadlines (
     source bytea,
     claim_id bytea,
@@ -119,6 +121,13 @@ export const MIGRATIONS: readonly string[] = [
   ) WITH (${QUEUE_STORAGE});
   CREATE INDEX fire_news_by_transaction ON fire_news (written_by);
   `,
-];
 
-export const FORMAT_VERSION = MIGRATIONS.length;
+  // A failed fire's time moves to a column of its own, and so out of the index that retention follows. Only those rows
+  // are rewritten. A dry run is known by how its line ends in format 1: a cast to JSON would fail on a damaged line.
+  "keep-failed-fires": `
+  ALTER TABLE finished_fires ALTER finished_at_ms DROP NOT NULL, ADD failed_at_ms bigint;
+  UPDATE finished_fires SET failed_at_ms = finished_at_ms, finished_at_ms = NULL
+    WHERE state = 'failed' AND record !~ ',"simulation","(live|test)",null,[01]]]$';
+  CREATE INDEX finished_fires_failed ON finished_fires (failed_at_ms) WHERE failed_at_ms IS NOT NULL;
+  `,
+};

@@ -9,6 +9,7 @@ import {
   type JobRecord,
   type Mark,
 } from "../../engine/records.js";
+import { failedAtMsOf, retainedFromMsOf } from "../../engine/rules/retention.js";
 import * as codec from "../codec.js";
 import type { Column } from "./parameters.js";
 
@@ -101,7 +102,10 @@ export const LIVE_FIRES = fireTable("live_fires", [
   ["holder", "bytea", (fire) => fire.holder],
 ]);
 
-export const FINISHED_FIRES = fireTable("finished_fires", [["finished_at_ms", "bigint", (fire) => fire.finishedAtMs]]);
+export const FINISHED_FIRES = fireTable("finished_fires", [
+  ["finished_at_ms", "bigint", retainedFromMsOf],
+  ["failed_at_ms", "bigint", failedAtMsOf],
+]);
 
 export function tableOfFire(fire: FireRecord): Table<FireRecord> {
   return isUnfinished(fire) ? LIVE_FIRES : FINISHED_FIRES;

@@ -113,6 +113,10 @@ export class PostgresTransaction implements Transaction {
     return takeThrough(this.#session, this.#locked, FINISHED_FIRES, "finished_at_ms", throughMs, limit);
   }
 
+  takeFailed(throughMs: number, limit: number): Promise<Taken<FireRecord>> {
+    return takeThrough(this.#session, this.#locked, FINISHED_FIRES, "failed_at_ms", throughMs, limit);
+  }
+
   takeExpiredMarks(nowMs: number, limit: number): Promise<Taken<Mark>> {
     return takeThrough(this.#session, this.#locked, MARKS, "expires_at_ms", nowMs, limit);
   }

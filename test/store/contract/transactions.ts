@@ -1,6 +1,7 @@
 import { expect, it } from "vitest";
+import { firedMark } from "../../../server/engine/marks.js";
 import { noChanges } from "../../../server/engine/store.js";
-import { deadline, fire, fireId, insert, job, keyOfFire, look, mark, times, update } from "../records.js";
+import { deadline, fire, fireId, insert, job, jobFire, keyOfFire, look, mark, times, update } from "../records.js";
 
 export function testTransactions(open) {
   it("changes nothing when the work throws, and goes on", async ({ store }) => {
@@ -71,6 +72,47 @@ export function testTransactions(open) {
       ),
     ).toEqual([fired]);
     expect(await haveFired()).toEqual([false, false, false, false]);
+  });
+
+  it.for([
+    ["past", 1000],
+    ["ahead of every clock", Date.UTC(9000, 0)],
+  ])("knows by its mark alone that a deadline has fired, with a time that is %s", async ([, fireAtMs], { store }) => {
+    const key = { source: "source", claimId: "claim", fireAtMs };
+    const others = [{ fireAtMs: fireAtMs + 1 }, { fireAtMs: fireAtMs - 1 }, { source: "sourcec", claimId: "laim" }];
+    const haveFired = () =>
+      look(store, async (transaction) => {
+        await transaction.lockDeadlines([{ source: "source" }, { source: "sourcec" }]);
+        return transaction.haveFired([key, ...others.map((other) => ({ ...key, ...other }))]);
+      });
+    await insert(store, { marks: [firedMark(key, fireAtMs)] });
+    await insert(store, { marks: [firedMark({ ...key, fireAtMs: 5 }, 5)] });
+    expect(await haveFired()).toEqual([true, false, false, false]);
+    await update(
+      store,
+      "marks",
+      (t) => t.lockMarks([firedMark(key, 0)]),
+      () => undefined,
+    );
+    expect(await haveFired()).toEqual([false, false, false, false]);
+  });
+
+  it("keeps failed fires apart from those that retention takes, but for dry runs", async ({ store }) => {
+    const failed = fire(fireId(1), { state: "failed", finishedAtMs: 1 });
+    const done = fire(fireId(1, 1), { state: "done", finishedAtMs: 2 });
+    const dryRun = jobFire(fireId(2), { state: "failed", finishedAtMs: 3 }, { cause: "simulation" });
+    const taken = () =>
+      look(store, async (t) => [(await t.takeFinished(9, 9)).records, (await t.takeFailed(9, 9)).records]);
+    await insert(store, { fires: [failed, done, dryRun] });
+    expect(await taken()).toEqual([[done, dryRun], [failed]]);
+    const settled = { ...failed, state: "done", finishedAtMs: 10 };
+    await update(
+      store,
+      "fires",
+      (t) => t.lockFires([failed.id]),
+      () => settled,
+    );
+    expect(await taken()).toEqual([[done, dryRun], []]);
   });
 
   it("answers reads while a transaction is open, and closes only after it", async (context) => {

@@ -4,8 +4,9 @@ import { mkdir, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { Level } from "level";
 import { expect, it, onTestFinished, vi } from "vitest";
-import { FORMAT_KEY, FORMAT_VERSION } from "../../../server/store/level/format.js";
+import { FORMAT_VERSION } from "../../../server/store/formats.js";
 import { openLevelStore, openMemoryStore } from "../../../server/store/level/index.js";
+import { FORMAT_KEY } from "../../../server/store/level/migrate.js";
 import { Model } from "../model.js";
 import { temporaryDirectory } from "./watched-store.js";
 
