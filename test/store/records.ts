@@ -116,6 +116,7 @@ export function jobFire(id, fields = {}, origin = {}) {
     mode: "live",
     batchId: undefined,
     orphaned: false,
+    runKey: undefined,
     ...origin,
   };
   return fire(id, { topic: "jobs", deadline: undefined, job, ...fields });
