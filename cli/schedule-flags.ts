@@ -2,6 +2,7 @@ import type { Command } from "commander";
 import { invalid } from "../server/engine/errors.js";
 import { parseSchedule, type Schedule, ScheduleError, type ScheduleInput } from "../server/schedule/index.js";
 import { type FlagParser, flag } from "./flags.js";
+import { addZoneDataFlag } from "./zone-data-flag.js";
 
 export const KINDS = ["cron", "at", "every", "daily", "weekly", "monthly"] as const;
 type Kind = (typeof KINDS)[number];
@@ -31,7 +32,7 @@ const list: FlagParser<string[]> = (text, _field, previous = []) => [
   ...text.split(",").map((item) => item.trim()),
 ];
 
-/** Adds the flags that `readSchedule` reads. */
+/** Adds the flags that `readSchedule` reads, and `--zone-data`. */
 export function addScheduleFlags(command: Command, declare = flag): Command {
   const options = [
     declare("--cron <expression>", 'five cron fields, or a macro such as "@daily"'),
@@ -46,7 +47,7 @@ export function addScheduleFlags(command: Command, declare = flag): Command {
     declare("--timezone <zone>", "an IANA zone, as in Europe/Berlin (default: UTC)"),
   ];
   for (const option of options) command.addOption(option.helpGroup("Schedule (give one of the first six):"));
-  return command;
+  return addZoneDataFlag(command);
 }
 
 /** `cronWords` are the command's arguments, where it takes a cron expression as one. */

@@ -6,6 +6,7 @@ import { duration, examples, type FlagParser, flag, instant, oneOf } from "./fla
 import { addLogFlags, type LogFlags } from "./serve/log-flags.js";
 import { addRetentionFlags, type RetentionFlags } from "./serve/retention-flags.js";
 import { addSecurityFlags, type SecurityFlags } from "./serve/security-flags.js";
+import { addZoneDataFlag } from "./zone-data-flag.js";
 
 export interface ServeFlags extends RetentionFlags, SecurityFlags, LogFlags {
   listen: string;
@@ -79,6 +80,7 @@ export function addServeCommand(program: Command): void {
     )
     .action(async (flags: ServeFlags) => (await import("./serve/run.js")).serve(flags));
   addRetentionFlags(serve);
+  addZoneDataFlag(serve);
   addSecurityFlags(serve);
   addLogFlags(serve);
 }

@@ -1,8 +1,11 @@
-import { DateTime } from "luxon";
 import { formatInstant } from "../server/schedule/instant.js";
+import { formatOffset, offsetAt } from "../server/schedule/zone.js";
 
 /** An instant in UTC, and beside it as the zone's clocks show it. */
 export function timeCells(instantMs: number, timezone: string): string[] {
-  const local = DateTime.fromMillis(instantMs, { zone: timezone, locale: "en-US" });
-  return [formatInstant(instantMs), local.toFormat("ccc yyyy-MM-dd HH:mm:ss ZZ")];
+  const offsetMs = offsetAt(instantMs, timezone);
+  const reading = new Date(instantMs + offsetMs);
+  const weekday = reading.toUTCString().slice(0, 3);
+  const dateAndTime = reading.toISOString().slice(0, -".000Z".length).replace("T", " ");
+  return [formatInstant(instantMs), `${weekday} ${dateAndTime} ${formatOffset(offsetMs)}`];
 }

@@ -18,6 +18,7 @@ async function showStatus(options: ConnectionOptions): Promise<void> {
   printTable([
     ["address", options.address],
     ["version", status.version],
+    ["zone data", status.zoneDataVersion],
     ["time", `${formatTimestamp(status.now)}${status.manualClock ? " (manual clock)" : ""}`],
     ["pending deadlines", String(status.pendingDeadlines)],
     ["jobs", String(status.jobs)],

@@ -4,6 +4,7 @@ import { exitSoon } from "../flow/exit-soon.js";
 import { addRunnerFlags, type RunnerFlags } from "../flow/flags.js";
 import { addRetentionFlags, type RetentionFlags } from "../serve/retention-flags.js";
 import { pollInterval } from "../serve.js";
+import { addZoneDataFlag } from "../zone-data-flag.js";
 
 export interface WatchFlags extends RetentionFlags, RunnerFlags {
   store?: string;
@@ -47,4 +48,5 @@ export function addWatchCommand(program: Command): void {
       (await import("../flow/run-watch.js")).runWatch(directory, flags).finally(exitSoon),
     );
   addRetentionFlags(command);
+  addZoneDataFlag(command);
 }

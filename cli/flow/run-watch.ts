@@ -1,7 +1,9 @@
 import { resolve } from "node:path";
 import { startTrigger } from "../../server/embed/trigger.js";
 import { Engine } from "../../server/engine/engine.js";
+import { zoneDataVersion } from "../../server/schedule/zone-data.js";
 import { openStore } from "../../server/store/open.js";
+import { warnOfOldZoneData } from "../../server/zone-data-file.js";
 import type { WatchFlags } from "../commands/watch.js";
 import { importEphemerisStore } from "../ephemeris/import.js";
 import { storePaths } from "../ephemeris/store-paths.js";
@@ -14,6 +16,7 @@ import { projectOf } from "./project.js";
 
 export async function runWatch(directory: string, flags: WatchFlags): Promise<void> {
   const logger = createLogger(flags);
+  warnOfOldZoneData(logger);
   const onError = logFailures(logger);
   const stopping = stopRequested();
   const project = (): string => resolve(flags.cwd ?? projectOf(directory) ?? ".");
@@ -40,7 +43,10 @@ export async function runWatch(directory: string, flags: WatchFlags): Promise<vo
       // The runner has logged the errors that belong to a fire.
       onError: (error, fire) => fire ?? onError(error),
     });
-    logger.info({ directory: resolve(directory), project: project(), store: own }, "started");
+    logger.info(
+      { directory: resolve(directory), project: project(), store: own, zoneData: zoneDataVersion() },
+      "started",
+    );
 
     logger.info({ signal: await stopping }, "stopping");
     await Promise.all([trigger.close(), runner.close()]);

@@ -6,6 +6,7 @@ import { examples, type FlagParser, typedFlag } from "../flags.js";
 import { readJobsFile } from "../jobs-file/jobs-file.js";
 import { printJson } from "../messages.js";
 import { counted, print, remark } from "../terminal.js";
+import { addZoneDataFlag } from "../zone-data-flag.js";
 import { definitionFields } from "./job-text.js";
 
 /** A new job's fields that say nothing. */
@@ -24,7 +25,7 @@ const prefix: FlagParser<string> = (text, field) => {
 };
 
 export function addApplyCommand(parent: Command): void {
-  clientCommand(parent, "apply")
+  addZoneDataFlag(clientCommand(parent, "apply"))
     .summary("put the jobs of a YAML or JSON file")
     .description("Put the jobs of a YAML or JSON file, all or none, and print what changed.")
     .argument("<file>", 'a jobs file, or "-" for standard input')

@@ -3,7 +3,7 @@ import { ValueSchema } from "@bufbuild/protobuf/wkt";
 import { type Job, JobSchema } from "../../gen/tocsin/v1/job_pb.js";
 import { toDuration, toTimestamp } from "../../server/rpc/messages/time.js";
 import { parseSchedule, type Schedule } from "../../server/schedule/index.js";
-import { readZoneName } from "../../server/schedule/zone-name.js";
+import { readZoneName } from "../../server/schedule/zone-data.js";
 import { duration, type FlagParser, oneOf } from "../flags.js";
 import { attemptLimit, catchUp, mode, overlap, runLimit, toScheduleMessage } from "../job/definition.js";
 import { DETAILS, KINDS, scheduleInputOf } from "../schedule-flags.js";

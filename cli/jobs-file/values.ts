@@ -1,8 +1,9 @@
 import type { JsonValue } from "@bufbuild/protobuf";
-import { DateTime } from "luxon";
 import { quote } from "../../server/engine/errors.js";
 import { MAX_VALUE_DEPTH } from "../../server/engine/limits.js";
+import { DAY_MS } from "../../server/schedule/calendar.js";
 import { parseInstant } from "../../server/schedule/instant.js";
+import { formatOffset, instantReaching, instantsReading } from "../../server/schedule/zone.js";
 import { Mistake, type Tree } from "./yaml-tree.js";
 
 const ZONELESS = /^(\d{4}-\d\d-\d\d)(?:[t ](\d\d:\d\d(?::\d\d(?:\.\d{1,3})?)?))?$/i;
@@ -31,19 +32,24 @@ export function listOf(tree: Tree, field: string): string[] {
 export function instantOf(tree: Tree, field: string, timezone: string | undefined, dayEdge?: "start" | "end"): number {
   const text = textOf(tree, field);
   const [, date, time] = ZONELESS.exec(text.trim()) ?? [];
-  const local = DateTime.fromISO(time ? `${date}T${time}` : `${date}`, { zone: timezone ?? "UTC" });
-  if (!local.isValid || (!time && !dayEdge)) return parseInstant(text, field, dayEdge === "end" ? "down" : "up");
+  const readingMs = Date.parse(`${date}T${time ?? "00:00"}Z`);
+  // Date.parse turns 30 February into March.
+  const exists = new Date(readingMs).toJSON()?.startsWith(`${date}T${time ?? ""}`);
+  if (!exists || (!time && !dayEdge)) return parseInstant(text, field, dayEdge === "end" ? "down" : "up");
   const refusal = (problem: string) => new Mistake(tree.line, `${field}: ${quote(text)} ${problem}`);
   if (timezone === undefined) {
     throw refusal("has no zone; give the job a timezone, or write it like 2030-01-31T09:00:00Z");
   }
-  if (time && !local.toFormat("HH:mm:ss.SSS").startsWith(time)) {
-    throw refusal(`is a time that the clocks of ${timezone} skip; choose another`);
+  const passes = instantsReading(readingMs, timezone);
+  if (time && passes.length === 0) throw refusal(`is a time that the clocks of ${timezone} skip; choose another`);
+  if (time && passes.length > 1) {
+    throw refusal(`happens twice in ${timezone}; add an offset like ${formatOffset(readingMs - Math.min(...passes))}`);
   }
-  if (time && local.getPossibleOffsets().length > 1) {
-    throw refusal(`happens twice in ${timezone}; add an offset like ${local.toFormat("ZZ")}`);
-  }
-  return parseInstant((!time && dayEdge === "end" ? local.endOf("day") : local).toMillis(), field, "up");
+  const isEndOfDay = !time && dayEdge === "end";
+  const instantMs = isEndOfDay
+    ? instantReaching(readingMs + DAY_MS, timezone) - 1
+    : instantReaching(readingMs, timezone);
+  return parseInstant(new Date(instantMs), field, "up");
 }
 
 /** Refuses the numbers that a handler would not get as they were written. */

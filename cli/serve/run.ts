@@ -5,8 +5,10 @@ import { checkBindable } from "../../server/rpc/listener/bind.js";
 import { ConsoleFiles } from "../../server/rpc/listener/console-files.js";
 import { listen, parseListenAddress } from "../../server/rpc/listener/index.js";
 import { tocsinRoutes } from "../../server/rpc/routes.js";
+import { zoneDataVersion } from "../../server/schedule/zone-data.js";
 import { openStore } from "../../server/store/open.js";
 import { VERSION } from "../../server/version.js";
+import { warnOfOldZoneData } from "../../server/zone-data-file.js";
 import type { ServeFlags } from "../serve.js";
 import { loadJobs } from "./jobs.js";
 import { createLogger, logFailures } from "./logging.js";
@@ -30,6 +32,7 @@ async function run(flags: ServeFlags, monitor: Monitor): Promise<void> {
   const address = parseListenAddress(flags.listen);
   const logger = createLogger(flags);
   const security = loadSecurity(flags, address, logger);
+  warnOfOldZoneData(logger);
   const onError = logFailures(logger);
   const stopping = stopRequested();
   await checkBindable(address);
@@ -65,7 +68,7 @@ async function run(flags: ServeFlags, monitor: Monitor): Promise<void> {
       onCall,
     });
     monitor.markServing(engine);
-    logger.info({ url: listener.url, version: VERSION }, "listening");
+    logger.info({ url: listener.url, version: VERSION, zoneData: zoneDataVersion() }, "listening");
     if (consoleFiles && address.kind !== "unix") logger.info({ console: browserUrl(listener.url) }, "console ready");
 
     logger.info({ signal: await stopping }, "stopping");

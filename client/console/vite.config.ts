@@ -1,6 +1,13 @@
+import { fileURLToPath } from "node:url";
 import { defineConfig } from "vite";
 
 export default defineConfig({
+  resolve: {
+    // The console takes its zone rules from the server, which may have newer ones than this build.
+    alias: {
+      "moment-timezone/data/packed/latest.json": fileURLToPath(new URL("server/no-zone-data.json", import.meta.url)),
+    },
+  },
   build: {
     outDir: "../../dist/console",
     emptyOutDir: true,

@@ -14,6 +14,9 @@ export function checkOptions(options: SchedulerOptions): void {
     throw invalid(`defaultMode: ${quote(String(defaultMode))} is not "live" or "test"`);
   }
   if (clock && typeof clock.nowMs !== "function") throw invalid("clock: has no nowMs(); give it that method");
+  if (options.zoneData !== undefined && typeof options.zoneData !== "string") {
+    throw invalid("zoneData: is not text; give the path of a file");
+  }
   for (const name of FUNCTIONS) {
     const value = options[name];
     if (value && typeof value !== "function") throw invalid(`${name}: is of type ${typeof value}; give a function`);

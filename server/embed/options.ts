@@ -30,6 +30,8 @@ export interface SchedulerOptions {
   forgetFiredAfter?: string | number;
   /** The mode of jobs that set none. Default: `"live"`. */
   defaultMode?: "live" | "test";
+  /** What `--zone-data` takes: a file of newer zone rules. They hold for the whole process. Default: Tocsin's own. */
+  zoneData?: string;
   /** The trigger checks `dryRun`, and may be given dry runs. Default: false. */
   dryRuns?: boolean;
   /** Hears of what the trigger throws, with its fire, and of failures in the background. Default: `console.error`. */

@@ -9,6 +9,7 @@ import { tocsinRoutes } from "../rpc/routes.js";
 import { parseDuration } from "../schedule/duration.js";
 import { openStore } from "../store/open.js";
 import { type DirectoryWatch, parseWatchTarget, watchDirectories } from "../watch/index.js";
+import { loadZoneDataFile, warnOfOldZoneData } from "../zone-data-file.js";
 import { checkOptions } from "./check-options.js";
 import { consoleLogger, errorHookOf, tellHost } from "./hooks.js";
 import type { SchedulerOptions } from "./options.js";
@@ -36,6 +37,8 @@ export async function createScheduler(options: SchedulerOptions): Promise<Schedu
     failedRetentionMs: optionalSpanMs(options.failedRetention, "failedRetention"),
     forgetFiredAfterMs: optionalSpanMs(options.forgetFiredAfter, "forgetFiredAfter"),
   };
+  if (options.zoneData !== undefined) await loadZoneDataFile(options.zoneData, "zoneData");
+  warnOfOldZoneData(logger);
 
   let watches: DirectoryWatch | undefined;
   let trigger: Trigger | undefined;

@@ -5,3 +5,4 @@ export type { Schedule, ScheduleInput, ScheduleJson } from "./schedule.js";
 export { ScheduleError } from "./schedule-error.js";
 export { summarize } from "./summary.js";
 export { type ScheduledRow, type TickOptions, tickOnce } from "./tick-once.js";
+export { setZoneData, type ZoneData, zoneDataVersion } from "./zone-data.js";

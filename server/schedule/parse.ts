@@ -8,7 +8,7 @@ import type { Schedule, ScheduleInput, ScheduleJson, TimeOfDay } from "./schedul
 import { ScheduleError, show } from "./schedule-error.js";
 import { ALL_MONTHS, ALL_WEEKDAYS, type WallRule } from "./wall-rule.js";
 import { WallSchedule } from "./wall-schedule.js";
-import { readZoneName } from "./zone-name.js";
+import { readZoneName } from "./zone-data.js";
 
 const READERS = {
   cron: readCron,

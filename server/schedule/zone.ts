@@ -1,5 +1,11 @@
-import { IANAZone } from "luxon";
-import { DAY_MS, MINUTE_MS } from "./calendar.js";
+// A zone is a sorted list of the instants at which its offset changes, unpacked when it is first asked about. The
+// data ends in 2499. The Gregorian calendar repeats every 400 years, weekdays included, and so does any rule of the
+// form "the last Sunday of March". So a later instant is looked up a whole number of such cycles earlier.
+
+import { DAY_MS } from "./calendar.js";
+import { type OffsetChanges, repeatsForEver, unpackZone } from "./packed-zone.js";
+import { ScheduleError, show } from "./schedule-error.js";
+import { currentZoneData, findZone, type ZoneData, zoneDataVersion } from "./zone-data.js";
 
 /** A stretch of real time, [startMs, endMs), in which a zone's clock reads real time + `offsetMs`. */
 export interface ZoneSpan {
@@ -10,26 +16,19 @@ export interface ZoneSpan {
   readonly previousOffsetMs: number;
 }
 
-// A change that is undone between two probes would go unseen. Since 1970 the shortest has lasted nearly 7 days.
-const PROBE_MS = 4 * DAY_MS;
-const PERIOD_MS = 16 * PROBE_MS;
-const PERIODS_PER_ZONE = 2 ** 16;
-/** About 5,700 years, shared by all zones. */
-const MAX_CACHED_PERIODS = 2 ** 15;
-
+const CYCLE_MS = 146_097 * DAY_MS;
 const UTC_SPAN: ZoneSpan = { startMs: -Infinity, endMs: Infinity, offsetMs: 0, previousOffsetMs: 0 };
 
 const zones = new Map<string, Zone>();
-const periods = new Map<number, ZoneSpan[]>();
 
-/** A zone's offsets, looked up one period at a time and remembered, since one look-up costs as much as 100 fires. */
+/** A zone's offsets, by whichever zone data is in use at the time of asking. */
 export class Zone {
   readonly #name: string;
-  readonly #firstKey: number;
+  /** `span` is the last answer, which is nearly always the next one too. */
+  #unpacked: { from: ZoneData; changes: OffsetChanges; span: ZoneSpan } | undefined;
 
   private constructor(name: string) {
     this.#name = name;
-    this.#firstKey = zones.size * PERIODS_PER_ZONE;
   }
 
   /** Takes a name from `readZoneName`. */
@@ -39,53 +38,66 @@ export class Zone {
     return zone;
   }
 
-  /** The span around an instant of the years 1970 to 9999. It may end where the offset does not change. */
+  /** The span around an instant. Its start or end is infinite where the offset never changes. */
   spanAt(instantMs: number): ZoneSpan {
     if (this.#name === "UTC") return UTC_SPAN;
-    const period = (instantMs / PERIOD_MS) | 0;
-    const spans = periods.get(this.#firstKey + period) ?? this.#load(period);
-    let index = 0;
-    while ((spans[index] as ZoneSpan).endMs <= instantMs) index++;
-    return spans[index] as ZoneSpan;
-  }
-
-  #load(period: number): ZoneSpan[] {
-    if (periods.size >= MAX_CACHED_PERIODS) periods.clear();
-    // Starting one probe early finds a repeated hour that began in the period before.
-    const spans = findSpans(IANAZone.create(this.#name), period * PERIOD_MS - PROBE_MS, (period + 1) * PERIOD_MS);
-    periods.set(this.#firstKey + period, spans);
-    return spans;
-  }
-}
-
-function findSpans(zone: IANAZone, fromMs: number, untilMs: number): ZoneSpan[] {
-  const offsetAt = (instantMs: number) => Math.round(zone.offset(instantMs) * MINUTE_MS);
-  const spans: ZoneSpan[] = [];
-  let startMs = fromMs;
-  let offsetMs = offsetAt(fromMs);
-  let previousOffsetMs = offsetMs;
-  for (let probeMs = fromMs + PROBE_MS; probeMs <= untilMs; probeMs += PROBE_MS) {
-    const probedOffsetMs = offsetAt(probeMs);
-    while (offsetMs !== probedOffsetMs) {
-      const endMs = firstSecond(Math.max(startMs, probeMs - PROBE_MS), probeMs, (ms) => offsetAt(ms) !== offsetMs);
-      spans.push({ startMs, endMs, offsetMs, previousOffsetMs });
-      startMs = endMs;
-      previousOffsetMs = offsetMs;
-      offsetMs = offsetAt(endMs);
+    const from = currentZoneData();
+    if (this.#unpacked?.from !== from) {
+      const changes = changesOf(this.#name);
+      this.#unpacked = { from, changes, span: findSpan(changes, instantMs) };
     }
+    const unpacked = this.#unpacked;
+    if (instantMs < unpacked.span.startMs || instantMs >= unpacked.span.endMs) {
+      unpacked.span = findSpan(unpacked.changes, instantMs);
+    }
+    return unpacked.span;
   }
-  spans.push({ startMs, endMs: untilMs, offsetMs, previousOffsetMs });
-  return spans;
 }
 
-/** Bisects (afterMs, throughMs]. Offsets change only on whole seconds. */
-function firstSecond(afterMs: number, throughMs: number, hasChanged: (instantMs: number) => boolean): number {
-  let lowMs = afterMs;
-  let highMs = throughMs;
-  while (highMs - lowMs > 1000) {
-    const middleMs = lowMs + Math.floor((highMs - lowMs) / 2000) * 1000;
-    if (hasChanged(middleMs)) highMs = middleMs;
-    else lowMs = middleMs;
+export function offsetAt(instantMs: number, zone: string): number {
+  return Zone.named(zone).spanAt(instantMs).offsetMs;
+}
+
+/**
+ * The instants at which the zone's clock shows a reading: none in a gap, two in a repeated hour. A reading is counted
+ * like milliseconds of UTC.
+ */
+export function instantsReading(readingMs: number, zone: string): number[] {
+  const offsets = new Set([offsetAt(readingMs - DAY_MS, zone), offsetAt(readingMs + DAY_MS, zone)]);
+  return [...offsets].map((offsetMs) => readingMs - offsetMs).filter((ms) => ms + offsetAt(ms, zone) === readingMs);
+}
+
+/** The first instant at which the zone's clock shows a reading, or jumps past it. */
+export function instantReaching(readingMs: number, zone: string): number {
+  const [firstMs] = instantsReading(readingMs, zone);
+  return firstMs ?? Zone.named(zone).spanAt(readingMs - offsetAt(readingMs - DAY_MS, zone)).startMs;
+}
+
+/** Such as `+05:30`. */
+export function formatOffset(offsetMs: number): string {
+  return `${offsetMs < 0 ? "-" : "+"}${new Date(Math.abs(offsetMs)).toISOString().slice(11, 16)}`;
+}
+
+function changesOf(name: string): OffsetChanges {
+  const changes = unpackZone(findZone(name)?.packed ?? "");
+  if (changes) return changes;
+  throw new ScheduleError("timezone", `${show(name)} is not in zone data ${zoneDataVersion()}; supply newer data`);
+}
+
+function findSpan(changes: OffsetChanges, instantMs: number): ZoneSpan {
+  const { startsMs, offsetsMs } = changes;
+  const pastEndMs = instantMs - (startsMs.at(-1) as number);
+  const shiftMs = pastEndMs >= 0 && repeatsForEver(changes) ? (Math.floor(pastEndMs / CYCLE_MS) + 1) * CYCLE_MS : 0;
+  let low = 0;
+  for (let high = startsMs.length; high - low > 1; ) {
+    const middle = (low + high) >> 1;
+    if ((startsMs[middle] as number) <= instantMs - shiftMs) low = middle;
+    else high = middle;
   }
-  return highMs;
+  return {
+    startMs: (startsMs[low] as number) + shiftMs,
+    endMs: (startsMs[low + 1] ?? Infinity) + shiftMs,
+    offsetMs: offsetsMs[low] as number,
+    previousOffsetMs: offsetsMs[Math.max(low - 1, 0)] as number,
+  };
 }

@@ -98,8 +98,8 @@ test("the preview shows both zones and a time that a gap moves", async () => {
   await field(page, "Times").fill("02:30");
   await field(page, "Start").fill("2090-03-11 00:00");
   const moved = page.getByRole("row", { name: "Moved from 02:30" });
-  await see(moved, /Mar 12, 2090 03:00 EDT/);
-  await see(moved, /Mar 12, 2090 08:00 GMT\+1/);
+  await see(moved, /Mar 12, 2090 03:00 UTC-04:00/);
+  await see(moved, /Mar 12, 2090 08:00 UTC\+01:00/);
   await see(page, /The clock skips 02:30, so it fires at 03:00 instead/);
 });
 

@@ -1,4 +1,5 @@
 import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { zoneDataVersion } from "../../server/schedule/index.js";
 import { VERSION } from "../../server/version.js";
 import { DAY, HOUR, hourly, MINUTE, put } from "../support/jobs.js";
 import { expiring, iso, startServer, T } from "../support/server.js";
@@ -15,6 +16,7 @@ const filled = ({ buckets }) =>
 test("a server without tokens lets every caller write", async () => {
   const server = await startServer();
   expect(await server.call("GetSession")).toEqual({
+    zoneDataVersion: zoneDataVersion(),
     role: "ROLE_WRITE",
     tokenRequired: false,
     version: VERSION,

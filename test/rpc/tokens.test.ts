@@ -22,7 +22,7 @@ import { FULL_TOKEN, mountSecret, READ_TOKEN, startSecuredSidecar } from "../sup
 const READS = new Set([
   ...["NextFire", "MissedCount", "ListDeadlines", "GetStatus", "Watch", "ListFires", "GetFire"],
   ...["GetJob", "ListJobs", "GetBatch", "ListBatches", "Check", "List", "ServerReflectionInfo"],
-  ...["GetSession", "GetOverview"],
+  ...["GetSession", "GetOverview", "GetZoneData"],
 ]);
 
 async function everyMethod() {
@@ -100,6 +100,7 @@ test("with --public-console, only the RPCs about jobs and their fires need no to
   }
   expect(admitted.sort()).toEqual([
     "ConsoleService.GetSession",
+    "ConsoleService.GetZoneData",
     ...["GetFire", "ListFires", "Watch"].map((name) => `FireService.${name}`),
     ...["GetBatch", "GetJob", "ListBatches", "ListJobs"].map((name) => `JobService.${name}`),
   ]);

@@ -1,5 +1,5 @@
 import fc from "fast-check";
-import { IANAZone } from "luxon";
+import moment from "moment-timezone";
 import { expect, test } from "vitest";
 import { parseSchedule, ScheduleError, summarize } from "../../server/schedule/index.js";
 import { MAX_INSTANT_MS } from "../../server/schedule/instant.js";
@@ -87,11 +87,11 @@ function daemonFires([minute, hour, day, month, weekday], clock) {
 
 test.each(TRANSITIONS)("agrees with a minute-by-minute daemon in $timezone at $transitionMs", (transition) => {
   const { timezone, transitionMs } = transition;
-  const zone = IANAZone.create(timezone);
-  expect(zone.offset(transitionMs)).not.toBe(zone.offset(transitionMs - 1000));
+  const zone = moment.tz.zone(timezone);
+  expect(zone.utcOffset(transitionMs)).not.toBe(zone.utcOffset(transitionMs - 1000));
   const clock = range(transitionMs - DAY_MS / 2, transitionMs + DAY_MS / 2, MINUTE_MS).map((instantMs) => ({
     instantMs,
-    readingMs: instantMs + zone.offset(instantMs) * MINUTE_MS,
+    readingMs: instantMs - zone.utcOffset(instantMs) * MINUTE_MS,
   }));
   const nearby = fc.tuple(integer(-150, 150), integer(-1, 1)).map(([n, ms]) => transitionMs + n * MINUTE_MS + ms);
   check(100, cronFields, nearby, nearby, (fields, afterMs, throughMs) => {

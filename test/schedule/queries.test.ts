@@ -7,7 +7,7 @@ const AFTER = "2026-01-31T12:00Z";
 
 test("the export holds only what is documented", () => {
   expect(Object.keys(library).sort().join(" ")).toBe(
-    "ScheduleError isOverdue missedCount nextFire nextFires parseSchedule summarize tickOnce",
+    "ScheduleError isOverdue missedCount nextFire nextFires parseSchedule setZoneData summarize tickOnce zoneDataVersion",
   );
 });
 

@@ -9,7 +9,7 @@ const vectors = (name) =>
     .map((line) => JSON.parse(line));
 
 const scheduleOf = ({ timeZone, expression, dayRule }) => ({ timezone: timeZone, cron: { expression, dayRule } });
-const nextVectors = vectors("cron-next");
+const nextVectors = [...vectors("cron-next"), ...vectors("cron-zones")];
 
 test.each(nextVectors.filter((vector) => !vector.invalid))("next fires: $id", (vector) => {
   const schedule = parseSchedule(scheduleOf(vector));

@@ -1,12 +1,10 @@
 import { type ReactNode, useId } from "react";
+import { zoneNames } from "../../../server/schedule/zone-data.js";
 import { Card } from "../ui/index.js";
 import { CATCH_UPS, DAY_RULES, DAYS_OF_MONTH, DAYS_OF_WEEK, KINDS, LABELS, MODES, OVERLAPS } from "./choices.js";
 import { ChipsField, type Draft, SelectField, TextField } from "./form-controls.js";
 
 const DATE_TIME = "YYYY-MM-DD HH:MM";
-const ZONE_OPTIONS = [...new Set(["UTC", ...Intl.supportedValuesOf("timeZone")])].map((zone) => (
-  <option key={zone} value={zone} />
-));
 
 export function NameSection({ draft, isNew }: { draft: Draft; isNew: boolean }): ReactNode {
   return (
@@ -61,7 +59,11 @@ export function ScheduleSection({ draft }: { draft: Draft }): ReactNode {
         )}
         <TextField draft={draft} name="timezone" list={zonesId} placeholder="UTC" hint="Such as Europe/Berlin." />
       </div>
-      <datalist id={zonesId}>{ZONE_OPTIONS}</datalist>
+      <datalist id={zonesId}>
+        {zoneNames().map((zone) => (
+          <option key={zone} value={zone} />
+        ))}
+      </datalist>
     </Card>
   );
 }

@@ -2,7 +2,8 @@ import type { ReactNode } from "react";
 import { Link } from "wouter";
 import { usePathSegments } from "../address-bar.js";
 import { useRole } from "../server/session.js";
-import { Card, Empty, PageHeader } from "../ui/index.js";
+import { useServerZoneData } from "../server/zone-data.js";
+import { Card, Empty, InlineError, Loading, PageHeader } from "../ui/index.js";
 import { Builder, EditJob } from "./builder.js";
 import { JobList } from "./job-list.js";
 import { JobPage } from "./job-page.js";
@@ -13,7 +14,9 @@ import "./jobs.css";
 export function JobRoutes(): ReactNode {
   const route = routeOf(usePathSegments().slice(1));
   const mayWrite = useRole() === "write";
+  const zoneData = useServerZoneData(route !== undefined && route.screen !== "list");
   if (route?.screen === "list") return <JobList />;
+  if (route && !zoneData.isLoaded) return zoneData.error ? <InlineError error={zoneData.error} /> : <Loading />;
   if (route?.screen === "job") return <JobPage key={route.id} id={route.id} />;
   if (route && mayWrite) return route.screen === "new" ? <Builder /> : <EditJob key={route.id} id={route.id} />;
   return (

@@ -1,13 +1,26 @@
 import type { ReactNode } from "react";
 import type { Job } from "../../../gen/tocsin/v1/job_pb.js";
+import { formatOffset, offsetAt } from "../../../server/schedule/zone.js";
+import { findZone } from "../../../server/schedule/zone-data.js";
 import { formatRelative } from "../format.js";
 import { useNowMs } from "../server/clock.js";
 import { Card, Empty } from "../ui/index.js";
 import { type Preview, previewOf } from "./preview.js";
 import type { Timing } from "./read-form.js";
-import { offsetAt } from "./wall-time.js";
 
 export const VIEWER_ZONE = Intl.DateTimeFormat().resolvedOptions().timeZone;
+
+// Intl only words a clock reading, given to it as UTC, since the browser's zone rules may differ from the server's.
+const wording = (options: Intl.DateTimeFormatOptions) =>
+  new Intl.DateTimeFormat(undefined, { ...options, timeZone: "UTC" });
+const DATE = wording({ dateStyle: "medium" });
+const DAY = wording({ weekday: "short", year: "numeric", month: "short", day: "numeric" });
+const MINUTE = wording({ hour: "2-digit", minute: "2-digit", hourCycle: "h23" });
+const SECOND = wording({ hour: "2-digit", minute: "2-digit", second: "2-digit", hourCycle: "h23" });
+
+function formatIn(zone: string, format: Intl.DateTimeFormat, atMs: number): string {
+  return format.format(atMs + offsetAt(atMs, zone));
+}
 
 interface Props {
   title: string;
@@ -27,7 +40,6 @@ export function PreviewPanel({ title, timing, stored, count }: Props): ReactNode
     );
   }
   const preview = previewOf(timing, nowMs, count, stored);
-  const day = new Intl.DateTimeFormat(undefined, { timeZone: preview.zone, dateStyle: "medium" });
   return (
     <Card title={title}>
       <p className="preview-summary" aria-live="polite">
@@ -45,7 +57,7 @@ export function PreviewPanel({ title, timing, stored, count }: Props): ReactNode
         <ul className="clock-changes small" aria-label="Daylight saving">
           {preview.clockChanges.map(({ atMs, movement, effect, hitsSchedule }) => (
             <li key={atMs} className={`notice tone-${hitsSchedule ? "warn" : "neutral"}`}>
-              <strong>{day.format(atMs)}:</strong> {movement}. {effect}
+              <strong>{formatIn(preview.zone, DATE, atMs)}:</strong> {movement}. {effect}
             </li>
           ))}
         </ul>
@@ -55,26 +67,8 @@ export function PreviewPanel({ title, timing, stored, count }: Props): ReactNode
 }
 
 function Fires({ preview: { zone, fires }, nowMs }: { preview: Preview; nowMs: number }): ReactNode {
-  const zones = zone === VIEWER_ZONE ? [zone] : [zone, VIEWER_ZONE];
-  const second = fires.some(({ atMs }) => atMs % 60_000 !== 0) ? "2-digit" : undefined;
-  const formats = zones.map((timeZone) => ({
-    timeZone,
-    day: new Intl.DateTimeFormat(undefined, {
-      timeZone,
-      weekday: "short",
-      year: "numeric",
-      month: "short",
-      day: "numeric",
-    }),
-    time: new Intl.DateTimeFormat(undefined, {
-      timeZone,
-      hour: "2-digit",
-      minute: "2-digit",
-      second,
-      hourCycle: "h23",
-      timeZoneName: "short",
-    }),
-  }));
+  const zones = zone === VIEWER_ZONE || !findZone(VIEWER_ZONE) ? [zone] : [zone, VIEWER_ZONE];
+  const time = fires.some(({ atMs }) => atMs % 60_000 !== 0) ? SECOND : MINUTE;
   const viewerNote = (atMs: number, previousMs = atMs) =>
     offsetAt(atMs, VIEWER_ZONE) !== offsetAt(previousMs, VIEWER_ZONE) && "First fire after your own clocks change";
   return (
@@ -94,10 +88,13 @@ function Fires({ preview: { zone, fires }, nowMs }: { preview: Preview; nowMs: n
       <tbody>
         {fires.map(({ atMs, note = "" }, row) => (
           <tr key={atMs}>
-            {formats.map(({ timeZone, day, time }, column) => (
+            {zones.map((timeZone, column) => (
               <td key={timeZone}>
                 <time dateTime={new Date(atMs).toISOString()}>
-                  <span>{day.format(atMs)}</span> <span>{time.format(atMs)}</span>
+                  <span>{formatIn(timeZone, DAY, atMs)}</span>{" "}
+                  <span>
+                    {formatIn(timeZone, time, atMs)} UTC{formatOffset(offsetAt(atMs, timeZone))}
+                  </span>
                 </time>
                 <div className="preview-note">{column === 0 ? note : viewerNote(atMs, fires[row - 1]?.atMs)}</div>
               </td>

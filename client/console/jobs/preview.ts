@@ -6,9 +6,9 @@ import { DAY_MS } from "../../../server/schedule/calendar.js";
 import { parseSchedule } from "../../../server/schedule/parse.js";
 import type { ScheduleInput, ScheduleJson } from "../../../server/schedule/schedule.js";
 import { summarize } from "../../../server/schedule/summary.js";
+import { instantsReading, offsetAt } from "../../../server/schedule/zone.js";
 import { type ClockChange, clockChanges } from "./clock-changes.js";
 import type { Timing } from "./read-form.js";
-import { instantsReading, offsetAt } from "./wall-time.js";
 
 const LOOK_AHEAD_MS = 365 * DAY_MS;
 

@@ -8,7 +8,7 @@ import type { Rounding } from "../../../server/schedule/instant.js";
 import { parseSchedule } from "../../../server/schedule/parse.js";
 import type { Schedule, ScheduleInput } from "../../../server/schedule/schedule.js";
 import { ScheduleError } from "../../../server/schedule/schedule-error.js";
-import { readZoneName } from "../../../server/schedule/zone-name.js";
+import { readZoneName } from "../../../server/schedule/zone-data.js";
 import { errorsOf, type FieldErrors } from "./field-errors.js";
 import type { JobForm } from "./job-form.js";
 import { readWallTime } from "./wall-time.js";

@@ -1,4 +1,4 @@
-import { DAY_MS, MINUTE_MS } from "../../../server/schedule/calendar.js";
+import { MINUTE_MS } from "../../../server/schedule/calendar.js";
 import {
   formatInstant,
   MAX_INSTANT_MS,
@@ -7,14 +7,10 @@ import {
   type Rounding,
 } from "../../../server/schedule/instant.js";
 import { ScheduleError, show } from "../../../server/schedule/schedule-error.js";
-import { Zone } from "../../../server/schedule/zone.js";
+import { formatOffset, instantsReading, offsetAt } from "../../../server/schedule/zone.js";
 
 const WALL_TIME = /^\d{4}-\d\d-\d\d[t ]\d\d:\d\d(:\d\d([.,]\d+)?)?$/i;
 const WITH_OFFSET = /:\d\d.*(z|utc|[+-][\d:]+)$/i;
-
-export function offsetAt(instantMs: number, zone: string): number {
-  return Zone.named(zone).spanAt(instantMs).offsetMs;
-}
 
 /** Reads `2030-01-31 09:00` on the zone's clock, unless the text has an offset of its own. */
 export function readWallTime(written: string, zone: string, field: string, rounding: Rounding): number {
@@ -41,12 +37,6 @@ export function writeWallTime(instantMs: number, zone: string): string {
   return instantsReading(readingMs, zone).length > 1 ? `${text} ${formatOffset(offsetMs)}` : text;
 }
 
-/** The instants at which the zone's clock shows a reading: none in a gap, two in a repeated hour. */
-export function instantsReading(readingMs: number, zone: string): number[] {
-  const offsets = new Set([offsetAt(readingMs - DAY_MS, zone), offsetAt(readingMs + DAY_MS, zone)]);
-  return [...offsets].map((offsetMs) => readingMs - offsetMs).filter((ms) => ms + offsetAt(ms, zone) === readingMs);
-}
-
 /** The hour and minute of a clock reading. */
 export function clockTime(readingMs: number): string {
   return formatInstant(readingMs).slice(11, 16);
@@ -63,8 +53,4 @@ function readingOf(text: string, field: string, rounding: Rounding): number {
   } catch (error) {
     throw new ScheduleError(field, (error as Error).message.replace(`${field}: ${show(`${text}Z`)}`, show(text)));
   }
-}
-
-function formatOffset(offsetMs: number): string {
-  return `${offsetMs < 0 ? "-" : "+"}${clockTime(Math.abs(offsetMs))}`;
 }

@@ -9,6 +9,7 @@ import { ServerClock } from "../server/clock.js";
 import { errorText, hasCode, hasToken, queryClient, transport } from "../server/connection.js";
 import { useLiveUpdates } from "../server/live.js";
 import { RoleContext, roleName } from "../server/session.js";
+import { ZoneDataVersionContext } from "../server/zone-data.js";
 import { AbsoluteTime, Badge, Loading } from "../ui/index.js";
 import { Toasts } from "../ui/toast.js";
 import { Pages } from "./pages.js";
@@ -62,7 +63,9 @@ function Shell(): ReactNode {
           <RoleContext value={roleName(session.role)}>
             <ServerClock session={session} receivedAtMs={dataUpdatedAt}>
               <SettleProvider key={path}>
-                <Pages />
+                <ZoneDataVersionContext value={session.zoneDataVersion}>
+                  <Pages />
+                </ZoneDataVersionContext>
               </SettleProvider>
             </ServerClock>
           </RoleContext>

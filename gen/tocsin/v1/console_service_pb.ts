@@ -14,7 +14,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file tocsin/v1/console_service.proto.
  */
 export const file_tocsin_v1_console_service: GenFile = /*@__PURE__*/
-  fileDesc("Ch90b2NzaW4vdjEvY29uc29sZV9zZXJ2aWNlLnByb3RvEgl0b2NzaW4udjEiEwoRR2V0U2Vzc2lvblJlcXVlc3QimwEKEkdldFNlc3Npb25SZXNwb25zZRIdCgRyb2xlGAEgASgOMg8udG9jc2luLnYxLlJvbGUSFgoOdG9rZW5fcmVxdWlyZWQYAiABKAgSDwoHdmVyc2lvbhgDIAEoCRInCgNub3cYBCABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhQKDG1hbnVhbF9jbG9jaxgFIAEoCCJrChJHZXRPdmVydmlld1JlcXVlc3QSKgoHaG9yaXpvbhgBIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIpCgZ3aW5kb3cYAiABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24iqAMKE0dldE92ZXJ2aWV3UmVzcG9uc2USJwoDbm93GAEgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIZChFwZW5kaW5nX2RlYWRsaW5lcxgCIAEoBRIMCgRqb2JzGAMgASgFEhUKDXdhaXRpbmdfZmlyZXMYBCABKAUSFwoPZGVsaXZlcmVkX2ZpcmVzGAUgASgFEhQKDGZhaWxlZF9maXJlcxgGIAEoBRITCgtzdWJzY3JpYmVycxgHIAEoBRIaChJ1bnJlYWRhYmxlX3JlY29yZHMYCCABKAUSFAoMc2hhcmVkX3N0b3JlGAkgASgIEiUKCHRpbWVsaW5lGAogASgLMhMudG9jc2luLnYxLlRpbWVsaW5lEiUKCHVwY29taW5nGAsgAygLMhMudG9jc2luLnYxLlVwY29taW5nEiUKCGFjdGl2aXR5GAwgASgLMhMudG9jc2luLnYxLkFjdGl2aXR5EigKBnRvcGljcxgNIAMoCzIYLnRvY3Npbi52MS5Ub3BpY092ZXJ2aWV3EhMKC3RvcGljX2NvdW50GA4gASgFIswBCghUaW1lbGluZRIvCgxidWNrZXRfd2lkdGgYASABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SKgoHYnVja2V0cxgCIAMoCzIZLnRvY3Npbi52MS5UaW1lbGluZUJ1Y2tldBIuCgpjb3VudGVkX2F0GAMgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIzCg9pbmNvbXBsZXRlX2Zyb20YBCABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wIl8KDlRpbWVsaW5lQnVja2V0EiwKCHN0YXJ0X2F0GAEgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIRCglkZWFkbGluZXMYAiABKAUSDAoEam9icxgDIAEoBSKJAQoIVXBjb21pbmcSKgoGZHVlX2F0GAEgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBINCgV0b3BpYxgCIAEoCRInCghkZWFkbGluZRgDIAEoCzITLnRvY3Npbi52MS5EZWFkbGluZUgAEhAKBmpvYl9pZBgEIAEoCUgAQgcKBXRpbWVyIpIBCghBY3Rpdml0eRIvCgxidWNrZXRfd2lkdGgYASABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SKgoHYnVja2V0cxgCIAMoCzIZLnRvY3Npbi52MS5BY3Rpdml0eUJ1Y2tldBIpCgVzaW5jZRgDIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXAi7gEKDkFjdGl2aXR5QnVja2V0EiwKCHN0YXJ0X2F0GAEgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBINCgVmaXJlZBgCIAEoBRIMCgRkb25lGAMgASgFEg4KBmZhaWxlZBgEIAEoBRIPCgdza2lwcGVkGAUgASgFEjAKDW1lYW5fbGF0ZW5lc3MYBiABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SLwoMbWF4X2xhdGVuZXNzGAcgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEg0KBXRpbWVkGAggASgFImcKDVRvcGljT3ZlcnZpZXcSDQoFdG9waWMYASABKAkSEwoLc3Vic2NyaWJlcnMYAiABKAUSDwoHd2FpdGluZxgDIAEoBRIRCglkZWxpdmVyZWQYBCABKAUSDgoGZmFpbGVkGAUgASgFKkwKBFJvbGUSFAoQUk9MRV9VTlNQRUNJRklFRBAAEg8KC1JPTEVfUFVCTElDEAESDQoJUk9MRV9SRUFEEAISDgoKUk9MRV9XUklURRADMqkBCg5Db25zb2xlU2VydmljZRJJCgpHZXRTZXNzaW9uEhwudG9jc2luLnYxLkdldFNlc3Npb25SZXF1ZXN0Gh0udG9jc2luLnYxLkdldFNlc3Npb25SZXNwb25zZRJMCgtHZXRPdmVydmlldxIdLnRvY3Npbi52MS5HZXRPdmVydmlld1JlcXVlc3QaHi50b2NzaW4udjEuR2V0T3ZlcnZpZXdSZXNwb25zZWIGcHJvdG8z", [file_google_protobuf_duration, file_google_protobuf_timestamp, file_tocsin_v1_fire]);
+  fileDesc("Ch90b2NzaW4vdjEvY29uc29sZV9zZXJ2aWNlLnByb3RvEgl0b2NzaW4udjEiEwoRR2V0U2Vzc2lvblJlcXVlc3QitgEKEkdldFNlc3Npb25SZXNwb25zZRIdCgRyb2xlGAEgASgOMg8udG9jc2luLnYxLlJvbGUSFgoOdG9rZW5fcmVxdWlyZWQYAiABKAgSDwoHdmVyc2lvbhgDIAEoCRInCgNub3cYBCABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhQKDG1hbnVhbF9jbG9jaxgFIAEoCBIZChF6b25lX2RhdGFfdmVyc2lvbhgGIAEoCSIUChJHZXRab25lRGF0YVJlcXVlc3QiRAoTR2V0Wm9uZURhdGFSZXNwb25zZRIPCgd2ZXJzaW9uGAEgASgJEg0KBXpvbmVzGAIgAygJEg0KBWxpbmtzGAMgAygJImsKEkdldE92ZXJ2aWV3UmVxdWVzdBIqCgdob3Jpem9uGAEgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEikKBndpbmRvdxgCIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbiKoAwoTR2V0T3ZlcnZpZXdSZXNwb25zZRInCgNub3cYASABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhkKEXBlbmRpbmdfZGVhZGxpbmVzGAIgASgFEgwKBGpvYnMYAyABKAUSFQoNd2FpdGluZ19maXJlcxgEIAEoBRIXCg9kZWxpdmVyZWRfZmlyZXMYBSABKAUSFAoMZmFpbGVkX2ZpcmVzGAYgASgFEhMKC3N1YnNjcmliZXJzGAcgASgFEhoKEnVucmVhZGFibGVfcmVjb3JkcxgIIAEoBRIUCgxzaGFyZWRfc3RvcmUYCSABKAgSJQoIdGltZWxpbmUYCiABKAsyEy50b2NzaW4udjEuVGltZWxpbmUSJQoIdXBjb21pbmcYCyADKAsyEy50b2NzaW4udjEuVXBjb21pbmcSJQoIYWN0aXZpdHkYDCABKAsyEy50b2NzaW4udjEuQWN0aXZpdHkSKAoGdG9waWNzGA0gAygLMhgudG9jc2luLnYxLlRvcGljT3ZlcnZpZXcSEwoLdG9waWNfY291bnQYDiABKAUizAEKCFRpbWVsaW5lEi8KDGJ1Y2tldF93aWR0aBgBIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIqCgdidWNrZXRzGAIgAygLMhkudG9jc2luLnYxLlRpbWVsaW5lQnVja2V0Ei4KCmNvdW50ZWRfYXQYAyABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEjMKD2luY29tcGxldGVfZnJvbRgEIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXAiXwoOVGltZWxpbmVCdWNrZXQSLAoIc3RhcnRfYXQYASABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhEKCWRlYWRsaW5lcxgCIAEoBRIMCgRqb2JzGAMgASgFIokBCghVcGNvbWluZxIqCgZkdWVfYXQYASABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEg0KBXRvcGljGAIgASgJEicKCGRlYWRsaW5lGAMgASgLMhMudG9jc2luLnYxLkRlYWRsaW5lSAASEAoGam9iX2lkGAQgASgJSABCBwoFdGltZXIikgEKCEFjdGl2aXR5Ei8KDGJ1Y2tldF93aWR0aBgBIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIqCgdidWNrZXRzGAIgAygLMhkudG9jc2luLnYxLkFjdGl2aXR5QnVja2V0EikKBXNpbmNlGAMgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcCLuAQoOQWN0aXZpdHlCdWNrZXQSLAoIc3RhcnRfYXQYASABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEg0KBWZpcmVkGAIgASgFEgwKBGRvbmUYAyABKAUSDgoGZmFpbGVkGAQgASgFEg8KB3NraXBwZWQYBSABKAUSMAoNbWVhbl9sYXRlbmVzcxgGIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIvCgxtYXhfbGF0ZW5lc3MYByABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SDQoFdGltZWQYCCABKAUiZwoNVG9waWNPdmVydmlldxINCgV0b3BpYxgBIAEoCRITCgtzdWJzY3JpYmVycxgCIAEoBRIPCgd3YWl0aW5nGAMgASgFEhEKCWRlbGl2ZXJlZBgEIAEoBRIOCgZmYWlsZWQYBSABKAUqTAoEUm9sZRIUChBST0xFX1VOU1BFQ0lGSUVEEAASDwoLUk9MRV9QVUJMSUMQARINCglST0xFX1JFQUQQAhIOCgpST0xFX1dSSVRFEAMy9wEKDkNvbnNvbGVTZXJ2aWNlEkkKCkdldFNlc3Npb24SHC50b2NzaW4udjEuR2V0U2Vzc2lvblJlcXVlc3QaHS50b2NzaW4udjEuR2V0U2Vzc2lvblJlc3BvbnNlEkwKC0dldE92ZXJ2aWV3Eh0udG9jc2luLnYxLkdldE92ZXJ2aWV3UmVxdWVzdBoeLnRvY3Npbi52MS5HZXRPdmVydmlld1Jlc3BvbnNlEkwKC0dldFpvbmVEYXRhEh0udG9jc2luLnYxLkdldFpvbmVEYXRhUmVxdWVzdBoeLnRvY3Npbi52MS5HZXRab25lRGF0YVJlc3BvbnNlYgZwcm90bzM", [file_google_protobuf_duration, file_google_protobuf_timestamp, file_tocsin_v1_fire]);
 
 /**
  * Asks about the caller.
@@ -71,6 +71,13 @@ export type GetSessionResponse = Message<"tocsin.v1.GetSessionResponse"> & {
    * @generated from field: bool manual_clock = 5;
    */
   manualClock: boolean;
+
+  /**
+   * The IANA release of the server's time zone rules, such as "2026f".
+   *
+   * @generated from field: string zone_data_version = 6;
+   */
+  zoneDataVersion: string;
 };
 
 /**
@@ -79,6 +86,56 @@ export type GetSessionResponse = Message<"tocsin.v1.GetSessionResponse"> & {
  */
 export const GetSessionResponseSchema: GenMessage<GetSessionResponse> = /*@__PURE__*/
   messageDesc(file_tocsin_v1_console_service, 1);
+
+/**
+ * Asks for the time zone rules.
+ *
+ * @generated from message tocsin.v1.GetZoneDataRequest
+ */
+export type GetZoneDataRequest = Message<"tocsin.v1.GetZoneDataRequest"> & {
+};
+
+/**
+ * Describes the message tocsin.v1.GetZoneDataRequest.
+ * Use `create(GetZoneDataRequestSchema)` to create a new message.
+ */
+export const GetZoneDataRequestSchema: GenMessage<GetZoneDataRequest> = /*@__PURE__*/
+  messageDesc(file_tocsin_v1_console_service, 2);
+
+/**
+ * The rules in moment-timezone's packed form, which `setZoneData` of `tocsin/schedule` takes.
+ *
+ * @generated from message tocsin.v1.GetZoneDataResponse
+ */
+export type GetZoneDataResponse = Message<"tocsin.v1.GetZoneDataResponse"> & {
+  /**
+   * The IANA release, such as "2026f".
+   *
+   * @generated from field: string version = 1;
+   */
+  version: string;
+
+  /**
+   * One packed zone each.
+   *
+   * @generated from field: repeated string zones = 2;
+   */
+  zones: string[];
+
+  /**
+   * Each is "ZONE|ALIAS".
+   *
+   * @generated from field: repeated string links = 3;
+   */
+  links: string[];
+};
+
+/**
+ * Describes the message tocsin.v1.GetZoneDataResponse.
+ * Use `create(GetZoneDataResponseSchema)` to create a new message.
+ */
+export const GetZoneDataResponseSchema: GenMessage<GetZoneDataResponse> = /*@__PURE__*/
+  messageDesc(file_tocsin_v1_console_service, 3);
 
 /**
  * Chooses the spans to sum up. Each is cut into at most 61 buckets of a round width, such as 1 s, 15 s,
@@ -107,7 +164,7 @@ export type GetOverviewRequest = Message<"tocsin.v1.GetOverviewRequest"> & {
  * Use `create(GetOverviewRequestSchema)` to create a new message.
  */
 export const GetOverviewRequestSchema: GenMessage<GetOverviewRequest> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_console_service, 2);
+  messageDesc(file_tocsin_v1_console_service, 4);
 
 /**
  * The state of the store, which all replicas share, but for the fields that say "this server".
@@ -220,7 +277,7 @@ export type GetOverviewResponse = Message<"tocsin.v1.GetOverviewResponse"> & {
  * Use `create(GetOverviewResponseSchema)` to create a new message.
  */
 export const GetOverviewResponseSchema: GenMessage<GetOverviewResponse> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_console_service, 3);
+  messageDesc(file_tocsin_v1_console_service, 5);
 
 /**
  * How many deadlines and jobs come due, and when. A job counts once, at its next fire; one that is paused,
@@ -263,7 +320,7 @@ export type Timeline = Message<"tocsin.v1.Timeline"> & {
  * Use `create(TimelineSchema)` to create a new message.
  */
 export const TimelineSchema: GenMessage<Timeline> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_console_service, 4);
+  messageDesc(file_tocsin_v1_console_service, 6);
 
 /**
  * What comes due in one span of time.
@@ -298,7 +355,7 @@ export type TimelineBucket = Message<"tocsin.v1.TimelineBucket"> & {
  * Use `create(TimelineBucketSchema)` to create a new message.
  */
 export const TimelineBucketSchema: GenMessage<TimelineBucket> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_console_service, 5);
+  messageDesc(file_tocsin_v1_console_service, 7);
 
 /**
  * A deadline or job that is about to fire.
@@ -349,7 +406,7 @@ export type Upcoming = Message<"tocsin.v1.Upcoming"> & {
  * Use `create(UpcomingSchema)` to create a new message.
  */
 export const UpcomingSchema: GenMessage<Upcoming> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_console_service, 6);
+  messageDesc(file_tocsin_v1_console_service, 8);
 
 /**
  * The fires that this server made and finished since it started, without dry runs. It is kept in memory.
@@ -384,7 +441,7 @@ export type Activity = Message<"tocsin.v1.Activity"> & {
  * Use `create(ActivitySchema)` to create a new message.
  */
 export const ActivitySchema: GenMessage<Activity> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_console_service, 7);
+  messageDesc(file_tocsin_v1_console_service, 9);
 
 /**
  * What happened in one span of time. A fire counts as made in one bucket, and as finished in the same or a later one.
@@ -455,7 +512,7 @@ export type ActivityBucket = Message<"tocsin.v1.ActivityBucket"> & {
  * Use `create(ActivityBucketSchema)` to create a new message.
  */
 export const ActivityBucketSchema: GenMessage<ActivityBucket> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_console_service, 8);
+  messageDesc(file_tocsin_v1_console_service, 10);
 
 /**
  * One topic. Waiting fires and no subscribers mean that nothing takes its work, unless another replica does.
@@ -504,7 +561,7 @@ export type TopicOverview = Message<"tocsin.v1.TopicOverview"> & {
  * Use `create(TopicOverviewSchema)` to create a new message.
  */
 export const TopicOverviewSchema: GenMessage<TopicOverview> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_console_service, 9);
+  messageDesc(file_tocsin_v1_console_service, 11);
 
 /**
  * What a caller may do.
@@ -520,9 +577,9 @@ export enum Role {
   UNSPECIFIED = 0,
 
   /**
-   * No token, under `--public-console`. It may call GetSession, ListJobs, GetJob, ListBatches, GetBatch,
-   * GetFire, ListFires (with a job_id) and Watch, and is shown only jobs and their fires, without topics,
-   * payloads, results, errors or trace ids. Its pages may be short or empty and still have a next one.
+   * No token, under `--public-console`. It may call GetSession, GetZoneData, ListJobs, GetJob, ListBatches,
+   * GetBatch, GetFire, ListFires (with a job_id) and Watch, and is shown only jobs and their fires, without
+   * topics, payloads, results, errors or trace ids. Its pages may be short or empty and still have a next one.
    *
    * @generated from enum value: ROLE_PUBLIC = 1;
    */
@@ -575,6 +632,17 @@ export const ConsoleService: GenService<{
     methodKind: "unary";
     input: typeof GetOverviewRequestSchema;
     output: typeof GetOverviewResponseSchema;
+  },
+  /**
+   * Gives the time zone rules that this server uses, so that a preview can agree with it. They are some
+   * 700 kB: ask again only when GetSession names another version.
+   *
+   * @generated from rpc tocsin.v1.ConsoleService.GetZoneData
+   */
+  getZoneData: {
+    methodKind: "unary";
+    input: typeof GetZoneDataRequestSchema;
+    output: typeof GetZoneDataResponseSchema;
   },
 }> = /*@__PURE__*/
   serviceDesc(file_tocsin_v1_console_service, 0);

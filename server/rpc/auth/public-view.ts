@@ -74,13 +74,16 @@ function view<Method extends DescMethod>(
   return [method, { narrow, show: showWhole }];
 }
 
-const { getSession } = ConsoleService.method;
+const { getSession, getZoneData } = ConsoleService.method;
 const { getJob, listJobs, getBatch, listBatches } = JobService.method;
 const { getFire, listFires, watch } = FireService.method;
 
 /** The public may call these RPCs and no other. */
 export const PUBLIC_VIEWS: ReadonlyMap<DescMethod, PublicView> = new Map([
-  view(getSession, (session) => keep(session, ["role", "tokenRequired", "version", "now", "manualClock"])),
+  view(getSession, (session) =>
+    keep(session, ["role", "tokenRequired", "version", "now", "manualClock", "zoneDataVersion"]),
+  ),
+  view(getZoneData, (data) => keep(data, ["version", "zones", "links"])),
   view(getJob, ({ job }) => ({ job: job && publicJob(job) })),
   view(
     listJobs,

@@ -12,6 +12,7 @@ import type { Tally } from "../../engine/overview/activity.js";
 import { DAY_MS, MINUTE_MS } from "../../engine/overview/buckets.js";
 import { reportTopics } from "../../engine/overview/topics.js";
 import type { DeadlineRecord, JobRecord } from "../../engine/records.js";
+import { currentZoneData, zoneDataVersion } from "../../schedule/zone-data.js";
 import { VERSION } from "../../version.js";
 import { type Role, roleOf, TOKEN_REQUIRED } from "../auth/roles.js";
 import { toPendingDeadline } from "../messages/fire.js";
@@ -38,7 +39,13 @@ export function consoleService(engine: Engine): ServiceImpl<typeof ConsoleServic
         version: VERSION,
         now: toTimestamp(clock.nowMs()),
         manualClock: clock instanceof ManualClock,
+        zoneDataVersion: zoneDataVersion(),
       };
+    },
+
+    getZoneData() {
+      const { version, zones, links } = currentZoneData();
+      return { version, zones: [...zones], links: [...links] };
     },
 
     async getOverview({ horizon, window }) {

@@ -7,6 +7,7 @@ import { searchFor } from "../../engine/search.js";
 import { approximateBytes } from "../../engine/sizes.js";
 import { nextFires, summarize } from "../../schedule/index.js";
 import { missedRuns } from "../../schedule/missed.js";
+import { zoneDataVersion } from "../../schedule/zone-data.js";
 import { VERSION } from "../../version.js";
 import { bundleOf, DEADLINE_LISTING, toArmResponse } from "../messages/arm.js";
 import { ByteBudget } from "../messages/byte-budget.js";
@@ -89,6 +90,7 @@ export function schedulerService(engine: Engine): ServiceImpl<typeof SchedulerSe
         subscribers: engine.dispatcher.queues.reduce((total, { subscribers }) => total + subscribers, 0),
         failedFires: topics.reduce((total, { failed }) => total + failed, 0),
         unreadableRecords,
+        zoneDataVersion: zoneDataVersion(),
         manualClock: clock instanceof ManualClock,
       };
     },
