@@ -25,6 +25,7 @@ export async function runWatch(directory: string, flags: WatchFlags): Promise<vo
   const store = await openStore(own, "--store", logger);
   const watches = new Watches({ ...flags, watch: [{ directory }] }, logger, stopping);
   const engine = await Engine.start({
+    logger,
     store,
     minFireIntervalMs: flags.minFireInterval,
     ...retentionSettings(flags),

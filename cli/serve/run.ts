@@ -47,6 +47,7 @@ async function run(flags: ServeFlags, monitor: Monitor): Promise<void> {
     minFireIntervalMs: flags.minFireInterval,
     ...retentionSettings(flags),
     defaultMode: flags.defaultMode,
+    logger,
     onError,
     onCommit,
     onAudit: (record) => logger.info(record, "audit"),

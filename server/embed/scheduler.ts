@@ -47,6 +47,7 @@ export async function createScheduler(options: SchedulerOptions): Promise<Schedu
     store: await openStore(options.store, "store", logger),
     clock,
     defaultMode,
+    logger,
     onError,
     onAudit(record) {
       logger.info(record, "audit");

@@ -52,7 +52,13 @@ export class Trigger {
     // A manual clock waits for the handlers, so there they have no timeout to extend.
     const isManual = engine.ledger.clock instanceof ManualClock;
     const ackTimeoutMs = isManual ? MAX_ACK_TIMEOUT_MS : ACK_TIMEOUT_MS;
-    this.#subscriber = engine.dispatcher.subscribe({ topics, maxInFlight: concurrency, ackTimeoutMs, dryRuns });
+    this.#subscriber = engine.dispatcher.subscribe({
+      topics,
+      maxInFlight: concurrency,
+      concurrency,
+      ackTimeoutMs,
+      dryRuns,
+    });
     if (!isManual) this.#extending = setInterval(() => this.#extend(), ACK_TIMEOUT_MS / 3);
     void this.#receive();
   }

@@ -12,7 +12,7 @@ import {
 } from "./limits.js";
 import { type FireRecord, isOfferable } from "./records.js";
 import { reviseFires } from "./revise-fires.js";
-import { handBack, release } from "./rules/delivery.js";
+import { handBack, lose, release } from "./rules/delivery.js";
 import type { Change, Queue } from "./store.js";
 import { Subscriber } from "./subscriber.js";
 import { type Dealer, SubscriberPool } from "./subscriber-pool.js";
@@ -22,6 +22,8 @@ export interface SubscribeOptions {
   readonly topics?: readonly string[] | undefined;
   /** Default: 100. */
   readonly maxInFlight?: number | undefined;
+  /** How many fires it works on at once. Default: 1. */
+  readonly concurrency?: number | undefined;
   /** Default: 30 s. */
   readonly ackTimeoutMs?: number | undefined;
   /** It can handle dry runs. Default: false. */
@@ -73,23 +75,34 @@ export class Dispatcher {
   }
 
   subscribe(options: SubscribeOptions): Subscriber {
-    const { topics = [], maxInFlight = 100, ackTimeoutMs = 30_000, dryRuns = false, subscriptionId } = options;
+    const {
+      topics = [],
+      maxInFlight = 100,
+      concurrency = 1,
+      ackTimeoutMs = 30_000,
+      dryRuns = false,
+      subscriptionId,
+    } = options;
     checkOptionalId("subscriptionId", subscriptionId);
     checkTopics(topics);
     checkRange("maxInFlight", maxInFlight, 1, MAX_BATCH);
+    checkRange("concurrency", concurrency, 1, MAX_BATCH);
     checkSpan("ackTimeout", ackTimeoutMs, 1, MAX_ACK_TIMEOUT_MS);
     if (this.#stopped) throw new TocsinError("unavailable", "the server is stopping; subscribe again shortly");
     const queue: Queue = { topics: [...new Set(topics)].sort(), dryRuns };
     const key = JSON.stringify(queue);
     const pool = this.#pools.get(key) ?? new SubscriberPool(queue);
-    const subscriber: Subscriber = new Subscriber(maxInFlight, ackTimeoutMs, {
-      onRoom: () => this.#serve(pool),
-      onClose: () => {
-        pool.subscribers.delete(subscriber);
-        if (pool.subscribers.size === 0) this.#pools.delete(key);
-        this.#track(this.#dismiss({ subscriber, pool }));
+    const subscriber: Subscriber = new Subscriber(
+      { maxInFlight, concurrency, ackTimeoutMs },
+      {
+        onRoom: () => this.#serve(pool),
+        onClose: () => {
+          pool.subscribers.delete(subscriber);
+          if (pool.subscribers.size === 0) this.#pools.delete(key);
+          this.#track(this.#dismiss({ subscriber, pool }));
+        },
       },
-    });
+    );
     this.#pools.set(key, pool);
     this.#members.set(subscriber.id, { subscriber, pool, subscriptionId });
     pool.subscribers.add(subscriber);
@@ -125,6 +138,7 @@ export class Dispatcher {
   restock(): void {
     for (const pool of this.#pools.values()) {
       pool.stocked = true;
+      pool.blockedBy = undefined;
       this.#serve(pool);
     }
   }
@@ -170,12 +184,14 @@ export class Dispatcher {
 
   #follow(changes: readonly Change<FireRecord>[]): void {
     const stockedTopics = new Set<string>();
+    const leftTopics = new Set<string>();
     const freedPools = new Set<SubscriberPool>();
     const nowMs = this.#ledger.clock.nowMs();
     const { sharing } = this.#ledger.store;
     for (const { before, after } of changes) {
       // `anticipate` has seen to new fires, and a second round for them would only delay the next.
       if (after && isOfferable(after) && (before || sharing)) stockedTopics.add(after.topic);
+      if (before && isOfferable(before)) leftTopics.add(before.topic);
       if (before?.holder === after?.holder) continue;
       if (after?.holder) this.#members.get(after.holder)?.subscriber.hold(after);
       const former = before?.holder && this.#members.get(before.holder);
@@ -189,6 +205,12 @@ export class Dispatcher {
     }
     if (stockedTopics.size > 0) sharing?.announce("stocked");
     for (const pool of this.#stock(stockedTopics)) freedPools.add(pool);
+    // The fire that a queue was stuck behind may have gone to another queue, or been finished by its id.
+    for (const pool of leftTopics.size > 0 ? this.#pools.values() : []) {
+      if (!pool.carriesAny(leftTopics) || !pool.blockedBy) continue;
+      pool.blockedBy = undefined;
+      freedPools.add(pool);
+    }
     this.#serveAll(freedPools);
   }
 
@@ -217,12 +239,12 @@ export class Dispatcher {
   /** Marks and returns the pools that carry any of the topics. */
   #stock(topics: ReadonlySet<string>): SubscriberPool[] {
     const pools = topics.size > 0 ? [...this.#pools.values()].filter((pool) => pool.carriesAny(topics)) : [];
-    for (const pool of pools) pool.stocked = true;
+    for (const pool of pools) Object.assign(pool, { stocked: true, blockedBy: undefined });
     return pools;
   }
 
   #serve(pool: SubscriberPool): void {
-    if (this.#stopped || pool.round || !pool.stocked || pool.takers(this.#ledger.clock.nowMs()).length === 0) return;
+    if (this.#stopped || pool.round || !pool.stocked || !pool.canDeal(this.#ledger.clock.nowMs())) return;
     pool.round = this.#deal(pool).finally(() => {
       pool.round = undefined;
     });
@@ -243,7 +265,9 @@ export class Dispatcher {
     const requests = Array.from(subscriber.held.keys(), (fireId) => ({ fireId }));
     await reviseFires(this.#ledger, requests, (fire, _, nowMs) => {
       if (fire.holder !== subscriber.id) return fire;
-      return unsent.has(fire.id) ? handBack(fire, 0, nowMs) : release(fire, "its subscriber left", nowMs);
+      if (unsent.has(fire.id)) return handBack(fire, 0, nowMs);
+      // A stream that this server ends says nothing against the fire.
+      return this.#stopped ? release(fire, "the server stopped", nowMs) : lose(fire, "its subscriber left", nowMs);
     });
     this.#members.delete(subscriber.id);
     this.#serve(pool);

@@ -11,15 +11,18 @@ import { type AuditRecord, auditRecordsOf } from "./jobs/audit.js";
 import { JobRuns } from "./jobs/job-runs.js";
 import { Jobs } from "./jobs/jobs.js";
 import { Recounter } from "./jobs/recounter.js";
+import { Replanner } from "./jobs/replanner.js";
 import { Simulator } from "./jobs/simulator.js";
 import { Ledger } from "./ledger.js";
 import { checkRange, MAX_BATCH } from "./limits.js";
+import { type Logger, silentLogger } from "./logger.js";
 import { ManualClock } from "./manual-clock.js";
 import { UNFINISHED_RESTORE } from "./marks.js";
 import { Onlookers } from "./onlookers.js";
 import { Activity } from "./overview/activity.js";
 import { Timeline } from "./overview/timeline.js";
 import { Pruner } from "./pruner.js";
+import type { FireRecord } from "./records.js";
 import { FIRES_PER_TRANSACTION } from "./revise-fires.js";
 import { type SettingsInput, withDefaults } from "./settings.js";
 import type { Changes, Store } from "./store.js";
@@ -33,6 +36,8 @@ export interface EngineOptions extends SettingsInput {
   readonly store: Store;
   /** Default: a shared store's, else the system's. On a `ManualClock` nothing fires between calls of `tick`. */
   readonly clock?: Clock | undefined;
+  /** Hears of a clock that was set back, and of new zone rules. Default: nobody. */
+  readonly logger?: Logger | undefined;
   /** Hears of failures in the background, which the engine retries by itself. */
   readonly onError: (error: unknown) => void;
   /** Hears of every change once it is synced, from the first on. It must not throw. */
@@ -58,6 +63,7 @@ export class Engine {
   readonly #ticker: Ticker;
   readonly #recounter: Recounter;
   readonly #pruner: Pruner;
+  readonly #replanner: Replanner;
   #alarms: Alarm[] = [];
 
   static async start(options: EngineOptions): Promise<Engine> {
@@ -75,7 +81,9 @@ export class Engine {
       // In a shared store they may belong to a live replica, so there they wait for their ack timeout.
       if (!options.store.sharing) await releaseAbandonedFires(ledger);
       const newest = await options.store.listFires({}, { limit: 1 });
-      engine = new Engine(ledger, new FireIds(newest.records[0]?.id), options);
+      engine = new Engine(ledger, newest.records[0], options);
+      // On a real clock this runs beside the first ticks, so that a start takes no longer with more jobs.
+      if (ledger.clock instanceof ManualClock) await engine.#replanner.check();
       await options.beforeTicking?.(engine);
     } catch (error) {
       await (engine ?? options.store).close();
@@ -85,7 +93,8 @@ export class Engine {
     return engine;
   }
 
-  private constructor(ledger: Ledger, fireIds: FireIds, options: EngineOptions) {
+  private constructor(ledger: Ledger, newestFire: FireRecord | undefined, options: EngineOptions) {
+    const fireIds = new FireIds(newestFire?.id);
     this.ledger = ledger;
     this.deadlines = new Deadlines(ledger);
     this.fires = new Fires(ledger);
@@ -94,7 +103,7 @@ export class Engine {
     this.timeline = new Timeline(ledger);
     this.activity = new Activity(ledger);
     const settings = withDefaults(options);
-    this.jobs = new Jobs(ledger, settings);
+    this.jobs = new Jobs(ledger, fireIds, settings);
     this.jobRuns = new JobRuns(ledger, fireIds, settings);
     this.simulator = new Simulator({
       ledger,
@@ -106,6 +115,7 @@ export class Engine {
     this.#ticker = new Ticker(ledger, fireIds, settings);
     this.#recounter = new Recounter(ledger);
     this.#pruner = new Pruner(ledger, settings);
+    this.#replanner = new Replanner(ledger, options.logger ?? silentLogger, newestFire?.firedAtMs);
   }
 
   /** One tick, after the timeouts, backoffs and retention that are due. `nowMs` moves a manual clock first. */
@@ -124,6 +134,7 @@ export class Engine {
       throw new TocsinError("failed_precondition", message);
     }
     if (nowMs !== undefined) clock.set(nowMs);
+    await this.#replanner.check();
     const wakeAtMs = await this.#catchUp(() => wakeFires(this.ledger));
     await this.#catchUp(() => this.#pruner.prune());
     await this.#recounter.check();
@@ -142,6 +153,7 @@ export class Engine {
   /** Stops making and delivering fires, and waits up to `graceMs` for the acks of those that are held. */
   async drain(graceMs: number): Promise<void> {
     this.dispatcher.stopDelivering();
+    this.#replanner.stop();
     await Promise.all(this.#alarms.map((alarm) => alarm.stop()));
     await this.dispatcher.settled();
     if (graceMs <= 0 || !this.dispatcher.holdsFires) return;
@@ -189,7 +201,8 @@ export class Engine {
     const polls = alarm(() => this.dispatcher.poll().then(() => sharing && ledger.clock.nowMs() + REPLICA_POLL_MS));
     sharing?.onHint((hint) => (hint === "stocked" ? this.dispatcher.restock() : polls.wakeBy(0)));
     const recounts = alarm(() => this.#recounter.check().then(() => undefined));
-    return [ticks, wakes, prunes, polls, recounts];
+    const replans = alarm(() => this.#replanner.check().then(() => undefined));
+    return [ticks, wakes, prunes, polls, recounts, replans];
   }
 }
 

@@ -1,6 +1,6 @@
 import type { Ledger } from "./ledger.js";
 import { FIRES_PER_TRANSACTION, reviseFires } from "./revise-fires.js";
-import { release, wake } from "./rules/delivery.js";
+import { lose, wake } from "./rules/delivery.js";
 
 /** Ends one batch of backoffs and ack timeouts, and says when to run again. */
 export function wakeFires(ledger: Ledger): Promise<number | undefined> {
@@ -16,7 +16,7 @@ export async function releaseAbandonedFires(ledger: Ledger, cause = "the server 
   for (let after: string | undefined, more = true; more; ) {
     const page = await ledger.store.listFires({ state: "delivered" }, { limit: FIRES_PER_TRANSACTION, after });
     const requests = page.records.map(({ id }) => ({ fireId: id }));
-    await reviseFires(ledger, requests, (fire, _, nowMs) => release(fire, cause, nowMs));
+    await reviseFires(ledger, requests, (fire, _, nowMs) => lose(fire, cause, nowMs));
     [after, more] = [page.records.at(-1)?.id, page.more];
   }
 }

@@ -12,6 +12,7 @@ export class Ledger {
   readonly clock: Clock;
   readonly #listeners = new Set<(changes: Changes) => void>();
   #failures = 0;
+  #latestMs = 0;
   /** Hears of changes as they go to the store, where they may yet fail. */
   onDraft: ((changes: Changes) => void) | undefined;
 
@@ -23,6 +24,13 @@ export class Ledger {
   /** Commits that failed in the store. Such a commit may have reached the disk all the same, unheard. */
   get failures(): number {
     return this.#failures;
+  }
+
+  /** The latest time that a transaction has gone by since the last call. */
+  takeLatestMs(): number {
+    const latestMs = this.#latestMs;
+    this.#latestMs = 0;
+    return latestMs;
   }
 
   /** The listener hears of changes once they are synced, and must not throw. Returns its removal. */
@@ -37,6 +45,7 @@ export class Ledger {
       await this.store.transact(async (transaction) => {
         const changes = noChanges();
         const nowMs = this.clock.nowMs();
+        this.#latestMs = Math.max(this.#latestMs, nowMs);
         const result = await work(transaction, changes, nowMs);
         await tallyJobs(transaction, changes, nowMs);
         outcome = { result, changes };

@@ -61,6 +61,24 @@ export interface JobRecord {
   readonly unfinishedFires: number;
   readonly lastFire: { readonly id: string; readonly state: FireState; readonly firedAtMs: number } | undefined;
   readonly traceparent: string | undefined;
+  /** What the clock read when `nextFireAtMs` was worked out. */
+  readonly plannedAtMs: number;
+  /** The offset that the job's zone was then to have at `nextFireAtMs`. */
+  readonly plannedOffsetMs: number | undefined;
+  /** Ascending and apart. No occurrence in them may fire again. */
+  readonly spent: readonly TimeSpan[];
+  /** Set from when the job was planned again for a clock that was set back, until it is where it had been. */
+  readonly rewind: Rewind | undefined;
+}
+
+/** Both ends are included. */
+export type TimeSpan = readonly [firstMs: number, lastMs: number];
+
+export interface Rewind {
+  /** The latest occurrence that the job had reached. */
+  readonly fromMs: number;
+  /** A fire from before the rewind that waits for its time. The overlap policy ignores it. */
+  readonly earlyFireId: string | undefined;
 }
 
 /** A series of manual runs of one job. */
@@ -82,7 +100,7 @@ export interface BatchRecord {
 export type Timer = DeadlineRecord | JobRecord | BatchRecord;
 
 export type FireState = "waiting" | "delivered" | "done" | "failed" | "skipped";
-export type SkipReason = "rate-limited" | "late" | "overlap" | "job-deleted" | "unanswered";
+export type SkipReason = "rate-limited" | "late" | "overlap" | "job-deleted" | "unanswered" | "paused" | "rescheduled";
 
 export interface DeadlineOrigin {
   readonly source: string;
@@ -107,6 +125,8 @@ export interface JobOrigin {
   readonly orphaned: boolean;
   /** What tells a manual run from others across a restore: its request id, or its batch and its place there. */
   readonly runKey: string | undefined;
+  /** Under `catchUp: skip`: it is skipped unless its first delivery comes by then. */
+  readonly deliverByMs: number | undefined;
 }
 
 export interface FireRecord {
@@ -139,6 +159,10 @@ export interface FireRecord {
   /** Exactly one of `deadline` and `job` is set. */
   readonly deadline: DeadlineOrigin | undefined;
   readonly job: JobOrigin | undefined;
+  /** How many attempts in a row have ended with no answer, as they do when the fire crashes its subscriber. */
+  readonly lostAttempts: number;
+  /** The length of the backoff or the extension that ends at `wakeAtMs`. */
+  readonly waitMs: number | undefined;
 }
 
 export interface MarkKey {
@@ -175,6 +199,8 @@ export function amend(fire: FireRecord, changes: Partial<FireRecord>): FireRecor
     traceparent: fire.traceparent,
     deadline: fire.deadline,
     job: fire.job,
+    lostAttempts: fire.lostAttempts,
+    waitMs: fire.waitMs,
   };
   return Object.assign(copy, changes);
 }

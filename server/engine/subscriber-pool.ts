@@ -1,7 +1,7 @@
 import type { Ledger } from "./ledger.js";
 import { type FireRecord, isOfferable } from "./records.js";
 import { FIRES_PER_TRANSACTION } from "./revise-fires.js";
-import { offer } from "./rules/delivery.js";
+import { type Need, needOf, offer, withhold } from "./rules/delivery.js";
 import type { Change, Queue } from "./store.js";
 import type { Subscriber } from "./subscriber.js";
 
@@ -16,6 +16,10 @@ export class SubscriberPool {
   stocked = true;
   /** The round that is under way. */
   round: Promise<void> | undefined;
+  /** What the fire at the head of the queue needs, if no subscriber could give it that. Younger fires wait behind it. */
+  blockedBy: Need | undefined;
+  /** How many fires a round reads. It shrinks while they can only go out a few at a time. */
+  #readLimit = FIRES_PER_TRANSACTION;
   #turns = 0;
 
   constructor(queue: Queue) {
@@ -45,43 +49,81 @@ export class SubscriberPool {
     return (rested.length > 0 ? rested : all).filter((subscriber) => subscriber.room > 0);
   }
 
+  /** Whether a round could deliver the fire at the head of the queue. */
+  canDeal(nowMs: number): boolean {
+    return this.takers(nowMs).some((subscriber) => fits(seatOf(subscriber), this.blockedBy ?? "room"));
+  }
+
   /** Deals one round. The attempts are on disk before any subscriber hears of them. */
   async deal(ledger: Ledger): Promise<void> {
     this.stocked = false;
-    const more = await ledger.commit(async (transaction, changes, nowMs) => {
+    this.blockedBy = undefined;
+    const { more, blockedBy } = await ledger.commit(async (transaction, changes, nowMs) => {
       const { room, offerNext } = this.#seat(nowMs);
-      if (room === 0) return true;
-      const taken = await transaction.takeOfferable(this.queue, Math.min(room, FIRES_PER_TRANSACTION));
-      for (const before of taken.records) changes.fires.push({ before, after: offerNext(before) });
-      return taken.more;
+      if (room === 0) return { more: true };
+      const taken = await transaction.takeOfferable(this.queue, Math.min(room, this.#readLimit));
+      for (const before of taken.records) {
+        const after = offerNext(before);
+        if (after) changes.fires.push({ before, after });
+        else {
+          this.#readLimit = changes.fires.length + 2;
+          return { more: true, blockedBy: needOf(before) };
+        }
+      }
+      this.#readLimit = Math.min(2 * this.#readLimit, FIRES_PER_TRANSACTION);
+      return { more: taken.more };
     });
+    // Fires that came in during the round may stand ahead of the one that it stopped at.
+    if (!this.stocked) this.blockedBy = blockedBy;
     this.stocked ||= more;
   }
 
   /** Deals a transaction's new fires before they are first written, as far as there is room. */
   dealNew(fires: Change<FireRecord>[], nowMs: number): void {
-    let { room, offerNext } = this.#seat(nowMs);
+    const { offerNext } = this.#seat(nowMs);
     const { topics } = this.queue;
-    for (let at = 0; at < fires.length && room > 0; at++) {
-      const { before, after } = fires[at] as Change<FireRecord>;
+    for (const [at, { before, after }] of fires.entries()) {
       if (before || !after || !isOfferable(after) || (topics.length > 0 && !topics.includes(after.topic))) continue;
-      fires[at] = { before, after: offerNext(after) };
-      room--;
+      const offered = offerNext(after);
+      if (!offered) return;
+      fires[at] = { before, after: offered };
     }
   }
 
-  /** `offerNext` gives the takers a fire each in turn, and may be called `room` times. */
-  #seat(nowMs: number): { room: number; offerNext: (fire: FireRecord) => FireRecord } {
-    const takers = this.takers(nowMs).sort((a, b) => a.lastTurn - b.lastTurn);
-    let seats = takers.map((subscriber) => ({ subscriber, room: subscriber.room }));
-    let turn = 0;
-    const offerNext = (fire: FireRecord): FireRecord => {
-      if (turn === seats.length) [seats, turn] = [seats.filter((seat) => seat.room > 0), 0];
-      const seat = seats[turn++] as (typeof seats)[number];
-      seat.room--;
+  /** `offerNext` gives the takers a fire each in turn, and returns nothing if none of them can take it. */
+  #seat(nowMs: number): { room: number; offerNext: (fire: FireRecord) => FireRecord | undefined } {
+    const seats = this.takers(nowMs)
+      .sort((a, b) => a.lastTurn - b.lastTurn)
+      .map(seatOf);
+    const room = seats.reduce((total, seat) => total + seat.room, 0);
+    const offerNext = (fire: FireRecord): FireRecord | undefined => {
+      if (seats.length === 0) return undefined;
+      const withheld = withhold(fire, nowMs);
+      if (withheld) return withheld;
+      const need = needOf(fire);
+      const index = seats.findIndex((seat) => fits(seat, need));
+      if (index < 0) return undefined;
+      const seat = seats.splice(index, 1)[0] as Seat;
+      seat.held++;
+      if (--seat.room > 0 && need !== "alone") seats.push(seat);
       seat.subscriber.lastTurn = ++this.#turns;
       return offer(fire, seat.subscriber.id, seat.subscriber.ackTimeoutMs, nowMs);
     };
-    return { room: seats.reduce((total, seat) => total + seat.room, 0), offerNext };
+    return { room, offerNext };
   }
+}
+
+/** A subscriber as it stands within a round. */
+interface Seat {
+  readonly subscriber: Subscriber;
+  room: number;
+  held: number;
+}
+
+function seatOf(subscriber: Subscriber): Seat {
+  return { subscriber, room: subscriber.room, held: subscriber.held.size };
+}
+
+function fits({ subscriber, held }: Seat, need: Need): boolean {
+  return need === "room" || held < (need === "slot" ? subscriber.concurrency : 1);
 }

@@ -1,6 +1,14 @@
 import { randomBytes } from "node:crypto";
 import { Doorbell, type FireStream } from "./fire-stream.js";
 import type { FireRecord } from "./records.js";
+import { needOf } from "./rules/delivery.js";
+
+export interface SubscriberLimits {
+  readonly maxInFlight: number;
+  /** How many of the fires that it holds it works on at once. */
+  readonly concurrency: number;
+  readonly ackTimeoutMs: number;
+}
 
 export interface SubscriberEvents {
   onRoom(): void;
@@ -11,6 +19,7 @@ export interface SubscriberEvents {
 export class Subscriber implements FireStream {
   readonly id = randomBytes(8).toString("base64url");
   readonly maxInFlight: number;
+  readonly concurrency: number;
   readonly ackTimeoutMs: number;
   /** The attempt of each fire, by id. */
   readonly held = new Map<string, number>();
@@ -24,9 +33,12 @@ export class Subscriber implements FireStream {
   readonly #doorbell = new Doorbell();
   #unsent: FireRecord[] = [];
   #doubted: Set<string> | undefined;
+  /** The last fire that it was given alone. */
+  #suspectId: string | undefined;
   #closed = false;
 
-  constructor(maxInFlight: number, ackTimeoutMs: number, events: SubscriberEvents) {
+  constructor({ maxInFlight, concurrency, ackTimeoutMs }: SubscriberLimits, events: SubscriberEvents) {
+    this.concurrency = concurrency;
     this.maxInFlight = maxInFlight;
     this.ackTimeoutMs = ackTimeoutMs;
     this.#events = events;
@@ -34,6 +46,7 @@ export class Subscriber implements FireStream {
 
   /** How many more fires it can take. A reader that has stopped reading gets none. */
   get room(): number {
+    if (this.#suspectId !== undefined && this.held.has(this.#suspectId)) return 0;
     return this.#closed || this.draining || this.#unsent.length > 0 ? 0 : this.maxInFlight - this.held.size;
   }
 
@@ -48,6 +61,8 @@ export class Subscriber implements FireStream {
 
   hold(fire: FireRecord): void {
     this.held.set(fire.id, fire.attempt);
+    if (fire.lostAttempts > 0 && needOf(fire) === "alone") this.#suspectId = fire.id;
+    else if (fire.id === this.#suspectId) this.#suspectId = undefined;
     this.#doubted?.delete(fire.id);
     this.#unsent.push(fire);
     this.#doorbell.ring();

@@ -10,13 +10,13 @@ export class WallSchedule implements Schedule {
   readonly json: ScheduleJson;
   readonly #matcher: WallMatcher;
   readonly #zone: Zone;
-  readonly #fixedTime: boolean;
+  readonly fixedTime: boolean;
 
   constructor(json: ScheduleJson, rule: WallRule) {
     this.json = json;
     this.#matcher = new WallMatcher(rule);
     this.#zone = Zone.named(json.timezone);
-    this.#fixedTime = rule.fixedTime;
+    this.fixedTime = rule.fixedTime;
   }
 
   nextAfter(afterMs: number): number | undefined {
@@ -61,7 +61,7 @@ export class WallSchedule implements Schedule {
    */
   #firstReading(span: ZoneSpan, fromMs: number): number {
     const readingMs = fromMs + span.offsetMs;
-    if (!this.#fixedTime) return readingMs;
+    if (!this.fixedTime) return readingMs;
     const beforeMoveMs = span.startMs + span.previousOffsetMs;
     return fromMs === span.startMs ? beforeMoveMs : Math.max(readingMs, beforeMoveMs);
   }

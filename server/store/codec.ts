@@ -10,6 +10,8 @@ import {
   type JobOrigin,
   type JobRecord,
   type Mark,
+  type Rewind,
+  type TimeSpan,
 } from "../engine/records.js";
 import type { ScheduleJson } from "../schedule/index.js";
 import { Row } from "./row.js";
@@ -18,7 +20,7 @@ import { Row } from "./row.js";
 // the stored format. A decoder throws on anything that the engine could not work with.
 
 const FIRE_STATES = ["waiting", "delivered", "done", "failed", "skipped"] as const;
-const SKIP_REASONS = ["rate-limited", "late", "overlap", "job-deleted", "unanswered"] as const;
+const SKIP_REASONS = ["rate-limited", "late", "overlap", "job-deleted", "unanswered", "paused", "rescheduled"] as const;
 const CAUSES = ["schedule", "manual", "batch", "simulation"] as const;
 const MODES = ["live", "test"] as const;
 
@@ -73,13 +75,17 @@ export function encodeJob(job: JobRecord): string {
     job.unfinishedFires,
     lastFire && [lastFire.id, lastFire.state, lastFire.firedAtMs],
     job.traceparent,
+    job.plannedAtMs,
+    job.plannedOffsetMs,
+    job.spent,
+    job.rewind && [job.rewind.fromMs, job.rewind.earlyFireId],
   ]);
 }
 
 export function decodeJob(text: string): JobRecord {
-  const row = new Row(JSON.parse(text), 14);
-  return {
-    kind: "job",
+  const row = new Row(JSON.parse(text), 18, 14);
+  const job = {
+    kind: "job" as const,
     id: row.text(),
     incarnation: row.text(),
     revision: row.number(),
@@ -95,6 +101,27 @@ export function decodeJob(text: string): JobRecord {
     lastFire: row.absent() ? undefined : readLastFire(row.row(3)),
     traceparent: row.absent() ? undefined : row.text(),
   };
+  // Format 1 ends here. It kept only the last occurrence, so everything up to that counts as spent.
+  const { createdAtMs, lastFire, lastOccurrenceMs } = job;
+  return {
+    ...job,
+    plannedAtMs: row.absent() ? Math.max(createdAtMs, lastFire?.firedAtMs ?? 0) : row.number(),
+    plannedOffsetMs: row.absent() ? undefined : row.number(),
+    spent: row.absent() ? (lastOccurrenceMs === undefined ? [] : [[0, lastOccurrenceMs]]) : readSpans(row.any()),
+    rewind: row.absent() ? undefined : readRewind(row.row(2)),
+  };
+}
+
+function readSpans(value: unknown): TimeSpan[] {
+  if (!Array.isArray(value)) throw new Error("the spent spans are not a list");
+  return value.map((item) => {
+    const row = new Row(item, 2);
+    return [row.number(), row.number()];
+  });
+}
+
+function readRewind(row: Row): Rewind {
+  return { fromMs: row.number(), earlyFireId: row.absent() ? undefined : row.text() };
 }
 
 function readDefinition(row: Row): JobDefinition {
@@ -193,12 +220,15 @@ export function encodeFire(fire: FireRecord): string {
       job.batchId,
       +job.orphaned,
       job.runKey,
+      job.deliverByMs,
     ],
+    fire.lostAttempts,
+    fire.waitMs,
   ]);
 }
 
 export function decodeFire(text: string): FireRecord {
-  const row = new Row(JSON.parse(text), 20);
+  const row = new Row(JSON.parse(text), 22, 20);
   const fire: FireRecord = {
     id: row.text(),
     topic: row.text(),
@@ -219,7 +249,9 @@ export function decodeFire(text: string): FireRecord {
     skipReason: row.absent() ? undefined : row.oneOf(SKIP_REASONS),
     traceparent: row.absent() ? undefined : row.text(),
     deadline: row.absent() ? undefined : readDeadlineOrigin(row.row(4)),
-    job: row.absent() ? undefined : readJobOrigin(row.row(11, 10)),
+    job: row.absent() ? undefined : readJobOrigin(row.row(12, 10)),
+    lostAttempts: row.absent() ? 0 : row.number(),
+    waitMs: row.absent() ? undefined : row.number(),
   };
   if (!isFireId(fire.id)) throw new Error("the id is not a fire's");
   if (!fire.deadline === !fire.job) throw new Error("a fire comes from either a deadline or a job");
@@ -244,5 +276,6 @@ function readJobOrigin(row: Row): JobOrigin {
     batchId: row.absent() ? undefined : row.text(),
     orphaned: row.flag(),
     runKey: row.absent() ? undefined : row.text(),
+    deliverByMs: row.absent() ? undefined : row.number(),
   };
 }

@@ -48,6 +48,8 @@ export function job(fields = {}, definition = {}) {
     runCount: 0,
     unfinishedFires: 0,
     lastFire: undefined,
+    plannedAtMs: 0,
+    spent: [],
     traceparent: undefined,
     ...fields,
   };
@@ -89,6 +91,7 @@ export function fire(id, fields = {}) {
     maxAttempts: 20,
     forgivenAttempts: 0,
     handBacks: 0,
+    lostAttempts: 0,
     answered: false,
     wakeAtMs: undefined,
     holder: undefined,

@@ -1,12 +1,24 @@
 import { randomUUID } from "node:crypto";
 import { invalid, quote, TocsinError } from "../errors.js";
+import type { FireIds } from "../fire-ids.js";
 import type { Ledger } from "../ledger.js";
 import { checkId, checkLength, checkOptionalId, MAX_BATCH } from "../limits.js";
 import { MarkSet, ranJobKey } from "../marks.js";
 import { isDryRun, type JobDefinition, type JobRecord } from "../records.js";
 import { cancelBatch } from "../rules/batch.js";
-import { alreadyRan, newJob, pause, redefine, resume } from "../rules/define-job.js";
+import {
+  alreadyRan,
+  newJob,
+  pause,
+  type Revision,
+  redefine,
+  resume,
+  type Skipped,
+  skippedByDeletion,
+} from "../rules/define-job.js";
 import { orphan } from "../rules/delivery.js";
+import { draftOf } from "../rules/fire-job.js";
+import { newFire } from "../rules/new-fire.js";
 import type { Settings } from "../settings.js";
 import {
   type Changes,
@@ -43,9 +55,11 @@ export interface ApplyOptions {
 /** Keeps the jobs' definitions. */
 export class Jobs {
   readonly #ledger: Ledger;
+  readonly #fireIds: FireIds;
   readonly #settings: Settings;
 
-  constructor(ledger: Ledger, settings: Settings) {
+  constructor(ledger: Ledger, fireIds: FireIds, settings: Settings) {
+    this.#fireIds = fireIds;
     this.#ledger = ledger;
     this.#settings = settings;
   }
@@ -60,7 +74,7 @@ export class Jobs {
         const message = `expectedRevision: is ${expectedRevision}, but job ${quote(input.id)} ${state}; read it again`;
         throw new TocsinError("aborted", message);
       }
-      return (await putAll(transaction, wanted, stored, traceparent, nowMs, changes))[0] as JobOutcome;
+      return (await this.#putAll(transaction, wanted, stored, traceparent, nowMs, changes))[0] as JobOutcome;
     });
   }
 
@@ -81,7 +95,7 @@ export class Jobs {
     return this.#ledger.commit(async (transaction, committed, nowMs) => {
       const changes = validateOnly ? noChanges() : committed;
       const stored = await transaction.lockJobs([...wanted.keys(), ...unlisted]);
-      const outcomes = await putAll(transaction, wanted, stored, traceparent, nowMs, changes);
+      const outcomes = await this.#putAll(transaction, wanted, stored, traceparent, nowMs, changes);
       const pruned = stored.filter((job) => !wanted.has(job.id));
       await this.#deleteAll(transaction, pruned, batchIds, nowMs, changes);
       return [...outcomes, ...pruned.map((before): JobOutcome => ({ action: "deleted", before, after: undefined }))];
@@ -122,13 +136,54 @@ export class Jobs {
     });
   }
 
-  async #revise(id: string, rule: (job: JobRecord, nowMs: number) => JobRecord): Promise<JobRecord> {
+  async #revise(id: string, rule: (job: JobRecord, nowMs: number) => Revision): Promise<JobRecord> {
     checkId("id", id);
     return this.#ledger.commit(async (transaction, changes, nowMs) => {
       const before = foundJob("id", id, await transaction.lockJobs([id]));
-      const after = rule(before, nowMs);
-      changes.jobs.push({ before, after });
-      return after;
+      return this.#apply(before, rule(before, nowMs), nowMs, changes);
+    });
+  }
+
+  #apply(before: JobRecord, { job, skipped }: Revision, nowMs: number, changes: Changes): JobRecord {
+    changes.jobs.push({ before, after: job });
+    this.#recordSkipped(before, skipped, nowMs, changes);
+    return job;
+  }
+
+  #recordSkipped(job: JobRecord, skipped: readonly Skipped[], nowMs: number, changes: Changes): void {
+    const nextId = this.#fireIds.sequence(nowMs);
+    for (const { lastMs, count, reason } of skipped) {
+      const missedCount = reason === "job-deleted" ? count - 1 : count;
+      const draft = draftOf(job, lastMs, this.#settings.defaultMode, { cause: "schedule", missedCount });
+      changes.fires.push({ after: newFire(nextId(), { ...draft, skipReason: reason }, nowMs) });
+    }
+  }
+
+  async #putAll(
+    transaction: Transaction,
+    wanted: ReadonlyMap<string, JobDefinition>,
+    stored: readonly JobRecord[],
+    traceparent: string | undefined,
+    nowMs: number,
+    changes: Changes,
+  ): Promise<JobOutcome[]> {
+    const jobs = new Map(stored.map((job) => [job.id, job]));
+    const marks = new MarkSet(
+      await transaction.lockMarks([...wanted.keys()].filter((id) => !jobs.has(id)).map(ranJobKey)),
+    );
+    return Array.from(wanted, ([id, definition]): JobOutcome => {
+      const before = jobs.get(id);
+      if (before) {
+        const after = this.#apply(before, redefine(before, definition, traceparent, nowMs), nowMs, changes);
+        return { action: after.revision === before.revision ? "unchanged" : "updated", before, after };
+      }
+      const after = newJob({ id, incarnation: randomUUID(), traceparent }, definition, nowMs);
+      const mark = marks.get(ranJobKey(id));
+      const ended = alreadyRan(after, mark);
+      if (ended) return { action: "already-ran", before, after: ended };
+      if (mark) changes.marks.push({ before: mark });
+      changes.jobs.push({ after });
+      return { action: "created", before, after };
     });
   }
 
@@ -141,6 +196,7 @@ export class Jobs {
   ): Promise<void> {
     for (const job of jobs) {
       changes.jobs.push({ before: job });
+      this.#recordSkipped(job, skippedByDeletion(job, nowMs), nowMs, changes);
       for (const before of await transaction.lockUnfinishedFires(job.id)) {
         const isOwn = before.job?.incarnation === job.incarnation && !isDryRun(before);
         if (isOwn) changes.fires.push({ before, after: orphan(before, nowMs) });
@@ -175,33 +231,4 @@ export class Jobs {
 export function foundJob(field: string, id: string, [job]: readonly JobRecord[]): JobRecord {
   if (job) return job;
   throw new TocsinError("not_found", `${field}: there is no job ${quote(id)}; list the jobs to see their ids`);
-}
-
-async function putAll(
-  transaction: Transaction,
-  wanted: ReadonlyMap<string, JobDefinition>,
-  stored: readonly JobRecord[],
-  traceparent: string | undefined,
-  nowMs: number,
-  changes: Changes,
-): Promise<JobOutcome[]> {
-  const jobs = new Map(stored.map((job) => [job.id, job]));
-  const marks = new MarkSet(
-    await transaction.lockMarks([...wanted.keys()].filter((id) => !jobs.has(id)).map(ranJobKey)),
-  );
-  return Array.from(wanted, ([id, definition]): JobOutcome => {
-    const before = jobs.get(id);
-    if (before) {
-      const after = redefine(before, definition, traceparent, nowMs);
-      changes.jobs.push({ before, after });
-      return { action: after === before ? "unchanged" : "updated", before, after };
-    }
-    const after = newJob({ id, incarnation: randomUUID(), traceparent }, definition, nowMs);
-    const mark = marks.get(ranJobKey(id));
-    const ended = alreadyRan(after, mark);
-    if (ended) return { action: "already-ran", before, after: ended };
-    if (mark) changes.marks.push({ before: mark });
-    changes.jobs.push({ after });
-    return { action: "created", before, after };
-  });
 }

@@ -14,7 +14,7 @@ export async function tallyJobs(transaction: Transaction, changes: Changes, nowM
   }
   for (const fire of fires) {
     const change = jobs.get(jobIdOf(fire));
-    if (change?.after) jobs.set(change.after.id, { before: change.before, after: tally(change.after, fire) });
+    if (change?.after) jobs.set(change.after.id, { before: change.before, after: tally(change.after, fire, nowMs) });
   }
   for (const { before, after } of jobs.values()) {
     if (after !== before) changes.jobs.push({ before, after: after && place(after, before, nowMs) });

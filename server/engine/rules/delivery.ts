@@ -16,14 +16,47 @@ export interface Ack {
   readonly retryAfterMs?: number | undefined;
 }
 
-export function offer(fire: FireRecord, holder: string, ackTimeoutMs: number, nowMs: number): FireRecord {
+/**
+ * What a fire needs of its subscriber, so that a crash fails no fire but the one that caused it.
+ *
+ * - `alone`: it may be what crashes or freezes subscribers, so nothing else may be held beside it. One lost attempt
+ *   is everyday life, and makes a fire a suspect only when its next is its last.
+ * - `slot`: it has one attempt left, which it must not lose while it stands unstarted in a subscriber's queue.
+ */
+export type Need = "room" | "slot" | "alone";
+
+/** For a fire that is waiting, or that has just been offered. */
+export function needOf(fire: FireRecord): Need {
+  const attemptsLeft = fire.maxAttempts - (fire.attempt - fire.forgivenAttempts) + (fire.state === "delivered" ? 1 : 0);
+  if (fire.lostAttempts >= (attemptsLeft > 1 ? 2 : 1)) return "alone";
+  return attemptsLeft > 1 || isDryRun(fire) ? "room" : "slot";
+}
+
+/** What becomes of a waiting fire that must not be delivered now. Nothing if it may be. */
+export function withhold(fire: FireRecord, nowMs: number): FireRecord | undefined {
+  const { job } = fire;
+  if (job && job.cause !== "schedule") return undefined;
   // The clock has stepped back since the tick: by the time that it shows now, this would be early.
-  const isScheduled = fire.job === undefined || fire.job.cause === "schedule";
-  const dueAtMs = fire.scheduledAtMs + (fire.job?.jitterMs ?? 0);
-  if (isScheduled && nowMs < dueAtMs) return amend(fire, { wakeAtMs: dueAtMs });
+  const dueAtMs = fire.scheduledAtMs + (job?.jitterMs ?? 0);
+  if (nowMs < dueAtMs) return amend(fire, { wakeAtMs: dueAtMs, waitMs: undefined });
+  // Once a subscriber has had it, even if it handed it back, its work may be under way.
+  const isUntouched = fire.attempt === 0 && fire.handBacks === 0 && !fire.answered;
+  if (job?.deliverByMs === undefined || nowMs <= job.deliverByMs || !isUntouched) return undefined;
+  return skip(amend(fire, { job: { ...job, missedCount: job.missedCount + 1 } }), "late", nowMs);
+}
+
+export function offer(fire: FireRecord, holder: string, ackTimeoutMs: number, nowMs: number): FireRecord {
   const attempt = fire.attempt + 1;
   const wakeAtMs = nowMs + ackTimeoutMs;
-  return amend(fire, { state: "delivered", attempt, answered: false, holder, ackTimeoutMs, wakeAtMs });
+  return amend(fire, {
+    state: "delivered",
+    attempt,
+    answered: false,
+    holder,
+    ackTimeoutMs,
+    wakeAtMs,
+    waitMs: undefined,
+  });
 }
 
 export function acknowledge(fire: FireRecord, ack: Ack, nowMs: number): FireRecord {
@@ -37,7 +70,7 @@ export function acknowledge(fire: FireRecord, ack: Ack, nowMs: number): FireReco
   // A fire that only Tick has returned has no attempts to tell a repeated ack by; giving up is always new.
   if (fire.answered && !(ack.permanent && fire.attempt === 0)) return fire;
   if (retryAfterMs !== undefined) return handBack(fire, retryAfterMs, nowMs);
-  const answer = { answered: true, error, resultJson };
+  const answer = { answered: true, lostAttempts: 0, error, resultJson };
   if (ack.permanent || isLastAttempt(fire)) return finish(fire, "failed", answer, nowMs);
   return wait(amend(fire, answer), backoffMs(fire), nowMs);
 }
@@ -48,6 +81,11 @@ export function handBack(fire: FireRecord, delayMs: number, nowMs: number): Fire
   return wait(amend(fire, { attempt, handBacks: fire.handBacks + 1, answered: true }), delayMs, nowMs);
 }
 
+/** Takes back a delivered fire whose subscriber has died, left or fallen silent, which may be the fire's doing. */
+export function lose(fire: FireRecord, cause: string, nowMs: number): FireRecord {
+  return release(amend(fire, { lostAttempts: fire.lostAttempts + 1 }), cause, nowMs);
+}
+
 /** Takes back a delivered fire that got no answer. The attempt is used up. */
 export function release(fire: FireRecord, cause: string, nowMs: number): FireRecord {
   if (!isLastAttempt(fire)) return wait(fire, 0, nowMs);
@@ -56,7 +94,7 @@ export function release(fire: FireRecord, cause: string, nowMs: number): FireRec
 
 /** For a fire whose `wakeAtMs` has come. */
 export function wake(fire: FireRecord, nowMs: number): FireRecord {
-  return fire.state === "delivered" ? release(fire, "the ack timeout passed", nowMs) : wait(fire, 0, nowMs);
+  return fire.state === "delivered" ? lose(fire, "the ack timeout passed", nowMs) : wait(fire, 0, nowMs);
 }
 
 export function isHeld(fire: FireRecord, attempt: number | undefined): boolean {
@@ -64,7 +102,7 @@ export function isHeld(fire: FireRecord, attempt: number | undefined): boolean {
 }
 
 export function extend(fire: FireRecord, ackTimeoutMs: number | undefined, nowMs: number): FireRecord {
-  return amend(fire, { wakeAtMs: nowMs + (ackTimeoutMs ?? fire.ackTimeoutMs ?? 0) });
+  return amend(fire, { wakeAtMs: nowMs + (ackTimeoutMs ?? fire.ackTimeoutMs ?? 0), waitMs: ackTimeoutMs });
 }
 
 /** For a failed fire. */
@@ -102,8 +140,8 @@ function backoffMs(fire: FireRecord): number {
 function wait(fire: FireRecord, delayMs: number, nowMs: number): FireRecord {
   if (fire.job?.orphaned) return skip(fire, "job-deleted", nowMs);
   if (isDryRun(fire)) return skip(fire, "unanswered", nowMs);
-  const wakeAtMs = delayMs > 0 ? nowMs + delayMs : undefined;
-  return amend(fire, { state: "waiting", holder: undefined, ackTimeoutMs: undefined, wakeAtMs });
+  const [wakeAtMs, waitMs] = delayMs > 0 ? [nowMs + delayMs, delayMs] : [];
+  return amend(fire, { state: "waiting", holder: undefined, ackTimeoutMs: undefined, wakeAtMs, waitMs });
 }
 
 function succeed(fire: FireRecord, resultJson: string | undefined, nowMs: number): FireRecord {
@@ -116,6 +154,13 @@ function finish(
   outcome: Partial<FireRecord>,
   nowMs: number,
 ): FireRecord {
-  const ended = { state, holder: undefined, ackTimeoutMs: undefined, wakeAtMs: undefined, finishedAtMs: nowMs };
+  const ended = {
+    state,
+    holder: undefined,
+    ackTimeoutMs: undefined,
+    wakeAtMs: undefined,
+    waitMs: undefined,
+    finishedAtMs: nowMs,
+  };
   return Object.assign(amend(fire, ended), outcome);
 }

@@ -1,7 +1,6 @@
-import { storedSchedule } from "../jobs/job-schedule.js";
 import type { JobMode, JobOrigin, JobRecord, SkipReason } from "../records.js";
 import type { FireDraft } from "./new-fire.js";
-import { allowed, type Backlog, backlogOf, jitterOf } from "./occurrences.js";
+import { type Backlog, backlogOf, jitterOf, occurrencesOf, plan, spend } from "./occurrences.js";
 
 const MAX_UNFINISHED_FIRES = 1000;
 const LATE_AFTER_MS = 60_000;
@@ -9,8 +8,13 @@ const LATE_AFTER_MS = 60_000;
 const MAX_SINGLE_SKIPS = 1000;
 
 /** Whether the overlap policy makes the job wait. */
-export function isHeldBack({ definition: { overlap } }: JobRecord, unfinishedFires: number): boolean {
-  return overlap !== "skip" && unfinishedFires >= (overlap === "wait" ? 1 : MAX_UNFINISHED_FIRES);
+export function isHeldBack(job: JobRecord, unfinishedFires: number): boolean {
+  const { overlap } = job.definition;
+  return overlap !== "skip" && overlapping(job, unfinishedFires) >= (overlap === "wait" ? 1 : MAX_UNFINISHED_FIRES);
+}
+
+function overlapping({ rewind }: JobRecord, unfinishedFires: number): number {
+  return unfinishedFires - (rewind?.earlyFireId ? 1 : 0);
 }
 
 export interface Turn {
@@ -28,19 +32,19 @@ export function takeTurn(
 ): Turn | undefined {
   const { definition, nextFireAtMs: firstMs } = job;
   if (firstMs === undefined || job.paused || isHeldBack(job, unfinishedFires)) return undefined;
-  const overlaps = definition.overlap === "skip" && unfinishedFires > 0;
+  const overlaps = definition.overlap === "skip" && overlapping(job, unfinishedFires) > 0;
   const first = { count: 1, lastMs: firstMs };
   // Counting costs time for each day of the backlog, which a job that takes it one by one must not pay at every turn.
   const needsCount = definition.catchUp === "once" || overlaps;
   const due = needsCount ? backlogOf(job, firstMs, nowMs) : firstMs + jitterOf(job, firstMs) <= nowMs && first;
   if (!due) return undefined;
   const turn = ({ lastMs }: Backlog, missedCount: number, skipReason: SkipReason | undefined): Turn => {
-    const runCount = job.runCount + (skipReason ? 0 : 1);
-    const nextFireAtMs = allowed(storedSchedule(definition.schedule).nextAfter(lastMs), definition, runCount);
-    const lastRunAtMs = skipReason ? job.lastRunAtMs : lastMs;
-    const origin = { cause: "schedule", missedCount, jitterMs: jitterOf(job, lastMs) } as const;
+    const ran = skipReason ? job : { ...job, runCount: job.runCount + 1, lastRunAtMs: lastMs };
+    const jitterMs = jitterOf(job, lastMs);
+    const deliverByMs = definition.catchUp === "skip" ? lastMs + jitterMs + LATE_AFTER_MS : undefined;
+    const origin = { cause: "schedule", missedCount, jitterMs, deliverByMs } as const;
     return {
-      job: { ...job, runCount, nextFireAtMs, lastRunAtMs, lastOccurrenceMs: lastMs },
+      job: plan(spend(ran, lastMs), occurrencesOf(job).nextAfter(lastMs), nowMs),
       draft: { ...draftOf(job, lastMs, defaultMode, origin), skipReason },
     };
   };
@@ -57,11 +61,12 @@ export function draftOf(
   job: JobRecord,
   scheduledAtMs: number,
   defaultMode: JobMode,
-  origin: Pick<JobOrigin, "cause"> & Partial<Pick<JobOrigin, "missedCount" | "jitterMs" | "batchId" | "runKey">>,
+  origin: Pick<JobOrigin, "cause"> &
+    Partial<Pick<JobOrigin, "missedCount" | "jitterMs" | "batchId" | "runKey" | "deliverByMs">>,
 ): FireDraft {
   const { id, incarnation, revision, traceparent } = job;
   const { topic, maxAttempts, payloadJson, mode = defaultMode } = job.definition;
-  const { cause, missedCount = 0, jitterMs = 0, batchId, runKey } = origin;
+  const { cause, missedCount = 0, jitterMs = 0, batchId, runKey, deliverByMs } = origin;
   return {
     topic,
     scheduledAtMs,
@@ -81,6 +86,7 @@ export function draftOf(
       batchId,
       orphaned: false,
       runKey,
+      deliverByMs,
     },
   };
 }

@@ -35,5 +35,7 @@ export function newFire(id: string, draft: FireDraft, nowMs: number): FireRecord
     traceparent: draft.traceparent,
     deadline: draft.deadline,
     job: draft.job,
+    lostAttempts: 0,
+    waitMs: undefined,
   };
 }

@@ -7,6 +7,7 @@ import { ranJobMark } from "./define-job.js";
 import { fireDeadline, marksToFire } from "./fire-deadline.js";
 import { draftOf, takeTurn } from "./fire-job.js";
 import { type FireDraft, newFire } from "./new-fire.js";
+import { refresh } from "./replan.js";
 
 export interface Due {
   /** Oldest first. */
@@ -56,7 +57,7 @@ export function tick(
     if (timer.kind === "deadline") {
       drafts.push(fireDeadline(timer, due.marks, settings.minFireIntervalMs, nowMs, changes));
     } else if (timer.kind === "job") {
-      const player = { before: timer, job: timer, unfinishedFires: timer.unfinishedFires };
+      const player = { before: timer, job: refresh(timer, nowMs), unfinishedFires: timer.unfinishedFires };
       players.push(player);
       play(player);
     } else {

@@ -29,6 +29,8 @@ const SKIP_REASONS: Record<records.SkipReason, SkipReason> = {
   overlap: SkipReason.OVERLAP,
   "job-deleted": SkipReason.JOB_DELETED,
   unanswered: SkipReason.UNANSWERED,
+  paused: SkipReason.PAUSED,
+  rescheduled: SkipReason.RESCHEDULED,
 };
 
 const CAUSES: Record<records.JobOrigin["cause"], FireCause> = {

@@ -66,6 +66,8 @@ function standsAlike(a: FireRecord, b: FireRecord): boolean {
     a.maxAttempts === b.maxAttempts &&
     a.forgivenAttempts === b.forgivenAttempts &&
     a.handBacks === b.handBacks &&
+    a.lostAttempts === b.lostAttempts &&
+    a.waitMs === b.waitMs &&
     a.answered === b.answered &&
     a.wakeAtMs === b.wakeAtMs &&
     a.holder === b.holder &&
