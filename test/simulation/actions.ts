@@ -9,7 +9,11 @@ const GRID_MS = 5000;
 
 /** By name: a weight, the part of the model that answers it if it is a call, and its parameters. */
 const ACTIONS = {
-  arm: [12, "deadlines", (random, world) => ({ topic: random.pick(TOPICS), bundles: bundles(random, world) })],
+  arm: [
+    12,
+    "deadlines",
+    (random, world) => ({ topic: random.pick([...TOPICS, undefined]), bundles: bundles(random, world) }),
+  ],
   cancel: [2, "deadlines", (random) => ({ source: random.pick(SOURCES), claimIds: some(random, CLAIMS) })],
   put: [7, "jobs", put],
   pause: [1, "jobs", anyJob],
@@ -34,7 +38,11 @@ const ACTIONS = {
 const WEIGHTED_NAMES = Object.entries(ACTIONS).flatMap(([name, [weight]]) => Array(weight).fill(name));
 
 export function randomSettings(random) {
-  return { minFireIntervalMs: random.pick([0, 0, 20_000]), retentionMs: random.pick([5000, 20_000, 60_000]) };
+  return {
+    minFireIntervalMs: random.pick([0, 0, 20_000]),
+    retentionMs: random.pick([5000, 20_000, 60_000]),
+    failedRetentionMs: random.pick([undefined, undefined, 90_000]),
+  };
 }
 
 /** One action or several at once, perhaps with a fault of the disk; or a restart. */
@@ -64,8 +72,10 @@ function anyBatch(random) {
 }
 
 function clockStepMs(random) {
-  if (random.chance(15)) return -random.pick([1, 1000, GRID_MS, 30_000, 90_000]);
-  return random.chance(6) ? random.pick([65_000, 130_000]) : random.pick([1, 999, 1000, 4999, GRID_MS, 10_000, 20_000]);
+  if (random.chance(15)) return -random.pick([1, 1000, GRID_MS, 30_000, 90_000, 200_000]);
+  return random.chance(6)
+    ? random.pick([65_000, 130_000, 300_000])
+    : random.pick([1, 999, 1000, 4999, GRID_MS, 10_000, 20_000]);
 }
 
 function nearMs(random, { clock }, leastSteps = -3, mostSteps = 6) {
@@ -122,7 +132,7 @@ function definition(random, world) {
     startAtMs: random.chance(20) ? nearMs(random, world) : undefined,
     endAtMs: random.chance(30) ? nearMs(random, world, 0, 20) : undefined,
     maxRuns: random.pick([undefined, undefined, 1, 4]),
-    maxAttempts: random.pick([1, 2, 20]),
+    maxAttempts: random.pick([1, 2, 3, 20]),
     deleteAfterRun: random.chance(25),
   };
 }
@@ -141,7 +151,7 @@ function ack(random, world) {
     {},
     { resultJson: "true" },
     { error: "failed" },
-    { error: "failed" },
+    { error: "failed", resultJson: "3" },
     { error: "hopeless", permanent: true },
     { retryAfterMs: random.pick([0, GRID_MS]) },
   ]);
@@ -159,5 +169,8 @@ function anyStream(random) {
 
 function subscribe(random) {
   const [maxInFlight, ackTimeoutMs] = [random.pick([1, 2, 5]), random.pick([1000, 10_000, 60_000])];
-  return { ...anyStream(random), options: { topics: some(random, TOPICS), maxInFlight, ackTimeoutMs } };
+  return {
+    ...anyStream(random),
+    options: { topics: some(random, TOPICS), maxInFlight, concurrency: random.pick([undefined, 2]), ackTimeoutMs },
+  };
 }

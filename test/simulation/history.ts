@@ -6,6 +6,8 @@ const CHORES = {
   takeOfferable: "deal",
   takeWoken: "wake",
   takeFinished: "prune",
+  takeExpiredMarks: "expire",
+  lockJobs: "replan",
   lockFires: "takeBack",
 };
 
@@ -85,11 +87,15 @@ export class History {
   }
 
   async #run(entry, work, transaction) {
-    Object.assign(entry, { number: ++this.#lastNumber, nowMs: this.#clock.nowMs(), fires: [] });
+    Object.assign(entry, { number: ++this.#lastNumber, nowMs: this.#clock.nowMs(), fires: [], jobs: [] });
     if (entry.call) entry.kind = "call";
     this.#entries.push(entry);
     const changes = await work(this.#watched(transaction, entry));
     entry.fires = changes.fires.map(({ after }) => after);
+    entry.jobs = changes.jobs;
+    if (entry.kind === "takeBack" && changes.fires.some(({ before, after }) => before.state === after.state)) {
+      entry.kind = "rewindFires";
+    }
     if (Object.values(changes).every((list) => list.length === 0)) return changes;
     const [before] = await transaction.lockMarks([RECEIPT]);
     const after = { ...RECEIPT, value: String(entry.number), expiresAtMs: undefined };
@@ -101,7 +107,9 @@ export class History {
       get:
         (_, method) =>
         (...parameters) => {
-          if (!entry.kind && method === "lockJobs") Object.assign(entry, { kind: "call", call: this.#deferred });
+          // Planning jobs again begins like a deletion, but reads no marks.
+          if (entry.kind === "replan" && method === "lockMarks")
+            Object.assign(entry, { kind: "call", call: this.#deferred });
           entry.kind ??= CHORES[method];
           if (method === "takeDue") entry.maxBatch = parameters[1];
           return transaction[method](...parameters);

@@ -21,7 +21,10 @@ function ignore() {}
 
 /** Each resolves with what the model's method of that name returns. */
 const CALLS = {
-  arm: async ({ deadlines }, { bundles, topic }) => (await deadlines.arm({ bundles, topic })).outcomes,
+  async arm({ deadlines }, { bundles, topic }) {
+    const { outcomes, movedCounts, removedCounts } = await deadlines.arm({ bundles, topic });
+    return { outcomes, movedCounts, removedCounts };
+  },
   cancel: ({ deadlines }, { source, claimIds }) => deadlines.cancel(source, claimIds),
   put: async ({ jobs }, { id, definition, expectedRevision }) =>
     (await jobs.put({ id, ...definition, schedule: scheduleOf(definition.schedule) }, { expectedRevision })).action,
@@ -84,6 +87,7 @@ export class Sidecar {
   }
 
   async stop() {
+    this.#world.history.note("stop");
     for (const { subscriber } of this.streams.values()) {
       this.#world.history.note("become", { id: subscriber.id, state: "closed" });
     }

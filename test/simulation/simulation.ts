@@ -46,6 +46,10 @@ export class Simulation {
     this.trace.push({ nowMs: this.clock.nowMs(), ...step, events: [] });
     await (step.restart ? this.#restart(step) : this.#act(step));
     await this.#check();
+    if (step.actions?.length === 1 && step.actions[0].name === "tick" && !step.fault) {
+      const ahead = this.model.jobs.aheadOfClock(this.clock.nowMs());
+      assert(ahead.length === 0, `${ahead} should have been planned again for a clock that was set back`);
+    }
   }
 
   async #act({ actions, latency = 0, fault }) {
@@ -106,12 +110,17 @@ export class Simulation {
     await act(
       ...[...jobs.byId.keys()].map((id) => ({ name: "pause", part: "jobs", id })),
       ...[...this.#sidecar.streams.keys()].map((stream) => ({ name: "leave", stream })),
-      { name: "subscribe", stream: "last", options: { topics: [], maxInFlight: 1000, ackTimeoutMs: 86_400_000 } },
+      {
+        name: "subscribe",
+        stream: "last",
+        options: { topics: [], maxInFlight: 1000, concurrency: 1000, ackTimeoutMs: 86_400_000 },
+      },
     );
     for (let round = 0; deadlines.pending.size > 0 || fires.where(isUnfinished).length > 0; round++) {
       assert(round < MAX_CLOSING_ROUNDS, "at least once: some deadlines or fires never finish");
       await act({ name: "stepClock", byMs: 600_000 }, { name: "tick", maxBatch: 100 });
-      await act({ name: "ack", part: "fires", acks: this.deliveries.splice(0) });
+      // Suspects come one at a time.
+      while (this.deliveries.length > 0) await act({ name: "ack", part: "fires", acks: this.deliveries.splice(0) });
     }
   }
 }

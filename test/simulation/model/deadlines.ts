@@ -5,6 +5,8 @@ export class Deadlines {
   /** By source and claim. */
   pending = new Map();
   #lastFiredAtMs = new Map();
+  /** Every deadline that has ever fired. */
+  #fired = new Set();
   #fires;
   #minFireIntervalMs;
 
@@ -14,10 +16,21 @@ export class Deadlines {
   }
 
   arm({ bundles, topic }, nowMs) {
-    return bundles.flatMap(({ source, claims, replace }) => {
-      if (replace) this.#remove(source, (claimId) => !claims.some(({ id }) => id === claimId));
-      return claims.map((claim) => this.#armClaim(source, claim, topic, nowMs));
-    });
+    const report = { outcomes: [], movedCounts: [], removedCounts: [] };
+    for (const { source, claims, replace } of bundles) {
+      const counts = { moved: 0, removed: 0 };
+      if (replace) counts.removed += this.#remove(source, (claimId) => !claims.some(({ id }) => id === claimId));
+      for (const claim of claims) {
+        const before = this.pending.get(`${source}/${claim.id}`);
+        report.outcomes.push(this.#armClaim(source, claim, topic ?? before?.topic ?? "deadlines", nowMs));
+        const after = this.pending.get(`${source}/${claim.id}`);
+        if (before && !after) counts.removed++;
+        if (before && after && before.topic !== after.topic) counts.moved++;
+      }
+      report.movedCounts.push(counts.moved);
+      report.removedCounts.push(counts.removed);
+    }
+    return report;
   }
 
   cancel({ source, claimIds }) {
@@ -31,6 +44,7 @@ export class Deadlines {
     assert.equal(scheduledAtMs, deadline?.fireAtMs, `one occurrence, one fire: ${claim} has no such deadline pending`);
     assert(scheduledAtMs <= nowMs, `never early: ${claim} fired before its deadline`);
     this.pending.delete(claim);
+    this.#fired.add(`${claim} ${scheduledAtMs}`);
     const sinceMs = nowMs - (this.#lastFiredAtMs.get(claim) ?? -Infinity);
     const skipReason = sinceMs >= 0 && sinceMs < this.#minFireIntervalMs ? "rate-limited" : undefined;
     if (!skipReason) this.#lastFiredAtMs.set(claim, nowMs);
@@ -41,7 +55,7 @@ export class Deadlines {
     return [...this.pending.keys()].filter((claim) => this.pending.get(claim).fireAtMs <= nowMs);
   }
 
-  prune(nowMs) {
+  expire(nowMs) {
     for (const [claim, atMs] of this.#lastFiredAtMs) {
       if (atMs + this.#minFireIntervalMs <= nowMs) this.#lastFiredAtMs.delete(claim);
     }
@@ -54,9 +68,10 @@ export class Deadlines {
     this.pending.delete(claim);
     if (expiresAtMs === undefined && ttlSeconds === undefined) return "skipped";
     const fireAtMs = expiresAtMs ?? (ttlFromMs ?? nowMs) + ttlSeconds * 1000;
-    if (this.#fires.where((fire) => fire.claim === claim && fire.scheduledAtMs === fireAtMs).length) return "unchanged";
+    if (this.#fired.has(`${claim} ${fireAtMs}`)) return "unchanged";
     this.pending.set(claim, { source, claimId: id, fireAtMs, topic });
-    return previous?.fireAtMs === fireAtMs ? "unchanged" : "armed";
+    if (previous?.fireAtMs !== fireAtMs) return "armed";
+    return previous.topic === topic ? "unchanged" : "moved";
   }
 
   #remove(source, isMeant) {

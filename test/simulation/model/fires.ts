@@ -9,10 +9,12 @@ export class Fires {
   /** Oldest first. */
   byId = new Map();
   #usedIds = new Set();
-  #retentionMs;
+  /** Hears of each fire whose state has changed. */
+  onChange;
+  #settings;
 
-  constructor({ retentionMs }) {
-    this.#retentionMs = retentionMs;
+  constructor(settings) {
+    this.#settings = settings;
   }
 
   where(isWanted) {
@@ -23,7 +25,7 @@ export class Fires {
     assert(!this.#usedIds.has(origin.id), `one occurrence, one fire: the id ${origin.id} is used again`);
     this.#usedIds.add(origin.id);
     // `attempt` is what subscribers see; `used` starts again when the fire is recovered.
-    const fire = { ...origin, maxAttempts, state: "waiting", attempt: 0, used: 0, handBacks: 0 };
+    const fire = { ...origin, maxAttempts, state: "waiting", attempt: 0, used: 0, handBacks: 0, lost: 0 };
     this.byId.set(fire.id, fire);
     if (fire.skipReason) finish(fire, "skipped", nowMs);
   }
@@ -31,8 +33,9 @@ export class Fires {
   deliver(fire, delivery, nowMs) {
     assert(fire.dueAtMs <= nowMs, `never early: ${fire.id} is delivered before its time`);
     assert(fire.used < fire.maxAttempts, `at most once: ${fire.id} is delivered with no attempt left`);
-    const untilMs = nowMs + delivery.subscriber.ackTimeoutMs;
-    Object.assign(fire, { state: "delivered", delivery, untilMs, answered: false });
+    assert(!isStale(fire, nowMs), `${fire.id} is delivered although it is late under catchUp: skip`);
+    const waitMs = delivery.subscriber.ackTimeoutMs;
+    Object.assign(fire, { state: "delivered", delivery, untilMs: nowMs + waitMs, waitMs, answered: false });
     fire.attempt++;
     fire.used++;
   }
@@ -47,7 +50,8 @@ export class Fires {
   extend({ fireId, attempt, ackTimeoutMs }, nowMs) {
     const fire = this.byId.get(fireId);
     if (fire?.state !== "delivered" || (attempt ?? fire.attempt) !== fire.attempt) return [fireId];
-    fire.untilMs = nowMs + (ackTimeoutMs ?? fire.delivery.subscriber.ackTimeoutMs);
+    fire.waitMs = ackTimeoutMs ?? fire.delivery.subscriber.ackTimeoutMs;
+    fire.untilMs = nowMs + fire.waitMs;
     return [];
   }
 
@@ -62,6 +66,26 @@ export class Fires {
   orphan(fire, nowMs) {
     fire.orphaned = true;
     if (fire.state === "waiting") wait(fire, 0, nowMs);
+  }
+
+  /** Judges a fire that a round did not deliver. */
+  withhold(fire, nowMs) {
+    if (nowMs < fire.dueAtMs) return void Object.assign(fire, { untilMs: fire.dueAtMs, waitMs: undefined });
+    assert(isStale(fire, nowMs), `${fire.id} is withheld although it is due and not late`);
+    finish(Object.assign(fire, { skipReason: "late", missedCount: fire.missedCount + 1 }), "skipped", nowMs);
+  }
+
+  /** A backoff or an ack timeout starts again, since the clock was set back. */
+  rewind(fire, nowMs) {
+    assert(fire.untilMs > nowMs + fire.waitMs, `${fire.id} is woken sooner although the clock was not set back`);
+    fire.untilMs = nowMs + fire.waitMs;
+  }
+
+  /** Tells `onChange` of what a transaction does. */
+  observe(transact, nowMs) {
+    const states = new Map(this.where(() => true).map((fire) => [fire, fire.state]));
+    transact();
+    for (const [fire, state] of states) if (fire.state !== state) this.onChange(fire, nowMs);
   }
 
   /** The attempt counts. */
@@ -79,13 +103,15 @@ export class Fires {
 
   wake(nowMs) {
     for (const fire of this.where(({ untilMs }) => untilMs <= nowMs)) {
-      if (fire.state === "delivered") this.release(fire, 0, nowMs);
+      if (fire.state === "delivered") this.release(Object.assign(fire, { lost: fire.lost + 1 }), 0, nowMs);
       else fire.untilMs = undefined;
     }
   }
 
   prune(nowMs) {
-    for (const { id } of this.where((fire) => fire.finishedAtMs + this.#retentionMs <= nowMs)) this.byId.delete(id);
+    const { retentionMs, failedRetentionMs = Infinity } = this.#settings;
+    const isOld = (fire) => fire.finishedAtMs + (fire.state === "failed" ? failedRetentionMs : retentionMs) <= nowMs;
+    for (const { id } of this.where(isOld)) this.byId.delete(id);
   }
 
   #acknowledge(fire, ack, nowMs) {
@@ -94,17 +120,23 @@ export class Fires {
       if (isUnfinished(fire) || fire.state === "failed") succeed(fire, resultJson, nowMs);
       return;
     }
-    const isStale = attempt !== fire.attempt || handBacks !== fire.handBacks;
+    const isOutdated = attempt !== fire.attempt || handBacks !== fire.handBacks;
     const isRepeat = fire.answered && !(permanent && fire.attempt === 0);
-    if (!isUnfinished(fire) || isStale || isRepeat) return;
+    if (!isUnfinished(fire) || isOutdated || isRepeat) return;
     fire.answered = true;
-    if (retryAfterMs !== undefined) this.handBack(fire, retryAfterMs, nowMs);
-    else if (permanent) finish(fire, "failed", nowMs);
+    if (retryAfterMs !== undefined) return this.handBack(fire, retryAfterMs, nowMs);
+    Object.assign(fire, { lost: 0, resultJson });
+    if (permanent) finish(fire, "failed", nowMs);
     else this.release(fire, Math.min(300_000, 1000 * 2 ** Math.max(0, fire.used - 1)), nowMs);
   }
 }
 
+function isStale({ deliverByMs, attempt, handBacks, answered }, nowMs) {
+  return nowMs > deliverByMs && attempt === 0 && handBacks === 0 && !answered;
+}
+
 function wait(fire, delayMs, nowMs) {
+  fire.waitMs = delayMs;
   Object.assign(fire, { state: "waiting", delivery: undefined, untilMs: delayMs > 0 ? nowMs + delayMs : undefined });
   if (fire.orphaned) finish(Object.assign(fire, { skipReason: "job-deleted" }), "skipped", nowMs);
 }

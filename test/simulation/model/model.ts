@@ -15,29 +15,52 @@ export class Model {
   constructor(settings) {
     this.fires = new Fires(settings);
     this.deadlines = new Deadlines(this.fires, settings);
-    this.jobs = new Jobs(this.fires, settings);
+    this.jobs = new Jobs(this.fires);
     this.subscribers = new Subscribers(this.fires);
   }
 
   follow(entry) {
+    this.fires.observe(() => this.#follow(entry), entry.nowMs);
+  }
+
+  #follow(entry) {
     const { kind, nowMs = 0 } = entry;
     this.#latestMs = Math.max(this.#latestMs, nowMs);
     if (kind === "call") this.#call(entry);
     else if (kind === "tick") this.#tick(entry);
     else if (kind === "wake") this.fires.wake(nowMs);
-    else if (kind === "prune") for (const part of [this.fires, this.deadlines, this.jobs]) part.prune(nowMs);
+    else if (kind === "prune") this.fires.prune(nowMs);
+    else if (kind === "expire") this.deadlines.expire(nowMs);
+    else if (kind === "rewindFires")
+      for (const { id } of entry.fires) this.fires.rewind(this.fires.byId.get(id), nowMs);
+    else if (kind === "replan") this.#replan(entry);
     // A transaction that read nothing has no kind.
     else if (kind) this.subscribers[kind](entry, nowMs);
   }
 
   #call({ call, fires, nowMs }) {
-    const expected = this[call.part][call.name](call, nowMs, fires[0]?.id);
-    if ("answer" in call) assert.deepEqual(call.answer, expected, `${call.name} should answer ${expected}`);
+    const made = fires.filter(({ id }) => !this.fires.byId.has(id));
+    const expected = this[call.part][call.name](call, nowMs, made);
+    if ("answer" in call)
+      assert.deepEqual(call.answer, expected, `${call.name} should answer ${JSON.stringify(expected)}`);
+  }
+
+  #replan({ jobs, nowMs }) {
+    for (const { before, after } of jobs) {
+      const isOnlyRefreshed =
+        before.rewind?.fromMs <= nowMs &&
+        before.plannedAtMs <= nowMs + 60_000 &&
+        before.createdAtMs === after.createdAtMs;
+      if (isOnlyRefreshed) this.jobs.refresh(after.id, nowMs);
+      else this.jobs.replan(after, nowMs);
+    }
   }
 
   #tick(entry) {
-    const { fires, maxBatch, nowMs } = entry;
+    const { fires, jobs, maxBatch, nowMs } = entry;
+    for (const { before } of jobs) this.jobs.refresh(before.id, nowMs);
     for (const fire of fires) (fire.job ? this.jobs : this.deadlines).fire(fire, nowMs);
+    for (const { before } of jobs) this.jobs.deleteIfRun(before.id);
     this.subscribers.deal({ ...entry, fires: fires.filter(({ holder }) => holder) }, nowMs);
     assert(fires.length <= maxBatch, "a tick made more than maxBatch fires");
     if (fires.length === maxBatch) return;

@@ -9,8 +9,16 @@ export class Subscribers {
     this.#fires = fires;
   }
 
-  subscribe({ id, topics, maxInFlight, ackTimeoutMs }) {
-    this.byId.set(id, { topics, maxInFlight, ackTimeoutMs, state: "open", unread: new Map(), given: new Set() });
+  subscribe({ id, topics, maxInFlight, concurrency = 1, ackTimeoutMs }) {
+    this.byId.set(id, {
+      topics,
+      maxInFlight,
+      concurrency,
+      ackTimeoutMs,
+      state: "open",
+      unread: new Map(),
+      given: new Set(),
+    });
   }
 
   /** `state` is "draining" or "closed". */
@@ -18,10 +26,16 @@ export class Subscribers {
     this.byId.get(id).state = state;
   }
 
+  /** The server ends the streams itself, which says nothing against their fires. */
+  stop() {
+    this.isStopping = true;
+  }
+
   /** Their process has ended. */
   die() {
     for (const subscriber of this.byId.values()) subscriber.state = "dead";
     this.byId.clear();
+    this.isStopping = false;
   }
 
   deal({ fires, number, answered }, nowMs) {
@@ -29,18 +43,19 @@ export class Subscribers {
       const fire = this.#fires.byId.get(id);
       assert(fire && isReady(fire), `${id} is offered while it is held, finished or backing off`);
       if (!holder) {
-        assert(nowMs < fire.dueAtMs, `${id} is put off although it is due`);
-        fire.untilMs = fire.dueAtMs;
+        this.#fires.withhold(fire, nowMs);
         continue;
       }
       const subscriber = this.byId.get(holder);
       assert(subscriber.state === "open", `${id} goes to a subscriber that is ${subscriber.state}`);
       assert(carries(subscriber, fire), `${id} goes to a subscriber of other topics`);
-      assert(this.#hasRoom(subscriber), `maxInFlight: ${id} goes to a subscriber that is full`);
+      const held = this.#fires.where(({ delivery }) => delivery?.subscriber === subscriber && delivery.isKnown);
+      assert(held.length < subscriber.maxInFlight, `maxInFlight: ${id} goes to a subscriber that is full`);
+      assert(mayTake(subscriber, held, fire), `only the culprit may fail: ${id} goes to a subscriber that is busy`);
       const [oldest] = this.#fires.where((other) => isReady(other) && carries(subscriber, other));
       assert(oldest === fire, `oldest first: ${id} overtakes ${oldest.id}`);
       // A write that landed but was not answered is known to the disk only, until its ack timeout passes.
-      const delivery = { subscriber, number, isKnown: answered, isRead: false };
+      const delivery = { subscriber, number, isKnown: answered, isRead: false, isSuspect: isSuspect(fire) };
       this.#fires.deliver(fire, delivery, nowMs);
       if (!answered) continue;
       subscriber.unread.set(`${id} attempt ${fire.attempt}`, delivery);
@@ -62,12 +77,13 @@ export class Subscribers {
   takeBack({ fires }, nowMs) {
     for (const { id, handBacks } of fires) {
       const fire = this.#fires.byId.get(id);
-      const state = fire?.delivery?.subscriber.state;
+      const { state } = fire?.delivery?.subscriber ?? {};
+      const isStopping = state === "closed" && this.isStopping;
       assert(state === "closed" || state === "dead", `${id} is taken back although no subscriber left it`);
       // The engine cannot know that an unanswered deal sent nothing, and may count it as its ack timeout would.
       const isUnused = fire.delivery.isKnown ? !fire.delivery.isRead : handBacks > fire.handBacks;
       if (state === "closed" && isUnused) this.#fires.handBack(fire, 0, nowMs);
-      else this.#fires.release(fire, 0, nowMs);
+      else this.#fires.release(Object.assign(fire, { lost: fire.lost + (isStopping ? 0 : 1) }), 0, nowMs);
     }
   }
 
@@ -91,18 +107,28 @@ export class Subscribers {
     }
   }
 
-  #hasRoom(subscriber) {
-    const held = this.#fires.where(({ delivery }) => delivery?.subscriber === subscriber && delivery.isKnown);
-    return held.length < subscriber.maxInFlight;
-  }
-
   /** A fire that came back to its last holder by an unanswered deal looks to the engine as if it had never left. */
   #seemsToHaveRoom(subscriber) {
     const held = this.#fires.where(
       ({ id, delivery }) => delivery?.subscriber === subscriber && subscriber.given.has(id),
     );
-    return held.length < subscriber.maxInFlight;
+    const [oldest] = this.#fires.where((fire) => isReady(fire) && carries(subscriber, fire));
+    return held.length < subscriber.maxInFlight && mayTake(subscriber, held, oldest);
   }
+}
+
+function isLastAttempt({ used, maxAttempts }) {
+  return used + 1 === maxAttempts;
+}
+
+function isSuspect(fire) {
+  return fire.lost >= (isLastAttempt(fire) ? 1 : 2);
+}
+
+/** A suspect is held alone, and a last attempt never waits in its subscriber's queue. */
+function mayTake({ concurrency }, held, fire) {
+  if (held.some(({ delivery }) => delivery.isSuspect)) return false;
+  return held.length < (isSuspect(fire) ? 1 : isLastAttempt(fire) ? concurrency : Infinity);
 }
 
 function isReady({ state, untilMs }) {
