@@ -33,7 +33,7 @@ export function addNextCommand(program: Command): void {
 
 function showNext(cronWords: string[], options: NextOptions, command: Command): void {
   const schedule = readSchedule(command, cronWords);
-  const timesMs = nextFires(schedule, options.after ?? Date.now(), options.count).map(Number);
+  const timesMs = nextFires(schedule, new Date(options.after ?? Date.now()), options.count).map(Number);
   const summary = summarize(schedule);
   if (options.json) {
     print(JSON.stringify({ times: timesMs.map(formatInstant), summary }));

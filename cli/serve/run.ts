@@ -43,7 +43,7 @@ async function run(flags: ServeFlags, monitor: Monitor): Promise<void> {
   const watches = new Watches(flags, logger, stopping);
   const engine = await Engine.start({
     store,
-    clock: flags.manualClock === undefined ? undefined : new ManualClock(flags.manualClock),
+    clock: flags.manualClock === undefined ? undefined : new ManualClock(new Date(flags.manualClock)),
     minFireIntervalMs: flags.minFireInterval,
     ...retentionSettings(flags),
     defaultMode: flags.defaultMode,

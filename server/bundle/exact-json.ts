@@ -11,7 +11,7 @@ const MAX_SHOWN = 80;
 /** Text with neither a long run of digits nor a long exponent need not be walked. */
 const SUSPECT = /\d{16}|\d[eE]\+?\d{3}/;
 const NUMBER = /-?\d[\d.eE+-]*/y;
-const WHOLE = /^-?(\d+)(?:\.0+)?$/;
+const WHOLE = /^[-+]?(\d+)(?:\.0+)?$/;
 
 /** The keys and indexes that lead to a value. */
 export type JsonPath = readonly (string | number)[];
@@ -82,7 +82,8 @@ export function* inexactNumbers(json: string): Generator<InexactNumber> {
   }
 }
 
-function isInexact(written: string): boolean {
+/** Whether a number, as it is written, would lose digits. */
+export function isInexact(written: string): boolean {
   const digits = WHOLE.exec(written)?.[1];
   if (digits === undefined) return !Number.isFinite(Number(written));
   return digits.length === MAX_EXACT_DIGITS ? !fitsDouble(BigInt(digits)) : digits.length > MAX_EXACT_DIGITS;

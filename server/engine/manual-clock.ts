@@ -31,7 +31,8 @@ export class ManualClock implements Clock {
 
   /** Jumps forward and fires nothing, like downtime. */
   set(now: Instant): void {
-    const nowMs = parseInstant(now, "now", "down");
+    // A clock that started at 0 passes through the numbers that would otherwise be taken for seconds.
+    const nowMs = parseInstant(typeof now === "number" && now >= this.#nowMs ? new Date(now) : now, "now", "down");
     if (nowMs < this.#nowMs) {
       const [asked, current] = [nowMs, this.#nowMs].map((ms) => new Date(ms).toISOString());
       throw invalid(`now: ${asked} is before the manual clock's ${current}; it only moves forward`);
@@ -45,7 +46,9 @@ export class ManualClock implements Clock {
    */
   async advance(span: string | number): Promise<void> {
     const spanMs = parseDuration(span, "span");
-    const advance = this.#advancing.then(() => this.#runTo(parseInstant(this.#nowMs + spanMs, "span", "down")));
+    const advance = this.#advancing.then(() =>
+      this.#runTo(parseInstant(new Date(this.#nowMs + spanMs), "span", "down")),
+    );
     this.#advancing = advance.catch(() => undefined);
     return advance;
   }

@@ -3,6 +3,7 @@ import { Code, ConnectError, type ConnectRouterOptions } from "@connectrpc/conne
 import { compressionGzip } from "@connectrpc/connect-node";
 import { holdsMoreValuesThan, nestsDeeperThan } from "../bundle/index.js";
 import { binaryOptions, MAX_REQUEST_VALUES, TOO_MANY_VALUES } from "./binary-options.js";
+import { withExactNumbers } from "./json-numbers.js";
 import { misspelling } from "./json-spelling.js";
 
 const MAX_REQUEST_BYTES = 16 * 1024 * 1024;
@@ -11,7 +12,7 @@ const TOO_DEEP = `the request's JSON is nested deeper than the limit of ${MAX_JS
 
 const utf8 = new TextDecoder("utf-8", { fatal: true });
 
-/** With the request's message, its instants, spans and enum values are checked too. */
+/** With the request's message, its keys, instants, spans, enum values and numbers are checked too. */
 export function jsonOptionsFor(request?: DescMessage): NonNullable<ConnectRouterOptions["jsonOptions"]> {
   const decode = (bytes: Uint8Array): string => {
     const text = utf8.decode(bytes);
@@ -19,7 +20,7 @@ export function jsonOptionsFor(request?: DescMessage): NonNullable<ConnectRouter
     if (holdsMoreValuesThan(text, MAX_REQUEST_VALUES)) throw new ConnectError(TOO_MANY_VALUES, Code.ResourceExhausted);
     const fault = request && misspelling(request, JSON.parse(text));
     if (fault) throw new ConnectError(fault, Code.InvalidArgument);
-    return text;
+    return request ? withExactNumbers(request, text) : text;
   };
   // The text decoder is Connect's one hook between a message's bytes and its parser, in all three protocols.
   const options = { ignoreUnknownFields: false, textDecoder: { decode } };

@@ -1,12 +1,13 @@
 import type { DescEnum, DescField, DescMessage } from "@bufbuild/protobuf";
 import { parseInstant } from "../schedule/instant.js";
 import { ScheduleError, show } from "../schedule/schedule-error.js";
+import { closestKey } from "../schedule/unknown-key.js";
 
 const TIMESTAMP = /^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{1,9})?(Z|[+-]\d\d:\d\d)$/;
 const DURATION = /^-?\d+(\.\d{1,9})?s$/;
 
 /**
- * What is wrong with the first misspelled instant, span or enum value in a request, if any is. The protobuf
+ * What is wrong with the first misspelled key, instant, span or enum value in a request, if any is. The protobuf
  * decoder would name neither its field nor the remedy, and would read 30 February as 2 March.
  */
 export function misspelling(message: DescMessage, json: unknown, path = ""): string | undefined {
@@ -22,7 +23,20 @@ export function misspelling(message: DescMessage, json: unknown, path = ""): str
     const fault = value !== undefined && fieldFault(field, value, path ? `${path}.${field.jsonName}` : field.jsonName);
     if (fault) return fault;
   }
-  return undefined;
+  return keyFault(message, json as object, path);
+}
+
+/** The decoder refuses every unknown key. This is for one that resembles a field. */
+function keyFault({ fields }: DescMessage, json: object, path: string): string | undefined {
+  const key = Object.keys(json).find(
+    (given) => !fields.some(({ name, jsonName }) => given === name || given === jsonName),
+  );
+  if (key === undefined) return undefined;
+  const meant = closestKey(
+    key,
+    fields.map(({ jsonName }) => jsonName),
+  );
+  return meant && `${path || "request"}: ${show(key)} is unknown; did you mean ${meant}?`;
 }
 
 function fieldFault(field: DescField, value: unknown, path: string): string | undefined {

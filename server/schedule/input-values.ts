@@ -3,6 +3,7 @@
 
 import type { DayRule } from "./schedule.js";
 import { ScheduleError, show } from "./schedule-error.js";
+import { unknownKeyProblem } from "./unknown-key.js";
 import { sortedSet, WEEKDAY_NAMES } from "./wall-rule.js";
 
 /** The field that stands for the schedule as a whole. */
@@ -40,7 +41,7 @@ function unknownKey(key: string, parent: string, keys: readonly string[]): Sched
   // The path reaches terminals and logs unquoted, so an odd key stays out of it.
   const path = parent === ROOT ? key : `${parent}.${key}`;
   const field = /^\w{1,40}$/.test(key) ? path : parent;
-  return new ScheduleError(field, `${show(key)} is an unknown key; use ${keys.join(", ")}`);
+  return new ScheduleError(field, unknownKeyProblem(key, keys));
 }
 
 export function required(value: unknown, field: string, example: string): unknown {

@@ -11,6 +11,8 @@ export type Rounding = "up" | "down";
 export const MIN_INSTANT_MS = 0;
 /** 9999-12-31T23:59:59.999Z */
 export const MAX_INSTANT_MS = 253_402_300_799_999;
+/** As seconds, the numbers from here on are the years 2001 to 9999. As milliseconds they would end in January 1978. */
+const MIN_LIKELY_SECONDS = 1e9;
 
 const DATE_TIME =
   /^(\d{4})-(\d\d)-(\d\d)(?:[t ](\d\d):(\d\d)(?::(\d\d)(?:[.,](\d+))?)? ?(z|utc|([+-])(\d\d)(?::?(\d\d))?)?)?$/i;
@@ -18,6 +20,7 @@ const REMEDY = "write it like 2030-01-31T09:00:00Z or 2030-01-31T09:00:00+02:00"
 
 /** The instant in milliseconds since 1970. */
 export function parseInstant(value: Instant, field: string, rounding: Rounding): number {
+  refuseSeconds(value, field);
   const instantMs = toMilliseconds(value, field, rounding);
   if (instantMs >= MIN_INSTANT_MS && instantMs <= MAX_INSTANT_MS) return instantMs;
   if (Number.isNaN(instantMs)) throw new ScheduleError(field, `${show(value)} is not a date and time; ${REMEDY}`);
@@ -27,6 +30,17 @@ export function parseInstant(value: Instant, field: string, rounding: Rounding):
 /** RFC 3339 in UTC, as protobuf JSON writes it: no fraction on a whole second. */
 export function formatInstant(instantMs: number): string {
   return new Date(instantMs).toISOString().replace(".000Z", "Z");
+}
+
+/** Read as milliseconds, such a number lies decades back, and its deadline would fire at once. */
+function refuseSeconds(value: unknown, field: string): void {
+  const isDigits = typeof value === "string" && /^\s*\d+(\.\d+)?\s*$/.test(value);
+  if (typeof value !== "number" && !isDigits) return;
+  const meantMs = Number(value) * 1000;
+  if (!(Number(value) >= MIN_LIKELY_SECONDS && meantMs <= MAX_INSTANT_MS)) return;
+  const meant = formatInstant(meantMs);
+  const remedy = isDigits ? `write it as ${meant}` : `multiply it by 1000 for ${meant}, or pass a Date`;
+  throw new ScheduleError(field, `${show(value)} looks like seconds since 1970; ${remedy}`);
 }
 
 function toMilliseconds(value: unknown, field: string, rounding: Rounding): number {

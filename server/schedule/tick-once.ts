@@ -2,8 +2,10 @@ import { type Instant, parseInstant } from "./instant.js";
 import { parseSchedule } from "./parse.js";
 import type { Schedule, ScheduleInput } from "./schedule.js";
 import { ScheduleError, show } from "./schedule-error.js";
+import { unknownKeyProblem } from "./unknown-key.js";
 
 const DEFAULT_MAX_BATCH = 100;
+const OPTIONS = ["loadDue", "enqueueFire", "persistNextFire", "maxBatch", "logError"];
 
 /** What `tickOnce` reads of a host's row. The hooks get the row back with all its other members. */
 export interface ScheduledRow {
@@ -83,6 +85,9 @@ function checkOptions<Row extends ScheduledRow>(options: TickOptions<Row>): numb
       throw new ScheduleError(hook, `${show(options?.[hook])} is not a function; pass one`);
     }
   }
+  // An instance of a class has members of its own beside the hooks.
+  const unknown = options.constructor === Object && Object.keys(options).find((key) => !OPTIONS.includes(key));
+  if (unknown) throw new ScheduleError("options", unknownKeyProblem(unknown, OPTIONS));
   const { maxBatch = DEFAULT_MAX_BATCH } = options;
   if (Number.isSafeInteger(maxBatch) && maxBatch >= 1) return maxBatch;
   throw new ScheduleError("maxBatch", `${show(maxBatch)} is not allowed; use a whole number, 1 or more`);

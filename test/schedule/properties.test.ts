@@ -50,7 +50,9 @@ const times = some(fc.record({ hour: integer(0, 23), minute: integer(0, 59) }));
 const kinds = fc.oneof(
   { weight: 4, arbitrary: fc.record({ cron: cronFields.map(cronOf) }) },
   fc.record({ at: fc.record({ time: instants }) }),
-  fc.record({ every: fc.record({ interval: integer(MINUTE_MS, DAY_MS), anchor: fc.option(instants) }) }),
+  fc.record({
+    every: fc.record({ interval: integer(MINUTE_MS, DAY_MS), anchor: fc.option(instants.map((ms) => new Date(ms))) }),
+  }),
   fc.record({ daily: fc.record({ times }) }),
   fc.record({ weekly: fc.record({ daysOfWeek: some(integer(0, 7)), times }) }),
   fc.record({ monthly: fc.record({ daysOfMonth: some(integer(1, 31)), times }) }),

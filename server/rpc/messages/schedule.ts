@@ -1,3 +1,4 @@
+import type { Timestamp } from "@bufbuild/protobuf/wkt";
 import { DayRule, type Schedule as ScheduleMessage } from "../../../gen/tocsin/v1/schedule_pb.js";
 import { invalid } from "../../engine/errors.js";
 import { parseSchedule, type Schedule, ScheduleError, type ScheduleInput } from "../../schedule/index.js";
@@ -26,11 +27,11 @@ function kindOf({ kind }: ScheduleMessage, field: string): object {
       return { cron: { expression, dayRule: nameOf(DAY_RULES, dayRule, `${field}.cron.dayRule`) } };
     }
     case "at":
-      return { at: { time: instantMs(kind.value.time, "up", `${field}.at.time`) } };
+      return { at: { time: dateOf(kind.value.time, `${field}.at.time`) } };
     case "every": {
       const { interval, anchor } = kind.value;
       const intervalMs = interval && Number(interval.seconds) * 1000 + interval.nanos / 1_000_000;
-      return { every: { interval: intervalMs, anchor: instantMs(anchor, "up", `${field}.every.anchor`) } };
+      return { every: { interval: intervalMs, anchor: dateOf(anchor, `${field}.every.anchor`) } };
     }
     case undefined:
       return {};
@@ -39,4 +40,10 @@ function kindOf({ kind }: ScheduleMessage, field: string): object {
       return { [kind.case]: { ...days, times: times.map(({ hour, minute }) => ({ hour, minute })) } };
     }
   }
+}
+
+/** As a number, an instant of the 1970s would be taken for seconds. */
+function dateOf(time: Timestamp | undefined, field: string): Date | undefined {
+  const ms = instantMs(time, "up", field);
+  return ms === undefined ? undefined : new Date(ms);
 }

@@ -36,7 +36,7 @@ export function schedulerService(engine: Engine): ServiceImpl<typeof SchedulerSe
     nextFire({ count = 1, ...request }) {
       checkRange("count", count, 1, MAX_NEXT_FIRES);
       const schedule = scheduleOf(request.schedule, "schedule");
-      const times = nextFires(schedule, instantMs(request.after, "down", "after") ?? clock.nowMs(), count);
+      const times = nextFires(schedule, new Date(instantMs(request.after, "down", "after") ?? clock.nowMs()), count);
       return { times: times.map((time) => toTimestamp(time.getTime())), summary: summarize(schedule) };
     },
 
