@@ -4,7 +4,6 @@ import type { Ack } from "../gen/tocsin/v1/fire_service_pb.js";
 import { Fifo } from "./fifo.js";
 import type { HeldFire } from "./held-fire.js";
 import type { Link } from "./link.js";
-import { SUCCESS } from "./outcome.js";
 import type { Reporter } from "./reporter.js";
 import { backoffMs } from "./timing.js";
 import { Waiters } from "./waiters.js";
@@ -109,7 +108,7 @@ export class Acker {
       await this.#send(batch.slice(batch.length >> 1));
     } else if (held.outcome.result) {
       this.#reporter.resultNotKept(held.fire.id, error);
-      held.outcome = SUCCESS;
+      held.outcome = { ...held.outcome, result: undefined };
       await this.#send(batch);
     } else {
       this.#reporter.report(error);

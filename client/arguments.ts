@@ -1,6 +1,7 @@
 import { Code, ConnectError } from "@connectrpc/connect";
 import { parseDuration } from "../server/schedule/duration.js";
 import { parseInstant } from "../server/schedule/instant.js";
+import { unknownKeyProblem } from "../server/schedule/unknown-key.js";
 
 export const MAX_INT32 = 2 ** 31 - 1;
 
@@ -24,8 +25,9 @@ export function text(value: unknown, field: string): string {
 /** Refuses anything but an object with no other keys than these. */
 export function checkKeys(value: unknown, field: string, keys: readonly string[]): void {
   if (typeof value !== "object" || value === null) throw invalid(field, value, "pass an object");
-  const unknown = Object.keys(value).find((key) => !keys.includes(key));
-  if (unknown !== undefined) throw invalid(`a key of ${field}`, unknown, `use ${keys.join(", ")}`);
+  for (const key of Object.keys(value)) {
+    if (!keys.includes(key)) throw new ConnectError(`${field}: ${unknownKeyProblem(key, keys)}`, Code.InvalidArgument);
+  }
 }
 
 export function wholeNumber(value: number, field: string, min: number, max: number): number {

@@ -18,15 +18,19 @@ const MAX_SCANNED_CALLS = 4096;
 const CLAIM_OVERHEAD_BYTES = 40;
 
 export interface ArmOptions extends TraceOptions {
-  /** The topic of the fires. Default: `deadlines`. */
+  /** The topic of the fires. Default: that of the claim's pending deadline, else `deadlines`. */
   topic?: string;
 }
 
 export interface ArmResult {
   /** Claims that have a new deadline. */
   armedCount: number;
-  /** Claims whose deadline was pending already, or had fired. */
+  /** Claims whose deadline was pending already, on the same topic, or had fired. */
   unchangedCount: number;
+  /** Pending deadlines that went to another topic. One that got a new time as well also counts as armed. */
+  movedCount: number;
+  /** Pending deadlines that were removed with none in their place. */
+  removedCount: number;
   /** Claims that armed nothing. */
   skippedCount: number;
   /** Which those were, and why. A very long list is cut short; the count is exact. */
@@ -180,19 +184,27 @@ export class ArmQueue {
   }
 }
 
-function wholeResult({ armedCount, unchangedCount, skippedCount, skipped }: ArmResponse): ArmResult {
-  return { armedCount, unchangedCount, skippedCount, skipped };
+function wholeResult(response: ArmResponse): ArmResult {
+  const { armedCount, unchangedCount, movedCount, removedCount, skippedCount, skipped } = response;
+  return { armedCount, unchangedCount, movedCount, removedCount, skippedCount, skipped };
 }
 
-function shareOut({ outcomes, skipped }: ArmResponse, calls: BundleCall[]): void {
+function shareOut({ outcomes, skipped, movedCounts, removedCounts }: ArmResponse, calls: BundleCall[]): void {
   let claimIndex = 0;
   let skippedIndex = 0;
-  for (const call of calls) {
-    const result: ArmResult = { armedCount: 0, unchangedCount: 0, skippedCount: 0, skipped: [] };
+  for (const [index, call] of calls.entries()) {
+    const result: ArmResult = {
+      armedCount: 0,
+      unchangedCount: 0,
+      movedCount: movedCounts[index] ?? 0,
+      removedCount: removedCounts[index] ?? 0,
+      skippedCount: 0,
+      skipped: [],
+    };
     for (const end = claimIndex + call.bundle.claims.length; claimIndex < end; claimIndex++) {
       if (outcomes[claimIndex] === ClaimOutcome.ARMED) result.armedCount++;
       else if (outcomes[claimIndex] === ClaimOutcome.UNCHANGED) result.unchangedCount++;
-      else result.skippedCount++;
+      else if (outcomes[claimIndex] === ClaimOutcome.SKIPPED) result.skippedCount++;
     }
     result.skipped = skipped.slice(skippedIndex, skippedIndex + result.skippedCount);
     skippedIndex += result.skippedCount;

@@ -1,6 +1,6 @@
 import type { Timestamp } from "@bufbuild/protobuf/wkt";
 import type { Bundle, Claim } from "../gen/tocsin/v1/scheduler_service_pb.js";
-import { deadlineMs, invalid, text } from "./arguments.js";
+import { checkKeys, deadlineMs, invalid, text } from "./arguments.js";
 
 /** Something that can expire. An instant is a Date, RFC 3339 text with a zone, or epoch milliseconds. */
 export interface ClaimInput {
@@ -24,11 +24,17 @@ export interface BundleInput {
   claims: readonly ClaimInput[];
 }
 
+const BUNDLE_KEYS = ["source", "runId", "replace", "claims"];
+const CLAIM_KEYS = ["id", "expiresAt", "ttlSeconds", "ttlFrom"];
+
 /**
- * Refuses whatever cannot be encoded, which would otherwise fail the calls that this one is merged with. The
- * messages are literals, since `create` would be most of the cost of a claim.
+ * Refuses an unknown key, since a claim whose time is misspelled would remove its deadline, and whatever cannot be
+ * encoded, which would fail the calls that this one is merged with. The messages are literals, since `create` would
+ * be most of the cost of a claim.
  */
-export function toBundle({ source, runId, replace, claims }: BundleInput): Bundle {
+export function toBundle(input: BundleInput): Bundle {
+  checkKeys(input, "bundle", BUNDLE_KEYS);
+  const { source, runId, replace, claims } = input;
   if (!Array.isArray(claims)) throw invalid("claims", claims, "pass an array of claims");
   if (typeof (replace ?? false) !== "boolean") throw invalid("replace", replace, "use true or false");
   return {
@@ -42,7 +48,8 @@ export function toBundle({ source, runId, replace, claims }: BundleInput): Bundl
 
 function toClaim(input: ClaimInput, index: number): Claim {
   const field = `claims[${index}]`;
-  const id = text(input?.id, `${field}.id`);
+  checkKeys(input, field, CLAIM_KEYS);
+  const id = text(input.id, `${field}.id`);
   const { expiresAt, ttlSeconds, ttlFrom } = input;
   if (ttlSeconds != null && (ttlSeconds | 0) !== ttlSeconds) {
     throw invalid(`${field}.ttlSeconds`, ttlSeconds, "use a whole number up to 2147483647, or expiresAt");

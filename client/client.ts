@@ -11,7 +11,7 @@ import type { Job } from "../gen/tocsin/v1/job_pb.js";
 import { type JobAction, JobService } from "../gen/tocsin/v1/job_service_pb.js";
 import { SchedulerService } from "../gen/tocsin/v1/scheduler_service_pb.js";
 import { parseAddress } from "./address.js";
-import { invalid, MAX_INT32, wholeNumber } from "./arguments.js";
+import { checkKeys, invalid, MAX_INT32, wholeNumber } from "./arguments.js";
 import { type ArmOptions, ArmQueue, type ArmResult } from "./arm-queue.js";
 import { type BundleInput, toBundle } from "./bundle-input.js";
 import { openConnectConnection } from "./connect-connection.js";
@@ -22,6 +22,8 @@ import type { FireHandler } from "./handler.js";
 import { type JobInput, type PutJobOptions, toJob } from "./job-input.js";
 import type { JobHandlers } from "./job-router.js";
 import { subscribeToJobs } from "./job-subscription.js";
+import { withRequestId } from "./request-id.js";
+import { checkedClient } from "./service-client.js";
 import { type CloseOptions, type SubscribeOptions, type Subscription, subscribe } from "./subscription.js";
 import { DEFAULT_TIMING, type Timing } from "./timing.js";
 import { traced } from "./tracing.js";
@@ -33,12 +35,24 @@ export interface ClientOptions extends CredentialOptions {
   transport?: "connect" | "grpc-js" | Transport;
 }
 
+const CLIENT_OPTIONS = [
+  "address",
+  "transport",
+  "token",
+  "tokenFile",
+  "tlsCaFile",
+  "tlsClientCertFile",
+  "tlsClientKeyFile",
+];
+const ARM_OPTIONS = ["topic", "traceparent"];
+const SUBSCRIBE_OPTIONS = ["topics", "concurrency", "maxInFlight", "ackTimeout", "dryRuns", "onError", "signal"];
+
 export interface TocsinClient {
   /** SchedulerService, as generated. */
   readonly scheduler: Client<typeof SchedulerService>;
   /** FireService, as generated. */
   readonly fires: Client<typeof FireService>;
-  /** JobService, as generated. */
+  /** JobService, as generated. `runJob` and `startBatch` get a request id, and are sent again under it in an outage. */
   readonly jobs: Client<typeof JobService>;
   /** AdminService, as generated. */
   readonly admin: Client<typeof AdminService>;
@@ -62,6 +76,7 @@ export function createClient(options: ClientOptions = {}): TocsinClient {
 }
 
 export function createTimedClient(options: ClientOptions, timing: Timing): TocsinClient {
+  checkKeys(options, "options", CLIENT_OPTIONS);
   const connection = openConnection(options);
   const authorization = authorizationOf(options, typeof options.transport === "object" ? {} : process.env);
   const carrier = authorized(connection.transport, authorization);
@@ -78,10 +93,11 @@ export function createTimedClient(options: ClientOptions, timing: Timing): Tocsi
         : carrier.unary(method, signal, timeoutMs ?? timing.callTimeoutMs, ...rest),
     stream: (...call) => (closed ? Promise.reject(closedError()) : carrier.stream(...call)),
   };
-  const scheduler = createServiceClient(SchedulerService, transport);
+  // The requests that this client builds itself need no check.
   const fires = createServiceClient(FireService, transport);
   const jobs = createServiceClient(JobService, transport);
-  const queue = new ArmQueue(scheduler);
+  const queue = new ArmQueue(createServiceClient(SchedulerService, transport));
+  const checkedJobs = checkedClient(JobService, transport);
 
   async function close(closeOptions?: CloseOptions): Promise<void> {
     // Handlers may still arm while they drain.
@@ -92,25 +108,38 @@ export function createTimedClient(options: ClientOptions, timing: Timing): Tocsi
   }
 
   return {
-    scheduler,
-    fires,
-    jobs,
-    admin: createServiceClient(AdminService, transport),
-    arm: async (bundle, { topic = "", traceparent } = {}) => queue.arm(toBundle(bundle), topic, traceparent),
-    armDocument: async (document, { topic = "", traceparent } = {}) =>
-      queue.armDocument(typeof document === "string" ? document : JSON.stringify(document), topic, traceparent),
+    scheduler: checkedClient(SchedulerService, transport),
+    fires: checkedClient(FireService, transport),
+    jobs: {
+      ...checkedJobs,
+      runJob: withRequestId(checkedJobs.runJob, timing),
+      startBatch: withRequestId(checkedJobs.startBatch, timing),
+    },
+    admin: checkedClient(AdminService, transport),
+    async arm(bundle, armOptions = {}) {
+      checkKeys(armOptions, "options", ARM_OPTIONS);
+      return queue.arm(toBundle(bundle), armOptions.topic ?? "", armOptions.traceparent);
+    },
+    async armDocument(document, armOptions = {}) {
+      checkKeys(armOptions, "options", ARM_OPTIONS);
+      const json = typeof document === "string" ? document : JSON.stringify(document);
+      return queue.armDocument(json, armOptions.topic ?? "", armOptions.traceparent);
+    },
     async cancel(source, claimIds) {
       if (claimIds !== undefined && !Array.isArray(claimIds)) throw invalid("claimIds", claimIds, "pass an array");
       // On the wire an empty list means all, which a caller whose filter matched nothing does not mean.
       return claimIds?.length === 0 ? { cancelledCount: 0 } : queue.cancel(source, [...(claimIds ?? [])]);
     },
-    async putJob(input, { expectedRevision, traceparent } = {}) {
+    async putJob(input, putOptions = {}) {
+      checkKeys(putOptions, "options", ["expectedRevision", "traceparent"]);
+      const { expectedRevision, traceparent } = putOptions;
       if (expectedRevision !== undefined) wholeNumber(expectedRevision, "expectedRevision", 0, MAX_INT32);
       const { job, action } = await jobs.putJob({ job: toJob(input), expectedRevision }, traced(traceparent));
       return { job: job as Job, action };
     },
     subscribe(handler, subscribeOptions = {}) {
       if (closing) throw closedError();
+      checkKeys(subscribeOptions, "options", SUBSCRIBE_OPTIONS);
       const link = { fires, drop: connection.drop, timing };
       const subscription =
         typeof handler === "object"
@@ -121,7 +150,8 @@ export function createTimedClient(options: ClientOptions, timing: Timing): Tocsi
       subscription.closed.then(forget, forget);
       return subscription;
     },
-    async close(closeOptions) {
+    async close(closeOptions = {}) {
+      checkKeys(closeOptions, "options", ["timeout"]);
       closing ??= close(closeOptions).catch((badOptions) => {
         closing = undefined;
         throw badOptions;

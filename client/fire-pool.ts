@@ -140,7 +140,7 @@ export class FirePool {
       outcome = this.#success(held, await handler(held.fire, held.context));
     } catch (reason) {
       // A handler that throws at once must not start the next one from within this call.
-      outcome = await thrown(reason);
+      outcome = await thrown(reason, (why) => this.#reporter.resultNotKept(held.fire.id, why));
     }
     held.context = undefined;
     this.#running--;

@@ -13,6 +13,7 @@ import {
 import type * as grpc from "@grpc/grpc-js";
 import { type Address, parseAddress } from "./address.js";
 import { authorizationOf, type Current, secureContextOf } from "./credentials.js";
+import { checkRequest } from "./service-client.js";
 
 interface UnaryMethod<Request, Response> {
   (request: Request, callback: grpc.requestCallback<Response>): grpc.ClientUnaryCall;
@@ -100,8 +101,10 @@ export function createGrpcClient<S extends DescService>(
       path: `/${service.typeName}/${name}`,
       requestStream: methodKind === "client_streaming" || methodKind === "bidi_streaming",
       responseStream: methodKind === "server_streaming" || methodKind === "bidi_streaming",
-      requestSerialize: (request: MessageInitShape<DescMessage>) =>
-        Buffer.from(toBinary(input, create(input, request))),
+      requestSerialize: (request: MessageInitShape<DescMessage>) => {
+        checkRequest(input, request);
+        return Buffer.from(toBinary(input, create(input, request)));
+      },
       responseDeserialize: (bytes: Buffer) => fromBinary(output, bytes),
     },
   ]);

@@ -9,8 +9,19 @@ export interface FireContext {
 /** Works on one fire. What it returns is kept as the fire's result; if it throws, the fire is tried again. */
 export type FireHandler = (fire: Fire, context: FireContext) => unknown;
 
+/** Throw this from a handler to fail the attempt, as any error does, and have the fire keep a result. */
+export class HandlerError extends Error {
+  override name = "HandlerError";
+  readonly result: unknown;
+
+  constructor(message?: string, options?: ErrorOptions & { result?: unknown }) {
+    super(message, options);
+    this.result = options?.result;
+  }
+}
+
 /** Throw this from a handler to fail the fire now, with no further attempt. */
-export class PermanentError extends Error {
+export class PermanentError extends HandlerError {
   override name = "PermanentError";
 }
 

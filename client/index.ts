@@ -9,7 +9,7 @@ export type { ArmOptions, ArmResult } from "./arm-queue.js";
 export type { BundleInput, ClaimInput } from "./bundle-input.js";
 export { type ClientOptions, createClient, type TocsinClient } from "./client.js";
 export { createGrpcClient, type GrpcClient } from "./grpc-client.js";
-export { type FireContext, type FireHandler, PermanentError, RetryLater } from "./handler.js";
+export { type FireContext, type FireHandler, HandlerError, PermanentError, RetryLater } from "./handler.js";
 export type { JobInput, PutJobOptions } from "./job-input.js";
 export { type JobHandler, type JobHandlers, type JobRun, routeJobs } from "./job-router.js";
 export type { CloseOptions, SubscribeOptions, Subscription } from "./subscription.js";

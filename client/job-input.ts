@@ -8,7 +8,7 @@ import { type Instant, parseInstant } from "../server/schedule/instant.js";
 import { parseSchedule } from "../server/schedule/parse.js";
 import type { Schedule, ScheduleInput } from "../server/schedule/schedule.js";
 import { checkKeys, invalid, MAX_INT32, spanMs, text, wholeNumber } from "./arguments.js";
-import { encodeValue } from "./json-value.js";
+import { encodePayload } from "./json-value.js";
 import type { TraceOptions } from "./tracing.js";
 
 /** A job's definition, in plain values. */
@@ -19,7 +19,7 @@ export interface JobInput {
   schedule: ScheduleInput | Schedule;
   /** Default: `"jobs"`. */
   topic?: string;
-  /** Handed to each fire, as `JSON.stringify` writes it. */
+  /** Handed to each fire, as `JSON.stringify` writes it. A whole number beyond 2^53 is refused. */
   payload?: unknown;
   /** What becomes of several occurrences that are due together. Default: `"once"`. */
   catchUp?: "once" | "all" | "skip";
@@ -95,7 +95,7 @@ function oneOf<Enum>(choices: Record<string, Enum>): (name: string, field: strin
 
 function readPayload(payload: unknown): Value {
   try {
-    return encodeValue(payload).value;
+    return encodePayload(payload);
   } catch (error) {
     throw new Error(`payload cannot be kept: ${ConnectError.from(error).rawMessage}`);
   }

@@ -13,8 +13,10 @@ const MAX_REPORTS = 1000;
 /** One delivery of a job's fire, in plain values. */
 export interface JobRun {
   readonly jobId: string;
-  /** The same on every attempt, so it serves as an idempotency key. */
+  /** The same on every attempt. */
   readonly fireId: string;
+  /** Names the occurrence, also after a restore or a failover. Deduplicate by it. */
+  readonly idempotencyKey: string;
   readonly topic: string;
   /** The revision of the job that the fire was made from. */
   readonly revision: number;
@@ -63,8 +65,10 @@ const CAUSES: Partial<Record<FireCause, JobRun["cause"]>> = {
  */
 export function routeJobs(
   handlers: JobHandlers,
-  { onError }: { onError?: (error: ConnectError) => void } = {},
+  options: { onError?: (error: ConnectError) => void } = {},
 ): FireHandler {
+  checkKeys(options, "options", ["onError"]);
+  const { onError } = options;
   const { byId, byTopic } = routesOf(handlers);
   const reported = new Set<string>();
 
@@ -116,6 +120,7 @@ function runOf(fire: Fire, job: JobFire): JobRun {
   return {
     jobId: job.id,
     fireId: fire.id,
+    idempotencyKey: fire.idempotencyKey,
     topic: fire.topic,
     revision: job.revision,
     scheduledAt: timestampDate(fire.scheduledAt as Timestamp),

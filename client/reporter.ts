@@ -20,7 +20,7 @@ export class Reporter {
   }
 
   resultNotKept(fireId: string, reason: unknown): void {
-    const message = `fire ${fireId} succeeded, but its result is not kept: ${ConnectError.from(reason).rawMessage}`;
+    const message = `fire ${fireId} is acknowledged, but its result is not kept: ${ConnectError.from(reason).rawMessage}`;
     this.report(new ConnectError(message, Code.DataLoss));
   }
 

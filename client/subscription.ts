@@ -2,7 +2,7 @@ import { create } from "@bufbuild/protobuf";
 import { durationFromMs } from "@bufbuild/protobuf/wkt";
 import { Code, ConnectError } from "@connectrpc/connect";
 import { SubscribeRequestSchema } from "../gen/tocsin/v1/fire_service_pb.js";
-import { invalid, spanMs, wholeNumber } from "./arguments.js";
+import { checkKeys, invalid, spanMs, wholeNumber } from "./arguments.js";
 import { drain } from "./drain.js";
 import { keepExtending } from "./extender.js";
 import { FirePool } from "./fire-pool.js";
@@ -56,6 +56,7 @@ export function subscribe(link: Link, handler: FireHandler, options: SubscribeOp
   const request = create(SubscribeRequestSchema, {
     topics: [...topics],
     maxInFlight,
+    concurrency: Math.min(concurrency, maxInFlight),
     ackTimeout: durationFromMs(ackTimeoutMs),
     dryRuns: options.dryRuns === true,
   });
@@ -80,7 +81,9 @@ export function subscribe(link: Link, handler: FireHandler, options: SubscribeOp
   let draining: Promise<void> | undefined;
   let refusal: ConnectError | undefined;
 
-  async function close({ timeout = "20s" }: CloseOptions = {}): Promise<void> {
+  async function close(closeOptions: CloseOptions = {}): Promise<void> {
+    checkKeys(closeOptions, "options", ["timeout"]);
+    const { timeout = "20s" } = closeOptions;
     draining ??= drain(stream, pool, spanMs(timeout, "timeout"), link.timing).then(() => {
       signal?.removeEventListener("abort", onAbort);
       ready.reject(refusal ?? new ConnectError("the subscription was closed before it was live", Code.Canceled));

@@ -1,11 +1,34 @@
 import { invalid, quote } from "../engine/errors.js";
+import { unknownKeyProblem } from "../schedule/unknown-key.js";
 import type { SchedulerOptions } from "./options.js";
 
+const OPTIONS = Object.keys({
+  store: true,
+  clock: true,
+  trigger: true,
+  topics: true,
+  concurrency: true,
+  watch: true,
+  watchPoll: true,
+  minFireInterval: true,
+  retention: true,
+  failedRetention: true,
+  forgetFiredAfter: true,
+  defaultMode: true,
+  dryRuns: true,
+  onError: true,
+  onCoalesced: true,
+  onFinished: true,
+  onAudit: true,
+  logger: true,
+} satisfies Record<keyof SchedulerOptions, true>);
 const FUNCTIONS = ["trigger", "onError", "onCoalesced", "onFinished", "onAudit"] as const;
 const LISTS = ["topics", "watch"] as const;
 
-/** Refuses what would otherwise fail only once a fire is due, or without naming the option. */
+/** Refuses an unknown option, and what would otherwise fail only once a fire is due, or without naming the option. */
 export function checkOptions(options: SchedulerOptions): void {
+  const unknown = Object.keys(typeof options === "object" ? { ...options } : {}).find((key) => !OPTIONS.includes(key));
+  if (unknown !== undefined) throw invalid(`options: ${unknownKeyProblem(unknown, OPTIONS)}`);
   if (typeof options?.store !== "string" || options.store === "") {
     throw invalid('store: is missing, or is not text; give a directory, or "memory"');
   }

@@ -1,4 +1,5 @@
 import { type ConnectRouter, createRouterTransport } from "@connectrpc/connect";
+import { checkKeys } from "../../client/arguments.js";
 import { createTimedClient, type TocsinClient } from "../../client/client.js";
 import type { CloseOptions } from "../../client/subscription.js";
 import { DEFAULT_TIMING } from "../../client/timing.js";
@@ -75,8 +76,9 @@ export async function createScheduler(options: SchedulerOptions): Promise<Schedu
   return {
     ...client,
     routes,
-    async close({ timeout } = {}) {
-      const timeoutMs = optionalSpanMs(timeout, "timeout");
+    async close(closeOptions = {}) {
+      checkKeys(closeOptions, "options", ["timeout"]);
+      const timeoutMs = optionalSpanMs(closeOptions.timeout, "timeout");
       closing ??= (async () => {
         stopFollowing?.();
         await watches?.close();

@@ -123,7 +123,7 @@ export class Trigger {
     } catch (error) {
       if (!(error instanceof RetryLater)) this.#onError(error, fire);
       // A result that cannot be kept is no reason to do the work again.
-      return handled ? SUCCESS : thrown(error);
+      return handled ? SUCCESS : thrown(error, (reason) => this.#onError(reason, fire));
     }
   }
 

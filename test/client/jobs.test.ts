@@ -48,7 +48,15 @@ test("putJob stores what its plain values say", async () => {
 
 test("putJob names the field that is wrong, and stores nothing", async () => {
   const { client } = await start();
-  const mistakes = { catchup: "all", overlap: "queue", jitter: "5", maxRuns: 0, payload: 1n, endAt: "soon", id: 7 };
+  const mistakes = {
+    catchup: "all",
+    overlap: "queue",
+    jitter: "5",
+    maxRuns: 0,
+    payload: 2n ** 60n,
+    endAt: "soon",
+    id: 7,
+  };
   for (const [field, value] of [...Object.entries(mistakes), ["schedule", undefined], ["schedule", {}]]) {
     await expect(client.putJob({ id: "a", schedule, [field]: value })).rejects.toMatchObject({
       code: Code.InvalidArgument,
@@ -74,6 +82,7 @@ test("a handler by id wins over its topic's, is told of the run, and gives the r
   expect(run).toEqual({
     jobId: "report",
     fireId: fires.report.id,
+    idempotencyKey: fires.report.idempotencyKey,
     topic: "jobs",
     revision: 1,
     scheduledAt: new Date(T + 3 * HOUR),
@@ -138,7 +147,7 @@ test.each([
   [{}, "handlers is empty"],
   [{ report() {} }, "use byId, byTopic"],
   [{ byId: { a: undefined } }, 'byId["a"] is undefined'],
-  [{ byTopic: { t: { handler() {}, dryRun: true } } }, "use handler, dryRuns"],
+  [{ byTopic: { t: { handler() {}, dryRun: true } } }, "did you mean dryRuns?"],
 ])("bad handlers are refused: %j", (handlers, message) => {
   expect(() => routeJobs(handlers)).toThrow(message);
 });

@@ -1,4 +1,5 @@
 import { once } from "node:events";
+import { connect as connectHttp2, createServer as createHttp2Server } from "node:http2";
 import { connect, createServer } from "node:net";
 import { createGrpcTransport, Http2SessionManager } from "@connectrpc/connect-node";
 import { expect, onTestFinished } from "vitest";
@@ -89,4 +90,31 @@ export async function startProxy(port) {
       }
     },
   };
+}
+
+/**
+ * Stands before a sidecar, and cuts the connection in place of the answer to each of the next `count` calls of a
+ * method. The sidecar has then done what was asked, and the caller cannot know.
+ */
+export async function loseAnswers(url, method, count = 1) {
+  const far = connectHttp2(url).on("error", () => {});
+  const sessions = new Set();
+  let left = count;
+  const server = createHttp2Server().on("session", (session) => sessions.add(session));
+  server.on("stream", (stream, headers) => {
+    const call = far.request(headers).on("error", () => stream.destroy());
+    stream.on("error", () => {}).pipe(call);
+    call.on("trailers", (trailers) => stream.on("wantTrailers", () => stream.sendTrailers(trailers)));
+    call.on("response", (answer) => {
+      if (headers[":path"].endsWith(`/${method}`) && left-- > 0) return stream.session.destroy();
+      stream.respond(answer, { waitForTrailers: !answer["grpc-status"] });
+      call.pipe(stream);
+    });
+  });
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  onTestFinished(() => {
+    for (const session of [far, ...sessions]) session.destroy();
+    server.close();
+  });
+  return `127.0.0.1:${server.address().port}`;
 }

@@ -90,7 +90,7 @@ test("a result that cannot be kept is reported, and its fire still succeeds", as
   const circular = {};
   circular.self = circular;
   const kept = { longest: "x".repeat(65_534), deepest: nested(24) };
-  const dropped = { long: "x".repeat(65_535), deep: nested(25), circular, bigint: 1n, code: () => {} };
+  const dropped = { long: "x".repeat(65_535), deep: nested(25), circular, symbol: Symbol(), code: () => {} };
   const results = { ...kept, ...dropped };
   await makeFires(client, Object.keys(results));
   const errors = [];

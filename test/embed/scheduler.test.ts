@@ -103,7 +103,7 @@ test("it bounds concurrency, and a result that cannot be kept is still a success
       peak = Math.max(peak, ++running);
       await tocsin.scheduler.getStatus({});
       running--;
-      return 1n;
+      return () => {};
     },
   });
   for (const id of "abcde") await tocsin.arm(claim(id, 0));
