@@ -94,6 +94,7 @@ export function printFire(fire: Fire): void {
   const job = jobFireOf(fire);
   const fields = [
     ["id", fire.id],
+    ["idempotency key", fire.idempotencyKey],
     ["state", stateOf(fire)],
     ["attempt", String(fire.attempt)],
     ["topic", fire.topic],

@@ -21,7 +21,7 @@ export function addArmCommand(program: Command): void {
         "if one is refused, nothing changes. Arming a file again is harmless.",
     )
     .argument("<files...>", "JSON files, 16 MiB together; - is standard input")
-    .addOption(flag("--topic <topic>", "the topic of the fires (default: deadlines)"))
+    .addOption(flag("--topic <topic>", "the topic of the fires (default: a pending deadline's own, else deadlines)"))
     .addHelpText(
       "after",
       examples(
@@ -77,7 +77,8 @@ function withFileNames(error: unknown, paths: readonly string[]): unknown {
   return new CommandFailure(error.exitCode, message, { cause: error });
 }
 
-function printOutcome({ armed, armedCount, unchangedCount, skipped, skippedCount }: ArmResponse): void {
+function printOutcome(response: ArmResponse): void {
+  const { armed, armedCount, unchangedCount, movedCount, removedCount, skipped, skippedCount } = response;
   const endList = (hiddenCount: number) => {
     if (hiddenCount > 0) print(`and ${hiddenCount} more`);
     print("");
@@ -93,5 +94,7 @@ function printOutcome({ armed, armedCount, unchangedCount, skipped, skippedCount
     ]);
     endList(skippedCount - skipped.length);
   }
-  print(`${armedCount} armed, ${unchangedCount} unchanged, ${skippedCount} skipped`);
+  const moved = movedCount > 0 ? `, ${movedCount} moved from another topic` : "";
+  const removed = removedCount > 0 ? `, ${counted(removedCount, "pending deadline")} removed` : "";
+  print(`${armedCount} armed, ${unchangedCount} unchanged, ${skippedCount} skipped${moved}${removed}`);
 }

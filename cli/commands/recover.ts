@@ -1,7 +1,8 @@
-import { fromJsonString } from "@bufbuild/protobuf";
+import { fromJson, type JsonValue } from "@bufbuild/protobuf";
 import { type Value, ValueSchema } from "@bufbuild/protobuf/wkt";
 import type { Command } from "commander";
 import { RecoverFireResponseSchema } from "../../gen/tocsin/v1/fire_service_pb.js";
+import { parseExactJson } from "../../server/bundle/exact-json.js";
 import { nestsDeeperThan } from "../../server/bundle/index.js";
 import { invalid, quote } from "../../server/engine/errors.js";
 import { type ConnectionOptions, clientCommand, withClient } from "../connection.js";
@@ -21,8 +22,9 @@ const jsonValue: FlagParser<Value> = (text, field) => {
     throw invalid(`${field}: is nested deeper than the limit of ${MAX_RESULT_DEPTH}; flatten it`);
   }
   try {
-    return fromJsonString(ValueSchema, text);
-  } catch {
+    return fromJson(ValueSchema, parseExactJson(text, field) as JsonValue);
+  } catch (error) {
+    if (!(error instanceof SyntaxError)) throw invalid((error as Error).message);
     throw invalid(`${field}: ${quote(text)} is not JSON; write it like '{"ok": true}' or '"some text"'`);
   }
 };

@@ -13,6 +13,7 @@ import { limitFlag, MORE_REMARK, readPages } from "../paging.js";
 import { printTable, remark } from "../terminal.js";
 import { formatSpan } from "./job-text.js";
 import { pollUntil } from "./poll.js";
+import { underRequestId } from "./request-id.js";
 
 interface BatchOptions extends ConnectionOptions {
   wait?: boolean;
@@ -40,9 +41,11 @@ export function addBatchCommand(parent: Command): void {
     .addOption(waitFlag())
     .addHelpText("after", examples("tocsin job batch start sync --count 10 --interval 30s --wait"))
     .action((jobId: string, options: StartOptions) => {
-      const { count, requestId } = options;
+      const { count } = options;
       const interval = options.interval === undefined ? undefined : toDuration(options.interval);
-      return show(options, (client, call) => client.jobs.startBatch({ jobId, count, interval, requestId }, call));
+      return underRequestId(options.requestId, (requestId) =>
+        show(options, (client, call) => client.jobs.startBatch({ jobId, count, interval, requestId }, call)),
+      );
     });
   clientCommand(batch, "get")
     .description("Show a batch's progress.")
@@ -119,6 +122,7 @@ async function waitFor(first: Batch, client: TocsinClient, call: Call): Promise<
       reported = progressOf(batch);
       return hasEnded;
     },
+    call,
   ).then(() => batch);
 }
 

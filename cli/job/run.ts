@@ -9,6 +9,7 @@ import { printJson } from "../messages.js";
 import { remark } from "../terminal.js";
 import { addDefinitionFlags, hasDefinition, readDefinition, throwWithoutPath } from "./definition-flags.js";
 import { pollUntil } from "./poll.js";
+import { underRequestId } from "./request-id.js";
 
 interface RunOptions extends ConnectionOptions {
   requestId?: string;
@@ -50,14 +51,16 @@ function requireDone(fire: Fire | undefined): void {
 }
 
 async function run(id: string, options: RunOptions): Promise<void> {
-  const response = await withClient(options, async (client, call) => {
-    const started = await client.jobs.runJob({ id, requestId: options.requestId }, call);
-    if (!options.wait || !started.fire || isFinished(started.fire)) return started;
-    const { id: fireId, topic } = started.fire;
-    remark(`Waiting for a subscriber of topic ${topic} to finish fire ${fireId}.`);
-    const read = async () => (await client.fires.getFire({ fireId }, call)).fire;
-    return { ...started, fire: await pollUntil<Fire | undefined>(started.fire, isFinished, read) };
-  });
+  const response = await underRequestId(options.requestId, (requestId) =>
+    withClient(options, async (client, call) => {
+      const started = await client.jobs.runJob({ id, requestId }, call);
+      if (!options.wait || !started.fire || isFinished(started.fire)) return started;
+      const { id: fireId, topic } = started.fire;
+      remark(`Waiting for a subscriber of topic ${topic} to finish fire ${fireId}.`);
+      const read = async () => (await client.fires.getFire({ fireId }, call)).fire;
+      return { ...started, fire: await pollUntil<Fire | undefined>(started.fire, isFinished, read, call) };
+    }),
+  );
   if (options.json) printJson(RunJobResponseSchema, response);
   else if (response.fire) printFire(response.fire);
   if (options.wait) requireDone(response.fire);

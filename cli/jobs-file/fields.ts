@@ -1,4 +1,5 @@
 import { quote } from "../../server/engine/errors.js";
+import { closestKey } from "../../server/schedule/unknown-key.js";
 import { KINDS } from "../schedule-flags.js";
 import { Mistake, type Tree } from "./yaml-tree.js";
 
@@ -46,7 +47,8 @@ export function fieldsOf(job: Tree): Fields {
   for (const [key, member] of job.members) {
     const field = FIELDS_BY_PLAIN_KEY.get(plainKey(key));
     if (field === undefined) {
-      const remedy = REMEDIES.get(plainKey(key)) ?? `use ${FIELDS.join(", ")}`;
+      const meant = closestKey(key, FIELDS);
+      const remedy = REMEDIES.get(plainKey(key)) ?? (meant ? `did you mean ${meant}?` : `use ${FIELDS.join(", ")}`);
       throw new Mistake(member.line, `${quote(key)} is not a field; ${remedy}`);
     }
     const first = fields[field];

@@ -1,4 +1,5 @@
 import type { JsonValue } from "@bufbuild/protobuf";
+import { fitsDouble, inexactMessage, isInexact, type JsonPath, pathText } from "../../server/bundle/exact-json.js";
 import { quote } from "../../server/engine/errors.js";
 import { MAX_VALUE_DEPTH } from "../../server/engine/limits.js";
 import { DAY_MS } from "../../server/schedule/calendar.js";
@@ -7,7 +8,6 @@ import { formatOffset, instantReaching, instantsReading } from "../../server/sch
 import { Mistake, type Tree } from "./yaml-tree.js";
 
 const ZONELESS = /^(\d{4}-\d\d-\d\d)(?:[t ](\d\d:\d\d(?::\d\d(?:\.\d{1,3})?)?))?$/i;
-const MAX_EXACT_INTEGER = 2n ** 53n;
 
 export function isNull(tree: Tree): boolean {
   return tree.kind === "scalar" && tree.value === null;
@@ -53,21 +53,22 @@ export function instantOf(tree: Tree, field: string, timezone: string | undefine
 }
 
 /** Refuses the numbers that a handler would not get as they were written. */
-export function jsonOf(tree: Tree, field: string, depth = 0): JsonValue {
+export function jsonOf(tree: Tree, field: string, path: JsonPath = []): JsonValue {
   if (tree.kind !== "scalar") {
-    if (depth >= MAX_VALUE_DEPTH) {
+    if (path.length >= MAX_VALUE_DEPTH) {
       throw new Mistake(tree.line, `${field}: is nested deeper than the limit of ${MAX_VALUE_DEPTH}; flatten it`);
     }
-    if (tree.kind === "list") return tree.items.map((item) => jsonOf(item, field, depth + 1));
-    return Object.fromEntries([...tree.members].map(([key, member]) => [key, jsonOf(member, field, depth + 1)]));
+    if (tree.kind === "list") return tree.items.map((item, index) => jsonOf(item, field, [...path, index]));
+    return Object.fromEntries([...tree.members].map(([key, member]) => [key, jsonOf(member, field, [...path, key])]));
   }
   const { value, text } = tree;
   if (typeof value !== "number" && typeof value !== "bigint") return value as JsonValue;
-  const refusal = (problem: string) => new Mistake(tree.line, `${field}: ${text.slice(0, 80)} ${problem}`);
-  if (typeof value === "bigint" && (value > MAX_EXACT_INTEGER || value < -MAX_EXACT_INTEGER)) {
-    throw refusal("is beyond 2^53 and would lose digits; put it in quotes");
-  }
+  const refusal = (problem: string) =>
+    new Mistake(tree.line, `${pathText(field, path)}: ${text.slice(0, 80)} ${problem}`);
   if (!Number.isFinite(Number(value))) throw refusal("is not a number that JSON has; put it in quotes");
+  if (typeof value === "bigint" ? !fitsDouble(value) : isInexact(text)) {
+    throw new Mistake(tree.line, inexactMessage(pathText(field, path), text));
+  }
   if (/^[-+]?0\d/.test(text)) throw refusal("would lose its leading zero; put it in quotes, or drop the zero");
   return Number(value);
 }

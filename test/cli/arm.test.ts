@@ -20,6 +20,17 @@ test("arms files and standard input on a topic, whatever their line ends and byt
   expect(again).toMatchObject({ armedCount: 0, unchangedCount: 1 });
 });
 
+test("keeps a deadline's topic unless given one, and says what it moved or removed", async () => {
+  const options = await connected();
+  const arm = async (input, ...flags) => (await tocsin(["arm", "-", ...flags], { ...options, input })).stdout;
+  await arm(bundle("ci"), "--topic", "trials");
+  expect(await arm(bundle("ci"))).toBe("0 armed, 1 unchanged, 0 skipped\n");
+  expect(await arm(bundle("ci"), "--topic", "deadlines")).toBe(
+    "0 armed, 0 unchanged, 0 skipped, 1 moved from another topic\n",
+  );
+  expect(await arm(bundle("ci", [{ id: "scan" }]))).toMatch(/1 skipped, 1 pending deadline removed\n$/);
+});
+
 test("shows what it armed, and why it skipped the rest", async () => {
   const claims = [{ id: "scan", expiresAt }, { id: "timeless" }, { id: "typo", expiresAt: "2090-02-30T00:00:00Z" }];
   const { code, stdout, stderr } = await tocsin(["arm", "-"], { ...(await connected()), input: bundle("ci", claims) });

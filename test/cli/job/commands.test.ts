@@ -94,7 +94,7 @@ test("put names the flag at fault", SLOW, async () => {
   const { run } = await start();
   for (const [flags, message] of [
     [["--every", "5ms"], /^error: --every: .*too short/],
-    [["--every", "5m", "--payload", "[9007199254740993]"], /^error: --payload: .*2\^53/],
+    [["--every", "5m", "--payload", "[9007199254740993]"], /^error: --payload\[0]: .*2\^53/],
   ]) {
     expect(await run(["job", "put", "a", ...flags])).toMatchObject({ code: 2, stderr: expect.stringMatching(message) });
   }
