@@ -17,6 +17,9 @@ from tocsin.v1.scheduler_service_pb2_grpc import SchedulerServiceStub
 TOPIC = "example"
 CALL_TIMEOUT_SECONDS = 10
 
+# A fire can come twice. A real worker stores the key in the same write as its work, as in a unique column.
+handled_keys: set[str] = set()
+
 
 def arm(channel: grpc.Channel) -> None:
     bundle = Bundle(source="scanner", claims=[Claim(id="licence", ttl_seconds=3)])
@@ -42,8 +45,11 @@ def subscribe(channel: grpc.Channel, silence_seconds: float) -> None:
             live = True
             print("subscribed", flush=True)
         for fire in message.fires:
-            # The work goes here. A fire can come twice, under the same id.
+            if fire.idempotency_key in handled_keys:
+                continue
+            # The work goes here.
             print(f"fire {fire.id}: {fire.deadline.claim_id} has expired", flush=True)
+            handled_keys.add(fire.idempotency_key)
         if acks := [Ack(fire_id=fire.id, attempt=fire.attempt) for fire in message.fires]:
             fires.Ack(AckRequest(acks=acks), timeout=CALL_TIMEOUT_SECONDS)
             print(f"acknowledged {len(acks)}", flush=True)

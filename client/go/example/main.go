@@ -20,6 +20,9 @@ const (
 	callTimeout = 10 * time.Second
 )
 
+// A fire can come twice. A real worker stores the key in the same write as its work, as in a unique column.
+var handledKeys = map[string]bool{}
+
 func arm(conn *grpc.ClientConn) error {
 	ctx, cancel := context.WithTimeout(context.Background(), callTimeout)
 	defer cancel()
@@ -64,8 +67,11 @@ func handle(client tocsinv1.FireServiceClient, fires []*tocsinv1.Fire) error {
 	}
 	var acks []*tocsinv1.Ack
 	for _, fire := range fires {
-		// The work goes here. A fire can come twice, under the same id.
-		fmt.Printf("fire %s: %s has expired\n", fire.GetId(), fire.GetDeadline().GetClaimId())
+		if !handledKeys[fire.GetIdempotencyKey()] {
+			// The work goes here.
+			fmt.Printf("fire %s: %s has expired\n", fire.GetId(), fire.GetDeadline().GetClaimId())
+			handledKeys[fire.GetIdempotencyKey()] = true
+		}
 		acks = append(acks, &tocsinv1.Ack{FireId: fire.GetId(), Attempt: fire.GetAttempt()})
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), callTimeout)
