@@ -15,6 +15,7 @@ const OPTIONS = Object.keys({
   failedRetention: true,
   forgetFiredAfter: true,
   defaultMode: true,
+  zoneData: true,
   dryRuns: true,
   onError: true,
   onCoalesced: true,
