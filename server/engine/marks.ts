@@ -44,6 +44,12 @@ export function pin({ source, claimId, fireAtMs }: DeadlineKey): Mark {
   return { scope: pinScope(source), name: `${fireAtMs}:${claimId}`, value: "", expiresAtMs: undefined };
 }
 
+export function pinnedKey({ scope, name }: MarkKey): DeadlineKey {
+  const colonAt = name.indexOf(":");
+  const source = scope.slice(pinScope("").length);
+  return { source, claimId: name.slice(colonAt + 1), fireAtMs: Number(name.slice(0, colonAt)) };
+}
+
 /** A job that `deleteAfterRun` removed. It never expires, since a jobs file is applied again at each deploy. */
 export function ranJobKey(jobId: string): MarkKey {
   return { scope: "ran-job", name: jobId };

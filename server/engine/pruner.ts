@@ -16,6 +16,13 @@ export class Pruner {
   constructor(ledger: Ledger, settings: Settings) {
     this.#ledger = ledger;
     this.#settings = settings;
+    if (settings.forgetFiredAfterMs === undefined) return;
+    // A mark can be written behind the walk, as after a step of the clock. The walk then starts over.
+    ledger.onCommit(({ marks }) => {
+      const through = this.#forgottenThrough ?? "";
+      const isMissed = (mark?: Mark) => mark?.scope === FIRED_SCOPE && !mark.expiresAtMs && mark.name <= through;
+      if (marks.some(({ after }) => isMissed(after))) this.#forgottenThrough = undefined;
+    });
   }
 
   /** Does one batch of each kind, and says when to run again. */

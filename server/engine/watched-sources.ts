@@ -1,5 +1,15 @@
 import type { Ledger } from "./ledger.js";
-import { type Holding, holdingMark, holdingOf, holdingScope, MarkSet, pinScope, watchersKey } from "./marks.js";
+import {
+  firedMark,
+  type Holding,
+  holdingMark,
+  holdingOf,
+  holdingScope,
+  MarkSet,
+  pinnedKey,
+  pinScope,
+  watchersKey,
+} from "./marks.js";
 import type { DeadlineRecord, Mark } from "./records.js";
 import type { Changes, Transaction } from "./store.js";
 
@@ -105,7 +115,14 @@ export class WatchedSources {
         // Another watch may have taken a source up since.
         const watchers = await lockWatchers(transaction, sourcesOf(pins));
         const marks = pins.filter(({ source }) => !watchers.get(watchersKey(source))).map(({ mark }) => mark);
-        for (const before of await transaction.lockMarks(marks)) changes.marks.push({ before });
+        const dropped = await transaction.lockMarks(marks);
+        for (const before of dropped) changes.marks.push({ before });
+        // A pin from an import or from format 1 can be the only proof that its deadline fired.
+        const keys = dropped.map(pinnedKey).filter(({ fireAtMs }) => fireAtMs >= 0);
+        const haveFired = await transaction.haveFired(keys);
+        for (const [index, key] of keys.entries()) {
+          if (!haveFired[index]) changes.marks.push({ after: firedMark(key, key.fireAtMs) });
+        }
       });
       pins = [];
     };

@@ -2,7 +2,7 @@ import { readFileSync } from "node:fs";
 import { gunzipSync, gzipSync } from "node:zlib";
 import { describe, expect, it } from "vitest";
 import { checkBackup, restoreBackup } from "../../server/backup/restore.js";
-import { everything } from "../store/records.js";
+import { cutTo, everything } from "../store/records.js";
 import { freshStore } from "../support/stores.js";
 import { backupOf, edited, opened, resealed, sampleRecords, streamOf } from "./rig.js";
 
@@ -30,7 +30,6 @@ describe("a backup's format", () => {
         .slice(1, -2)
         .sort()
         .map((line) => JSON.parse(line.slice(line.indexOf(" "))));
-    const cutTo = (old, row) => (Array.isArray(old) ? old.map((field, at) => cutTo(field, row[at])) : row);
     const backup = await backupOf(sampleRecords());
     expect(cutTo(recordsOf(FORMAT_1), recordsOf(backup))).toEqual(recordsOf(FORMAT_1));
     expect(JSON.parse(linesOf(backup)[0]).version).toBeGreaterThan(1);

@@ -1,8 +1,8 @@
 import { describe, expect, it } from "vitest";
 import * as codec from "../../server/store/codec.js";
-import { batch, deadline, fire, fireId, job, jobFire, mark } from "./records.js";
+import { batch, cutTo, deadline, fire, fireId, job, jobFire, mark } from "./records.js";
 
-// These lines are the stored format: a change to one needs a new format version.
+// These lines are format 1. A later format may only append fields to a row.
 describe.each([
   ["Deadline", deadline(), '["source","claim",1000,"run","deadlines",0,null,null]'],
   [
@@ -21,8 +21,12 @@ describe.each([
   const { [`encode${kind}`]: encode, [`decode${kind}`]: decode } = { ...codec };
 
   it("keeps its stored form", () => {
-    expect(encode(record)).toBe(line);
+    expect(cutTo(JSON.parse(line), JSON.parse(encode(record)))).toEqual(JSON.parse(line));
     expect(decode(line)).toStrictEqual(record);
+  });
+
+  it("is refused with a field of a later format", () => {
+    expect(() => decode(JSON.stringify([...JSON.parse(encode(record)), null]))).toThrow();
   });
 
   it("is refused with any field missing or of another type", () => {

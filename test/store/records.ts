@@ -184,3 +184,8 @@ export async function everything(store) {
   for await (const part of store.snapshot()) for (const kind of Object.keys(all)) all[kind].push(...part[kind]);
   return sortRecords(all);
 }
+
+/** A stored row without the fields that it has gained since `earlier`, at any depth. */
+export function cutTo(earlier, row) {
+  return Array.isArray(earlier) ? earlier.map((field, at) => cutTo(field, row[at])) : row;
+}

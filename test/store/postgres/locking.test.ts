@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { firedMark } from "../../../server/engine/marks.js";
 import { noChanges } from "../../../server/engine/store.js";
 import { until } from "../../faults/rig.js";
 import { freshSchema } from "../../support/stores.js";
@@ -28,6 +29,26 @@ test("arming waits for a tick that holds the deadline, and then sees its fire", 
   await tick.commit({ deadlines: [{ before: deadline(key) }], fires: [{ after: fired }] });
   expect(await seen).toEqual([[], [true]]);
 });
+
+test.each([1000, Date.UTC(9000, 0)])(
+  "arming sees a deadline of %i as fired at each stage of pruning it",
+  async (atMs) => {
+    const { a, b } = await pair();
+    const done = fire(fireId(1), { state: "done", scheduledAtMs: atMs, finishedAtMs: 5 });
+    const key = keyOfFire(done);
+    await insert(a, { fires: [done] });
+    const lock = (t) => t.lockDeadlines([{ source: key.source, claimIds: [key.claimId] }]);
+    const pruning = await hold(a, (t) => t.takeFinished(5, 1));
+    const answers = await look(b, async (t) => {
+      await lock(t);
+      const before = await t.haveFired([key]);
+      await pruning.commit({ fires: [{ before: done }], marks: [{ after: firedMark(key, atMs) }] });
+      return [before, await t.haveFired([key])];
+    });
+    answers.push(await look(b, (t) => lock(t).then(() => t.haveFired([key]))));
+    expect(answers).toEqual([[true], [true], [true]]);
+  },
+);
 
 test("a source is locked also when no claim is named", async () => {
   const { a, b, blocked } = await pair();

@@ -8,6 +8,8 @@ export default defineConfig({
       "test/rpc/{deadlines,fires,jobs,job-policies,overview}.test.ts",
       "test/{rpc,cli}/backup.test.ts",
       "test/backup/*.test.ts",
+      "test/store/releases/*.test.ts",
+      "test/engine/retention.test.ts",
     ],
     globalSetup: "test/store/postgres/global-setup.ts",
     maxWorkers: 2,
