@@ -8,7 +8,17 @@ test("the engine keeps its promises through random work and faults", async () =>
 
   // A run in which nothing happens would pass too.
   const stored = [...new Set(steps.flatMap((step) => step.stored))].join("\n");
-  for (const outcome of ["delivered", "done", "failed", "rate-limited", "late", "overlap", "job-deleted"]) {
+  for (const outcome of [
+    "delivered",
+    "done",
+    "failed",
+    "rate-limited",
+    "late",
+    "overlap",
+    "job-deleted",
+    "paused",
+    "rescheduled",
+  ]) {
     expect(stored.includes(`: ${outcome} attempt`), outcome).toBe(true);
   }
   expect(steps.some(({ events }) => events.some(({ answered }) => answered === false))).toBe(true);
