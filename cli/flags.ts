@@ -66,6 +66,14 @@ export function oneOf<T>(valuesByName: Readonly<Record<string, T>>): FlagParser<
   };
 }
 
+/** It has no variable, which would stay set and accept the next loss too. */
+export function acceptDataLossFlag(): Option {
+  return typedFlag(
+    "--accept-data-loss",
+    "if the store's files are damaged, keep a copy and go on with what can be read",
+  );
+}
+
 export function jsonFlag(): Option {
   return flag("--json", "print protobuf JSON");
 }

@@ -2,7 +2,7 @@ import type { Command } from "commander";
 import { invalid, quote } from "../server/engine/errors.js";
 import type { JobMode } from "../server/engine/records.js";
 import { MAX_POLL_MS, MIN_POLL_MS, parseWatchTarget, type WatchTarget } from "../server/watch/target.js";
-import { duration, examples, type FlagParser, flag, instant, oneOf } from "./flags.js";
+import { acceptDataLossFlag, duration, examples, type FlagParser, flag, instant, oneOf } from "./flags.js";
 import { addLogFlags, type LogFlags } from "./serve/log-flags.js";
 import { addRetentionFlags, type RetentionFlags } from "./serve/retention-flags.js";
 import { addSecurityFlags, type SecurityFlags } from "./serve/security-flags.js";
@@ -12,6 +12,7 @@ export interface ServeFlags extends RetentionFlags, SecurityFlags, LogFlags {
   listen: string;
   probeListen?: string;
   store: string;
+  acceptDataLoss?: boolean;
   manualClock?: number;
   minFireInterval?: number;
   defaultMode?: JobMode;
@@ -39,6 +40,7 @@ export function addServeCommand(program: Command): void {
     .addOption(
       flag("--store <location>", 'a directory, a postgres:// URL, or "memory" to keep nothing').default(".tocsin"),
     )
+    .addOption(acceptDataLossFlag())
     .addOption(flag("--probe-listen <address>", "serve /healthz, /readyz and /metrics here, to anyone (default: off)"))
     .addOption(flag("--jobs <file>", "apply this YAML or JSON jobs file at start, without pruning"))
     .addOption(flag("--manual-clock <instant>", "for tests: time starts here and moves only by Tick", instant))

@@ -35,6 +35,11 @@ export const SUBCOMMANDS: readonly Subcommand[] = [
     "fill an empty store from a backup (no server)",
     async () => (await import("./commands/restore.js")).addRestoreCommand,
   ],
+  [
+    "check",
+    "look for damage in a store (no server)",
+    async () => (await import("./commands/check.js")).addCheckCommand,
+  ],
   ["health", "ask whether a server is ready", async () => (await import("./commands/health.js")).addHealthCommand],
   ["next", "say when a schedule fires (no server)", async () => (await import("./commands/next.js")).addNextCommand],
   [

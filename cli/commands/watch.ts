@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { duration, examples, type FlagParser, flag } from "../flags.js";
+import { acceptDataLossFlag, duration, examples, type FlagParser, flag } from "../flags.js";
 import { exitSoon } from "../flow/exit-soon.js";
 import { addRunnerFlags, type RunnerFlags } from "../flow/flags.js";
 import { addRetentionFlags, type RetentionFlags } from "../serve/retention-flags.js";
@@ -8,6 +8,7 @@ import { addZoneDataFlag } from "../zone-data-flag.js";
 
 export interface WatchFlags extends RetentionFlags, RunnerFlags {
   store?: string;
+  acceptDataLoss?: boolean;
   minFireInterval?: number;
   watchPoll?: number;
 }
@@ -41,6 +42,7 @@ export function addWatchCommand(program: Command): void {
     .addOption(
       flag("--watch-poll <span>", "look for changes this often, on a volume with no change events", pollInterval),
     )
+    .addOption(acceptDataLossFlag())
     .addOption(flag("--store-mode <mode>", "has no effect: a file's content shows its format"))
     .addOption(flag("--compact-threshold <count>", "has no effect: the store compacts itself"))
     .addHelpText("after", examples("tocsin watch .", "tocsin watch bundles --store state/wakeups.log --flow-mode cli"))

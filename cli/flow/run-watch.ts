@@ -22,7 +22,7 @@ export async function runWatch(directory: string, flags: WatchFlags): Promise<vo
   const project = (): string => resolve(flags.cwd ?? projectOf(directory) ?? ".");
   const runner = await createLoggedRunner(flags, project, logger);
   const { own, ephemeris } = storePaths(flags.store);
-  const store = await openStore(own, "--store", logger);
+  const store = await openStore(own, "--store", logger, { acceptDataLoss: flags.acceptDataLoss });
   const watches = new Watches({ ...flags, watch: [{ directory }] }, logger, stopping);
   const engine = await Engine.start({
     logger,

@@ -39,7 +39,7 @@ async function run(flags: ServeFlags, monitor: Monitor): Promise<void> {
   await monitor.listen(flags.probeListen, logger);
   const { onCommit, onSync, onCall } = monitor.metrics ?? {};
   const applyJobs = await loadJobs(flags.jobs);
-  const store = await openStore(flags.store, "--store", logger, onSync);
+  const store = await openStore(flags.store, "--store", logger, { onSync, acceptDataLoss: flags.acceptDataLoss });
   const watches = new Watches(flags, logger, stopping);
   const engine = await Engine.start({
     store,

@@ -4,6 +4,7 @@ import type { SchedulerOptions } from "./options.js";
 
 const OPTIONS = Object.keys({
   store: true,
+  acceptDataLoss: true,
   clock: true,
   trigger: true,
   topics: true,

@@ -8,6 +8,8 @@ import type { Logger } from "../engine/logger.js";
 export interface SchedulerOptions {
   /** What `--store` takes: a directory, a `postgres://` URL, or `"memory"`. */
   store: string;
+  /** For one start on a damaged directory: keep a copy of it, and go on with what can be read. Default: false. */
+  acceptDataLoss?: boolean;
   /** Default: the system's. */
   clock?: Clock;
   /** Handles fires in this process. Without one they wait for subscribers on `routes`. */

@@ -45,7 +45,7 @@ export async function createScheduler(options: SchedulerOptions): Promise<Schedu
   let trigger: Trigger | undefined;
   const engine = await Engine.start({
     ...settings,
-    store: await openStore(options.store, "store", logger),
+    store: await openStore(options.store, "store", logger, { acceptDataLoss: options.acceptDataLoss === true }),
     clock,
     defaultMode,
     logger,

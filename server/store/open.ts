@@ -1,7 +1,8 @@
 import { invalid } from "../engine/errors.js";
 import type { Logger } from "../engine/logger.js";
-import type { Store, SyncListener } from "../engine/store.js";
-import { openLevelStore, openMemoryStore } from "./level/index.js";
+import type { Store } from "../engine/store.js";
+import type { CheckReport } from "./check-report.js";
+import { openLevelStore, openMemoryStore, type StoreOptions } from "./level/index.js";
 
 const URL_SCHEME = /^([a-z][a-z0-9+]*):\/\//i;
 /** Taken for a directory, such a text would give each replica a store of its own, named after the password. */
@@ -13,19 +14,32 @@ export async function openStore(
   location: string,
   field: string,
   logger: Logger,
-  onSync?: SyncListener,
+  options: Omit<StoreOptions, "logger"> = {},
 ): Promise<Store> {
-  if (location === "memory") return openMemoryStore({ logger, onSync });
+  if (location === "memory") return openMemoryStore({ ...options, logger });
+  const url = postgresUrlIn(location, field);
+  if (url === undefined) return openLevelStore(location, { ...options, logger });
+  const { openPostgresStore } = await import("./postgres/index.js");
+  return openPostgresStore(url, { field, logger, onSync: options.onSync });
+}
+
+/** Looks for damage in the store at a location, and changes nothing. */
+export async function checkStore(location: string, field: string): Promise<CheckReport> {
+  if (location === "memory") throw invalid(`${field}: "memory" keeps nothing; give a directory or a postgres:// URL`);
+  const url = postgresUrlIn(location, field);
+  if (url === undefined) return (await import("./level/check.js")).checkLevelStore(location, field);
+  return (await import("./postgres/check.js")).checkPostgresStore(url, field);
+}
+
+/** Absent for a directory. */
+function postgresUrlIn(location: string, field: string): string | undefined {
   // A URL from a secret's file comes with that file's line end, and perhaps a BOM.
   const url = location.trim();
   const scheme = URL_SCHEME.exec(url)?.[1];
-  if (scheme && /^postgres(ql)?$/i.test(scheme)) {
-    const { openPostgresStore } = await import("./postgres/index.js");
-    return openPostgresStore(url, { field, logger, onSync });
-  }
+  if (scheme && /^postgres(ql)?$/i.test(scheme)) return url;
   if (scheme) throw invalid(`${field}: there is no ${scheme}:// store; ${REMEDY}`);
   if (MEANT_FOR_A_DATABASE.test(url)) {
     throw invalid(`${field}: looks like a database's address, but does not start with postgres://; ${REMEDY}`);
   }
-  return openLevelStore(location, { logger, onSync });
+  return undefined;
 }

@@ -37,6 +37,7 @@ export class LevelStore implements Store {
   readonly #location: string;
   readonly #logger: Logger;
   readonly #onSync: SyncListener | undefined;
+  readonly #beforeReopen: (() => Promise<void>) | undefined;
   readonly #closing = new AbortController();
   /** What `close` waits for. */
   readonly #busy = new Set<Promise<unknown>>();
@@ -44,12 +45,26 @@ export class LevelStore implements Store {
   #state: Writer | TocsinError;
   #closed: Promise<void> | undefined;
 
-  static async open(db: Database, location: string, logger: Logger, onSync?: SyncListener): Promise<LevelStore> {
+  /** `beforeReopen` runs while the database is closed, and throws if its files must be left alone. */
+  static async open(
+    db: Database,
+    location: string,
+    logger: Logger,
+    onSync?: SyncListener,
+    beforeReopen?: () => Promise<void>,
+  ): Promise<LevelStore> {
     await openDatabase(db, location, true, logger);
-    return new LevelStore(db, location, logger, onSync);
+    return new LevelStore(db, location, logger, onSync, beforeReopen);
   }
 
-  private constructor(db: Database, location: string, logger: Logger, onSync: SyncListener | undefined) {
+  private constructor(
+    db: Database,
+    location: string,
+    logger: Logger,
+    onSync: SyncListener | undefined,
+    beforeReopen: (() => Promise<void>) | undefined,
+  ) {
+    this.#beforeReopen = beforeReopen;
     this.#db = db;
     this.#location = location;
     this.#logger = logger;
@@ -187,6 +202,7 @@ export class LevelStore implements Store {
       try {
         await sleep(delayMs, undefined, { signal });
         await this.#db.close();
+        await this.#beforeReopen?.();
         // If the volume has gone, an empty store in its place would pass for a healthy one.
         await openDatabase(this.#db, this.#location, false, this.#logger);
         this.#state = this.#newWriter();

@@ -43,7 +43,7 @@ async function checkServer(session: Session, location: Location): Promise<void> 
 }
 
 /** Absent while the schema is missing or empty. */
-async function readVersion(session: Session, location: Location): Promise<number | undefined> {
+export async function readVersion(session: Session, location: Location): Promise<number | undefined> {
   const tables = await session.rows<[string]>("SELECT tablename FROM pg_tables WHERE schemaname = $1", [
     location.schema,
   ]);

@@ -7,6 +7,7 @@ export default defineConfig({
       "test/store/postgres/*.test.ts",
       "test/rpc/{deadlines,fires,jobs,job-policies,overview}.test.ts",
       "test/{rpc,cli}/backup.test.ts",
+      "test/cli/check.test.ts",
       "test/backup/*.test.ts",
       "test/store/releases/*.test.ts",
       "test/engine/retention.test.ts",
