@@ -208,7 +208,7 @@ export type GetOverviewResponse = Message<"tocsin.v1.GetOverviewResponse"> & {
   deliveredFires: number;
 
   /**
-   * Failed fires within retention.
+   * Failed fires that have not been recovered or settled.
    *
    * @generated from field: int32 failed_fires = 6;
    */
@@ -549,7 +549,7 @@ export type TopicOverview = Message<"tocsin.v1.TopicOverview"> & {
   delivered: number;
 
   /**
-   * Its failed fires within retention.
+   * Its failed fires that have not been recovered or settled.
    *
    * @generated from field: int32 failed = 5;
    */

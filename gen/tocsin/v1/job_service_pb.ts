@@ -447,7 +447,7 @@ export type RunJobRequest = Message<"tocsin.v1.RunJobRequest"> & {
   id: string;
 
   /**
-   * Makes the call safe to repeat: within retention, the same request id returns the same fire.
+   * Makes the call safe to repeat: while the fire is stored, the same request id returns it.
    *
    * @generated from field: string request_id = 2;
    */
@@ -568,7 +568,7 @@ export type StartBatchRequest = Message<"tocsin.v1.StartBatchRequest"> & {
   interval?: Duration | undefined;
 
   /**
-   * Makes the call safe to repeat: within retention, the same request id returns the same batch.
+   * Makes the call safe to repeat: while the batch is stored, the same request id returns it.
    *
    * @generated from field: string request_id = 4;
    */
