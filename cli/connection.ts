@@ -9,7 +9,6 @@ export const DEFAULT_ADDRESS = "127.0.0.1:7446";
 const DEFAULT_TIMEOUT_MS = 30_000;
 const MAX_TIMEOUT_MS = 86_400_000;
 const NOBODY_LISTENS = /\b(?:connect|getaddrinfo) E[A-Z]/;
-const UNKNOWN = "though a change may have reached it";
 const FLAGS_BY_OPTION: Readonly<Record<string, string>> = {
   tlsCaFile: "--tls-ca",
   tlsClientCertFile: "--tls-client-cert",
@@ -88,10 +87,7 @@ async function explained(error: unknown, options: ConnectionOptions): Promise<un
   const failure = (exitCode: number, message: string) => new CommandFailure(exitCode, message, { cause: error });
   if (error.code === Code.DeadlineExceeded) {
     const waited = formatDuration(options.timeout);
-    return failure(
-      ExitCode.noServer,
-      `no answer from ${options.address} in ${waited}, ${UNKNOWN}; check it, or raise --timeout`,
-    );
+    return failure(ExitCode.noServer, `no answer from ${options.address} in ${waited}; check it, or raise --timeout`);
   }
   // An error that a server sent has no cause; one from the socket has.
   if (error.code === Code.Unavailable && error.cause !== undefined) {
@@ -99,7 +95,7 @@ async function explained(error: unknown, options: ConnectionOptions): Promise<un
     const remedy = NOBODY_LISTENS.test(reason)
       ? 'start one with "tocsin serve", or set --address'
       : "check --address (https:// for TLS), --tls-ca and, for mutual TLS, --tls-client-cert";
-    const doubt = NOBODY_LISTENS.test(reason) ? "" : `, ${UNKNOWN}`;
+    const doubt = NOBODY_LISTENS.test(reason) ? "" : ", though the request may have reached it";
     return failure(ExitCode.noServer, `no server answers at ${options.address} (${reason})${doubt}; ${remedy}`);
   }
   if (error.code === Code.Unimplemented) {

@@ -1,7 +1,7 @@
 import { resolve } from "node:path";
 import { setImmediate, setTimeout } from "node:timers/promises";
 import type { Fire } from "../../gen/tocsin/v1/fire_pb.js";
-import { invalid, spanMs, wholeNumber } from "../arguments.js";
+import { checkKeys, invalid, spanMs, wholeNumber } from "../arguments.js";
 import type { FireContext } from "../handler.js";
 import { Evaluator } from "./evaluator.js";
 import { expiryOf } from "./expiry.js";
@@ -13,6 +13,7 @@ import { RunQueue } from "./run-queue.js";
 const MAX_FIRES_AT_HAND = 10_000;
 const GATHER_PAUSE_MS = 50;
 const MAX_SPAN_MS = 86_400_000;
+const OPTIONS = ["cwd", "mode", "command", "evaluateRun", "timeout", "concurrency", "topic", "clock"];
 
 /** A fire handler that has Flow evaluate the runs whose claims expired. */
 export interface FlowRunner {
@@ -25,6 +26,7 @@ export interface FlowRunner {
 
 /** Rejects if Flow cannot be found. */
 export async function createFlowRunner(options: FlowRunnerOptions = {}): Promise<FlowRunner> {
+  checkKeys(options, "options", OPTIONS);
   const cwd = resolve(options.cwd ?? ".");
   return createRunnerFor(() => cwd, options);
 }
@@ -48,7 +50,10 @@ export async function createRunnerFor(project: () => string, options: FlowRunner
     new Promise((resolve, reject) => queue.add(expiryOf(fire, { signal, resolve, reject })));
   return Object.assign(handler, {
     subscribeOptions: { topics: [topic], concurrency: MAX_FIRES_AT_HAND },
-    close: async ({ timeout = "15s" }: { timeout?: string | number } = {}) => queue.close(timerMs(timeout, 0)),
+    async close(closeOptions: { timeout?: string | number } = {}) {
+      checkKeys(closeOptions, "options", ["timeout"]);
+      return queue.close(timerMs(closeOptions.timeout ?? "15s", 0));
+    },
   });
 }
 

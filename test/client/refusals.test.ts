@@ -1,6 +1,7 @@
 import { toJson } from "@bufbuild/protobuf";
 import { ValueSchema } from "@bufbuild/protobuf/wkt";
 import { describe, expect, onTestFinished, test } from "vitest";
+import { createFlowRunner } from "../../client/flow/index.js";
 import { Code, createClient, createGrpcClient, routeJobs, SchedulerService } from "../../client/index.js";
 import { createScheduler, ManualClock } from "../../server/index.js";
 import { nextFire, tickOnce } from "../../server/schedule/index.js";
@@ -86,6 +87,7 @@ test("every other option object refuses an unknown key", async () => {
   expect(() => routeJobs({ byId: { handler } }, { onerror: handler })).toThrow("did you mean onError?");
   await expect(client.subscribe(handler).close({ timeoutMs: 1 })).rejects.toThrow('"timeoutMs" is an unknown key');
   await expect(embedded({ triger: handler })).rejects.toThrow("did you mean trigger?");
+  await expect(createFlowRunner({ comand: "flow" })).rejects.toThrow("did you mean command?");
   const hooks = { loadDue: () => [], enqueueFire: handler, persistNextFire: handler };
   await expect(tickOnce(0, { ...hooks, maxbatch: 1 })).rejects.toThrow("did you mean maxBatch?");
 

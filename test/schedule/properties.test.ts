@@ -47,11 +47,12 @@ const cronOf = (fields) => ({ expression: fields.map(({ text }) => text).join(" 
 
 const instants = fc.oneof(integer(0, Date.UTC(2040, 0)), integer(0, MAX_INSTANT_MS));
 const times = some(fc.record({ hour: integer(0, 23), minute: integer(0, 59) }));
+const dates = instants.map((ms) => new Date(ms));
 const kinds = fc.oneof(
   { weight: 4, arbitrary: fc.record({ cron: cronFields.map(cronOf) }) },
-  fc.record({ at: fc.record({ time: instants }) }),
+  fc.record({ at: fc.record({ time: dates }) }),
   fc.record({
-    every: fc.record({ interval: integer(MINUTE_MS, DAY_MS), anchor: fc.option(instants.map((ms) => new Date(ms))) }),
+    every: fc.record({ interval: integer(MINUTE_MS, DAY_MS), anchor: fc.option(dates) }),
   }),
   fc.record({ daily: fc.record({ times }) }),
   fc.record({ weekly: fc.record({ daysOfWeek: some(integer(0, 7)), times }) }),
