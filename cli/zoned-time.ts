@@ -6,6 +6,7 @@ export function timeCells(instantMs: number, timezone: string): string[] {
   const offsetMs = offsetAt(instantMs, timezone);
   const reading = new Date(instantMs + offsetMs);
   const weekday = reading.toUTCString().slice(0, 3);
-  const dateAndTime = reading.toISOString().slice(0, -".000Z".length).replace("T", " ");
+  // East of Greenwich, the year 9999 ends in a year that Date writes as +010000.
+  const dateAndTime = reading.toISOString().slice(0, -".000Z".length).replace("T", " ").replace("+0", "");
   return [formatInstant(instantMs), `${weekday} ${dateAndTime} ${formatOffset(offsetMs)}`];
 }

@@ -17,6 +17,9 @@ export interface ZoneSpan {
 }
 
 const CYCLE_MS = 146_097 * DAY_MS;
+/** Some 25 days each, so that the slots cover 17 years before they are used again. */
+const SLOT_MS = 2 ** 31;
+const SLOTS = 256;
 const UTC_SPAN: ZoneSpan = { startMs: -Infinity, endMs: Infinity, offsetMs: 0, previousOffsetMs: 0 };
 
 const zones = new Map<string, Zone>();
@@ -24,8 +27,8 @@ const zones = new Map<string, Zone>();
 /** A zone's offsets, by whichever zone data is in use at the time of asking. */
 export class Zone {
   readonly #name: string;
-  /** `span` is the last answer, which is nearly always the next one too. */
-  #unpacked: { from: ZoneData; changes: OffsetChanges; span: ZoneSpan } | undefined;
+  /** `recent` has the last answer for each slot of time, since a search costs as much as the rest of a next fire. */
+  #unpacked: { from: ZoneData; changes: OffsetChanges; recent: (ZoneSpan | undefined)[] } | undefined;
 
   private constructor(name: string) {
     this.#name = name;
@@ -43,14 +46,15 @@ export class Zone {
     if (this.#name === "UTC") return UTC_SPAN;
     const from = currentZoneData();
     if (this.#unpacked?.from !== from) {
-      const changes = changesOf(this.#name);
-      this.#unpacked = { from, changes, span: findSpan(changes, instantMs) };
+      this.#unpacked = { from, changes: changesOf(this.#name), recent: new Array(SLOTS) };
     }
-    const unpacked = this.#unpacked;
-    if (instantMs < unpacked.span.startMs || instantMs >= unpacked.span.endMs) {
-      unpacked.span = findSpan(unpacked.changes, instantMs);
-    }
-    return unpacked.span;
+    const { changes, recent } = this.#unpacked;
+    const slot = (instantMs / SLOT_MS) & (SLOTS - 1);
+    const known = recent[slot];
+    if (known !== undefined && instantMs >= known.startMs && instantMs < known.endMs) return known;
+    const span = findSpan(changes, instantMs);
+    recent[slot] = span;
+    return span;
   }
 }
 
