@@ -5,7 +5,8 @@ if ! command -v initdb >/dev/null && ! compgen -G '/usr/lib/postgresql/*/bin/ini
     echo "this step needs PostgreSQL: install it, or micromamba to get it from conda-forge" >&2
     exit 1
   fi
-  MAMBA_ROOT_PREFIX="$SCRATCH/mamba" \
+  if [[ -f ~/.condarc ]]; then cp ~/.condarc "$SCRATCH"; fi
+  HOME="$SCRATCH" MAMBA_ROOT_PREFIX="$SCRATCH/mamba" \
     micromamba create --quiet --yes --prefix "$SCRATCH/postgres" --override-channels --channel conda-forge postgresql
   export PATH="$PATH:$SCRATCH/postgres/bin"
 fi
