@@ -5,7 +5,7 @@ import { CheckReport, countsAsUnfinished } from "../check-report.js";
 import { stepsAfter } from "../formats.js";
 import { TopicTallies } from "../level/counters.js";
 import type { Value } from "./arrays.js";
-import { hangUp } from "./connections.js";
+import { hangUp } from "./connector.js";
 import { readCounts } from "./counts.js";
 import { Database } from "./database.js";
 import { type Location, parseLocation, refusal } from "./location.js";

@@ -10,7 +10,8 @@ import { DatabaseClock } from "./database-clock.js";
 import { Health } from "./health.js";
 import { type Location, refusal } from "./location.js";
 import { migrate } from "./migrate.js";
-import { DatabaseFailure, type Session } from "./session.js";
+import { DatabaseFailure, type Session, StandbyFailure } from "./session.js";
+import { longestStandbyWaitMs, STANDBY_IS_DOWN } from "./standby.js";
 import { moveUnreadable, UnreadableRows } from "./unreadable.js";
 
 const MAX_CONFLICTS = 10;
@@ -59,14 +60,24 @@ export class Database {
   /** Migrates, and proves that the store can be written. */
   async open(): Promise<void> {
     try {
+      await this.#checkStandby();
       await migrate(this.connections, this.location, this.locks, this.patienceMs);
       await this.#probe();
     } catch (error) {
+      const cause = await this.#causeOf(error);
       await this.close();
-      if (!(error instanceof DatabaseFailure)) throw error;
+      if (!(cause instanceof DatabaseFailure)) throw cause;
+      if (cause instanceof StandbyFailure) throw refusal(this.location, `cannot be opened: ${cause.message}`);
       const remedy = "Check that it is running, and the URL, the password and the role's rights.";
-      throw refusal(this.location, `cannot be opened (${error.message}). ${remedy}`);
+      throw refusal(this.location, `cannot be opened (${cause.message}). ${remedy}`);
     }
+  }
+
+  /** Begins an outage if commits are stuck, which is sooner than they time out. */
+  async watchStandby(): Promise<void> {
+    await this.#checkStandby().catch((error: unknown) => {
+      throw error instanceof DatabaseFailure ? this.#health.fail(error) : error;
+    });
   }
 
   /**
@@ -75,7 +86,8 @@ export class Database {
    */
   write<T>(work: (session: Session, isFollowed: boolean) => Promise<T>): Promise<T> {
     const { outage } = this.#health;
-    return outage ? Promise.reject(outage) : this.#run(async (session) => work(session, await this.#begin(session)));
+    if (outage) return Promise.reject(outage);
+    return this.#run(() => this.connections.lendToWrite(async (session) => work(session, await this.#begin(session))));
   }
 
   /** A transaction of one statement. */
@@ -88,10 +100,12 @@ export class Database {
 
   /** One round trip, so `ask` must send its statements before it first waits. */
   read<T>(ask: (session: Session) => Promise<T>): Promise<T> {
-    return this.#run(async (session) => {
-      const begun = this.beginReading(session, "READ COMMITTED");
-      return (await Promise.all([begun, ask(session), session.rows("COMMIT")]))[1];
-    });
+    return this.#run(() =>
+      this.connections.lend(async (session) => {
+        const begun = this.beginReading(session, "READ COMMITTED");
+        return (await Promise.all([begun, ask(session), session.rows("COMMIT")]))[1];
+      }),
+    );
   }
 
   beginReading(session: Session, isolation: "READ COMMITTED" | "REPEATABLE READ"): Promise<unknown> {
@@ -145,16 +159,33 @@ export class Database {
     return isFollowed;
   }
 
-  #probe(): Promise<unknown> {
-    return this.connections.lend(async (session) => {
+  /** Fails if a commit has waited too long for a standby. Otherwise frees the places of the writes that have ended. */
+  async #checkStandby(): Promise<void> {
+    const askedAtMs = performance.now();
+    const waitedMs = await this.connections.lend((session) => longestStandbyWaitMs(session, this.locks));
+    if (waitedMs > this.patienceMs) throw new StandbyFailure(STANDBY_IS_DOWN);
+    this.connections.reclaim(askedAtMs - waitedMs);
+  }
+
+  /** A commit that waits for a standby shows only as a timeout. */
+  async #causeOf(error: unknown): Promise<unknown> {
+    if (!(error instanceof DatabaseFailure && error.isTimeout)) return error;
+    const found = await this.#checkStandby().catch((found: unknown) => found);
+    return found instanceof StandbyFailure ? found : error;
+  }
+
+  async #probe(): Promise<void> {
+    await this.#checkStandby();
+    if (!this.connections.canWrite) throw new DatabaseFailure(new Error("earlier commits are still under way"));
+    await this.connections.lendToWrite(async (session) => {
       await this.#begin(session);
       await Promise.all([addToCounts(session, [{ name: "jobs", topic: "", amount: 0 }]), session.rows("COMMIT")]);
     });
   }
 
-  async #run<T>(use: (session: Session) => Promise<T>): Promise<T> {
+  async #run<T>(attempt: () => Promise<T>): Promise<T> {
     this.checkOpen();
-    const running = this.#retry(use);
+    const running = this.#retry(attempt);
     this.#running.add(running);
     try {
       return await running;
@@ -163,10 +194,10 @@ export class Database {
     }
   }
 
-  async #retry<T>(use: (session: Session) => Promise<T>): Promise<T> {
+  async #retry<T>(attempt: () => Promise<T>): Promise<T> {
     for (let conflicts = 0; ; ) {
       try {
-        return await this.connections.lend(use);
+        return await attempt();
       } catch (error) {
         if (error instanceof UnreadableRows) await this.setAside(error);
         else if (!(error instanceof DatabaseFailure)) throw error;

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { TocsinError } from "../../engine/errors.js";
 import type { Logger } from "../../engine/logger.js";
-import type { DatabaseFailure } from "./session.js";
+import { DatabaseFailure, StandbyFailure } from "./session.js";
 
 const PROBE_PAUSE_MS = 250;
 
@@ -11,6 +11,7 @@ export class Health {
   readonly #logger: Logger;
   readonly #stopped = new AbortController();
   #outage: TocsinError | undefined;
+  #loggedReason = "";
 
   constructor(probe: () => Promise<unknown>, logger: Logger) {
     this.#probe = probe;
@@ -28,13 +29,24 @@ export class Health {
     const outage = failure.toUnavailable();
     if (this.#stopped.signal.aborted) return outage;
     this.#outage = outage;
-    this.#logger.error({ reason: failure.message }, "PostgreSQL failed; refusing writes until it works again");
+    this.#log(failure);
     void this.#heal();
     return outage;
   }
 
   stop(): void {
     this.#stopped.abort();
+  }
+
+  /** The failure that began an outage is often a symptom, such as a timeout, of the cause that a probe finds. */
+  #explain(failure: DatabaseFailure): void {
+    this.#outage = failure.toUnavailable();
+    if (failure instanceof StandbyFailure && failure.message !== this.#loggedReason) this.#log(failure);
+  }
+
+  #log({ message }: DatabaseFailure): void {
+    this.#loggedReason = message;
+    this.#logger.error({ reason: message }, "PostgreSQL failed; refusing writes until it works again");
   }
 
   async #heal(): Promise<void> {
@@ -45,7 +57,8 @@ export class Health {
         this.#outage = undefined;
         this.#logger.info({}, "The store is writable again");
         return;
-      } catch {
+      } catch (error) {
+        if (error instanceof DatabaseFailure && !signal.aborted) this.#explain(error);
         await sleep(PROBE_PAUSE_MS, undefined, { signal }).catch(() => undefined);
       }
     }

@@ -1,8 +1,9 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type pg from "pg";
 import type { Hint } from "../../engine/store.js";
-import { hangUp } from "./connections.js";
+import { hangUp } from "./connector.js";
 import type { Database } from "./database.js";
+import { isPooled } from "./session.js";
 
 const ANNOUNCE_PAUSE_MS = 10;
 const RECONNECT_PAUSE_MS = 1000;
@@ -45,7 +46,8 @@ export class Hints {
     while (this.#client && this.#unsent.size > 0 && !this.#stopped.signal.aborted) {
       const payload = [this.#database.replica, ...this.#unsent].join(" ");
       this.#unsent.clear();
-      await this.#run(this.#client, `NOTIFY ${this.#channel}, '${payload}'`);
+      // A hint is stored nowhere, so its commit has no reason to wait for a standby.
+      await this.#run(this.#client, `SET LOCAL synchronous_commit = off; NOTIFY ${this.#channel}, '${payload}'`);
       await this.#pause(ANNOUNCE_PAUSE_MS);
     }
     this.#sending = false;
@@ -58,7 +60,9 @@ export class Hints {
         const ended = new Promise((resolve) => client.once("end", resolve));
         client.on("notification", ({ payload = "" }) => this.#hear(payload));
         this.#client = client;
-        await this.#run(client, `LISTEN ${this.#channel}`);
+        // Behind a pooler, LISTEN would stay on a server connection that is lent to other clients, hints and all.
+        const [backend] = await this.#run<[number]>(client, "SELECT pg_backend_pid()");
+        if (!isPooled(client, backend?.[0])) await this.#run(client, `LISTEN ${this.#channel}`);
         await ended;
         this.#client = undefined;
       }
@@ -74,9 +78,12 @@ export class Hints {
     }
   }
 
-  #run(client: pg.Client, text: string): Promise<unknown> {
+  #run<Row extends unknown[]>(client: pg.Client, text: string): Promise<Row[]> {
     const session = this.#database.connections.sessionOn(client);
-    return session.rows(text).catch(() => hangUp(client));
+    return session.rows<Row>(text).catch(() => {
+      hangUp(client);
+      return [];
+    });
   }
 
   #pause(ms: number): Promise<void> {

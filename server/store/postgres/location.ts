@@ -1,13 +1,28 @@
-import pg from "pg";
+import { userInfo } from "node:os";
 import { invalid, quote, TocsinError } from "../../engine/errors.js";
+import { sslModeOf, tlsOptionsOf } from "./credentials.js";
+import { type Keyword, UrlSettings } from "./url-settings.js";
 
 const SCHEMA_NAME = /^(?!pg_)[a-z_][a-z0-9_]{0,62}$/;
-/** An `@` past the host is the rest of a password with a raw `/`, `?` or `#`, and would be shown as a name. */
-const STRAY_AT_SIGN = /^[^/]*\/\/[^/?#]*[/?#].*@/s;
+const DEFAULT_PORT = 5432;
+const MAX_PORT = 65_535;
+/** The longest idle time before a keepalive that Linux takes. */
+const MAX_SECONDS = 32_767;
+
+export interface Address {
+  /** A name, an IP address, or the folder of a Unix socket. */
+  readonly host: string;
+  readonly port: number;
+}
 
 export interface Location {
-  /** May hold the password: never show it. */
-  readonly url: string;
+  readonly settings: UrlSettings;
+  /** In the order in which to try them. */
+  readonly addresses: readonly Address[];
+  readonly user: string;
+  readonly database: string;
+  readonly connectTimeoutMs: number | undefined;
+  readonly keepAliveIdleMs: number | undefined;
   readonly schema: string;
   /** Safe to show. */
   readonly label: string;
@@ -15,33 +30,72 @@ export interface Location {
 
 /** `field` names the flag or option that gave the URL. */
 export function parseLocation(url: string, field: string): Location {
-  const address = STRAY_AT_SIGN.test(url) ? undefined : addressOf(url, field);
-  if (!address) {
-    throw invalid(
-      `${field}: is not a PostgreSQL URL; write postgres://USER@HOST:PORT/DATABASE, and percent-encode any @, /, ? or # in its parts`,
-    );
-  }
-  const schema = new URLSearchParams(url.split("?")[1]).get("schema") ?? "tocsin";
+  const settings = new UrlSettings(url, field);
+  const schema = settings.get("schema") ?? "tocsin";
   if (!SCHEMA_NAME.test(schema)) {
     throw invalid(
       `${field}: the schema ${quote(schema)} must be up to 63 of a-z, 0-9 and _, and not start with a digit or pg_`,
     );
   }
-  return { url, schema, label: `${address} (schema ${schema})` };
+  const addresses = addressesOf(settings);
+  // Reading the certificates here reports a wrong path as the URL's fault, and not as the server's.
+  if (sslModeOf(settings) !== "disable" && !addresses.every(isSocket)) tlsOptionsOf(settings);
+  const user = settings.get("user") ?? systemUser(settings);
+  const database = settings.get("dbname") ?? user;
+  return {
+    settings,
+    addresses,
+    user,
+    database,
+    connectTimeoutMs: millisecondsOf(settings, "connect_timeout"),
+    keepAliveIdleMs: millisecondsOf(settings, "keepalives_idle"),
+    schema,
+    label: `${addresses.map(showAddress).join(",")}/${database} (schema ${schema})`,
+  };
 }
 
-function addressOf(url: string, field: string): string | undefined {
-  try {
-    const { host, port, database } = new pg.Client({ connectionString: url });
-    return `${host}:${port}/${database}`;
-  } catch (error) {
-    // Any other error may quote the URL, so it is not passed on.
-    const { path, code } = error as NodeJS.ErrnoException;
-    if (path) throw invalid(`${field}: cannot read ${quote(path)} (${code}); check the URL's certificate paths`);
-    return undefined;
-  }
+export function isSocket({ host }: Address): boolean {
+  return host.startsWith("/");
+}
+
+export function showAddress({ host, port }: Address): string {
+  return host.includes(":") ? `[${host}]:${port}` : `${host}:${port}`;
 }
 
 export function refusal({ label }: Location, problem: string): TocsinError {
   return new TocsinError("failed_precondition", `the PostgreSQL store at ${label} ${problem}`);
+}
+
+function addressesOf(settings: UrlSettings): Address[] {
+  const hosts = (settings.get("host") ?? "").split(",");
+  const ports = (settings.get("port") ?? "").split(",");
+  if (ports.length > 1 && ports.length !== hosts.length) {
+    throw settings.refuse("port", `lists ${ports.length} ports for ${hosts.length} hosts; give one, or one for each`);
+  }
+  return hosts.map((host, index) => {
+    // Without a host, psql uses a socket in a folder that was chosen when it was compiled.
+    if (!host) throw settings.refuse("host", "is missing; name one, or a socket's folder as in ?host=/run/postgresql");
+    if (host.startsWith("@")) throw settings.refuse("host", "an abstract socket is not supported; name a folder");
+    const port = ports[index] ?? ports[0];
+    return { host, port: port ? wholeNumber(settings, "port", port, MAX_PORT) : DEFAULT_PORT };
+  });
+}
+
+function millisecondsOf(settings: UrlSettings, keyword: Keyword): number | undefined {
+  const seconds = settings.get(keyword);
+  return seconds === undefined ? undefined : 1000 * wholeNumber(settings, keyword, seconds, MAX_SECONDS);
+}
+
+function wholeNumber(settings: UrlSettings, keyword: Keyword, text: string, most: number): number {
+  const number = /^\s*\d+\s*$/.test(text) ? Number(text) : 0;
+  if (number < 1 || number > most) throw settings.refuse(keyword, `must be a whole number from 1 to ${most}`);
+  return number;
+}
+
+function systemUser(settings: UrlSettings): string {
+  try {
+    return userInfo().username;
+  } catch {
+    throw settings.refuse("user", "is missing, and this process's user has no name; write postgres://USER@HOST");
+  }
 }

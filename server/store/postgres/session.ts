@@ -23,9 +23,26 @@ export class DatabaseFailure extends Error {
     return /^(21|22|23|54)/.test(this.sqlState ?? "");
   }
 
+  /** A statement was given up, by the server or for want of its answer. */
+  get isTimeout(): boolean {
+    return this.sqlState === "57014" || this.message === "Query read timeout";
+  }
+
   toUnavailable(): TocsinError {
     return new TocsinError("unavailable", `the PostgreSQL store is unavailable (${this.message}); try again shortly`);
   }
+}
+
+/** The server is a standby, or waits for one. No error of the server says so, and the message holds the remedy. */
+export class StandbyFailure extends DatabaseFailure {
+  constructor(message: string) {
+    super(new Error(message));
+  }
+}
+
+/** A pooler shows itself by greeting its client with a process id of its own making. */
+export function isPooled(client: pg.ClientBase, backendPid: number | undefined): boolean {
+  return backendPid !== (client as { processID?: number }).processID;
 }
 
 /** Bounds the server's memory, since a write's text depends on what it changes. */
@@ -47,9 +64,8 @@ export class Session {
     this.#timeoutMs = timeoutMs;
   }
 
-  /** A pooler shows itself by greeting its client with a process id of its own making. */
   noteBackend(pid: number): void {
-    if (pid !== (this.#client as { processID?: number }).processID) PREPARED.delete(this.#client);
+    if (isPooled(this.#client, pid)) PREPARED.delete(this.#client);
     else if (!PREPARED.has(this.#client)) PREPARED.set(this.#client, new Map());
   }
 

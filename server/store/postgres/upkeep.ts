@@ -3,9 +3,10 @@ import type { Database } from "./database.js";
 import { FORGET_OLD_NEWS } from "./fire-news.js";
 
 /** Tidies what belongs to no record. Of the replicas that try at once, one does it. */
-export function keepUp(database: Database): Promise<void> {
+export async function keepUp(database: Database): Promise<void> {
   const { locks, patienceMs } = database;
-  return database.write(async (session) => {
+  await database.watchStandby();
+  await database.write(async (session) => {
     // No timeout of the server ends a transaction whose replica froze halfway through a message.
     await session.rows(`
       SELECT pg_terminate_backend(pid) FROM pg_stat_activity
