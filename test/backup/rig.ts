@@ -34,7 +34,12 @@ export function sampleRecords() {
     ],
     jobs: [
       job(
-        { unfinishedFires: 1, runCount: 2, lastFire: { id: fireId(3), state: "failed", firedAtMs: 1001 } },
+        {
+          unfinishedFires: 1,
+          runCount: 2,
+          plannedAtMs: 1001,
+          lastFire: { id: fireId(3), state: "failed", firedAtMs: 1001 },
+        },
         { description: "two\nlines", payloadJson, maxRuns: 9, jitterMs: 5 },
       ),
     ],

@@ -49,7 +49,9 @@ export function job(fields = {}, definition = {}) {
     unfinishedFires: 0,
     lastFire: undefined,
     plannedAtMs: 0,
+    plannedOffsetMs: undefined,
     spent: [],
+    rewind: undefined,
     traceparent: undefined,
     ...fields,
   };
@@ -92,6 +94,7 @@ export function fire(id, fields = {}) {
     forgivenAttempts: 0,
     handBacks: 0,
     lostAttempts: 0,
+    waitMs: undefined,
     answered: false,
     wakeAtMs: undefined,
     holder: undefined,
@@ -120,6 +123,7 @@ export function jobFire(id, fields = {}, origin = {}) {
     batchId: undefined,
     orphaned: false,
     runKey: undefined,
+    deliverByMs: undefined,
     ...origin,
   };
   return fire(id, { topic: "jobs", deadline: undefined, job, ...fields });
