@@ -9,8 +9,8 @@ const CHANNEL_OPTIONS: grpc.ChannelOptions = {
   "grpc.keepalive_time_ms": PING_INTERVAL_MS,
   "grpc.keepalive_timeout_ms": PING_TIMEOUT_MS,
   "grpc.max_receive_message_length": READ_MAX_BYTES,
-  // With the shared pool, a new channel would pick up the socket that was just dropped.
   "grpc-node.flow_control_window": WINDOW_BYTES,
+  // With the shared pool, a new channel would pick up the socket that was just dropped.
   "grpc.use_local_subchannel_pool": 1,
   "grpc.enable_http_proxy": 0,
 };
@@ -63,12 +63,17 @@ export function openGrpcConnection(address: Address): Connection {
     let cancelReason: ConnectError | undefined;
     const cancel = (reason: ConnectError): void => {
       cancelReason ??= reason;
-      call.cancel();
+      // This resets the call's stream, which is safe only in a turn of its own: see Http2Sessions.
+      setImmediate(() => call.cancel());
     };
     const onAbort = (): void => cancel(ConnectError.from(signal?.reason, Code.Canceled));
     openCalls.add(cancel);
     signal?.addEventListener("abort", onAbort);
-    if (signal?.aborted) onAbort();
+    if (signal?.aborted) {
+      onAbort();
+      // It has no stream yet, and must not get one.
+      call.cancel();
+    }
     const started = new Promise<void>((resolve) => {
       call.on("metadata", (metadata: grpc.Metadata) => {
         copyMetadata(metadata, header);

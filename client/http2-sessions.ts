@@ -1,5 +1,6 @@
 import type { ClientHttp2Stream, SecureClientSessionOptions } from "node:http2";
 import { connect } from "node:net";
+import { setImmediate as nextTurn } from "node:timers/promises";
 import { Code, ConnectError } from "@connectrpc/connect";
 import { Http2SessionManager } from "@connectrpc/connect-node";
 import type { Address } from "./address.js";
@@ -8,13 +9,21 @@ import { PING_INTERVAL_MS, PING_TIMEOUT_MS, WINDOW_BYTES } from "./connection.js
 const ignore = (): void => {};
 
 /**
+ * connect-node's session manager, with guards against two hazards of Node's HTTP/2.
+ *
  * A failed session emits "error" only once its socket has closed. connect-node stops listening to a session as soon
  * as it aborts or replaces it, which may be before that, and an "error" that nobody hears ends the process.
+ *
+ * When the peer refuses or resets a stream, Node runs the promises that wait on it from inside nghttp2's callback,
+ * while nghttp2 still holds that stream. Resetting another stream there makes Node flush the session. If the refused
+ * request was not completely sent, Node 20 then produces empty DATA frames for it for ever, in native code. A server
+ * that stops just as a call sets out is enough. So streams are reset only in a turn of the event loop of their own.
  */
 export class Http2Sessions extends Http2SessionManager {
   /** Read by connect-node each time that it connects. */
   readonly #options: SecureClientSessionOptions & { signal?: AbortSignal };
   #connecting: AbortController | undefined;
+  #dropping: Promise<void> | undefined;
 
   constructor({ baseUrl, socketPath: path, secureContext }: Address) {
     const options: SecureClientSessionOptions & { signal?: AbortSignal } = {
@@ -28,13 +37,15 @@ export class Http2Sessions extends Http2SessionManager {
   }
 
   override async request(...call: Parameters<Http2SessionManager["request"]>): Promise<ClientHttp2Stream> {
+    if (this.#dropping) await this.#dropping;
     if (this.state() !== "connecting") {
       // Any call may open a socket, and sockets that shared a signal would pile their listeners on it.
       this.#connecting = new AbortController();
       this.#options.signal = this.#connecting.signal;
     }
     const stream = await super.request(...call);
-    const { session } = stream;
+    const { session, close } = stream;
+    stream.close = (...how) => void setImmediate(() => close.apply(stream, how));
     if (session?.listenerCount("error", ignore) === 0) {
       // The session's streams fail with the same error, so nothing is lost.
       session.on("error", ignore);
@@ -43,7 +54,18 @@ export class Http2Sessions extends Http2SessionManager {
     return stream;
   }
 
+  /** Ending a session resets its streams, so this too waits for a turn. Calls made meanwhile get the next session. */
   drop(why: string): void {
+    if (this.state() === "connecting") this.#end(why);
+    else {
+      this.#dropping ??= nextTurn().then(() => {
+        this.#dropping = undefined;
+        this.#end(why);
+      });
+    }
+  }
+
+  #end(why: string): void {
     // A session that is still connecting is out of our reach, so its socket is failed while connect-node listens.
     if (this.state() === "connecting") this.#connecting?.abort();
     else this.abort(new ConnectError(why, Code.Unavailable));
