@@ -11,6 +11,7 @@ export interface RunnerFlags extends LogFlags {
   flowCmd?: string;
   flowTimeout?: number;
   flowConcurrency?: number;
+  wakeCompleted?: boolean;
 }
 
 const timeLimit: FlagParser<number> = (text, field) => {
@@ -33,7 +34,8 @@ export function addRunnerFlags(command: Command, defaultProject: string): Comman
     )
     .addOption(flag("--flow-cmd <executable>", "the command of the cli mode, run without a shell (default: flow)"))
     .addOption(flag("--flow-timeout <duration>", "how long one evaluation may take (default: 2m)", timeLimit))
+    .addOption(flag("--flow-concurrency <count>", "how many runs are evaluated at once (default: 4)", integer(1, 1000)))
     .addOption(
-      flag("--flow-concurrency <count>", "how many runs are evaluated at once (default: 4)", integer(1, 1000)),
+      flag("--wake-completed", "also evaluate completed runs; Flow sends one with expired evidence back to blocked"),
     );
 }

@@ -17,6 +17,7 @@ export async function createLoggedRunner(
     command: flags.flowCmd,
     timeout: flags.flowTimeout,
     concurrency: flags.flowConcurrency,
+    wakeCompleted: flags.wakeCompleted,
     topic: flags.topic,
   }).catch((cause: unknown) => {
     const { code, rawMessage } = ConnectError.from(cause);

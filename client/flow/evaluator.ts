@@ -1,9 +1,11 @@
 import { formatDuration } from "../../server/schedule/duration.js";
 import { EvaluationLog } from "./evaluation-log.js";
 import type { Expiry } from "./expiry.js";
-import { failureFor, handBack } from "./failures.js";
+import { failureFor, handBack, type Refusal, refusalOf } from "./failures.js";
 import type { Evaluate } from "./options.js";
+import type { Needless } from "./result.js";
 import { RunManifest } from "./run-manifest.js";
+import { readRunEnd } from "./run-state.js";
 
 /** A clock that is far behind may be stepped forward at any moment. */
 const MAX_EARLY_RETRY_MS = 60_000;
@@ -14,6 +16,7 @@ export interface EvaluatorSettings {
   readonly project: () => string;
   readonly nowMs: () => number;
   readonly timeoutMs: number;
+  readonly wakeCompleted: boolean;
 }
 
 /** Answers the fires of one run, with one evaluation or none. */
@@ -34,8 +37,13 @@ export class Evaluator {
       if (this.#underWay.has(runId)) throw handBack(OVERRUN_RETRY_MS, "an earlier evaluation has not ended yet");
       const project = this.#settings.project();
       const needed = await this.#answerNeedless(runId, project, expiries);
+      if (needed.length === 0) return;
+      // Read last, so that the run has the least time to end before Flow is called.
+      const end = await readRunEnd(project, runId);
       giveUp.throwIfAborted();
-      if (needed.length > 0) await this.#evaluate(runId, project, needed, giveUp);
+      if (end === undefined || (end === "run-completed" && this.#settings.wakeCompleted)) {
+        await this.#evaluate(runId, project, needed, end, giveUp);
+      } else for (const expiry of needed) expiry.resolve({ runId, evaluated: false, reason: end });
     } catch (error) {
       for (const expiry of expiries) expiry.reject(error);
     }
@@ -68,7 +76,13 @@ export class Evaluator {
     return needed;
   }
 
-  async #evaluate(runId: string, project: string, expiries: readonly Expiry[], giveUp: AbortSignal): Promise<void> {
+  async #evaluate(
+    runId: string,
+    project: string,
+    expiries: readonly Expiry[],
+    end: Needless | undefined,
+    giveUp: AbortSignal,
+  ): Promise<void> {
     const { evaluate, nowMs, timeoutMs } = this.#settings;
     const stop = new AbortController();
     const stopped = new Promise<never>((_, reject) => {
@@ -90,10 +104,23 @@ export class Evaluator {
       await Promise.race([evaluation, stopped]);
       for (const expiry of expiries) expiry.resolve({ runId, evaluated: true, fireCount: expiries.length });
     } catch (error) {
+      const refusal = refusalOf(error);
+      for (const expiry of expiries) {
+        const reason = whyHarmless(refusal, expiry, end);
+        if (reason) expiry.resolve({ runId, evaluated: false, reason });
+      }
+      // Reaches only those that have no answer yet.
       throw failureFor(error, nowMs() - expiries.reduce((atMs, { fireAtMs }) => Math.max(atMs, fireAtMs), 0));
     } finally {
       clearTimeout(timer);
       giveUp.removeEventListener("abort", onGiveUp);
     }
   }
+}
+
+/** Some of Flow's refusals only say that there was nothing to do. `end` is how the run had ended before the call. */
+function whyHarmless(refusal: Refusal | undefined, expiry: Expiry, end: Needless | undefined): Needless | undefined {
+  if (refusal === "canceled") return "run-canceled";
+  if (refusal === "not-found" && !expiry.namesRun) return "no-run";
+  return refusal === "no-gate" ? end : undefined;
 }

@@ -12,6 +12,8 @@ export interface FlowRunnerOptions {
   timeout?: string | number | undefined;
   /** How many runs are evaluated at once. Default: 4. */
   concurrency?: number | undefined;
+  /** Also evaluate completed runs, which Flow then sends back to "blocked" if their evidence has expired. Default: false. */
+  wakeCompleted?: boolean | undefined;
   /** The topic in `subscribeOptions`. Default: `"deadlines"`. */
   topic?: string | undefined;
   /** The time as Flow sees it. Default: the system's. */

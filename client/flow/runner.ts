@@ -5,9 +5,11 @@ import { checkKeys, invalid, spanMs, wholeNumber } from "../arguments.js";
 import type { FireContext } from "../handler.js";
 import { Evaluator } from "./evaluator.js";
 import { expiryOf } from "./expiry.js";
+import { badRunId } from "./failures.js";
 import { findFlow } from "./find-flow.js";
 import type { FlowRunnerOptions } from "./options.js";
 import type { FlowResult } from "./result.js";
+import { isRunId } from "./run-manifest.js";
 import { RunQueue } from "./run-queue.js";
 
 const MAX_FIRES_AT_HAND = 10_000;
@@ -33,13 +35,15 @@ export async function createFlowRunner(options: FlowRunnerOptions = {}): Promise
 
 /** `project` is asked before each evaluation, since a watched folder may only later turn out to be one. */
 export async function createRunnerFor(project: () => string, options: FlowRunnerOptions): Promise<FlowRunner> {
-  const { clock, topic = "deadlines" } = options;
+  const { clock, topic = "deadlines", wakeCompleted = false } = options;
   const concurrency = wholeNumber(options.concurrency ?? 4, "concurrency", 1, 1000);
   const timeoutMs = timerMs(options.timeout ?? "2m", 1);
   if (clock !== undefined && typeof clock.nowMs !== "function") throw invalid("clock", clock, "give it a nowMs()");
+  if (typeof wakeCompleted !== "boolean") throw invalid("wakeCompleted", wakeCompleted, "use true or false");
   const evaluate = await findFlow(options, project());
 
-  const evaluator = new Evaluator({ evaluate, project, timeoutMs, nowMs: () => clock?.nowMs() ?? Date.now() });
+  const nowMs = (): number => clock?.nowMs() ?? Date.now();
+  const evaluator = new Evaluator({ evaluate, project, timeoutMs, nowMs, wakeCompleted });
   const queue = new RunQueue({
     concurrency,
     // A host's clock may be a manual one, and a simulated week must not cost a real wait at each step.
@@ -47,7 +51,12 @@ export async function createRunnerFor(project: () => string, options: FlowRunner
     answer: (runId, expiries, giveUp) => evaluator.answer(runId, expiries, giveUp),
   });
   const handler = (fire: Fire, { signal }: FireContext): Promise<FlowResult> =>
-    new Promise((resolve, reject) => queue.add(expiryOf(fire, { signal, resolve, reject })));
+    new Promise((resolve, reject) => {
+      const expiry = expiryOf(fire, { signal, resolve, reject });
+      if (isRunId(expiry.runId)) queue.add(expiry);
+      else if (!expiry.namesRun) resolve({ runId: expiry.runId, evaluated: false, reason: "no-run" });
+      else reject(badRunId(expiry.runId));
+    });
   return Object.assign(handler, {
     subscribeOptions: { topics: [topic], concurrency: MAX_FIRES_AT_HAND },
     async close(closeOptions: { timeout?: string | number } = {}) {

@@ -1,6 +1,6 @@
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { expect, test } from "vitest";
+import { describe, expect, test } from "vitest";
 import { evidence, flowProject, write } from "../support/flow-project.js";
 import { scratch, startSidecar } from "../support/sidecar.js";
 import { startTocsin, tempFile, tocsin, tocsinJson } from "./command.js";
@@ -60,6 +60,47 @@ test("tocsin flow evaluates once for a sidecar's fires, and leaves other topics 
   expect(fires.map(({ result }) => result)).toEqual(Array(200).fill({ runId: "r1", evaluated: true, fireCount: 200 }));
   const others = await tocsinJson(["fires", "--address", address, "--topic", "deadlines"]);
   expect(others.fires).toMatchObject([{ state: "FIRE_STATE_WAITING", attempt: 0 }]);
+});
+
+/** Resolves to the arguments of a runner for the project. */
+const RUNNERS = {
+  watch: async ({ cwd }, store) => ["watch", cwd, "--store", store],
+  async flow({ cwd }, store) {
+    const { address } = await startSidecar({ store, flags: ["--watch", `shop=${cwd}`] });
+    return ["flow", "--address", address, "--topic", "shop", "--cwd", cwd];
+  },
+};
+
+describe.each(Object.keys(RUNNERS))("tocsin %s", (command) => {
+  test("leaves finished runs and stray evidence alone, waits for a paused run, and fails no fire", async () => {
+    const project = flowProject();
+    const statuses = ["completed", "canceled", "failed", "paused"];
+    for (const status of statuses) project.putRun(status, [evidence("ev1", { scan: PAST })], status);
+    write(join(project.cwd, "scan.json"), evidence("ev1", { scan: PAST }).bundle);
+    const { child, printed, ended } = startTocsin([...(await RUNNERS[command](project, scratch())), "--flow-mode=cli"]);
+    await printed("stderr", /(?:"fireId".*?){5}/s);
+    child.kill("SIGTERM");
+    const lines = (await ended).stderr
+      .trim()
+      .split("\n")
+      .map((line) => JSON.parse(line));
+    const outcomes = lines.filter(({ fireId }) => fireId).map(({ runId, reason, msg }) => [runId, reason ?? msg]);
+    expect(Object.fromEntries(outcomes)).toEqual({
+      completed: "run-completed",
+      canceled: "run-canceled",
+      failed: "run-failed",
+      paused: "handed back",
+      "ci:scanner": "no-run",
+    });
+    expect(statuses.map(project.statusOf)).toEqual(statuses);
+  });
+
+  test("--wake-completed reopens a completed run", async () => {
+    const project = flowProject();
+    project.putRun("r1", [evidence("ev1", { scan: PAST })], "completed");
+    await runUntil(/"fireId"/, [...(await RUNNERS[command](project, "memory")), "--wake-completed"]);
+    expect(project.statusOf("r1")).toBe("blocked");
+  });
 });
 
 test("a call into Flow that never returns does not keep tocsin watch from stopping", async () => {

@@ -39,6 +39,7 @@ export function flowProject() {
     runs,
     manifestPath,
     setStatus,
+    statusOf: (runId) => JSON.parse(readFileSync(join(runs, runId, "state.json"), "utf8")).status,
     putRun(runId, entries = [], status = "active") {
       setStatus(runId, status);
       write(manifestPath(runId), { run_id: runId, definition_id: "release", evidence: entries });

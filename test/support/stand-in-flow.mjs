@@ -4,16 +4,19 @@ import { join } from "node:path";
 
 const readJson = (path) => JSON.parse(readFileSync(path, "utf8"));
 const coded = (code, text) => Object.assign(new Error(`${code}: ${text}`), { code });
+/** The command prints these as `ERROR CODE PATH: TEXT`. */
+const diagnosed = (code, text) =>
+  Object.assign(new Error(text), { code, diagnostics: [{ code, path: "$.status", message: text }] });
 
 /** Every call that reaches a gate is noted in the project's evaluations.jsonl, with the claims that it found stale. */
 export async function evaluateRun(runId, { cwd, nowMs = Date.now() }) {
   const folder = join(cwd, ".kontourai/flow/runs", runId);
   if (!existsSync(folder)) throw coded("flow.run_location.not_found", `no run ${runId}`);
-  const { status } = readJson(join(folder, "state.json"));
-  if (status === "paused") throw coded("flow.lifecycle.run_paused", "resume the run first");
-  if (status === "canceled") throw coded("flow.lifecycle.run_canceled", "the run was canceled");
+  const statePath = join(folder, "state.json");
+  const { status } = readJson(statePath);
+  if (status === "paused") throw diagnosed("flow.lifecycle.run_paused", "paused runs cannot evaluate");
+  if (status === "canceled") throw diagnosed("flow.lifecycle.run_canceled", "canceled runs cannot evaluate");
   if (status === "locked") throw coded("flow.run_mutation.lock.timeout", "another process holds the run");
-  if (status === "completed") throw new Error("no gate for current step: done");
   if (status === "hanging") await hang(cwd);
 
   const path = join(folder, "evidence/manifest.json");
@@ -27,6 +30,9 @@ export async function evaluateRun(runId, { cwd, nowMs = Date.now() }) {
       stale.push(id);
     }
   }
+  if (stale.length === 0 && ["completed", "gateless"].includes(status)) throw new Error("no gate for current step");
+  // Flow does not spare a run that has finished.
+  if (stale.length > 0) writeFileSync(statePath, JSON.stringify({ status: "blocked" }));
   writeFileSync(join(folder, "evidence/.manifest.tmp"), JSON.stringify(manifest));
   renameSync(join(folder, "evidence/.manifest.tmp"), path);
   appendFileSync(join(cwd, "evaluations.jsonl"), `${JSON.stringify({ runId, atMs: nowMs, stale })}\n`);
@@ -47,7 +53,8 @@ export async function main(args) {
     }
     await evaluateRun(runId, { cwd });
   } catch (error) {
-    console.error(error.message);
+    const lines = error.diagnostics?.map(({ code, path, message }) => `ERROR ${code} ${path}: ${message}`);
+    console.error(lines?.join("\n") ?? error.message);
     process.exitCode = 1;
   }
 }

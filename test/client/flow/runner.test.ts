@@ -12,9 +12,19 @@ import { scratch } from "../../support/sidecar.js";
 const DUE = Date.parse("2020-01-01T00:00:00Z");
 const SLOW = { timeout: 30_000 };
 
-function handle(runner, { runId = "r1", fromManifest = false, id = runId, fireAtMs = DUE, signal = undefined } = {}) {
-  const value = { runId, claimId: "ev1/scan", fromManifest, fireAt: timestampFromMs(fireAtMs) };
-  const fire = create(FireSchema, { id, firedAt: value.fireAt, timer: { case: "deadline", value } });
+function handle(
+  runner,
+  {
+    runId = "r1",
+    source = `flow-run:release:${runId}`,
+    fromManifest = false,
+    id = runId,
+    fireAtMs = DUE,
+    signal = undefined,
+  } = {},
+) {
+  const value = { source, runId, claimId: "ev1/scan", fromManifest, fireAt: timestampFromMs(fireAtMs) };
+  const fire = create(FireSchema, { id, topic: "shop", firedAt: value.fireAt, timer: { case: "deadline", value } });
   return runner(fire, { signal: signal ?? new AbortController().signal });
 }
 
@@ -40,8 +50,7 @@ describe.each(["programmatic", "cli"])("in %s mode", (mode) => {
 
   test.each([
     ["paused", RetryLater, /paused/],
-    ["canceled", PermanentError, /^flow.lifecycle.run_canceled/],
-    ["completed", PermanentError, /^no gate for current step/],
+    ["gateless", PermanentError, /^no gate for current step/],
     ["absent", PermanentError, /^flow.run_location.not_found/],
     ["locked", Error, /^flow.run_mutation.lock.timeout/],
   ])("a run that is %s", async (status, kind, message) => {
@@ -50,6 +59,72 @@ describe.each(["programmatic", "cli"])("in %s mode", (mode) => {
     const error = await failureOf(handle(await createFlowRunner({ cwd: project.cwd, mode })));
     expect([error.constructor, error.message]).toEqual([kind, expect.stringMatching(message)]);
   });
+
+  test.each(["completed", "canceled", "failed"])(
+    "a %s run is left alone, whatever armed the deadline",
+    async (status) => {
+      const project = flowProject();
+      project.putRun("r1", [evidence("ev1", { scan: DUE })], status);
+      const runner = await createFlowRunner({
+        cwd: project.cwd,
+        mode,
+        wakeCompleted: status !== "completed" ? true : undefined,
+      });
+      for (const fromManifest of [true, false]) {
+        expect(await handle(runner, { fromManifest })).toEqual({
+          runId: "r1",
+          evaluated: false,
+          reason: `run-${status}`,
+        });
+      }
+      expect([project.statusOf("r1"), project.evaluations()]).toEqual([status, []]);
+    },
+  );
+
+  test("wakeCompleted reopens a completed run, and is no failure if nothing in it is stale", async () => {
+    const project = flowProject();
+    project.putRun("r1", [evidence("ev1", { scan: DUE })], "completed");
+    project.putRun("r2", [], "completed");
+    const runner = await createFlowRunner({ cwd: project.cwd, mode, wakeCompleted: true });
+    expect(await handle(runner, { fromManifest: true })).toMatchObject({ evaluated: true });
+    expect(await handle(runner, { runId: "r2" })).toMatchObject({ evaluated: false, reason: "run-completed" });
+    expect([project.statusOf("r1"), project.statusOf("r2")]).toEqual(["blocked", "completed"]);
+  });
+
+  test("a bundle that names no run wakes the run that is called as its source, or nothing", async () => {
+    const project = flowProject();
+    project.putRun("r1");
+    const runner = await createFlowRunner({ cwd: project.cwd, mode });
+    expect(await handle(runner, { source: "r1" })).toMatchObject({ evaluated: true });
+    for (const [source, runId] of [
+      ["ci:scanner", "ci:scanner"],
+      ["shop/ci:scanner", "ci:scanner"],
+      ["https://ci.example/scan", "https://ci.example/scan"],
+    ]) {
+      expect(await handle(runner, { source, runId })).toEqual({ runId, evaluated: false, reason: "no-run" });
+    }
+  });
+});
+
+test("a run that is cancelled just before the call is no failure, on whichever line the command says so", async () => {
+  const cwd = scratch();
+  const stderr = [
+    "(node:1) ExperimentalWarning: something",
+    "ERROR flow.other.check $.step: something else",
+    "ERROR flow.lifecycle.run_canceled $.status: canceled runs cannot evaluate",
+  ];
+  write(join(cwd, "flow"), `#!/bin/sh\necho '${stderr.join("\n")}' >&2\nexit 1\n`, { mode: 0o755 });
+  const runner = await createFlowRunner({ cwd, command: "./flow" });
+  expect(await handle(runner)).toEqual({ runId: "r1", evaluated: false, reason: "run-canceled" });
+});
+
+test.each(["", '{"status": "comp', "null"])("a run whose state.json reads %j is a retry", async (text) => {
+  const project = flowProject();
+  write(join(project.runs, "r1/state.json"), text);
+  const { runner, calls } = await heldRunner({ cwd: project.cwd });
+  const error = await failureOf(handle(runner));
+  expect(error).toMatchObject({ name: "Error", message: expect.stringMatching(/state.json cannot be read/) });
+  expect(calls).toEqual([]);
 });
 
 test.each([
@@ -58,6 +133,7 @@ test.each([
   [{ command: "./flow" }, Code.FailedPrecondition, /not an executable file/],
   [{ cwd: "no/such/folder" }, Code.InvalidArgument, /cwd is .*no such folder/],
   [{ mode: "shell" }, Code.InvalidArgument, /mode is "shell"/],
+  [{ wakeCompleted: "no" }, Code.InvalidArgument, /wakeCompleted is "no"/],
   [{ timeout: 0 }, Code.InvalidArgument, /timeout is 0/],
 ])("it does not start with %j", async (options, code, message) => {
   const error = await failureOf(createFlowRunner({ cwd: scratch(), ...options }));
