@@ -4,12 +4,28 @@ groups:
   - name: tocsin
     rules:
       - alert: TocsinDown
-        # Any target that has been a Tocsin server within a day, whatever its job is called.
-        expr: up == 0 and on (job, instance) last_over_time(tocsin_build_info[1d])
+        # A replaced pod has a new address, so a server is known by the labels that outlive a pod, and not by its
+        # instance. Labels that your targets lack count as equal. The three parts find:
+        #   a server that has stopped answering;
+        #   a target beside Tocsin servers that has not answered at all, and so cannot be known as another program;
+        #   servers with no target left, as when service discovery leaves out a pod that is pending.
+        expr: |
+          (up == 0 and on (job, instance) last_over_time(tocsin_build_info[1d]))
+          or (
+            up == 0
+            and on (job, namespace, app_kubernetes_io_name) last_over_time(tocsin_build_info[1d])
+            unless max_over_time(up[1d]) == 1
+          )
+          or (
+            group by (job, namespace, app_kubernetes_io_name, statefulset_kubernetes_io_pod_name) (
+              last_over_time(tocsin_build_info[1d])
+            )
+            unless on (job, namespace, app_kubernetes_io_name, statefulset_kubernetes_io_pod_name) up
+          )
         for: 2m
         labels: { severity: critical }
         annotations:
-          summary: "{{ $labels.instance }} cannot be scraped."
+          summary: "{{ or $labels.instance $labels.statefulset_kubernetes_io_pod_name $labels.job }} cannot be scraped."
       - alert: TocsinStoreCannotWrite
         expr: tocsin_store_writable == 0
         for: 2m
@@ -47,12 +63,26 @@ groups:
         annotations:
           summary: "A tenth of the writes on {{ $labels.instance }} take over {{ $value | humanizeDuration }}."
       - alert: TocsinUnreadableRecords
-        expr: delta(tocsin_unreadable_records[1d]) > 0
+        # A new pod may set records aside before its first scrape, so it is also held against its job a day earlier.
+        expr: |
+          delta(tocsin_unreadable_records[1d]) > 0
+          or tocsin_unreadable_records > on (job, namespace) group_left () (
+            max by (job, namespace) (max_over_time(tocsin_unreadable_records[1d] offset 1d))
+            or 0 * max by (job, namespace) (tocsin_unreadable_records)
+          )
         labels: { severity: warning }
         annotations:
           summary: "{{ $labels.instance }} has set aside records that it cannot read."
       - alert: TocsinInternalErrors
-        expr: sum without (service, method) (rate(tocsin_rpcs_total{code="internal"}[10m])) > 0
+        # The second part finds errors that came before a server's first scrape, which no rise shows.
+        expr: |
+          sum without (service, method) (
+            increase(tocsin_rpcs_total{code="internal"}[10m]) > 0
+            or (
+              tocsin_rpcs_total{code="internal"} > 0
+              unless last_over_time(tocsin_rpcs_total{code="internal"}[1d] offset 10m)
+            )
+          )
         labels: { severity: warning }
         annotations:
           summary: "{{ $labels.instance }} answers calls with INTERNAL."

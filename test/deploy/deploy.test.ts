@@ -67,7 +67,7 @@ test("the sidecar wakes a Flow run, and keeps what it knows across a restart", a
   await pod.run(container).passesProbes();
   const samples = samplesOf(await scrape(pod, metadata.annotations["prometheus.io/port"]));
   expect(samples).toMatchObject({ tocsin_pending_deadlines: 1, tocsin_oldest_unfinished_fire_age_seconds: 0 });
-  expect(Object.keys(samples).join()).not.toContain("tocsin_fires_made_total");
+  expect(samples).toMatchObject({ 'tocsin_fires_made_total{topic="deadlines"}': 0 });
 });
 
 test("the replicas share a database behind tokens and TLS, and are alive but not ready without it", async () => {
@@ -108,8 +108,6 @@ test("the replicas share a database behind tokens and TLS, and are alive but not
 
 test("every metric of the alert rules exists, and the manual has every metric and alert", async () => {
   const { pod } = await runImage();
-  expect(await execIn(pod, "tocsin", "arm", expiredBundle(pod), "--address=127.0.0.1:7446")).toBe(0);
-  await eventually(() => scrape(pod)).toContain("tocsin_fires_made_total{");
   const text = await scrape(pod);
   const { rules } = parse(readFileSync(ALERTS, "utf8")).groups[0];
   const served = Object.keys(samplesOf(text)).map((series) => series.split("{")[0]);

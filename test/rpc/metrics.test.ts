@@ -1,4 +1,6 @@
+import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
+import { parse } from "yaml";
 import { ManualClock } from "../../server/engine/manual-clock.js";
 import { Metrics } from "../../server/rpc/metrics/index.js";
 import { MAX_TOPIC_LABELS } from "../../server/rpc/metrics/topic-labels.js";
@@ -40,6 +42,37 @@ test("lateness and the oldest fire's age follow the clock", async () => {
   });
   await server.ack(fired);
   expect(await scrape()).toMatchObject({ [OLDEST]: 0, 'tocsin_fires{topic="deadlines",state="waiting"}': 0 });
+});
+
+test("a new server has at zero each counter that an alert reads, and each series that their cases start so", async () => {
+  // Every value as text, since "0x30" means thirty more zeros to promtool.
+  const read = (path) => parse(readFileSync(path, "utf8"), { schema: "failsafe" });
+  const exprs = read("deploy/prometheus/alerts.yaml").groups[0].rules.map(({ expr }) => expr);
+  const counters = exprs.join().match(/tocsin_\w+_(total|bucket)(\{.*?\})?/g);
+  const inputs = read("test/deploy/alert-cases.yaml").tests.flatMap((scenario) => scenario.input_series);
+  const fromZero = inputs.filter(
+    ({ series, values }) => /^tocsin_(?!store_writable)/.test(series) && values.startsWith("0"),
+  );
+  const samples = await (await start()).scrape();
+  const zeros = Object.keys(samples).filter((series) => samples[series] === 0);
+  const isServed = (selector) => {
+    const labels = selector.match(/(code|state|le)="[^"]*"/g) ?? [];
+    return zeros.some(
+      (zero) => zero.split("{")[0] === selector.split("{")[0] && labels.every((label) => zero.includes(label)),
+    );
+  };
+  expect([...counters, ...fromZero.map(({ series }) => series)].filter((selector) => !isServed(selector))).toEqual([]);
+  expect(zeros).toContain('tocsin_rpcs_total{service="tocsin.v1.FireService",method="Ack",code="internal"}');
+});
+
+test("a topic's counters are at zero once it has a timer", async () => {
+  const { server, scrape } = await start();
+  await server.arm([expiring("a", T + HOUR)], { topic: "shop" });
+  await server.call("PutJob", { job: { id: "j", topic: "mail", schedule: { every: { interval: "3600s" } } } });
+  expect(await scrape()).toMatchObject({
+    'tocsin_redeliveries_total{topic="shop"}': 0,
+    'tocsin_deliveries_total{topic="mail"}': 0,
+  });
 });
 
 test("a job's lateness counts from the end of its jitter, and a manual run has none", async () => {
@@ -95,9 +128,8 @@ test("topics past the cap share a label, and a topic's text stays inside its lab
   await Promise.all(topics.map((topic, at) => server.arm([expiring("a", T + at)], { topic, source: `s${at}` })));
   await server.tick(T + HOUR, { maxBatch: 1000 });
   const samples = await scrape();
-  expect(Object.keys(samples).filter((name) => name.startsWith("tocsin_fires_made"))).toHaveLength(
-    MAX_TOPIC_LABELS + 1,
-  );
+  const labels = MAX_TOPIC_LABELS + ["deadlines", "jobs", "_other"].length;
+  expect(Object.keys(samples).filter((name) => name.startsWith("tocsin_fires_made"))).toHaveLength(labels);
   expect(samples).toMatchObject({
     'tocsin_fires_made_total{topic="_other"}': 5,
     'tocsin_fires{topic="_other",state="waiting"}': 5,

@@ -16,7 +16,10 @@ const COUNTERS = {
 
 type Tally = Record<keyof typeof COUNTERS, number>;
 
-/** Counts what happens to fires in plain numbers, which reach prom-client only at a scrape. */
+/**
+ * Counts what happens to fires in plain numbers, which reach prom-client only at a scrape. Prometheus sees no rise in a
+ * series that is born above zero, so a topic's counters exist as soon as the topic is known, which is before it fires.
+ */
 export class FireCounters {
   readonly #labels: TopicLabels;
   readonly #lateness: Lateness;
@@ -28,13 +31,15 @@ export class FireCounters {
     for (const [key, [name, help]] of Object.entries(COUNTERS)) {
       const collect = (): void => {
         counter.reset();
-        for (const [topic, tally] of this.#tallies) counter.inc({ topic }, tally[key as keyof Tally]);
+        for (const topic of labels.all) counter.inc({ topic }, this.#tallies.get(topic)?.[key as keyof Tally] ?? 0);
       };
       const counter = new Counter({ name, help, labelNames: ["topic"], registers: [registry], collect });
     }
   }
 
-  count({ fires }: Changes): void {
+  count({ deadlines, jobs, fires }: Changes): void {
+    for (const { after } of deadlines) if (after) this.#labels.of(after.topic);
+    for (const { after } of jobs) if (after) this.#labels.of(after.definition.topic);
     let topic: string | undefined;
     let tally: Tally | undefined;
     for (const { before, after } of fires) {

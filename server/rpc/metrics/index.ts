@@ -1,7 +1,12 @@
 import type { DescMethod } from "@bufbuild/protobuf";
-import type { Code } from "@connectrpc/connect";
+import { Code } from "@connectrpc/connect";
 import { codeToString } from "@connectrpc/connect/protocol-connect";
 import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from "prom-client";
+import { AdminService } from "../../../gen/tocsin/v1/admin_service_pb.js";
+import { ConsoleService } from "../../../gen/tocsin/v1/console_service_pb.js";
+import { FireService } from "../../../gen/tocsin/v1/fire_service_pb.js";
+import { JobService } from "../../../gen/tocsin/v1/job_service_pb.js";
+import { SchedulerService } from "../../../gen/tocsin/v1/scheduler_service_pb.js";
 import type { Engine } from "../../engine/engine.js";
 import type { Changes } from "../../engine/store.js";
 import { VERSION } from "../../version.js";
@@ -9,6 +14,7 @@ import { FireCounters } from "./fire-counters.js";
 import { StoreGauges } from "./store-gauges.js";
 import { TopicLabels } from "./topic-labels.js";
 
+const SERVICES = [SchedulerService, FireService, JobService, ConsoleService, AdminService];
 const SYNC_BOUNDS_SECONDS = [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10];
 
 export interface MetricsOptions {
@@ -47,6 +53,10 @@ export class Metrics {
       labelNames: ["service", "method", "code"],
       registers,
     });
+    // An alert reads these, and Prometheus sees no rise in a series that is born above zero.
+    for (const method of [undefined, ...SERVICES.flatMap(({ methods }) => methods)]) {
+      this.#calls.inc(callLabels(method, Code.Internal), 0);
+    }
 
     const follow = (name: string, help: string, read: () => number | boolean | undefined): void => {
       const gauge: Gauge = new Gauge({ name, help, registers, collect: () => gauge.set(Number(read() ?? 0)) });
@@ -65,17 +75,21 @@ export class Metrics {
 
   readonly onSync = (durationMs: number): void => this.#syncs.observe(durationMs / 1000);
 
-  /** A path that names no RPC is the caller's own text, and so never a label. */
   readonly onCall = (method: DescMethod | undefined, code: Code | undefined): void =>
-    this.#calls.inc({
-      service: method?.parent.typeName ?? "unknown",
-      method: method?.name ?? "unknown",
-      code: code === undefined ? "ok" : codeToString(code),
-    });
+    this.#calls.inc(callLabels(method, code));
 
   async scrape(): Promise<string> {
     const engine = this.#engine();
     if (engine) await this.#store.refresh(engine.ledger);
     return this.#registry.metrics();
   }
+}
+
+/** A path that names no RPC is the caller's own text, and so never a label. */
+function callLabels(method: DescMethod | undefined, code: Code | undefined): Record<string, string> {
+  return {
+    service: method?.parent.typeName ?? "unknown",
+    method: method?.name ?? "unknown",
+    code: code === undefined ? "ok" : codeToString(code),
+  };
 }
