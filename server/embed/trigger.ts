@@ -5,13 +5,13 @@ import { RunContext } from "../../client/held-fire.js";
 import { handedBack, type Outcome, returned, SUCCESS, thrown } from "../../client/outcome.js";
 import type { Fire } from "../../gen/tocsin/v1/fire_pb.js";
 import { AckSchema } from "../../gen/tocsin/v1/fire_service_pb.js";
+import { Doorbell } from "../engine/delivery/fire-stream.js";
+import type { Subscriber } from "../engine/delivery/subscriber.js";
 import type { Engine } from "../engine/engine.js";
 import { TocsinError } from "../engine/errors.js";
-import { Doorbell } from "../engine/fire-stream.js";
 import { checkRange, MAX_ACK_TIMEOUT_MS, MAX_BATCH } from "../engine/limits.js";
 import { ManualClock } from "../engine/manual-clock.js";
 import type { FireRecord } from "../engine/records.js";
-import type { Subscriber } from "../engine/subscriber.js";
 import { toFire } from "../rpc/messages/fire.js";
 import { ackOf } from "../rpc/services/fire-service.js";
 

@@ -2,7 +2,8 @@ import { Alarm } from "./alarm.js";
 import { callHook } from "./call-hook.js";
 import { type Clock, systemClock } from "./clock.js";
 import { Deadlines } from "./deadlines.js";
-import { Dispatcher } from "./dispatcher.js";
+import { Dispatcher } from "./delivery/dispatcher.js";
+import { exchangeHints } from "./delivery/hints.js";
 import { TocsinError } from "./errors.js";
 import { FireIds } from "./fire-ids.js";
 import { Fires } from "./fires.js";
@@ -36,6 +37,8 @@ export interface EngineOptions extends SettingsInput {
   readonly store: Store;
   /** Default: a shared store's, else the system's. On a `ManualClock` nothing fires between calls of `tick`. */
   readonly clock?: Clock | undefined;
+  /** Ten hexadecimal digits that tell the ids of its fires from those of any other process. Default: random ones. */
+  readonly fireIdTag?: string | undefined;
   /** Hears of a clock that was set back, and of new zone rules. Default: nobody. */
   readonly logger?: Logger | undefined;
   /** Hears of failures in the background, which the engine retries by itself. */
@@ -94,11 +97,12 @@ export class Engine {
   }
 
   private constructor(ledger: Ledger, newestFire: FireRecord | undefined, options: EngineOptions) {
-    const fireIds = new FireIds(newestFire?.id);
+    const fireIds = new FireIds(newestFire?.id, options.fireIdTag);
     this.ledger = ledger;
     this.deadlines = new Deadlines(ledger);
     this.fires = new Fires(ledger);
     this.dispatcher = new Dispatcher(ledger, options.onError);
+    if (options.store.sharing) exchangeHints(options.store.sharing, ledger, this.dispatcher, options.onError);
     this.onlookers = new Onlookers(ledger);
     this.timeline = new Timeline(ledger);
     this.activity = new Activity(ledger);
@@ -139,15 +143,15 @@ export class Engine {
     await this.#catchUp(() => this.#pruner.prune());
     await this.#recounter.check();
     await this.dispatcher.poll();
-    // A delivery locks its fires' jobs, which a tick in a shared store would pass over.
-    if (this.ledger.store.sharing) await this.dispatcher.settled();
+    // A delivery locks its fires' jobs, and a tick passes over what is locked.
+    await this.dispatcher.settled();
     const report = await this.#ticker.tick(maxBatch);
     return { ...report, nextAtMs: earliest(report.nextAtMs, wakeAtMs) };
   }
 
   /** The engine's own tick on a real clock, which delivers new fires in the same write. */
-  tickAndDeal(maxBatch: number): Promise<TickReport> {
-    return this.dispatcher.dealWithin((deal) => this.#ticker.tick(maxBatch, deal));
+  tickAndAssign(maxBatch: number): Promise<TickReport> {
+    return this.dispatcher.assignWithin((assign) => this.#ticker.tick(maxBatch, assign));
   }
 
   /** Stops making and delivering fires, and waits up to `graceMs` for the acks of those that are held. */
@@ -190,7 +194,7 @@ export class Engine {
   #setAlarms(onError: (error: unknown) => void): Alarm[] {
     const { ledger } = this;
     const alarm = (task: () => Promise<number | undefined>) => new Alarm(ledger.clock, task, onError);
-    const ticks = alarm(async () => (await this.tickAndDeal(FIRES_PER_TRANSACTION)).nextAtMs);
+    const ticks = alarm(async () => (await this.tickAndAssign(FIRES_PER_TRANSACTION)).nextAtMs);
     const wakes = alarm(() => wakeFires(ledger));
     ledger.onCommit((changes) => {
       ticks.wakeBy(earliestDueAtMs(changes));
@@ -199,7 +203,6 @@ export class Engine {
     const prunes = alarm(() => this.#pruner.prune());
     const { sharing } = ledger.store;
     const polls = alarm(() => this.dispatcher.poll().then(() => sharing && ledger.clock.nowMs() + REPLICA_POLL_MS));
-    sharing?.onHint((hint) => (hint === "stocked" ? this.dispatcher.restock() : polls.wakeBy(0)));
     const recounts = alarm(() => this.#recounter.check().then(() => undefined));
     const replans = alarm(() => this.#replanner.check().then(() => undefined));
     return [ticks, wakes, prunes, polls, recounts, replans];

@@ -23,10 +23,11 @@ export function runOf(fireId: string): string {
 
 /** Makes ids that ascend even when the clock steps back. */
 export class FireIds {
-  readonly #tag = randomBytes(5).toString("hex");
+  readonly #tag: string;
   #sequence: number;
 
-  constructor(newestStoredId?: string) {
+  constructor(newestStoredId?: string, tag = randomBytes(5).toString("hex")) {
+    this.#tag = tag;
     this.#sequence = newestStoredId ? Number.parseInt(newestStoredId.slice(0, SEQUENCE_DIGITS), 16) : 0;
   }
 

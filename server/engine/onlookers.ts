@@ -1,5 +1,5 @@
+import { Doorbell, type FireStream } from "./delivery/fire-stream.js";
 import { TocsinError } from "./errors.js";
-import { Doorbell, type FireStream } from "./fire-stream.js";
 import type { Ledger } from "./ledger.js";
 import { checkTopics } from "./limits.js";
 import type { FireRecord } from "./records.js";

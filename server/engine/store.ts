@@ -39,6 +39,8 @@ export interface Store {
   readFires(ids: readonly string[]): Promise<FireRecord[]>;
   readJobs(ids: readonly string[]): Promise<JobRecord[]>;
   readBatches(ids: readonly string[]): Promise<BatchRecord[]>;
+  /** Given the ids of fires by their supposed `holder`, those of each that it does hold. It reads no payload. */
+  readHeld(supposed: ReadonlyMap<string, readonly string[]>): Promise<Map<string, string[]>>;
   /** Takes no longer with more records. */
   readCounts(): Promise<Counts>;
   /** The `firedAtMs` of the waiting or delivered fire with the least id, if there is one. */
@@ -65,8 +67,8 @@ export interface Store {
 /** A store calls this after each commit that wrote something, with how long the disk or database took. */
 export type SyncListener = (durationMs: number) => void;
 
-/** `stocked`: fires can be offered. `freed`: another replica's subscriber has lost fires, and so has room. */
-export type Hint = "stocked" | "freed";
+/** `backlog`: fires have entered a queue. `room`: another replica's subscriber holds fewer fires than it thinks. */
+export type Hint = "backlog" | "room";
 
 /** How replicas learn of each other's work. */
 export interface Sharing {
@@ -75,8 +77,6 @@ export interface Sharing {
   /** Tells the other replicas soon, or not at all: they also poll. Costs little, however often it is called. */
   announce(hint: Hint): void;
   onHint(listener: (hint: Hint) => void): void;
-  /** The fires that these subscribers hold. */
-  heldBy(holders: readonly string[]): Promise<{ id: string; holder: string }[]>;
   /**
    * From when it resolves, reports each change by another replica for which `isNews` holds, in order for each
    * fire and without relying on hints. After `onGap`, changes were missed and no more follow. Gives its stop.

@@ -1,3 +1,4 @@
+import type { Assigner } from "./delivery/dispatcher.js";
 import type { FireIds } from "./fire-ids.js";
 import type { Ledger } from "./ledger.js";
 import { MarkSet } from "./marks.js";
@@ -5,7 +6,6 @@ import { dueAtMsOf, type FireRecord } from "./records.js";
 import { marksToTick, tick } from "./rules/tick.js";
 import type { Settings } from "./settings.js";
 import type { Changes } from "./store.js";
-import type { Dealer } from "./subscriber-pool.js";
 
 export interface TickReport {
   readonly nowMs: number;
@@ -28,7 +28,7 @@ export class Ticker {
     this.#settings = settings;
   }
 
-  async tick(maxBatch: number, deal?: Dealer): Promise<TickReport> {
+  async tick(maxBatch: number, assign?: Assigner): Promise<TickReport> {
     const { nowMs, fires, taken, changes } = await this.#ledger.commit(async (transaction, changes, nowMs) => {
       const taken = await transaction.takeDue(nowMs, maxBatch);
       const timers = taken.records;
@@ -38,7 +38,7 @@ export class Ticker {
       const marks = new MarkSet(markKeys.length > 0 ? await transaction.lockMarks(markKeys) : []);
       const nextId = this.#fireIds.sequence(nowMs);
       const fires = tick({ timers, batchJobs, marks }, maxBatch, this.#settings, nextId, nowMs, changes);
-      if (fires.length > 0) deal?.(changes.fires, nowMs);
+      if (fires.length > 0) assign?.(changes.fires, nowMs);
       return { nowMs, fires, taken, changes };
     });
     const nextAtMs = taken.more

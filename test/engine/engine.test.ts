@@ -45,7 +45,7 @@ test("a tick that deals delivers what there is room for in its one write, and th
   await arm({ a: T - 2, b: T - 1, c: T });
   await engine.dispatcher.settled();
   const ticker = new Ticker(engine.ledger, new FireIds(), withDefaults({}));
-  const tick = () => engine.dispatcher.dealWithin((deal) => ticker.tick(10, deal));
+  const tick = () => engine.dispatcher.assignWithin((deal) => ticker.tick(10, deal));
   await tick();
   expect((await onlooker.next()).map((fire) => fire.state)).toEqual(["delivered", "delivered", "waiting"]);
   const first = await stream.next();
@@ -122,9 +122,9 @@ test("a fire that is dealt again while the engine makes up for a failed commit i
   });
   await expect(engine.fires.ack([{ fireId: id, retryAfterMs: 0 }])).rejects.toThrow("lost");
   // A round is heard of between the recount's read and its answer.
-  const readFires = store.readFires.bind(store);
-  vi.spyOn(store, "readFires").mockImplementationOnce(async (ids) => {
-    const fires = await readFires(ids);
+  const readHeld = store.readHeld.bind(store);
+  vi.spyOn(store, "readHeld").mockImplementationOnce(async (supposed) => {
+    const fires = await readHeld(supposed);
     await engine.jobRuns.run("j");
     await engine.dispatcher.settled();
     return fires;

@@ -28,7 +28,7 @@ const ACTIONS = {
   ],
   recover: [3, "fires", recover],
   tick: [14, undefined, anyBatch],
-  tickAndDeal: [14, undefined, anyBatch],
+  tickAndAssign: [14, undefined, anyBatch],
   stepClock: [18, undefined, (random) => ({ byMs: clockStepMs(random) })],
   subscribe: [5, undefined, subscribe],
   leave: [1, undefined, anyStream],
@@ -51,6 +51,10 @@ export function randomStep(random, world) {
   if (random.chance(1)) {
     return { restart: random.pick(["stop", "kill"]), fault: random.chance(30) ? fault("crash") : undefined };
   }
+  const hasReplicas = world.replicaCount > 1;
+  if (hasReplicas && random.chance(2)) {
+    return { restart: random.pick(["stop", "kill"]), replica: random.int(0, world.replicaCount - 1) };
+  }
   const actions = random.list(1, random.chance(30) ? 6 : 1, () => randomAction(random, world));
   // The history can tell only one deletion from the engine's own transactions.
   const deletion = actions.find(({ name }) => name === "delete");
@@ -58,13 +62,18 @@ export function randomStep(random, world) {
     actions: actions.filter((action) => action.name !== "delete" || action === deletion),
     latency: random.pick([0, 10, 100, 400]),
     fault: random.chance(actions.length > 1 ? 15 : 4) ? fault(random.pick(["failure", "failure", "crash"])) : undefined,
+    ...(hasReplicas && { hintDelay: random.pick([undefined, 0, 50, 500]), polls: random.chance(40) }),
   };
 }
 
 function randomAction(random, world) {
   const name = random.pick(WEIGHTED_NAMES);
   const [, part, parameters] = ACTIONS[name];
-  return { name, part, delay: random.chance(60) ? 0 : random.int(1, 200), ...parameters(random, world) };
+  const action = { name, part, delay: random.chance(60) ? 0 : random.int(1, 200), ...parameters(random, world) };
+  if (world.replicaCount === 1) return action;
+  // A stream stays with its replica, while any replica takes a call.
+  const replica = action.stream ? STREAMS.indexOf(action.stream) : random.int(0, 5);
+  return { ...action, replica: replica % world.replicaCount };
 }
 
 function anyBatch(random) {

@@ -5,6 +5,9 @@ import { cpSync, mkdtempSync, readFileSync, rmSync, symlinkSync, writeFileSync }
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 
+const DISPATCHER = "engine/delivery/dispatcher.js";
+const GROUP = "engine/delivery/subscriber-group.js";
+
 /** What goes wrong, the file under dist/server, the text to find there and what replaces it. */
 const BREAKS = [
   ["writes are not synced", "store/level/write-group.js", "sync: true", "sync: false"],
@@ -17,7 +20,7 @@ const BREAKS = [
   ["a stale error counts", "engine/rules/delivery.js", "|| !isCurrent", ""],
   ["an ack's result is dropped", "engine/rules/delivery.js", "error: undefined, resultJson", "error: undefined"],
   ["a restart forgets delivered fires", "engine/engine.js", "await releaseAbandonedFires(ledger);", ";"],
-  ["maxInFlight ignores what is held", "engine/subscriber.js", "- this.held.size", ""],
+  ["maxInFlight ignores what is held", "engine/delivery/subscriber.js", "- this.held.size", ""],
   ["nothing is made up after a failed write", "engine/ledger.js", "this.#failures++", ""],
   ["catch-up passes over occurrences", "engine/rules/fire-job.js", 'catchUp === "once"', 'catchUp !== "skip"'],
   ["a clock that is set back repeats an occurrence", "engine/rules/occurrences.js", "? [] : job.spent", "? [] : []"],
@@ -28,17 +31,16 @@ const BREAKS = [
   ["a last attempt waits in a queue", "engine/rules/delivery.js", ': "slot"', ': "room"'],
   ["a failed fire is pruned", "engine/rules/retention.js", 'fire.state === "failed"', "false"],
   ["a pruned deadline is forgotten", "engine/rules/retention.js", "!fire.deadline", "true"],
-  ["a tick deals fires of other topics", "engine/subscriber-pool.js", "!topics.includes(after.topic)", "false"],
-  ["a tick deals beside a round", "engine/dispatcher.js", "pool.round = round;", ";"],
-  ["a tick deals past a fire that came back", "engine/dispatcher.js", "this.#stock(returned);", ""],
-  [
-    "a tick deals past a failed round",
-    "engine/dispatcher.js",
-    "|| this.#ledger.failures !== this.#checkedFailures",
-    "",
-  ],
-  ["a tick waits for ever", "engine/dispatcher.js", "(pool) => pool.round));", "() => new Promise(() => {})));"],
-  ["what a tick left is not dealt", "engine/dispatcher.js", "this.#serveAll(pools);", ""],
+  ["a tick assigns fires of other topics", GROUP, "|| !this.takes(after.topic)", ""],
+  ["a tick assigns beside a round", DISPATCHER, "group.round = round;", ";"],
+  ["a tick assigns past a fire that came back", DISPATCHER, "ledger.onDraft =", "ledger.unheard ="],
+  ["a tick assigns past a failed round", DISPATCHER, "|| this.#ledger.failures !== this.#polledFailures", ""],
+  ["a tick waits for ever", DISPATCHER, "(group) => group.round));", "() => new Promise(() => {})));"],
+  ["what a tick left is not delivered", DISPATCHER, "this.#startRounds(groups);", ""],
+  ["a replica does not tell of new fires", "engine/delivery/hints.js", 'sharing.announce("backlog");', ";"],
+  ["a replica does not tell of another's room", "engine/delivery/hints.js", 'sharing.announce("room");', ";"],
+  ["a poll does not recount", DISPATCHER, "holders.length > 0", "false"],
+  ["a starting replica takes back the others' fires", "engine/engine.js", "if (!options.store.sharing)", ""],
 ];
 const MAX_RUNS = 500;
 

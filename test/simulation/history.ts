@@ -3,7 +3,7 @@ const RECEIPT = { scope: "simulation", name: "last-transaction" };
 /** What the engine does by itself, known by the first thing that the transaction reads. */
 const CHORES = {
   takeDue: "tick",
-  takeOfferable: "deal",
+  takeOfferable: "round",
   takeWoken: "wake",
   takeFinished: "prune",
   takeExpiredMarks: "expire",
@@ -43,15 +43,14 @@ export class History {
     this.#entries.push({ kind, ...details, lastAnswered: this.#lastAnswered });
   }
 
-  record(store) {
-    const transact = store.transact.bind(store);
-    this.open = 0;
-    store.transact = async (work) => {
-      const entry = { call: this.#starting, answered: false };
+  /** The store's `transact`, for one replica. */
+  recorded(store, replica) {
+    return async (work) => {
+      const entry = { call: this.#starting, replica, answered: false };
       this.#starting = undefined;
       this.open++;
       try {
-        await transact((transaction) => this.#run(entry, work, transaction));
+        await store.transact((transaction) => this.#run(entry, work, transaction));
         entry.answered = true;
         this.#lastAnswered = Math.max(this.#lastAnswered, entry.number);
       } catch (error) {
@@ -64,10 +63,10 @@ export class History {
   }
 
   /** Places a tick at the moment when it deals, since subscribers come and go while its transaction runs. */
-  recordDealsWithin(dispatcher) {
-    const dealWithin = dispatcher.dealWithin.bind(dispatcher);
-    dispatcher.dealWithin = (transact) =>
-      dealWithin((deal) =>
+  recordAssignmentsWithin(dispatcher) {
+    const assignWithin = dispatcher.assignWithin.bind(dispatcher);
+    dispatcher.assignWithin = (transact) =>
+      assignWithin((deal) =>
         transact((fires, nowMs) => {
           deal(fires, nowMs);
           const tick = this.#entries.findLastIndex(({ number }) => number === this.#lastNumber);

@@ -38,7 +38,7 @@ export async function runSeeds(firstSeed, count, onFinished = () => {}) {
   throw new Error(`Seed ${seed} fails at step ${step}: ${cause.message}\nReplay it with: ${replay}`, { cause });
 }
 
-/** A run as text that is the same each time: fire ids lose their random part, and subscribers' ids are left out. */
+/** A run as text that is the same each time: subscribers' ids are left out. */
 export function traceOf({ settings, trace }) {
   const lines = [JSON.stringify(settings)];
   let previous = [];
@@ -52,5 +52,5 @@ export function traceOf({ settings, trace }) {
     for (const line of stored) if (!previous.includes(line)) lines.push(`      + ${line}`);
     previous = stored;
   }
-  return lines.join("\n").replace(/\b([0-9a-f]{14})[0-9a-f]{10}([0-9a-f]{2})\b/g, "$1…$2");
+  return lines.join("\n");
 }

@@ -1,9 +1,7 @@
-import { setImmediate } from "node:timers/promises";
 import { Engine } from "../../server/engine/engine.js";
 import { TocsinError } from "../../server/engine/errors.js";
 import { ManualClock } from "../../server/engine/manual-clock.js";
 import { parseSchedule } from "../../server/schedule/index.js";
-import { LevelStore } from "../../server/store/level/level-store.js";
 
 /** Steps both ways. Being a `ManualClock`, it keeps the engine off real timers. */
 export class SteppingClock extends ManualClock {
@@ -42,52 +40,33 @@ function scheduleOf({ atMs, intervalMs, anchorMs, minuteStep }) {
   return parseSchedule(atMs ? { at: { time: atMs } } : { every: { interval: intervalMs, anchor: anchorMs } });
 }
 
-/** One life of a process: the real engine and store, and the clients that are connected to them. */
+/** One life of a process: the real engine, and the clients that are connected to it. */
 export class Sidecar {
   /** By the name that the client chose. */
   streams = new Map();
   /** Anything that went wrong other than the store being unavailable. */
   errors = [];
   #world;
-  #onHealed;
+  #number;
 
-  /** Opens the store only. `world` is what outlives a process: disk, clock, history, settings, deliveries. */
-  static async open(world) {
-    const sidecar = new Sidecar();
-    const logger = { info: () => sidecar.#onHealed?.(), warn: ignore, error: ignore };
-    sidecar.#world = world;
-    sidecar.store = await LevelStore.open(world.disk.db, "simulation", logger);
-    world.history.record(sidecar.store);
-    return sidecar;
+  /** `world` is what outlives a process: disk, clock, history, settings, deliveries. `number` names the replica. */
+  constructor(world, number) {
+    this.#world = world;
+    this.#number = number;
   }
 
-  async start() {
+  async start(store, fireIdTag) {
     const { clock, settings, history } = this.#world;
-    this.engine = await Engine.start({ store: this.store, clock, ...settings, onError: this.#onError });
-    history.recordDealsWithin(this.engine.dispatcher);
+    this.engine = await Engine.start({ store, clock, ...settings, fireIdTag, onError: this.#onError });
+    history.recordAssignmentsWithin(this.engine.dispatcher);
   }
 
   async perform(action) {
     await (action.part ? this.#call(action) : this[action.name](action))?.catch(this.#onError);
   }
 
-  /** Resolves when the engine does nothing more by itself. */
-  async rest() {
-    do {
-      await this.engine.dispatcher.settled();
-      await setImmediate();
-    } while (this.#world.history.open > 0);
-  }
-
-  async healed() {
-    if (this.store.writable) return;
-    await new Promise((resolve) => {
-      this.#onHealed = resolve;
-    });
-  }
-
   async stop() {
-    this.#world.history.note("stop");
+    this.#world.history.note("stop", { replica: this.#number });
     for (const { subscriber } of this.streams.values()) {
       this.#world.history.note("become", { id: subscriber.id, state: "closed" });
     }
@@ -105,14 +84,18 @@ export class Sidecar {
   }
 
   /** The tick of a real clock's alarm. It leaves timeouts, retention and failed writes to the other `tick`. */
-  tickAndDeal({ maxBatch }) {
-    return this.engine.tickAndDeal(maxBatch);
+  tickAndAssign({ maxBatch }) {
+    return this.engine.tickAndAssign(maxBatch);
+  }
+
+  poll() {
+    return this.engine.dispatcher.poll();
   }
 
   subscribe({ stream: name, options }) {
     this.leave({ stream: name });
     const subscriber = this.engine.dispatcher.subscribe({ ...options, subscriptionId: name });
-    this.#world.history.note("subscribe", { id: subscriber.id, ...options });
+    this.#world.history.note("subscribe", { id: subscriber.id, replica: this.#number, ...options });
     this.streams.set(name, { subscriber, isStalled: false });
     this.#read(this.streams.get(name)).catch(this.#onError);
   }

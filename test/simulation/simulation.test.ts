@@ -1,4 +1,4 @@
-import { expect, test } from "vitest";
+import { describe, expect, test } from "vitest";
 import { runSeeds, traceOf } from "./seeds.js";
 import { Simulation } from "./simulation.js";
 
@@ -22,6 +22,7 @@ test("the engine keeps its promises through random work and faults", async () =>
     expect(stored.includes(`: ${outcome} attempt`), outcome).toBe(true);
   }
   expect(steps.some(({ events }) => events.some(({ answered }) => answered === false))).toBe(true);
+  expect(steps.some(({ events }) => events.some(({ kind, replica }) => kind === "round" && replica > 0))).toBe(true);
   const ticks = steps.flatMap(({ events }) => events).filter(({ kind }) => kind === "tick");
   expect(ticks.some(({ fires }) => fires.some(({ holder }) => holder))).toBe(true);
 });
@@ -35,14 +36,46 @@ test("a seed replays the same run, alone or beside others", async () => {
   expect(beside).toContain(traceOf(alone));
 });
 
-test("a subscriber may leave after an ack and a deal of one fire that both landed unanswered", async () => {
-  const simulation = new Simulation(57639619);
-  await simulation.run();
-  expect(traceOf(simulation)).toContain("deal (on disk, not answered) 00371b5f91dec0…02");
-});
+describe("after a hand-back and a new delivery of one fire that both landed unanswered", () => {
+  const arm = (id, ttlSeconds) => ({
+    name: "arm",
+    part: "deadlines",
+    bundles: [{ source: "s", claims: [{ id, ttlSeconds }] }],
+  });
+  const step =
+    (...actions) =>
+    () => ({ actions });
+  const tick = step({ name: "tick", maxBatch: 100 });
 
-test("a fire that returns to its holder by an unanswered deal still takes up its room", async () => {
-  const simulation = new Simulation(66285232);
-  await simulation.run();
-  expect(traceOf(simulation)).toContain("deal (on disk, not answered)");
+  async function run(...lastSteps) {
+    const simulation = new Simulation(0);
+    await simulation.run([
+      step(
+        { name: "subscribe", stream: "x", options: { topics: [], maxInFlight: 2, ackTimeoutMs: 60_000 } },
+        arm("a", 0),
+      ),
+      tick,
+      // While the first write is on its way, the other two form the group that fails.
+      ({ deliveries }) => ({
+        actions: [
+          arm("later", 500),
+          { name: "ack", part: "fires", acks: [{ ...deliveries[0], retryAfterMs: 0 }], delay: 200 },
+          { name: "poll", delay: 400 },
+        ],
+        latency: 2000,
+        fault: { kind: "failure", afterWrites: 1, lands: true },
+      }),
+      ...lastSteps,
+    ]);
+    expect(traceOf(simulation)).toMatch(/ack \(on disk, not answered\).*\n.*round \(on disk, not answered\)/);
+    return simulation.trace[2 + lastSteps.length].stored.join("\n");
+  }
+
+  test("its subscriber may leave", async () => {
+    expect(await run(step({ name: "leave", stream: "x" }))).toMatch(/of s\/a .*: waiting attempt 1/);
+  });
+
+  test("it still takes up its holder's room", async () => {
+    expect(await run(step(arm("b", 0), arm("c", 0)), tick)).toContain("counts of deadlines: 1 waiting, 2 delivered");
+  });
 });

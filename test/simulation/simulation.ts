@@ -1,13 +1,14 @@
 import assert from "node:assert/strict";
 import { setImmediate } from "node:timers/promises";
 import { randomSettings, randomStep } from "./actions.js";
+import { Cluster } from "./cluster.js";
 import { compare, storedLines } from "./compare.js";
 import { Disk } from "./disk.js";
 import { History } from "./history.js";
 import { isUnfinished } from "./model/fires.js";
 import { Model } from "./model/model.js";
 import { microtasks, Random } from "./random.js";
-import { Sidecar, SteppingClock } from "./sidecar.js";
+import { SteppingClock } from "./sidecar.js";
 
 /** Many short runs keep the state small, and so each step cheap and each failure short to read. */
 export const STEPS_PER_SEED = 125;
@@ -24,70 +25,104 @@ export class Simulation {
   /** Each step, with its answers, what the engine did and what the store then held. */
   trace = [];
   #random;
-  #sidecar;
+  /** How many sidecars have been started. */
+  startCount = 0;
+  #cluster;
   #stored = { writes: -1 };
-  /** A write has failed, and the tick that makes up for what it left undone is still to come. */
+  /** A write has failed or another replica has written, and the poll that makes up for it is still to come. */
   #isBehind = false;
 
   constructor(seed) {
     this.#random = new Random(seed);
     this.settings = randomSettings(this.#random);
-    this.model = new Model(this.settings);
+    // Every second seed has replicas.
+    this.replicaCount = [1, 2, 1, 3][seed % 4];
+    this.model = new Model(this.settings, this.replicaCount > 1);
   }
 
-  async run() {
+  /** Each function of a `script` gives one step, in place of the random ones. */
+  async run(script = Array(STEPS_PER_SEED).fill(() => randomStep(this.#random, this))) {
     await this.#boot();
-    for (let count = 0; count < STEPS_PER_SEED; count++) await this.#step(randomStep(this.#random, this));
+    for (const nextStep of script) await this.#step(nextStep(this));
     await this.#finishEverything();
-    await this.#sidecar.stop();
+    await this.#cluster.stop();
   }
 
   async #step(step) {
     this.trace.push({ nowMs: this.clock.nowMs(), ...step, events: [] });
     await (step.restart ? this.#restart(step) : this.#act(step));
     await this.#check();
-    if (step.actions?.length === 1 && step.actions[0].name === "tick" && !step.fault) {
+    if (this.replicaCount === 1 && step.actions?.length === 1 && step.actions[0].name === "tick" && !step.fault) {
       const ahead = this.model.jobs.aheadOfClock(this.clock.nowMs());
       assert(ahead.length === 0, `${ahead} should have been planned again for a clock that was set back`);
     }
   }
 
-  async #act({ actions, latency = 0, fault }) {
-    const sidecar = this.#sidecar;
+  async #act({ actions, latency = 0, fault, hintDelay, polls }) {
+    const cluster = this.#cluster;
     this.disk.latency = latency;
     this.disk.plan(fault);
+    cluster.hintDelay = hintDelay;
     const performed = actions.map(async (action) => {
       await microtasks(action.delay ?? 0);
-      await sidecar.perform(action);
+      await cluster.sidecars[action.replica ?? 0].perform(action);
     });
-    await Promise.race([Promise.all(performed).then(() => sidecar.rest()), this.disk.crashed]);
+    await Promise.race([Promise.all(performed).then(() => cluster.rest()), this.disk.crashed]);
     const { struck } = this.disk;
     if (struck === "crash") await setImmediate();
-    assert.ifError(sidecar.errors[0]);
+    for (const { errors } of cluster.sidecars) assert.ifError(errors[0]);
     if (struck === "crash") return this.#restart({ restart: "kill" });
-    await sidecar.healed();
-    this.#isBehind = struck === "failure" || (this.#isBehind && !actions.some(({ name }) => name === "tick"));
+    await cluster.healed();
+    if (this.replicaCount === 1) {
+      this.#isBehind = struck === "failure" || (this.#isBehind && !actions.some(({ name }) => name === "tick"));
+    } else if (polls) {
+      await this.#pollUntilQuiet();
+    } else {
+      // With no fault and no hint lost, the replicas need no poll.
+      this.#isBehind ||= struck === "failure" || hintDelay === undefined;
+    }
   }
 
-  async #restart({ restart, fault }) {
+  async #pollUntilQuiet() {
+    // The history must see how far a failed write got before anything else is written.
+    await this.#check({ isRunning: false });
     this.disk.plan(undefined);
-    if (restart === "stop") await this.#sidecar.stop();
-    await this.#boot(fault);
+    for (let writes = -1; writes !== this.disk.writes; await this.#cluster.rest()) {
+      writes = this.disk.writes;
+      for (const sidecar of this.#cluster.sidecars) await sidecar.poll();
+    }
+    this.#isBehind = false;
+  }
+
+  /** Of one replica, or else of the whole machine. */
+  async #restart({ restart, fault, replica }) {
+    this.disk.plan(undefined);
+    this.#cluster.hintDelay = undefined;
+    if (replica === undefined) {
+      if (restart === "stop") await this.#cluster.stop();
+      return this.#boot(fault);
+    }
+    if (restart === "stop") await this.#cluster.sidecars[replica].stop();
+    this.history.note("die", { replica });
+    await this.#cluster.start(replica);
+    await this.#pollUntilQuiet();
   }
 
   async #boot(fault) {
     this.disk.plan(undefined);
-    this.#sidecar = await Sidecar.open(this);
+    this.#cluster = await Cluster.open(this);
     await this.#check({ isRunning: false });
-    this.model.subscribers.die();
+    this.model.subscribers.die({});
     this.disk.plan(fault);
-    await Promise.race([this.#sidecar.start(), this.disk.crashed]);
+    for (let replica = 0; replica < this.replicaCount && !this.disk.struck; replica++) {
+      await Promise.race([this.#cluster.start(replica), this.disk.crashed]);
+    }
     if (this.disk.struck) await this.#boot();
     this.#isBehind = false;
   }
 
   async #check({ isRunning = true } = {}) {
-    const { store, isReading } = this.#sidecar;
+    const { store, isReading } = this.#cluster;
     const traced = this.trace.at(-1) ?? { events: [] };
     const entries = await this.history.take(store);
     for (const entry of entries) {
@@ -106,10 +141,12 @@ export class Simulation {
   /** With the faults over and one sound subscriber, every deadline must fire and every fire must finish. */
   async #finishEverything() {
     const { deadlines, jobs, fires } = this.model;
-    const act = (...actions) => this.#step({ actions });
+    const act = (...actions) => this.#step({ actions, polls: true });
     await act(
       ...[...jobs.byId.keys()].map((id) => ({ name: "pause", part: "jobs", id })),
-      ...[...this.#sidecar.streams.keys()].map((stream) => ({ name: "leave", stream })),
+      ...this.#cluster.sidecars.flatMap(({ streams }, replica) =>
+        Array.from(streams.keys(), (stream) => ({ name: "leave", stream, replica })),
+      ),
       {
         name: "subscribe",
         stream: "last",

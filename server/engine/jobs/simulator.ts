@@ -1,4 +1,4 @@
-import type { Dispatcher } from "../dispatcher.js";
+import type { Dispatcher } from "../delivery/dispatcher.js";
 import { quote, TocsinError } from "../errors.js";
 import type { FireIds } from "../fire-ids.js";
 import type { Ledger } from "../ledger.js";

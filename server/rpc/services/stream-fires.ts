@@ -1,5 +1,5 @@
 import type { Fire } from "../../../gen/tocsin/v1/fire_pb.js";
-import type { FireStream } from "../../engine/fire-stream.js";
+import type { FireStream } from "../../engine/delivery/fire-stream.js";
 import { approximateBytes } from "../../engine/sizes.js";
 import { ByteBudget } from "../messages/byte-budget.js";
 import { toFire } from "../messages/fire.js";

@@ -112,6 +112,10 @@ export class LevelStore implements Store {
     return this.#read((reader) => reader.records(batches, [...new Set(ids)].map(batchKey)));
   }
 
+  readHeld(supposed: ReadonlyMap<string, readonly string[]>): Promise<Map<string, string[]>> {
+    return this.#read(async (reader) => reader.held(supposed));
+  }
+
   readCounts(): Promise<Counts> {
     return this.#read((reader) => readCounts(reader.view, reader.damaged));
   }

@@ -90,6 +90,15 @@ export class Reader {
     return fires;
   }
 
+  /** See `Store.readHeld`. Subscribers take turns, so they share pages, and each is read once for all. */
+  held(supposed: ReadonlyMap<string, readonly string[]>): Map<string, string[]> {
+    const holders = new Map<string, string | undefined>();
+    for (const run of groupByRun([...supposed.values()].flat(), (id) => id).keys()) {
+      for (const { fire } of this.page(run)) holders.set(fire.id, fire.holder);
+    }
+    return new Map(Array.from(supposed, ([holder, ids]) => [holder, ids.filter((id) => holders.get(id) === holder)]));
+  }
+
   /** Whether the fire that an entry of the fired index names is still there. */
   confirmFired(entry: string, fireId: string): boolean {
     const fire = findSlot(this.page(runOf(fireId)), fireId)?.fire;

@@ -73,7 +73,7 @@ export class Writer {
     });
   }
 
-  /** A small write waits for one more transaction that is ready to run, such as the delivery of a tick's fires. */
+  /** A small write waits for one more transaction that is ready to run, which saves that one a sync. */
   #flush(): void {
     this.#deferred = !this.#deferred && this.#waitingTurns > 0 && this.#journal.couldWait;
     if (!this.#deferred) this.#journal.flush();

@@ -74,7 +74,7 @@ export class Hints {
     const [replica, ...hints] = payload.split(" ");
     if (replica === this.#database.replica) return;
     for (const hint of hints) {
-      if (hint === "stocked" || hint === "freed") for (const listener of this.#listeners) listener(hint);
+      if (hint === "backlog" || hint === "room") for (const listener of this.#listeners) listener(hint);
     }
   }
 

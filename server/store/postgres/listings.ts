@@ -111,6 +111,22 @@ export async function readByIds<T>(session: Session, from: Relation<T>, ids: rea
   return decodeRows(from, await session.rows<[string]>(text, [idArray(ids)]));
 }
 
+export async function readHeld(
+  session: Session,
+  supposed: ReadonlyMap<string, readonly string[]>,
+): Promise<Map<string, string[]>> {
+  // Asked four times a second of up to 10,000 fires each, so each holder's come as one row.
+  const text = `SELECT (SELECT encode(string_agg(id, ' '), 'escape') FROM live_fires WHERE holder = wanted)
+    FROM unnest($1::bytea[]) AS wanted`;
+  const rows = await session.rows<[string | null]>(text, [idArray([...supposed.keys()])]);
+  return new Map(
+    Array.from(supposed, ([holder, ids], index) => {
+      const held = new Set(rows[index]?.[0]?.split(" "));
+      return [holder, ids.filter((id) => held.has(id))];
+    }),
+  );
+}
+
 export async function readOldestUnfinished(session: Session): Promise<number | undefined> {
   const rows = await session.rows<[string]>("SELECT record FROM live_fires ORDER BY id LIMIT 1");
   return decodeRows(LIVE_FIRES, rows)[0]?.firedAtMs;

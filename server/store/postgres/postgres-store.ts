@@ -24,6 +24,7 @@ import {
   listJobs,
   listMarks,
   readByIds,
+  readHeld,
   readOldestUnfinished,
 } from "./listings.js";
 import { LockedRows } from "./locked-rows.js";
@@ -102,6 +103,10 @@ export class PostgresStore implements Store {
 
   readBatches(ids: readonly string[]): Promise<BatchRecord[]> {
     return this.#database.read((session) => readByIds(session, BATCHES, ids));
+  }
+
+  readHeld(supposed: ReadonlyMap<string, readonly string[]>): Promise<Map<string, string[]>> {
+    return this.#database.read((session) => readHeld(session, supposed));
   }
 
   readCounts(): Promise<Counts> {

@@ -2,7 +2,6 @@ import type { Clock } from "../../engine/clock.js";
 import { isNews } from "../../engine/onlookers.js";
 import type { FireRecord } from "../../engine/records.js";
 import type { Change, Hint, Sharing } from "../../engine/store.js";
-import { idArray } from "./arrays.js";
 import type { Database } from "./database.js";
 import { Follower, sendNews } from "./fire-news.js";
 import { Hints } from "./hints.js";
@@ -26,14 +25,6 @@ export class PostgresSharing implements Sharing {
 
   onHint(listener: (hint: Hint) => void): void {
     this.#hints.onHint(listener);
-  }
-
-  async heldBy(holders: readonly string[]): Promise<{ id: string; holder: string }[]> {
-    // Asked four times a second of up to 10,000 fires each, so they come as one row.
-    const text = `SELECT (SELECT encode(string_agg(id, ' '), 'escape') FROM live_fires WHERE holder = wanted)
-      FROM unnest($1::bytea[]) AS wanted`;
-    const rows = await this.#database.read((session) => session.rows<[string | null]>(text, [idArray(holders)]));
-    return holders.flatMap((holder, index) => rows[index]?.[0]?.split(" ").map((id) => ({ id, holder })) ?? []);
   }
 
   async followFires(onFires: (fires: FireRecord[]) => void, onGap: (error: unknown) => void): Promise<() => void> {

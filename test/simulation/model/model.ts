@@ -12,15 +12,18 @@ import { Subscribers } from "./subscribers.js";
 export class Model {
   #latestMs = 0;
 
-  constructor(settings) {
+  constructor(settings, hasReplicas) {
     this.fires = new Fires(settings);
     this.deadlines = new Deadlines(this.fires, settings);
     this.jobs = new Jobs(this.fires);
-    this.subscribers = new Subscribers(this.fires);
+    this.subscribers = new Subscribers(this.fires, hasReplicas);
   }
 
   follow(entry) {
     this.fires.observe(() => this.#follow(entry), entry.nowMs);
+    for (const fire of entry.number ? entry.fires : []) {
+      if (this.fires.byId.has(fire?.id)) this.fires.byId.get(fire.id).writtenBy = entry.replica;
+    }
   }
 
   #follow(entry) {
@@ -61,9 +64,11 @@ export class Model {
     for (const { before } of jobs) this.jobs.refresh(before.id, nowMs);
     for (const fire of fires) (fire.job ? this.jobs : this.deadlines).fire(fire, nowMs);
     for (const { before } of jobs) this.jobs.deleteIfRun(before.id);
-    this.subscribers.deal({ ...entry, fires: fires.filter(({ holder }) => holder) }, nowMs);
+    this.subscribers.round({ ...entry, fires: fires.filter(({ holder }) => holder) }, nowMs);
     assert(fires.length <= maxBatch, "a tick made more than maxBatch fires");
-    if (fires.length === maxBatch) return;
+    // A job that only goes back to where it stood before a rewind takes a place in the batch too.
+    const idleJobs = jobs.filter(({ before }) => before.rewind && !fires.some(({ job }) => job?.id === before.id));
+    if (fires.length + idleJobs.length >= maxBatch) return;
     // After the clock has stepped back, a job may be late until the clock has made that up.
     const overdue = [...this.deadlines.overdue(nowMs), ...(nowMs === this.#latestMs ? this.jobs.overdue(nowMs) : [])];
     assert(overdue.length === 0, `one occurrence, one fire: a tick with room left out ${overdue}`);

@@ -5,12 +5,16 @@ export class Subscribers {
   byId = new Map();
   #fires;
 
-  constructor(fires) {
+  #hasReplicas;
+
+  constructor(fires, hasReplicas) {
+    this.#hasReplicas = hasReplicas;
     this.#fires = fires;
   }
 
-  subscribe({ id, topics, maxInFlight, concurrency = 1, ackTimeoutMs }) {
+  subscribe({ id, replica, topics, maxInFlight, concurrency = 1, ackTimeoutMs }) {
     this.byId.set(id, {
+      replica,
       topics,
       maxInFlight,
       concurrency,
@@ -27,18 +31,20 @@ export class Subscribers {
   }
 
   /** The server ends the streams itself, which says nothing against their fires. */
-  stop() {
-    this.isStopping = true;
+  stop({ replica }) {
+    for (const subscriber of this.byId.values()) subscriber.isStopping ||= subscriber.replica === replica;
   }
 
-  /** Their process has ended. */
-  die() {
-    for (const subscriber of this.byId.values()) subscriber.state = "dead";
-    this.byId.clear();
-    this.isStopping = false;
+  /** The process of one replica has ended, or else every process. */
+  die({ replica }) {
+    for (const [id, subscriber] of this.byId) {
+      if (replica !== undefined && replica !== subscriber.replica) continue;
+      subscriber.state = "dead";
+      this.byId.delete(id);
+    }
   }
 
-  deal({ fires, number, answered }, nowMs) {
+  round({ kind, fires, number, replica, answered }, nowMs) {
     for (const { id, holder } of fires) {
       const fire = this.#fires.byId.get(id);
       assert(fire && isReady(fire), `${id} is offered while it is held, finished or backing off`);
@@ -52,7 +58,9 @@ export class Subscribers {
       const held = this.#fires.where(({ delivery }) => delivery?.subscriber === subscriber && delivery.isKnown);
       assert(held.length < subscriber.maxInFlight, `maxInFlight: ${id} goes to a subscriber that is full`);
       assert(mayTake(subscriber, held, fire), `only the culprit may fail: ${id} goes to a subscriber that is busy`);
-      const [oldest] = this.#fires.where((other) => isReady(other) && carries(subscriber, other));
+      // A tick does not look into the queue, so it may not know yet of what another replica has put there.
+      const isKnown = ({ writtenBy = replica }) => kind !== "tick" || writtenBy === replica;
+      const oldest = this.#queueOf(subscriber).find((other) => other === fire || isKnown(other));
       assert(oldest === fire, `oldest first: ${id} overtakes ${oldest.id}`);
       // A write that landed but was not answered is known to the disk only, until its ack timeout passes.
       const delivery = { subscriber, number, isKnown: answered, isRead: false, isSuspect: isSuspect(fire) };
@@ -77,9 +85,13 @@ export class Subscribers {
   takeBack({ fires }, nowMs) {
     for (const { id, handBacks } of fires) {
       const fire = this.#fires.byId.get(id);
-      const { state } = fire?.delivery?.subscriber ?? {};
-      const isStopping = state === "closed" && this.isStopping;
-      assert(state === "closed" || state === "dead", `${id} is taken back although no subscriber left it`);
+      const { state, isStopping: wasStopping } = fire?.delivery?.subscriber ?? {};
+      const isStopping = state === "closed" && wasStopping;
+      // A replica cannot tell the subscribers of a dead one from those of a live one.
+      assert(
+        state === "closed" || (state === "dead" && !this.#hasReplicas),
+        `${id} is taken back although no subscriber left it`,
+      );
       // The engine cannot know that an unanswered deal sent nothing, and may count it as its ack timeout would.
       const isUnused = fire.delivery.isKnown ? !fire.delivery.isRead : handBacks > fire.handBacks;
       if (state === "closed" && isUnused) this.#fires.handBack(fire, 0, nowMs);
@@ -93,7 +105,8 @@ export class Subscribers {
     for (const fire of this.#fires.byId.values()) {
       if (fire.delivery) {
         const { subscriber, isKnown, isRead } = fire.delivery;
-        const isLeft = subscriber.state === "dead" || (isKnown && subscriber.state === "closed");
+        const isLeft =
+          (subscriber.state === "dead" && !this.#hasReplicas) || (isKnown && subscriber.state === "closed");
         assert(!isLeft, `at least once: ${fire.id} stays with a subscriber that is gone`);
         const isUnsent = isKnown && !isRead && open.some(([id, other]) => other === subscriber && isReading(id));
         assert(!isUnsent, `at least once: ${fire.id} used an attempt and was not sent`);
@@ -107,12 +120,18 @@ export class Subscribers {
     }
   }
 
+  /** Oldest first. Between replicas, whose fires may be made in the same millisecond, the ids say which that is. */
+  #queueOf(subscriber) {
+    const queue = this.#fires.where((fire) => isReady(fire) && carries(subscriber, fire));
+    return this.#hasReplicas ? queue.sort((a, b) => (a.id < b.id ? -1 : 1)) : queue;
+  }
+
   /** A fire that came back to its last holder by an unanswered deal looks to the engine as if it had never left. */
   #seemsToHaveRoom(subscriber) {
     const held = this.#fires.where(
       ({ id, delivery }) => delivery?.subscriber === subscriber && subscriber.given.has(id),
     );
-    const [oldest] = this.#fires.where((fire) => isReady(fire) && carries(subscriber, fire));
+    const [oldest] = this.#queueOf(subscriber);
     return held.length < subscriber.maxInFlight && mayTake(subscriber, held, oldest);
   }
 }

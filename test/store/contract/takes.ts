@@ -4,6 +4,14 @@ import { ALL_TOPICS, batch, deadline, fire, fireId, insert, job, jobFire, look, 
 import { PAGE } from "./shared.js";
 
 export function testTakes() {
+  it("says which of their fires subscribers still hold", async ({ store }) => {
+    const [a, b, c, d] = [fireId(1, 0), fireId(1, 1), fireId(2), fireId(3)];
+    const held = (id, holder) => fire(id, { state: "delivered", holder, wakeAtMs: 5000 });
+    await insert(store, { fires: [held(a, "x"), held(b, "y"), fire(c), held(d, "x")] });
+    const answer = await store.readHeld(new Map(Object.entries({ x: [a, b, c, fireId(4)], y: [b], z: [a] })));
+    expect(Object.fromEntries(answer)).toEqual({ x: [a], y: [b], z: [] });
+  });
+
   it("gives each due timer to one of several concurrent takers", async ({ store }) => {
     await insert(store, { deadlines: times(1500, (index) => deadline({ claimId: `c${index}`, fireAtMs: index })) });
     const taken = [];

@@ -90,9 +90,9 @@ test("a hint reaches the others, and not its sender", async () => {
   a.sharing.onHint((hint) => heard.add(`a ${hint}`));
   b.sharing.onHint((hint) => heard.add(`b ${hint}`));
   await until(() => {
-    a.sharing.announce("stocked");
-    b.sharing.announce("freed");
-    return heard.has("a freed") && heard.has("b stocked");
+    a.sharing.announce("backlog");
+    b.sharing.announce("room");
+    return heard.has("a room") && heard.has("b backlog");
   });
   expect(heard.size).toBe(2);
 });

@@ -1,4 +1,4 @@
-import type { FireRecord } from "./records.js";
+import type { FireRecord } from "../records.js";
 
 /** Fires on their way to one reader. */
 export interface FireStream {

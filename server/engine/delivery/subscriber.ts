@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
+import type { FireRecord } from "../records.js";
+import { needOf } from "../rules/delivery.js";
 import { Doorbell, type FireStream } from "./fire-stream.js";
-import type { FireRecord } from "./records.js";
-import { needOf } from "./rules/delivery.js";
 
 export interface SubscriberLimits {
   readonly maxInFlight: number;
@@ -25,14 +25,15 @@ export class Subscriber implements FireStream {
   readonly held = new Map<string, number>();
   /** It has asked for no more fires. */
   draining = false;
-  /** It let a fire time out, so until then the others of its queue are served instead. */
-  restsUntilMs = 0;
+  /** It let a fire time out, so until then the others of its group are served instead. */
+  cooldownEndsAtMs = 0;
   /** Whoever was served longest ago is served first. */
   lastTurn = 0;
   readonly #events: SubscriberEvents;
   readonly #doorbell = new Doorbell();
   #unsent: FireRecord[] = [];
-  #doubted: Set<string> | undefined;
+  /** During a recount: the fires that it held at the start, and has not been given again since. */
+  #recounted: Set<string> | undefined;
   /** The last fire that it was given alone. */
   #suspectId: string | undefined;
   #closed = false;
@@ -63,19 +64,22 @@ export class Subscriber implements FireStream {
     this.held.set(fire.id, fire.attempt);
     if (fire.lostAttempts > 0 && needOf(fire) === "alone") this.#suspectId = fire.id;
     else if (fire.id === this.#suspectId) this.#suspectId = undefined;
-    this.#doubted?.delete(fire.id);
+    this.#recounted?.delete(fire.id);
     this.#unsent.push(fire);
     this.#doorbell.ring();
   }
 
-  /** Call before asking the store what it holds, and give the result the answer. Later deliveries are safe. */
-  beginRecount(): (stillHeld: ReadonlySet<string>) => void {
-    const doubted = new Set(this.held.keys());
-    this.#doubted = doubted;
-    return (stillHeld) => {
-      for (const fireId of doubted) if (!stillHeld.has(fireId)) this.held.delete(fireId);
-      this.#doubted = undefined;
-    };
+  /** Returns the ids of the fires to ask the store about. Give `endRecount` the answer. */
+  beginRecount(): string[] {
+    this.#recounted = new Set(this.held.keys());
+    return [...this.#recounted];
+  }
+
+  /** Forgets the fires that it no longer holds. Those that it was given meanwhile stay, whatever the store saw. */
+  endRecount(stillHeld: readonly string[]): void {
+    for (const fireId of stillHeld) this.#recounted?.delete(fireId);
+    for (const fireId of this.#recounted ?? []) this.held.delete(fireId);
+    this.#recounted = undefined;
   }
 
   async next(quietMs?: number): Promise<FireRecord[] | undefined> {

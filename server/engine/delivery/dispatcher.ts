@@ -1,0 +1,299 @@
+import { quote, TocsinError } from "../errors.js";
+import type { Ledger } from "../ledger.js";
+import {
+  checkId,
+  checkOptionalId,
+  checkRange,
+  checkSpan,
+  checkTopics,
+  MAX_ACK_TIMEOUT_MS,
+  MAX_BATCH,
+} from "../limits.js";
+import { type FireRecord, isOfferable } from "../records.js";
+import { reviseFires } from "../revise-fires.js";
+import { handBack, lose, release } from "../rules/delivery.js";
+import type { Change, Queue } from "../store.js";
+import { Subscriber } from "./subscriber.js";
+import { SubscriberGroup } from "./subscriber-group.js";
+
+// How fires reach subscribers. The same code serves one process on LevelDB and many on PostgreSQL.
+//
+// The store is the queue: a waiting fire is a record there, and delivering it is a transaction that writes the
+// subscriber's id and the attempt into that record. Only when this has been committed does the subscriber's stream get
+// the fire. So memory holds nothing that a crash could lose, and two replicas cannot deliver the same attempt.
+//
+// The dispatcher's job is to start those transactions, the rounds of a `SubscriberGroup`, at the right moments. It
+// starts one when a group may have a backlog and a subscriber with room, and it learns of both in two ways:
+//
+// - At once, from each commit of this process (`#follow`).
+// - A little later, from `poll`, which asks the store. That covers what other replicas did, and commits that failed
+//   here but reached the disk all the same.
+//
+// As a shortcut, a tick may assign the fires that it makes in its own transaction (`assignWithin`).
+
+export interface SubscribeOptions {
+  /** Default: all. */
+  readonly topics?: readonly string[] | undefined;
+  /** Default: 100. */
+  readonly maxInFlight?: number | undefined;
+  /** How many fires it works on at once. Default: 1. */
+  readonly concurrency?: number | undefined;
+  /** Default: 30 s. */
+  readonly ackTimeoutMs?: number | undefined;
+  /** It can handle dry runs. Default: false. */
+  readonly dryRuns?: boolean | undefined;
+  /** The subscriber's own name for the stream, for `drain`. */
+  readonly subscriptionId?: string | undefined;
+}
+
+/** Turns some of the new fires among these changes into delivered ones. */
+export type Assigner = (fires: Change<FireRecord>[], nowMs: number) => void;
+
+/** How long a subscriber that let a fire time out is passed over for others. */
+const COOLDOWN_MS = 5000;
+
+interface Subscription {
+  readonly subscriber: Subscriber;
+  readonly group: SubscriberGroup;
+  readonly subscriptionId?: string | undefined;
+}
+
+/** Moves waiting fires to the subscribers of this process, and takes them back from those that leave. */
+export class Dispatcher {
+  readonly #ledger: Ledger;
+  readonly #onError: (error: unknown) => void;
+  /** By their queue, as JSON. */
+  readonly #groups = new Map<string, SubscriberGroup>();
+  /** By the subscriber's id, which is a fire's `holder`. One that has left stays until its fires are taken back. */
+  readonly #subscriptions = new Map<string, Subscription>();
+  readonly #tasks = new Set<Promise<void>>();
+  #lastPoll: Promise<unknown> = Promise.resolve();
+  /** The poll that waits for the last one to end. All who ask meanwhile share it. */
+  #nextPoll: Promise<void> | undefined;
+  /** How many failed commits the polls have made up for. */
+  #polledFailures = 0;
+  #stopped = false;
+
+  constructor(ledger: Ledger, onError: (error: unknown) => void) {
+    this.#ledger = ledger;
+    this.#onError = onError;
+    ledger.onCommit(({ fires }) => this.#follow(fires));
+    // From the moment a fire is on its way into a queue, a tick must not assign younger ones ahead of it.
+    ledger.onDraft = ({ fires }) => {
+      for (const group of this.#groupsOf(topicsOf(fires, "after"))) group.noteArrival();
+    };
+  }
+
+  /** The open subscriptions, by what they asked for. */
+  get queues(): { queue: Queue; subscribers: number }[] {
+    return Array.from(this.#groups.values(), ({ queue, subscribers }) => ({ queue, subscribers: subscribers.size }));
+  }
+
+  get holdsFires(): boolean {
+    return [...this.#subscriptions.values()].some(({ subscriber }) => subscriber.held.size > 0);
+  }
+
+  hasSubscriber(holder: string): boolean {
+    return this.#subscriptions.has(holder);
+  }
+
+  mayDeliverDryRun(topic: string): boolean {
+    return [...this.#groups.values()].some((group) => group.queue.dryRuns && group.takes(topic));
+  }
+
+  subscribe(options: SubscribeOptions): Subscriber {
+    const { topics = [], maxInFlight = 100, concurrency = 1, ackTimeoutMs = 30_000 } = options;
+    const { dryRuns = false, subscriptionId } = options;
+    checkOptionalId("subscriptionId", subscriptionId);
+    checkTopics(topics);
+    checkRange("maxInFlight", maxInFlight, 1, MAX_BATCH);
+    checkRange("concurrency", concurrency, 1, MAX_BATCH);
+    checkSpan("ackTimeout", ackTimeoutMs, 1, MAX_ACK_TIMEOUT_MS);
+    if (this.#stopped) throw new TocsinError("unavailable", "the server is stopping; subscribe again shortly");
+    const queue: Queue = { topics: [...new Set(topics)].sort(), dryRuns };
+    const key = JSON.stringify(queue);
+    const group = this.#groups.get(key) ?? new SubscriberGroup(queue);
+    const subscriber: Subscriber = new Subscriber(
+      { maxInFlight, concurrency, ackTimeoutMs },
+      {
+        onRoom: () => this.#startRound(group),
+        onClose: () => {
+          group.subscribers.delete(subscriber);
+          if (group.subscribers.size === 0) this.#groups.delete(key);
+          this.#track(this.#takeBack({ subscriber, group }));
+        },
+      },
+    );
+    this.#groups.set(key, group);
+    this.#subscriptions.set(subscriber.id, { subscriber, group, subscriptionId });
+    group.subscribers.add(subscriber);
+    this.#startRound(group);
+    return subscriber;
+  }
+
+  /** Assigns the subscription no more fires, and returns those that it holds. */
+  async drain(subscriptionId: string): Promise<{ fireId: string; attempt: number }[]> {
+    checkId("subscriptionId", subscriptionId);
+    const { subscriber, group } =
+      [...this.#subscriptions.values()].findLast((candidate) => candidate.subscriptionId === subscriptionId) ?? {};
+    if (!subscriber || !group || subscriber.closed) {
+      throw new TocsinError("not_found", `subscriptionId: this server has no open stream ${quote(subscriptionId)}`);
+    }
+    subscriber.draining = true;
+    // A round that is under way may still assign it fires.
+    await group.round?.catch(() => undefined);
+    this.#startRound(group);
+    return Array.from(subscriber.held, ([fireId, attempt]) => ({ fireId, attempt }));
+  }
+
+  /** Asks the store what the subscribers still hold, and looks into every queue. One poll runs at a time. */
+  poll(): Promise<void> {
+    this.#nextPoll ??= this.#lastPoll.then(() => {
+      this.#nextPoll = undefined;
+      return this.#poll();
+    });
+    this.#lastPoll = this.#nextPoll.catch(() => undefined);
+    return this.#nextPoll;
+  }
+
+  /** Any queue may hold fires that this process has not heard of. */
+  checkQueues(): void {
+    for (const group of this.#groups.values()) group.noteArrival();
+    this.#startRounds(this.#groups.values());
+  }
+
+  /**
+   * Lets a transaction assign the fires that it makes, which saves each of them a write. Only groups with nothing
+   * older waiting take part, and the transaction counts as their round.
+   */
+  async assignWithin<T>(transact: (assign: Assigner) => Promise<T>): Promise<T> {
+    // Wait for deliveries in progress. Only a group with no round can take part, and under steady load the fires
+    // that one tick left to a round would keep that round running when the next tick comes.
+    await Promise.allSettled(Array.from(this.#groups.values(), (group) => group.round));
+    const nowMs = this.#ledger.clock.nowMs();
+    const groups = [...this.#groups.values()].filter(
+      (group) => !group.round && !group.mayHaveBacklog && !group.isCoolingDown(nowMs),
+    );
+    const result = transact((fires, atMs) => {
+      // Between a failed commit and the next poll, fires may wait that no group knows of.
+      if (this.#stopped || this.#ledger.failures !== this.#polledFailures) return;
+      // A transaction that ran ahead of this one may have put older fires into a queue.
+      for (const group of groups) if (!group.mayHaveBacklog) group.assignNew(fires, atMs);
+    });
+    const round = Promise.allSettled([result]).then(() => {
+      for (const group of groups) group.round = undefined;
+      this.#startRounds(groups);
+    });
+    for (const group of groups) group.round = round;
+    this.#track(round);
+    return result;
+  }
+
+  /** Resolves when nothing more can be delivered for now. */
+  async settled(): Promise<void> {
+    while (this.#tasks.size > 0) await Promise.all(this.#tasks);
+  }
+
+  stopDelivering(): void {
+    this.#stopped = true;
+  }
+
+  async close(): Promise<void> {
+    this.stopDelivering();
+    for (const { subscriber } of this.#subscriptions.values()) subscriber.close();
+    await Promise.all([this.settled(), this.#lastPoll]);
+  }
+
+  /** Hands committed deliveries to their streams, and starts the rounds that the commit has made possible. */
+  #follow(changes: readonly Change<FireRecord>[]): void {
+    if (changes.length === 0) return;
+    const affected = new Set<SubscriberGroup>();
+    const nowMs = this.#ledger.clock.nowMs();
+    for (const { before, after } of changes) {
+      if (before?.holder === after?.holder) continue;
+      if (after?.holder) this.#subscriptions.get(after.holder)?.subscriber.hold(after);
+      const former = before?.holder && this.#subscriptions.get(before.holder);
+      if (!former) continue;
+      former.subscriber.held.delete(before.id);
+      former.subscriber.cooldownEndsAtMs = after?.answered ? 0 : nowMs + COOLDOWN_MS;
+      affected.add(former.group);
+    }
+    const [entered, left] = [this.#groupsOf(topicsOf(changes, "after")), this.#groupsOf(topicsOf(changes, "before"))];
+    for (const group of entered) group.noteArrival();
+    for (const group of left) group.noteDeparture();
+    this.#startRounds(new Set([...affected, ...entered, ...left]));
+  }
+
+  #groupsOf(topics: ReadonlySet<string>): SubscriberGroup[] {
+    return topics.size === 0 ? [] : [...this.#groups.values()].filter((group) => group.takesAny(topics));
+  }
+
+  /** A group that is cooling down starts last, and so gets only the fires that the others leave. */
+  #startRounds(groups: Iterable<SubscriberGroup>): void {
+    const nowMs = this.#ledger.clock.nowMs();
+    const coolingDown: SubscriberGroup[] = [];
+    for (const group of groups) {
+      if (group.isCoolingDown(nowMs)) coolingDown.push(group);
+      else this.#startRound(group);
+    }
+    for (const group of coolingDown) this.#startRound(group);
+  }
+
+  /** Starts a round if one is of use, and the next when that has ended. */
+  #startRound(group: SubscriberGroup): void {
+    if (this.#stopped || group.round || !group.needsRound(this.#ledger.clock.nowMs())) return;
+    // A store may run transactions side by side, so rounds that compete for fires are put in order here.
+    const earlier = [...this.#groups.values()].filter((other) => other.round && other.competesWith(group));
+    const run = () => group.runRound(this.#ledger);
+    const round = earlier.length === 0 ? run() : Promise.allSettled(earlier.map((other) => other.round)).then(run);
+    group.round = round.finally(() => {
+      group.round = undefined;
+    });
+    this.#track(group.round.then(() => this.#startRound(group)));
+  }
+
+  /** Returns the fires of a subscriber that has left to their queues. */
+  async #takeBack({ subscriber, group }: Subscription): Promise<void> {
+    // A round that is under way may still assign it fires.
+    await group.round?.catch(() => undefined);
+    const unsent = new Set(subscriber.unsent.map((fire) => fire.id));
+    const requests = Array.from(subscriber.held.keys(), (fireId) => ({ fireId }));
+    await reviseFires(this.#ledger, requests, (fire, _, nowMs) => {
+      if (fire.holder !== subscriber.id) return fire;
+      if (unsent.has(fire.id)) return handBack(fire, 0, nowMs);
+      // A stream that this server ends says nothing against the fire.
+      return this.#stopped ? release(fire, "the server stopped", nowMs) : lose(fire, "its subscriber left", nowMs);
+    });
+    this.#subscriptions.delete(subscriber.id);
+    this.#startRound(group);
+  }
+
+  async #poll(): Promise<void> {
+    if (this.#stopped) return;
+    const { failures, store } = this.#ledger;
+    const subscriptions = [...this.#subscriptions.values()];
+    // One of the commits that failed may have been a `#takeBack`.
+    for (const subscription of failures === this.#polledFailures ? [] : subscriptions) {
+      if (subscription.subscriber.closed) await this.#takeBack(subscription);
+    }
+    const holders = subscriptions.map(({ subscriber }) => subscriber).filter(({ held }) => held.size > 0);
+    if (holders.length > 0) {
+      const stillHeld = await store.readHeld(new Map(holders.map((holder) => [holder.id, holder.beginRecount()])));
+      for (const holder of holders) holder.endRecount(stillHeld.get(holder.id) ?? []);
+    }
+    this.#polledFailures = failures;
+    this.checkQueues();
+  }
+
+  #track(task: Promise<void>): void {
+    const tracked: Promise<void> = task.catch(this.#onError).finally(() => this.#tasks.delete(tracked));
+    this.#tasks.add(tracked);
+  }
+}
+
+/** The topics of the fires that stood in a queue before these changes, or stand in one after them. */
+export function topicsOf(changes: readonly Change<FireRecord>[], side: "before" | "after"): Set<string> {
+  const topics = new Set<string>();
+  for (const { [side]: fire } of changes) if (fire && isOfferable(fire)) topics.add(fire.topic);
+  return topics;
+}

@@ -1,0 +1,24 @@
+import type { Ledger } from "../ledger.js";
+import type { Sharing } from "../store.js";
+import { type Dispatcher, topicsOf } from "./dispatcher.js";
+
+/**
+ * Tells the other replicas of the commits that matter to their dispatchers, and has this one act on their word.
+ * A hint only brings forward what the next poll would do, so losing one is harmless.
+ */
+export function exchangeHints(
+  sharing: Sharing,
+  ledger: Ledger,
+  dispatcher: Dispatcher,
+  onError: (error: unknown) => void,
+): void {
+  ledger.onCommit(({ fires }) => {
+    if (topicsOf(fires, "after").size > 0) sharing.announce("backlog");
+    const freesAnother = fires.some(
+      ({ before, after }) =>
+        before?.holder && before.holder !== after?.holder && !dispatcher.hasSubscriber(before.holder),
+    );
+    if (freesAnother) sharing.announce("room");
+  });
+  sharing.onHint((hint) => (hint === "backlog" ? dispatcher.checkQueues() : dispatcher.poll().catch(onError)));
+}

@@ -1,0 +1,142 @@
+import type { Ledger } from "../ledger.js";
+import { type FireRecord, isOfferable } from "../records.js";
+import { FIRES_PER_TRANSACTION } from "../revise-fires.js";
+import { type Need, needOf, offer, withhold } from "../rules/delivery.js";
+import type { Change, Queue } from "../store.js";
+import type { Subscriber } from "./subscriber.js";
+
+/**
+ * The subscribers of this process that asked for the same topics, and so share one queue.
+ *
+ * A round is one transaction. It takes the oldest waiting fires and assigns them to the subscribers in turn, as far as
+ * they have room. A fire that needs more than room (see `Need`) ends the round if no subscriber can give it that, so
+ * that younger fires do not keep the subscribers busy for ever.
+ */
+export class SubscriberGroup {
+  readonly queue: Queue;
+  readonly subscribers = new Set<Subscriber>();
+  /** The round that is under way. A group runs one at a time. */
+  round: Promise<void> | undefined;
+  /** False only if the last round emptied the queue and no fire is known to have entered it since. */
+  #mayHaveBacklog = true;
+  /** What the oldest fire needs, if the last round stopped at it. */
+  #oldestNeeds: Need = "room";
+  /** Lets a round tell whether the queue changed while it ran. */
+  #changeCount = 0;
+  /** How many fires a round reads. It shrinks while they can only go out a few at a time. */
+  #readLimit = FIRES_PER_TRANSACTION;
+  #turnCount = 0;
+
+  constructor(queue: Queue) {
+    this.queue = queue;
+  }
+
+  get mayHaveBacklog(): boolean {
+    return this.#mayHaveBacklog;
+  }
+
+  /** A fire has entered the queue, or may have. */
+  noteArrival(): void {
+    this.#mayHaveBacklog = true;
+    this.noteDeparture();
+  }
+
+  /** A fire has left the queue, perhaps the one that held it up. */
+  noteDeparture(): void {
+    this.#oldestNeeds = "room";
+    this.#changeCount++;
+  }
+
+  takes(topic: string): boolean {
+    return this.queue.topics.length === 0 || this.queue.topics.includes(topic);
+  }
+
+  takesAny(topics: ReadonlySet<string>): boolean {
+    return this.queue.topics.length === 0 ? topics.size > 0 : this.queue.topics.some((topic) => topics.has(topic));
+  }
+
+  competesWith(other: SubscriberGroup): boolean {
+    return this.queue.topics.length === 0 || this.queue.topics.some((topic) => other.takes(topic));
+  }
+
+  /** Whether all its subscribers have lately let a fire time out. */
+  isCoolingDown(nowMs: number): boolean {
+    return [...this.subscribers].every((subscriber) => subscriber.cooldownEndsAtMs > nowMs);
+  }
+
+  /** Whether a round could deliver anything. */
+  needsRound(nowMs: number): boolean {
+    return this.#mayHaveBacklog && this.#capacities(nowMs).some((capacity) => meets(capacity, this.#oldestNeeds));
+  }
+
+  async runRound(ledger: Ledger): Promise<void> {
+    this.#mayHaveBacklog = false;
+    const changeCount = this.#changeCount;
+    const { more, oldestNeeds } = await ledger.commit(async (transaction, changes, nowMs) => {
+      const capacities = this.#capacities(nowMs);
+      const room = capacities.reduce((total, capacity) => total + capacity.room, 0);
+      if (room === 0) return { more: true };
+      const taken = await transaction.takeOfferable(this.queue, Math.min(room, this.#readLimit));
+      for (const before of taken.records) {
+        const after = this.#assign(before, capacities, nowMs);
+        if (!after) {
+          this.#readLimit = changes.fires.length + 2;
+          return { more: true, oldestNeeds: needOf(before) };
+        }
+        changes.fires.push({ before, after });
+      }
+      this.#readLimit = Math.min(2 * this.#readLimit, FIRES_PER_TRANSACTION);
+      return { more: taken.more };
+    });
+    this.#mayHaveBacklog ||= more;
+    if (oldestNeeds && changeCount === this.#changeCount) this.#oldestNeeds = oldestNeeds;
+  }
+
+  /** Assigns a transaction's new fires before they are first written, as far as the subscribers can take them. */
+  assignNew(fires: Change<FireRecord>[], nowMs: number): void {
+    const capacities = this.#capacities(nowMs);
+    for (const [index, { before, after }] of fires.entries()) {
+      if (before || !after || !isOfferable(after) || !this.takes(after.topic)) continue;
+      const assigned = this.#assign(after, capacities, nowMs);
+      if (!assigned) return;
+      fires[index] = { before, after: assigned };
+    }
+  }
+
+  /** Of those who may be given fires now, with the one that was served longest ago first. */
+  #capacities(nowMs: number): Capacity[] {
+    const all = [...this.subscribers].filter((subscriber) => !subscriber.draining);
+    const responsive = all.filter((subscriber) => subscriber.cooldownEndsAtMs <= nowMs);
+    return (responsive.length > 0 ? responsive : all)
+      .filter((subscriber) => subscriber.room > 0)
+      .sort((a, b) => a.lastTurn - b.lastTurn)
+      .map((subscriber) => ({ subscriber, room: subscriber.room, held: subscriber.held.size }));
+  }
+
+  /** Gives the fire to the first subscriber that can take it, which then goes to the back. Nothing if none can. */
+  #assign(fire: FireRecord, capacities: Capacity[], nowMs: number): FireRecord | undefined {
+    if (capacities.length === 0) return undefined;
+    const withheld = withhold(fire, nowMs);
+    if (withheld) return withheld;
+    const need = needOf(fire);
+    const index = capacities.findIndex((capacity) => meets(capacity, need));
+    if (index < 0) return undefined;
+    const capacity = capacities.splice(index, 1)[0] as Capacity;
+    capacity.held++;
+    if (--capacity.room > 0 && need !== "alone") capacities.push(capacity);
+    const { subscriber } = capacity;
+    subscriber.lastTurn = ++this.#turnCount;
+    return offer(fire, subscriber.id, subscriber.ackTimeoutMs, nowMs);
+  }
+}
+
+/** What a subscriber can still take within one transaction, which it hears of only after the commit. */
+interface Capacity {
+  readonly subscriber: Subscriber;
+  room: number;
+  held: number;
+}
+
+function meets({ subscriber, held }: Capacity, need: Need): boolean {
+  return need === "room" || held < (need === "slot" ? subscriber.concurrency : 1);
+}
