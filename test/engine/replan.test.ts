@@ -66,6 +66,31 @@ describe("after a tick on a clock that was a year ahead", () => {
     expect(await runAt(server, 1)).toEqual([1]);
   });
 
+  test("a job goes on however many gaps it had on the wrong clock", async () => {
+    const ahead = await startServer();
+    await put(ahead, onTheHour());
+    await runAt(ahead, ...[0, 2, 4, 6, 8, 10].map((hour) => 365 * 24 + hour));
+    expect(await runAt(await ahead.restart(T), 1, 2, 3, 4)).toEqual([1, 2, 3, 4]);
+  });
+
+  test("a job that was resumed then goes on", async () => {
+    const ahead = await startServer();
+    await put(ahead, onTheHour());
+    await ahead.call("PauseJob", { id: "report" });
+    await ahead.tick(T + YEAR);
+    await ahead.call("ResumeJob", { id: "report" });
+    expect(await runAt(await ahead.restart(T), 1, 2)).toEqual([1, 2]);
+  });
+
+  test("a new schedule passes over only what did fire", async () => {
+    const ahead = await startServer({ at: T - HOUR });
+    await put(ahead, hourly({ schedule: { cron: { expression: "0 0 1 * *" } } }));
+    await runAt(ahead, 0, 31 * 24);
+    const server = await ahead.restart(T + MINUTE);
+    await put(server, onTheHour());
+    expect(await runAt(server, 1, 31 * 24 - 1, 31 * 24, 31 * 24 + 1)).toEqual([1, 31 * 24 - 1, 31 * 24 + 1]);
+  });
+
   test("a running server notices the correction, and backoffs and batches take their usual time", async () => {
     const clock = new SteppingClock(T);
     const server = await startServer({ clock });
@@ -92,6 +117,22 @@ describe("a clock that is wrongly behind", () => {
     await put(right, onTheHour());
     await runAt(right, 1, 2, 3);
     expect(await runAt(await right.restart(T - DAY), -23, 0, 1, 2, 3, 4)).toEqual([4]);
+  });
+
+  test("invents no runs for jobs that have been through downtime", async () => {
+    const right = await startServer();
+    await put(right, onTheHour());
+    await runAt(right, 1, 3, 4);
+    expect(await runAt(await right.restart(T - YEAR), -365 * 24 + 1, -365 * 24 + 2)).toEqual([]);
+  });
+
+  test("does not run what a pause skipped", async () => {
+    const right = await startServer();
+    await put(right, onTheHour());
+    await right.call("PauseJob", { id: "report" });
+    await right.tick(T + 5 * HOUR);
+    await right.call("ResumeJob", { id: "report" });
+    expect(await runAt(await right.restart(T + 1.5 * HOUR), 2, 3, 5, 6)).toEqual([6]);
   });
 
   test("does not make a job catch up an old pause once it is right again", async () => {
@@ -127,7 +168,13 @@ describe("when the zone rules have changed", () => {
     ["to earlier, the next run is not late", 8, "0 12 * * *", { last: 4, next: 28 }, [27]],
     ["to earlier, the first of two hours is not lost", 8, "0 12,13 * * *", { last: 5, next: 28 }, [27, 28]],
     ["to later, the second of two hours is not lost", 10, "0 12,13 * * *", { last: 2, next: 3 }, [4, 27, 28]],
-    ["to earlier, the second of two hours still runs", 8, "0 12,13 * * *", { last: 4, next: 5 }, [5, 27, 28]],
+    [
+      "to earlier, the second of two hours still runs",
+      8,
+      "0 12,13 * * *",
+      { last: 4, next: 5 },
+      [4 + 1 / 3600, 27, 28],
+    ],
     ["a wildcard goes on in real time", 10, "0 * * * *", { last: 25, next: 26 }, [26, 27, 28]],
     [
       "a job that does not know its offset takes the nearest time",

@@ -1,6 +1,6 @@
-import { expect, test } from "vitest";
+import { describe, expect, test } from "vitest";
 import { HOUR, hourly, put } from "../support/jobs.js";
-import { expiring, startServer, T } from "../support/server.js";
+import { claimIds, expiring, startServer, T } from "../support/server.js";
 
 const inState = async (server, state) =>
   (await server.call("ListFires", { state: `FIRE_STATE_${state}`, pageSize: 1000 })).fires;
@@ -48,6 +48,64 @@ test("a subscriber holds no more at-most-once fires than it can start", async ()
   expect(await inState(server, "WAITING")).toHaveLength(2);
   await server.ack([first]);
   expect(await stream.take()).toMatchObject([{ job: { id: "d" } }]);
+});
+
+describe("a suspect", () => {
+  test("is cleared by asking to be tried later", async () => {
+    const server = await startServer();
+    const { dispatcher } = server.engine;
+    await server.arm([expiring("suspect", T), expiring("long", T + 1), expiring("young", T + 2000)]);
+    await server.tick(T);
+    for (let crashes = 0; crashes < 2; crashes++) {
+      const lost = dispatcher.subscribe({});
+      await lost.next();
+      lost.close();
+      await dispatcher.settled();
+    }
+    const stream = await server.subscribe({ concurrency: 10, ackTimeout: "86400s" });
+    await server.ack(await stream.take(), { retryAfter: "1s" });
+    await server.tick(T + 1);
+    await stream.take();
+    await server.tick(T + 2000);
+    expect(claimIds(await stream.take(2))).toEqual(["suspect", "young"]);
+  });
+
+  test("steps aside for younger fires while no subscriber comes free, and is delivered once one does", async () => {
+    const server = await startServer();
+    const { dispatcher } = server.engine;
+    await server.arm([expiring("long", T), expiring("suspect", T + 1), expiring("young", T + 3000)]);
+    await server.tick(T);
+    const stream = await server.subscribe({ concurrency: 10, ackTimeout: "1s" });
+    const [long] = await stream.take();
+    await server.call("Extend", { fires: [{ fireId: long.id }], ackTimeout: "86400s" });
+    for (const ms of [1, 1001]) {
+      await server.tick(T + ms);
+      expect(claimIds(await stream.take())).toEqual(["suspect"]);
+    }
+    for (const ms of [2001, 3000]) await server.tick(T + ms);
+    await dispatcher.settled();
+    expect(claimIds(await inState(server, "WAITING"))).toEqual(["young", "suspect"]);
+    await server.tick(T + 12_001);
+    await server.ack([long, ...(await stream.take())]);
+    expect(await inState(server, "WAITING")).toMatchObject([{ retryAt: "2030-01-01T00:00:52.001Z" }]);
+    await server.tick(T + 52_001);
+    expect(claimIds(await stream.take())).toEqual(["suspect"]);
+  });
+});
+
+test("an error that comes after the last attempt timed out is kept, with its result", async () => {
+  const server = await startServer();
+  await put(server, hourly({ maxAttempts: 1, maxRuns: 1 }));
+  const stream = await server.subscribe();
+  await server.tick(T + HOUR);
+  const [fire] = await stream.take();
+  await server.tick(T + 2 * HOUR);
+  await server.ack([fire], { error: "exit 3", result: { exitCode: 3 } });
+  expect(await server.fire(fire)).toMatchObject({
+    state: "FIRE_STATE_FAILED",
+    error: "exit 3",
+    result: { exitCode: 3 },
+  });
 });
 
 test("stopping the server makes no fire a suspect", async () => {

@@ -17,7 +17,7 @@ const BREAKS = [
   ["a fired deadline can be armed again", "engine/rules/arm.js", "fired.has(claim)", "false"],
   ["delivery ignores a clock that stepped back", "engine/rules/delivery.js", "nowMs < dueAtMs", "false"],
   ["a fire gets one attempt too many", "engine/rules/delivery.js", ">= fire.maxAttempts", "> fire.maxAttempts"],
-  ["a stale error counts", "engine/rules/delivery.js", "|| !isCurrent", ""],
+  ["a stale error counts", "engine/rules/delivery.js", "|| !isCurrent)", ")"],
   ["an ack's result is dropped", "engine/rules/delivery.js", "error: undefined, resultJson", "error: undefined"],
   ["a restart forgets delivered fires", "engine/engine.js", "await releaseAbandonedFires(ledger);", ";"],
   ["maxInFlight ignores what is held", "engine/delivery/subscriber.js", "- this.held.size", ""],

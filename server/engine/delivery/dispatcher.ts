@@ -49,9 +49,6 @@ export interface SubscribeOptions {
 /** Turns some of the new fires among these changes into delivered ones. */
 export type Assigner = (fires: Change<FireRecord>[], nowMs: number) => void;
 
-/** How long a subscriber that let a fire time out is passed over for others. */
-const COOLDOWN_MS = 5000;
-
 interface Subscription {
   readonly subscriber: Subscriber;
   readonly group: SubscriberGroup;
@@ -215,7 +212,7 @@ export class Dispatcher {
       const former = before?.holder && this.#subscriptions.get(before.holder);
       if (!former) continue;
       former.subscriber.held.delete(before.id);
-      former.subscriber.cooldownEndsAtMs = after?.answered ? 0 : nowMs + COOLDOWN_MS;
+      former.subscriber.timedOutAtMs = after?.answered ? undefined : nowMs;
       affected.add(former.group);
     }
     const [entered, left] = [this.#groupsOf(topicsOf(changes, "after")), this.#groupsOf(topicsOf(changes, "before"))];

@@ -1,9 +1,11 @@
 import type { Ledger } from "../ledger.js";
 import { type FireRecord, isOfferable } from "../records.js";
 import { FIRES_PER_TRANSACTION } from "../revise-fires.js";
-import { type Need, needOf, offer, withhold } from "../rules/delivery.js";
+import { type Need, needOf, offer, postpone, withhold } from "../rules/delivery.js";
 import type { Change, Queue } from "../store.js";
 import type { Subscriber } from "./subscriber.js";
+
+const FIRST_PATIENCE_MS = 10_000;
 
 /**
  * The subscribers of this process that asked for the same topics, and so share one queue.
@@ -11,6 +13,10 @@ import type { Subscriber } from "./subscriber.js";
  * A round is one transaction. It takes the oldest waiting fires and assigns them to the subscribers in turn, as far as
  * they have room. A fire that needs more than room (see `Need`) ends the round if no subscriber can give it that, so
  * that younger fires do not keep the subscribers busy for ever.
+ *
+ * A suspect waits for a subscriber that holds nothing, which one long fire can put off for hours. So suspects hold the
+ * queue up only for a while, and then step aside for four times as long. Each time they come back with twice the
+ * patience, so that in the end they outwait any fire.
  */
 export class SubscriberGroup {
   readonly queue: Queue;
@@ -26,6 +32,8 @@ export class SubscriberGroup {
   /** How many fires a round reads. It shrinks while they can only go out a few at a time. */
   #readLimit = FIRES_PER_TRANSACTION;
   #turnCount = 0;
+  /** Since when suspects have held the queue up, and for how long they may. */
+  #holdUp: { readonly sinceMs: number; readonly patienceMs: number } | undefined;
 
   constructor(queue: Queue) {
     this.queue = queue;
@@ -61,7 +69,7 @@ export class SubscriberGroup {
 
   /** Whether all its subscribers have lately let a fire time out. */
   isCoolingDown(nowMs: number): boolean {
-    return [...this.subscribers].every((subscriber) => subscriber.cooldownEndsAtMs > nowMs);
+    return [...this.subscribers].every((subscriber) => subscriber.isCoolingDown(nowMs));
   }
 
   /** Whether a round could deliver anything. */
@@ -106,7 +114,7 @@ export class SubscriberGroup {
   /** Of those who may be given fires now, with the one that was served longest ago first. */
   #capacities(nowMs: number): Capacity[] {
     const all = [...this.subscribers].filter((subscriber) => !subscriber.draining);
-    const responsive = all.filter((subscriber) => subscriber.cooldownEndsAtMs <= nowMs);
+    const responsive = all.filter((subscriber) => !subscriber.isCoolingDown(nowMs));
     return (responsive.length > 0 ? responsive : all)
       .filter((subscriber) => subscriber.room > 0)
       .sort((a, b) => a.lastTurn - b.lastTurn)
@@ -120,13 +128,26 @@ export class SubscriberGroup {
     if (withheld) return withheld;
     const need = needOf(fire);
     const index = capacities.findIndex((capacity) => meets(capacity, need));
-    if (index < 0) return undefined;
+    if (index < 0) return need === "alone" ? this.#stepAside(fire, nowMs) : undefined;
+    if (need === "alone") this.#holdUp = undefined;
     const capacity = capacities.splice(index, 1)[0] as Capacity;
     capacity.held++;
     if (--capacity.room > 0 && need !== "alone") capacities.push(capacity);
     const { subscriber } = capacity;
     subscriber.lastTurn = ++this.#turnCount;
     return offer(fire, subscriber.id, subscriber.ackTimeoutMs, nowMs);
+  }
+
+  /** The suspect, postponed, if it has held the queue up for long enough. */
+  #stepAside(fire: FireRecord, nowMs: number): FireRecord | undefined {
+    const { sinceMs, patienceMs } = this.#holdUp ?? { sinceMs: Number.POSITIVE_INFINITY, patienceMs: 0 };
+    const [waitedMs, returnsAfterMs] = [nowMs - sinceMs, 5 * patienceMs];
+    if (waitedMs >= patienceMs && waitedMs < returnsAfterMs) return postpone(fire, returnsAfterMs - waitedMs, nowMs);
+    if (waitedMs < 0 || waitedMs >= returnsAfterMs) {
+      const hasReturned = waitedMs >= 0 && waitedMs < 2 * returnsAfterMs;
+      this.#holdUp = { sinceMs: nowMs, patienceMs: hasReturned ? 2 * patienceMs : FIRST_PATIENCE_MS };
+    }
+    return undefined;
   }
 }
 

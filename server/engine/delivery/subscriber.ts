@@ -3,6 +3,9 @@ import type { FireRecord } from "../records.js";
 import { needOf } from "../rules/delivery.js";
 import { Doorbell, type FireStream } from "./fire-stream.js";
 
+/** How long a subscriber that let a fire time out is passed over for others. */
+const COOLDOWN_MS = 5000;
+
 export interface SubscriberLimits {
   readonly maxInFlight: number;
   /** How many of the fires that it holds it works on at once. */
@@ -25,8 +28,8 @@ export class Subscriber implements FireStream {
   readonly held = new Map<string, number>();
   /** It has asked for no more fires. */
   draining = false;
-  /** It let a fire time out, so until then the others of its group are served instead. */
-  cooldownEndsAtMs = 0;
+  /** When it let a fire time out, unless it has answered one since. */
+  timedOutAtMs: number | undefined;
   /** Whoever was served longest ago is served first. */
   lastTurn = 0;
   readonly #events: SubscriberEvents;
@@ -58,6 +61,11 @@ export class Subscriber implements FireStream {
   /** Held fires that never left the server. */
   get unsent(): readonly FireRecord[] {
     return this.#unsent;
+  }
+
+  isCoolingDown(nowMs: number): boolean {
+    // The clock may have been set back since.
+    return this.timedOutAtMs !== undefined && Math.abs(nowMs - this.timedOutAtMs) < COOLDOWN_MS;
   }
 
   hold(fire: FireRecord): void {

@@ -108,7 +108,8 @@ export class Replanner {
         if (isAheadOfClock(after, nowMs))
           after = rewind(after, await transaction.lockUnfinishedFires(before.id), nowMs);
         if (fresh.nextFireAtMs !== before.nextFireAtMs && !before.rewind) moved.zoneChanged++;
-        if (after.nextFireAtMs !== fresh.nextFireAtMs) moved.rewound++;
+        // A job of which the clock knows nothing yet is no sign of a leap, whatever gaps its history has.
+        if (after.nextFireAtMs !== fresh.nextFireAtMs && after.createdAtMs <= nowMs) moved.rewound++;
         changes.jobs.push({ before, after });
       }
       return moved;

@@ -9,6 +9,7 @@ import {
   hasOwnPhase,
   isAllowed,
   leaveOut,
+  narrowSpent,
   type Occurrences,
   occurrencesFrom,
   occurrencesOf,
@@ -22,6 +23,9 @@ import { recreate, refresh, rewind } from "./replan.js";
 
 /** Two backlogs of the same length, first and last are taken for the same if so many of their occurrences are. */
 const MAX_COMPARED = 1000;
+
+/** What a pause skipped stays skipped if the clock is set back. But a longer pause may itself be a leap of the clock. */
+const MAX_TRUSTED_PAUSE_MS = 31 * 86_400_000;
 
 /** Occurrences that become one skipped fire. */
 export interface Skipped extends Backlog {
@@ -73,7 +77,8 @@ export function redefine(
   const current = young === stored ? stored : rewind(young, [], nowMs);
   if (digestOf(stored.definition) === digestOf(definition)) return { job: current, skipped: [] };
 
-  const old = refresh(current, nowMs);
+  const isSameSchedule = isDeepStrictEqual(timingOf(stored.definition), timingOf(definition));
+  const old = isSameSchedule ? refresh(current, nowMs) : narrowSpent(refresh(current, nowMs), nowMs);
   let job: JobRecord = { ...old, definition, revision: old.revision + 1, traceparent };
   const isSameTiming = hasSameTiming(old, definition, nowMs);
   const phaseMs = isSameTiming ? undefined : (definition.startAtMs ?? nowMs);
@@ -87,7 +92,6 @@ export function redefine(
     if (!isSameTiming && lastMs < nowMs) job = leaveOut(job, [lastMs + 1, nowMs]);
     return { job: plan(job, keptMs, nowMs), skipped };
   }
-  const isSameSchedule = isDeepStrictEqual(timingOf(old.definition), timingOf(definition));
   if (!isSameSchedule) return { job: plan(job, opening(job, nowMs), nowMs), skipped };
   const { nextFireAtMs: oldNextMs = -1 } = old;
   const keepsNext = isSameTiming && oldNextMs > nowMs && oldNextMs >= (definition.startAtMs ?? 0);
@@ -154,7 +158,9 @@ export function resume(stored: JobRecord, nowMs: number): Revision {
   const missed = job.nextFireAtMs === undefined ? undefined : backlogOf(job, job.nextFireAtMs, nowMs);
   if (!missed) return { job, skipped: [] };
   const nextMs = occurrencesOf(job).nextAfter(missed.lastMs);
-  return { job: plan(spend(job, missed.lastMs), nextMs, nowMs), skipped: [{ ...missed, reason: "paused" }] };
+  const pausedSpan = [job.nextFireAtMs as number, missed.lastMs] as const;
+  const closed = pausedSpan[1] - pausedSpan[0] <= MAX_TRUSTED_PAUSE_MS ? leaveOut(job, pausedSpan) : job;
+  return { job: plan(spend(closed, missed.lastMs), nextMs, nowMs), skipped: [{ ...missed, reason: "paused" }] };
 }
 
 /** The occurrences that deleting the job drops. */

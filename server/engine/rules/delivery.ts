@@ -45,6 +45,11 @@ export function withhold(fire: FireRecord, nowMs: number): FireRecord | undefine
   return skip(amend(fire, { job: { ...job, missedCount: job.missedCount + 1 } }), "late", nowMs);
 }
 
+/** Takes a waiting fire out of its queue for a while. */
+export function postpone(fire: FireRecord, delayMs: number, nowMs: number): FireRecord {
+  return wait(fire, delayMs, nowMs);
+}
+
 export function offer(fire: FireRecord, holder: string, ackTimeoutMs: number, nowMs: number): FireRecord {
   const attempt = fire.attempt + 1;
   const wakeAtMs = nowMs + ackTimeoutMs;
@@ -66,10 +71,16 @@ export function acknowledge(fire: FireRecord, ack: Ack, nowMs: number): FireReco
   }
   const isCurrent =
     (ack.attempt ?? fire.attempt) === fire.attempt && (ack.handBacks ?? fire.handBacks) === fire.handBacks;
+  // The fire has failed for want of this very answer, which says more than that none came.
+  if (fire.state === "failed" && isCurrent && !fire.answered && error !== undefined) {
+    return amend(fire, { answered: true, lostAttempts: 0, error, resultJson });
+  }
   if (!isUnfinished(fire) || !isCurrent) return fire;
   // A fire that only Tick has returned has no attempts to tell a repeated ack by; giving up is always new.
   if (fire.answered && !(ack.permanent && fire.attempt === 0)) return fire;
-  if (retryAfterMs !== undefined) return handBack(fire, retryAfterMs, nowMs);
+  // A subscriber that asks for a delay has looked at the fire and lived. One that is closing hands it back with none.
+  if (retryAfterMs) return handBack(amend(fire, { lostAttempts: 0 }), retryAfterMs, nowMs);
+  if (retryAfterMs === 0) return handBack(fire, 0, nowMs);
   const answer = { answered: true, lostAttempts: 0, error, resultJson };
   if (ack.permanent || isLastAttempt(fire)) return finish(fire, "failed", answer, nowMs);
   return wait(amend(fire, answer), backoffMs(fire), nowMs);

@@ -99,7 +99,7 @@ export function leaveOut(job: JobRecord, [fromMs, throughMs]: TimeSpan): JobReco
     ...job.spent.filter(([firstMs]) => firstMs > throughMs),
   ];
   if (spent.length <= MAX_SPENT_SPANS) return { ...job, spent };
-  // Joining two spans can never double a run. The gap to lose is the one that is smallest for its age, since a
+  // Joining two spans can never double a run. The gap to lose is the one that is smallest for how far off it is, since a
   // corrected clock returns into a large or a recent one.
   const pairs = spent.slice(1).map((later, index) => {
     const earlier = spent[index] as TimeSpan;
@@ -107,11 +107,30 @@ export function leaveOut(job: JobRecord, [fromMs, throughMs]: TimeSpan): JobReco
     return {
       index,
       joined: [earlier[0], later[1]] as const,
-      worth: gapMs / (gapMs + Math.max(0, throughMs - later[0])),
+      worth: gapMs / (gapMs + Math.abs(throughMs - later[0])),
     };
   });
   const { index, joined } = pairs.reduce((least, pair) => (pair.worth < least.worth ? pair : least));
   return { ...job, spent: spent.toSpliced(index, 2, joined) };
+}
+
+/**
+ * For a job that gets a new schedule. A span that lies ahead would silence all of the new schedule inside it, so it
+ * is cut down to the occurrences that did fire, if they are few.
+ */
+export function narrowSpent(job: JobRecord, nowMs: number): JobRecord {
+  const spent: TimeSpan[] = [];
+  for (const [firstMs, lastMs] of job.spent) {
+    if (firstMs <= nowMs) spent.push([firstMs, Math.min(lastMs, nowMs)]);
+    if (lastMs <= nowMs) continue;
+    const schedule = scheduleOf(job.definition, lastMs);
+    for (let atMs = Math.max(firstMs, schedule.nextAfter(nowMs) ?? lastMs); spent.length <= MAX_SPENT_SPANS; ) {
+      spent.push([Math.min(atMs, lastMs), Math.min(atMs, lastMs)]);
+      if (atMs >= lastMs) break;
+      atMs = schedule.nextAfter(atMs) ?? lastMs;
+    }
+  }
+  return spent.length <= MAX_SPENT_SPANS ? { ...job, spent } : job;
 }
 
 /** How long after an occurrence its fire is due. Always short of the next occurrence, and never past the job's end. */

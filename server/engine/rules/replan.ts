@@ -32,9 +32,10 @@ function followZoneRules(job: JobRecord, nowMs: number): JobRecord {
   // A wildcard follows real time, as it does through a daylight-saving change.
   if (!schedule.fixedTime && schedule.nextAfter(oldMs - 1) === oldMs) return kept;
   const plannedOffsetMs = job.plannedOffsetMs ?? runtimeOffsetMs(definition.schedule.timezone, oldMs) ?? offsetMs;
-  const newMs = nearestOccurrence(schedule, oldMs + plannedOffsetMs - offsetMs);
-  // If its new time is one that has fired already, it runs at its old time, since it would otherwise be lost.
-  if (newMs === undefined || newMs === oldMs || newMs <= lastOccurrenceMs || !isAllowed(job, newMs)) return kept;
+  const movedMs = nearestOccurrence(schedule, oldMs + plannedOffsetMs - offsetMs) ?? oldMs;
+  // If its new time has had a fire already, it takes the second after that, and so has a key of its own.
+  const newMs = movedMs > lastOccurrenceMs ? movedMs : Math.min(oldMs, lastOccurrenceMs + 1000);
+  if (newMs === oldMs || !isAllowed(job, newMs)) return kept;
   // The last fire's occurrence has moved by as much, and must not come again.
   const movedLastMs = Math.min(lastOccurrenceMs + newMs - oldMs, newMs - 1);
   const moved = lastOccurrenceMs >= 0 && newMs > oldMs ? leaveOut(job, [lastOccurrenceMs, movedLastMs]) : job;

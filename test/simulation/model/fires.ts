@@ -122,8 +122,11 @@ export class Fires {
     }
     const isOutdated = attempt !== fire.attempt || handBacks !== fire.handBacks;
     const isRepeat = fire.answered && !(permanent && fire.attempt === 0);
+    const explainsFailure = fire.state === "failed" && !isOutdated && !fire.answered && error !== undefined;
+    if (explainsFailure) Object.assign(fire, { answered: true, lost: 0, resultJson });
     if (!isUnfinished(fire) || isOutdated || isRepeat) return;
     fire.answered = true;
+    if (retryAfterMs > 0) fire.lost = 0;
     if (retryAfterMs !== undefined) return this.handBack(fire, retryAfterMs, nowMs);
     Object.assign(fire, { lost: 0, resultJson });
     if (permanent) finish(fire, "failed", nowMs);

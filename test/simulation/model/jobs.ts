@@ -9,6 +9,7 @@ import {
   firstFrom,
   isUnanchored,
   longestJitterMs,
+  narrowSpans,
   nextAfter,
   phaseOf,
   spend,
@@ -61,6 +62,7 @@ export class Jobs {
     if (missed.length === 0) return;
     const nextMs = nextAfter(job, missed.at(-1));
     this.#skip(job, missed, "paused", made[0], nowMs);
+    addSpan(job, missed[0], missed.at(-1));
     spend(job, missed.at(-1));
     plan(job, nextMs, nowMs);
   }
@@ -181,6 +183,7 @@ export class Jobs {
   #edit(job, definition, nowMs, made) {
     this.refresh(job.id, nowMs);
     const old = job.definition;
+    if (!isDeepStrictEqual(old.schedule, definition.schedule)) narrowSpans(job, nowMs);
     const due = dueOccurrences(job, nowMs);
     const edited = { ...job, definition };
     const isSameSchedule = isDeepStrictEqual(old.schedule, definition.schedule);

@@ -72,7 +72,7 @@ export function spend(job, atMs) {
   job.lastOccurrenceMs = atMs;
 }
 
-/** A job keeps few spans, and gives up the gap that is smallest for its age. */
+/** A job keeps few spans, and gives up the gap that is smallest for how far off it is. */
 export function addSpan(job, fromMs, throughMs) {
   const spans = [];
   for (const [firstMs, lastMs] of [...job.spans, [fromMs, throughMs]].sort((a, b) => a[0] - b[0])) {
@@ -82,12 +82,25 @@ export function addSpan(job, fromMs, throughMs) {
   if (spans.length > MAX_SPANS) {
     const worths = spans.slice(1).map(([firstMs], index) => {
       const gapMs = firstMs - spans[index][1];
-      return gapMs / (gapMs + Math.max(0, throughMs - firstMs));
+      return gapMs / (gapMs + Math.abs(throughMs - firstMs));
     });
     const index = worths.indexOf(Math.min(...worths));
     spans.splice(index, 2, [spans[index][0], spans[index + 1][1]]);
   }
   job.spans = spans;
+}
+
+/** Before a new schedule: what lies ahead of the spans shrinks to the occurrences in it, if they are few. */
+export function narrowSpans(job, nowMs) {
+  const spans = job.spans.flatMap(([firstMs, lastMs]) => {
+    const times = new Set();
+    const after = (atMs) => scheduledAfter(job.definition.schedule, atMs, lastMs) ?? lastMs;
+    for (let atMs = Math.max(firstMs, after(nowMs)); atMs < lastMs; atMs = after(atMs)) times.add(atMs);
+    if (lastMs > nowMs) times.add(lastMs);
+    const past = firstMs <= nowMs ? [[firstMs, Math.min(lastMs, nowMs)]] : [];
+    return [...past, ...Array.from(times, (atMs) => [atMs, atMs])];
+  });
+  if (spans.length <= MAX_SPANS) job.spans = spans;
 }
 
 /** The model does not know which delay the engine draws, only its bound. */

@@ -45,11 +45,13 @@ export class Subscribers {
   }
 
   round({ kind, fires, number, replica, answered }, nowMs) {
-    for (const { id, holder } of fires) {
+    for (const { id, holder, waitMs } of fires) {
       const fire = this.#fires.byId.get(id);
       assert(fire && isReady(fire), `${id} is offered while it is held, finished or backing off`);
       if (!holder) {
-        this.#fires.withhold(fire, nowMs);
+        assert(waitMs === undefined || isSuspect(fire), `${id} steps aside although it is no suspect`);
+        if (waitMs === undefined) this.#fires.withhold(fire, nowMs);
+        else Object.assign(fire, { untilMs: nowMs + waitMs, waitMs });
         continue;
       }
       const subscriber = this.byId.get(holder);
