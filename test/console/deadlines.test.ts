@@ -41,11 +41,14 @@ test("cancels only after confirmation", async () => {
   await page.getByRole("dialog").press("Escape");
   await button(page, "Cancel c1").click();
   await button(page, "Cancel deadline").click();
+  await page.getByText("Cancelled c1 of s.").waitFor();
+  await page.locator("h1").click();
   await expect.poll(() => shown(page)).toEqual(["c0", "c2"]);
 
   await button(page, "Cancel c0").click();
   await page.getByLabel("Cancel every deadline of this source").check();
   await button(page, "Cancel all").click();
+  await page.locator("h1").click();
   await page.getByText("No pending deadlines").waitFor();
   expect((await call("GetStatus")).pendingDeadlines).toBe(0);
 });
@@ -74,6 +77,22 @@ test("arms a dropped file, and says why each claim was skipped", async () => {
   ]);
   await expect.poll(() => shown(page)).toEqual(["ok"]);
   expect((await call("ListDeadlines")).deadlines[0].topic).toBe("audits");
+});
+
+test("arming with no topic keeps a deadline's own, and says what it moved or removed", async () => {
+  const { page, call } = await startConsole();
+  await call("Arm", { bundles: [{ source: "s", claims: claims(2) }], topic: "audits" });
+  await page.goto("/deadlines");
+  const choose = (list) => {
+    const buffer = Buffer.from(JSON.stringify({ source: "s", claims: list }));
+    return page.locator("input[type=file]").setInputFiles({ name: "b.json", mimeType: "application/json", buffer });
+  };
+  await choose(claims(2));
+  await page.getByText("b.json: 0 armed, 2 unchanged, 0 skipped", { exact: true }).waitFor();
+  expect((await call("ListDeadlines")).deadlines.map(({ topic }) => topic)).toEqual(["audits", "audits"]);
+  await page.getByLabel("Topic").fill("mail");
+  await choose([...claims(1), { id: "c1" }]);
+  await page.getByText("1 moved to another topic, 1 removed").waitFor();
 });
 
 test("names a chosen file that it refuses, and arms none of the others", async () => {

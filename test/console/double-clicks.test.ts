@@ -38,7 +38,8 @@ test("a double click on Retry leaves alone the fire that takes its place", async
   await call("Ack", { acks: fired.map(({ id }) => ({ fireId: id, error: "disk full", permanent: true })) });
   await page.goto("/");
   await button(page, "Retry").first().click();
-  await expect.poll(() => button(page, "Retry").count()).toBe(1);
+  await page.mouse.move(0, 0);
+  await expect.poll(() => page.getByText("disk full").count()).toBe(1);
   await secondClick(button(page, "Retry"));
   expect(await recoveries()).toHaveLength(1);
 });

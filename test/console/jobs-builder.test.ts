@@ -88,7 +88,7 @@ test("each kind of schedule and each policy is saved as chosen, and opens unchan
 
   await page.getByRole("link", { name: "Edit" }).click();
   await button(page, "Save changes").click();
-  await see(page, "Nothing had changed.");
+  await see(page, "Nothing had changed in Cron.");
 });
 
 test("the preview shows both zones and a time that a gap moves", async () => {

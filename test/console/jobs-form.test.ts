@@ -40,7 +40,7 @@ test("saving a job as it was opened changes nothing", async () => {
   };
   const jobs = [
     ...schedules.flatMap((schedule) => [{ schedule }, { schedule, ...everyField }]),
-    ...[null, "", 0, false].map((payload) => ({ schedule: schedules[0], payload })),
+    ...[null, "", 0, false, { mass: [1e20, -(2 ** 60)] }].map((payload) => ({ schedule: schedules[0], payload })),
   ];
   for (const [index, definition] of jobs.entries()) {
     const stored = (await server.call("PutJob", { job: { id: ` ${index} `, ...definition } })).job;
@@ -86,6 +86,8 @@ test.each([
   [{ kind: "weekly", daysOfWeek: [] }, "daysOfWeek", "at least one day"],
   [{ kind: "monthly", daysOfMonth: [] }, "daysOfMonth", "at least one day"],
   [{ payload: "{to: 1}" }, "payload", "not JSON"],
+  [{ payload: '{"id": 1234567890123456789}' }, "payload", "At payload.id: 1234567890123456789 is beyond 2^53"],
+  [{ payload: "9007199254740993" }, "payload", "put it in quotes"],
   [{ jitter: "-1s" }, "jitter", "negative"],
   [{ maxRuns: "0" }, "maxRuns", "from 1"],
   [{ maxAttempts: "1.5" }, "maxAttempts", "whole number"],

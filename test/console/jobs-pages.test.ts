@@ -34,6 +34,7 @@ test("the list pages, searches, pauses, resumes, runs and deletes", async () => 
   expect((await client.jobs.getJob({ id: "job-107" })).job.paused).toBe(false);
   await button(rows, "Delete…").click();
   await button(page.getByRole("dialog"), "Delete").click();
+  await page.locator("h1").click();
   await see(page, "No job matches");
   await open("/jobs/job-107");
   await see(page, "There is no job with this id");
@@ -128,6 +129,7 @@ test("a batch shows its progress, and can be cancelled", async () => {
     await page.getByLabel("Number of fires").fill(fires);
     await page.getByLabel("Time between them").fill(interval);
     await button(page, "Start").click();
+    await page.locator("h1").click();
   };
   await start("3", "100ms");
   await see(rows, "3 of 3 fired, 3 done");

@@ -26,8 +26,12 @@ test("follows fires from coming up to stuck, failed and recovered", async () => 
   await page.getByLabel("Result").fill("{oops");
   await page.getByRole("button", { name: "Settle", exact: true }).click();
   await page.getByText("The result is not JSON").waitFor();
+  await page.getByLabel("Result").fill('{"id": 1234567890123456789}');
+  await page.getByRole("button", { name: "Settle", exact: true }).click();
+  await page.getByText("result.id: 1234567890123456789 is beyond 2^53").waitFor();
   await page.getByLabel("Result").fill('"settled"');
   await page.getByRole("button", { name: "Settle", exact: true }).click();
+  await page.mouse.move(0, 0);
   await expect.poll(() => failed.getByText("disk full").count()).toBe(1);
   await failed.getByRole("button", { name: "Retry" }).click();
   await page.getByText("Needs attention").waitFor({ state: "detached" });
@@ -90,10 +94,10 @@ test("settles a fire that newer failures have pushed off the list", async () => 
   await page.getByRole("button", { name: "Settle…" }).click();
   await page.getByLabel("Result").fill('"by hand"');
   await fail("a", "b", "c", "d", "e");
-  await page.getByText("oldest").waitFor({ state: "detached" });
-  expect(await page.getByRole("dialog").count()).toBe(1);
+  await page.getByText("Show 5 new rows").waitFor();
+  expect(await page.getByRole("dialog").innerText()).toMatch(/oldest of s \(due 1 Jan 2030.*disk full/s);
   await page.getByRole("button", { name: "Settle", exact: true }).click();
-  await page.getByText("The fire is settled.").waitFor();
+  await page.getByText(/^Settled oldest of s \(due /).waitFor();
   expect((await call("GetFire", { fireId })).fire.result).toBe("by hand");
 });
 
@@ -109,4 +113,14 @@ test("manual runs do not weigh in the mean lateness", async () => {
   await page.goto("/");
   await page.getByText("Worst 400ms").waitFor();
   expect(await page.getByText("Mean 300ms").count()).toBe(1);
+});
+
+test("a failed fire's page has its idempotency key and its result", async () => {
+  const { page, call, tick } = await startConsole();
+  await call("Arm", { bundles: [{ source: "s", claims: [{ id: "licence", ttlSeconds: 0 }] }] });
+  const [{ id, idempotencyKey }] = (await tick(T)).fired;
+  await call("Ack", { acks: [{ fireId: id, error: "declined", permanent: true, result: { status: 402 } }] });
+  await page.goto(`/fires/${encodeURIComponent(id)}`);
+  await page.getByText(idempotencyKey).waitFor();
+  expect(await page.getByRole("figure", { name: "Result" }).innerText()).toContain('"status": 402');
 });

@@ -1,4 +1,6 @@
 import { execFileSync } from "node:child_process";
+import { once } from "node:events";
+import { createServer, request as httpRequest } from "node:http";
 import { fromJson, toJson } from "@bufbuild/protobuf";
 import { createClient } from "@connectrpc/connect";
 import { createConnectTransport } from "@connectrpc/connect-node";
@@ -87,22 +89,39 @@ function apiOf(baseUrl) {
   return { call, subscribe, tick: (nowMs) => call("Tick", { now: iso(nowMs), maxBatch: 10_000 }) };
 }
 
+/** A proxy that passes on each call of the RPCs in `cut`, and then breaks the connection instead of answering. */
+async function startProxy(target) {
+  const cut = new Set();
+  const server = createServer((request, response) => {
+    const onward = httpRequest(target + request.url, { method: request.method, headers: request.headers }, (answer) => {
+      if (cut.has(request.url.split("/").at(-1))) response.destroy();
+      else answer.pipe(response.writeHead(answer.statusCode, answer.headers));
+    });
+    request.pipe(onward.on("error", () => response.destroy()));
+    response.on("close", () => onward.destroy());
+  });
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  onTestFinished(() => void server.close().closeAllConnections());
+  return { url: `http://127.0.0.1:${server.address().port}`, cut };
+}
+
 /**
  * The built sidecar and a blank page for it, on a manual clock at T unless `at` is null. With a `role` of
  * "write", "read" or "public" the sidecar takes tokens and the page has that role; with "none" it must sign in.
- * Other options go to Playwright's newContext.
+ * With `proxied`, the answers of the RPCs that are added to `cut` are lost. Other options go to Playwright's newContext.
  */
-export async function startConsole({ at = T, role, flags = [], store = "memory", ...contextOptions } = {}) {
+export async function startConsole({ at = T, role, flags = [], store = "memory", proxied, ...contextOptions } = {}) {
   const allFlags = [
     ...flags,
     ...(at === null ? [] : ["--manual-clock", iso(at)]),
     ...(role === "public" ? ["--public-console"] : []),
   ];
   const sidecar = await (role ? startSecuredSidecar : startSidecar)({ store, flags: allFlags });
-  const { page, allowErrors } = await openPage(sidecar.url, contextOptions);
+  const { url, cut } = proxied ? await startProxy(sidecar.url) : sidecar;
+  const { page, allowErrors } = await openPage(url, contextOptions);
   const token = { write: FULL_TOKEN, read: READ_TOKEN }[role];
   if (token) await page.addInitScript((value) => sessionStorage.setItem("tocsin.token", value), token);
-  return { sidecar, page, allowErrors, ...apiOf(sidecar.url) };
+  return { sidecar, page, allowErrors, cut, ...apiOf(sidecar.url) };
 }
 
 /** Holds the page's calls of an RPC back, until the returned function is called. */

@@ -8,14 +8,16 @@ import { armFiles } from "./arm-files.js";
 const SKIPS_STEP = 50;
 
 function Outcome({ response, files }: { response: ArmResponse; files: File[] }): ReactNode {
-  const { armedCount, unchangedCount, skippedCount, skipped } = response;
+  const { armedCount, unchangedCount, movedCount, removedCount, skippedCount, skipped } = response;
   const [limit, setLimit] = useState(SKIPS_STEP);
   const rows = skipped.slice(0, limit).map((claim, index) => ({ ...claim, index }));
   return (
     <>
-      <p className={`notice tone-${skippedCount > 0 ? "warn" : "good"}`} role="status">
+      <p className={`notice tone-${skippedCount + movedCount + removedCount > 0 ? "warn" : "good"}`} role="status">
         <strong>{files.map(({ name }) => name).join(", ")}</strong>: {formatCount(armedCount)} armed,{" "}
         {formatCount(unchangedCount)} unchanged, {formatCount(skippedCount)} skipped
+        {movedCount > 0 && `, ${formatCount(movedCount)} moved to another topic`}
+        {removedCount > 0 && `, ${formatCount(removedCount)} removed`}
       </p>
       {rows.length > 0 && (
         <Table
@@ -77,10 +79,13 @@ export function ArmCard(): ReactNode {
       <div className={dragging ? "drop-zone dragging" : "drop-zone"}>
         <div>
           <h2>{isPending ? "Arming…" : "Drop a bundle file to arm it"}</h2>
-          <p className="muted">A TrustBundle or a Flow evidence manifest, as JSON. Arming a file again is harmless.</p>
+          <p className="muted">
+            A TrustBundle or a Flow evidence manifest, as JSON. With no topic, a pending deadline keeps its own, and a
+            new one gets <code>deadlines</code>.
+          </p>
         </div>
         <Field label="Topic">
-          <input placeholder="deadlines" value={topic} onChange={(event) => setTopic(event.target.value)} />
+          <input placeholder="Optional" value={topic} onChange={(event) => setTopic(event.target.value)} />
         </Field>
         <button type="button" className="button primary" onClick={() => chooser.current?.click()}>
           Choose files…

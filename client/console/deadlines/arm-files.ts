@@ -1,6 +1,6 @@
 import { createClient } from "@connectrpc/connect";
 import { type ArmResponse, SchedulerService } from "../../../gen/tocsin/v1/scheduler_service_pb.js";
-import { errorText, transport } from "../server/connection.js";
+import { errorText, isUnanswered, transport, writeErrorText } from "../server/connection.js";
 
 const MAX_BYTES = 16 * 1024 * 1024;
 
@@ -23,6 +23,8 @@ export async function armFiles({ files, topic }: { files: File[]; topic: string 
   try {
     return await createClient(SchedulerService, transport).arm({ documents, topic, omitArmed: true });
   } catch (error) {
+    if (isUnanswered(error))
+      throw new Error(writeErrorText(error, `Arming ${files.map(({ name }) => name).join(", ")}`));
     throw new Error(errorText(error).replace(/^documents\[(\d+)\](?:\.|: )?/, (_, index) => `${files[index]?.name}: `));
   }
 }

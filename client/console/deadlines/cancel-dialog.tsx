@@ -11,10 +11,15 @@ export function CancelDialog({ deadline, onClose }: { deadline: Deadline; onClos
   const [wholeSource, setWholeSource] = useState(false);
   async function cancel(): Promise<void> {
     const { cancelledCount } = await mutateAsync({ source, claimIds: wholeSource ? [] : [claimId] });
+    const name = `${claimId} of ${source}`;
+    if (cancelledCount > 0) {
+      return toast(`Cancelled ${wholeSource ? `${plural(cancelledCount, "deadline")} of ${source}` : name}.`);
+    }
+    // The count is also 0 when the answer was lost and the browser sent the request again.
     toast(
-      cancelledCount > 0
-        ? `Cancelled ${plural(cancelledCount, "deadline")}.`
-        : "Nothing was cancelled: it had already fired or been removed.",
+      wholeSource
+        ? `No deadline of ${source} is pending any more: each has been cancelled or has fired.`
+        : `${name} is not pending any more: it has been cancelled or has fired.`,
     );
   }
   return (

@@ -7,12 +7,12 @@ import {
   AbsoluteTime,
   Card,
   Empty,
+  LiveTable,
   Loaded,
   PageHeader,
   Pager,
   RelativeTime,
   SearchBox,
-  Table,
   usePageToken,
 } from "../ui/index.js";
 import { ArmCard } from "./arm-card.js";
@@ -58,7 +58,8 @@ export function DeadlinesPage(): ReactNode {
         </div>
         <Loaded query={query}>
           {({ deadlines }) => (
-            <Table
+            <LiveTable
+              query={query}
               label="Deadlines"
               rows={deadlines}
               rowKey={(row) => JSON.stringify([row.source, row.claimId])}

@@ -14,8 +14,8 @@ export const SKIP_REASONS: Record<SkipReason, string> = {
   [SkipReason.OVERLAP]: "An earlier fire was unfinished",
   [SkipReason.JOB_DELETED]: "Its job was deleted",
   [SkipReason.UNANSWERED]: "No subscriber took the dry run",
-  [SkipReason.PAUSED]: "Its time came while its job was paused.",
-  [SkipReason.RESCHEDULED]: "It was due when its job was changed in a way that leaves it out.",
+  [SkipReason.PAUSED]: "Its job was paused",
+  [SkipReason.RESCHEDULED]: "A change to its job left it out",
 };
 
 export const CAUSES: Record<FireCause, string> = {
@@ -64,6 +64,7 @@ export function FireDetail({ fire }: { fire: Fire }): ReactNode {
           "Next attempt": time(fire.retryAt),
           Finished: time(fire.finishedAt),
           "Fire id": code(fire.id),
+          "Idempotency key": code(fire.idempotencyKey),
           Trace: code(fire.traceparent),
         }}
       />

@@ -1,7 +1,15 @@
+import { timestampMs } from "@bufbuild/protobuf/wkt";
 import type { ReactNode } from "react";
 import { Link } from "wouter";
 import type { Fire } from "../../../gen/tocsin/v1/fire_pb.js";
 import { firePath } from "../address-bar.js";
+import { formatInstant } from "../format.js";
+
+/** Names a fire within a sentence. The time tells it from the other fires of its job or claim. */
+export function fireName({ timer, scheduledAt }: Fire): string {
+  const name = timer.case === "deadline" ? `${timer.value.claimId} of ${timer.value.source}` : `${timer.value?.id}`;
+  return scheduledAt ? `${name} (due ${formatInstant(timestampMs(scheduledAt))})` : name;
+}
 
 /** Names a fire by what came due. */
 export function FireLink({ fire: { id, timer } }: { fire: Fire }): ReactNode {

@@ -7,13 +7,13 @@ import { setQueryParams, useQueryParam } from "../address-bar.js";
 import {
   Card,
   Empty,
+  LiveTable,
   Loaded,
   PageHeader,
   Pager,
   RelativeTime,
   SearchBox,
   StateBadge,
-  Table,
   usePageToken,
 } from "../ui/index.js";
 import { SKIP_REASONS } from "./fire-detail.js";
@@ -72,7 +72,8 @@ export function FiresPage(): ReactNode {
         </div>
         <Loaded query={query}>
           {({ fires }) => (
-            <Table
+            <LiveTable
+              query={query}
               label="Fires"
               rows={fires}
               rowKey={(fire) => fire.id}

@@ -1,24 +1,40 @@
-import { useMutation } from "@connectrpc/connect-query";
-import type { ReactNode } from "react";
+import { useMutation } from "@tanstack/react-query";
+import { type ReactNode, useState } from "react";
 import { type Fire, FireState } from "../../../gen/tocsin/v1/fire_pb.js";
-import { FireService } from "../../../gen/tocsin/v1/fire_service_pb.js";
 import { useRole } from "../server/session.js";
 import { singleClick, toast, toastError } from "../ui/index.js";
+import { fireName } from "./fire-link.js";
+import { failureOf, retryFire } from "./recover.js";
 import { useSettle } from "./settle-dialog.js";
 
 /** Retry and Settle, for a failed fire and a viewer who may write. */
 export function RecoverActions({ fire }: { fire: Fire }): ReactNode {
-  const { mutateAsync: recover, isPending } = useMutation(FireService.method.recoverFire);
+  const { mutateAsync, isPending } = useMutation({ mutationFn: retryFire });
   const settle = useSettle();
+  // A row that is held on screen goes on showing the failure after it has been dealt with.
+  const [recovered, setRecovered] = useState<{ failure: string; how: string }>();
+  if (recovered && fire.state !== FireState.FAILED) setRecovered(undefined);
   if (useRole() !== "write" || fire.state !== FireState.FAILED) return null;
+  const failure = failureOf(fire);
+  if (recovered?.failure === failure) return <span className="muted small">{recovered.how}</span>;
 
-  const retry = () => recover({ fireId: fire.id }).then(() => toast("The fire is offered again."), toastError);
+  const retry = () =>
+    mutateAsync(fire).then(() => {
+      setRecovered({ failure, how: "Retried" });
+      toast(`Retried ${fireName(fire)}.`);
+    }, toastError);
+  const onSettled = () => setRecovered({ failure, how: "Settled" });
   return (
     <div className="row">
-      <button type="button" className="button small" disabled={isPending} onClick={singleClick(retry)}>
+      <button
+        type="button"
+        className="button small"
+        aria-disabled={isPending}
+        onClick={singleClick(() => !isPending && retry())}
+      >
         Retry
       </button>
-      <button type="button" className="button small" onClick={() => settle(fire.id)}>
+      <button type="button" className="button small" onClick={() => settle({ fire, onSettled })}>
         Settle…
       </button>
     </div>

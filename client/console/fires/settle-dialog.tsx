@@ -1,36 +1,48 @@
-import { fromJsonString } from "@bufbuild/protobuf";
+import { fromJson, type JsonValue } from "@bufbuild/protobuf";
 import { type Value, ValueSchema } from "@bufbuild/protobuf/wkt";
-import { useMutation } from "@connectrpc/connect-query";
+import { useMutation } from "@tanstack/react-query";
 import { createContext, type ReactNode, use, useState } from "react";
-import { FireService } from "../../../gen/tocsin/v1/fire_service_pb.js";
+import type { Fire } from "../../../gen/tocsin/v1/fire_pb.js";
+import { parseExactJson } from "../../../server/bundle/exact-json.js";
 import { ConfirmDialog, Field, toast } from "../ui/index.js";
+import { fireName } from "./fire-link.js";
+import { settleFire } from "./recover.js";
 
-const SettleContext = createContext<(fireId: string) => void>(() => {});
+interface Subject {
+  fire: Fire;
+  onSettled: () => void;
+}
+
+const SettleContext = createContext<(subject: Subject) => void>(() => {});
 
 /** The function that opens the dialog for a fire. */
-export const useSettle = (): ((fireId: string) => void) => use(SettleContext);
+export const useSettle = (): ((subject: Subject) => void) => use(SettleContext);
 
-/** Holds the dialog above the page, since newer fires may push its fire's row off a list while a result is typed. */
+/** Holds the dialog above the page, so that a result that is being typed outlives its fire's row. */
 export function SettleProvider({ children }: { children: ReactNode }): ReactNode {
-  const [fireId, setFireId] = useState<string>();
+  const [subject, setSubject] = useState<Subject>();
   return (
-    <SettleContext value={setFireId}>
+    <SettleContext value={setSubject}>
       {children}
-      {fireId && <SettleDialog fireId={fireId} onClose={() => setFireId(undefined)} />}
+      {subject && <SettleDialog {...subject} onClose={() => setSubject(undefined)} />}
     </SettleContext>
   );
 }
 
-function SettleDialog({ fireId, onClose }: { fireId: string; onClose: () => void }): ReactNode {
-  const { mutateAsync: recover } = useMutation(FireService.method.recoverFire);
+function SettleDialog({ fire, onSettled, onClose }: Subject & { onClose: () => void }): ReactNode {
+  const { mutateAsync } = useMutation({ mutationFn: settleFire });
   const [result, setResult] = useState("");
   const settle = async () => {
-    await recover({ fireId, result: parseResult(result.trim() || "null") });
-    toast("The fire is settled.");
+    await mutateAsync({ fire, result: parseResult(result.trim() || "null") });
+    onSettled();
+    toast(`Settled ${fireName(fire)}.`);
   };
   return (
     <ConfirmDialog title="Settle this fire?" confirmLabel="Settle" onConfirm={settle} onClose={onClose}>
-      <p>It becomes done without running again. This cannot be undone.</p>
+      <p>
+        <strong>{fireName(fire)}</strong> becomes done without running again. This cannot be undone.
+      </p>
+      {fire.error && <p className="muted clamp">It failed with: {fire.error}</p>}
       <Field label="Result" hint="Any JSON value, kept with the fire. Empty is null.">
         <textarea className="mono" rows={4} value={result} onChange={(event) => setResult(event.target.value)} />
       </Field>
@@ -40,8 +52,9 @@ function SettleDialog({ fireId, onClose }: { fireId: string; onClose: () => void
 
 function parseResult(text: string): Value {
   try {
-    return fromJsonString(ValueSchema, text);
-  } catch {
+    return fromJson(ValueSchema, parseExactJson(text, "result") as JsonValue);
+  } catch (error) {
+    if (!(error instanceof SyntaxError)) throw error;
     throw new Error('The result is not JSON. Write a value such as {"refunded": true}, or text in double quotes.');
   }
 }

@@ -1,10 +1,12 @@
-import { durationFromMs, durationMs } from "@bufbuild/protobuf/wkt";
+import { durationFromMs, durationMs, timestampMs } from "@bufbuild/protobuf/wkt";
 import { useMutation, useQuery } from "@connectrpc/connect-query";
 import { type ReactNode, useState } from "react";
 import { type Batch, BatchState } from "../../../gen/tocsin/v1/job_pb.js";
 import { JobService } from "../../../gen/tocsin/v1/job_service_pb.js";
 import { formatDuration, parseDuration } from "../../../server/schedule/duration.js";
 import { readInteger } from "../../../server/schedule/input-values.js";
+import { formatInstant } from "../format.js";
+import { sendOnce } from "../server/intents.js";
 import { useRole } from "../server/session.js";
 import {
   AbsoluteTime,
@@ -13,9 +15,9 @@ import {
   type Column,
   ConfirmDialog,
   Field,
+  LiveTable,
   Loaded,
   Pager,
-  Table,
   type Tone,
   toast,
   usePageToken,
@@ -49,7 +51,7 @@ const COLUMNS: Column<Batch>[] = [
 const ACTIONS: Column<Batch> = {
   header: "Actions",
   kind: "actions",
-  cell: (batch) => batch.state === BatchState.RUNNING && <CancelBatch id={batch.id} />,
+  cell: (batch) => batch.state === BatchState.RUNNING && <CancelBatch batch={batch} />,
 };
 
 export function Batches({ jobId }: { jobId: string }): ReactNode {
@@ -69,7 +71,8 @@ export function Batches({ jobId }: { jobId: string }): ReactNode {
       <Loaded query={query}>
         {({ batches, nextPageToken }) => (
           <>
-            <Table
+            <LiveTable
+              query={query}
               label="Batches"
               columns={[...COLUMNS, mayWrite && ACTIONS]}
               rows={batches}
@@ -92,12 +95,16 @@ function StartBatch({ jobId, onClose }: { jobId: string; onClose: () => void }):
   const intervalMs = check(() => parseDuration(intervalText, "interval"));
   const start = async () => {
     if (count.value === undefined || intervalMs.value === undefined) throw new Error("Correct the marked fields.");
-    await startBatch({ jobId, count: count.value, interval: durationFromMs(intervalMs.value) });
-    toast("The batch has started.");
+    const request = { jobId, count: count.value, interval: durationFromMs(intervalMs.value) };
+    const intent = ["batch", jobId, count.value, intervalMs.value];
+    const { answer } = await sendOnce(intent, (requestId) => startBatch({ ...request, requestId }));
+    if (answer.batch) toast(`Started ${batchName(answer.batch)}.`);
   };
   return (
     <ConfirmDialog title="Start a batch" confirmLabel="Start" onConfirm={start} onClose={onClose}>
-      <p>The first fire is made at once. The job's schedule is left alone.</p>
+      <p>
+        The first fire of <strong>{jobId}</strong> is made at once. Its schedule is left alone.
+      </p>
       <Field label="Number of fires" hint="From 2 to 60." error={count.error}>
         <input inputMode="numeric" value={countText} onChange={(event) => setCountText(event.target.value)} />
       </Field>
@@ -116,10 +123,18 @@ function check(read: () => number): { value?: number; error?: string } {
   }
 }
 
-function CancelBatch({ id }: { id: string }): ReactNode {
+function batchName({ jobId, count, createdAt }: Batch): string {
+  return `the batch of ${count} fires of ${jobId}${createdAt ? ` (${formatInstant(timestampMs(createdAt))})` : ""}`;
+}
+
+function CancelBatch({ batch }: { batch: Batch }): ReactNode {
   const { mutateAsync: cancelBatch } = useMutation(JobService.method.cancelBatch);
   const [asking, setAsking] = useState(false);
-  const cancel = () => cancelBatch({ id }).then(() => toast("The batch is cancelled."));
+  const cancel = async () => {
+    const answer = await cancelBatch({ id: batch.id });
+    const wasComplete = answer.batch?.state === BatchState.COMPLETED;
+    toast(wasComplete ? `Nothing was cancelled: ${batchName(batch)} had completed.` : `Cancelled ${batchName(batch)}.`);
+  };
   return (
     <>
       <button type="button" className="button small" onClick={() => setAsking(true)}>
@@ -134,7 +149,9 @@ function CancelBatch({ id }: { id: string }): ReactNode {
           onConfirm={cancel}
           onClose={() => setAsking(false)}
         >
-          <p>It makes no more fires. Those already made are still delivered.</p>
+          <p>
+            This stops <strong>{batchName(batch)}</strong>. The fires that it has made are still delivered.
+          </p>
         </ConfirmDialog>
       )}
     </>

@@ -1,14 +1,13 @@
-import { equals } from "@bufbuild/protobuf";
-import { TimestampSchema } from "@bufbuild/protobuf/wkt";
 import { Code } from "@connectrpc/connect";
 import { useMutation } from "@connectrpc/connect-query";
+import { useMutation as useWrite } from "@tanstack/react-query";
 import { type FormEvent, type ReactNode, useEffect, useRef, useState } from "react";
 import { flushSync } from "react-dom";
 import { Link } from "wouter";
 import { navigate } from "wouter/use-browser-location";
 import type { Job } from "../../../gen/tocsin/v1/job_pb.js";
-import { JobAction, JobService } from "../../../gen/tocsin/v1/job_service_pb.js";
-import { errorText, hasCode } from "../server/connection.js";
+import { JobService } from "../../../gen/tocsin/v1/job_service_pb.js";
+import { errorText, hasCode, isUnanswered, writeErrorText } from "../server/connection.js";
 import { PageHeader, toast, toastError } from "../ui/index.js";
 import { Conflict } from "./conflict.js";
 import { errorsOf, type FieldErrors } from "./field-errors.js";
@@ -19,6 +18,7 @@ import { NoJob } from "./job-page.js";
 import { PreviewPanel, VIEWER_ZONE } from "./preview-panel.js";
 import { readForm } from "./read-form.js";
 import { jobPath } from "./routes.js";
+import { isSameVersion, saveJob } from "./save-job.js";
 import { Simulation } from "./simulation.js";
 import { type StoredJob, useJob } from "./use-job.js";
 
@@ -45,11 +45,11 @@ export function Builder({ latest }: { latest?: StoredJob }): ReactNode {
   const original = opened ? formOf(opened) : blankForm(VIEWER_ZONE);
   const [form, setForm] = useState(original);
   const [wasSubmitted, setSubmitted] = useState(false);
-  // From the check that precedes the put, which `put.isPending` does not cover.
   const [isSaving, setSaving] = useState(false);
+  const [unanswered, setUnanswered] = useState<Job[]>([]);
   const [refusals, setRefusals] = useState<FieldErrors>({});
   const [simulated, setSimulated] = useState<JobForm>();
-  const put = useMutation(JobService.method.putJob);
+  const put = useWrite({ mutationFn: saveJob });
   const simulation = useMutation(JobService.method.simulateJob);
   const element = useRef<HTMLFormElement>(null);
   useLeaveWarning(changedFields(original, form).length > 0);
@@ -85,19 +85,23 @@ export function Builder({ latest }: { latest?: StoredJob }): ReactNode {
     if (!job) return refuse({});
     setSaving(true);
     try {
-      // The revision alone would miss a job that was deleted and put again.
-      if (opened && !isSameVersion(opened, await latest?.reload())) return reveal(".builder-conflict");
-      const { action } = await put.mutateAsync({ job, expectedRevision: opened?.revision ?? 0 });
-      if (action === JobAction.ALREADY_RAN) return refuse({ id: ALREADY_RAN });
-      toast(action === JobAction.UNCHANGED ? "Nothing had changed." : `Saved ${job.id}.`);
+      const outcome = await put.mutateAsync({ job, opened, unanswered });
+      if (outcome === "already-ran") return refuse({ id: ALREADY_RAN });
+      if (outcome === "conflict") {
+        if (!opened) return refuse({ id: ID_TAKEN });
+        await latest?.reload();
+        return reveal(".builder-conflict", () => {
+          setUnanswered([]);
+          setSaving(false);
+        });
+      }
+      toast(outcome === "unchanged" ? `Nothing had changed in ${job.id}.` : `Saved ${job.id}.`);
       navigate(jobPath(job.id));
     } catch (error) {
-      const isAborted = hasCode(error, Code.Aborted);
-      const found = isAborted && !opened ? { id: ID_TAKEN } : fieldErrorsOf(error);
+      const found = fieldErrorsOf(error);
       if (found) return refuse(found);
-      if (!isAborted) return toastError(error);
-      await latest?.reload();
-      reveal(".builder-conflict");
+      if (isUnanswered(error)) setUnanswered([...unanswered, job]);
+      toastError(writeErrorText(error, `Saving ${job.id}`));
     } finally {
       setSaving(false);
     }
@@ -116,13 +120,15 @@ export function Builder({ latest }: { latest?: StoredJob }): ReactNode {
     setOpened(latest?.job);
     setForm(resolved);
   };
+  // Until a save has its answer, a newer version may be the builder's own.
+  const awaitsAnswer = isSaving || unanswered.length > 0;
   const back = opened ? { href: jobPath(opened.id), label: opened.id } : { href: "/jobs", label: "Jobs" };
   return (
     <>
       <PageHeader title={opened ? "Edit job" : "New job"} back={back} />
       <form ref={element} className="builder" noValidate onSubmit={save}>
         <div className="builder-conflict" tabIndex={-1}>
-          {opened && !put.isPending && !isSameVersion(opened, latest?.job) && (
+          {opened && !awaitsAnswer && !isSameVersion(opened, latest?.job) && (
             <Conflict opened={opened} latest={latest?.job} form={form} onResolve={resolve} />
           )}
         </div>
@@ -159,15 +165,6 @@ export function Builder({ latest }: { latest?: StoredJob }): ReactNode {
         </div>
       </form>
     </>
-  );
-}
-
-function isSameVersion({ revision, createdAt }: Job, other: Job | undefined): boolean {
-  return (
-    other?.revision === revision &&
-    !!createdAt &&
-    !!other.createdAt &&
-    equals(TimestampSchema, createdAt, other.createdAt)
   );
 }
 

@@ -18,11 +18,11 @@ import {
   Card,
   type Column,
   Empty,
+  LiveTable,
   Loaded,
   Pager,
   RelativeTime,
   StateBadge,
-  Table,
   usePageToken,
 } from "../ui/index.js";
 
@@ -96,7 +96,14 @@ export function History({ jobId, job }: { jobId: string; job: Job | undefined })
       <Loaded query={query}>
         {({ fires, nextPageToken }) => (
           <>
-            <Table label="History" columns={columns} rows={fires} rowKey={(fire) => fire.id} empty={empty} />
+            <LiveTable
+              query={query}
+              label="History"
+              columns={columns}
+              rows={fires}
+              rowKey={(fire) => fire.id}
+              empty={empty}
+            />
             <Pager nextPageToken={nextPageToken} />
           </>
         )}

@@ -1,7 +1,12 @@
+import { timestampMs } from "@bufbuild/protobuf/wkt";
+import { Code } from "@connectrpc/connect";
 import { useMutation } from "@connectrpc/connect-query";
 import { type ReactNode, useState } from "react";
 import type { Job } from "../../../gen/tocsin/v1/job_pb.js";
 import { JobService } from "../../../gen/tocsin/v1/job_service_pb.js";
+import { formatInstant } from "../format.js";
+import { hasCode, writeErrorText } from "../server/connection.js";
+import { sendOnce } from "../server/intents.js";
 import { ConfirmDialog, singleClick, toast, toastError } from "../ui/index.js";
 
 interface Props {
@@ -12,21 +17,28 @@ interface Props {
 
 /** Run now, pause or resume, and delete. */
 export function JobActions({ job: { id, paused }, small, onDeleted }: Props): ReactNode {
-  const run = useMutation(JobService.method.runJob, { onSuccess: () => toast(`Fired ${id}.`), onError: toastError });
+  const failure = (verb: string) => (error: unknown) => toastError(writeErrorText(error, `${verb} ${id}`));
+  const run = useMutation(JobService.method.runJob);
   const pause = useMutation(JobService.method.pauseJob, {
     onSuccess: () => toast(`Paused ${id}.`),
-    onError: toastError,
+    onError: failure("Pausing"),
   });
   const resume = useMutation(JobService.method.resumeJob, {
     onSuccess: () => toast(`Resumed ${id}.`),
-    onError: toastError,
+    onError: failure("Resuming"),
   });
   const remove = useMutation(JobService.method.deleteJob);
   const [deleting, setDeleting] = useState(false);
   const className = small ? "button small" : "button";
 
+  const runNow = async () => {
+    const { answer, isRepeat } = await sendOnce(["run", id], (requestId) => run.mutateAsync({ id, requestId }));
+    const at = isRepeat && answer.fire?.firedAt;
+    toast(at ? `Fired ${id} once, at ${formatInstant(timestampMs(at))}.` : `Fired ${id}.`);
+  };
   const confirmDelete = async () => {
-    await remove.mutateAsync({ id });
+    // A request that is sent again after its answer was lost finds the job gone.
+    await remove.mutateAsync({ id }).catch((error) => hasCode(error, Code.NotFound) || Promise.reject(error));
     toast(`Deleted ${id}.`);
     onDeleted?.();
   };
@@ -36,7 +48,7 @@ export function JobActions({ job: { id, paused }, small, onDeleted }: Props): Re
         type="button"
         className={className}
         aria-disabled={run.isPending}
-        onClick={singleClick(() => !run.isPending && run.mutate({ id }))}
+        onClick={singleClick(() => !run.isPending && runNow().catch(failure("Running")))}
       >
         Run now
       </button>

@@ -1,8 +1,9 @@
 import { toJson } from "@bufbuild/protobuf";
-import { durationMs, type Timestamp, timestampMs, ValueSchema } from "@bufbuild/protobuf/wkt";
+import { durationMs, type Timestamp, timestampMs, type Value, ValueSchema } from "@bufbuild/protobuf/wkt";
 import { JobMode } from "../../../gen/tocsin/v1/fire_pb.js";
 import { CatchUp, type Job, Overlap } from "../../../gen/tocsin/v1/job_pb.js";
 import { DayRule, type Schedule } from "../../../gen/tocsin/v1/schedule_pb.js";
+import { inexactNumbers } from "../../../server/bundle/exact-json.js";
 import { formatDuration } from "../../../server/schedule/duration.js";
 import { minuteOfDay, writeWallTime } from "./wall-time.js";
 
@@ -88,7 +89,7 @@ export function formOf(job: Job): JobForm {
     id: job.id,
     description: job.description,
     topic: job.topic,
-    payload: job.payload ? JSON.stringify(toJson(ValueSchema, job.payload), null, 2) : "",
+    payload: job.payload ? payloadText(job.payload) : "",
     mode: job.mode,
     catchUp: job.catchUp || CatchUp.ONCE,
     overlap: job.overlap || Overlap.ALLOW,
@@ -123,6 +124,18 @@ function scheduleFields({ kind }: Schedule, zone: string): Partial<JobForm> {
       return { kind: kind.case, ...days, times: times.map(minuteOfDay).join(", ") };
     }
   }
+}
+
+/** A stored number beyond 2^53, such as 1e20, is written with an exponent, since the form would refuse its digits. */
+function payloadText(payload: Value): string {
+  const json = JSON.stringify(toJson(ValueSchema, payload), null, 2);
+  let written = "";
+  let end = 0;
+  for (const { text, offset } of inexactNumbers(json)) {
+    written += json.slice(end, offset) + Number(text).toExponential();
+    end = offset + text.length;
+  }
+  return written + json.slice(end);
 }
 
 function instantText(instant: Timestamp | undefined, zone: string): string {

@@ -6,7 +6,17 @@ import type { Job } from "../../../gen/tocsin/v1/job_pb.js";
 import { JobService } from "../../../gen/tocsin/v1/job_service_pb.js";
 import { useQueryParam } from "../address-bar.js";
 import { useRole } from "../server/session.js";
-import { Card, type Column, Empty, Loaded, PageHeader, Pager, SearchBox, Table, usePageToken } from "../ui/index.js";
+import {
+  Card,
+  type Column,
+  Empty,
+  LiveTable,
+  Loaded,
+  PageHeader,
+  Pager,
+  SearchBox,
+  usePageToken,
+} from "../ui/index.js";
 import { JobActions } from "./job-actions.js";
 import { Countdown, NextFire, Outcome } from "./job-status.js";
 import { jobPath, NEW_JOB_PATH } from "./routes.js";
@@ -64,7 +74,8 @@ export function JobList(): ReactNode {
         <Loaded query={query}>
           {({ jobs, nextPageToken }) => (
             <>
-              <Table
+              <LiveTable
+                query={query}
                 label="Jobs"
                 columns={[...COLUMNS, mayWrite && ACTIONS]}
                 rows={jobs}

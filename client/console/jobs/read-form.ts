@@ -2,6 +2,7 @@ import { create, fromJson, type JsonValue } from "@bufbuild/protobuf";
 import { durationFromMs, timestampFromMs, type Value, ValueSchema } from "@bufbuild/protobuf/wkt";
 import { type Job, JobSchema } from "../../../gen/tocsin/v1/job_pb.js";
 import { DayRule, ScheduleSchema } from "../../../gen/tocsin/v1/schedule_pb.js";
+import { parseExactJson } from "../../../server/bundle/exact-json.js";
 import { parseDuration } from "../../../server/schedule/duration.js";
 import { readInteger } from "../../../server/schedule/input-values.js";
 import type { Rounding } from "../../../server/schedule/instant.js";
@@ -125,8 +126,14 @@ function chosen(form: JobForm, field: "daysOfWeek" | "daysOfMonth"): number[] {
 
 function readPayload(text: string): Value {
   try {
-    return fromJson(ValueSchema, JSON.parse(text.trim()) as JsonValue);
+    return fromJson(ValueSchema, parseExactJson(text.trim(), "payload") as JsonValue);
   } catch (error) {
-    throw new ScheduleError("payload", `is not JSON: ${(error as Error).message}`);
+    const { message } = error as Error;
+    throw new ScheduleError(
+      "payload",
+      error instanceof SyntaxError
+        ? `is not JSON: ${message}`
+        : message.replace(/^payload(: )?/, (_, isWhole) => (isWhole ? "" : "at payload")),
+    );
   }
 }

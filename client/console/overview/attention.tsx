@@ -9,7 +9,7 @@ import { FireLink } from "../fires/fire-link.js";
 import { RecoverActions } from "../fires/recover-actions.js";
 import { formatCount, plural } from "../format.js";
 import { useRole } from "../server/session.js";
-import { Card, Loaded, RelativeTime, Table } from "../ui/index.js";
+import { Card, LiveTable, Loaded, RelativeTime } from "../ui/index.js";
 
 const SHOWN = 5;
 
@@ -19,7 +19,8 @@ function FailedFires(): ReactNode {
   return (
     <Loaded query={query}>
       {({ fires }) => (
-        <Table
+        <LiveTable
+          query={query}
           label="Failed fires"
           rows={fires}
           rowKey={(fire) => fire.id}

@@ -45,7 +45,8 @@ export const queryClient: QueryClient = new QueryClient({
     queries: { retry: false, refetchInterval: POLL_MS, networkMode: "always" },
     mutations: { networkMode: "always" },
   },
-  mutationCache: new MutationCache({ onSuccess: () => void queryClient.invalidateQueries() }),
+  // A write that ends in an error may have been carried out all the same.
+  mutationCache: new MutationCache({ onSettled: () => void queryClient.invalidateQueries() }),
 });
 
 export const hasCode = (error: unknown, code: Code): boolean => error instanceof ConnectError && error.code === code;
@@ -58,4 +59,16 @@ export function errorText(error: unknown): string {
   if (isUnreachable(error)) return "The sidecar cannot be reached.";
   const { rawMessage, code } = ConnectError.from(error);
   return rawMessage || Code[code];
+}
+
+const UNANSWERED = [Code.Canceled, Code.Unknown, Code.DeadlineExceeded, Code.Internal, Code.Unavailable];
+
+/** The call broke off, in the network, a proxy or the store. Unlike a refusal, this leaves open whether it was done. */
+export const isUnanswered = (error: unknown): boolean => UNANSWERED.some((code) => hasCode(error, code));
+
+/** Why a write did not succeed. `action` names it, such as `Pausing report`. */
+export function writeErrorText(error: unknown, action: string): string {
+  if (!isUnanswered(error)) return `${action} failed: ${errorText(error)}`;
+  const reason = errorText(error).replace(/\.$/, "");
+  return `${action} may or may not have worked. ${reason}. Repeating it is safe: nothing is done twice.`;
 }

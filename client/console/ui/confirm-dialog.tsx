@@ -1,4 +1,5 @@
 import { type FormEvent, type ReactNode, useEffect, useId, useRef, useState } from "react";
+import { isUnanswered, writeErrorText } from "../server/connection.js";
 import { InlineError } from "./states.js";
 
 interface Props {
@@ -30,7 +31,7 @@ export function ConfirmDialog(props: Props): ReactNode {
       await onConfirm();
       dialog.current?.close();
     } catch (cause) {
-      setError(cause);
+      setError(isUnanswered(cause) ? writeErrorText(cause, "This") : cause);
       setBusy(false);
     }
   }

@@ -2,6 +2,7 @@ export { Badge, StateBadge, type Tone } from "./badge.js";
 export { ConfirmDialog } from "./confirm-dialog.js";
 export { Field } from "./field.js";
 export { Card, Facts, PageHeader } from "./layout.js";
+export { LiveTable } from "./live-table.js";
 export { Pager, usePageToken } from "./pager.js";
 export { SearchBox } from "./search-box.js";
 export { singleClick } from "./single-click.js";

@@ -7,18 +7,19 @@ export interface Column<Row> {
   kind?: "fit" | "number" | "actions";
 }
 
-interface Props<Row> {
+export interface TableProps<Row> {
   label: string;
   /** A column that is `false` is left out. */
   columns: (Column<Row> | false)[];
   rows: readonly Row[];
   rowKey: (row: Row) => string;
+  rowClass?: (row: Row) => string | undefined;
   /** Shown when there are no rows. */
   empty?: ReactNode;
 }
 
 /** A table whose rows become cards on a phone. */
-export function Table<Row>({ label, columns, rows, rowKey, empty }: Props<Row>): ReactNode {
+export function Table<Row>({ label, columns, rows, rowKey, rowClass, empty }: TableProps<Row>): ReactNode {
   if (rows.length === 0 && empty) return empty;
   const shown = columns.filter((column) => column !== false);
   return (
@@ -35,7 +36,7 @@ export function Table<Row>({ label, columns, rows, rowKey, empty }: Props<Row>):
         </thead>
         <tbody>
           {rows.map((row) => (
-            <tr key={rowKey(row)}>
+            <tr key={rowKey(row)} className={rowClass?.(row)}>
               {shown.map(({ header, kind, cell }) => (
                 <td key={header} className={kind} data-label={header}>
                   <div>{cell(row)}</div>
