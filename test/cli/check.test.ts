@@ -4,6 +4,7 @@ import { expect, inject, it } from "vitest";
 import { createScheduler } from "../../server/index.js";
 import { fileIn, flipIn, folderWith } from "../store/level/damaged-folder.js";
 import { insert, job } from "../store/records.js";
+import { RELEASES, releasedFolder, releasedSchema } from "../store/releases/rig.js";
 import { scratch, startSidecar } from "../support/sidecar.js";
 import { freshStore } from "../support/stores.js";
 import { tocsin, tocsinJson } from "./command.js";
@@ -21,6 +22,14 @@ it("finds a store sound that a server has used", TIMEOUT, async () => {
     problemCount: 0,
     records: { deadlines: 1, jobs: 1, fires: 1 },
   });
+});
+
+it.each(RELEASES)("finds sound what release %s wrote, and does not upgrade it", TIMEOUT, async (release) => {
+  const { location } = inject("postgresUrl") ? await releasedSchema(release) : releasedFolder(release);
+  const report = await tocsinJson(["check", "--store", location]);
+  expect(report.problems).toEqual([]);
+  expect(report.records.fires).toBeGreaterThan(0);
+  expect(await tocsinJson(["check", "--store", location])).toEqual(report);
 });
 
 it("exits with 4 for a damaged store, and names the problem and the remedy", TIMEOUT, async () => {
