@@ -69,7 +69,7 @@ it.skipIf(inject("postgresUrl"))(
     const sidecar = await startSidecar({ store, flags: ["--accept-data-loss"] });
     await sidecar.logged(({ copy }) => copy === fileIn(store, /^damaged-/));
 
-    flipIn(fileIn(store, /\.ldb$/), 0.1);
+    flipIn(fileIn(store, /\.log$/), 0.1);
     for (const args of [["check", "--store", store], serve, [...serve, "--accept-data-loss"]]) {
       expect(await tocsin(args)).toMatchObject({ code: 1, stderr: expect.stringContaining("held by another process") });
     }

@@ -1,5 +1,4 @@
-import { existsSync } from "node:fs";
-import { mkdtemp, rm, symlink } from "node:fs/promises";
+import { access, constants, mkdtemp, rm, symlink } from "node:fs/promises";
 import { join } from "node:path";
 import { Level } from "level";
 
@@ -23,18 +22,19 @@ export function isLockedError(error: unknown): boolean {
  * Keeps other processes out of a LevelDB folder without opening its database. Node cannot take the kind of lock that
  * LevelDB uses, so an empty database under `scratchParent` takes it, through a link to the folder's lock file.
  */
-export function withFolderLock<T>(folder: string, scratchParent: string, work: () => Promise<T>): Promise<T> {
+export async function withFolderLock<T>(folder: string, scratchParent: string, work: () => Promise<T>): Promise<T> {
   const lockFile = join(folder, "LOCK");
-  // Nobody holds a lock file that is not there, and taking it would make one.
-  if (!existsSync(lockFile)) return work();
+  // Nobody holds a lock file that is not there. One that can only be read, as in a mounted snapshot, cannot be taken.
+  const canLock = await access(lockFile, constants.W_OK).then(
+    () => true,
+    () => false,
+  );
+  if (!canLock) return work();
   return withScratchFolder(scratchParent, async (scratch) => {
     await symlink(lockFile, join(scratch, "LOCK"));
     const holder = new Level(scratch);
     try {
-      await holder.open().catch((error: unknown) => {
-        // A folder that can only be read, such as a mounted snapshot, cannot be locked. It can still be inspected.
-        if (isLockedError(error)) throw error;
-      });
+      await holder.open();
       return await work();
     } finally {
       await holder.close();
