@@ -77,7 +77,7 @@ async function psqlVisit(url) {
 }
 
 /** Gives the error's message if the store is refused. */
-async function storeVisit(url, adminUrl) {
+async function storeVisit(url, adminUrl = server.url) {
   const name = randomUUID();
   try {
     await open(`${url}${url.includes("?") ? "&" : "?"}application_name=${name}`);
