@@ -15,7 +15,7 @@ import { RunQueue } from "./run-queue.js";
 const MAX_FIRES_AT_HAND = 10_000;
 const GATHER_PAUSE_MS = 50;
 const MAX_SPAN_MS = 86_400_000;
-const OPTIONS = ["cwd", "mode", "command", "evaluateRun", "timeout", "concurrency", "topic", "clock"];
+const OPTIONS = ["cwd", "mode", "command", "evaluateRun", "timeout", "concurrency", "wakeCompleted", "topic", "clock"];
 
 /** A fire handler that has Flow evaluate the runs whose claims expired. */
 export interface FlowRunner {
