@@ -45,7 +45,11 @@ export class Http2Sessions extends Http2SessionManager {
     }
     const stream = await super.request(...call);
     const { session, close } = stream;
-    stream.close = (...how) => void setImmediate(() => close.apply(stream, how));
+    stream.close = (...how) => {
+      // Node itself calls this when the socket has closed, and the call would never fail if that were put off.
+      if (!session || session.destroyed || session.socket.destroyed) close.apply(stream, how);
+      else setImmediate(() => close.apply(stream, how));
+    };
     if (session?.listenerCount("error", ignore) === 0) {
       // The session's streams fail with the same error, so nothing is lost.
       session.on("error", ignore);
