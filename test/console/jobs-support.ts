@@ -12,7 +12,7 @@ export const see = (scope, text) => scope.getByText(text, { exact: true }).first
 export async function jobsConsole(role = "write") {
   const options = { at: null, role, timezoneId: "Europe/Berlin", locale: "en-US" };
   const { sidecar, page, allowErrors } = await startConsole(options);
-  const client = createClient({ address: sidecar.address, token: FULL_TOKEN, onError: () => {} });
+  const client = createClient({ address: sidecar.address, token: FULL_TOKEN });
   onTestFinished(() => client.close());
   return { page, client, allowErrors, open: (path) => page.goto(path) };
 }
