@@ -47,13 +47,17 @@ export class Fires {
     );
   }
 
-  async recover(fireId: string, resultJson?: string): Promise<FireRecord> {
+  async recover(fireId: string, resultJson?: string, expectedAttempt?: number): Promise<FireRecord> {
     checkId("fireId", fireId);
     checkValue("result", resultJson);
     return this.#ledger.commit(async (transaction, changes, nowMs) => {
       const before = found(fireId, isFireId(fireId) ? await transaction.lockFires([fireId]) : []);
       if (before.state !== "failed" || isDryRun(before)) {
         const message = `fireId: ${quote(fireId)} is ${isDryRun(before) ? "a dry run" : before.state}; only a failed fire can be recovered`;
+        throw new TocsinError("failed_precondition", message);
+      }
+      if (before.attempt !== (expectedAttempt ?? before.attempt)) {
+        const message = `expectedAttempt: is ${expectedAttempt}, but ${quote(fireId)} has failed at attempt ${before.attempt}; look at it again`;
         throw new TocsinError("failed_precondition", message);
       }
       const after = recover(before, resultJson, nowMs);

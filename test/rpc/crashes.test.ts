@@ -108,6 +108,19 @@ test("an error that comes after the last attempt timed out is kept, with its res
   });
 });
 
+test("a recovery that is sent twice does not run a fire twice, even if it has failed again in between", async () => {
+  const server = await startServer();
+  await put(server, hourly({ maxAttempts: 1 }));
+  const stream = await server.subscribe();
+  await server.tick(T + HOUR);
+  const [fire] = await stream.take();
+  await server.ack([fire], { error: "no" });
+  const recover = () => server.call("RecoverFire", { fireId: fire.id, expectedAttempt: 1 });
+  await recover();
+  await server.ack(await stream.take(), { error: "no" });
+  await expect(recover()).rejects.toThrow("has failed at attempt 2");
+});
+
 test("stopping the server makes no fire a suspect", async () => {
   let server = await startServer();
   await server.arm([expiring("a", T), expiring("b", T)]);

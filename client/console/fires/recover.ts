@@ -36,12 +36,12 @@ export async function settleFire({ fire, result }: { fire: Fire; result: Value }
 }
 
 async function recover(
-  { id: fireId }: Fire,
+  { id: fireId, attempt }: Fire,
   result: Value | undefined,
   isDone: (fire: Fire) => boolean,
 ): Promise<void> {
   try {
-    await fires.recoverFire({ fireId, result });
+    await fires.recoverFire({ fireId, result, expectedAttempt: attempt });
   } catch (error) {
     if (!isUnanswered(error) && !hasCode(error, Code.FailedPrecondition)) throw error;
     const { fire } = await fires.getFire({ fireId });

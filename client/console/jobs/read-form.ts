@@ -94,11 +94,13 @@ function kindInput(form: JobForm, zone: string): Exclude<ScheduleInput, string> 
     case "cron":
       return { cron: { expression: form.expression, dayRule: DayRule[form.dayRule] } };
     case "at":
-      return { at: { time: readWallTime(filled(form.time, "time", "2030-01-31 09:00"), zone, "time", "up") } };
+      return {
+        at: { time: new Date(readWallTime(filled(form.time, "time", "2030-01-31 09:00"), zone, "time", "up")) },
+      };
     case "every": {
       const interval = parseDuration(filled(form.interval, "interval", "15m"), "interval");
       if (interval < MIN_INTERVAL_MS) throw new ScheduleError("interval", "is too short; a job needs at least 100ms");
-      const anchor = form.anchor.trim() === "" ? undefined : readWallTime(form.anchor, zone, "anchor", "up");
+      const anchor = form.anchor.trim() === "" ? undefined : new Date(readWallTime(form.anchor, zone, "anchor", "up"));
       return { every: { interval, anchor } };
     }
     case "daily":

@@ -1,4 +1,6 @@
 import type { Ledger } from "../ledger.js";
+import { isOfferable } from "../records.js";
+import { needOf } from "../rules/delivery.js";
 import type { Sharing } from "../store.js";
 import { type Dispatcher, topicsOf } from "./dispatcher.js";
 
@@ -13,7 +15,9 @@ export function exchangeHints(
   onError: (error: unknown) => void,
 ): void {
   ledger.onCommit(({ fires }) => {
-    if (topicsOf(fires, "after").size > 0) sharing.announce("backlog");
+    // Younger fires may have waited behind one that needs more than room.
+    const unblocks = fires.some(({ before }) => before && isOfferable(before) && needOf(before) !== "room");
+    if (unblocks || topicsOf(fires, "after").size > 0) sharing.announce("backlog");
     const freesAnother = fires.some(
       ({ before, after }) =>
         before?.holder && before.holder !== after?.holder && !dispatcher.hasSubscriber(before.holder),

@@ -61,8 +61,8 @@ export function fireService(engine: Engine): ServiceImpl<typeof FireService> {
       return { fire: toFire(await engine.fires.get(fireId)) };
     },
 
-    async recoverFire({ fireId, result }) {
-      return { fire: toFire(await engine.fires.recover(fireId, valueJson(result, "result"))) };
+    async recoverFire({ fireId, result, expectedAttempt }) {
+      return { fire: toFire(await engine.fires.recover(fireId, valueJson(result, "result"), expectedAttempt)) };
     },
   };
 }

@@ -29,9 +29,9 @@ type Role int32
 const (
 	// Not a role.
 	Role_ROLE_UNSPECIFIED Role = 0
-	// No token, under `--public-console`. It may call GetSession, ListJobs, GetJob, ListBatches, GetBatch,
-	// GetFire, ListFires (with a job_id) and Watch, and is shown only jobs and their fires, without topics,
-	// payloads, results, errors or trace ids. Its pages may be short or empty and still have a next one.
+	// No token, under `--public-console`. It may call GetSession, GetZoneData, ListJobs, GetJob, ListBatches,
+	// GetBatch, GetFire, ListFires (with a job_id) and Watch, and is shown only jobs and their fires, without
+	// topics, payloads, results, errors or trace ids. Its pages may be short or empty and still have a next one.
 	Role_ROLE_PUBLIC Role = 1
 	// A token from `--read-token-file`. It sees everything and changes nothing.
 	Role_ROLE_READ Role = 2
@@ -131,9 +131,11 @@ type GetSessionResponse struct {
 	// The server's time. Count down from this, not from the viewer's clock.
 	Now *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=now,proto3" json:"now,omitempty"`
 	// Time moves only by Tick.
-	ManualClock   bool `protobuf:"varint,5,opt,name=manual_clock,json=manualClock,proto3" json:"manual_clock,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	ManualClock bool `protobuf:"varint,5,opt,name=manual_clock,json=manualClock,proto3" json:"manual_clock,omitempty"`
+	// The IANA release of the server's time zone rules, such as "2026f".
+	ZoneDataVersion string `protobuf:"bytes,6,opt,name=zone_data_version,json=zoneDataVersion,proto3" json:"zone_data_version,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *GetSessionResponse) Reset() {
@@ -201,6 +203,114 @@ func (x *GetSessionResponse) GetManualClock() bool {
 	return false
 }
 
+func (x *GetSessionResponse) GetZoneDataVersion() string {
+	if x != nil {
+		return x.ZoneDataVersion
+	}
+	return ""
+}
+
+// Asks for the time zone rules.
+type GetZoneDataRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetZoneDataRequest) Reset() {
+	*x = GetZoneDataRequest{}
+	mi := &file_tocsin_v1_console_service_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetZoneDataRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetZoneDataRequest) ProtoMessage() {}
+
+func (x *GetZoneDataRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tocsin_v1_console_service_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetZoneDataRequest.ProtoReflect.Descriptor instead.
+func (*GetZoneDataRequest) Descriptor() ([]byte, []int) {
+	return file_tocsin_v1_console_service_proto_rawDescGZIP(), []int{2}
+}
+
+// The rules in moment-timezone's packed form, which `setZoneData` of `tocsin/schedule` takes.
+type GetZoneDataResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The IANA release, such as "2026f".
+	Version string `protobuf:"bytes,1,opt,name=version,proto3" json:"version,omitempty"`
+	// One packed zone each.
+	Zones []string `protobuf:"bytes,2,rep,name=zones,proto3" json:"zones,omitempty"`
+	// Each is "ZONE|ALIAS".
+	Links         []string `protobuf:"bytes,3,rep,name=links,proto3" json:"links,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetZoneDataResponse) Reset() {
+	*x = GetZoneDataResponse{}
+	mi := &file_tocsin_v1_console_service_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetZoneDataResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetZoneDataResponse) ProtoMessage() {}
+
+func (x *GetZoneDataResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tocsin_v1_console_service_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetZoneDataResponse.ProtoReflect.Descriptor instead.
+func (*GetZoneDataResponse) Descriptor() ([]byte, []int) {
+	return file_tocsin_v1_console_service_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *GetZoneDataResponse) GetVersion() string {
+	if x != nil {
+		return x.Version
+	}
+	return ""
+}
+
+func (x *GetZoneDataResponse) GetZones() []string {
+	if x != nil {
+		return x.Zones
+	}
+	return nil
+}
+
+func (x *GetZoneDataResponse) GetLinks() []string {
+	if x != nil {
+		return x.Links
+	}
+	return nil
+}
+
 // Chooses the spans to sum up. Each is cut into at most 61 buckets of a round width, such as 1 s, 15 s,
 // 1 min or 30 min, that start at multiples of that width. So the buckets may cover a little more.
 type GetOverviewRequest struct {
@@ -215,7 +325,7 @@ type GetOverviewRequest struct {
 
 func (x *GetOverviewRequest) Reset() {
 	*x = GetOverviewRequest{}
-	mi := &file_tocsin_v1_console_service_proto_msgTypes[2]
+	mi := &file_tocsin_v1_console_service_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -227,7 +337,7 @@ func (x *GetOverviewRequest) String() string {
 func (*GetOverviewRequest) ProtoMessage() {}
 
 func (x *GetOverviewRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_console_service_proto_msgTypes[2]
+	mi := &file_tocsin_v1_console_service_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -240,7 +350,7 @@ func (x *GetOverviewRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetOverviewRequest.ProtoReflect.Descriptor instead.
 func (*GetOverviewRequest) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_console_service_proto_rawDescGZIP(), []int{2}
+	return file_tocsin_v1_console_service_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *GetOverviewRequest) GetHorizon() *durationpb.Duration {
@@ -270,7 +380,7 @@ type GetOverviewResponse struct {
 	WaitingFires int32 `protobuf:"varint,4,opt,name=waiting_fires,json=waitingFires,proto3" json:"waiting_fires,omitempty"`
 	// Fires that a subscriber holds.
 	DeliveredFires int32 `protobuf:"varint,5,opt,name=delivered_fires,json=deliveredFires,proto3" json:"delivered_fires,omitempty"`
-	// Failed fires within retention.
+	// Failed fires that have not been recovered or settled.
 	FailedFires int32 `protobuf:"varint,6,opt,name=failed_fires,json=failedFires,proto3" json:"failed_fires,omitempty"`
 	// Open Subscribe streams on this server.
 	Subscribers int32 `protobuf:"varint,7,opt,name=subscribers,proto3" json:"subscribers,omitempty"`
@@ -295,7 +405,7 @@ type GetOverviewResponse struct {
 
 func (x *GetOverviewResponse) Reset() {
 	*x = GetOverviewResponse{}
-	mi := &file_tocsin_v1_console_service_proto_msgTypes[3]
+	mi := &file_tocsin_v1_console_service_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -307,7 +417,7 @@ func (x *GetOverviewResponse) String() string {
 func (*GetOverviewResponse) ProtoMessage() {}
 
 func (x *GetOverviewResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_console_service_proto_msgTypes[3]
+	mi := &file_tocsin_v1_console_service_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -320,7 +430,7 @@ func (x *GetOverviewResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetOverviewResponse.ProtoReflect.Descriptor instead.
 func (*GetOverviewResponse) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_console_service_proto_rawDescGZIP(), []int{3}
+	return file_tocsin_v1_console_service_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *GetOverviewResponse) GetNow() *timestamppb.Timestamp {
@@ -439,7 +549,7 @@ type Timeline struct {
 
 func (x *Timeline) Reset() {
 	*x = Timeline{}
-	mi := &file_tocsin_v1_console_service_proto_msgTypes[4]
+	mi := &file_tocsin_v1_console_service_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -451,7 +561,7 @@ func (x *Timeline) String() string {
 func (*Timeline) ProtoMessage() {}
 
 func (x *Timeline) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_console_service_proto_msgTypes[4]
+	mi := &file_tocsin_v1_console_service_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -464,7 +574,7 @@ func (x *Timeline) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Timeline.ProtoReflect.Descriptor instead.
 func (*Timeline) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_console_service_proto_rawDescGZIP(), []int{4}
+	return file_tocsin_v1_console_service_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Timeline) GetBucketWidth() *durationpb.Duration {
@@ -510,7 +620,7 @@ type TimelineBucket struct {
 
 func (x *TimelineBucket) Reset() {
 	*x = TimelineBucket{}
-	mi := &file_tocsin_v1_console_service_proto_msgTypes[5]
+	mi := &file_tocsin_v1_console_service_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -522,7 +632,7 @@ func (x *TimelineBucket) String() string {
 func (*TimelineBucket) ProtoMessage() {}
 
 func (x *TimelineBucket) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_console_service_proto_msgTypes[5]
+	mi := &file_tocsin_v1_console_service_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -535,7 +645,7 @@ func (x *TimelineBucket) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TimelineBucket.ProtoReflect.Descriptor instead.
 func (*TimelineBucket) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_console_service_proto_rawDescGZIP(), []int{5}
+	return file_tocsin_v1_console_service_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *TimelineBucket) GetStartAt() *timestamppb.Timestamp {
@@ -579,7 +689,7 @@ type Upcoming struct {
 
 func (x *Upcoming) Reset() {
 	*x = Upcoming{}
-	mi := &file_tocsin_v1_console_service_proto_msgTypes[6]
+	mi := &file_tocsin_v1_console_service_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -591,7 +701,7 @@ func (x *Upcoming) String() string {
 func (*Upcoming) ProtoMessage() {}
 
 func (x *Upcoming) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_console_service_proto_msgTypes[6]
+	mi := &file_tocsin_v1_console_service_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -604,7 +714,7 @@ func (x *Upcoming) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Upcoming.ProtoReflect.Descriptor instead.
 func (*Upcoming) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_console_service_proto_rawDescGZIP(), []int{6}
+	return file_tocsin_v1_console_service_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Upcoming) GetDueAt() *timestamppb.Timestamp {
@@ -679,7 +789,7 @@ type Activity struct {
 
 func (x *Activity) Reset() {
 	*x = Activity{}
-	mi := &file_tocsin_v1_console_service_proto_msgTypes[7]
+	mi := &file_tocsin_v1_console_service_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -691,7 +801,7 @@ func (x *Activity) String() string {
 func (*Activity) ProtoMessage() {}
 
 func (x *Activity) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_console_service_proto_msgTypes[7]
+	mi := &file_tocsin_v1_console_service_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -704,7 +814,7 @@ func (x *Activity) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Activity.ProtoReflect.Descriptor instead.
 func (*Activity) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_console_service_proto_rawDescGZIP(), []int{7}
+	return file_tocsin_v1_console_service_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Activity) GetBucketWidth() *durationpb.Duration {
@@ -754,7 +864,7 @@ type ActivityBucket struct {
 
 func (x *ActivityBucket) Reset() {
 	*x = ActivityBucket{}
-	mi := &file_tocsin_v1_console_service_proto_msgTypes[8]
+	mi := &file_tocsin_v1_console_service_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -766,7 +876,7 @@ func (x *ActivityBucket) String() string {
 func (*ActivityBucket) ProtoMessage() {}
 
 func (x *ActivityBucket) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_console_service_proto_msgTypes[8]
+	mi := &file_tocsin_v1_console_service_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -779,7 +889,7 @@ func (x *ActivityBucket) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActivityBucket.ProtoReflect.Descriptor instead.
 func (*ActivityBucket) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_console_service_proto_rawDescGZIP(), []int{8}
+	return file_tocsin_v1_console_service_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ActivityBucket) GetStartAt() *timestamppb.Timestamp {
@@ -849,7 +959,7 @@ type TopicOverview struct {
 	Waiting int32 `protobuf:"varint,3,opt,name=waiting,proto3" json:"waiting,omitempty"`
 	// Its fires that a subscriber holds.
 	Delivered int32 `protobuf:"varint,4,opt,name=delivered,proto3" json:"delivered,omitempty"`
-	// Its failed fires within retention.
+	// Its failed fires that have not been recovered or settled.
 	Failed        int32 `protobuf:"varint,5,opt,name=failed,proto3" json:"failed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -857,7 +967,7 @@ type TopicOverview struct {
 
 func (x *TopicOverview) Reset() {
 	*x = TopicOverview{}
-	mi := &file_tocsin_v1_console_service_proto_msgTypes[9]
+	mi := &file_tocsin_v1_console_service_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -869,7 +979,7 @@ func (x *TopicOverview) String() string {
 func (*TopicOverview) ProtoMessage() {}
 
 func (x *TopicOverview) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_console_service_proto_msgTypes[9]
+	mi := &file_tocsin_v1_console_service_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -882,7 +992,7 @@ func (x *TopicOverview) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TopicOverview.ProtoReflect.Descriptor instead.
 func (*TopicOverview) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_console_service_proto_rawDescGZIP(), []int{9}
+	return file_tocsin_v1_console_service_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *TopicOverview) GetTopic() string {
@@ -925,13 +1035,19 @@ var File_tocsin_v1_console_service_proto protoreflect.FileDescriptor
 const file_tocsin_v1_console_service_proto_rawDesc = "" +
 	"\n" +
 	"\x1ftocsin/v1/console_service.proto\x12\ttocsin.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14tocsin/v1/fire.proto\"\x13\n" +
-	"\x11GetSessionRequest\"\xcb\x01\n" +
+	"\x11GetSessionRequest\"\xf7\x01\n" +
 	"\x12GetSessionResponse\x12#\n" +
 	"\x04role\x18\x01 \x01(\x0e2\x0f.tocsin.v1.RoleR\x04role\x12%\n" +
 	"\x0etoken_required\x18\x02 \x01(\bR\rtokenRequired\x12\x18\n" +
 	"\aversion\x18\x03 \x01(\tR\aversion\x12,\n" +
 	"\x03now\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x03now\x12!\n" +
-	"\fmanual_clock\x18\x05 \x01(\bR\vmanualClock\"|\n" +
+	"\fmanual_clock\x18\x05 \x01(\bR\vmanualClock\x12*\n" +
+	"\x11zone_data_version\x18\x06 \x01(\tR\x0fzoneDataVersion\"\x14\n" +
+	"\x12GetZoneDataRequest\"[\n" +
+	"\x13GetZoneDataResponse\x12\x18\n" +
+	"\aversion\x18\x01 \x01(\tR\aversion\x12\x14\n" +
+	"\x05zones\x18\x02 \x03(\tR\x05zones\x12\x14\n" +
+	"\x05links\x18\x03 \x03(\tR\x05links\"|\n" +
 	"\x12GetOverviewRequest\x123\n" +
 	"\ahorizon\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\ahorizon\x121\n" +
 	"\x06window\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x06window\"\xcf\x04\n" +
@@ -992,11 +1108,12 @@ const file_tocsin_v1_console_service_proto_rawDesc = "" +
 	"\vROLE_PUBLIC\x10\x01\x12\r\n" +
 	"\tROLE_READ\x10\x02\x12\x0e\n" +
 	"\n" +
-	"ROLE_WRITE\x10\x032\xa9\x01\n" +
+	"ROLE_WRITE\x10\x032\xf7\x01\n" +
 	"\x0eConsoleService\x12I\n" +
 	"\n" +
 	"GetSession\x12\x1c.tocsin.v1.GetSessionRequest\x1a\x1d.tocsin.v1.GetSessionResponse\x12L\n" +
-	"\vGetOverview\x12\x1d.tocsin.v1.GetOverviewRequest\x1a\x1e.tocsin.v1.GetOverviewResponseB\x97\x01\n" +
+	"\vGetOverview\x12\x1d.tocsin.v1.GetOverviewRequest\x1a\x1e.tocsin.v1.GetOverviewResponse\x12L\n" +
+	"\vGetZoneData\x12\x1d.tocsin.v1.GetZoneDataRequest\x1a\x1e.tocsin.v1.GetZoneDataResponseB\x97\x01\n" +
 	"\rcom.tocsin.v1B\x13ConsoleServiceProtoP\x01Z,tocsin.invalid/tocsin/gen/tocsin/v1;tocsinv1\xa2\x02\x03TXX\xaa\x02\tTocsin.V1\xca\x02\tTocsin\\V1\xe2\x02\x15Tocsin\\V1\\GPBMetadata\xea\x02\n" +
 	"Tocsin::V1b\x06proto3"
 
@@ -1013,52 +1130,56 @@ func file_tocsin_v1_console_service_proto_rawDescGZIP() []byte {
 }
 
 var file_tocsin_v1_console_service_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_tocsin_v1_console_service_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_tocsin_v1_console_service_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_tocsin_v1_console_service_proto_goTypes = []any{
 	(Role)(0),                     // 0: tocsin.v1.Role
 	(*GetSessionRequest)(nil),     // 1: tocsin.v1.GetSessionRequest
 	(*GetSessionResponse)(nil),    // 2: tocsin.v1.GetSessionResponse
-	(*GetOverviewRequest)(nil),    // 3: tocsin.v1.GetOverviewRequest
-	(*GetOverviewResponse)(nil),   // 4: tocsin.v1.GetOverviewResponse
-	(*Timeline)(nil),              // 5: tocsin.v1.Timeline
-	(*TimelineBucket)(nil),        // 6: tocsin.v1.TimelineBucket
-	(*Upcoming)(nil),              // 7: tocsin.v1.Upcoming
-	(*Activity)(nil),              // 8: tocsin.v1.Activity
-	(*ActivityBucket)(nil),        // 9: tocsin.v1.ActivityBucket
-	(*TopicOverview)(nil),         // 10: tocsin.v1.TopicOverview
-	(*timestamppb.Timestamp)(nil), // 11: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),   // 12: google.protobuf.Duration
-	(*Deadline)(nil),              // 13: tocsin.v1.Deadline
+	(*GetZoneDataRequest)(nil),    // 3: tocsin.v1.GetZoneDataRequest
+	(*GetZoneDataResponse)(nil),   // 4: tocsin.v1.GetZoneDataResponse
+	(*GetOverviewRequest)(nil),    // 5: tocsin.v1.GetOverviewRequest
+	(*GetOverviewResponse)(nil),   // 6: tocsin.v1.GetOverviewResponse
+	(*Timeline)(nil),              // 7: tocsin.v1.Timeline
+	(*TimelineBucket)(nil),        // 8: tocsin.v1.TimelineBucket
+	(*Upcoming)(nil),              // 9: tocsin.v1.Upcoming
+	(*Activity)(nil),              // 10: tocsin.v1.Activity
+	(*ActivityBucket)(nil),        // 11: tocsin.v1.ActivityBucket
+	(*TopicOverview)(nil),         // 12: tocsin.v1.TopicOverview
+	(*timestamppb.Timestamp)(nil), // 13: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),   // 14: google.protobuf.Duration
+	(*Deadline)(nil),              // 15: tocsin.v1.Deadline
 }
 var file_tocsin_v1_console_service_proto_depIdxs = []int32{
 	0,  // 0: tocsin.v1.GetSessionResponse.role:type_name -> tocsin.v1.Role
-	11, // 1: tocsin.v1.GetSessionResponse.now:type_name -> google.protobuf.Timestamp
-	12, // 2: tocsin.v1.GetOverviewRequest.horizon:type_name -> google.protobuf.Duration
-	12, // 3: tocsin.v1.GetOverviewRequest.window:type_name -> google.protobuf.Duration
-	11, // 4: tocsin.v1.GetOverviewResponse.now:type_name -> google.protobuf.Timestamp
-	5,  // 5: tocsin.v1.GetOverviewResponse.timeline:type_name -> tocsin.v1.Timeline
-	7,  // 6: tocsin.v1.GetOverviewResponse.upcoming:type_name -> tocsin.v1.Upcoming
-	8,  // 7: tocsin.v1.GetOverviewResponse.activity:type_name -> tocsin.v1.Activity
-	10, // 8: tocsin.v1.GetOverviewResponse.topics:type_name -> tocsin.v1.TopicOverview
-	12, // 9: tocsin.v1.Timeline.bucket_width:type_name -> google.protobuf.Duration
-	6,  // 10: tocsin.v1.Timeline.buckets:type_name -> tocsin.v1.TimelineBucket
-	11, // 11: tocsin.v1.Timeline.counted_at:type_name -> google.protobuf.Timestamp
-	11, // 12: tocsin.v1.Timeline.incomplete_from:type_name -> google.protobuf.Timestamp
-	11, // 13: tocsin.v1.TimelineBucket.start_at:type_name -> google.protobuf.Timestamp
-	11, // 14: tocsin.v1.Upcoming.due_at:type_name -> google.protobuf.Timestamp
-	13, // 15: tocsin.v1.Upcoming.deadline:type_name -> tocsin.v1.Deadline
-	12, // 16: tocsin.v1.Activity.bucket_width:type_name -> google.protobuf.Duration
-	9,  // 17: tocsin.v1.Activity.buckets:type_name -> tocsin.v1.ActivityBucket
-	11, // 18: tocsin.v1.Activity.since:type_name -> google.protobuf.Timestamp
-	11, // 19: tocsin.v1.ActivityBucket.start_at:type_name -> google.protobuf.Timestamp
-	12, // 20: tocsin.v1.ActivityBucket.mean_lateness:type_name -> google.protobuf.Duration
-	12, // 21: tocsin.v1.ActivityBucket.max_lateness:type_name -> google.protobuf.Duration
+	13, // 1: tocsin.v1.GetSessionResponse.now:type_name -> google.protobuf.Timestamp
+	14, // 2: tocsin.v1.GetOverviewRequest.horizon:type_name -> google.protobuf.Duration
+	14, // 3: tocsin.v1.GetOverviewRequest.window:type_name -> google.protobuf.Duration
+	13, // 4: tocsin.v1.GetOverviewResponse.now:type_name -> google.protobuf.Timestamp
+	7,  // 5: tocsin.v1.GetOverviewResponse.timeline:type_name -> tocsin.v1.Timeline
+	9,  // 6: tocsin.v1.GetOverviewResponse.upcoming:type_name -> tocsin.v1.Upcoming
+	10, // 7: tocsin.v1.GetOverviewResponse.activity:type_name -> tocsin.v1.Activity
+	12, // 8: tocsin.v1.GetOverviewResponse.topics:type_name -> tocsin.v1.TopicOverview
+	14, // 9: tocsin.v1.Timeline.bucket_width:type_name -> google.protobuf.Duration
+	8,  // 10: tocsin.v1.Timeline.buckets:type_name -> tocsin.v1.TimelineBucket
+	13, // 11: tocsin.v1.Timeline.counted_at:type_name -> google.protobuf.Timestamp
+	13, // 12: tocsin.v1.Timeline.incomplete_from:type_name -> google.protobuf.Timestamp
+	13, // 13: tocsin.v1.TimelineBucket.start_at:type_name -> google.protobuf.Timestamp
+	13, // 14: tocsin.v1.Upcoming.due_at:type_name -> google.protobuf.Timestamp
+	15, // 15: tocsin.v1.Upcoming.deadline:type_name -> tocsin.v1.Deadline
+	14, // 16: tocsin.v1.Activity.bucket_width:type_name -> google.protobuf.Duration
+	11, // 17: tocsin.v1.Activity.buckets:type_name -> tocsin.v1.ActivityBucket
+	13, // 18: tocsin.v1.Activity.since:type_name -> google.protobuf.Timestamp
+	13, // 19: tocsin.v1.ActivityBucket.start_at:type_name -> google.protobuf.Timestamp
+	14, // 20: tocsin.v1.ActivityBucket.mean_lateness:type_name -> google.protobuf.Duration
+	14, // 21: tocsin.v1.ActivityBucket.max_lateness:type_name -> google.protobuf.Duration
 	1,  // 22: tocsin.v1.ConsoleService.GetSession:input_type -> tocsin.v1.GetSessionRequest
-	3,  // 23: tocsin.v1.ConsoleService.GetOverview:input_type -> tocsin.v1.GetOverviewRequest
-	2,  // 24: tocsin.v1.ConsoleService.GetSession:output_type -> tocsin.v1.GetSessionResponse
-	4,  // 25: tocsin.v1.ConsoleService.GetOverview:output_type -> tocsin.v1.GetOverviewResponse
-	24, // [24:26] is the sub-list for method output_type
-	22, // [22:24] is the sub-list for method input_type
+	5,  // 23: tocsin.v1.ConsoleService.GetOverview:input_type -> tocsin.v1.GetOverviewRequest
+	3,  // 24: tocsin.v1.ConsoleService.GetZoneData:input_type -> tocsin.v1.GetZoneDataRequest
+	2,  // 25: tocsin.v1.ConsoleService.GetSession:output_type -> tocsin.v1.GetSessionResponse
+	6,  // 26: tocsin.v1.ConsoleService.GetOverview:output_type -> tocsin.v1.GetOverviewResponse
+	4,  // 27: tocsin.v1.ConsoleService.GetZoneData:output_type -> tocsin.v1.GetZoneDataResponse
+	25, // [25:28] is the sub-list for method output_type
+	22, // [22:25] is the sub-list for method input_type
 	22, // [22:22] is the sub-list for extension type_name
 	22, // [22:22] is the sub-list for extension extendee
 	0,  // [0:22] is the sub-list for field type_name
@@ -1070,7 +1191,7 @@ func file_tocsin_v1_console_service_proto_init() {
 		return
 	}
 	file_tocsin_v1_fire_proto_init()
-	file_tocsin_v1_console_service_proto_msgTypes[6].OneofWrappers = []any{
+	file_tocsin_v1_console_service_proto_msgTypes[8].OneofWrappers = []any{
 		(*Upcoming_Deadline)(nil),
 		(*Upcoming_JobId)(nil),
 	}
@@ -1080,7 +1201,7 @@ func file_tocsin_v1_console_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tocsin_v1_console_service_proto_rawDesc), len(file_tocsin_v1_console_service_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   10,
+			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

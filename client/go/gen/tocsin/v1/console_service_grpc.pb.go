@@ -21,6 +21,7 @@ const _ = grpc.SupportPackageIsVersion9
 const (
 	ConsoleService_GetSession_FullMethodName  = "/tocsin.v1.ConsoleService/GetSession"
 	ConsoleService_GetOverview_FullMethodName = "/tocsin.v1.ConsoleService/GetOverview"
+	ConsoleService_GetZoneData_FullMethodName = "/tocsin.v1.ConsoleService/GetZoneData"
 )
 
 // ConsoleServiceClient is the client API for ConsoleService service.
@@ -34,6 +35,9 @@ type ConsoleServiceClient interface {
 	GetSession(ctx context.Context, in *GetSessionRequest, opts ...grpc.CallOption) (*GetSessionResponse, error)
 	// Sums up what will fire, what fired and what is stuck. It may be called every second.
 	GetOverview(ctx context.Context, in *GetOverviewRequest, opts ...grpc.CallOption) (*GetOverviewResponse, error)
+	// Gives the time zone rules that this server uses, so that a preview can agree with it. They are some
+	// 700 kB: ask again only when GetSession names another version.
+	GetZoneData(ctx context.Context, in *GetZoneDataRequest, opts ...grpc.CallOption) (*GetZoneDataResponse, error)
 }
 
 type consoleServiceClient struct {
@@ -64,6 +68,16 @@ func (c *consoleServiceClient) GetOverview(ctx context.Context, in *GetOverviewR
 	return out, nil
 }
 
+func (c *consoleServiceClient) GetZoneData(ctx context.Context, in *GetZoneDataRequest, opts ...grpc.CallOption) (*GetZoneDataResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetZoneDataResponse)
+	err := c.cc.Invoke(ctx, ConsoleService_GetZoneData_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // ConsoleServiceServer is the server API for ConsoleService service.
 // All implementations must embed UnimplementedConsoleServiceServer
 // for forward compatibility.
@@ -75,6 +89,9 @@ type ConsoleServiceServer interface {
 	GetSession(context.Context, *GetSessionRequest) (*GetSessionResponse, error)
 	// Sums up what will fire, what fired and what is stuck. It may be called every second.
 	GetOverview(context.Context, *GetOverviewRequest) (*GetOverviewResponse, error)
+	// Gives the time zone rules that this server uses, so that a preview can agree with it. They are some
+	// 700 kB: ask again only when GetSession names another version.
+	GetZoneData(context.Context, *GetZoneDataRequest) (*GetZoneDataResponse, error)
 	mustEmbedUnimplementedConsoleServiceServer()
 }
 
@@ -90,6 +107,9 @@ func (UnimplementedConsoleServiceServer) GetSession(context.Context, *GetSession
 }
 func (UnimplementedConsoleServiceServer) GetOverview(context.Context, *GetOverviewRequest) (*GetOverviewResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetOverview not implemented")
+}
+func (UnimplementedConsoleServiceServer) GetZoneData(context.Context, *GetZoneDataRequest) (*GetZoneDataResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetZoneData not implemented")
 }
 func (UnimplementedConsoleServiceServer) mustEmbedUnimplementedConsoleServiceServer() {}
 func (UnimplementedConsoleServiceServer) testEmbeddedByValue()                        {}
@@ -148,6 +168,24 @@ func _ConsoleService_GetOverview_Handler(srv interface{}, ctx context.Context, d
 	return interceptor(ctx, in, info, handler)
 }
 
+func _ConsoleService_GetZoneData_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetZoneDataRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ConsoleServiceServer).GetZoneData(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ConsoleService_GetZoneData_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ConsoleServiceServer).GetZoneData(ctx, req.(*GetZoneDataRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // ConsoleService_ServiceDesc is the grpc.ServiceDesc for ConsoleService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -162,6 +200,10 @@ var ConsoleService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "GetOverview",
 			Handler:    _ConsoleService_GetOverview_Handler,
+		},
+		{
+			MethodName: "GetZoneData",
+			Handler:    _ConsoleService_GetZoneData_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

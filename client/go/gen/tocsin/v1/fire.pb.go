@@ -152,7 +152,7 @@ const (
 	FireState_FIRE_STATE_DONE FireState = 3
 	// Out of attempts, or acknowledged with a permanent error. RecoverFire revives it.
 	FireState_FIRE_STATE_FAILED FireState = 4
-	// Dropped by a rule that the user switched on.
+	// It did not run, and skip_reason says why.
 	FireState_FIRE_STATE_SKIPPED FireState = 5
 )
 
@@ -211,7 +211,7 @@ const (
 	SkipReason_SKIP_REASON_UNSPECIFIED SkipReason = 0
 	// Its claim had fired less than `--min-fire-interval` before.
 	SkipReason_SKIP_REASON_RATE_LIMITED SkipReason = 1
-	// It was over a minute late, under CATCH_UP_SKIP.
+	// It was over a minute late before its first delivery, under CATCH_UP_SKIP.
 	SkipReason_SKIP_REASON_LATE SkipReason = 2
 	// An earlier fire was unfinished, under OVERLAP_SKIP.
 	SkipReason_SKIP_REASON_OVERLAP SkipReason = 3
@@ -219,6 +219,10 @@ const (
 	SkipReason_SKIP_REASON_JOB_DELETED SkipReason = 4
 	// It was a dry run that no subscriber took, or that one handed back.
 	SkipReason_SKIP_REASON_UNANSWERED SkipReason = 5
+	// Its time came while its job was paused.
+	SkipReason_SKIP_REASON_PAUSED SkipReason = 6
+	// It was due when its job was given a schedule, start, end or run limit that leaves it out.
+	SkipReason_SKIP_REASON_RESCHEDULED SkipReason = 7
 )
 
 // Enum value maps for SkipReason.
@@ -230,6 +234,8 @@ var (
 		3: "SKIP_REASON_OVERLAP",
 		4: "SKIP_REASON_JOB_DELETED",
 		5: "SKIP_REASON_UNANSWERED",
+		6: "SKIP_REASON_PAUSED",
+		7: "SKIP_REASON_RESCHEDULED",
 	}
 	SkipReason_value = map[string]int32{
 		"SKIP_REASON_UNSPECIFIED":  0,
@@ -238,6 +244,8 @@ var (
 		"SKIP_REASON_OVERLAP":      3,
 		"SKIP_REASON_JOB_DELETED":  4,
 		"SKIP_REASON_UNANSWERED":   5,
+		"SKIP_REASON_PAUSED":       6,
+		"SKIP_REASON_RESCHEDULED":  7,
 	}
 )
 
@@ -376,11 +384,11 @@ type Fire struct {
 	FiredAt *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=fired_at,json=firedAt,proto3" json:"fired_at,omitempty"`
 	// Why its last attempt failed. Success clears it.
 	Error string `protobuf:"bytes,7,opt,name=error,proto3" json:"error,omitempty"`
-	// What its subscriber reported.
+	// What its subscriber reported, with a success or a failure.
 	Result *structpb.Value `protobuf:"bytes,8,opt,name=result,proto3" json:"result,omitempty"`
 	// Why it was skipped.
 	SkipReason SkipReason `protobuf:"varint,9,opt,name=skip_reason,json=skipReason,proto3,enum=tocsin.v1.SkipReason" json:"skip_reason,omitempty"`
-	// When it became done, failed or skipped. Retention counts from here.
+	// When it became done, failed or skipped. Retention counts from here; a failed fire is kept.
 	FinishedAt *timestamppb.Timestamp `protobuf:"bytes,10,opt,name=finished_at,json=finishedAt,proto3" json:"finished_at,omitempty"`
 	// Set while it waits out a backoff or a retry_after: when it will be offered again.
 	RetryAt *timestamppb.Timestamp `protobuf:"bytes,11,opt,name=retry_at,json=retryAt,proto3" json:"retry_at,omitempty"`
@@ -389,6 +397,9 @@ type Fire struct {
 	// The W3C `traceparent` header of the call that armed its deadline, last changed its job or ran it with
 	// RunJob. Empty if that call had none, or an invalid one.
 	Traceparent string `protobuf:"bytes,15,opt,name=traceparent,proto3" json:"traceparent,omitempty"`
+	// Names the occurrence rather than this record of it, so it is the same after a restore or a failover, where
+	// the id is not. Deduplicate by it. 32 hexadecimal digits.
+	IdempotencyKey string `protobuf:"bytes,16,opt,name=idempotency_key,json=idempotencyKey,proto3" json:"idempotency_key,omitempty"`
 	// What came due.
 	//
 	// Types that are valid to be assigned to Timer:
@@ -521,6 +532,13 @@ func (x *Fire) GetTraceparent() string {
 	return ""
 }
 
+func (x *Fire) GetIdempotencyKey() string {
+	if x != nil {
+		return x.IdempotencyKey
+	}
+	return ""
+}
+
 func (x *Fire) GetTimer() isFire_Timer {
 	if x != nil {
 		return x.Timer
@@ -573,7 +591,8 @@ type JobFire struct {
 	Revision int32 `protobuf:"varint,2,opt,name=revision,proto3" json:"revision,omitempty"`
 	// The job's payload.
 	Payload *structpb.Value `protobuf:"bytes,3,opt,name=payload,proto3" json:"payload,omitempty"`
-	// The earlier occurrences that this fire stands for too. For SKIP_REASON_LATE: all that were skipped.
+	// The earlier occurrences that this fire stands for too. For SKIP_REASON_LATE, _PAUSED and
+	// _RESCHEDULED: all that were skipped.
 	MissedCount int64 `protobuf:"varint,4,opt,name=missed_count,json=missedCount,proto3" json:"missed_count,omitempty"`
 	// What made the fire.
 	Cause FireCause `protobuf:"varint,5,opt,name=cause,proto3,enum=tocsin.v1.FireCause" json:"cause,omitempty"`
@@ -693,7 +712,7 @@ const file_tocsin_v1_fire_proto_rawDesc = "" +
 	"\bclaim_id\x18\x03 \x01(\tR\aclaimId\x123\n" +
 	"\afire_at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x06fireAt\x12\x14\n" +
 	"\x05topic\x18\x05 \x01(\tR\x05topic\x12#\n" +
-	"\rfrom_manifest\x18\x06 \x01(\bR\ffromManifest\"\xff\x04\n" +
+	"\rfrom_manifest\x18\x06 \x01(\bR\ffromManifest\"\xa8\x05\n" +
 	"\x04Fire\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05topic\x18\x02 \x01(\tR\x05topic\x12*\n" +
@@ -711,7 +730,8 @@ const file_tocsin_v1_fire_proto_rawDesc = "" +
 	"\bretry_at\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\aretryAt\x12\x1d\n" +
 	"\n" +
 	"hand_backs\x18\x0e \x01(\x05R\thandBacks\x12 \n" +
-	"\vtraceparent\x18\x0f \x01(\tR\vtraceparent\x121\n" +
+	"\vtraceparent\x18\x0f \x01(\tR\vtraceparent\x12'\n" +
+	"\x0fidempotency_key\x18\x10 \x01(\tR\x0eidempotencyKey\x121\n" +
 	"\bdeadline\x18\f \x01(\v2\x13.tocsin.v1.DeadlineH\x00R\bdeadline\x12&\n" +
 	"\x03job\x18\r \x01(\v2\x12.tocsin.v1.JobFireH\x00R\x03jobB\a\n" +
 	"\x05timer\"\xc5\x02\n" +
@@ -741,7 +761,7 @@ const file_tocsin_v1_fire_proto_rawDesc = "" +
 	"\x14FIRE_STATE_DELIVERED\x10\x02\x12\x13\n" +
 	"\x0fFIRE_STATE_DONE\x10\x03\x12\x15\n" +
 	"\x11FIRE_STATE_FAILED\x10\x04\x12\x16\n" +
-	"\x12FIRE_STATE_SKIPPED\x10\x05*\xaf\x01\n" +
+	"\x12FIRE_STATE_SKIPPED\x10\x05*\xe4\x01\n" +
 	"\n" +
 	"SkipReason\x12\x1b\n" +
 	"\x17SKIP_REASON_UNSPECIFIED\x10\x00\x12\x1c\n" +
@@ -749,7 +769,9 @@ const file_tocsin_v1_fire_proto_rawDesc = "" +
 	"\x10SKIP_REASON_LATE\x10\x02\x12\x17\n" +
 	"\x13SKIP_REASON_OVERLAP\x10\x03\x12\x1b\n" +
 	"\x17SKIP_REASON_JOB_DELETED\x10\x04\x12\x1a\n" +
-	"\x16SKIP_REASON_UNANSWERED\x10\x05B\x8d\x01\n" +
+	"\x16SKIP_REASON_UNANSWERED\x10\x05\x12\x16\n" +
+	"\x12SKIP_REASON_PAUSED\x10\x06\x12\x1b\n" +
+	"\x17SKIP_REASON_RESCHEDULED\x10\aB\x8d\x01\n" +
 	"\rcom.tocsin.v1B\tFireProtoP\x01Z,tocsin.invalid/tocsin/gen/tocsin/v1;tocsinv1\xa2\x02\x03TXX\xaa\x02\tTocsin.V1\xca\x02\tTocsin\\V1\xe2\x02\x15Tocsin\\V1\\GPBMetadata\xea\x02\n" +
 	"Tocsin::V1b\x06proto3"
 

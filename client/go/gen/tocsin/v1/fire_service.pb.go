@@ -36,8 +36,11 @@ type SubscribeRequest struct {
 	DryRuns bool `protobuf:"varint,4,opt,name=dry_runs,json=dryRuns,proto3" json:"dry_runs,omitempty"`
 	// Names this stream for Drain. Choose a random one for each stream.
 	SubscriptionId string `protobuf:"bytes,5,opt,name=subscription_id,json=subscriptionId,proto3" json:"subscription_id,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// How many fires the subscriber works on at once, from 1 to 10,000. A fire on its last attempt, and so every
+	// at-most-once fire, is sent only while it holds fewer, so that a crash cannot fail it unstarted. Default: 1.
+	Concurrency   *int32 `protobuf:"varint,6,opt,name=concurrency,proto3,oneof" json:"concurrency,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *SubscribeRequest) Reset() {
@@ -105,6 +108,13 @@ func (x *SubscribeRequest) GetSubscriptionId() string {
 	return ""
 }
 
+func (x *SubscribeRequest) GetConcurrency() int32 {
+	if x != nil && x.Concurrency != nil {
+		return *x.Concurrency
+	}
+	return 0
+}
+
 // The first message is empty and says that the stream is live; an empty one follows every 15 quiet seconds.
 type SubscribeResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -165,7 +175,8 @@ type Ack struct {
 	Error string `protobuf:"bytes,3,opt,name=error,proto3" json:"error,omitempty"`
 	// With error: fail the fire now.
 	Permanent bool `protobuf:"varint,4,opt,name=permanent,proto3" json:"permanent,omitempty"`
-	// Kept with the fire. At most 64 KiB as JSON, nested 24 deep.
+	// Kept with the fire, also on failure. At most 64 KiB as JSON, nested 24 deep. In JSON, a whole number that a
+	// double cannot hold is kept as text.
 	Result *structpb.Value `protobuf:"bytes,5,opt,name=result,proto3" json:"result,omitempty"`
 	// Hands the fire back untouched: it is offered again after this span, and no attempt is used up.
 	// At most 366 days.
@@ -933,9 +944,12 @@ type RecoverFireRequest struct {
 	// Required.
 	FireId string `protobuf:"bytes,1,opt,name=fire_id,json=fireId,proto3" json:"fire_id,omitempty"`
 	// Settles the fire as done, with this result.
-	Result        *structpb.Value `protobuf:"bytes,2,opt,name=result,proto3" json:"result,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Result *structpb.Value `protobuf:"bytes,2,opt,name=result,proto3" json:"result,omitempty"`
+	// The attempt that the caller saw fail. If the fire has had another since, the answer is FAILED_PRECONDITION, so a
+	// request that is sent twice cannot run the fire twice.
+	ExpectedAttempt *int32 `protobuf:"varint,3,opt,name=expected_attempt,json=expectedAttempt,proto3,oneof" json:"expected_attempt,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *RecoverFireRequest) Reset() {
@@ -980,6 +994,13 @@ func (x *RecoverFireRequest) GetResult() *structpb.Value {
 		return x.Result
 	}
 	return nil
+}
+
+func (x *RecoverFireRequest) GetExpectedAttempt() int32 {
+	if x != nil && x.ExpectedAttempt != nil {
+		return *x.ExpectedAttempt
+	}
+	return 0
 }
 
 // The recovered fire.
@@ -1032,15 +1053,17 @@ var File_tocsin_v1_fire_service_proto protoreflect.FileDescriptor
 
 const file_tocsin_v1_fire_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1ctocsin/v1/fire_service.proto\x12\ttocsin.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x14tocsin/v1/fire.proto\"\xe5\x01\n" +
+	"\x1ctocsin/v1/fire_service.proto\x12\ttocsin.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x14tocsin/v1/fire.proto\"\x9c\x02\n" +
 	"\x10SubscribeRequest\x12\x16\n" +
 	"\x06topics\x18\x01 \x03(\tR\x06topics\x12'\n" +
 	"\rmax_in_flight\x18\x02 \x01(\x05H\x00R\vmaxInFlight\x88\x01\x01\x12:\n" +
 	"\vack_timeout\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\n" +
 	"ackTimeout\x12\x19\n" +
 	"\bdry_runs\x18\x04 \x01(\bR\adryRuns\x12'\n" +
-	"\x0fsubscription_id\x18\x05 \x01(\tR\x0esubscriptionIdB\x10\n" +
-	"\x0e_max_in_flight\":\n" +
+	"\x0fsubscription_id\x18\x05 \x01(\tR\x0esubscriptionId\x12%\n" +
+	"\vconcurrency\x18\x06 \x01(\x05H\x01R\vconcurrency\x88\x01\x01B\x10\n" +
+	"\x0e_max_in_flightB\x0e\n" +
+	"\f_concurrency\":\n" +
 	"\x11SubscribeResponse\x12%\n" +
 	"\x05fires\x18\x01 \x03(\v2\x0f.tocsin.v1.FireR\x05fires\"\x8b\x02\n" +
 	"\x03Ack\x12\x17\n" +
@@ -1090,10 +1113,12 @@ const file_tocsin_v1_fire_service_proto_rawDesc = "" +
 	"\x0eGetFireRequest\x12\x17\n" +
 	"\afire_id\x18\x01 \x01(\tR\x06fireId\"6\n" +
 	"\x0fGetFireResponse\x12#\n" +
-	"\x04fire\x18\x01 \x01(\v2\x0f.tocsin.v1.FireR\x04fire\"]\n" +
+	"\x04fire\x18\x01 \x01(\v2\x0f.tocsin.v1.FireR\x04fire\"\xa2\x01\n" +
 	"\x12RecoverFireRequest\x12\x17\n" +
 	"\afire_id\x18\x01 \x01(\tR\x06fireId\x12.\n" +
-	"\x06result\x18\x02 \x01(\v2\x16.google.protobuf.ValueR\x06result\":\n" +
+	"\x06result\x18\x02 \x01(\v2\x16.google.protobuf.ValueR\x06result\x12.\n" +
+	"\x10expected_attempt\x18\x03 \x01(\x05H\x00R\x0fexpectedAttempt\x88\x01\x01B\x13\n" +
+	"\x11_expected_attempt\":\n" +
 	"\x13RecoverFireResponse\x12#\n" +
 	"\x04fire\x18\x01 \x01(\v2\x0f.tocsin.v1.FireR\x04fire2\x9e\x04\n" +
 	"\vFireService\x12H\n" +
@@ -1191,6 +1216,7 @@ func file_tocsin_v1_fire_service_proto_init() {
 	file_tocsin_v1_fire_proto_init()
 	file_tocsin_v1_fire_service_proto_msgTypes[0].OneofWrappers = []any{}
 	file_tocsin_v1_fire_service_proto_msgTypes[2].OneofWrappers = []any{}
+	file_tocsin_v1_fire_service_proto_msgTypes[16].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

@@ -37,6 +37,8 @@ const (
 type FireServiceClient interface {
 	// Streams fires to work on. Subscribers of a topic share its fires: each goes to one of them at a
 	// time, oldest first. A fire is offered again when its stream closes or its ack timeout passes.
+	// One that has gone unanswered twice, or once with one attempt left, may be what stops its subscribers: it
+	// waits for a stream that holds nothing, which then gets no other fire until this one is answered.
 	Subscribe(ctx context.Context, in *SubscribeRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[SubscribeResponse], error)
 	// Reports the outcome of fires. Idempotent.
 	Ack(ctx context.Context, in *AckRequest, opts ...grpc.CallOption) (*AckResponse, error)
@@ -171,6 +173,8 @@ func (c *fireServiceClient) RecoverFire(ctx context.Context, in *RecoverFireRequ
 type FireServiceServer interface {
 	// Streams fires to work on. Subscribers of a topic share its fires: each goes to one of them at a
 	// time, oldest first. A fire is offered again when its stream closes or its ack timeout passes.
+	// One that has gone unanswered twice, or once with one attempt left, may be what stops its subscribers: it
+	// waits for a stream that holds nothing, which then gets no other fire until this one is answered.
 	Subscribe(*SubscribeRequest, grpc.ServerStreamingServer[SubscribeResponse]) error
 	// Reports the outcome of fires. Idempotent.
 	Ack(context.Context, *AckRequest) (*AckResponse, error)

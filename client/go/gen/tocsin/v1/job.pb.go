@@ -34,7 +34,8 @@ const (
 	CatchUp_CATCH_UP_ONCE CatchUp = 1
 	// A fire for each, oldest first.
 	CatchUp_CATCH_UP_ALL CatchUp = 2
-	// Those over a minute late become one skipped fire, with their number in missed_count. The rest fire.
+	// Those over a minute late become one skipped fire, with their number in missed_count. The rest fire, and
+	// are skipped too if no subscriber has taken them within that minute.
 	CatchUp_CATCH_UP_SKIP CatchUp = 3
 )
 
@@ -213,10 +214,10 @@ type Job struct {
 	CatchUp CatchUp `protobuf:"varint,6,opt,name=catch_up,json=catchUp,proto3,enum=tocsin.v1.CatchUp" json:"catch_up,omitempty"`
 	// What becomes of an occurrence while an earlier fire is unfinished. Default: OVERLAP_ALLOW.
 	Overlap Overlap `protobuf:"varint,7,opt,name=overlap,proto3,enum=tocsin.v1.Overlap" json:"overlap,omitempty"`
-	// Delays each fire by up to this span, never as far as the next occurrence. The delay follows from the
-	// job's id and the occurrence, so a restart does not change it.
+	// Delays each fire by up to this span, never as far as the next occurrence nor past end_at. The delay follows
+	// from the job's id and the occurrence, so a restart does not change it.
 	Jitter *durationpb.Duration `protobuf:"bytes,8,opt,name=jitter,proto3" json:"jitter,omitempty"`
-	// No occurrence lies before this. An `every` with no anchor first fires at a start_at that is to come.
+	// No occurrence lies before this. An `every` with no anchor counts from it.
 	StartAt *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=start_at,json=startAt,proto3" json:"start_at,omitempty"`
 	// No occurrence lies after this.
 	EndAt *timestamppb.Timestamp `protobuf:"bytes,10,opt,name=end_at,json=endAt,proto3" json:"end_at,omitempty"`

@@ -909,7 +909,7 @@ type RunJobRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Required.
 	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	// Makes the call safe to repeat: within retention, the same request id returns the same fire.
+	// Makes the call safe to repeat: while the fire is stored, the same request id returns it.
 	RequestId     string `protobuf:"bytes,2,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1147,7 +1147,7 @@ type StartBatchRequest struct {
 	Count int32 `protobuf:"varint,2,opt,name=count,proto3" json:"count,omitempty"`
 	// From 100 ms to 366 days. Default: 60 s.
 	Interval *durationpb.Duration `protobuf:"bytes,3,opt,name=interval,proto3" json:"interval,omitempty"`
-	// Makes the call safe to repeat: within retention, the same request id returns the same batch.
+	// Makes the call safe to repeat: while the batch is stored, the same request id returns it.
 	RequestId     string `protobuf:"bytes,4,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

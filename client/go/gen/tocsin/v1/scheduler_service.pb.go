@@ -34,6 +34,8 @@ const (
 	ClaimOutcome_CLAIM_OUTCOME_UNCHANGED ClaimOutcome = 2
 	// It armed nothing.
 	ClaimOutcome_CLAIM_OUTCOME_SKIPPED ClaimOutcome = 3
+	// Its deadline was pending already, and went to another topic.
+	ClaimOutcome_CLAIM_OUTCOME_MOVED ClaimOutcome = 4
 )
 
 // Enum value maps for ClaimOutcome.
@@ -43,12 +45,14 @@ var (
 		1: "CLAIM_OUTCOME_ARMED",
 		2: "CLAIM_OUTCOME_UNCHANGED",
 		3: "CLAIM_OUTCOME_SKIPPED",
+		4: "CLAIM_OUTCOME_MOVED",
 	}
 	ClaimOutcome_value = map[string]int32{
 		"CLAIM_OUTCOME_UNSPECIFIED": 0,
 		"CLAIM_OUTCOME_ARMED":       1,
 		"CLAIM_OUTCOME_UNCHANGED":   2,
 		"CLAIM_OUTCOME_SKIPPED":     3,
+		"CLAIM_OUTCOME_MOVED":       4,
 	}
 )
 
@@ -285,11 +289,12 @@ type ArmRequest struct {
 	Bundles []*Bundle `protobuf:"bytes,1,rep,name=bundles,proto3" json:"bundles,omitempty"`
 	// Each is the JSON text of a whole TrustBundle or Flow evidence manifest, which the server reads.
 	Documents []string `protobuf:"bytes,2,rep,name=documents,proto3" json:"documents,omitempty"`
-	// The topic of the fires. Default: `deadlines`.
+	// The topic of the fires. Default: that of the claim's pending deadline, else `deadlines`.
 	Topic string `protobuf:"bytes,3,opt,name=topic,proto3" json:"topic,omitempty"`
 	// Leave `armed` empty, which is faster for a caller that needs only the counts.
 	OmitArmed bool `protobuf:"varint,4,opt,name=omit_armed,json=omitArmed,proto3" json:"omit_armed,omitempty"`
-	// Also answer with `outcomes`, for a client that merges several callers' bundles into one request.
+	// Also answer with `outcomes`, `moved_counts` and `removed_counts`, for a client that merges several callers'
+	// bundles into one request.
 	ReportOutcomes bool `protobuf:"varint,5,opt,name=report_outcomes,json=reportOutcomes,proto3" json:"report_outcomes,omitempty"`
 	unknownFields  protoimpl.UnknownFields
 	sizeCache      protoimpl.SizeCache
@@ -367,14 +372,22 @@ type ArmResponse struct {
 	Armed []*Deadline `protobuf:"bytes,1,rep,name=armed,proto3" json:"armed,omitempty"`
 	// How many deadlines this request made.
 	ArmedCount int32 `protobuf:"varint,2,opt,name=armed_count,json=armedCount,proto3" json:"armed_count,omitempty"`
-	// How many were pending already, or had fired within retention.
+	// How many were pending already, on the same topic, or had fired.
 	UnchangedCount int32 `protobuf:"varint,3,opt,name=unchanged_count,json=unchangedCount,proto3" json:"unchanged_count,omitempty"`
 	// How many claims were skipped.
 	SkippedCount int32 `protobuf:"varint,4,opt,name=skipped_count,json=skippedCount,proto3" json:"skipped_count,omitempty"`
 	// The claims that armed nothing, and why.
 	Skipped []*SkippedClaim `protobuf:"bytes,5,rep,name=skipped,proto3" json:"skipped,omitempty"`
 	// With report_outcomes: what became of each claim, in the order of the request.
-	Outcomes      []ClaimOutcome `protobuf:"varint,6,rep,packed,name=outcomes,proto3,enum=tocsin.v1.ClaimOutcome" json:"outcomes,omitempty"`
+	Outcomes []ClaimOutcome `protobuf:"varint,6,rep,packed,name=outcomes,proto3,enum=tocsin.v1.ClaimOutcome" json:"outcomes,omitempty"`
+	// How many pending deadlines went to another topic. One that got a new time as well also counts as armed.
+	MovedCount int32 `protobuf:"varint,7,opt,name=moved_count,json=movedCount,proto3" json:"moved_count,omitempty"`
+	// How many pending deadlines were removed with none in their place.
+	RemovedCount int32 `protobuf:"varint,8,opt,name=removed_count,json=removedCount,proto3" json:"removed_count,omitempty"`
+	// With report_outcomes: each bundle's and then each document's share of moved_count.
+	MovedCounts []int32 `protobuf:"varint,9,rep,packed,name=moved_counts,json=movedCounts,proto3" json:"moved_counts,omitempty"`
+	// With report_outcomes: each bundle's and then each document's share of removed_count.
+	RemovedCounts []int32 `protobuf:"varint,10,rep,packed,name=removed_counts,json=removedCounts,proto3" json:"removed_counts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -447,6 +460,34 @@ func (x *ArmResponse) GetSkipped() []*SkippedClaim {
 func (x *ArmResponse) GetOutcomes() []ClaimOutcome {
 	if x != nil {
 		return x.Outcomes
+	}
+	return nil
+}
+
+func (x *ArmResponse) GetMovedCount() int32 {
+	if x != nil {
+		return x.MovedCount
+	}
+	return 0
+}
+
+func (x *ArmResponse) GetRemovedCount() int32 {
+	if x != nil {
+		return x.RemovedCount
+	}
+	return 0
+}
+
+func (x *ArmResponse) GetMovedCounts() []int32 {
+	if x != nil {
+		return x.MovedCounts
+	}
+	return nil
+}
+
+func (x *ArmResponse) GetRemovedCounts() []int32 {
+	if x != nil {
+		return x.RemovedCounts
 	}
 	return nil
 }
@@ -1227,14 +1268,16 @@ type GetStatusResponse struct {
 	UnfinishedFires int32 `protobuf:"varint,5,opt,name=unfinished_fires,json=unfinishedFires,proto3" json:"unfinished_fires,omitempty"`
 	// Open Subscribe streams on this server.
 	Subscribers int32 `protobuf:"varint,6,opt,name=subscribers,proto3" json:"subscribers,omitempty"`
-	// Failed fires within retention.
+	// Failed fires, which stay until they are recovered or settled.
 	FailedFires int32 `protobuf:"varint,7,opt,name=failed_fires,json=failedFires,proto3" json:"failed_fires,omitempty"`
 	// Stored records that could not be read and were set aside.
 	UnreadableRecords int32 `protobuf:"varint,8,opt,name=unreadable_records,json=unreadableRecords,proto3" json:"unreadable_records,omitempty"`
 	// Time moves only by Tick.
-	ManualClock   bool `protobuf:"varint,9,opt,name=manual_clock,json=manualClock,proto3" json:"manual_clock,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	ManualClock bool `protobuf:"varint,9,opt,name=manual_clock,json=manualClock,proto3" json:"manual_clock,omitempty"`
+	// The release of IANA's time zone rules in use, such as `2026f`.
+	ZoneDataVersion string `protobuf:"bytes,10,opt,name=zone_data_version,json=zoneDataVersion,proto3" json:"zone_data_version,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *GetStatusResponse) Reset() {
@@ -1330,6 +1373,13 @@ func (x *GetStatusResponse) GetManualClock() bool {
 	return false
 }
 
+func (x *GetStatusResponse) GetZoneDataVersion() string {
+	if x != nil {
+		return x.ZoneDataVersion
+	}
+	return ""
+}
+
 var File_tocsin_v1_scheduler_service_proto protoreflect.FileDescriptor
 
 const file_tocsin_v1_scheduler_service_proto_rawDesc = "" +
@@ -1355,7 +1405,7 @@ const file_tocsin_v1_scheduler_service_proto_rawDesc = "" +
 	"\x05topic\x18\x03 \x01(\tR\x05topic\x12\x1d\n" +
 	"\n" +
 	"omit_armed\x18\x04 \x01(\bR\tomitArmed\x12'\n" +
-	"\x0freport_outcomes\x18\x05 \x01(\bR\x0ereportOutcomes\"\x8f\x02\n" +
+	"\x0freport_outcomes\x18\x05 \x01(\bR\x0ereportOutcomes\"\x9f\x03\n" +
 	"\vArmResponse\x12)\n" +
 	"\x05armed\x18\x01 \x03(\v2\x13.tocsin.v1.DeadlineR\x05armed\x12\x1f\n" +
 	"\varmed_count\x18\x02 \x01(\x05R\n" +
@@ -1363,7 +1413,13 @@ const file_tocsin_v1_scheduler_service_proto_rawDesc = "" +
 	"\x0funchanged_count\x18\x03 \x01(\x05R\x0eunchangedCount\x12#\n" +
 	"\rskipped_count\x18\x04 \x01(\x05R\fskippedCount\x121\n" +
 	"\askipped\x18\x05 \x03(\v2\x17.tocsin.v1.SkippedClaimR\askipped\x123\n" +
-	"\boutcomes\x18\x06 \x03(\x0e2\x17.tocsin.v1.ClaimOutcomeR\boutcomes\"\x8f\x01\n" +
+	"\boutcomes\x18\x06 \x03(\x0e2\x17.tocsin.v1.ClaimOutcomeR\boutcomes\x12\x1f\n" +
+	"\vmoved_count\x18\a \x01(\x05R\n" +
+	"movedCount\x12#\n" +
+	"\rremoved_count\x18\b \x01(\x05R\fremovedCount\x12!\n" +
+	"\fmoved_counts\x18\t \x03(\x05R\vmovedCounts\x12%\n" +
+	"\x0eremoved_counts\x18\n" +
+	" \x03(\x05R\rremovedCounts\"\x8f\x01\n" +
 	"\fSkippedClaim\x12\x16\n" +
 	"\x06source\x18\x01 \x01(\tR\x06source\x12\x19\n" +
 	"\bclaim_id\x18\x02 \x01(\tR\aclaimId\x122\n" +
@@ -1419,7 +1475,7 @@ const file_tocsin_v1_scheduler_service_proto_rawDesc = "" +
 	"\x15ListDeadlinesResponse\x121\n" +
 	"\tdeadlines\x18\x01 \x03(\v2\x13.tocsin.v1.DeadlineR\tdeadlines\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\x12\n" +
-	"\x10GetStatusRequest\"\xde\x02\n" +
+	"\x10GetStatusRequest\"\x8a\x03\n" +
 	"\x11GetStatusResponse\x12,\n" +
 	"\x03now\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x03now\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\tR\aversion\x12+\n" +
@@ -1429,12 +1485,15 @@ const file_tocsin_v1_scheduler_service_proto_rawDesc = "" +
 	"\vsubscribers\x18\x06 \x01(\x05R\vsubscribers\x12!\n" +
 	"\ffailed_fires\x18\a \x01(\x05R\vfailedFires\x12-\n" +
 	"\x12unreadable_records\x18\b \x01(\x05R\x11unreadableRecords\x12!\n" +
-	"\fmanual_clock\x18\t \x01(\bR\vmanualClock*~\n" +
+	"\fmanual_clock\x18\t \x01(\bR\vmanualClock\x12*\n" +
+	"\x11zone_data_version\x18\n" +
+	" \x01(\tR\x0fzoneDataVersion*\x97\x01\n" +
 	"\fClaimOutcome\x12\x1d\n" +
 	"\x19CLAIM_OUTCOME_UNSPECIFIED\x10\x00\x12\x17\n" +
 	"\x13CLAIM_OUTCOME_ARMED\x10\x01\x12\x1b\n" +
 	"\x17CLAIM_OUTCOME_UNCHANGED\x10\x02\x12\x19\n" +
-	"\x15CLAIM_OUTCOME_SKIPPED\x10\x03*v\n" +
+	"\x15CLAIM_OUTCOME_SKIPPED\x10\x03\x12\x17\n" +
+	"\x13CLAIM_OUTCOME_MOVED\x10\x04*v\n" +
 	"\x0fClaimSkipReason\x12!\n" +
 	"\x1dCLAIM_SKIP_REASON_UNSPECIFIED\x10\x00\x12!\n" +
 	"\x1dCLAIM_SKIP_REASON_NO_DEADLINE\x10\x01\x12\x1d\n" +

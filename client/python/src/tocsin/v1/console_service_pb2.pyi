@@ -31,9 +31,9 @@ class _RoleEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Role.ValueType],
     ROLE_UNSPECIFIED: _Role.ValueType  # 0
     """Not a role."""
     ROLE_PUBLIC: _Role.ValueType  # 1
-    """No token, under `--public-console`. It may call GetSession, ListJobs, GetJob, ListBatches, GetBatch,
-    GetFire, ListFires (with a job_id) and Watch, and is shown only jobs and their fires, without topics,
-    payloads, results, errors or trace ids. Its pages may be short or empty and still have a next one.
+    """No token, under `--public-console`. It may call GetSession, GetZoneData, ListJobs, GetJob, ListBatches,
+    GetBatch, GetFire, ListFires (with a job_id) and Watch, and is shown only jobs and their fires, without
+    topics, payloads, results, errors or trace ids. Its pages may be short or empty and still have a next one.
     """
     ROLE_READ: _Role.ValueType  # 2
     """A token from `--read-token-file`. It sees everything and changes nothing."""
@@ -46,9 +46,9 @@ class Role(_Role, metaclass=_RoleEnumTypeWrapper):
 ROLE_UNSPECIFIED: Role.ValueType  # 0
 """Not a role."""
 ROLE_PUBLIC: Role.ValueType  # 1
-"""No token, under `--public-console`. It may call GetSession, ListJobs, GetJob, ListBatches, GetBatch,
-GetFire, ListFires (with a job_id) and Watch, and is shown only jobs and their fires, without topics,
-payloads, results, errors or trace ids. Its pages may be short or empty and still have a next one.
+"""No token, under `--public-console`. It may call GetSession, GetZoneData, ListJobs, GetJob, ListBatches,
+GetBatch, GetFire, ListFires (with a job_id) and Watch, and is shown only jobs and their fires, without
+topics, payloads, results, errors or trace ids. Its pages may be short or empty and still have a next one.
 """
 ROLE_READ: Role.ValueType  # 2
 """A token from `--read-token-file`. It sees everything and changes nothing."""
@@ -84,6 +84,7 @@ class GetSessionResponse(_message.Message):
     VERSION_FIELD_NUMBER: _builtins.int
     NOW_FIELD_NUMBER: _builtins.int
     MANUAL_CLOCK_FIELD_NUMBER: _builtins.int
+    ZONE_DATA_VERSION_FIELD_NUMBER: _builtins.int
     role: Global___Role.ValueType
     """What the caller may do."""
     token_required: _builtins.bool
@@ -92,6 +93,8 @@ class GetSessionResponse(_message.Message):
     """Tocsin's version."""
     manual_clock: _builtins.bool
     """Time moves only by Tick."""
+    zone_data_version: _builtins.str
+    """The IANA release of the server's time zone rules, such as "2026f"."""
     @_builtins.property
     def now(self) -> _timestamp_pb2.Timestamp:
         """The server's time. Count down from this, not from the viewer's clock."""
@@ -104,14 +107,66 @@ class GetSessionResponse(_message.Message):
         version: _builtins.str = ...,
         now: _timestamp_pb2.Timestamp | None = ...,
         manual_clock: _builtins.bool = ...,
+        zone_data_version: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["now", b"now"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["manual_clock", b"manual_clock", "now", b"now", "role", b"role", "token_required", b"token_required", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["manual_clock", b"manual_clock", "now", b"now", "role", b"role", "token_required", b"token_required", "version", b"version", "zone_data_version", b"zone_data_version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___GetSessionResponse: _TypeAlias = GetSessionResponse  # noqa: Y015
+
+@_typing.final
+class GetZoneDataRequest(_message.Message):
+    """Asks for the time zone rules."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetZoneDataRequest: _TypeAlias = GetZoneDataRequest  # noqa: Y015
+
+@_typing.final
+class GetZoneDataResponse(_message.Message):
+    """The rules in moment-timezone's packed form, which `setZoneData` of `tocsin/schedule` takes."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    VERSION_FIELD_NUMBER: _builtins.int
+    ZONES_FIELD_NUMBER: _builtins.int
+    LINKS_FIELD_NUMBER: _builtins.int
+    version: _builtins.str
+    """The IANA release, such as "2026f"."""
+    @_builtins.property
+    def zones(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """One packed zone each."""
+
+    @_builtins.property
+    def links(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Each is "ZONE|ALIAS"."""
+
+    def __init__(
+        self,
+        *,
+        version: _builtins.str = ...,
+        zones: _abc.Iterable[_builtins.str] | None = ...,
+        links: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["links", b"links", "version", b"version", "zones", b"zones"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetZoneDataResponse: _TypeAlias = GetZoneDataResponse  # noqa: Y015
 
 @_typing.final
 class GetOverviewRequest(_message.Message):
@@ -174,7 +229,7 @@ class GetOverviewResponse(_message.Message):
     delivered_fires: _builtins.int
     """Fires that a subscriber holds."""
     failed_fires: _builtins.int
-    """Failed fires within retention."""
+    """Failed fires that have not been recovered or settled."""
     subscribers: _builtins.int
     """Open Subscribe streams on this server."""
     unreadable_records: _builtins.int
@@ -461,7 +516,7 @@ class TopicOverview(_message.Message):
     delivered: _builtins.int
     """Its fires that a subscriber holds."""
     failed: _builtins.int
-    """Its failed fires within retention."""
+    """Its failed fires that have not been recovered or settled."""
     def __init__(
         self,
         *,

@@ -45,6 +45,11 @@ class ConsoleServiceStub(object):
                 request_serializer=tocsin_dot_v1_dot_console__service__pb2.GetOverviewRequest.SerializeToString,
                 response_deserializer=tocsin_dot_v1_dot_console__service__pb2.GetOverviewResponse.FromString,
                 _registered_method=True)
+        self.GetZoneData = channel.unary_unary(
+                '/tocsin.v1.ConsoleService/GetZoneData',
+                request_serializer=tocsin_dot_v1_dot_console__service__pb2.GetZoneDataRequest.SerializeToString,
+                response_deserializer=tocsin_dot_v1_dot_console__service__pb2.GetZoneDataResponse.FromString,
+                _registered_method=True)
 
 
 class ConsoleServiceServicer(object):
@@ -66,6 +71,14 @@ class ConsoleServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GetZoneData(self, request, context):
+        """Gives the time zone rules that this server uses, so that a preview can agree with it. They are some
+        700 kB: ask again only when GetSession names another version.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_ConsoleServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -78,6 +91,11 @@ def add_ConsoleServiceServicer_to_server(servicer, server):
                     servicer.GetOverview,
                     request_deserializer=tocsin_dot_v1_dot_console__service__pb2.GetOverviewRequest.FromString,
                     response_serializer=tocsin_dot_v1_dot_console__service__pb2.GetOverviewResponse.SerializeToString,
+            ),
+            'GetZoneData': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetZoneData,
+                    request_deserializer=tocsin_dot_v1_dot_console__service__pb2.GetZoneDataRequest.FromString,
+                    response_serializer=tocsin_dot_v1_dot_console__service__pb2.GetZoneDataResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -135,6 +153,33 @@ class ConsoleService(object):
             '/tocsin.v1.ConsoleService/GetOverview',
             tocsin_dot_v1_dot_console__service__pb2.GetOverviewRequest.SerializeToString,
             tocsin_dot_v1_dot_console__service__pb2.GetOverviewResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetZoneData(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tocsin.v1.ConsoleService/GetZoneData',
+            tocsin_dot_v1_dot_console__service__pb2.GetZoneDataRequest.SerializeToString,
+            tocsin_dot_v1_dot_console__service__pb2.GetZoneDataResponse.FromString,
             options,
             channel_credentials,
             insecure,

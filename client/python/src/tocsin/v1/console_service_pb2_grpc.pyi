@@ -39,6 +39,10 @@ class ConsoleServiceStub:
     """
     GetOverview: _grpc.UnaryUnaryMultiCallable[_console_service_pb2.GetOverviewRequest, _console_service_pb2.GetOverviewResponse]
     """Sums up what will fire, what fired and what is stuck. It may be called every second."""
+    GetZoneData: _grpc.UnaryUnaryMultiCallable[_console_service_pb2.GetZoneDataRequest, _console_service_pb2.GetZoneDataResponse]
+    """Gives the time zone rules that this server uses, so that a preview can agree with it. They are some
+    700 kB: ask again only when GetSession names another version.
+    """
 
 @_typing.type_check_only
 class ConsoleServiceAsyncStub(ConsoleServiceStub):
@@ -51,6 +55,10 @@ class ConsoleServiceAsyncStub(ConsoleServiceStub):
     """
     GetOverview: _aio.UnaryUnaryMultiCallable[_console_service_pb2.GetOverviewRequest, _console_service_pb2.GetOverviewResponse]  # type: ignore[assignment]
     """Sums up what will fire, what fired and what is stuck. It may be called every second."""
+    GetZoneData: _aio.UnaryUnaryMultiCallable[_console_service_pb2.GetZoneDataRequest, _console_service_pb2.GetZoneDataResponse]  # type: ignore[assignment]
+    """Gives the time zone rules that this server uses, so that a preview can agree with it. They are some
+    700 kB: ask again only when GetSession names another version.
+    """
 
 class ConsoleServiceServicer(metaclass=_abc_1.ABCMeta):
     """Summaries for the web console and other dashboards. Nothing here writes."""
@@ -72,5 +80,15 @@ class ConsoleServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_console_service_pb2.GetOverviewResponse, _abc.Awaitable[_console_service_pb2.GetOverviewResponse]]:
         """Sums up what will fire, what fired and what is stuck. It may be called every second."""
+
+    @_abc_1.abstractmethod
+    def GetZoneData(
+        self,
+        request: _console_service_pb2.GetZoneDataRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_console_service_pb2.GetZoneDataResponse, _abc.Awaitable[_console_service_pb2.GetZoneDataResponse]]:
+        """Gives the time zone rules that this server uses, so that a preview can agree with it. They are some
+        700 kB: ask again only when GetSession names another version.
+        """
 
 def add_ConsoleServiceServicer_to_server(servicer: ConsoleServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

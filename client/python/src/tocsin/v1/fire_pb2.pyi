@@ -93,7 +93,7 @@ class _FireStateEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_FireState.V
     FIRE_STATE_FAILED: _FireState.ValueType  # 4
     """Out of attempts, or acknowledged with a permanent error. RecoverFire revives it."""
     FIRE_STATE_SKIPPED: _FireState.ValueType  # 5
-    """Dropped by a rule that the user switched on."""
+    """It did not run, and skip_reason says why."""
 
 class FireState(_FireState, metaclass=_FireStateEnumTypeWrapper):
     """The life of a fire."""
@@ -109,7 +109,7 @@ FIRE_STATE_DONE: FireState.ValueType  # 3
 FIRE_STATE_FAILED: FireState.ValueType  # 4
 """Out of attempts, or acknowledged with a permanent error. RecoverFire revives it."""
 FIRE_STATE_SKIPPED: FireState.ValueType  # 5
-"""Dropped by a rule that the user switched on."""
+"""It did not run, and skip_reason says why."""
 Global___FireState: _TypeAlias = FireState  # noqa: Y015
 
 class _SkipReason:
@@ -123,13 +123,17 @@ class _SkipReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_SkipReason
     SKIP_REASON_RATE_LIMITED: _SkipReason.ValueType  # 1
     """Its claim had fired less than `--min-fire-interval` before."""
     SKIP_REASON_LATE: _SkipReason.ValueType  # 2
-    """It was over a minute late, under CATCH_UP_SKIP."""
+    """It was over a minute late before its first delivery, under CATCH_UP_SKIP."""
     SKIP_REASON_OVERLAP: _SkipReason.ValueType  # 3
     """An earlier fire was unfinished, under OVERLAP_SKIP."""
     SKIP_REASON_JOB_DELETED: _SkipReason.ValueType  # 4
     """Its job was deleted."""
     SKIP_REASON_UNANSWERED: _SkipReason.ValueType  # 5
     """It was a dry run that no subscriber took, or that one handed back."""
+    SKIP_REASON_PAUSED: _SkipReason.ValueType  # 6
+    """Its time came while its job was paused."""
+    SKIP_REASON_RESCHEDULED: _SkipReason.ValueType  # 7
+    """It was due when its job was given a schedule, start, end or run limit that leaves it out."""
 
 class SkipReason(_SkipReason, metaclass=_SkipReasonEnumTypeWrapper):
     """The rule that dropped a fire."""
@@ -139,13 +143,17 @@ SKIP_REASON_UNSPECIFIED: SkipReason.ValueType  # 0
 SKIP_REASON_RATE_LIMITED: SkipReason.ValueType  # 1
 """Its claim had fired less than `--min-fire-interval` before."""
 SKIP_REASON_LATE: SkipReason.ValueType  # 2
-"""It was over a minute late, under CATCH_UP_SKIP."""
+"""It was over a minute late before its first delivery, under CATCH_UP_SKIP."""
 SKIP_REASON_OVERLAP: SkipReason.ValueType  # 3
 """An earlier fire was unfinished, under OVERLAP_SKIP."""
 SKIP_REASON_JOB_DELETED: SkipReason.ValueType  # 4
 """Its job was deleted."""
 SKIP_REASON_UNANSWERED: SkipReason.ValueType  # 5
 """It was a dry run that no subscriber took, or that one handed back."""
+SKIP_REASON_PAUSED: SkipReason.ValueType  # 6
+"""Its time came while its job was paused."""
+SKIP_REASON_RESCHEDULED: SkipReason.ValueType  # 7
+"""It was due when its job was given a schedule, start, end or run limit that leaves it out."""
 Global___SkipReason: _TypeAlias = SkipReason  # noqa: Y015
 
 @_typing.final
@@ -211,6 +219,7 @@ class Fire(_message.Message):
     RETRY_AT_FIELD_NUMBER: _builtins.int
     HAND_BACKS_FIELD_NUMBER: _builtins.int
     TRACEPARENT_FIELD_NUMBER: _builtins.int
+    IDEMPOTENCY_KEY_FIELD_NUMBER: _builtins.int
     DEADLINE_FIELD_NUMBER: _builtins.int
     JOB_FIELD_NUMBER: _builtins.int
     id: _builtins.str
@@ -231,6 +240,10 @@ class Fire(_message.Message):
     """The W3C `traceparent` header of the call that armed its deadline, last changed its job or ran it with
     RunJob. Empty if that call had none, or an invalid one.
     """
+    idempotency_key: _builtins.str
+    """Names the occurrence rather than this record of it, so it is the same after a restore or a failover, where
+    the id is not. Deduplicate by it. 32 hexadecimal digits.
+    """
     @_builtins.property
     def scheduled_at(self) -> _timestamp_pb2.Timestamp:
         """When it was due; for a job, the occurrence before jitter."""
@@ -241,11 +254,11 @@ class Fire(_message.Message):
 
     @_builtins.property
     def result(self) -> _struct_pb2.Value:
-        """What its subscriber reported."""
+        """What its subscriber reported, with a success or a failure."""
 
     @_builtins.property
     def finished_at(self) -> _timestamp_pb2.Timestamp:
-        """When it became done, failed or skipped. Retention counts from here."""
+        """When it became done, failed or skipped. Retention counts from here; a failed fire is kept."""
 
     @_builtins.property
     def retry_at(self) -> _timestamp_pb2.Timestamp:
@@ -275,12 +288,13 @@ class Fire(_message.Message):
         retry_at: _timestamp_pb2.Timestamp | None = ...,
         hand_backs: _builtins.int = ...,
         traceparent: _builtins.str = ...,
+        idempotency_key: _builtins.str = ...,
         deadline: Global___Deadline | None = ...,
         job: Global___JobFire | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["deadline", b"deadline", "finished_at", b"finished_at", "fired_at", b"fired_at", "job", b"job", "result", b"result", "retry_at", b"retry_at", "scheduled_at", b"scheduled_at", "timer", b"timer"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "deadline", b"deadline", "error", b"error", "finished_at", b"finished_at", "fired_at", b"fired_at", "hand_backs", b"hand_backs", "id", b"id", "job", b"job", "result", b"result", "retry_at", b"retry_at", "scheduled_at", b"scheduled_at", "skip_reason", b"skip_reason", "state", b"state", "timer", b"timer", "topic", b"topic", "traceparent", b"traceparent"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "deadline", b"deadline", "error", b"error", "finished_at", b"finished_at", "fired_at", b"fired_at", "hand_backs", b"hand_backs", "id", b"id", "idempotency_key", b"idempotency_key", "job", b"job", "result", b"result", "retry_at", b"retry_at", "scheduled_at", b"scheduled_at", "skip_reason", b"skip_reason", "state", b"state", "timer", b"timer", "topic", b"topic", "traceparent", b"traceparent"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_timer: _TypeAlias = _typing.Literal["deadline", "job"]  # noqa: Y015
     _WhichOneofArgType_timer: _TypeAlias = _typing.Literal["timer", b"timer"]  # noqa: Y015
@@ -308,7 +322,9 @@ class JobFire(_message.Message):
     revision: _builtins.int
     """The job's revision. A lower one than the job has now shows a fire from an older definition."""
     missed_count: _builtins.int
-    """The earlier occurrences that this fire stands for too. For SKIP_REASON_LATE: all that were skipped."""
+    """The earlier occurrences that this fire stands for too. For SKIP_REASON_LATE, _PAUSED and
+    _RESCHEDULED: all that were skipped.
+    """
     cause: Global___FireCause.ValueType
     """What made the fire."""
     mode: Global___JobMode.ValueType

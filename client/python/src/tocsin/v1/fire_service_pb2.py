@@ -27,7 +27,7 @@ from google.protobuf import struct_pb2 as google_dot_protobuf_dot_struct__pb2
 from tocsin.v1 import fire_pb2 as tocsin_dot_v1_dot_fire__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1ctocsin/v1/fire_service.proto\x12\ttocsin.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x14tocsin/v1/fire.proto\"\xab\x01\n\x10SubscribeRequest\x12\x0e\n\x06topics\x18\x01 \x03(\t\x12\x1a\n\rmax_in_flight\x18\x02 \x01(\x05H\x00\x88\x01\x01\x12.\n\x0b\x61\x63k_timeout\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x10\n\x08\x64ry_runs\x18\x04 \x01(\x08\x12\x17\n\x0fsubscription_id\x18\x05 \x01(\tB\x10\n\x0e_max_in_flight\"3\n\x11SubscribeResponse\x12\x1e\n\x05\x66ires\x18\x01 \x03(\x0b\x32\x0f.tocsin.v1.Fire\"\xc9\x01\n\x03\x41\x63k\x12\x0f\n\x07\x66ire_id\x18\x01 \x01(\t\x12\x0f\n\x07\x61ttempt\x18\x02 \x01(\x05\x12\r\n\x05\x65rror\x18\x03 \x01(\t\x12\x11\n\tpermanent\x18\x04 \x01(\x08\x12&\n\x06result\x18\x05 \x01(\x0b\x32\x16.google.protobuf.Value\x12.\n\x0bretry_after\x18\x06 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x17\n\nhand_backs\x18\x07 \x01(\x05H\x00\x88\x01\x01\x42\r\n\x0b_hand_backs\"*\n\nAckRequest\x12\x1c\n\x04\x61\x63ks\x18\x01 \x03(\x0b\x32\x0e.tocsin.v1.Ack\"\'\n\x0b\x41\x63kResponse\x12\x18\n\x10unknown_fire_ids\x18\x01 \x03(\t\",\n\x08HeldFire\x12\x0f\n\x07\x66ire_id\x18\x01 \x01(\t\x12\x0f\n\x07\x61ttempt\x18\x02 \x01(\x05\"c\n\rExtendRequest\x12\"\n\x05\x66ires\x18\x01 \x03(\x0b\x32\x13.tocsin.v1.HeldFire\x12.\n\x0b\x61\x63k_timeout\x18\x02 \x01(\x0b\x32\x19.google.protobuf.Duration\"\'\n\x0e\x45xtendResponse\x12\x15\n\rlost_fire_ids\x18\x01 \x03(\t\"\'\n\x0c\x44rainRequest\x12\x17\n\x0fsubscription_id\x18\x01 \x01(\t\"3\n\rDrainResponse\x12\"\n\x05\x66ires\x18\x01 \x03(\x0b\x32\x13.tocsin.v1.HeldFire\"\x1e\n\x0cWatchRequest\x12\x0e\n\x06topics\x18\x01 \x03(\t\"/\n\rWatchResponse\x12\x1e\n\x05\x66ires\x18\x01 \x03(\x0b\x32\x0f.tocsin.v1.Fire\"\x8d\x01\n\x10ListFiresRequest\x12\r\n\x05topic\x18\x01 \x01(\t\x12\x0e\n\x06source\x18\x02 \x01(\t\x12\x0e\n\x06job_id\x18\x03 \x01(\t\x12#\n\x05state\x18\x04 \x01(\x0e\x32\x14.tocsin.v1.FireState\x12\x11\n\tpage_size\x18\x05 \x01(\x05\x12\x12\n\npage_token\x18\x06 \x01(\t\"L\n\x11ListFiresResponse\x12\x1e\n\x05\x66ires\x18\x01 \x03(\x0b\x32\x0f.tocsin.v1.Fire\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"!\n\x0eGetFireRequest\x12\x0f\n\x07\x66ire_id\x18\x01 \x01(\t\"0\n\x0fGetFireResponse\x12\x1d\n\x04\x66ire\x18\x01 \x01(\x0b\x32\x0f.tocsin.v1.Fire\"M\n\x12RecoverFireRequest\x12\x0f\n\x07\x66ire_id\x18\x01 \x01(\t\x12&\n\x06result\x18\x02 \x01(\x0b\x32\x16.google.protobuf.Value\"4\n\x13RecoverFireResponse\x12\x1d\n\x04\x66ire\x18\x01 \x01(\x0b\x32\x0f.tocsin.v1.Fire2\x9e\x04\n\x0b\x46ireService\x12H\n\tSubscribe\x12\x1b.tocsin.v1.SubscribeRequest\x1a\x1c.tocsin.v1.SubscribeResponse0\x01\x12\x34\n\x03\x41\x63k\x12\x15.tocsin.v1.AckRequest\x1a\x16.tocsin.v1.AckResponse\x12=\n\x06\x45xtend\x12\x18.tocsin.v1.ExtendRequest\x1a\x19.tocsin.v1.ExtendResponse\x12:\n\x05\x44rain\x12\x17.tocsin.v1.DrainRequest\x1a\x18.tocsin.v1.DrainResponse\x12<\n\x05Watch\x12\x17.tocsin.v1.WatchRequest\x1a\x18.tocsin.v1.WatchResponse0\x01\x12\x46\n\tListFires\x12\x1b.tocsin.v1.ListFiresRequest\x1a\x1c.tocsin.v1.ListFiresResponse\x12@\n\x07GetFire\x12\x19.tocsin.v1.GetFireRequest\x1a\x1a.tocsin.v1.GetFireResponse\x12L\n\x0bRecoverFire\x12\x1d.tocsin.v1.RecoverFireRequest\x1a\x1e.tocsin.v1.RecoverFireResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1ctocsin/v1/fire_service.proto\x12\ttocsin.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x14tocsin/v1/fire.proto\"\xd5\x01\n\x10SubscribeRequest\x12\x0e\n\x06topics\x18\x01 \x03(\t\x12\x1a\n\rmax_in_flight\x18\x02 \x01(\x05H\x00\x88\x01\x01\x12.\n\x0b\x61\x63k_timeout\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x10\n\x08\x64ry_runs\x18\x04 \x01(\x08\x12\x17\n\x0fsubscription_id\x18\x05 \x01(\t\x12\x18\n\x0b\x63oncurrency\x18\x06 \x01(\x05H\x01\x88\x01\x01\x42\x10\n\x0e_max_in_flightB\x0e\n\x0c_concurrency\"3\n\x11SubscribeResponse\x12\x1e\n\x05\x66ires\x18\x01 \x03(\x0b\x32\x0f.tocsin.v1.Fire\"\xc9\x01\n\x03\x41\x63k\x12\x0f\n\x07\x66ire_id\x18\x01 \x01(\t\x12\x0f\n\x07\x61ttempt\x18\x02 \x01(\x05\x12\r\n\x05\x65rror\x18\x03 \x01(\t\x12\x11\n\tpermanent\x18\x04 \x01(\x08\x12&\n\x06result\x18\x05 \x01(\x0b\x32\x16.google.protobuf.Value\x12.\n\x0bretry_after\x18\x06 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x17\n\nhand_backs\x18\x07 \x01(\x05H\x00\x88\x01\x01\x42\r\n\x0b_hand_backs\"*\n\nAckRequest\x12\x1c\n\x04\x61\x63ks\x18\x01 \x03(\x0b\x32\x0e.tocsin.v1.Ack\"\'\n\x0b\x41\x63kResponse\x12\x18\n\x10unknown_fire_ids\x18\x01 \x03(\t\",\n\x08HeldFire\x12\x0f\n\x07\x66ire_id\x18\x01 \x01(\t\x12\x0f\n\x07\x61ttempt\x18\x02 \x01(\x05\"c\n\rExtendRequest\x12\"\n\x05\x66ires\x18\x01 \x03(\x0b\x32\x13.tocsin.v1.HeldFire\x12.\n\x0b\x61\x63k_timeout\x18\x02 \x01(\x0b\x32\x19.google.protobuf.Duration\"\'\n\x0e\x45xtendResponse\x12\x15\n\rlost_fire_ids\x18\x01 \x03(\t\"\'\n\x0c\x44rainRequest\x12\x17\n\x0fsubscription_id\x18\x01 \x01(\t\"3\n\rDrainResponse\x12\"\n\x05\x66ires\x18\x01 \x03(\x0b\x32\x13.tocsin.v1.HeldFire\"\x1e\n\x0cWatchRequest\x12\x0e\n\x06topics\x18\x01 \x03(\t\"/\n\rWatchResponse\x12\x1e\n\x05\x66ires\x18\x01 \x03(\x0b\x32\x0f.tocsin.v1.Fire\"\x8d\x01\n\x10ListFiresRequest\x12\r\n\x05topic\x18\x01 \x01(\t\x12\x0e\n\x06source\x18\x02 \x01(\t\x12\x0e\n\x06job_id\x18\x03 \x01(\t\x12#\n\x05state\x18\x04 \x01(\x0e\x32\x14.tocsin.v1.FireState\x12\x11\n\tpage_size\x18\x05 \x01(\x05\x12\x12\n\npage_token\x18\x06 \x01(\t\"L\n\x11ListFiresResponse\x12\x1e\n\x05\x66ires\x18\x01 \x03(\x0b\x32\x0f.tocsin.v1.Fire\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"!\n\x0eGetFireRequest\x12\x0f\n\x07\x66ire_id\x18\x01 \x01(\t\"0\n\x0fGetFireResponse\x12\x1d\n\x04\x66ire\x18\x01 \x01(\x0b\x32\x0f.tocsin.v1.Fire\"\x81\x01\n\x12RecoverFireRequest\x12\x0f\n\x07\x66ire_id\x18\x01 \x01(\t\x12&\n\x06result\x18\x02 \x01(\x0b\x32\x16.google.protobuf.Value\x12\x1d\n\x10\x65xpected_attempt\x18\x03 \x01(\x05H\x00\x88\x01\x01\x42\x13\n\x11_expected_attempt\"4\n\x13RecoverFireResponse\x12\x1d\n\x04\x66ire\x18\x01 \x01(\x0b\x32\x0f.tocsin.v1.Fire2\x9e\x04\n\x0b\x46ireService\x12H\n\tSubscribe\x12\x1b.tocsin.v1.SubscribeRequest\x1a\x1c.tocsin.v1.SubscribeResponse0\x01\x12\x34\n\x03\x41\x63k\x12\x15.tocsin.v1.AckRequest\x1a\x16.tocsin.v1.AckResponse\x12=\n\x06\x45xtend\x12\x18.tocsin.v1.ExtendRequest\x1a\x19.tocsin.v1.ExtendResponse\x12:\n\x05\x44rain\x12\x17.tocsin.v1.DrainRequest\x1a\x18.tocsin.v1.DrainResponse\x12<\n\x05Watch\x12\x17.tocsin.v1.WatchRequest\x1a\x18.tocsin.v1.WatchResponse0\x01\x12\x46\n\tListFires\x12\x1b.tocsin.v1.ListFiresRequest\x1a\x1c.tocsin.v1.ListFiresResponse\x12@\n\x07GetFire\x12\x19.tocsin.v1.GetFireRequest\x1a\x1a.tocsin.v1.GetFireResponse\x12L\n\x0bRecoverFire\x12\x1d.tocsin.v1.RecoverFireRequest\x1a\x1e.tocsin.v1.RecoverFireResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,41 +35,41 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'tocsin.v1.fire_service_pb2'
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_SUBSCRIBEREQUEST']._serialized_start=128
-  _globals['_SUBSCRIBEREQUEST']._serialized_end=299
-  _globals['_SUBSCRIBERESPONSE']._serialized_start=301
-  _globals['_SUBSCRIBERESPONSE']._serialized_end=352
-  _globals['_ACK']._serialized_start=355
-  _globals['_ACK']._serialized_end=556
-  _globals['_ACKREQUEST']._serialized_start=558
-  _globals['_ACKREQUEST']._serialized_end=600
-  _globals['_ACKRESPONSE']._serialized_start=602
-  _globals['_ACKRESPONSE']._serialized_end=641
-  _globals['_HELDFIRE']._serialized_start=643
-  _globals['_HELDFIRE']._serialized_end=687
-  _globals['_EXTENDREQUEST']._serialized_start=689
-  _globals['_EXTENDREQUEST']._serialized_end=788
-  _globals['_EXTENDRESPONSE']._serialized_start=790
-  _globals['_EXTENDRESPONSE']._serialized_end=829
-  _globals['_DRAINREQUEST']._serialized_start=831
-  _globals['_DRAINREQUEST']._serialized_end=870
-  _globals['_DRAINRESPONSE']._serialized_start=872
-  _globals['_DRAINRESPONSE']._serialized_end=923
-  _globals['_WATCHREQUEST']._serialized_start=925
-  _globals['_WATCHREQUEST']._serialized_end=955
-  _globals['_WATCHRESPONSE']._serialized_start=957
-  _globals['_WATCHRESPONSE']._serialized_end=1004
-  _globals['_LISTFIRESREQUEST']._serialized_start=1007
-  _globals['_LISTFIRESREQUEST']._serialized_end=1148
-  _globals['_LISTFIRESRESPONSE']._serialized_start=1150
-  _globals['_LISTFIRESRESPONSE']._serialized_end=1226
-  _globals['_GETFIREREQUEST']._serialized_start=1228
-  _globals['_GETFIREREQUEST']._serialized_end=1261
-  _globals['_GETFIRERESPONSE']._serialized_start=1263
-  _globals['_GETFIRERESPONSE']._serialized_end=1311
-  _globals['_RECOVERFIREREQUEST']._serialized_start=1313
-  _globals['_RECOVERFIREREQUEST']._serialized_end=1390
-  _globals['_RECOVERFIRERESPONSE']._serialized_start=1392
-  _globals['_RECOVERFIRERESPONSE']._serialized_end=1444
-  _globals['_FIRESERVICE']._serialized_start=1447
-  _globals['_FIRESERVICE']._serialized_end=1989
+  _globals['_SUBSCRIBEREQUEST']._serialized_end=341
+  _globals['_SUBSCRIBERESPONSE']._serialized_start=343
+  _globals['_SUBSCRIBERESPONSE']._serialized_end=394
+  _globals['_ACK']._serialized_start=397
+  _globals['_ACK']._serialized_end=598
+  _globals['_ACKREQUEST']._serialized_start=600
+  _globals['_ACKREQUEST']._serialized_end=642
+  _globals['_ACKRESPONSE']._serialized_start=644
+  _globals['_ACKRESPONSE']._serialized_end=683
+  _globals['_HELDFIRE']._serialized_start=685
+  _globals['_HELDFIRE']._serialized_end=729
+  _globals['_EXTENDREQUEST']._serialized_start=731
+  _globals['_EXTENDREQUEST']._serialized_end=830
+  _globals['_EXTENDRESPONSE']._serialized_start=832
+  _globals['_EXTENDRESPONSE']._serialized_end=871
+  _globals['_DRAINREQUEST']._serialized_start=873
+  _globals['_DRAINREQUEST']._serialized_end=912
+  _globals['_DRAINRESPONSE']._serialized_start=914
+  _globals['_DRAINRESPONSE']._serialized_end=965
+  _globals['_WATCHREQUEST']._serialized_start=967
+  _globals['_WATCHREQUEST']._serialized_end=997
+  _globals['_WATCHRESPONSE']._serialized_start=999
+  _globals['_WATCHRESPONSE']._serialized_end=1046
+  _globals['_LISTFIRESREQUEST']._serialized_start=1049
+  _globals['_LISTFIRESREQUEST']._serialized_end=1190
+  _globals['_LISTFIRESRESPONSE']._serialized_start=1192
+  _globals['_LISTFIRESRESPONSE']._serialized_end=1268
+  _globals['_GETFIREREQUEST']._serialized_start=1270
+  _globals['_GETFIREREQUEST']._serialized_end=1303
+  _globals['_GETFIRERESPONSE']._serialized_start=1305
+  _globals['_GETFIRERESPONSE']._serialized_end=1353
+  _globals['_RECOVERFIREREQUEST']._serialized_start=1356
+  _globals['_RECOVERFIREREQUEST']._serialized_end=1485
+  _globals['_RECOVERFIRERESPONSE']._serialized_start=1487
+  _globals['_RECOVERFIRERESPONSE']._serialized_end=1539
+  _globals['_FIRESERVICE']._serialized_start=1542
+  _globals['_FIRESERVICE']._serialized_end=2084
 # @@protoc_insertion_point(module_scope)

@@ -32,12 +32,17 @@ class SubscribeRequest(_message.Message):
     ACK_TIMEOUT_FIELD_NUMBER: _builtins.int
     DRY_RUNS_FIELD_NUMBER: _builtins.int
     SUBSCRIPTION_ID_FIELD_NUMBER: _builtins.int
+    CONCURRENCY_FIELD_NUMBER: _builtins.int
     max_in_flight: _builtins.int
     """The most unacknowledged fires to hold, from 1 to 10,000. Default: 100."""
     dry_runs: _builtins.bool
     """This subscriber checks `job.dry_run`, and may be sent dry runs."""
     subscription_id: _builtins.str
     """Names this stream for Drain. Choose a random one for each stream."""
+    concurrency: _builtins.int
+    """How many fires the subscriber works on at once, from 1 to 10,000. A fire on its last attempt, and so every
+    at-most-once fire, is sent only while it holds fewer, so that a crash cannot fail it unstarted. Default: 1.
+    """
     @_builtins.property
     def topics(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """At most 100. None: all topics."""
@@ -54,13 +59,19 @@ class SubscribeRequest(_message.Message):
         ack_timeout: _duration_pb2.Duration | None = ...,
         dry_runs: _builtins.bool = ...,
         subscription_id: _builtins.str = ...,
+        concurrency: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_max_in_flight", b"_max_in_flight", "ack_timeout", b"ack_timeout", "max_in_flight", b"max_in_flight"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_concurrency", b"_concurrency", "_max_in_flight", b"_max_in_flight", "ack_timeout", b"ack_timeout", "concurrency", b"concurrency", "max_in_flight", b"max_in_flight"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_in_flight", b"_max_in_flight", "ack_timeout", b"ack_timeout", "dry_runs", b"dry_runs", "max_in_flight", b"max_in_flight", "subscription_id", b"subscription_id", "topics", b"topics"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_concurrency", b"_concurrency", "_max_in_flight", b"_max_in_flight", "ack_timeout", b"ack_timeout", "concurrency", b"concurrency", "dry_runs", b"dry_runs", "max_in_flight", b"max_in_flight", "subscription_id", b"subscription_id", "topics", b"topics"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__concurrency: _TypeAlias = _typing.Literal["concurrency"]  # noqa: Y015
+    _WhichOneofArgType__concurrency: _TypeAlias = _typing.Literal["_concurrency", b"_concurrency"]  # noqa: Y015
     _WhichOneofReturnType__max_in_flight: _TypeAlias = _typing.Literal["max_in_flight"]  # noqa: Y015
     _WhichOneofArgType__max_in_flight: _TypeAlias = _typing.Literal["_max_in_flight", b"_max_in_flight"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__concurrency) -> _WhichOneofReturnType__concurrency | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__max_in_flight) -> _WhichOneofReturnType__max_in_flight | None: ...
 
 Global___SubscribeRequest: _TypeAlias = SubscribeRequest  # noqa: Y015
@@ -121,7 +132,9 @@ class Ack(_message.Message):
     """
     @_builtins.property
     def result(self) -> _struct_pb2.Value:
-        """Kept with the fire. At most 64 KiB as JSON, nested 24 deep."""
+        """Kept with the fire, also on failure. At most 64 KiB as JSON, nested 24 deep. In JSON, a whole number that a
+        double cannot hold is kept as text.
+        """
 
     @_builtins.property
     def retry_after(self) -> _duration_pb2.Duration:
@@ -498,8 +511,13 @@ class RecoverFireRequest(_message.Message):
 
     FIRE_ID_FIELD_NUMBER: _builtins.int
     RESULT_FIELD_NUMBER: _builtins.int
+    EXPECTED_ATTEMPT_FIELD_NUMBER: _builtins.int
     fire_id: _builtins.str
     """Required."""
+    expected_attempt: _builtins.int
+    """The attempt that the caller saw fail. If the fire has had another since, the answer is FAILED_PRECONDITION, so a
+    request that is sent twice cannot run the fire twice.
+    """
     @_builtins.property
     def result(self) -> _struct_pb2.Value:
         """Settles the fire as done, with this result."""
@@ -509,12 +527,15 @@ class RecoverFireRequest(_message.Message):
         *,
         fire_id: _builtins.str = ...,
         result: _struct_pb2.Value | None = ...,
+        expected_attempt: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["result", b"result"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_expected_attempt", b"_expected_attempt", "expected_attempt", b"expected_attempt", "result", b"result"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["fire_id", b"fire_id", "result", b"result"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_expected_attempt", b"_expected_attempt", "expected_attempt", b"expected_attempt", "fire_id", b"fire_id", "result", b"result"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__expected_attempt: _TypeAlias = _typing.Literal["expected_attempt"]  # noqa: Y015
+    _WhichOneofArgType__expected_attempt: _TypeAlias = _typing.Literal["_expected_attempt", b"_expected_attempt"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__expected_attempt) -> _WhichOneofReturnType__expected_attempt | None: ...
 
 Global___RecoverFireRequest: _TypeAlias = RecoverFireRequest  # noqa: Y015
 

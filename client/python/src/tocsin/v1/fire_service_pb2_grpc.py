@@ -84,6 +84,8 @@ class FireServiceServicer(object):
     def Subscribe(self, request, context):
         """Streams fires to work on. Subscribers of a topic share its fires: each goes to one of them at a
         time, oldest first. A fire is offered again when its stream closes or its ack timeout passes.
+        One that has gone unanswered twice, or once with one attempt left, may be what stops its subscribers: it
+        waits for a stream that holds nothing, which then gets no other fire until this one is answered.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

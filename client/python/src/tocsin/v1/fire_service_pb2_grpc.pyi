@@ -36,6 +36,8 @@ class FireServiceStub:
     Subscribe: _grpc.UnaryStreamMultiCallable[_fire_service_pb2.SubscribeRequest, _fire_service_pb2.SubscribeResponse]
     """Streams fires to work on. Subscribers of a topic share its fires: each goes to one of them at a
     time, oldest first. A fire is offered again when its stream closes or its ack timeout passes.
+    One that has gone unanswered twice, or once with one attempt left, may be what stops its subscribers: it
+    waits for a stream that holds nothing, which then gets no other fire until this one is answered.
     """
     Ack: _grpc.UnaryUnaryMultiCallable[_fire_service_pb2.AckRequest, _fire_service_pb2.AckResponse]
     """Reports the outcome of fires. Idempotent."""
@@ -65,6 +67,8 @@ class FireServiceAsyncStub(FireServiceStub):
     Subscribe: _aio.UnaryStreamMultiCallable[_fire_service_pb2.SubscribeRequest, _fire_service_pb2.SubscribeResponse]  # type: ignore[assignment]
     """Streams fires to work on. Subscribers of a topic share its fires: each goes to one of them at a
     time, oldest first. A fire is offered again when its stream closes or its ack timeout passes.
+    One that has gone unanswered twice, or once with one attempt left, may be what stops its subscribers: it
+    waits for a stream that holds nothing, which then gets no other fire until this one is answered.
     """
     Ack: _aio.UnaryUnaryMultiCallable[_fire_service_pb2.AckRequest, _fire_service_pb2.AckResponse]  # type: ignore[assignment]
     """Reports the outcome of fires. Idempotent."""
@@ -97,6 +101,8 @@ class FireServiceServicer(metaclass=_abc_1.ABCMeta):
     ) -> _typing.Union[_abc.Iterator[_fire_service_pb2.SubscribeResponse], _abc.AsyncIterator[_fire_service_pb2.SubscribeResponse]]:
         """Streams fires to work on. Subscribers of a topic share its fires: each goes to one of them at a
         time, oldest first. A fire is offered again when its stream closes or its ack timeout passes.
+        One that has gone unanswered twice, or once with one attempt left, may be what stops its subscribers: it
+        waits for a stream that holds nothing, which then gets no other fire until this one is answered.
         """
 
     @_abc_1.abstractmethod

@@ -37,7 +37,9 @@ class _CatchUpEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_CatchUp.Value
     CATCH_UP_ALL: _CatchUp.ValueType  # 2
     """A fire for each, oldest first."""
     CATCH_UP_SKIP: _CatchUp.ValueType  # 3
-    """Those over a minute late become one skipped fire, with their number in missed_count. The rest fire."""
+    """Those over a minute late become one skipped fire, with their number in missed_count. The rest fire, and
+    are skipped too if no subscriber has taken them within that minute.
+    """
 
 class CatchUp(_CatchUp, metaclass=_CatchUpEnumTypeWrapper):
     """What becomes of several occurrences that are due together, as after downtime."""
@@ -49,7 +51,9 @@ CATCH_UP_ONCE: CatchUp.ValueType  # 1
 CATCH_UP_ALL: CatchUp.ValueType  # 2
 """A fire for each, oldest first."""
 CATCH_UP_SKIP: CatchUp.ValueType  # 3
-"""Those over a minute late become one skipped fire, with their number in missed_count. The rest fire."""
+"""Those over a minute late become one skipped fire, with their number in missed_count. The rest fire, and
+are skipped too if no subscriber has taken them within that minute.
+"""
 Global___CatchUp: _TypeAlias = CatchUp  # noqa: Y015
 
 class _Overlap:
@@ -179,13 +183,13 @@ class Job(_message.Message):
 
     @_builtins.property
     def jitter(self) -> _duration_pb2.Duration:
-        """Delays each fire by up to this span, never as far as the next occurrence. The delay follows from the
-        job's id and the occurrence, so a restart does not change it.
+        """Delays each fire by up to this span, never as far as the next occurrence nor past end_at. The delay follows
+        from the job's id and the occurrence, so a restart does not change it.
         """
 
     @_builtins.property
     def start_at(self) -> _timestamp_pb2.Timestamp:
-        """No occurrence lies before this. An `every` with no anchor first fires at a start_at that is to come."""
+        """No occurrence lies before this. An `every` with no anchor counts from it."""
 
     @_builtins.property
     def end_at(self) -> _timestamp_pb2.Timestamp:

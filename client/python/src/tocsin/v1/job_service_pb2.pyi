@@ -478,7 +478,7 @@ class RunJobRequest(_message.Message):
     id: _builtins.str
     """Required."""
     request_id: _builtins.str
-    """Makes the call safe to repeat: within retention, the same request id returns the same fire."""
+    """Makes the call safe to repeat: while the fire is stored, the same request id returns it."""
     def __init__(
         self,
         *,
@@ -586,7 +586,7 @@ class StartBatchRequest(_message.Message):
     count: _builtins.int
     """From 2 to 60."""
     request_id: _builtins.str
-    """Makes the call safe to repeat: within retention, the same request id returns the same batch."""
+    """Makes the call safe to repeat: while the batch is stored, the same request id returns it."""
     @_builtins.property
     def interval(self) -> _duration_pb2.Duration:
         """From 100 ms to 366 days. Default: 60 s."""

@@ -36,6 +36,8 @@ class _ClaimOutcomeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ClaimOut
     """Its deadline was pending already, or had fired."""
     CLAIM_OUTCOME_SKIPPED: _ClaimOutcome.ValueType  # 3
     """It armed nothing."""
+    CLAIM_OUTCOME_MOVED: _ClaimOutcome.ValueType  # 4
+    """Its deadline was pending already, and went to another topic."""
 
 class ClaimOutcome(_ClaimOutcome, metaclass=_ClaimOutcomeEnumTypeWrapper):
     """What arming did with a claim."""
@@ -48,6 +50,8 @@ CLAIM_OUTCOME_UNCHANGED: ClaimOutcome.ValueType  # 2
 """Its deadline was pending already, or had fired."""
 CLAIM_OUTCOME_SKIPPED: ClaimOutcome.ValueType  # 3
 """It armed nothing."""
+CLAIM_OUTCOME_MOVED: ClaimOutcome.ValueType  # 4
+"""Its deadline was pending already, and went to another topic."""
 Global___ClaimOutcome: _TypeAlias = ClaimOutcome  # noqa: Y015
 
 class _ClaimSkipReason:
@@ -162,11 +166,13 @@ class ArmRequest(_message.Message):
     OMIT_ARMED_FIELD_NUMBER: _builtins.int
     REPORT_OUTCOMES_FIELD_NUMBER: _builtins.int
     topic: _builtins.str
-    """The topic of the fires. Default: `deadlines`."""
+    """The topic of the fires. Default: that of the claim's pending deadline, else `deadlines`."""
     omit_armed: _builtins.bool
     """Leave `armed` empty, which is faster for a caller that needs only the counts."""
     report_outcomes: _builtins.bool
-    """Also answer with `outcomes`, for a client that merges several callers' bundles into one request."""
+    """Also answer with `outcomes`, `moved_counts` and `removed_counts`, for a client that merges several callers'
+    bundles into one request.
+    """
     @_builtins.property
     def bundles(self) -> _containers.RepeatedCompositeFieldContainer[Global___Bundle]:
         """Claims with their deadlines spelled out."""
@@ -204,12 +210,20 @@ class ArmResponse(_message.Message):
     SKIPPED_COUNT_FIELD_NUMBER: _builtins.int
     SKIPPED_FIELD_NUMBER: _builtins.int
     OUTCOMES_FIELD_NUMBER: _builtins.int
+    MOVED_COUNT_FIELD_NUMBER: _builtins.int
+    REMOVED_COUNT_FIELD_NUMBER: _builtins.int
+    MOVED_COUNTS_FIELD_NUMBER: _builtins.int
+    REMOVED_COUNTS_FIELD_NUMBER: _builtins.int
     armed_count: _builtins.int
     """How many deadlines this request made."""
     unchanged_count: _builtins.int
-    """How many were pending already, or had fired within retention."""
+    """How many were pending already, on the same topic, or had fired."""
     skipped_count: _builtins.int
     """How many claims were skipped."""
+    moved_count: _builtins.int
+    """How many pending deadlines went to another topic. One that got a new time as well also counts as armed."""
+    removed_count: _builtins.int
+    """How many pending deadlines were removed with none in their place."""
     @_builtins.property
     def armed(self) -> _containers.RepeatedCompositeFieldContainer[_fire_pb2.Deadline]:
         """The deadlines that this request made."""
@@ -222,6 +236,14 @@ class ArmResponse(_message.Message):
     def outcomes(self) -> _containers.RepeatedScalarFieldContainer[Global___ClaimOutcome.ValueType]:
         """With report_outcomes: what became of each claim, in the order of the request."""
 
+    @_builtins.property
+    def moved_counts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """With report_outcomes: each bundle's and then each document's share of moved_count."""
+
+    @_builtins.property
+    def removed_counts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """With report_outcomes: each bundle's and then each document's share of removed_count."""
+
     def __init__(
         self,
         *,
@@ -231,10 +253,14 @@ class ArmResponse(_message.Message):
         skipped_count: _builtins.int = ...,
         skipped: _abc.Iterable[Global___SkippedClaim] | None = ...,
         outcomes: _abc.Iterable[Global___ClaimOutcome.ValueType] | None = ...,
+        moved_count: _builtins.int = ...,
+        removed_count: _builtins.int = ...,
+        moved_counts: _abc.Iterable[_builtins.int] | None = ...,
+        removed_counts: _abc.Iterable[_builtins.int] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["armed", b"armed", "armed_count", b"armed_count", "outcomes", b"outcomes", "skipped", b"skipped", "skipped_count", b"skipped_count", "unchanged_count", b"unchanged_count"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["armed", b"armed", "armed_count", b"armed_count", "moved_count", b"moved_count", "moved_counts", b"moved_counts", "outcomes", b"outcomes", "removed_count", b"removed_count", "removed_counts", b"removed_counts", "skipped", b"skipped", "skipped_count", b"skipped_count", "unchanged_count", b"unchanged_count"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -650,6 +676,7 @@ class GetStatusResponse(_message.Message):
     FAILED_FIRES_FIELD_NUMBER: _builtins.int
     UNREADABLE_RECORDS_FIELD_NUMBER: _builtins.int
     MANUAL_CLOCK_FIELD_NUMBER: _builtins.int
+    ZONE_DATA_VERSION_FIELD_NUMBER: _builtins.int
     version: _builtins.str
     """Tocsin's version."""
     pending_deadlines: _builtins.int
@@ -661,11 +688,13 @@ class GetStatusResponse(_message.Message):
     subscribers: _builtins.int
     """Open Subscribe streams on this server."""
     failed_fires: _builtins.int
-    """Failed fires within retention."""
+    """Failed fires, which stay until they are recovered or settled."""
     unreadable_records: _builtins.int
     """Stored records that could not be read and were set aside."""
     manual_clock: _builtins.bool
     """Time moves only by Tick."""
+    zone_data_version: _builtins.str
+    """The release of IANA's time zone rules in use, such as `2026f`."""
     @_builtins.property
     def now(self) -> _timestamp_pb2.Timestamp:
         """The server's time."""
@@ -682,10 +711,11 @@ class GetStatusResponse(_message.Message):
         failed_fires: _builtins.int = ...,
         unreadable_records: _builtins.int = ...,
         manual_clock: _builtins.bool = ...,
+        zone_data_version: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["now", b"now"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["failed_fires", b"failed_fires", "jobs", b"jobs", "manual_clock", b"manual_clock", "now", b"now", "pending_deadlines", b"pending_deadlines", "subscribers", b"subscribers", "unfinished_fires", b"unfinished_fires", "unreadable_records", b"unreadable_records", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["failed_fires", b"failed_fires", "jobs", b"jobs", "manual_clock", b"manual_clock", "now", b"now", "pending_deadlines", b"pending_deadlines", "subscribers", b"subscribers", "unfinished_fires", b"unfinished_fires", "unreadable_records", b"unreadable_records", "version", b"version", "zone_data_version", b"zone_data_version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
