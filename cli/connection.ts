@@ -1,7 +1,7 @@
 import type { Command } from "commander";
 import type { TocsinClient } from "../client/index.js";
-import { invalid, quote } from "../server/engine/errors.js";
-import { formatDuration } from "../server/schedule/duration.js";
+import { invalid, quote } from "../core/errors.js";
+import { formatDuration } from "../core/schedule/duration.js";
 import { CommandFailure, ExitCode } from "./failure.js";
 import { duration, type FlagParser, flag, jsonFlag } from "./flags.js";
 

@@ -1,6 +1,6 @@
 import { debuglog } from "node:util";
 import { type Command, CommanderError } from "commander";
-import { TocsinError } from "../server/engine/errors.js";
+import { TocsinError } from "../core/errors.js";
 import { remark } from "./terminal.js";
 
 export const ExitCode = { failure: 1, badInput: 2, noServer: 3 } as const;

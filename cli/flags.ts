@@ -1,7 +1,7 @@
 import { Option } from "commander";
-import { invalid, quote } from "../server/engine/errors.js";
-import { parseDuration } from "../server/schedule/duration.js";
-import { parseInstant } from "../server/schedule/instant.js";
+import { invalid, quote } from "../core/errors.js";
+import { parseDuration } from "../core/schedule/duration.js";
+import { parseInstant } from "../core/schedule/instant.js";
 
 const ON = /^(1|true|yes|on)$/i;
 const OFF = /^(0|false|no|off)$/i;

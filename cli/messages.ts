@@ -1,6 +1,6 @@
 import { type DescMessage, type MessageShape, toJsonString } from "@bufbuild/protobuf";
 import { type Timestamp, timestampMs } from "@bufbuild/protobuf/wkt";
-import { formatInstant } from "../server/schedule/instant.js";
+import { formatInstant } from "../core/schedule/instant.js";
 import { print } from "./terminal.js";
 
 /** One line of protobuf JSON. Zeros and empty lists are written out, so that a script needs no defaults. */

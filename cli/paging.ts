@@ -1,5 +1,5 @@
 import type { Option } from "commander";
-import { invalid, quote } from "../server/engine/errors.js";
+import { invalid, quote } from "../core/errors.js";
 import { type FlagParser, flag } from "./flags.js";
 
 const DEFAULT_LIMIT = 50;

@@ -1,6 +1,6 @@
 import type { Command } from "commander";
-import { invalid } from "../server/engine/errors.js";
-import { parseSchedule, type Schedule, ScheduleError, type ScheduleInput } from "../server/schedule/index.js";
+import { invalid } from "../core/errors.js";
+import { parseSchedule, type Schedule, ScheduleError, type ScheduleInput } from "../core/schedule/index.js";
 import { type FlagParser, flag } from "./flags.js";
 import { addZoneDataFlag } from "./zone-data-flag.js";
 

@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { invalid, quote } from "../server/engine/errors.js";
+import { invalid, quote } from "../core/errors.js";
 import type { JobMode } from "../server/engine/records.js";
 import { MAX_POLL_MS, MIN_POLL_MS, parseWatchTarget, type WatchTarget } from "../server/watch/target.js";
 import { acceptDataLossFlag, duration, examples, type FlagParser, flag, instant, oneOf } from "./flags.js";

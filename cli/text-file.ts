@@ -1,7 +1,7 @@
 import { createReadStream } from "node:fs";
 import { stat } from "node:fs/promises";
 import { getSystemErrorMap } from "node:util";
-import { invalid, TocsinError } from "../server/engine/errors.js";
+import { invalid, TocsinError } from "../core/errors.js";
 
 const STDIN = "-";
 const MIB = 1024 * 1024;

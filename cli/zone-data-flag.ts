@@ -9,6 +9,6 @@ export function addZoneDataFlag(command: Command): Command {
       const { zoneData } = command.opts<{ zoneData?: string }>();
       if (zoneData === undefined) return;
       const field = command.getOptionValueSource("zoneData") === "env" ? "TOCSIN_ZONE_DATA" : "--zone-data";
-      await (await import("../server/zone-data-file.js")).loadZoneDataFile(zoneData, field);
+      await (await import("../host/zone-data-file.js")).loadZoneDataFile(zoneData, field);
     });
 }

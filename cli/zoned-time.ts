@@ -1,5 +1,5 @@
-import { formatInstant } from "../server/schedule/instant.js";
-import { formatOffset, offsetAt } from "../server/schedule/zone.js";
+import { formatInstant } from "../core/schedule/instant.js";
+import { formatOffset, offsetAt } from "../core/schedule/zone.js";
 
 /** An instant in UTC, and beside it as the zone's clocks show it. */
 export function timeCells(instantMs: number, timezone: string): string[] {

@@ -1,7 +1,7 @@
 import { Code, ConnectError } from "@connectrpc/connect";
-import { parseDuration } from "../server/schedule/duration.js";
-import { parseInstant } from "../server/schedule/instant.js";
-import { unknownKeyProblem } from "../server/schedule/unknown-key.js";
+import { parseDuration } from "../core/schedule/duration.js";
+import { parseInstant } from "../core/schedule/instant.js";
+import { unknownKeyProblem } from "../core/schedule/unknown-key.js";
 
 export const MAX_INT32 = 2 ** 31 - 1;
 

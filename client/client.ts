@@ -10,23 +10,23 @@ import { FireService } from "../gen/tocsin/v1/fire_service_pb.js";
 import type { Job } from "../gen/tocsin/v1/job_pb.js";
 import { type JobAction, JobService } from "../gen/tocsin/v1/job_service_pb.js";
 import { SchedulerService } from "../gen/tocsin/v1/scheduler_service_pb.js";
-import { parseAddress } from "./address.js";
 import { checkKeys, invalid, MAX_INT32, wholeNumber } from "./arguments.js";
-import { type ArmOptions, ArmQueue, type ArmResult } from "./arm-queue.js";
-import { type BundleInput, toBundle } from "./bundle-input.js";
-import { openConnectConnection } from "./connect-connection.js";
-import type { Connection } from "./connection.js";
-import { authorizationOf, authorized, type CredentialOptions, secureContextOf } from "./credentials.js";
-import { openGrpcConnection } from "./grpc-connection.js";
-import type { FireHandler } from "./handler.js";
+import { type ArmOptions, ArmQueue, type ArmResult } from "./arm/arm-queue.js";
+import { type BundleInput, toBundle } from "./arm/bundle-input.js";
 import { type JobInput, type PutJobOptions, toJob } from "./job-input.js";
-import type { JobHandlers } from "./job-router.js";
-import { subscribeToJobs } from "./job-subscription.js";
-import { withRequestId } from "./request-id.js";
-import { checkedClient } from "./service-client.js";
-import { type CloseOptions, type SubscribeOptions, type Subscription, subscribe } from "./subscription.js";
-import { DEFAULT_TIMING, type Timing } from "./timing.js";
-import { traced } from "./tracing.js";
+import { parseAddress } from "./transport/address.js";
+import { openConnectConnection } from "./transport/connect-connection.js";
+import type { Connection } from "./transport/connection.js";
+import { authorizationOf, authorized, type CredentialOptions, secureContextOf } from "./transport/credentials.js";
+import { openGrpcConnection } from "./transport/grpc-connection.js";
+import { withRequestId } from "./transport/request-id.js";
+import { checkedClient } from "./transport/service-client.js";
+import { DEFAULT_TIMING, type Timing } from "./transport/timing.js";
+import { traced } from "./transport/tracing.js";
+import type { FireHandler } from "./worker/handler.js";
+import type { JobHandlers } from "./worker/job-router.js";
+import { subscribeToJobs } from "./worker/job-subscription.js";
+import { type CloseOptions, type SubscribeOptions, type Subscription, subscribe } from "./worker/subscription.js";
 
 export interface ClientOptions extends CredentialOptions {
   /** `HOST:PORT`, `http(s)://HOST:PORT` or `unix:PATH`. Default: `TOCSIN_ADDRESS`, else `127.0.0.1:7446`. */

@@ -1,15 +1,15 @@
 import { create, fromJson } from "@bufbuild/protobuf";
 import { durationFromMs, timestampFromMs, type Value } from "@bufbuild/protobuf/wkt";
 import { Code, ConnectError } from "@connectrpc/connect";
+import { type Instant, parseInstant } from "../core/schedule/instant.js";
+import { parseSchedule } from "../core/schedule/parse.js";
+import type { Schedule, ScheduleInput } from "../core/schedule/schedule.js";
 import { JobMode } from "../gen/tocsin/v1/fire_pb.js";
 import { CatchUp, type Job, JobSchema, Overlap } from "../gen/tocsin/v1/job_pb.js";
 import { ScheduleSchema } from "../gen/tocsin/v1/schedule_pb.js";
-import { type Instant, parseInstant } from "../server/schedule/instant.js";
-import { parseSchedule } from "../server/schedule/parse.js";
-import type { Schedule, ScheduleInput } from "../server/schedule/schedule.js";
 import { checkKeys, invalid, MAX_INT32, spanMs, text, wholeNumber } from "./arguments.js";
 import { encodePayload } from "./json-value.js";
-import type { TraceOptions } from "./tracing.js";
+import type { TraceOptions } from "./transport/tracing.js";
 
 /** A job's definition, in plain values. */
 export interface JobInput {

@@ -3,7 +3,7 @@ import { spawnSync } from "node:child_process";
 import { chmodSync, readFileSync, rmSync } from "node:fs";
 
 rmSync("dist", { recursive: true, force: true });
-for (const command of ["tsc", "vite build client/console --logLevel warn"]) {
+for (const command of ["tsc", "vite build ui/console --logLevel warn"]) {
   const { status } = spawnSync(command, { stdio: "inherit", shell: true });
   if (status !== 0) process.exit(status ?? 1);
 }

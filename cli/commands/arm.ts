@@ -1,7 +1,7 @@
 import type { Command } from "commander";
+import { DocumentError, MAX_DOCUMENT_BYTES, readDocument } from "../../core/bundle/index.js";
+import { invalid } from "../../core/errors.js";
 import { type ArmResponse, ArmResponseSchema, ClaimSkipReason } from "../../gen/tocsin/v1/scheduler_service_pb.js";
-import { DocumentError, MAX_DOCUMENT_BYTES, readDocument } from "../../server/bundle/index.js";
-import { invalid } from "../../server/engine/errors.js";
 import { type ConnectionOptions, clientCommand, withClient } from "../connection.js";
 import { CommandFailure } from "../failure.js";
 import { printDeadlines } from "../fire-text.js";

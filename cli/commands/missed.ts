@@ -1,8 +1,8 @@
 import type { Command } from "commander";
-import { invalid } from "../../server/engine/errors.js";
-import { summarize } from "../../server/schedule/index.js";
-import { formatInstant } from "../../server/schedule/instant.js";
-import { missedRuns } from "../../server/schedule/missed.js";
+import { invalid } from "../../core/errors.js";
+import { summarize } from "../../core/schedule/index.js";
+import { formatInstant } from "../../core/schedule/instant.js";
+import { missedRuns } from "../../core/schedule/missed.js";
 import { examples, flag, instant, jsonFlag } from "../flags.js";
 import { addScheduleFlags, readSchedule } from "../schedule-flags.js";
 import { print, printTable } from "../terminal.js";

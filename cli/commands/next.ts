@@ -1,6 +1,6 @@
 import type { Command } from "commander";
-import { nextFires, summarize } from "../../server/schedule/index.js";
-import { formatInstant } from "../../server/schedule/instant.js";
+import { nextFires, summarize } from "../../core/schedule/index.js";
+import { formatInstant } from "../../core/schedule/instant.js";
 import { examples, flag, instant, integer, jsonFlag } from "../flags.js";
 import { addScheduleFlags, readSchedule } from "../schedule-flags.js";
 import { print, printTable } from "../terminal.js";

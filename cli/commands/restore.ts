@@ -1,9 +1,9 @@
 import type { Command } from "commander";
+import { invalid, TocsinError } from "../../core/errors.js";
+import { silentLogger } from "../../core/logger.js";
 import type { BackupSummary } from "../../server/backup/backup-reader.js";
 import { KINDS, totalOf } from "../../server/backup/format.js";
 import { checkBackup, restoreBackup } from "../../server/backup/restore.js";
-import { invalid, TocsinError } from "../../server/engine/errors.js";
-import { silentLogger } from "../../server/engine/logger.js";
 import { openStore } from "../../server/store/open.js";
 import { causeOf } from "../../server/watch/place.js";
 import { formatCount, progressReporter } from "../backup/progress.js";

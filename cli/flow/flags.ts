@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { invalid, quote } from "../../server/engine/errors.js";
+import { invalid, quote } from "../../core/errors.js";
 import { duration, type FlagParser, flag, integer, oneOf } from "../flags.js";
 import { addLogFlags, type LogFlags } from "../serve/log-flags.js";
 

@@ -1,8 +1,8 @@
 import { Code, ConnectError } from "@connectrpc/connect";
-import { createRunnerFor, type FlowRunner } from "../../client/flow/runner.js";
-import { type FireContext, PermanentError, RetryLater } from "../../client/handler.js";
+import { type FireContext, PermanentError, RetryLater } from "../../client/worker/handler.js";
+import type { Logger } from "../../core/logger.js";
 import type { Fire } from "../../gen/tocsin/v1/fire_pb.js";
-import type { Logger } from "../../server/engine/logger.js";
+import { createRunnerFor, type FlowRunner } from "../../integrations/flow/runner.js";
 import { CommandFailure, ExitCode } from "../failure.js";
 import type { RunnerFlags } from "./flags.js";
 

@@ -1,6 +1,6 @@
 import { existsSync, realpathSync } from "node:fs";
 import { join, resolve, sep } from "node:path";
-import { RUNS_FOLDER } from "../../client/flow/run-manifest.js";
+import { RUNS_FOLDER } from "../../integrations/flow/run-manifest.js";
 import { PROJECT_SIGNS } from "../../server/watch/folder.js";
 
 /** The Flow project that a watched folder is, or holds the runs of. A folder of bundles names none. */

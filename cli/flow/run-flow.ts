@@ -1,5 +1,5 @@
 import { resolve } from "node:path";
-import { checkId } from "../../server/engine/limits.js";
+import { checkId } from "../../core/limits.js";
 import type { FlowFlags } from "../commands/flow.js";
 import { withClient } from "../connection.js";
 import { createLogger } from "../serve/logging.js";

@@ -1,12 +1,12 @@
 import { resolve } from "node:path";
-import { startTrigger } from "../../server/embed/trigger.js";
+import { zoneDataVersion } from "../../core/schedule/zone-data.js";
+import { startTrigger } from "../../host/embed/trigger.js";
+import { warnOfOldZoneData } from "../../host/zone-data-file.js";
+import { importEphemerisStore } from "../../integrations/ephemeris/import.js";
+import { storePaths } from "../../integrations/ephemeris/store-paths.js";
 import { Engine } from "../../server/engine/engine.js";
-import { zoneDataVersion } from "../../server/schedule/zone-data.js";
 import { openStore } from "../../server/store/open.js";
-import { warnOfOldZoneData } from "../../server/zone-data-file.js";
 import type { WatchFlags } from "../commands/watch.js";
-import { importEphemerisStore } from "../ephemeris/import.js";
-import { storePaths } from "../ephemeris/store-paths.js";
 import { createLogger, logFailures } from "../serve/logging.js";
 import { retentionSettings } from "../serve/retention-flags.js";
 import { stopRequested } from "../serve/stop-requested.js";

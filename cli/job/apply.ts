@@ -1,6 +1,6 @@
 import type { Command } from "commander";
+import { invalid } from "../../core/errors.js";
 import { ApplyJobsResponseSchema, type JobChange } from "../../gen/tocsin/v1/job_service_pb.js";
-import { invalid } from "../../server/engine/errors.js";
 import { type ConnectionOptions, clientCommand, withClient } from "../connection.js";
 import { examples, type FlagParser, typedFlag } from "../flags.js";
 import { readJobsFile } from "../jobs-file/jobs-file.js";

@@ -1,9 +1,9 @@
 import { create } from "@bufbuild/protobuf";
 import type { Command } from "commander";
 import type { TocsinClient } from "../../client/index.js";
+import { toDuration } from "../../core/messages/time.js";
 import { type Batch, BatchState } from "../../gen/tocsin/v1/job_pb.js";
 import { GetBatchResponseSchema, ListBatchesResponseSchema } from "../../gen/tocsin/v1/job_service_pb.js";
-import { toDuration } from "../../server/rpc/messages/time.js";
 import { type Call, type ConnectionOptions, clientCommand, withClient } from "../connection.js";
 import { CommandFailure, ExitCode } from "../failure.js";
 import { nameOf } from "../fire-text.js";

@@ -1,11 +1,11 @@
 import { create, fromJson } from "@bufbuild/protobuf";
 import { type Value, ValueSchema } from "@bufbuild/protobuf/wkt";
 import type { Command } from "commander";
+import { invalid, quote } from "../../core/errors.js";
+import { toDuration, toTimestamp } from "../../core/messages/time.js";
+import { parseInstant } from "../../core/schedule/instant.js";
 import type { JobMode } from "../../gen/tocsin/v1/fire_pb.js";
 import { type CatchUp, type Job, JobSchema, type Overlap } from "../../gen/tocsin/v1/job_pb.js";
-import { invalid, quote } from "../../server/engine/errors.js";
-import { toDuration, toTimestamp } from "../../server/rpc/messages/time.js";
-import { parseInstant } from "../../server/schedule/instant.js";
 import { CommandFailure } from "../failure.js";
 import { duration, type FlagParser, instant, typedFlag } from "../flags.js";
 import { jsonOf } from "../jobs-file/values.js";

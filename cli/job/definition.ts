@@ -1,11 +1,11 @@
 // What the flags of a job and the fields of a jobs file have in common.
 
 import { fromJson, type JsonValue } from "@bufbuild/protobuf";
+import { MAX_BATCH } from "../../core/limits.js";
+import type { Schedule } from "../../core/schedule/index.js";
 import { JobMode } from "../../gen/tocsin/v1/fire_pb.js";
 import { CatchUp, Overlap } from "../../gen/tocsin/v1/job_pb.js";
 import { type Schedule as ScheduleMessage, ScheduleSchema } from "../../gen/tocsin/v1/schedule_pb.js";
-import { MAX_BATCH } from "../../server/engine/limits.js";
-import type { Schedule } from "../../server/schedule/index.js";
 import { integer, oneOf } from "../flags.js";
 import { DETAILS } from "../schedule-flags.js";
 

@@ -1,10 +1,10 @@
 import { create } from "@bufbuild/protobuf";
 import { timestampMs } from "@bufbuild/protobuf/wkt";
 import type { Command } from "commander";
+import { quote } from "../../core/errors.js";
 import { type Fire, FireCause, type FireState } from "../../gen/tocsin/v1/fire_pb.js";
 import { ListFiresResponseSchema } from "../../gen/tocsin/v1/fire_service_pb.js";
 import type { Job } from "../../gen/tocsin/v1/job_pb.js";
-import { quote } from "../../server/engine/errors.js";
 import { type ConnectionOptions, clientCommand, withClient } from "../connection.js";
 import { jobFireOf, nameOf, noteOf, STATES, stateOf } from "../fire-text.js";
 import { examples, oneOf, typedFlag } from "../flags.js";

@@ -1,9 +1,9 @@
 import { type Duration, durationMs } from "@bufbuild/protobuf/wkt";
+import { formatDuration } from "../../core/schedule/duration.js";
+import { WEEKDAY_NAMES } from "../../core/schedule/wall-rule.js";
 import { FireState, JobMode } from "../../gen/tocsin/v1/fire_pb.js";
 import { CatchUp, type Job, Overlap } from "../../gen/tocsin/v1/job_pb.js";
 import { DayRule, type Schedule, type TimeOfDay } from "../../gen/tocsin/v1/schedule_pb.js";
-import { formatDuration } from "../../server/schedule/duration.js";
-import { WEEKDAY_NAMES } from "../../server/schedule/wall-rule.js";
 import { jsonText, nameOf } from "../fire-text.js";
 import { formatTimestamp } from "../messages.js";
 import { printTable } from "../terminal.js";

@@ -1,10 +1,10 @@
 import type { Command } from "commander";
+import { quote } from "../../core/errors.js";
 import {
   DeleteJobResponseSchema,
   PauseJobResponseSchema,
   ResumeJobResponseSchema,
 } from "../../gen/tocsin/v1/job_service_pb.js";
-import { quote } from "../../server/engine/errors.js";
 import { type ConnectionOptions, clientCommand, withClient } from "../connection.js";
 import { examples } from "../flags.js";
 import { printJson } from "../messages.js";

@@ -1,6 +1,6 @@
 import type { Command } from "commander";
+import { quote } from "../../core/errors.js";
 import { JobAction, PutJobResponseSchema } from "../../gen/tocsin/v1/job_service_pb.js";
-import { quote } from "../../server/engine/errors.js";
 import { type ConnectionOptions, clientCommand, withClient } from "../connection.js";
 import { nameOf } from "../fire-text.js";
 import { examples, integer, typedFlag } from "../flags.js";

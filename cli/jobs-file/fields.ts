@@ -1,5 +1,5 @@
-import { quote } from "../../server/engine/errors.js";
-import { closestKey } from "../../server/schedule/unknown-key.js";
+import { quote } from "../../core/errors.js";
+import { closestKey } from "../../core/schedule/unknown-key.js";
 import { KINDS } from "../schedule-flags.js";
 import { Mistake, type Tree } from "./yaml-tree.js";
 

@@ -1,6 +1,6 @@
+import { invalid, quote } from "../../core/errors.js";
+import { MAX_BATCH } from "../../core/limits.js";
 import type { Job } from "../../gen/tocsin/v1/job_pb.js";
-import { invalid, quote } from "../../server/engine/errors.js";
-import { MAX_BATCH } from "../../server/engine/limits.js";
 import { splitRefusal } from "../job/definition.js";
 import { nameOfFile, readTextFile } from "../text-file.js";
 import { type Field, type Fields, fieldsOf, plainKey } from "./fields.js";

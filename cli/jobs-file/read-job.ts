@@ -1,9 +1,9 @@
 import { create, fromJson } from "@bufbuild/protobuf";
 import { ValueSchema } from "@bufbuild/protobuf/wkt";
+import { toDuration, toTimestamp } from "../../core/messages/time.js";
+import { parseSchedule, type Schedule } from "../../core/schedule/index.js";
+import { readZoneName } from "../../core/schedule/zone-data.js";
 import { type Job, JobSchema } from "../../gen/tocsin/v1/job_pb.js";
-import { toDuration, toTimestamp } from "../../server/rpc/messages/time.js";
-import { parseSchedule, type Schedule } from "../../server/schedule/index.js";
-import { readZoneName } from "../../server/schedule/zone-data.js";
 import { duration, type FlagParser, oneOf } from "../flags.js";
 import { attemptLimit, catchUp, mode, overlap, runLimit, toScheduleMessage } from "../job/definition.js";
 import { DETAILS, KINDS, scheduleInputOf } from "../schedule-flags.js";

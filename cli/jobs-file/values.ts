@@ -1,10 +1,10 @@
 import type { JsonValue } from "@bufbuild/protobuf";
-import { fitsDouble, inexactMessage, isInexact, type JsonPath, pathText } from "../../server/bundle/exact-json.js";
-import { quote } from "../../server/engine/errors.js";
-import { MAX_VALUE_DEPTH } from "../../server/engine/limits.js";
-import { DAY_MS } from "../../server/schedule/calendar.js";
-import { parseInstant } from "../../server/schedule/instant.js";
-import { formatOffset, instantReaching, instantsReading } from "../../server/schedule/zone.js";
+import { fitsDouble, inexactMessage, isInexact, type JsonPath, pathText } from "../../core/bundle/exact-json.js";
+import { quote } from "../../core/errors.js";
+import { MAX_VALUE_DEPTH } from "../../core/limits.js";
+import { DAY_MS } from "../../core/schedule/calendar.js";
+import { parseInstant } from "../../core/schedule/instant.js";
+import { formatOffset, instantReaching, instantsReading } from "../../core/schedule/zone.js";
 import { Mistake, type Tree } from "./yaml-tree.js";
 
 const ZONELESS = /^(\d{4}-\d\d-\d\d)(?:[t ](\d\d:\d\d(?::\d\d(?:\.\d{1,3})?)?))?$/i;

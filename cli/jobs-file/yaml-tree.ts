@@ -1,5 +1,5 @@
 import { isAlias, isMap, isScalar, LineCounter, type ParsedNode, parseDocument, type YAMLMap } from "yaml";
-import { quote } from "../../server/engine/errors.js";
+import { quote } from "../../core/errors.js";
 
 const MAX_DEPTH = 64;
 const MAX_ALIASED_CHARACTERS = 16 * 1024 * 1024;

@@ -1,6 +1,6 @@
 import { destination, pino, stdTimeFunctions } from "pino";
-import { TocsinError } from "../../server/engine/errors.js";
-import type { Logger } from "../../server/engine/logger.js";
+import { TocsinError } from "../../core/errors.js";
+import type { Logger } from "../../core/logger.js";
 import { printable } from "../terminal.js";
 import type { LogFlags } from "./log-flags.js";
 import { prettyLogLine } from "./pretty-log.js";

@@ -1,5 +1,5 @@
+import type { Logger } from "../../core/logger.js";
 import type { Engine } from "../../server/engine/engine.js";
-import type { Logger } from "../../server/engine/logger.js";
 import { parseListenAddress } from "../../server/rpc/listener/address.js";
 import type { Metrics } from "../../server/rpc/metrics/index.js";
 import { listenForProbes, type ProbeListener, type Readiness } from "../../server/rpc/probes.js";
@@ -41,6 +41,6 @@ export class Monitor {
   #readiness(): Readiness {
     if (this.#stopping) return "stopping";
     if (!this.#engine) return "starting";
-    return this.#engine.ledger.store.writable ? "ready" : "the store cannot write";
+    return this.#engine.transactor.store.writable ? "ready" : "the store cannot write";
   }
 }

@@ -1,14 +1,14 @@
 import { setFlagsFromString } from "node:v8";
+import { zoneDataVersion } from "../../core/schedule/zone-data.js";
+import { warnOfOldZoneData } from "../../host/zone-data-file.js";
 import { Engine } from "../../server/engine/engine.js";
 import { ManualClock } from "../../server/engine/manual-clock.js";
 import { checkBindable } from "../../server/rpc/listener/bind.js";
 import { ConsoleFiles } from "../../server/rpc/listener/console-files.js";
 import { listen, parseListenAddress } from "../../server/rpc/listener/index.js";
 import { tocsinRoutes } from "../../server/rpc/routes.js";
-import { zoneDataVersion } from "../../server/schedule/zone-data.js";
 import { openStore } from "../../server/store/open.js";
 import { VERSION } from "../../server/version.js";
-import { warnOfOldZoneData } from "../../server/zone-data-file.js";
 import type { ServeFlags } from "../serve.js";
 import { loadJobs } from "./jobs.js";
 import { createLogger, logFailures } from "./logging.js";

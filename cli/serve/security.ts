@@ -1,5 +1,5 @@
-import { invalid, quote } from "../../server/engine/errors.js";
-import type { Logger } from "../../server/engine/logger.js";
+import { invalid, quote } from "../../core/errors.js";
+import type { Logger } from "../../core/logger.js";
 import { Tokens } from "../../server/rpc/auth/tokens.js";
 import { formatListenAddress, isLoopback, type ListenAddress } from "../../server/rpc/listener/address.js";
 import type { Security } from "../../server/rpc/listener/index.js";

@@ -1,5 +1,5 @@
+import type { Logger } from "../../core/logger.js";
 import type { Engine } from "../../server/engine/engine.js";
-import type { Logger } from "../../server/engine/logger.js";
 import { type DirectoryWatch, watchDirectories } from "../../server/watch/index.js";
 import type { ServeFlags } from "../serve.js";
 

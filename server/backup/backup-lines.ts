@@ -1,6 +1,6 @@
 import { pipeline, type Readable } from "node:stream";
 import { createGunzip } from "node:zlib";
-import { invalid, type TocsinError } from "../engine/errors.js";
+import { invalid, type TocsinError } from "../../core/errors.js";
 
 /** Twice the largest request, and so more than any record. It bounds the memory that another kind of file takes. */
 const MAX_LINE_CHARACTERS = 32 * 1024 * 1024;

@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
 import type { Readable } from "node:stream";
-import { invalid, quote } from "../engine/errors.js";
+import { invalid, quote } from "../../core/errors.js";
 import { MAX_READ_BYTES, noRecords, type Records } from "../engine/store.js";
 import { FORMAT_VERSION, isKnownFormat } from "../store/formats.js";
 import { backupLines, cutShort, damaged, foreign } from "./backup-lines.js";

@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import { TocsinError } from "../engine/errors.js";
+import { TocsinError } from "../../core/errors.js";
 import { UNFINISHED_RESTORE } from "../engine/marks.js";
 import type { Mark } from "../engine/records.js";
 import { type Changes, noChanges, type Records, type Store, type Transaction } from "../engine/store.js";

@@ -1,10 +1,10 @@
 import type { Readable } from "node:stream";
+import { TocsinError } from "../../core/errors.js";
 import { systemClock } from "../engine/clock.js";
-import { TocsinError } from "../engine/errors.js";
 import { releaseAbandonedFires } from "../engine/housekeeping.js";
 import { Recounter } from "../engine/jobs/recounter.js";
-import { Ledger } from "../engine/ledger.js";
 import type { Store } from "../engine/store.js";
+import { Transactor } from "../engine/transactor.js";
 import { BackupReader, type BackupSummary } from "./backup-reader.js";
 import { addCounts, KINDS, noCounts, type RecordCounts, totalOf } from "./format.js";
 import { RestoreTarget } from "./restore-target.js";
@@ -37,11 +37,11 @@ export async function restoreBackup(bytes: Readable, store: Store, onProgress: O
   }
   await readBack(store, reader.counts, onProgress);
 
-  const ledger = new Ledger(store, store.sharing?.clock ?? systemClock);
+  const transactor = new Transactor(store, store.sharing?.clock ?? systemClock);
   // A fire that could not be read when the backup was taken would hold its job back for ever.
-  await new Recounter(ledger).recountAll();
+  await new Recounter(transactor).recountAll();
   // Their subscriptions were another server's. A shared store would wait out their ack timeouts, of up to a week.
-  await releaseAbandonedFires(ledger, "the backup was taken");
+  await releaseAbandonedFires(transactor, "the backup was taken");
   await target.release();
 }
 

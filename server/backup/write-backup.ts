@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import { pipeline, Readable } from "node:stream";
 import { constants, createGzip } from "node:zlib";
-import { TocsinError } from "../engine/errors.js";
+import { TocsinError } from "../../core/errors.js";
 import { UNFINISHED_RESTORE } from "../engine/marks.js";
 import type { Store } from "../engine/store.js";
 import { FORMAT_VERSION } from "../store/formats.js";

@@ -1,11 +1,18 @@
-import { type Bundle, DocumentError, readDocument } from "../bundle/index.js";
-import { invalid } from "./errors.js";
-import type { Ledger } from "./ledger.js";
-import { checkId, checkLength, checkOptionalId, idFault, MAX_ARMED_TEXT_BYTES, MAX_CLAIMS_PER_ARM } from "./limits.js";
+import { type Bundle, DocumentError, readDocument } from "../../core/bundle/index.js";
+import { invalid } from "../../core/errors.js";
+import {
+  checkId,
+  checkLength,
+  checkOptionalId,
+  idFault,
+  MAX_ARMED_TEXT_BYTES,
+  MAX_CLAIMS_PER_ARM,
+} from "../../core/limits.js";
 import { MarkSet, pin } from "./marks.js";
 import type { DeadlineKey, DeadlineRecord } from "./records.js";
 import { type ArmContext, type ArmReport, arm, isDeadline, selectionsFor, wantedBy } from "./rules/arm.js";
 import type { Changes, DeadlineFilter, Page, PageRequest, Transaction } from "./store.js";
+import type { Transactor } from "./transactor.js";
 
 export interface ArmRequest {
   readonly bundles?: readonly Bundle[] | undefined;
@@ -19,10 +26,10 @@ export interface ArmRequest {
 
 /** Arms, cancels and lists deadlines. */
 export class Deadlines {
-  readonly #ledger: Ledger;
+  readonly #transactor: Transactor;
 
-  constructor(ledger: Ledger) {
-    this.#ledger = ledger;
+  constructor(transactor: Transactor) {
+    this.#transactor = transactor;
   }
 
   async arm(request: ArmRequest): Promise<ArmReport> {
@@ -30,7 +37,7 @@ export class Deadlines {
     const bundles = checkedBundles(request);
     const { watchId, traceparent } = request;
     const context: ArmContext = { topic: request.topic || undefined, watchId, traceparent };
-    return this.#ledger.commit(async (transaction, changes, nowMs) => {
+    return this.#transactor.commit(async (transaction, changes, nowMs) => {
       const wanted = bundles.map((bundle) => wantedBy(bundle, context, nowMs));
       const pending = await transaction.lockDeadlines(selectionsFor(bundles));
       const keys: DeadlineKey[] = [];
@@ -51,7 +58,7 @@ export class Deadlines {
     // A source can outgrow memory over many requests, so a very large one goes in several writes.
     const selection = isWhole ? { source, limit: MAX_CLAIMS_PER_ARM } : { source, claimIds: [...new Set(claimIds)] };
     for (let total = 0; ; ) {
-      const count = await this.#ledger.commit(async (transaction, changes) => {
+      const count = await this.#transactor.commit(async (transaction, changes) => {
         for (const before of await transaction.lockDeadlines([selection])) changes.deadlines.push({ before });
         return changes.deadlines.length;
       });
@@ -62,7 +69,7 @@ export class Deadlines {
 
   async list(filter: DeadlineFilter, page: PageRequest): Promise<Page<DeadlineRecord>> {
     checkOptionalId("source", filter.source);
-    return this.#ledger.store.listDeadlines(filter, page);
+    return this.#transactor.store.listDeadlines(filter, page);
   }
 }
 

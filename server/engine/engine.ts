@@ -1,10 +1,13 @@
+import { callHook } from "../../core/call-hook.js";
+import { TocsinError } from "../../core/errors.js";
+import { checkRange, MAX_BATCH } from "../../core/limits.js";
+import { type Logger, silentLogger } from "../../core/logger.js";
 import { Alarm } from "./alarm.js";
-import { callHook } from "./call-hook.js";
 import { type Clock, systemClock } from "./clock.js";
 import { Deadlines } from "./deadlines.js";
 import { Dispatcher } from "./delivery/dispatcher.js";
+import { FireWatchers } from "./delivery/fire-watchers.js";
 import { exchangeHints } from "./delivery/hints.js";
-import { TocsinError } from "./errors.js";
 import { FireIds } from "./fire-ids.js";
 import { Fires } from "./fires.js";
 import { releaseAbandonedFires, wakeFires } from "./housekeeping.js";
@@ -14,12 +17,8 @@ import { Jobs } from "./jobs/jobs.js";
 import { Recounter } from "./jobs/recounter.js";
 import { Replanner } from "./jobs/replanner.js";
 import { Simulator } from "./jobs/simulator.js";
-import { Ledger } from "./ledger.js";
-import { checkRange, MAX_BATCH } from "./limits.js";
-import { type Logger, silentLogger } from "./logger.js";
 import { ManualClock } from "./manual-clock.js";
 import { UNFINISHED_RESTORE } from "./marks.js";
-import { Onlookers } from "./onlookers.js";
 import { Activity } from "./overview/activity.js";
 import { Timeline } from "./overview/timeline.js";
 import { Pruner } from "./pruner.js";
@@ -28,6 +27,7 @@ import { FIRES_PER_TRANSACTION } from "./revise-fires.js";
 import { type SettingsInput, withDefaults } from "./settings.js";
 import type { Changes, Store } from "./store.js";
 import { earliestDueAtMs, Ticker, type TickReport } from "./ticker.js";
+import { Transactor } from "./transactor.js";
 
 /** How late a replica may learn of work when hints get lost. */
 const REPLICA_POLL_MS = 250;
@@ -53,14 +53,14 @@ export interface EngineOptions extends SettingsInput {
 
 /** The scheduler: joins its parts, and drives them as time passes. */
 export class Engine {
-  readonly ledger: Ledger;
+  readonly transactor: Transactor;
   readonly deadlines: Deadlines;
   readonly fires: Fires;
   readonly jobs: Jobs;
   readonly jobRuns: JobRuns;
   readonly simulator: Simulator;
   readonly dispatcher: Dispatcher;
-  readonly onlookers: Onlookers;
+  readonly watchers: FireWatchers;
   readonly timeline: Timeline;
   readonly activity: Activity;
   readonly #ticker: Ticker;
@@ -70,56 +70,56 @@ export class Engine {
   #alarms: Alarm[] = [];
 
   static async start(options: EngineOptions): Promise<Engine> {
-    const ledger = new Ledger(options.store, options.clock ?? options.store.sharing?.clock ?? systemClock);
-    if (options.onCommit) ledger.onCommit(options.onCommit);
+    const transactor = new Transactor(options.store, options.clock ?? options.store.sharing?.clock ?? systemClock);
+    if (options.onCommit) transactor.onCommit(options.onCommit);
     const { onAudit, onError } = options;
     if (onAudit) {
-      ledger.onCommit((changes) => {
-        for (const record of auditRecordsOf(changes, ledger.clock.nowMs())) callHook(onAudit, record, onError);
+      transactor.onCommit((changes) => {
+        for (const record of auditRecordsOf(changes, transactor.clock.nowMs())) callHook(onAudit, record, onError);
       });
     }
     let engine: Engine | undefined;
     try {
       await refuseUnfinishedRestore(options.store);
       // In a shared store they may belong to a live replica, so there they wait for their ack timeout.
-      if (!options.store.sharing) await releaseAbandonedFires(ledger);
+      if (!options.store.sharing) await releaseAbandonedFires(transactor);
       const newest = await options.store.listFires({}, { limit: 1 });
-      engine = new Engine(ledger, newest.records[0], options);
+      engine = new Engine(transactor, newest.records[0], options);
       // On a real clock this runs beside the first ticks, so that a start takes no longer with more jobs.
-      if (ledger.clock instanceof ManualClock) await engine.#replanner.check();
+      if (transactor.clock instanceof ManualClock) await engine.#replanner.check();
       await options.beforeTicking?.(engine);
     } catch (error) {
       await (engine ?? options.store).close();
       throw error;
     }
-    if (!(ledger.clock instanceof ManualClock)) engine.#alarms = engine.#setAlarms(options.onError);
+    if (!(transactor.clock instanceof ManualClock)) engine.#alarms = engine.#setAlarms(options.onError);
     return engine;
   }
 
-  private constructor(ledger: Ledger, newestFire: FireRecord | undefined, options: EngineOptions) {
+  private constructor(transactor: Transactor, newestFire: FireRecord | undefined, options: EngineOptions) {
     const fireIds = new FireIds(newestFire?.id, options.fireIdTag);
-    this.ledger = ledger;
-    this.deadlines = new Deadlines(ledger);
-    this.fires = new Fires(ledger);
-    this.dispatcher = new Dispatcher(ledger, options.onError);
-    if (options.store.sharing) exchangeHints(options.store.sharing, ledger, this.dispatcher, options.onError);
-    this.onlookers = new Onlookers(ledger);
-    this.timeline = new Timeline(ledger);
-    this.activity = new Activity(ledger);
+    this.transactor = transactor;
+    this.deadlines = new Deadlines(transactor);
+    this.fires = new Fires(transactor);
+    this.dispatcher = new Dispatcher(transactor, options.onError);
+    if (options.store.sharing) exchangeHints(options.store.sharing, transactor, this.dispatcher, options.onError);
+    this.watchers = new FireWatchers(transactor);
+    this.timeline = new Timeline(transactor);
+    this.activity = new Activity(transactor);
     const settings = withDefaults(options);
-    this.jobs = new Jobs(ledger, fireIds, settings);
-    this.jobRuns = new JobRuns(ledger, fireIds, settings);
+    this.jobs = new Jobs(transactor, fireIds, settings);
+    this.jobRuns = new JobRuns(transactor, fireIds, settings);
     this.simulator = new Simulator({
-      ledger,
+      transactor,
       fireIds,
       settings,
       dispatcher: this.dispatcher,
-      onlookers: this.onlookers,
+      watchers: this.watchers,
     });
-    this.#ticker = new Ticker(ledger, fireIds, settings);
-    this.#recounter = new Recounter(ledger);
-    this.#pruner = new Pruner(ledger, settings);
-    this.#replanner = new Replanner(ledger, options.logger ?? silentLogger, newestFire?.firedAtMs);
+    this.#ticker = new Ticker(transactor, fireIds, settings);
+    this.#recounter = new Recounter(transactor);
+    this.#pruner = new Pruner(transactor, settings);
+    this.#replanner = new Replanner(transactor, options.logger ?? silentLogger, newestFire?.firedAtMs);
   }
 
   /** One tick, after the timeouts, backoffs and retention that are due. `nowMs` moves a manual clock first. */
@@ -131,7 +131,7 @@ export class Engine {
     maxBatch?: number | undefined;
   }): Promise<TickReport> {
     checkRange("maxBatch", maxBatch, 1, MAX_BATCH);
-    const { clock } = this.ledger;
+    const { clock } = this.transactor;
     if (!(clock instanceof ManualClock)) {
       if (nowMs === undefined) return this.#ticker.tick(maxBatch);
       const message = "now: this server runs on the real clock; leave it out, or start with --manual-clock";
@@ -139,7 +139,7 @@ export class Engine {
     }
     if (nowMs !== undefined) clock.set(nowMs);
     await this.#replanner.check();
-    const wakeAtMs = await this.#catchUp(() => wakeFires(this.ledger));
+    const wakeAtMs = await this.#catchUp(() => wakeFires(this.transactor));
     await this.#catchUp(() => this.#pruner.prune());
     await this.#recounter.check();
     await this.dispatcher.poll();
@@ -168,7 +168,7 @@ export class Engine {
         resolve();
       };
       const timeout = setTimeout(finish, graceMs);
-      const stopListening = this.ledger.onCommit(() => this.dispatcher.holdsFires || finish());
+      const stopListening = this.transactor.onCommit(() => this.dispatcher.holdsFires || finish());
     });
   }
 
@@ -176,33 +176,33 @@ export class Engine {
   async endStreams(): Promise<void> {
     await this.drain(0);
     await this.dispatcher.close();
-    this.onlookers.close();
+    this.watchers.close();
   }
 
   async close(): Promise<void> {
     await this.endStreams();
-    await this.ledger.store.close();
+    await this.transactor.store.close();
   }
 
   async #catchUp(step: () => Promise<number | undefined>): Promise<number | undefined> {
     for (;;) {
       const nextAtMs = await step();
-      if (nextAtMs === undefined || nextAtMs > this.ledger.clock.nowMs()) return nextAtMs;
+      if (nextAtMs === undefined || nextAtMs > this.transactor.clock.nowMs()) return nextAtMs;
     }
   }
 
   #setAlarms(onError: (error: unknown) => void): Alarm[] {
-    const { ledger } = this;
-    const alarm = (task: () => Promise<number | undefined>) => new Alarm(ledger.clock, task, onError);
+    const { transactor } = this;
+    const alarm = (task: () => Promise<number | undefined>) => new Alarm(transactor.clock, task, onError);
     const ticks = alarm(async () => (await this.tickAndAssign(FIRES_PER_TRANSACTION)).nextAtMs);
-    const wakes = alarm(() => wakeFires(ledger));
-    ledger.onCommit((changes) => {
+    const wakes = alarm(() => wakeFires(transactor));
+    transactor.onCommit((changes) => {
       ticks.wakeBy(earliestDueAtMs(changes));
       wakes.wakeBy(earliestWakeAtMs(changes));
     });
     const prunes = alarm(() => this.#pruner.prune());
-    const { sharing } = ledger.store;
-    const polls = alarm(() => this.dispatcher.poll().then(() => sharing && ledger.clock.nowMs() + REPLICA_POLL_MS));
+    const { sharing } = transactor.store;
+    const polls = alarm(() => this.dispatcher.poll().then(() => sharing && transactor.clock.nowMs() + REPLICA_POLL_MS));
     const recounts = alarm(() => this.#recounter.check().then(() => undefined));
     const replans = alarm(() => this.#replanner.check().then(() => undefined));
     return [ticks, wakes, prunes, polls, recounts, replans];

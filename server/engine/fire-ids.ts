@@ -7,17 +7,17 @@ const SLOT_DIGITS = 2;
 const SEQUENCES_PER_MS = 32;
 const FIRE_ID = /^[0-9a-f]{26}$/;
 
-/** Fires that are made together form runs of at most this many, which a store may keep as one value. */
-export const FIRES_PER_RUN = 64;
+/** Fires that are made together form pages of at most this many, which a store may keep as one value. */
+export const FIRES_PER_PAGE = 64;
 
-const SLOTS = Array.from({ length: FIRES_PER_RUN }, (_, slot) => slot.toString(16).padStart(SLOT_DIGITS, "0"));
+const SLOTS = Array.from({ length: FIRES_PER_PAGE }, (_, slot) => slot.toString(16).padStart(SLOT_DIGITS, "0"));
 
 export function isFireId(text: string): boolean {
   return FIRE_ID.test(text);
 }
 
-/** What the ids of one run share. */
-export function runOf(fireId: string): string {
+/** What the ids of one page share. */
+export function pageIdOf(fireId: string): string {
   return fireId.slice(0, -SLOT_DIGITS);
 }
 
@@ -33,15 +33,15 @@ export class FireIds {
 
   /** A source of ids for one transaction. */
   sequence(nowMs: number): () => string {
-    let run = "";
-    let slot = FIRES_PER_RUN;
+    let pageId = "";
+    let slot = FIRES_PER_PAGE;
     return () => {
-      if (slot === FIRES_PER_RUN) {
+      if (slot === FIRES_PER_PAGE) {
         this.#sequence = Math.max(this.#sequence + 1, nowMs * SEQUENCES_PER_MS);
-        run = this.#sequence.toString(16).padStart(SEQUENCE_DIGITS, "0") + this.#tag;
+        pageId = this.#sequence.toString(16).padStart(SEQUENCE_DIGITS, "0") + this.#tag;
         slot = 0;
       }
-      return run + SLOTS[slot++];
+      return pageId + SLOTS[slot++];
     };
   }
 }

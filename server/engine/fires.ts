@@ -1,6 +1,4 @@
-import { invalid, quote, TocsinError } from "./errors.js";
-import { isFireId } from "./fire-ids.js";
-import type { Ledger } from "./ledger.js";
+import { invalid, quote, TocsinError } from "../../core/errors.js";
 import {
   checkId,
   checkLength,
@@ -12,11 +10,13 @@ import {
   MAX_BATCH,
   MAX_DELAY_MS,
   MAX_ERROR_CHARACTERS,
-} from "./limits.js";
+} from "../../core/limits.js";
+import { isFireId } from "./fire-ids.js";
 import { type FireRecord, isDryRun } from "./records.js";
 import { reviseFires } from "./revise-fires.js";
 import { type Ack, acknowledge, extend, isHeld, recover } from "./rules/delivery.js";
 import type { FireFilter, Page, PageRequest } from "./store.js";
+import type { Transactor } from "./transactor.js";
 
 export interface Extension {
   readonly fireId: string;
@@ -25,16 +25,16 @@ export interface Extension {
 
 /** What subscribers and operators do to fires. */
 export class Fires {
-  readonly #ledger: Ledger;
+  readonly #transactor: Transactor;
 
-  constructor(ledger: Ledger) {
-    this.#ledger = ledger;
+  constructor(transactor: Transactor) {
+    this.#transactor = transactor;
   }
 
   /** Returns the ids of no fire. */
   async ack(acks: readonly Ack[]): Promise<string[]> {
     checkLength("acks", acks, MAX_BATCH);
-    return reviseFires(this.#ledger, acks.map(checkedAck), acknowledge);
+    return reviseFires(this.#transactor, acks.map(checkedAck), acknowledge);
   }
 
   /** Returns the ids of the fires that are not held as given. */
@@ -42,7 +42,7 @@ export class Fires {
     checkLength("fires", extensions, MAX_BATCH);
     for (const [index, extension] of extensions.entries()) checkReference("fires", index, extension);
     if (ackTimeoutMs !== undefined) checkSpan("ackTimeout", ackTimeoutMs, 1, MAX_ACK_TIMEOUT_MS);
-    return reviseFires(this.#ledger, extensions, (fire, { attempt }, nowMs) =>
+    return reviseFires(this.#transactor, extensions, (fire, { attempt }, nowMs) =>
       isHeld(fire, attempt) ? extend(fire, ackTimeoutMs, nowMs) : undefined,
     );
   }
@@ -50,7 +50,7 @@ export class Fires {
   async recover(fireId: string, resultJson?: string, expectedAttempt?: number): Promise<FireRecord> {
     checkId("fireId", fireId);
     checkValue("result", resultJson);
-    return this.#ledger.commit(async (transaction, changes, nowMs) => {
+    return this.#transactor.commit(async (transaction, changes, nowMs) => {
       const before = found(fireId, isFireId(fireId) ? await transaction.lockFires([fireId]) : []);
       if (before.state !== "failed" || isDryRun(before)) {
         const message = `fireId: ${quote(fireId)} is ${isDryRun(before) ? "a dry run" : before.state}; only a failed fire can be recovered`;
@@ -68,14 +68,14 @@ export class Fires {
 
   async get(fireId: string): Promise<FireRecord> {
     checkId("fireId", fireId);
-    return found(fireId, isFireId(fireId) ? await this.#ledger.store.readFires([fireId]) : []);
+    return found(fireId, isFireId(fireId) ? await this.#transactor.store.readFires([fireId]) : []);
   }
 
   async list(filter: FireFilter, page: PageRequest): Promise<Page<FireRecord>> {
     checkOptionalId("topic", filter.topic);
     checkOptionalId("source", filter.source);
     checkOptionalId("jobId", filter.jobId);
-    return this.#ledger.store.listFires(filter, page);
+    return this.#transactor.store.listFires(filter, page);
   }
 }
 

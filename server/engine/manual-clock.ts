@@ -1,8 +1,8 @@
-import { parseDuration } from "../schedule/duration.js";
-import type { Instant } from "../schedule/index.js";
-import { parseInstant } from "../schedule/instant.js";
+import { invalid } from "../../core/errors.js";
+import { parseDuration } from "../../core/schedule/duration.js";
+import type { Instant } from "../../core/schedule/index.js";
+import { parseInstant } from "../../core/schedule/instant.js";
 import type { Clock } from "./clock.js";
-import { invalid } from "./errors.js";
 
 /** Handles everything that is due now, and says when something is due next. */
 export type Follower = () => Promise<number | undefined>;

@@ -1,24 +1,24 @@
-import type { Ledger } from "./ledger.js";
 import { FIRED_SCOPE, MarkSet, requestKindOf } from "./marks.js";
 import type { BatchRecord, FireRecord, Mark } from "./records.js";
 import { FIRES_PER_TRANSACTION } from "./revise-fires.js";
 import { boundFiredMark, markLeftBy, renewRequest } from "./rules/retention.js";
 import type { Settings } from "./settings.js";
 import type { Changes, Transaction } from "./store.js";
+import type { Transactor } from "./transactor.js";
 
 /** Removes what has had its time, by the rules in rules/retention.ts. Each step says whether it has left work. */
 export class Pruner {
-  readonly #ledger: Ledger;
+  readonly #transactor: Transactor;
   readonly #settings: Settings;
   /** The name of the last fired mark that `forgetFiredAfterMs` has been applied to. */
   #forgottenThrough: string | undefined;
 
-  constructor(ledger: Ledger, settings: Settings) {
-    this.#ledger = ledger;
+  constructor(transactor: Transactor, settings: Settings) {
+    this.#transactor = transactor;
     this.#settings = settings;
     if (settings.forgetFiredAfterMs === undefined) return;
     // A mark can be written behind the walk, as after a step of the clock. The walk then starts over.
-    ledger.onCommit(({ marks }) => {
+    transactor.onCommit(({ marks }) => {
       const through = this.#forgottenThrough ?? "";
       const isMissed = (mark?: Mark) => mark?.scope === FIRED_SCOPE && !mark.expiresAtMs && mark.name <= through;
       if (marks.some(({ after }) => isMissed(after))) this.#forgottenThrough = undefined;
@@ -28,12 +28,12 @@ export class Pruner {
   /** Does one batch of each kind, and says when to run again. */
   async prune(): Promise<number | undefined> {
     const more = [await this.#pruneFires(), await this.#expireMarks(), await this.#forgetFired()];
-    return more.includes(true) ? this.#ledger.clock.nowMs() : undefined;
+    return more.includes(true) ? this.#transactor.clock.nowMs() : undefined;
   }
 
   #pruneFires(): Promise<boolean> {
     const { retentionMs, failedRetentionMs = Number.POSITIVE_INFINITY } = this.#settings;
-    return this.#ledger.commit(async (transaction, changes, nowMs) => {
+    return this.#transactor.commit(async (transaction, changes, nowMs) => {
       const takes = [];
       if (nowMs >= retentionMs) takes.push(await transaction.takeFinished(nowMs - retentionMs, FIRES_PER_TRANSACTION));
       if (nowMs >= failedRetentionMs) {
@@ -47,7 +47,7 @@ export class Pruner {
 
   /** A transaction of its own: it waits for fires, and two replicas that also held some could wait for each other. */
   #expireMarks(): Promise<boolean> {
-    return this.#ledger.commit(async (transaction, changes, nowMs) => {
+    return this.#transactor.commit(async (transaction, changes, nowMs) => {
       const { records, more } = await transaction.takeExpiredMarks(nowMs, FIRES_PER_TRANSACTION);
       const requested = await lockRequested(transaction, records);
       for (const before of records) {
@@ -61,11 +61,11 @@ export class Pruner {
   /** Fired marks are named in the order of their deadlines, so this walks them as far as they are old enough. */
   async #forgetFired(): Promise<boolean> {
     if (this.#settings.forgetFiredAfterMs === undefined) return false;
-    const { store, clock } = this.#ledger;
+    const { store, clock } = this.#transactor;
     const page = await store.listMarks(FIRED_SCOPE, { limit: FIRES_PER_TRANSACTION, after: this.#forgottenThrough });
     const old = page.records.filter((mark) => boundFiredMark(mark, this.#settings, clock.nowMs()) !== mark);
     if (old.length === 0) return false;
-    await this.#ledger.commit(async (transaction, changes, nowMs) => {
+    await this.#transactor.commit(async (transaction, changes, nowMs) => {
       for (const before of await transaction.lockMarks(old)) {
         changes.marks.push({ before, after: boundFiredMark(before, this.#settings, nowMs) });
       }

@@ -1,4 +1,4 @@
-import type { ScheduleJson } from "../schedule/index.js";
+import type { ScheduleJson } from "../../core/schedule/index.js";
 
 // Records are immutable: a rule returns a changed copy. Every field is always present, so that all
 // records of a kind share one shape in V8.

@@ -1,6 +1,6 @@
 import { isFireId } from "./fire-ids.js";
-import type { Ledger } from "./ledger.js";
 import type { FireRecord } from "./records.js";
+import type { Transactor } from "./transactor.js";
 
 /** Bounds the payloads that one transaction holds in memory. */
 export const FIRES_PER_TRANSACTION = 1024;
@@ -10,14 +10,14 @@ export const FIRES_PER_TRANSACTION = 1024;
  * for which the rule returned nothing.
  */
 export async function reviseFires<Request extends { readonly fireId: string }>(
-  ledger: Ledger,
+  transactor: Transactor,
   requests: readonly Request[],
   rule: (fire: FireRecord, request: Request, nowMs: number) => FireRecord | undefined,
 ): Promise<string[]> {
   const missed: string[] = [];
   for (let start = 0; start < requests.length; start += FIRES_PER_TRANSACTION) {
     const part = requests.slice(start, start + FIRES_PER_TRANSACTION);
-    const missedInPart = await ledger.commit(async (transaction, changes, nowMs) => {
+    const missedInPart = await transactor.commit(async (transaction, changes, nowMs) => {
       const ids = new Set<string>();
       for (const { fireId } of part) if (isFireId(fireId)) ids.add(fireId);
       const slots = new Map<string, { before: FireRecord; after: FireRecord }>();

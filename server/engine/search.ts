@@ -1,4 +1,4 @@
-import { checkId } from "./limits.js";
+import { checkId } from "../../core/limits.js";
 import type { Search } from "./store.js";
 
 const MAX_EXAMINED = 25_000;

@@ -1,11 +1,11 @@
 import type { Assigner } from "./delivery/dispatcher.js";
 import type { FireIds } from "./fire-ids.js";
-import type { Ledger } from "./ledger.js";
 import { MarkSet } from "./marks.js";
 import { dueAtMsOf, type FireRecord } from "./records.js";
 import { marksToTick, tick } from "./rules/tick.js";
 import type { Settings } from "./settings.js";
 import type { Changes } from "./store.js";
+import type { Transactor } from "./transactor.js";
 
 export interface TickReport {
   readonly nowMs: number;
@@ -18,18 +18,18 @@ export interface TickReport {
 
 /** Turns due timers into fires. Taking a timer, advancing it and recording its fire are one write. */
 export class Ticker {
-  readonly #ledger: Ledger;
+  readonly #transactor: Transactor;
   readonly #fireIds: FireIds;
   readonly #settings: Settings;
 
-  constructor(ledger: Ledger, fireIds: FireIds, settings: Settings) {
-    this.#ledger = ledger;
+  constructor(transactor: Transactor, fireIds: FireIds, settings: Settings) {
+    this.#transactor = transactor;
     this.#fireIds = fireIds;
     this.#settings = settings;
   }
 
   async tick(maxBatch: number, assign?: Assigner): Promise<TickReport> {
-    const { nowMs, fires, taken, changes } = await this.#ledger.commit(async (transaction, changes, nowMs) => {
+    const { nowMs, fires, taken, changes } = await this.#transactor.commit(async (transaction, changes, nowMs) => {
       const taken = await transaction.takeDue(nowMs, maxBatch);
       const timers = taken.records;
       const batchJobIds = new Set(timers.filter((timer) => timer.kind === "batch").map((batch) => batch.jobId));

@@ -1,4 +1,3 @@
-import type { Ledger } from "./ledger.js";
 import {
   firedMark,
   type Holding,
@@ -12,6 +11,7 @@ import {
 } from "./marks.js";
 import type { DeadlineRecord, Mark } from "./records.js";
 import type { Changes, Transaction } from "./store.js";
+import type { Transactor } from "./transactor.js";
 
 const MARKS_PER_PAGE = 1000;
 const SOURCES_PER_TRANSACTION = 250;
@@ -19,10 +19,10 @@ const SOURCES_PER_TRANSACTION = 250;
 /** What the store remembers for one directory watch, so that the watch can tell what went while it was down. */
 export class WatchedSources {
   readonly watchId: string;
-  readonly #ledger: Ledger;
+  readonly #transactor: Transactor;
 
-  constructor(ledger: Ledger, watchId: string) {
-    this.#ledger = ledger;
+  constructor(transactor: Transactor, watchId: string) {
+    this.#transactor = transactor;
     this.watchId = watchId;
   }
 
@@ -35,7 +35,7 @@ export class WatchedSources {
   /** Call it before arming: a crash in between then leaves no deadline that the watch does not know of. */
   async remember(holdings: readonly Holding[]): Promise<void> {
     for (const group of groupsOf(holdings)) {
-      await this.#ledger.commit(async (transaction, changes) => {
+      await this.#transactor.commit(async (transaction, changes) => {
         await this.#reviseWatchers(transaction, changes, sourcesOf(group), (ids) => ids.add(this.watchId));
         const marks = group.map((holding) => holdingMark(this.watchId, holding));
         const stored = new MarkSet(await transaction.lockMarks(marks));
@@ -50,7 +50,7 @@ export class WatchedSources {
   /** Cancels what this watch armed from these sources' manifests, and nothing that others armed. */
   async cancelRuns(sources: readonly string[]): Promise<void> {
     for (const group of groupsOf(sources)) {
-      await this.#ledger.commit(async (transaction, changes) => {
+      await this.#transactor.commit(async (transaction, changes) => {
         for (const before of await this.#lockOwn(transaction, group)) {
           if (before.fromManifest) changes.deadlines.push({ before });
         }
@@ -61,7 +61,7 @@ export class WatchedSources {
   /** Lets go of sources that no file of this watch names any more. Their pins go with their last watch. */
   async release(sources: readonly string[]): Promise<void> {
     for (const group of groupsOf(sources)) {
-      const unwatched = await this.#ledger.commit(async (transaction, changes) => {
+      const unwatched = await this.#transactor.commit(async (transaction, changes) => {
         // What is still pending becomes an ordinary deadline, or firing would leave a pin that nobody drops.
         for (const before of await this.#lockOwn(transaction, group)) {
           changes.deadlines.push({ before, after: { ...before, watchId: undefined } });
@@ -75,7 +75,7 @@ export class WatchedSources {
   /** Call it after `release`, which a crash in between then repeats. */
   async forget(holdings: readonly Holding[]): Promise<void> {
     for (const group of groupsOf(holdings)) {
-      await this.#ledger.commit(async (transaction, changes) => {
+      await this.#transactor.commit(async (transaction, changes) => {
         const marks = group.map((holding) => holdingMark(this.watchId, holding));
         for (const before of await transaction.lockMarks(marks)) changes.marks.push({ before });
       });
@@ -111,7 +111,7 @@ export class WatchedSources {
   async #dropPins(sources: readonly string[]): Promise<void> {
     let pins: { source: string; mark: Mark }[] = [];
     const drop = async () => {
-      await this.#ledger.commit(async (transaction, changes) => {
+      await this.#transactor.commit(async (transaction, changes) => {
         // Another watch may have taken a source up since.
         const watchers = await lockWatchers(transaction, sourcesOf(pins));
         const marks = pins.filter(({ source }) => !watchers.get(watchersKey(source))).map(({ mark }) => mark);
@@ -137,7 +137,7 @@ export class WatchedSources {
 
   async *#pages(scope: string): AsyncGenerator<Mark[]> {
     for (let after: string | undefined; ; ) {
-      const { records, more } = await this.#ledger.store.listMarks(scope, { limit: MARKS_PER_PAGE, after });
+      const { records, more } = await this.#transactor.store.listMarks(scope, { limit: MARKS_PER_PAGE, after });
       yield records;
       after = records.at(-1)?.name;
       if (!more || after === undefined) return;

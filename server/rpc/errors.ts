@@ -1,6 +1,6 @@
 import { Code, ConnectError } from "@connectrpc/connect";
-import { type ErrorCode, TocsinError } from "../engine/errors.js";
-import { ScheduleError } from "../schedule/index.js";
+import { type ErrorCode, TocsinError } from "../../core/errors.js";
+import { ScheduleError } from "../../core/schedule/index.js";
 
 const CODES: Record<ErrorCode, Code> = {
   invalid_argument: Code.InvalidArgument,

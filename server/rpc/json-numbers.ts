@@ -1,7 +1,7 @@
 import type { DescMessage } from "@bufbuild/protobuf";
 import { Code, ConnectError } from "@connectrpc/connect";
+import { inexactMessage, inexactNumbers, type JsonPath, pathText } from "../../core/bundle/exact-json.js";
 import { AckRequestSchema } from "../../gen/tocsin/v1/fire_service_pb.js";
-import { inexactMessage, inexactNumbers, type JsonPath, pathText } from "../bundle/exact-json.js";
 
 /**
  * Refuses a request whose payload or result has a whole number that would lose digits. An ack has such numbers put in

@@ -1,7 +1,7 @@
 import type { DescEnum, DescField, DescMessage } from "@bufbuild/protobuf";
-import { parseInstant } from "../schedule/instant.js";
-import { ScheduleError, show } from "../schedule/schedule-error.js";
-import { closestKey } from "../schedule/unknown-key.js";
+import { parseInstant } from "../../core/schedule/instant.js";
+import { ScheduleError, show } from "../../core/schedule/schedule-error.js";
+import { closestKey } from "../../core/schedule/unknown-key.js";
 
 const TIMESTAMP = /^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{1,9})?(Z|[+-]\d\d:\d\d)$/;
 const DURATION = /^-?\d+(\.\d{1,9})?s$/;

@@ -1,6 +1,6 @@
 import { createServer, type IncomingMessage, type OutgoingHttpHeaders } from "node:http";
 import type { AddressInfo } from "node:net";
-import type { Logger } from "../engine/logger.js";
+import type { Logger } from "../../core/logger.js";
 import { formatListenAddress, type ListenAddress } from "./listener/address.js";
 import { bind } from "./listener/bind.js";
 

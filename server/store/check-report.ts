@@ -1,4 +1,4 @@
-import { quote } from "../engine/errors.js";
+import { quote } from "../../core/errors.js";
 import { type FireRecord, isDryRun, isUnfinished, type JobRecord } from "../engine/records.js";
 import type { Counts, TopicCounts } from "../engine/store.js";
 

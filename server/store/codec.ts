@@ -1,5 +1,6 @@
+import { storedSchedule } from "../../core/job/job-schedule.js";
+import type { ScheduleJson } from "../../core/schedule/index.js";
 import { isFireId } from "../engine/fire-ids.js";
-import { storedSchedule } from "../engine/jobs/job-schedule.js";
 import {
   type BatchRecord,
   type DeadlineOrigin,
@@ -13,7 +14,6 @@ import {
   type Rewind,
   type TimeSpan,
 } from "../engine/records.js";
-import type { ScheduleJson } from "../schedule/index.js";
 import { Row } from "./row.js";
 
 // A record is one line: a JSON array, with null for what is absent. The order of the fields is part of

@@ -1,5 +1,5 @@
-import { invalid } from "../engine/errors.js";
-import type { Logger } from "../engine/logger.js";
+import { invalid } from "../../core/errors.js";
+import type { Logger } from "../../core/logger.js";
 import type { Store } from "../engine/store.js";
 import type { CheckReport } from "./check-report.js";
 import { openLevelStore, openMemoryStore, type StoreOptions } from "./level/index.js";

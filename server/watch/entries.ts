@@ -1,6 +1,6 @@
+import { MAX_CLAIMS_PER_ARM } from "../../core/limits.js";
+import type { Logger } from "../../core/logger.js";
 import type { Engine } from "../engine/engine.js";
-import { MAX_CLAIMS_PER_ARM } from "../engine/limits.js";
-import type { Logger } from "../engine/logger.js";
 import { type EntryFile, isTooYoungToStamp, type Problem, type Reading, readEntry, stampOf } from "./entry-file.js";
 import type { Holdings } from "./holdings.js";
 import { mapConcurrently } from "./map-concurrently.js";

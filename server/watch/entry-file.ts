@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import { constants, type Stats } from "node:fs";
 import { lstat, open, stat } from "node:fs/promises";
 import { join } from "node:path";
-import { type Bundle, DocumentError, MAX_DOCUMENT_BYTES, readDocument, runIdOf } from "../bundle/index.js";
+import { type Bundle, DocumentError, MAX_DOCUMENT_BYTES, readDocument, runIdOf } from "../../core/bundle/index.js";
 import { bundleFault } from "../engine/deadlines.js";
 import { causeOf, isMissing } from "./place.js";
 

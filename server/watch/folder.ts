@@ -1,6 +1,6 @@
 import { readdir } from "node:fs/promises";
+import type { Logger } from "../../core/logger.js";
 import type { Engine } from "../engine/engine.js";
-import type { Logger } from "../engine/logger.js";
 import { WatchedSources } from "../engine/watched-sources.js";
 import { Entries } from "./entries.js";
 import { type EntryFile, findBundle, findManifest, isBundleName, type Problem } from "./entry-file.js";
@@ -104,7 +104,7 @@ export class Folder {
   async #holdingsAt(place: Place): Promise<Holdings> {
     const watchId = watchIdOf(place, this.#options.topic);
     if (!this.#holdings || (!this.#hasExisted && watchId !== this.#holdings.watchId)) {
-      this.#holdings = await Holdings.load(new WatchedSources(this.#engine.ledger, watchId));
+      this.#holdings = await Holdings.load(new WatchedSources(this.#engine.transactor, watchId));
     }
     this.#hasExisted ||= place.exists;
     return this.#holdings;

@@ -1,9 +1,9 @@
 import { stat } from "node:fs/promises";
 import { join, resolve } from "node:path";
+import { invalid, quote } from "../../core/errors.js";
+import { checkOptionalId, checkRange } from "../../core/limits.js";
+import type { Logger } from "../../core/logger.js";
 import type { Engine } from "../engine/engine.js";
-import { invalid, quote } from "../engine/errors.js";
-import { checkOptionalId, checkRange } from "../engine/limits.js";
-import type { Logger } from "../engine/logger.js";
 import { ChangeEvents } from "./change-events.js";
 import { Folder, PROJECT_MARKER } from "./folder.js";
 import { FolderEvents } from "./folder-events.js";

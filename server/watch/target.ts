@@ -1,7 +1,7 @@
 import { homedir } from "node:os";
 import { isAbsolute } from "node:path";
-import { invalid, quote } from "../engine/errors.js";
-import { checkId } from "../engine/limits.js";
+import { invalid, quote } from "../../core/errors.js";
+import { checkId } from "../../core/limits.js";
 
 export const MIN_POLL_MS = 10;
 export const MAX_POLL_MS = 86_400_000;

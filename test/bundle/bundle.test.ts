@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { deadlineOf, runIdOf } from "../../server/bundle/index.js";
+import { deadlineOf, runIdOf } from "../../core/bundle/index.js";
 
 const ARMED_AT_MS = 1_000_000;
 

@@ -7,7 +7,7 @@ import {
   MAX_DOCUMENT_BYTES,
   nestsDeeperThan,
   readDocument,
-} from "../../server/bundle/index.js";
+} from "../../core/bundle/index.js";
 
 const NOON = "2030-01-01T12:00:00.000Z";
 const verified = (fields = {}) => ({ claimId: "c", status: "verified", createdAt: NOON, ...fields });

@@ -6,7 +6,7 @@ import { dirname, join } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, it } from "vitest";
-import { TocsinError } from "../../server/engine/errors.js";
+import { TocsinError } from "../../core/errors.js";
 import { noRecords } from "../../server/engine/store.js";
 import { backupOf, manyDeadlines, sampleRecords } from "../backup/rig.js";
 import { mark } from "../store/records.js";
@@ -21,7 +21,7 @@ const failure = (code, message) => ({ code, stdout: "", stderr: expect.stringMat
 /** A server whose snapshot is `parts` parts that do not compress, with `after` awaited after each. */
 async function serverWithSnapshot(parts, after) {
   const server = await startServer();
-  server.engine.ledger.store.snapshot = async function* () {
+  server.engine.transactor.store.snapshot = async function* () {
     for (let n = 0; n < parts; n++) {
       yield { ...noRecords(), marks: [mark({ name: `${n}`, value: randomBytes(300_000).toString("base64") })] };
       await after();

@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { expect, inject, it } from "vitest";
-import { createScheduler } from "../../server/index.js";
+import { createScheduler } from "../../host/index.js";
 import { fileIn, flipIn, folderWith } from "../store/level/damaged-folder.js";
 import { insert, job } from "../store/records.js";
 import { RELEASES, releasedFolder, releasedSchema } from "../store/releases/rig.js";

@@ -1,10 +1,10 @@
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
+import { deadline, jsonStore, key } from "../integrations/ephemeris/stores.js";
 import { evidence, flowProject, write } from "../support/flow-project.js";
 import { scratch, startSidecar } from "../support/sidecar.js";
 import { startTocsin, tempFile, tocsin, tocsinJson } from "./command.js";
-import { deadline, jsonStore, key } from "./ephemeris/stores.js";
 
 const PAST = Date.parse("2020-01-01T00:00:00Z");
 

@@ -7,7 +7,7 @@ import { createClient as createServiceClient } from "@connectrpc/connect";
 import { expect, onTestFinished, test } from "vitest";
 import { Monitor } from "../../cli/serve/monitor.js";
 import { FireService, JobService, SchedulerService } from "../../client/index.js";
-import { silentLogger } from "../../server/engine/logger.js";
+import { silentLogger } from "../../core/logger.js";
 import { probe, samplesOf } from "../support/probes.js";
 import { scratch, startSidecar } from "../support/sidecar.js";
 import { transportTo } from "../support/stand-in-listener.js";
@@ -100,7 +100,7 @@ test("readiness follows whether the store can write", async () => {
   const { url } = await new Promise((info) => monitor.listen(ANY_PORT, { ...silentLogger, info }));
   onTestFinished(() => monitor.close());
   const store = { writable: false };
-  monitor.markServing({ ledger: { store } });
+  monitor.markServing({ transactor: { store } });
   expect(await probe(`${url}/readyz`)).toEqual([503, "the store cannot write"]);
   expect(await probe(`${url}/healthz`)).toEqual([200, "alive"]);
   store.writable = true;

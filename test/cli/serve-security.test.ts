@@ -3,7 +3,7 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { loadSecurity } from "../../cli/serve/security.js";
-import { silentLogger } from "../../server/engine/logger.js";
+import { silentLogger } from "../../core/logger.js";
 import { parseListenAddress } from "../../server/rpc/listener/address.js";
 import { pem, pemPath } from "../support/secrets.js";
 import { scratch, startSidecar } from "../support/sidecar.js";

@@ -1,7 +1,7 @@
 import bundled from "moment-timezone/data/packed/latest.json" with { type: "json" };
 import { expect, onTestFinished, test } from "vitest";
-import { createScheduler } from "../../server/index.js";
-import { nextFire, setZoneData } from "../../server/schedule/index.js";
+import { nextFire, setZoneData } from "../../core/schedule/index.js";
+import { createScheduler } from "../../host/index.js";
 import { scratch, startSidecar } from "../support/sidecar.js";
 import { NEWER_ZONE_DATA } from "../support/zone-data.js";
 import { startTocsin, tempFile, tocsin, tocsinJson } from "./command.js";

@@ -1,5 +1,5 @@
 import { expect, onTestFinished, test, vi } from "vitest";
-import { parseAddress } from "../../client/address.js";
+import { parseAddress } from "../../client/transport/address.js";
 
 test.each([
   ["localhost:7446", "http://localhost:7446", "dns:localhost:7446"],

@@ -4,9 +4,9 @@ import { join } from "node:path";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { createClient } from "@connectrpc/connect";
 import { expect, onTestFinished, test } from "vitest";
-import { parseAddress } from "../../client/address.js";
-import { openConnectConnection } from "../../client/connect-connection.js";
 import { Code, SchedulerService } from "../../client/index.js";
+import { parseAddress } from "../../client/transport/address.js";
+import { openConnectConnection } from "../../client/transport/connect-connection.js";
 import { scratch, startSidecar } from "../support/sidecar.js";
 import { freePort } from "./rig.js";
 

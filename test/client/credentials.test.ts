@@ -2,8 +2,8 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
-import { evaluateByCommand } from "../../client/flow/command.js";
 import { Code, createClient, createGrpcClient, SchedulerService } from "../../client/index.js";
+import { evaluateByCommand } from "../../integrations/flow/command.js";
 import { write } from "../support/flow-project.js";
 import {
   FULL_TOKEN,

@@ -2,7 +2,7 @@ import { toJson } from "@bufbuild/protobuf";
 import { ValueSchema } from "@bufbuild/protobuf/wkt";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { Code, FireState, JobAction, routeJobs } from "../../client/index.js";
-import { createScheduler, ManualClock } from "../../server/index.js";
+import { createScheduler, ManualClock } from "../../host/index.js";
 import { HOUR } from "../support/jobs.js";
 import { startServer, T } from "../support/server.js";
 import { allFinished, eventually, quickClient } from "./rig.js";

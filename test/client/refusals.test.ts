@@ -1,10 +1,10 @@
 import { toJson } from "@bufbuild/protobuf";
 import { ValueSchema } from "@bufbuild/protobuf/wkt";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { createFlowRunner } from "../../client/flow/index.js";
 import { Code, createClient, createGrpcClient, routeJobs, SchedulerService } from "../../client/index.js";
-import { createScheduler, ManualClock } from "../../server/index.js";
-import { nextFire, tickOnce } from "../../server/schedule/index.js";
+import { nextFire, tickOnce } from "../../core/schedule/index.js";
+import { createScheduler, ManualClock } from "../../host/index.js";
+import { createFlowRunner } from "../../integrations/flow/index.js";
 import { startServer } from "../support/server.js";
 import { FUTURE, quickClient } from "./rig.js";
 

@@ -4,7 +4,7 @@ import { connect, createServer } from "node:net";
 import { createGrpcTransport, Http2SessionManager } from "@connectrpc/connect-node";
 import { expect, onTestFinished } from "vitest";
 import { createTimedClient } from "../../client/client.js";
-import { DEFAULT_TIMING } from "../../client/timing.js";
+import { DEFAULT_TIMING } from "../../client/transport/timing.js";
 
 export const TRANSPORTS = ["connect", "grpc-js"] as const;
 export const PAST = "2020-01-01T00:00:00Z";

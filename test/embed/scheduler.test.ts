@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { connectNodeAdapter } from "@connectrpc/connect-node";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { createClient, FireState, PermanentError, RetryLater } from "../../client/index.js";
-import { connectOptions, createScheduler, ManualClock } from "../../server/index.js";
+import { connectOptions, createScheduler, ManualClock } from "../../host/index.js";
 import { iso, T } from "../support/server.js";
 import { scratch } from "../support/sidecar.js";
 

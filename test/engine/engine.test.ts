@@ -1,12 +1,12 @@
 import { expect, onTestFinished, test, vi } from "vitest";
+import { TocsinError } from "../../core/errors.js";
+import { parseSchedule } from "../../core/schedule/index.js";
 import { Engine } from "../../server/engine/engine.js";
-import { TocsinError } from "../../server/engine/errors.js";
 import { FireIds } from "../../server/engine/fire-ids.js";
 import { ManualClock } from "../../server/engine/manual-clock.js";
 import { withDefaults } from "../../server/engine/settings.js";
 import { Ticker } from "../../server/engine/ticker.js";
 import { streamFires } from "../../server/rpc/services/stream-fires.js";
-import { parseSchedule } from "../../server/schedule/index.js";
 import { SteppingClock } from "../simulation/sidecar.js";
 import { T } from "../support/server.js";
 import { freshStore } from "../support/stores.js";
@@ -41,13 +41,13 @@ test("a tick that deals delivers what there is room for in its one write, and th
     engine.dispatcher.subscribe({ maxInFlight: 2 }),
     engine.dispatcher.subscribe({ topics: ["t"] }),
   ];
-  const onlooker = engine.onlookers.watch([]);
+  const watcher = engine.watchers.watch([]);
   await arm({ a: T - 2, b: T - 1, c: T });
   await engine.dispatcher.settled();
-  const ticker = new Ticker(engine.ledger, new FireIds(), withDefaults({}));
+  const ticker = new Ticker(engine.transactor, new FireIds(), withDefaults({}));
   const tick = () => engine.dispatcher.assignWithin((deal) => ticker.tick(10, deal));
   await tick();
-  expect((await onlooker.next()).map((fire) => fire.state)).toEqual(["delivered", "delivered", "waiting"]);
+  expect((await watcher.next()).map((fire) => fire.state)).toEqual(["delivered", "delivered", "waiting"]);
   const first = await stream.next();
   await arm({ d: T });
   await tick();
@@ -63,9 +63,9 @@ test("a tick that deals delivers what there is room for in its one write, and th
 test("a fire is held back while the clock stands before its time again", async () => {
   let nowMs = T;
   const { engine, arm } = await startEngine({ clock: { nowMs: () => nowMs } });
-  const onlooker = engine.onlookers.watch([]);
+  const watcher = engine.watchers.watch([]);
   await arm({ a: T });
-  const [{ id }] = await onlooker.next();
+  const [{ id }] = await watcher.next();
   nowMs -= HOUR;
   const stream = engine.dispatcher.subscribe({});
   await engine.dispatcher.settled();
@@ -144,9 +144,9 @@ test("a job that had ended does not repeat a skipped occurrence after the clock 
   expect((await engine.jobs.put(job)).after.nextFireAtMs).toBe(T + 2 * HOUR);
 });
 
-test("an onlooker that falls behind is cut off, and one that keeps up is not", async () => {
+test("a watcher that falls behind is cut off, and one that keeps up is not", async () => {
   const { engine } = await startEngine();
-  const [slow, quick] = [engine.onlookers.watch([]), engine.onlookers.watch([])];
+  const [slow, quick] = [engine.watchers.watch([]), engine.watchers.watch([])];
   const claims = Array.from({ length: 8000 }, (_, n) => ({ id: `c${n}`, expiresAtMs: T }));
   await engine.deadlines.arm({ bundles: [{ source: "s".repeat(1024), claims }] });
   for (let round = 0; round < 8; round++) {
@@ -158,7 +158,7 @@ test("an onlooker that falls behind is cut off, and one that keeps up is not", a
 
 test("a quiet stream carries an empty message every 15 seconds", async () => {
   const { engine } = await startEngine();
-  const messages = streamFires(engine.onlookers.watch([]), new AbortController().signal);
+  const messages = streamFires(engine.watchers.watch([]), new AbortController().signal);
   await messages.next();
   vi.useFakeTimers({ toFake: ["setTimeout", "clearTimeout"] });
   onTestFinished(() => vi.useRealTimers());

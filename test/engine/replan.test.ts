@@ -1,5 +1,5 @@
 import { describe, expect, test, vi } from "vitest";
-import { silentLogger } from "../../server/engine/logger.js";
+import { silentLogger } from "../../core/logger.js";
 import { noChanges } from "../../server/engine/store.js";
 import { SteppingClock } from "../simulation/sidecar.js";
 import { DAY, HOUR, hourly, hoursOf, MINUTE, put } from "../support/jobs.js";
@@ -152,7 +152,7 @@ describe("when the zone rules have changed", () => {
     const schedule = { timezone: "Asia/Tokyo", cron: { expression } };
     await put(server, hourly({ schedule, catchUp: "CATCH_UP_ALL" }));
     const [lastOccurrenceMs, nextFireAtMs] = [T + last * HOUR, T + next * HOUR];
-    await server.engine.ledger.store.transact(async (transaction) => {
+    await server.engine.transactor.store.transact(async (transaction) => {
       const [before] = await transaction.lockJobs(["report"]);
       const plannedOffsetMs = offsetHours === undefined ? undefined : offsetHours * HOUR;
       const spent = [[0, lastOccurrenceMs]];

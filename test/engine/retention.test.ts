@@ -1,12 +1,12 @@
 import { buffer } from "node:stream/consumers";
 import { describe, expect, onTestFinished, test } from "vitest";
+import { parseSchedule } from "../../core/schedule/index.js";
 import { restoreBackup } from "../../server/backup/restore.js";
 import { writeBackup } from "../../server/backup/write-backup.js";
 import { Engine } from "../../server/engine/engine.js";
 import { ManualClock } from "../../server/engine/manual-clock.js";
 import { pin } from "../../server/engine/marks.js";
 import { WatchedSources } from "../../server/engine/watched-sources.js";
-import { parseSchedule } from "../../server/schedule/index.js";
 import { encodeMark } from "../../server/store/codec.js";
 import { opened, streamOf } from "../backup/rig.js";
 import { everything, fireId, insert, jobFire, times } from "../store/records.js";
@@ -110,7 +110,7 @@ describe("a deadline whose fire is gone", () => {
   test("stays spent when a watch drops the pin that was its only trace", async () => {
     const { engine, store, arm } = await start();
     await insert(store, { marks: [pin({ source: "s", claimId: "a:b", fireAtMs: T })] });
-    await new WatchedSources(engine.ledger, "watch").release(["s"]);
+    await new WatchedSources(engine.transactor, "watch").release(["s"]);
     expect(await arm(["a:b", "c"])).toEqual(["c"]);
   });
 
@@ -134,7 +134,7 @@ describe("a deadline whose fire is gone", () => {
     await tick(T + 10 * DAY);
     await tick(T + 30 * DAY);
     await insert(store, { marks: [pin({ source: "s", claimId: "older", fireAtMs: T - DAY })] });
-    await new WatchedSources(engine.ledger, "watch").release(["s"]);
+    await new WatchedSources(engine.transactor, "watch").release(["s"]);
     await tick(T + 30 * DAY);
     expect(await stored("marks")).toEqual([]);
   });

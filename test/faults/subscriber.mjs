@@ -3,8 +3,8 @@
 import { createClient } from "../../dist/client/index.js";
 
 const client = createClient({ address: process.argv[2] });
-const onlooker = client.fires.watch({})[Symbol.asyncIterator]();
-await onlooker.next();
+const watcher = client.fires.watch({})[Symbol.asyncIterator]();
+await watcher.next();
 await client.subscribe(() => new Promise(() => {}), { maxInFlight: 10_000, ackTimeout: "1s" }).ready;
 console.log("live");
-while (!(await onlooker.next()).done);
+while (!(await watcher.next()).done);

@@ -24,7 +24,7 @@ test("a frozen subscriber's fires go to a healthy one, and nothing piles up for 
   await ledger.arm(client, "held", claimsAt(Date.now(), 100));
   await until(async () => (await client.fires.listFires({ state: FireState.DELIVERED })).fires.length > 0);
   client.subscribe((fire) => ledger.receive(fire), { maxInFlight: 50 });
-  // Twice the heap passes through, while the frozen process still holds a subscription and an onlooker's stream.
+  // Twice the heap passes through, while the frozen process still holds a subscription and a watcher's stream.
   await ledger.putJob(client, { id: "large", atMs: Date.now(), payload: "x".repeat(65_000) });
   for (let round = 0; round < 80; round++) {
     await Promise.all(times(50, () => ledger.runJob(client, "large", "", (call) => call())));

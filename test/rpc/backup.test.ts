@@ -25,7 +25,7 @@ async function download(server) {
 async function startLargeServer() {
   const server = await startServer();
   const payload = () => ({ payloadJson: JSON.stringify(randomBytes(48_000).toString("base64")) });
-  await insert(server.engine.ledger.store, {
+  await insert(server.engine.transactor.store, {
     fires: times(300, (n) => jobFire(fireId(n), { topic: "large" }, payload())),
   });
   return server;
@@ -103,7 +103,7 @@ describe("Backup", () => {
 
   it("delivers while callers stall, refuses a third, and lets go of those that leave", async () => {
     const server = await startLargeServer();
-    const { store } = server.engine.ledger;
+    const { store } = server.engine.transactor;
     const snapshot = store.snapshot.bind(store);
     let held = 0;
     store.snapshot = async function* () {
@@ -131,7 +131,7 @@ describe("Backup", () => {
 
   it("ends with an error when the store fails", async () => {
     const server = await startServer();
-    await server.engine.ledger.store.close();
+    await server.engine.transactor.store.close();
     await expect(download(server)).rejects.toMatchObject({ code: Code.Unavailable });
   });
 });

@@ -4,7 +4,7 @@ import { request } from "node:http";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { expect, onTestFinished, test } from "vitest";
-import { silentLogger } from "../../server/engine/logger.js";
+import { silentLogger } from "../../core/logger.js";
 import { Tokens } from "../../server/rpc/auth/tokens.js";
 import { ConsoleFiles } from "../../server/rpc/listener/console-files.js";
 import { listen, parseListenAddress } from "../../server/rpc/listener/index.js";

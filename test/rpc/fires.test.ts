@@ -251,11 +251,11 @@ test("ListFires filters, and pages newest first", async () => {
 
 test("Watch shows each change in its topics, and consumes nothing", async () => {
   const server = await startServer();
-  const onlooker = await server.watch({ topics: ["t"] });
+  const watcher = await server.watch({ topics: ["t"] });
   await server.arm([expiring("elsewhere", T)]);
   await server.arm([expiring("a", T)], { topic: "t" });
   await server.tick(T);
-  expect(await onlooker.take()).toMatchObject([{ state: "FIRE_STATE_WAITING", deadline: { claimId: "a" } }]);
+  expect(await watcher.take()).toMatchObject([{ state: "FIRE_STATE_WAITING", deadline: { claimId: "a" } }]);
   await server.ack(await (await server.subscribe({ topics: ["t"] })).take());
-  expect((await onlooker.take(2)).map((fire) => fire.state)).toEqual(["FIRE_STATE_DELIVERED", "FIRE_STATE_DONE"]);
+  expect((await watcher.take(2)).map((fire) => fire.state)).toEqual(["FIRE_STATE_DELIVERED", "FIRE_STATE_DONE"]);
 });

@@ -235,10 +235,10 @@ describe("SimulateJob", () => {
   test("reaches only a subscriber that takes dry runs, and leaves no trace", async () => {
     const server = await withJob();
     const ordinary = await server.subscribe();
-    const onlooker = await server.watch();
+    const watcher = await server.watch();
     const refused = expect(server.call("SimulateJob", REPORT)).rejects.toMatchObject({ code: Code.FailedPrecondition });
     // A shared store waits for a willing subscriber on another replica.
-    if (server.engine.ledger.store.sharing) await onlooker.take().then(() => server.tick(T + 10_000));
+    if (server.engine.transactor.store.sharing) await watcher.take().then(() => server.tick(T + 10_000));
     await refused;
     const willing = await server.subscribe({ dryRuns: true });
     for (const [request, outcome] of [
@@ -262,9 +262,9 @@ describe("SimulateJob", () => {
     const willing = await server.subscribe({ dryRuns: true, maxInFlight: 1 });
     await server.call("RunJob", REPORT);
     await willing.take();
-    const onlooker = await server.watch();
+    const watcher = await server.watch();
     const refused = expect(server.call("SimulateJob", REPORT)).rejects.toMatchObject({ code: Code.FailedPrecondition });
-    await onlooker.take();
+    await watcher.take();
     await server.tick(T + 10_000);
     await refused;
   });
@@ -272,11 +272,11 @@ describe("SimulateJob", () => {
 
 test("with one attempt, a fire whose subscriber leaves fails until it is recovered", async () => {
   const server = await withJob(hourly({ maxAttempts: 1 }));
-  const [stream, onlooker] = [await server.subscribe(), await server.watch()];
+  const [stream, watcher] = [await server.subscribe(), await server.watch()];
   await server.call("RunJob", REPORT);
   const [fire] = await stream.take();
   stream.close();
-  expect((await onlooker.take(3))[2]).toMatchObject({
+  expect((await watcher.take(3))[2]).toMatchObject({
     state: "FIRE_STATE_FAILED",
     error: expect.stringMatching(/subscriber left/),
   });

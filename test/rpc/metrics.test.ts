@@ -158,7 +158,7 @@ test("a scrape works while the store cannot write, and shows no old counts", asy
 test("scrapes of a store that hangs are answered, and share one read", async () => {
   let reads = 0;
   const store = { writable: true, readCounts: () => new Promise(() => reads++) };
-  const engine = { ledger: { store, clock: new ManualClock(T) }, dispatcher: { queues: [] } };
+  const engine = { transactor: { store, clock: new ManualClock(T) }, dispatcher: { queues: [] } };
   const metrics = new Metrics({ engine: () => engine, isReady: () => true, onError() {} });
   for (const text of await Promise.all([metrics.scrape(), metrics.scrape()])) {
     expect(samplesOf(text)).toMatchObject({ tocsin_ready: 1 });

@@ -1,5 +1,5 @@
 import { describe, expect, onTestFinished, test, vi } from "vitest";
-import { zoneDataVersion } from "../../server/schedule/index.js";
+import { zoneDataVersion } from "../../core/schedule/index.js";
 import { VERSION } from "../../server/version.js";
 import { DAY, HOUR, hourly, MINUTE, put } from "../support/jobs.js";
 import { expiring, iso, startServer, T } from "../support/server.js";

@@ -9,9 +9,9 @@ import {
   Http2SessionManager,
 } from "@connectrpc/connect-node";
 import { expect, onTestFinished, test } from "vitest";
+import { silentLogger } from "../../core/logger.js";
 import { FireService } from "../../gen/tocsin/v1/fire_service_pb.js";
 import { SchedulerService } from "../../gen/tocsin/v1/scheduler_service_pb.js";
-import { silentLogger } from "../../server/engine/logger.js";
 import { mayCall, roleOf } from "../../server/rpc/auth/roles.js";
 import { tokensIn } from "../../server/rpc/auth/token-lines.js";
 import { Tokens } from "../../server/rpc/auth/tokens.js";
@@ -142,7 +142,7 @@ test("rotation keeps the streams of a token that stays, and ends those of one th
     await messages.next();
     return messages;
   };
-  const [subscriber, onlooker] = [await open("subscribe", FULL_TOKEN), await open("watch", READ_TOKEN)];
+  const [subscriber, watcher] = [await open("subscribe", FULL_TOKEN), await open("watch", READ_TOKEN)];
 
   await rotate({ full: `new\n${FULL_TOKEN}\n`, read: READ_TOKEN });
   const bundles = [{ source: "s", claims: [{ id: "c", expiresAt: { seconds: 1n } }] }];
@@ -150,7 +150,7 @@ test("rotation keeps the streams of a token that stays, and ends those of one th
   expect((await subscriber.next()).value.fires).toHaveLength(1);
 
   await rotate({ full: "new", read: "new-reader" });
-  for (const messages of [subscriber, onlooker]) {
+  for (const messages of [subscriber, watcher]) {
     const rest = async () => {
       while (!(await messages.next()).done);
     };

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { nextFire, nextFires, parseSchedule } from "../../server/schedule/index.js";
+import { nextFire, nextFires, parseSchedule } from "../../core/schedule/index.js";
 
 const NEW_YORK = "America/New_York";
 

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { formatDuration, parseDuration } from "../../server/schedule/duration.js";
+import { formatDuration, parseDuration } from "../../core/schedule/duration.js";
 
 test.each([
   ["0", 0, "0s"],

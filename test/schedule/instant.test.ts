@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { MAX_INSTANT_MS, parseInstant } from "../../server/schedule/instant.js";
+import { MAX_INSTANT_MS, parseInstant } from "../../core/schedule/instant.js";
 
 const NOON_MS = Date.UTC(2028, 1, 29, 12);
 

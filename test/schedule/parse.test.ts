@@ -1,7 +1,7 @@
 import { fromJson, toJson } from "@bufbuild/protobuf";
 import { expect, test } from "vitest";
+import { parseSchedule } from "../../core/schedule/index.js";
 import { ScheduleSchema } from "../../gen/tocsin/v1/schedule_pb.js";
-import { parseSchedule } from "../../server/schedule/index.js";
 
 const cron = (expression, dayRule = "DAY_RULE_LITERAL_STAR") => ({ timezone: "UTC", cron: { expression, dayRule } });
 const times = [

@@ -1,8 +1,8 @@
 import fc from "fast-check";
 import moment from "moment-timezone";
 import { expect, test } from "vitest";
-import { parseSchedule, ScheduleError, summarize } from "../../server/schedule/index.js";
-import { MAX_INSTANT_MS } from "../../server/schedule/instant.js";
+import { parseSchedule, ScheduleError, summarize } from "../../core/schedule/index.js";
+import { MAX_INSTANT_MS } from "../../core/schedule/instant.js";
 
 const MINUTE_MS = 60_000;
 const DAY_MS = 86_400_000;

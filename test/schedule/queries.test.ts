@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import * as library from "../../server/schedule/index.js";
-import { missedRuns } from "../../server/schedule/missed.js";
+import * as library from "../../core/schedule/index.js";
+import { missedRuns } from "../../core/schedule/missed.js";
 
 const { isOverdue, missedCount, nextFire, nextFires, parseSchedule } = library;
 const AFTER = "2026-01-31T12:00Z";

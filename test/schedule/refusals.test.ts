@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { missedCount, nextFire, nextFires, parseSchedule, ScheduleError } from "../../server/schedule/index.js";
+import { missedCount, nextFire, nextFires, parseSchedule, ScheduleError } from "../../core/schedule/index.js";
 
 function expectRefusal(call, field, cause) {
   expect(call).toThrow(ScheduleError);

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { summarize } from "../../server/schedule/index.js";
+import { summarize } from "../../core/schedule/index.js";
 
 test.each([
   ["* * * * *", "Every minute"],

@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { expect, test, vi } from "vitest";
-import { nextFire, tickOnce } from "../../server/schedule/index.js";
+import { nextFire, tickOnce } from "../../core/schedule/index.js";
 
 const T = Date.parse("2030-01-01T00:00:00Z");
 const MINUTE = 60_000;

@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
-import { isOverdue, missedCount, nextFires, parseSchedule, ScheduleError } from "../../server/schedule/index.js";
+import { isOverdue, missedCount, nextFires, parseSchedule, ScheduleError } from "../../core/schedule/index.js";
 
 const vectors = (name) =>
   readFileSync(new URL(`../vectors/${name}.jsonl`, import.meta.url), "utf8")

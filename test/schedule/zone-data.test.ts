@@ -1,8 +1,8 @@
 import moment from "moment-timezone";
 import bundled from "moment-timezone/data/packed/latest.json" with { type: "json" };
 import { afterEach, expect, test } from "vitest";
-import { nextFire, parseSchedule, ScheduleError, setZoneData, zoneDataVersion } from "../../server/schedule/index.js";
-import { instantReaching, offsetAt, Zone } from "../../server/schedule/zone.js";
+import { nextFire, parseSchedule, ScheduleError, setZoneData, zoneDataVersion } from "../../core/schedule/index.js";
+import { instantReaching, offsetAt, Zone } from "../../core/schedule/zone.js";
 import { NEWER_ZONE_DATA } from "../support/zone-data.js";
 
 const HOUR_MS = 3_600_000;

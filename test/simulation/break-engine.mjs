@@ -19,9 +19,9 @@ const BREAKS = [
   ["a fire gets one attempt too many", "engine/rules/delivery.js", ">= fire.maxAttempts", "> fire.maxAttempts"],
   ["a stale error counts", "engine/rules/delivery.js", "|| !isCurrent)", ")"],
   ["an ack's result is dropped", "engine/rules/delivery.js", "error: undefined, resultJson", "error: undefined"],
-  ["a restart forgets delivered fires", "engine/engine.js", "await releaseAbandonedFires(ledger);", ";"],
+  ["a restart forgets delivered fires", "engine/engine.js", "await releaseAbandonedFires(transactor);", ";"],
   ["maxInFlight ignores what is held", "engine/delivery/subscriber.js", "- this.held.size", ""],
-  ["nothing is made up after a failed write", "engine/ledger.js", "this.#failures++", ""],
+  ["nothing is made up after a failed write", "engine/transactor.js", "this.#failures++", ""],
   ["catch-up passes over occurrences", "engine/rules/fire-job.js", 'catchUp === "once"', 'catchUp !== "skip"'],
   ["a clock that is set back repeats an occurrence", "engine/rules/occurrences.js", "? [] : job.spent", "? [] : []"],
   ["a corrected clock goes unnoticed", "engine/engine.js", "await this.#replanner.check();", ""],
@@ -33,8 +33,8 @@ const BREAKS = [
   ["a pruned deadline is forgotten", "engine/rules/retention.js", "!fire.deadline", "true"],
   ["a tick assigns fires of other topics", GROUP, "|| !this.takes(after.topic)", ""],
   ["a tick assigns beside a round", DISPATCHER, "group.round = round;", ";"],
-  ["a tick assigns past a fire that came back", DISPATCHER, "ledger.onDraft =", "ledger.unheard ="],
-  ["a tick assigns past a failed round", DISPATCHER, "|| this.#ledger.failures !== this.#polledFailures", ""],
+  ["a tick assigns past a fire that came back", DISPATCHER, "transactor.onDraft =", "transactor.unheard ="],
+  ["a tick assigns past a failed round", DISPATCHER, "|| this.#transactor.failures !== this.#polledFailures", ""],
   ["a tick waits for ever", DISPATCHER, "(group) => group.round));", "() => new Promise(() => {})));"],
   ["what a tick left is not delivered", DISPATCHER, "this.#startRounds(groups);", ""],
   ["a replica does not tell of new fires", "engine/delivery/hints.js", 'sharing.announce("backlog");', ";"],
@@ -61,7 +61,7 @@ function simulateWith(copy, file, sound, broken) {
 
 const copy = mkdtempSync(join(tmpdir(), "tocsin-broken-"));
 try {
-  cpSync("dist/server", join(copy, "server"), { recursive: true });
+  for (const folder of ["core", "gen", "server"]) cpSync(join("dist", folder), join(copy, folder), { recursive: true });
   for (const path of ["test/simulation", "package.json"]) cpSync(path, join(copy, path), { recursive: true });
   symlinkSync(resolve("node_modules"), join(copy, "node_modules"), "junction");
   for (const [name, ...patch] of chosen) {

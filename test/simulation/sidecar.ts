@@ -1,7 +1,7 @@
+import { TocsinError } from "../../core/errors.js";
+import { parseSchedule } from "../../core/schedule/index.js";
 import { Engine } from "../../server/engine/engine.js";
-import { TocsinError } from "../../server/engine/errors.js";
 import { ManualClock } from "../../server/engine/manual-clock.js";
-import { parseSchedule } from "../../server/schedule/index.js";
 
 /** Steps both ways. Being a `ManualClock`, it keeps the engine off real timers. */
 export class SteppingClock extends ManualClock {

@@ -2,7 +2,7 @@ import { mkdtempSync, readdirSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
-import { silentLogger } from "../../server/engine/logger.js";
+import { silentLogger } from "../../core/logger.js";
 import { openStore } from "../../server/store/open.js";
 import { freePort } from "../support/server-process.mjs";
 

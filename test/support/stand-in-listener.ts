@@ -13,9 +13,9 @@ import {
   Http2SessionManager,
 } from "@connectrpc/connect-node";
 import { expect, onTestFinished } from "vitest";
+import { silentLogger } from "../../core/logger.js";
 import { FireService } from "../../gen/tocsin/v1/fire_service_pb.js";
 import { SchedulerService } from "../../gen/tocsin/v1/scheduler_service_pb.js";
-import { silentLogger } from "../../server/engine/logger.js";
 import { listen, parseListenAddress } from "../../server/rpc/listener/index.js";
 
 export const MIB = 1024 * 1024;

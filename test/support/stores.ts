@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import pg from "pg";
 import { inject, onTestFinished } from "vitest";
-import { silentLogger } from "../../server/engine/logger.js";
+import { silentLogger } from "../../core/logger.js";
 import { openStore } from "../../server/store/open.js";
 import { scratch } from "./sidecar.js";
 

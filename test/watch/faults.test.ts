@@ -2,7 +2,7 @@ import { rmSync, watch } from "node:fs";
 import { open } from "node:fs/promises";
 import { join } from "node:path";
 import { afterEach, describe, expect, test, vi } from "vitest";
-import { TocsinError } from "../../server/engine/errors.js";
+import { TocsinError } from "../../core/errors.js";
 import { scratch } from "../support/sidecar.js";
 import { bundle, eventually, MODES, manifest, manifestPath, put, putRun, startRig } from "./rig.js";
 

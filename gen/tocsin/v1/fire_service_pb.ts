@@ -602,7 +602,7 @@ export const FireService: GenService<{
     output: typeof DrainResponseSchema;
   },
   /**
-   * Streams every change to a fire and consumes nothing. An onlooker that falls behind is cut off with
+   * Streams every change to a fire and consumes nothing. A watcher that falls behind is cut off with
    * RESOURCE_EXHAUSTED; it should watch again and then list what it missed.
    *
    * @generated from rpc tocsin.v1.FireService.Watch

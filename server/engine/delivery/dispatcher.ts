@@ -1,5 +1,4 @@
-import { quote, TocsinError } from "../errors.js";
-import type { Ledger } from "../ledger.js";
+import { quote, TocsinError } from "../../../core/errors.js";
 import {
   checkId,
   checkOptionalId,
@@ -8,11 +7,12 @@ import {
   checkTopics,
   MAX_ACK_TIMEOUT_MS,
   MAX_BATCH,
-} from "../limits.js";
+} from "../../../core/limits.js";
 import { type FireRecord, isOfferable } from "../records.js";
 import { reviseFires } from "../revise-fires.js";
 import { handBack, lose, release } from "../rules/delivery.js";
 import type { Change, Queue } from "../store.js";
+import type { Transactor } from "../transactor.js";
 import { Subscriber } from "./subscriber.js";
 import { SubscriberGroup } from "./subscriber-group.js";
 
@@ -57,7 +57,7 @@ interface Subscription {
 
 /** Moves waiting fires to the subscribers of this process, and takes them back from those that leave. */
 export class Dispatcher {
-  readonly #ledger: Ledger;
+  readonly #transactor: Transactor;
   readonly #onError: (error: unknown) => void;
   /** By their queue, as JSON. */
   readonly #groups = new Map<string, SubscriberGroup>();
@@ -71,12 +71,12 @@ export class Dispatcher {
   #polledFailures = 0;
   #stopped = false;
 
-  constructor(ledger: Ledger, onError: (error: unknown) => void) {
-    this.#ledger = ledger;
+  constructor(transactor: Transactor, onError: (error: unknown) => void) {
+    this.#transactor = transactor;
     this.#onError = onError;
-    ledger.onCommit(({ fires }) => this.#follow(fires));
+    transactor.onCommit(({ fires }) => this.#follow(fires));
     // From the moment a fire is on its way into a queue, a tick must not assign younger ones ahead of it.
-    ledger.onDraft = ({ fires }) => {
+    transactor.onDraft = ({ fires }) => {
       for (const group of this.#groupsOf(topicsOf(fires, "after"))) group.noteArrival();
     };
   }
@@ -167,13 +167,13 @@ export class Dispatcher {
     // Wait for deliveries in progress. Only a group with no round can take part, and under steady load the fires
     // that one tick left to a round would keep that round running when the next tick comes.
     await Promise.allSettled(Array.from(this.#groups.values(), (group) => group.round));
-    const nowMs = this.#ledger.clock.nowMs();
+    const nowMs = this.#transactor.clock.nowMs();
     const groups = [...this.#groups.values()].filter(
       (group) => !group.round && !group.mayHaveBacklog && !group.isCoolingDown(nowMs),
     );
     const result = transact((fires, atMs) => {
       // Between a failed commit and the next poll, fires may wait that no group knows of.
-      if (this.#stopped || this.#ledger.failures !== this.#polledFailures) return;
+      if (this.#stopped || this.#transactor.failures !== this.#polledFailures) return;
       // A transaction that ran ahead of this one may have put older fires into a queue.
       for (const group of groups) if (!group.mayHaveBacklog) group.assignNew(fires, atMs);
     });
@@ -205,7 +205,7 @@ export class Dispatcher {
   #follow(changes: readonly Change<FireRecord>[]): void {
     if (changes.length === 0) return;
     const affected = new Set<SubscriberGroup>();
-    const nowMs = this.#ledger.clock.nowMs();
+    const nowMs = this.#transactor.clock.nowMs();
     for (const { before, after } of changes) {
       if (before?.holder === after?.holder) continue;
       if (after?.holder) this.#subscriptions.get(after.holder)?.subscriber.hold(after);
@@ -227,7 +227,7 @@ export class Dispatcher {
 
   /** A group that is cooling down starts last, and so gets only the fires that the others leave. */
   #startRounds(groups: Iterable<SubscriberGroup>): void {
-    const nowMs = this.#ledger.clock.nowMs();
+    const nowMs = this.#transactor.clock.nowMs();
     const coolingDown: SubscriberGroup[] = [];
     for (const group of groups) {
       if (group.isCoolingDown(nowMs)) coolingDown.push(group);
@@ -238,10 +238,10 @@ export class Dispatcher {
 
   /** Starts a round if one is of use, and the next when that has ended. */
   #startRound(group: SubscriberGroup): void {
-    if (this.#stopped || group.round || !group.needsRound(this.#ledger.clock.nowMs())) return;
+    if (this.#stopped || group.round || !group.needsRound(this.#transactor.clock.nowMs())) return;
     // A store may run transactions side by side, so rounds that compete for fires are put in order here.
     const earlier = [...this.#groups.values()].filter((other) => other.round && other.competesWith(group));
-    const run = () => group.runRound(this.#ledger);
+    const run = () => group.runRound(this.#transactor);
     const round = earlier.length === 0 ? run() : Promise.allSettled(earlier.map((other) => other.round)).then(run);
     group.round = round.finally(() => {
       group.round = undefined;
@@ -255,7 +255,7 @@ export class Dispatcher {
     await group.round?.catch(() => undefined);
     const unsent = new Set(subscriber.unsent.map((fire) => fire.id));
     const requests = Array.from(subscriber.held.keys(), (fireId) => ({ fireId }));
-    await reviseFires(this.#ledger, requests, (fire, _, nowMs) => {
+    await reviseFires(this.#transactor, requests, (fire, _, nowMs) => {
       if (fire.holder !== subscriber.id) return fire;
       if (unsent.has(fire.id)) return handBack(fire, 0, nowMs);
       // A stream that this server ends says nothing against the fire.
@@ -267,7 +267,7 @@ export class Dispatcher {
 
   async #poll(): Promise<void> {
     if (this.#stopped) return;
-    const { failures, store } = this.#ledger;
+    const { failures, store } = this.#transactor;
     const subscriptions = [...this.#subscriptions.values()];
     // One of the commits that failed may have been a `#takeBack`.
     for (const subscription of failures === this.#polledFailures ? [] : subscriptions) {

@@ -11,20 +11,20 @@ export interface FireStream {
 }
 
 /** Wakes those who wait for it. */
-export class Doorbell {
-  #answers: (() => void)[] = [];
+export class Notifier {
+  #waiters: (() => void)[] = [];
   #timeout: NodeJS.Timeout | undefined;
 
   wait(timeoutMs: number | undefined): Promise<void> {
-    if (timeoutMs !== undefined) this.#timeout = setTimeout(() => this.ring(), timeoutMs);
+    if (timeoutMs !== undefined) this.#timeout = setTimeout(() => this.notify(), timeoutMs);
     return new Promise((resolve) => {
-      this.#answers.push(resolve);
+      this.#waiters.push(resolve);
     });
   }
 
-  ring(): void {
-    if (this.#answers.length === 0) return;
+  notify(): void {
+    if (this.#waiters.length === 0) return;
     clearTimeout(this.#timeout);
-    for (const answer of this.#answers.splice(0)) answer();
+    for (const wake of this.#waiters.splice(0)) wake();
   }
 }

@@ -1,7 +1,7 @@
-import type { Ledger } from "../ledger.js";
 import { isOfferable } from "../records.js";
 import { needOf } from "../rules/delivery.js";
 import type { Sharing } from "../store.js";
+import type { Transactor } from "../transactor.js";
 import { type Dispatcher, topicsOf } from "./dispatcher.js";
 
 /**
@@ -10,11 +10,11 @@ import { type Dispatcher, topicsOf } from "./dispatcher.js";
  */
 export function exchangeHints(
   sharing: Sharing,
-  ledger: Ledger,
+  transactor: Transactor,
   dispatcher: Dispatcher,
   onError: (error: unknown) => void,
 ): void {
-  ledger.onCommit(({ fires }) => {
+  transactor.onCommit(({ fires }) => {
     // Younger fires may have waited behind one that needs more than room.
     const unblocks = fires.some(({ before }) => before && isOfferable(before) && needOf(before) !== "room");
     if (unblocks || topicsOf(fires, "after").size > 0) sharing.announce("backlog");

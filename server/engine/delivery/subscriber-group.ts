@@ -1,8 +1,8 @@
-import type { Ledger } from "../ledger.js";
 import { type FireRecord, isOfferable } from "../records.js";
 import { FIRES_PER_TRANSACTION } from "../revise-fires.js";
 import { type Need, needOf, offer, postpone, withhold } from "../rules/delivery.js";
 import type { Change, Queue } from "../store.js";
+import type { Transactor } from "../transactor.js";
 import type { Subscriber } from "./subscriber.js";
 
 const FIRST_PATIENCE_MS = 10_000;
@@ -77,10 +77,10 @@ export class SubscriberGroup {
     return this.#mayHaveBacklog && this.#capacities(nowMs).some((capacity) => meets(capacity, this.#oldestNeeds));
   }
 
-  async runRound(ledger: Ledger): Promise<void> {
+  async runRound(transactor: Transactor): Promise<void> {
     this.#mayHaveBacklog = false;
     const changeCount = this.#changeCount;
-    const { more, oldestNeeds } = await ledger.commit(async (transaction, changes, nowMs) => {
+    const { more, oldestNeeds } = await transactor.commit(async (transaction, changes, nowMs) => {
       const capacities = this.#capacities(nowMs);
       const room = capacities.reduce((total, capacity) => total + capacity.room, 0);
       if (room === 0) return { more: true };

@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import type { FireRecord } from "../records.js";
 import { needOf } from "../rules/delivery.js";
-import { Doorbell, type FireStream } from "./fire-stream.js";
+import { type FireStream, Notifier } from "./fire-stream.js";
 
 /** How long a subscriber that let a fire time out is passed over for others. */
 const COOLDOWN_MS = 5000;
@@ -33,7 +33,7 @@ export class Subscriber implements FireStream {
   /** Whoever was served longest ago is served first. */
   lastTurn = 0;
   readonly #events: SubscriberEvents;
-  readonly #doorbell = new Doorbell();
+  readonly #notifier = new Notifier();
   #unsent: FireRecord[] = [];
   /** During a recount: the fires that it held at the start, and has not been given again since. */
   #recounted: Set<string> | undefined;
@@ -74,7 +74,7 @@ export class Subscriber implements FireStream {
     else if (fire.id === this.#suspectId) this.#suspectId = undefined;
     this.#recounted?.delete(fire.id);
     this.#unsent.push(fire);
-    this.#doorbell.ring();
+    this.#notifier.notify();
   }
 
   /** Returns the ids of the fires to ask the store about. Give `endRecount` the answer. */
@@ -91,7 +91,7 @@ export class Subscriber implements FireStream {
   }
 
   async next(quietMs?: number): Promise<FireRecord[] | undefined> {
-    if (!this.#closed && this.#unsent.length === 0) await this.#doorbell.wait(quietMs);
+    if (!this.#closed && this.#unsent.length === 0) await this.#notifier.wait(quietMs);
     if (this.#closed) return undefined;
     // Some may have timed out, or been acknowledged by id, while the reader was away.
     const fires = this.#unsent.filter((fire) => this.held.has(fire.id));
@@ -103,7 +103,7 @@ export class Subscriber implements FireStream {
   close(): void {
     if (this.#closed) return;
     this.#closed = true;
-    this.#doorbell.ring();
+    this.#notifier.notify();
     this.#events.onClose();
   }
 }

@@ -1,7 +1,7 @@
-import { quote, TocsinError } from "../errors.js";
+import { quote, TocsinError } from "../../../core/errors.js";
+import { MIN_INTERVAL_MS } from "../../../core/job/job-input.js";
+import { checkId, checkOptionalId, checkRange, checkSpan, MAX_DELAY_MS } from "../../../core/limits.js";
 import { type FireIds, isFireId } from "../fire-ids.js";
-import type { Ledger } from "../ledger.js";
-import { checkId, checkOptionalId, checkRange, checkSpan, MAX_DELAY_MS } from "../limits.js";
 import { requestKey } from "../marks.js";
 import type { BatchRecord, FireRecord, MarkKey } from "../records.js";
 import { cancelBatch } from "../rules/batch.js";
@@ -9,7 +9,7 @@ import { draftOf } from "../rules/fire-job.js";
 import { newFire } from "../rules/new-fire.js";
 import type { Settings } from "../settings.js";
 import type { Changes, Page, PageRequest, Transaction } from "../store.js";
-import { MIN_INTERVAL_MS } from "./job-input.js";
+import type { Transactor } from "../transactor.js";
 import { foundJob } from "./jobs.js";
 
 export interface BatchRequest {
@@ -22,12 +22,12 @@ export interface BatchRequest {
 
 /** Runs jobs by hand, once or in batches. */
 export class JobRuns {
-  readonly #ledger: Ledger;
+  readonly #transactor: Transactor;
   readonly #fireIds: FireIds;
   readonly #settings: Settings;
 
-  constructor(ledger: Ledger, fireIds: FireIds, settings: Settings) {
-    this.#ledger = ledger;
+  constructor(transactor: Transactor, fireIds: FireIds, settings: Settings) {
+    this.#transactor = transactor;
     this.#fireIds = fireIds;
     this.#settings = settings;
   }
@@ -35,7 +35,7 @@ export class JobRuns {
   async run(id: string, requestId?: string, traceparent?: string): Promise<FireRecord> {
     checkId("id", id);
     checkOptionalId("requestId", requestId);
-    return this.#ledger.commit(async (transaction, changes, nowMs) => {
+    return this.#transactor.commit(async (transaction, changes, nowMs) => {
       const jobs = await transaction.lockJobs([id]);
       const key = requestId ? requestKey("run", id, requestId) : undefined;
       return this.#once(
@@ -64,7 +64,7 @@ export class JobRuns {
     checkRange("count", count, 2, 60);
     checkSpan("interval", intervalMs, MIN_INTERVAL_MS, MAX_DELAY_MS);
     checkOptionalId("requestId", requestId);
-    return this.#ledger.commit(async (transaction, changes, nowMs) => {
+    return this.#transactor.commit(async (transaction, changes, nowMs) => {
       const jobs = await transaction.lockJobs([jobId]);
       const key = requestId ? requestKey("batch", jobId, requestId) : undefined;
       return this.#once(
@@ -95,17 +95,17 @@ export class JobRuns {
 
   async getBatch(id: string): Promise<BatchRecord> {
     checkId("id", id);
-    return foundBatch(id, isFireId(id) ? await this.#ledger.store.readBatches([id]) : []);
+    return foundBatch(id, isFireId(id) ? await this.#transactor.store.readBatches([id]) : []);
   }
 
   async listBatches(jobId: string, page: PageRequest): Promise<Page<BatchRecord>> {
     checkId("jobId", jobId);
-    return this.#ledger.store.listBatches(jobId, page);
+    return this.#transactor.store.listBatches(jobId, page);
   }
 
   async cancelBatch(id: string): Promise<BatchRecord> {
     checkId("id", id);
-    return this.#ledger.commit(async (transaction, changes, nowMs) => {
+    return this.#transactor.commit(async (transaction, changes, nowMs) => {
       const before = foundBatch(id, isFireId(id) ? await transaction.lockBatches([id]) : []);
       const after = cancelBatch(before, this.#settings.retentionMs, nowMs);
       if (after !== before) changes.batches.push({ before, after });

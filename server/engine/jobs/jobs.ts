@@ -1,8 +1,8 @@
 import { randomUUID } from "node:crypto";
-import { invalid, quote, TocsinError } from "../errors.js";
+import { invalid, quote, TocsinError } from "../../../core/errors.js";
+import { definitionOf, type JobInput } from "../../../core/job/job-input.js";
+import { checkId, checkLength, checkOptionalId, MAX_BATCH } from "../../../core/limits.js";
 import type { FireIds } from "../fire-ids.js";
-import type { Ledger } from "../ledger.js";
-import { checkId, checkLength, checkOptionalId, MAX_BATCH } from "../limits.js";
 import { MarkSet, ranJobKey } from "../marks.js";
 import { isDryRun, type JobDefinition, type JobRecord } from "../records.js";
 import { cancelBatch } from "../rules/batch.js";
@@ -29,7 +29,7 @@ import {
   type PageRequest,
   type Transaction,
 } from "../store.js";
-import { definitionOf, type JobInput } from "./job-input.js";
+import type { Transactor } from "../transactor.js";
 
 export type JobOutcome =
   | {
@@ -54,19 +54,19 @@ export interface ApplyOptions {
 
 /** Keeps the jobs' definitions. */
 export class Jobs {
-  readonly #ledger: Ledger;
+  readonly #transactor: Transactor;
   readonly #fireIds: FireIds;
   readonly #settings: Settings;
 
-  constructor(ledger: Ledger, fireIds: FireIds, settings: Settings) {
+  constructor(transactor: Transactor, fireIds: FireIds, settings: Settings) {
     this.#fireIds = fireIds;
-    this.#ledger = ledger;
+    this.#transactor = transactor;
     this.#settings = settings;
   }
 
   async put(input: JobInput, { expectedRevision, traceparent }: PutOptions = {}): Promise<JobOutcome> {
     const wanted = new Map([[input.id, definitionOf(input, "job")]]);
-    return this.#ledger.commit(async (transaction, changes, nowMs) => {
+    return this.#transactor.commit(async (transaction, changes, nowMs) => {
       const stored = await transaction.lockJobs([input.id]);
       const revision = stored[0]?.revision ?? 0;
       if (expectedRevision !== undefined && expectedRevision !== revision) {
@@ -92,7 +92,7 @@ export class Jobs {
     }
     const unlisted = prunePrefix === undefined ? [] : await this.#unlistedIds(wanted, prunePrefix);
     const batchIds = await this.#runningBatchIds(unlisted);
-    return this.#ledger.commit(async (transaction, committed, nowMs) => {
+    return this.#transactor.commit(async (transaction, committed, nowMs) => {
       const changes = validateOnly ? noChanges() : committed;
       const stored = await transaction.lockJobs([...wanted.keys(), ...unlisted]);
       const outcomes = await this.#putAll(transaction, wanted, stored, traceparent, nowMs, changes);
@@ -104,12 +104,12 @@ export class Jobs {
 
   async get(id: string): Promise<JobRecord> {
     checkId("id", id);
-    return foundJob("id", id, await this.#ledger.store.readJobs([id]));
+    return foundJob("id", id, await this.#transactor.store.readJobs([id]));
   }
 
   async list(filter: JobFilter, page: PageRequest): Promise<Page<JobRecord>> {
     checkOptionalId("idPrefix", filter.idPrefix);
-    return this.#ledger.store.listJobs(filter, page);
+    return this.#transactor.store.listJobs(filter, page);
   }
 
   pause(id: string): Promise<JobRecord> {
@@ -123,7 +123,7 @@ export class Jobs {
   async delete(id: string): Promise<void> {
     checkId("id", id);
     const batchIds = await this.#runningBatchIds([id]);
-    await this.#ledger.commit(async (transaction, changes, nowMs) => {
+    await this.#transactor.commit(async (transaction, changes, nowMs) => {
       const jobs = await transaction.lockJobs([id]);
       const [ran] = await transaction.lockMarks([ranJobKey(id)]);
       if (ran) changes.marks.push({ before: ran });
@@ -138,7 +138,7 @@ export class Jobs {
 
   async #revise(id: string, rule: (job: JobRecord, nowMs: number) => Revision): Promise<JobRecord> {
     checkId("id", id);
-    return this.#ledger.commit(async (transaction, changes, nowMs) => {
+    return this.#transactor.commit(async (transaction, changes, nowMs) => {
       const before = foundJob("id", id, await transaction.lockJobs([id]));
       return this.#apply(before, rule(before, nowMs), nowMs, changes);
     });
@@ -210,7 +210,7 @@ export class Jobs {
 
   async #unlistedIds(wanted: ReadonlyMap<string, unknown>, idPrefix: string): Promise<string[]> {
     const ids: string[] = [];
-    for await (const { id } of everyRecord((page) => this.#ledger.store.listJobs({ idPrefix }, page))) {
+    for await (const { id } of everyRecord((page) => this.#transactor.store.listJobs({ idPrefix }, page))) {
       if (!wanted.has(id)) ids.push(id);
       if (ids.length > MAX_BATCH) throw invalid("prune: would delete over 10,000 jobs; narrow it with prunePrefix");
     }
@@ -220,7 +220,7 @@ export class Jobs {
   async #runningBatchIds(jobIds: readonly string[]): Promise<string[]> {
     const ids: string[] = [];
     for (const jobId of jobIds) {
-      for await (const batch of everyRecord((page) => this.#ledger.store.listBatches(jobId, page))) {
+      for await (const batch of everyRecord((page) => this.#transactor.store.listBatches(jobId, page))) {
         if (batch.state === "running") ids.push(batch.id);
       }
     }

@@ -1,6 +1,5 @@
-import { zoneDataVersion } from "../../schedule/zone-data.js";
-import type { Ledger } from "../ledger.js";
-import type { Logger } from "../logger.js";
+import type { Logger } from "../../../core/logger.js";
+import { zoneDataVersion } from "../../../core/schedule/zone-data.js";
 import type { JobRecord } from "../records.js";
 import { FIRES_PER_TRANSACTION, reviseFires } from "../revise-fires.js";
 import {
@@ -13,6 +12,7 @@ import {
   rewindFire,
 } from "../rules/replan.js";
 import { everyRecord, type Page, type PageRequest } from "../store.js";
+import type { Transactor } from "../transactor.js";
 
 const JOBS_PER_TRANSACTION = 100;
 
@@ -21,7 +21,7 @@ const JOBS_PER_TRANSACTION = 100;
  * outdated (see rules/replan.ts). It does so once after the start, and again whenever the clock is set back.
  */
 export class Replanner {
-  readonly #ledger: Ledger;
+  readonly #transactor: Transactor;
   readonly #logger: Logger;
   /** The clock's latest reading since the last pass, or before that the time of the newest fire. */
   #latestMs: number;
@@ -29,16 +29,16 @@ export class Replanner {
   #zoneData: string | undefined;
   #stopped = false;
 
-  constructor(ledger: Ledger, logger: Logger, newestFireAtMs = 0) {
-    this.#ledger = ledger;
+  constructor(transactor: Transactor, logger: Logger, newestFireAtMs = 0) {
+    this.#transactor = transactor;
     this.#logger = logger;
     this.#latestMs = newestFireAtMs;
   }
 
   async check(): Promise<void> {
-    const nowMs = this.#ledger.clock.nowMs();
+    const nowMs = this.#transactor.clock.nowMs();
     // A tick may be the only thing that saw a clock which was ahead for less than a second.
-    const latestMs = Math.max(this.#latestMs, this.#ledger.takeLatestMs());
+    const latestMs = Math.max(this.#latestMs, this.#transactor.takeLatestMs());
     const isSetBack = latestMs > nowMs + CLOCK_TOLERANCE_MS;
     this.#latestMs = isSetBack ? nowMs : Math.max(latestMs, nowMs);
     if (!isSetBack && this.#zoneData === zoneDataVersion()) return;
@@ -57,7 +57,7 @@ export class Replanner {
   }
 
   async #pass(setBackFromMs: number | undefined): Promise<void> {
-    const { store, clock } = this.#ledger;
+    const { store, clock } = this.#transactor;
     const jobs = (page: PageRequest) => store.listJobs({}, page);
     const counts = { zoneChanged: 0, rewound: 0, createdLater: 0 };
     for await (const slice of this.#slices(jobs, JOBS_PER_TRANSACTION)) {
@@ -100,7 +100,7 @@ export class Replanner {
     prepare: (job: JobRecord, nowMs: number) => JobRecord,
   ): Promise<void> {
     if (listed.length === 0) return;
-    const moved = await this.#ledger.commit(async (transaction, changes, nowMs) => {
+    const moved = await this.#transactor.commit(async (transaction, changes, nowMs) => {
       const moved = { zoneChanged: 0, rewound: 0 };
       for (const before of await transaction.lockJobs(listed.map(({ id }) => id))) {
         const fresh = refresh(before, nowMs);
@@ -119,10 +119,10 @@ export class Replanner {
   }
 
   async #rewindBatches(jobId: string): Promise<void> {
-    const { store, clock } = this.#ledger;
+    const { store, clock } = this.#transactor;
     for await (const batch of everyRecord((page) => store.listBatches(jobId, page))) {
       if (rewindBatch(batch, clock.nowMs()) === batch) continue;
-      await this.#ledger.commit(async (transaction, changes, nowMs) => {
+      await this.#transactor.commit(async (transaction, changes, nowMs) => {
         for (const before of await transaction.lockBatches([batch.id])) {
           changes.batches.push({ before, after: rewindBatch(before, nowMs) });
         }
@@ -131,13 +131,13 @@ export class Replanner {
   }
 
   async #rewindFires(): Promise<void> {
-    const { store, clock } = this.#ledger;
+    const { store, clock } = this.#transactor;
     for (const state of ["delivered", "waiting"] as const) {
       for await (const slice of this.#slices((page) => store.listFires({ state }, page), FIRES_PER_TRANSACTION)) {
         const requests = slice
           .filter((fire) => rewindFire(fire, clock.nowMs()) !== fire)
           .map(({ id }) => ({ fireId: id }));
-        await reviseFires(this.#ledger, requests, (fire, _, nowMs) => rewindFire(fire, nowMs));
+        await reviseFires(this.#transactor, requests, (fire, _, nowMs) => rewindFire(fire, nowMs));
       }
     }
   }

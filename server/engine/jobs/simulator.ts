@@ -1,26 +1,26 @@
+import { quote, TocsinError } from "../../../core/errors.js";
+import { definitionOf, type JobInput } from "../../../core/job/job-input.js";
+import { checkId } from "../../../core/limits.js";
 import type { Dispatcher } from "../delivery/dispatcher.js";
-import { quote, TocsinError } from "../errors.js";
+import type { FireWatchers } from "../delivery/fire-watchers.js";
 import type { FireIds } from "../fire-ids.js";
-import type { Ledger } from "../ledger.js";
-import { checkId } from "../limits.js";
-import type { Onlookers } from "../onlookers.js";
 import { type FireRecord, isUnfinished, type JobRecord } from "../records.js";
 import { newJob } from "../rules/define-job.js";
 import { draftOf } from "../rules/fire-job.js";
 import { newFire } from "../rules/new-fire.js";
 import type { Settings } from "../settings.js";
-import { definitionOf, type JobInput } from "./job-input.js";
+import type { Transactor } from "../transactor.js";
 import { foundJob } from "./jobs.js";
 
 /** How long a dry run waits for a subscriber with room. */
 const PATIENCE_MS = 10_000;
 
 interface Parts {
-  readonly ledger: Ledger;
+  readonly transactor: Transactor;
   readonly fireIds: FireIds;
   readonly settings: Settings;
   readonly dispatcher: Dispatcher;
-  readonly onlookers: Onlookers;
+  readonly watchers: FireWatchers;
 }
 
 /** Sends dry runs. One is delivered like any fire, and removed once its caller has the answer. */
@@ -33,16 +33,16 @@ export class Simulator {
 
   /** `subject` is a stored job's id, or a draft. */
   async simulate(subject: string | JobInput, signal?: AbortSignal): Promise<FireRecord> {
-    const { ledger, dispatcher, onlookers } = this.#parts;
+    const { transactor, dispatcher, watchers } = this.#parts;
     const job = await this.#jobOf(subject);
     const { topic } = job.definition;
-    if (!ledger.store.sharing && !dispatcher.mayDeliverDryRun(topic)) throw noSubscriber(topic);
-    const news = onlookers.watch([topic]);
+    if (!transactor.store.sharing && !dispatcher.mayDeliverDryRun(topic)) throw noSubscriber(topic);
+    const news = watchers.watch([topic]);
     const stop = () => news.close();
     signal?.addEventListener("abort", stop);
     let id: string | undefined;
     try {
-      await onlookers.live();
+      await watchers.live();
       ({ id } = await this.#send(job));
       for (let fires = await news.next(); fires && !signal?.aborted; fires = await news.next()) {
         const outcome = fires.find((fire) => fire.id === id && !isUnfinished(fire));
@@ -54,14 +54,14 @@ export class Simulator {
       signal?.removeEventListener("abort", stop);
       stop();
       const ids = id ? [id] : [];
-      await ledger.commit(async (transaction, changes) => {
+      await transactor.commit(async (transaction, changes) => {
         for (const before of await transaction.lockFires(ids)) changes.fires.push({ before });
       });
     }
   }
 
   async #jobOf(subject: string | JobInput): Promise<JobRecord> {
-    const { store, clock } = this.#parts.ledger;
+    const { store, clock } = this.#parts.transactor;
     if (typeof subject === "string") {
       checkId("id", subject);
       return foundJob("id", subject, await store.readJobs([subject]));
@@ -71,8 +71,8 @@ export class Simulator {
   }
 
   #send(job: JobRecord): Promise<FireRecord> {
-    const { ledger, fireIds, settings } = this.#parts;
-    return ledger.commit(async (_, changes, nowMs) => {
+    const { transactor, fireIds, settings } = this.#parts;
+    return transactor.commit(async (_, changes, nowMs) => {
       const draft = { ...draftOf(job, nowMs, settings.defaultMode, { cause: "simulation" }), maxAttempts: 1 };
       const after = { ...newFire(fireIds.sequence(nowMs)(), draft, nowMs), wakeAtMs: nowMs + PATIENCE_MS };
       changes.fires.push({ after });

@@ -1,7 +1,7 @@
-import type { Ledger } from "../ledger.js";
-import { checkSpan } from "../limits.js";
+import { checkSpan } from "../../../core/limits.js";
 import { type FireRecord, isDryRun, latenessMsOf } from "../records.js";
 import type { Change } from "../store.js";
+import type { Transactor } from "../transactor.js";
 import { bucketStartMs, bucketStartsMs, bucketWidthMs, DAY_MS, MINUTE_MS, SECOND_MS } from "./buckets.js";
 
 const MAX_WINDOW_MS = 7 * DAY_MS;
@@ -26,11 +26,11 @@ export class Activity {
   readonly #seconds = new TallyRing(SECOND_MS, 31 * MINUTE_MS);
   readonly #minutes = new TallyRing(MINUTE_MS, MAX_WINDOW_MS + DAY_MS);
 
-  constructor(ledger: Ledger) {
-    this.sinceMs = ledger.clock.nowMs();
-    ledger.onCommit(({ fires }) => {
+  constructor(transactor: Transactor) {
+    this.sinceMs = transactor.clock.nowMs();
+    transactor.onCommit(({ fires }) => {
       if (fires.length === 0) return;
-      const tally = tallyOf(fires, ledger.clock.nowMs());
+      const tally = tallyOf(fires, transactor.clock.nowMs());
       this.#seconds.add(tally);
       this.#minutes.add(tally);
     });

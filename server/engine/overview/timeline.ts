@@ -1,6 +1,6 @@
-import type { Ledger } from "../ledger.js";
-import { checkSpan, MAX_DELAY_MS } from "../limits.js";
+import { checkSpan, MAX_DELAY_MS } from "../../../core/limits.js";
 import type { DueCounts } from "../store.js";
+import type { Transactor } from "../transactor.js";
 import { bucketStartMs, bucketStartsMs, bucketWidthMs, MAX_BUCKETS, MINUTE_MS } from "./buckets.js";
 
 const MAX_COUNTED_TIMERS = 250_000;
@@ -26,12 +26,12 @@ interface Count {
 
 /** Counts the deadlines and jobs that come due, by time. */
 export class Timeline {
-  readonly #ledger: Ledger;
+  readonly #transactor: Transactor;
   /** By bucket width, of which there are few. */
   readonly #latest = new Map<number, Count>();
 
-  constructor(ledger: Ledger) {
-    this.#ledger = ledger;
+  constructor(transactor: Transactor) {
+    this.#transactor = transactor;
   }
 
   async read(horizonMs: number): Promise<TimelineReport> {
@@ -51,14 +51,14 @@ export class Timeline {
   #recentCount(widthMs: number): Count | undefined {
     const count = this.#latest.get(widthMs);
     if (!count) return undefined;
-    const ageMs = Math.max(this.#ledger.clock.nowMs() - count.atMs, performance.now() - count.atElapsedMs);
+    const ageMs = Math.max(this.#transactor.clock.nowMs() - count.atMs, performance.now() - count.atElapsedMs);
     return ageMs < count.reuseMs ? count : undefined;
   }
 
   #count(widthMs: number): Count {
-    const atMs = this.#ledger.clock.nowMs();
+    const atMs = this.#transactor.clock.nowMs();
     const buckets = { startMs: bucketStartMs(atMs, widthMs), widthMs, count: MAX_BUCKETS };
-    const counts = this.#ledger.store.countDue(buckets, MAX_COUNTED_TIMERS);
+    const counts = this.#transactor.store.countDue(buckets, MAX_COUNTED_TIMERS);
     // Those who ask while it is under way share it.
     const count: Count = { atMs, atElapsedMs: performance.now(), counts, reuseMs: Number.POSITIVE_INFINITY };
     this.#latest.set(widthMs, count);

@@ -1,4 +1,4 @@
-import { type Bundle, deadlineOf, runIdOf, type Skip } from "../../bundle/index.js";
+import { type Bundle, deadlineOf, runIdOf, type Skip } from "../../../core/bundle/index.js";
 import type { DeadlineKey, DeadlineRecord } from "../records.js";
 import type { Change, DeadlineSelection } from "../store.js";
 

@@ -1,8 +1,8 @@
 import { createHash } from "node:crypto";
-import { EverySchedule } from "../../schedule/every-schedule.js";
-import type { Schedule } from "../../schedule/index.js";
-import { Zone } from "../../schedule/zone.js";
-import { storedSchedule } from "../jobs/job-schedule.js";
+import { storedSchedule } from "../../../core/job/job-schedule.js";
+import { EverySchedule } from "../../../core/schedule/every-schedule.js";
+import type { Schedule } from "../../../core/schedule/index.js";
+import { Zone } from "../../../core/schedule/zone.js";
 import type { JobDefinition, JobRecord, TimeSpan } from "../records.js";
 
 // When a job's occurrences fall: its schedule, seen through its start, end, run limit and jitter.

@@ -1,6 +1,6 @@
-import { DAY_MS } from "../../schedule/calendar.js";
-import { WallSchedule } from "../../schedule/wall-schedule.js";
-import { storedSchedule } from "../jobs/job-schedule.js";
+import { storedSchedule } from "../../../core/job/job-schedule.js";
+import { DAY_MS } from "../../../core/schedule/calendar.js";
+import { WallSchedule } from "../../../core/schedule/wall-schedule.js";
 import { amend, type BatchRecord, type FireRecord, type JobRecord } from "../records.js";
 import { firstOccurrence, isAllowed, jitterOf, leaveOut, occurrencesOf, plan, zoneOffsetMs } from "./occurrences.js";
 

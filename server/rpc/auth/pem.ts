@@ -1,5 +1,5 @@
 import { createPrivateKey, X509Certificate } from "node:crypto";
-import { invalid } from "../../engine/errors.js";
+import { invalid } from "../../../core/errors.js";
 import { readSecretFile, type SecretFile } from "./secret-file.js";
 
 const CERTIFICATE = /-----BEGIN CERTIFICATE-----[^-]*(?:-----END CERTIFICATE-----)?/g;

@@ -3,7 +3,7 @@ import { Code, ConnectError, type HandlerContext } from "@connectrpc/connect";
 import type { UniversalServerRequest } from "@connectrpc/connect/protocol";
 import { headerStreamEncoding, headerUnaryEncoding } from "@connectrpc/connect/protocol-connect";
 import { headerEncoding } from "@connectrpc/connect/protocol-grpc";
-import { TocsinError } from "../../engine/errors.js";
+import { TocsinError } from "../../../core/errors.js";
 import { PUBLIC_VIEWS, type PublicView } from "./public-view.js";
 import { roleOf } from "./roles.js";
 

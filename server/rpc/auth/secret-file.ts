@@ -1,6 +1,6 @@
 import { readFileSync, statSync } from "node:fs";
 import { getSystemErrorMap } from "node:util";
-import { invalid } from "../../engine/errors.js";
+import { invalid } from "../../../core/errors.js";
 
 const MAX_BYTES = 1024 * 1024;
 

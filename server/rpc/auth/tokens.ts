@@ -1,5 +1,5 @@
 import { createHash, timingSafeEqual } from "node:crypto";
-import type { Logger } from "../../engine/logger.js";
+import type { Logger } from "../../../core/logger.js";
 import { reread } from "./reread.js";
 import type { Role } from "./roles.js";
 import { readSecretFile, type SecretFile } from "./secret-file.js";

@@ -1,5 +1,5 @@
 import { BlockList, isIP, isIPv6 } from "node:net";
-import { invalid, quote } from "../../engine/errors.js";
+import { invalid, quote } from "../../../core/errors.js";
 
 export type ListenAddress = { kind: "tcp"; host: string; port: number } | { kind: "unix"; path: string };
 

@@ -3,7 +3,7 @@ import { existsSync } from "node:fs";
 import { lstat, rm } from "node:fs/promises";
 import { connect, createServer, type Server } from "node:net";
 import { dirname } from "node:path";
-import { invalid, quote, TocsinError } from "../../engine/errors.js";
+import { invalid, quote, TocsinError } from "../../../core/errors.js";
 import { formatListenAddress, type ListenAddress } from "./address.js";
 
 /** The size of sun_path, less its NUL. Some Node versions would bind a longer path's beginning without a word. */

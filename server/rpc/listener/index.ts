@@ -1,6 +1,6 @@
 import { type AddressInfo, createServer, type Server } from "node:net";
 import { type ConnectRouter, createConnectRouter } from "@connectrpc/connect";
-import type { Logger } from "../../engine/logger.js";
+import type { Logger } from "../../../core/logger.js";
 import type { Tokens } from "../auth/tokens.js";
 import { connectOptions } from "../connect-options.js";
 import { routeHealth } from "../health.js";

@@ -1,5 +1,5 @@
 import { Code, ConnectError } from "@connectrpc/connect";
-import { quote } from "../../engine/errors.js";
+import { quote } from "../../../core/errors.js";
 import { isLoopbackHost } from "./address.js";
 import type { NodeRequest } from "./exchange.js";
 

@@ -1,8 +1,8 @@
 import { X509Certificate } from "node:crypto";
 import type { Socket } from "node:net";
 import { createServer, type SecureContextOptions, type Server, type TLSSocket } from "node:tls";
-import { invalid } from "../../engine/errors.js";
-import type { Logger } from "../../engine/logger.js";
+import { invalid } from "../../../core/errors.js";
+import type { Logger } from "../../../core/logger.js";
 import { readCertificates, readKeyPair } from "../auth/pem.js";
 import { reread } from "../auth/reread.js";
 import type { SecretFile } from "../auth/secret-file.js";

@@ -1,4 +1,7 @@
 import type { MessageInitShape } from "@bufbuild/protobuf";
+import type { Bundle } from "../../../core/bundle/index.js";
+import { instantMs } from "../../../core/messages/time.js";
+import { MAX_INSTANT_MS } from "../../../core/schedule/instant.js";
 import {
   type ArmRequest,
   type ArmResponseSchema,
@@ -6,16 +9,13 @@ import {
   ClaimOutcome,
   ClaimSkipReason,
 } from "../../../gen/tocsin/v1/scheduler_service_pb.js";
-import type { Bundle } from "../../bundle/index.js";
 import type { DeadlineRecord } from "../../engine/records.js";
 import type { ArmReport, SkippedClaim } from "../../engine/rules/arm.js";
 import { textBytes } from "../../engine/sizes.js";
 import { deadlineCursor, deadlineKeyAt } from "../../engine/store.js";
-import { MAX_INSTANT_MS } from "../../schedule/instant.js";
 import { ByteBudget } from "./byte-budget.js";
 import { toPendingDeadline } from "./fire.js";
 import type { Listing } from "./paging.js";
-import { instantMs } from "./time.js";
 
 /** Field names and times, at their longest in protobuf JSON. */
 const ENTRY_OVERHEAD_BYTES = 110;

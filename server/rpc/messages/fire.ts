@@ -1,3 +1,5 @@
+import { toDuration, toTimestamp } from "../../../core/messages/time.js";
+import { toValue } from "../../../core/messages/value.js";
 import {
   type Deadline,
   type Fire,
@@ -10,8 +12,6 @@ import {
 import { idempotencyKeyOf } from "../../engine/idempotency-key.js";
 import type * as records from "../../engine/records.js";
 import { isOfferable } from "../../engine/records.js";
-import { toDuration, toTimestamp } from "./time.js";
-import { toValue } from "./value.js";
 
 // These are written as literals because `create` costs several times as much, on the hottest path.
 

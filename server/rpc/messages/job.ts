@@ -1,4 +1,12 @@
 import { fromJson, type JsonValue, type MessageInitShape } from "@bufbuild/protobuf";
+import { invalid } from "../../../core/errors.js";
+import type { JobInput } from "../../../core/job/job-input.js";
+import { storedSchedule } from "../../../core/job/job-schedule.js";
+import { nameOf } from "../../../core/messages/enums.js";
+import { scheduleOf } from "../../../core/messages/schedule.js";
+import { instantMs, spanMs, toDuration, toTimestamp } from "../../../core/messages/time.js";
+import { toValue, valueJson } from "../../../core/messages/value.js";
+import { summarize } from "../../../core/schedule/index.js";
 import {
   type BatchSchema,
   BatchState,
@@ -9,18 +17,10 @@ import {
 } from "../../../gen/tocsin/v1/job_pb.js";
 import { JobAction } from "../../../gen/tocsin/v1/job_service_pb.js";
 import { ScheduleSchema } from "../../../gen/tocsin/v1/schedule_pb.js";
-import { invalid } from "../../engine/errors.js";
-import type { JobInput } from "../../engine/jobs/job-input.js";
-import { storedSchedule } from "../../engine/jobs/job-schedule.js";
 import type { JobOutcome } from "../../engine/jobs/jobs.js";
 import type { BatchRecord, FireRecord, JobRecord } from "../../engine/records.js";
 import { textBytes, valueBytes } from "../../engine/sizes.js";
-import { summarize } from "../../schedule/index.js";
-import { nameOf } from "./enums.js";
 import { FIRE_STATES, JOB_MODES } from "./fire.js";
-import { scheduleOf } from "./schedule.js";
-import { instantMs, spanMs, toDuration, toTimestamp } from "./time.js";
-import { toValue, valueJson } from "./value.js";
 
 /** Field names, times and numbers, at their longest in protobuf JSON. */
 const JOB_OVERHEAD_BYTES = 700;

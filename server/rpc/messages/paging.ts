@@ -1,5 +1,5 @@
-import { invalid, quote } from "../../engine/errors.js";
-import { checkRange } from "../../engine/limits.js";
+import { invalid, quote } from "../../../core/errors.js";
+import { checkRange } from "../../../core/limits.js";
 import type { Page, PageRequest } from "../../engine/store.js";
 import { ByteBudget } from "./byte-budget.js";
 

@@ -62,7 +62,7 @@ export class Metrics {
       const gauge: Gauge = new Gauge({ name, help, registers, collect: () => gauge.set(Number(read() ?? 0)) });
     };
     follow("tocsin_ready", "1 while /readyz succeeds.", isReady);
-    follow("tocsin_store_writable", "1 while the store can write.", () => engine()?.ledger.store.writable);
+    follow("tocsin_store_writable", "1 while the store can write.", () => engine()?.transactor.store.writable);
     follow("tocsin_subscribers", "Open Subscribe streams.", () =>
       engine()?.dispatcher.queues.reduce((total, { subscribers }) => total + subscribers, 0),
     );
@@ -80,7 +80,7 @@ export class Metrics {
 
   async scrape(): Promise<string> {
     const engine = this.#engine();
-    if (engine) await this.#store.refresh(engine.ledger);
+    if (engine) await this.#store.refresh(engine.transactor);
     return this.#registry.metrics();
   }
 }

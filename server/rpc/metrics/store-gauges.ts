@@ -1,6 +1,6 @@
 import { Gauge, type Registry } from "prom-client";
-import type { Ledger } from "../../engine/ledger.js";
 import type { Counts } from "../../engine/store.js";
+import type { Transactor } from "../../engine/transactor.js";
 import type { TopicLabels } from "./topic-labels.js";
 
 /** Well inside Prometheus's default of ten seconds for a scrape. */
@@ -34,9 +34,9 @@ export class StoreGauges {
     this.#show(undefined);
   }
 
-  async refresh(ledger: Ledger): Promise<void> {
+  async refresh(transactor: Transactor): Promise<void> {
     // Scrapes share a read, so that they do not pile up on a database that hangs.
-    this.#reading ??= this.#read(ledger).finally(() => {
+    this.#reading ??= this.#read(transactor).finally(() => {
       this.#reading = undefined;
     });
     let limit: NodeJS.Timeout | undefined;
@@ -47,7 +47,7 @@ export class StoreGauges {
     clearTimeout(limit);
   }
 
-  async #read({ store, clock }: Ledger): Promise<Reading | undefined> {
+  async #read({ store, clock }: Transactor): Promise<Reading | undefined> {
     try {
       const counts = await store.readCounts();
       const hasUnfinished = counts.topics.some(({ waiting, delivered }) => waiting + delivered > 0);

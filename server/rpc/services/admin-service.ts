@@ -1,10 +1,10 @@
 import { addAbortSignal } from "node:stream";
 import { Code, ConnectError, type ServiceImpl } from "@connectrpc/connect";
+import { TocsinError } from "../../../core/errors.js";
 import type { AdminService } from "../../../gen/tocsin/v1/admin_service_pb.js";
 import { totalOf } from "../../backup/format.js";
 import { writeBackup } from "../../backup/write-backup.js";
 import type { Engine } from "../../engine/engine.js";
-import { TocsinError } from "../../engine/errors.js";
 
 const MAX_DATA_BYTES = 512 * 1024;
 /** Each takes a thread to compress and, on PostgreSQL, a connection, and delivery needs both too. */
@@ -12,14 +12,14 @@ const MAX_BACKUPS = 2;
 /** While a snapshot is held, the store cannot free what has been deleted since. */
 const MAX_STALL_MS = 5 * 60_000;
 
-export function adminService({ ledger }: Engine): ServiceImpl<typeof AdminService> {
+export function adminService({ transactor }: Engine): ServiceImpl<typeof AdminService> {
   let running = 0;
   return {
     async *backup(_, { signal }) {
       if (running >= MAX_BACKUPS) {
         throw new TocsinError("resource_exhausted", `${MAX_BACKUPS} backups are running, the limit; wait for one`);
       }
-      const { bytes, counts } = writeBackup(ledger.store, ledger.clock.nowMs());
+      const { bytes, counts } = writeBackup(transactor.store, transactor.clock.nowMs());
       const stall = setTimeout(() => {
         bytes.destroy(new TocsinError("aborted", "the backup stood still for 5 minutes; take it again"));
       }, MAX_STALL_MS).unref();

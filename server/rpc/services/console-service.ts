@@ -1,5 +1,7 @@
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import type { ServiceImpl } from "@connectrpc/connect";
+import { spanMs, toDuration, toTimestamp } from "../../../core/messages/time.js";
+import { currentZoneData, zoneDataVersion } from "../../../core/schedule/zone-data.js";
 import {
   type ActivityBucketSchema,
   type ConsoleService,
@@ -12,11 +14,9 @@ import type { Tally } from "../../engine/overview/activity.js";
 import { DAY_MS, MINUTE_MS } from "../../engine/overview/buckets.js";
 import { reportTopics } from "../../engine/overview/topics.js";
 import type { DeadlineRecord, JobRecord } from "../../engine/records.js";
-import { currentZoneData, zoneDataVersion } from "../../schedule/zone-data.js";
 import { VERSION } from "../../version.js";
 import { type Role, roleOf, TOKEN_REQUIRED } from "../auth/roles.js";
 import { toPendingDeadline } from "../messages/fire.js";
-import { spanMs, toDuration, toTimestamp } from "../messages/time.js";
 
 const DEFAULT_HORIZON_MS = DAY_MS;
 const DEFAULT_WINDOW_MS = 60 * MINUTE_MS;
@@ -30,7 +30,7 @@ const ROLES: Record<Role, RoleMessage> = {
 };
 
 export function consoleService(engine: Engine): ServiceImpl<typeof ConsoleService> {
-  const { clock, store } = engine.ledger;
+  const { clock, store } = engine.transactor;
   return {
     getSession(_, context) {
       return {

@@ -1,4 +1,7 @@
 import type { ServiceImpl } from "@connectrpc/connect";
+import { nameOf } from "../../../core/messages/enums.js";
+import { spanMs } from "../../../core/messages/time.js";
+import { valueJson } from "../../../core/messages/value.js";
 import type { Ack as AckMessage, FireService } from "../../../gen/tocsin/v1/fire_service_pb.js";
 import type { Engine } from "../../engine/engine.js";
 import { isFireId } from "../../engine/fire-ids.js";
@@ -7,11 +10,8 @@ import type { Ack } from "../../engine/rules/delivery.js";
 import { approximateBytes } from "../../engine/sizes.js";
 import { roleOf } from "../auth/roles.js";
 import { ByteBudget } from "../messages/byte-budget.js";
-import { nameOf } from "../messages/enums.js";
 import { FIRE_STATES, toFire } from "../messages/fire.js";
 import { type Listing, readPage } from "../messages/paging.js";
-import { spanMs } from "../messages/time.js";
-import { valueJson } from "../messages/value.js";
 import { streamFires } from "./stream-fires.js";
 
 const FIRE_LISTING: Listing<FireRecord> = {
@@ -43,7 +43,7 @@ export function fireService(engine: Engine): ServiceImpl<typeof FireService> {
       // The public view would drop the others, but the empty messages would still tell of them.
       const only =
         roleOf(context) === "public" ? (fire: FireRecord) => fire.job !== undefined && !isDryRun(fire) : undefined;
-      return streamFires(engine.onlookers.watch(topics, only), context.signal, engine.onlookers.live());
+      return streamFires(engine.watchers.watch(topics, only), context.signal, engine.watchers.live());
     },
 
     async listFires(request) {

@@ -1,10 +1,11 @@
 import type { ServiceImpl } from "@connectrpc/connect";
+import { invalid } from "../../../core/errors.js";
+import { checkLength, idFault, MAX_BATCH } from "../../../core/limits.js";
+import { spanMs } from "../../../core/messages/time.js";
 import type { JobService } from "../../../gen/tocsin/v1/job_service_pb.js";
 import type { Engine } from "../../engine/engine.js";
-import { invalid } from "../../engine/errors.js";
 import { isFireId } from "../../engine/fire-ids.js";
 import type { JobOutcome } from "../../engine/jobs/jobs.js";
-import { checkLength, idFault, MAX_BATCH } from "../../engine/limits.js";
 import type { BatchRecord, JobRecord } from "../../engine/records.js";
 import { searchFor } from "../../engine/search.js";
 import { textBytes } from "../../engine/sizes.js";
@@ -12,7 +13,6 @@ import { ByteBudget } from "../messages/byte-budget.js";
 import { toFire } from "../messages/fire.js";
 import { JOB_ACTIONS, jobBytes, jobInputOf, toBatch, toJob } from "../messages/job.js";
 import { type Listing, readPage } from "../messages/paging.js";
-import { spanMs } from "../messages/time.js";
 import { traceparentOf } from "../messages/traceparent.js";
 
 const JOB_LISTING: Listing<JobRecord> = {
@@ -26,8 +26,8 @@ const BATCH_LISTING: Listing<BatchRecord> = {
   bytesOf: (batch) => 300 + textBytes(batch.jobId) + 30 * batch.fireIds.length,
 };
 
-export function jobService({ jobs, jobRuns, simulator, ledger }: Engine): ServiceImpl<typeof JobService> {
-  const withProgress = async (batch: BatchRecord) => toBatch(batch, await ledger.store.readFires(batch.fireIds));
+export function jobService({ jobs, jobRuns, simulator, transactor }: Engine): ServiceImpl<typeof JobService> {
+  const withProgress = async (batch: BatchRecord) => toBatch(batch, await transactor.store.readFires(batch.fireIds));
   return {
     async putJob({ job, expectedRevision }, context) {
       const traceparent = traceparentOf(context);

@@ -1,26 +1,26 @@
 import type { ServiceImpl } from "@connectrpc/connect";
+import { checkRange } from "../../../core/limits.js";
+import { scheduleOf } from "../../../core/messages/schedule.js";
+import { instantMs, toTimestamp } from "../../../core/messages/time.js";
+import { nextFires, summarize } from "../../../core/schedule/index.js";
+import { missedRuns } from "../../../core/schedule/missed.js";
+import { zoneDataVersion } from "../../../core/schedule/zone-data.js";
 import type { SchedulerService } from "../../../gen/tocsin/v1/scheduler_service_pb.js";
 import type { Engine } from "../../engine/engine.js";
-import { checkRange } from "../../engine/limits.js";
 import { ManualClock } from "../../engine/manual-clock.js";
 import { searchFor } from "../../engine/search.js";
 import { approximateBytes } from "../../engine/sizes.js";
-import { nextFires, summarize } from "../../schedule/index.js";
-import { missedRuns } from "../../schedule/missed.js";
-import { zoneDataVersion } from "../../schedule/zone-data.js";
 import { VERSION } from "../../version.js";
 import { bundleOf, DEADLINE_LISTING, toArmResponse } from "../messages/arm.js";
 import { ByteBudget } from "../messages/byte-budget.js";
 import { toFire, toPendingDeadline } from "../messages/fire.js";
 import { readPage } from "../messages/paging.js";
-import { scheduleOf } from "../messages/schedule.js";
-import { instantMs, toTimestamp } from "../messages/time.js";
 import { traceparentOf } from "../messages/traceparent.js";
 
 const MAX_NEXT_FIRES = 1000;
 
 export function schedulerService(engine: Engine): ServiceImpl<typeof SchedulerService> {
-  const { clock, store } = engine.ledger;
+  const { clock, store } = engine.transactor;
   return {
     async arm(request, context) {
       const { documents, topic } = request;

@@ -2,8 +2,8 @@ import { copyFile, readdir, symlink } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { Level } from "level";
-import { invalid, TocsinError } from "../../engine/errors.js";
-import { silentLogger } from "../../engine/logger.js";
+import { invalid, TocsinError } from "../../../core/errors.js";
+import { silentLogger } from "../../../core/logger.js";
 import type { FireRecord, JobRecord } from "../../engine/records.js";
 import { noChanges } from "../../engine/store.js";
 import { CheckReport, countsAsUnfinished } from "../check-report.js";
@@ -12,7 +12,7 @@ import { draftChanges } from "./draft.js";
 import { DAMAGE_REMEDY, inspectFolder, isDatabaseFile } from "./files/inspect.js";
 import { isLockedError, withFolderLock, withScratchFolder } from "./files/lock.js";
 import { openDatabase } from "./format.js";
-import { END, prefixOf, runIn, Space } from "./keys.js";
+import { END, pageIdIn, prefixOf, Space } from "./keys.js";
 import { FORMAT_KEY } from "./migrate.js";
 import { decodePage } from "./page-text.js";
 import { Reader } from "./reader.js";
@@ -72,7 +72,7 @@ export async function countUnfinishedFires(view: View, job: JobRecord): Promise<
   let count = 0;
   for await (const entries of scan(view, under(prefixOf(Space.unfinishedByJob, job.id)))) {
     for (const entry of entries)
-      count += reader.page(runIn(entry)).filter(({ fire }) => countsAsUnfinished(fire, job)).length;
+      count += reader.page(pageIdIn(entry)).filter(({ fire }) => countsAsUnfinished(fire, job)).length;
   }
   return count;
 }

@@ -16,7 +16,7 @@ import {
 } from "./fire-page.js";
 import { FILLER, firedKey, Space } from "./keys.js";
 import { encodePage } from "./page-text.js";
-import { groupByRun, type Reader } from "./reader.js";
+import { groupByPage, type Reader } from "./reader.js";
 import { batches, deadlines, jobs, marks, type Table } from "./tables.js";
 
 /** The writes of one commit, gathered apart so that a fault halfway changes nothing. */
@@ -31,9 +31,9 @@ export class Draft {
     this.values.push(value);
   }
 
-  setPage(run: string, page: FirePage): void {
-    this.pages.set(run, page);
-    this.set(Space.page + run, page.length > 0 ? encodePage(page) : null);
+  setPage(pageId: string, page: FirePage): void {
+    this.pages.set(pageId, page);
+    this.set(Space.page + pageId, page.length > 0 ? encodePage(page) : null);
   }
 
   moveEntry(before: string | undefined, after: string | undefined): void {
@@ -96,11 +96,11 @@ function idOf({ before, after }: Change<FireRecord>): string {
 
 function draftFires(draft: Draft, reader: Reader, changes: readonly Change<FireRecord>[]): void {
   const tallies = new TopicTallies();
-  for (const [run, changesOfRun] of groupByRun(changes, idOf)) {
-    const oldPage = reader.page(run);
+  for (const [pageId, changesOfPage] of groupByPage(changes, idOf)) {
+    const oldPage = reader.page(pageId);
     const page = [...oldPage];
     let membersChanged = false;
-    for (const change of changesOfRun) {
+    for (const change of changesOfPage) {
       const id = idOf(change);
       const at = positionIn(page, id);
       const old = page[at]?.fire.id === id ? page[at] : undefined;
@@ -121,9 +121,9 @@ function draftFires(draft: Draft, reader: Reader, changes: readonly Change<FireR
         membersChanged = true;
       }
     }
-    draft.setPage(run, page);
-    draft.moveEntries(stateEntries(run, oldPage), stateEntries(run, page));
-    if (membersChanged) draft.moveEntries(originEntries(run, oldPage), originEntries(run, page));
+    draft.setPage(pageId, page);
+    draft.moveEntries(stateEntries(pageId, oldPage), stateEntries(pageId, page));
+    if (membersChanged) draft.moveEntries(originEntries(pageId, oldPage), originEntries(pageId, page));
   }
   draftTopicCounts(draft, reader, tallies);
 }

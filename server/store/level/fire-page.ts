@@ -12,7 +12,7 @@ export interface Slot {
   line: string | undefined;
 }
 
-/** The fires of one run, by id. They are stored as one value, a line each. */
+/** Fires that were made together, by id. They are stored as one value, a line each. */
 export type FirePage = readonly Slot[];
 
 /** A fire's payload, result and error. */
@@ -95,31 +95,31 @@ export function earliest(page: FirePage, timeOf: TimeOf): number {
   return earliestMs;
 }
 
-export function timeEntries(run: string, page: FirePage, indexes: readonly TimeIndex[]): string[] {
+export function timeEntries(pageId: string, page: FirePage, indexes: readonly TimeIndex[]): string[] {
   const entries: string[] = [];
   for (const index of indexes) {
     const atMs = earliest(page, INDEXED_TIMES[index]);
-    if (atMs !== Number.POSITIVE_INFINITY) entries.push(timeKey(index, atMs, run));
+    if (atMs !== Number.POSITIVE_INFINITY) entries.push(timeKey(index, atMs, pageId));
   }
   return entries;
 }
 
 /** The page's index entries that follow the states of its fires. */
-export function stateEntries(run: string, page: FirePage): Set<string> {
+export function stateEntries(pageId: string, page: FirePage): Set<string> {
   const entries = new Set<string>();
   let previous: FireRecord | undefined;
   for (const { fire } of page) {
     // Neighbours are mostly alike, and then have the same entries.
     if (previous && isQueuedAlike(previous, fire)) continue;
     previous = fire;
-    entries.add(prefixOf(Space.byState, fire.state) + run);
-    if (fire.job && isUnfinished(fire)) entries.add(prefixOf(Space.unfinishedByJob, fire.job.id) + run);
+    entries.add(prefixOf(Space.byState, fire.state) + pageId);
+    if (fire.job && isUnfinished(fire)) entries.add(prefixOf(Space.unfinishedByJob, fire.job.id) + pageId);
     if (isOfferable(fire)) {
-      entries.add(offerablePrefix(isDryRun(fire)) + run);
-      entries.add(offerablePrefix(isDryRun(fire), fire.topic) + run);
+      entries.add(offerablePrefix(isDryRun(fire)) + pageId);
+      entries.add(offerablePrefix(isDryRun(fire), fire.topic) + pageId);
     }
   }
-  for (const entry of timeEntries(run, page, TIME_INDEXES)) entries.add(entry);
+  for (const entry of timeEntries(pageId, page, TIME_INDEXES)) entries.add(entry);
   return entries;
 }
 
@@ -134,21 +134,21 @@ function isQueuedAlike(a: FireRecord, b: FireRecord): boolean {
 }
 
 /** The page's index entries that change only when it gains or loses a fire. */
-export function originEntries(run: string, page: FirePage): Set<string> {
+export function originEntries(pageId: string, page: FirePage): Set<string> {
   const entries = new Set<string>();
   let previous: FireRecord | undefined;
   for (const { fire } of page) {
     const { topic, deadline, job } = fire;
-    if (topic !== previous?.topic) entries.add(prefixOf(Space.byTopic, topic) + run);
-    if (job && job.id !== previous?.job?.id) entries.add(prefixOf(Space.byJob, job.id) + run);
+    if (topic !== previous?.topic) entries.add(prefixOf(Space.byTopic, topic) + pageId);
+    if (job && job.id !== previous?.job?.id) entries.add(prefixOf(Space.byJob, job.id) + pageId);
     if (deadline && deadline.source !== previous?.deadline?.source) {
-      entries.add(prefixOf(Space.bySource, deadline.source) + run);
+      entries.add(prefixOf(Space.bySource, deadline.source) + pageId);
     }
     previous = fire;
   }
   return entries;
 }
 
-export function allEntries(run: string, page: FirePage): Set<string> {
-  return new Set([...stateEntries(run, page), ...originEntries(run, page)]);
+export function allEntries(pageId: string, page: FirePage): Set<string> {
+  return new Set([...stateEntries(pageId, page), ...originEntries(pageId, page)]);
 }

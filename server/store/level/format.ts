@@ -1,5 +1,5 @@
-import { quote, TocsinError } from "../../engine/errors.js";
-import type { Logger } from "../../engine/logger.js";
+import { quote, TocsinError } from "../../../core/errors.js";
+import type { Logger } from "../../../core/logger.js";
 import { FORMAT_VERSION, isKnownFormat, newerFormat } from "../formats.js";
 import { END, FILLER, Space } from "./keys.js";
 import { FORMAT_KEY, migrate } from "./migrate.js";

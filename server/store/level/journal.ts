@@ -1,4 +1,4 @@
-import type { TocsinError } from "../../engine/errors.js";
+import type { TocsinError } from "../../../core/errors.js";
 import type { SyncListener } from "../../engine/store.js";
 import { type Database, type Range, SyncedView, unavailable, type View } from "./view.js";
 import { WriteGroup } from "./write-group.js";

@@ -20,7 +20,7 @@ export const Space = {
   batchesOfJob: "b",
   fired: "h",
 
-  // These end in a run, and so point to a page.
+  // These end in the id of a page.
   offerable: "o",
   offerableByTopic: "q",
   wake: "w",
@@ -39,7 +39,7 @@ export const SEPARATOR = "\x00";
 export const END = "\x7f";
 /** The value of a key that needs none. classic-level 3.0.0 leaks 32 bytes for each empty value that it writes. */
 export const FILLER = "-";
-export const RUN_LENGTH = 24;
+export const PAGE_ID_LENGTH = 24;
 const TIME_DIGITS = 16;
 const HALF = 10 ** (TIME_DIGITS / 2);
 
@@ -94,8 +94,8 @@ export function afterTime(key: string): string {
   return key.slice(1 + TIME_DIGITS);
 }
 
-export function runIn(key: string): string {
-  return key.slice(-RUN_LENGTH);
+export function pageIdIn(key: string): string {
+  return key.slice(-PAGE_ID_LENGTH);
 }
 
 /** The least key that is greater. */

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { TocsinError } from "../../engine/errors.js";
-import type { Logger } from "../../engine/logger.js";
+import { TocsinError } from "../../../core/errors.js";
+import type { Logger } from "../../../core/logger.js";
 import type { BatchRecord, DeadlineRecord, FireRecord, JobRecord, Mark } from "../../engine/records.js";
 import type {
   Buckets,

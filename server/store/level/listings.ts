@@ -1,4 +1,4 @@
-import { runOf } from "../../engine/fire-ids.js";
+import { pageIdOf } from "../../engine/fire-ids.js";
 import {
   type BatchRecord,
   type DeadlineRecord,
@@ -112,21 +112,22 @@ export async function listFires(
   const indexes = indexesFor(filter);
   const partSize = partSizeFor(limit);
   const budget = new ReadBudget<FireRecord>(limit);
-  let end = after === undefined ? END : successor(escapeText(runOf(after)));
+  let end = after === undefined ? END : successor(escapeText(pageIdOf(after)));
   // Each index holds every match. They take turns to go on from one place, so the sparsest sets the pace.
   for (let turn = 0; ; turn++) {
     const prefix = indexes[turn % indexes.length] as string;
     const entries = await view.keys({ gte: prefix, lt: prefix + end, reverse: true }, partSize);
     for (const entry of entries) {
-      const run = entry.slice(prefix.length);
-      const page = reader.page(run);
+      const pageId = entry.slice(prefix.length);
+      const page = reader.page(pageId);
       const slots = page.filter(({ fire }) => matches(fire, filter));
-      if (slots.length === 0 && prefix !== Space.page && !allEntries(run, page).has(entry)) reader.damaged.add(entry);
+      if (slots.length === 0 && prefix !== Space.page && !allEntries(pageId, page).has(entry))
+        reader.damaged.add(entry);
       for (const slot of slots.reverse()) {
         if (after !== undefined && slot.fire.id >= after) continue;
         if (!admitFire(reader, budget, slot)) return { records: budget.records, more: true };
       }
-      end = run;
+      end = pageId;
     }
     if (entries.length < partSize) return { records: budget.records, more: false };
   }

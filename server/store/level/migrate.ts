@@ -1,8 +1,8 @@
-import type { Logger } from "../../engine/logger.js";
+import type { Logger } from "../../../core/logger.js";
 import { type FormatStep, stepsAfter } from "../formats.js";
 import { Draft } from "./draft.js";
 import { earliest, timeEntries } from "./fire-page.js";
-import { prefixOf, runIn, Space, successor, timeKey } from "./keys.js";
+import { pageIdIn, prefixOf, Space, successor, timeKey } from "./keys.js";
 import { Reader } from "./reader.js";
 import { type Database, SyncedView, under } from "./view.js";
 
@@ -26,12 +26,12 @@ const MIGRATIONS: Record<FormatStep, Migration | undefined> = {
   "keep-failed-fires": {
     prefix: prefixOf(Space.byState, "failed"),
     rewrite(key, reader, draft) {
-      const run = runIn(key);
-      const page = reader.page(run);
+      const pageId = pageIdIn(key);
+      const page = reader.page(pageId);
       // Format 1 has one entry for all of a page's finished fires.
       const finishedAtMs = earliest(page, (fire) => fire.finishedAtMs);
-      const before = Number.isFinite(finishedAtMs) ? [timeKey(Space.finished, finishedAtMs, run)] : [];
-      draft.moveEntries(new Set(before), new Set(timeEntries(run, page, [Space.finished, Space.failed])));
+      const before = Number.isFinite(finishedAtMs) ? [timeKey(Space.finished, finishedAtMs, pageId)] : [];
+      draft.moveEntries(new Set(before), new Set(timeEntries(pageId, page, [Space.finished, Space.failed])));
     },
   },
 };

@@ -1,9 +1,9 @@
-import { runOf } from "../../engine/fire-ids.js";
+import { pageIdOf } from "../../engine/fire-ids.js";
 import { amend, type DeadlineOrigin, type FireRecord } from "../../engine/records.js";
 import { decodeFire, encodeFire } from "../codec.js";
 import { isInstant, Row } from "../row.js";
 import type { FirePage, Slot } from "./fire-page.js";
-import { RUN_LENGTH } from "./keys.js";
+import { PAGE_ID_LENGTH } from "./keys.js";
 import { reasonOf } from "./view.js";
 
 // A page is stored as one line for each fire. Fires that were made together mostly go through life together,
@@ -35,7 +35,7 @@ export function fullLine(slot: Slot): string {
   return slot.line;
 }
 
-export function decodePage(run: string, text: string): { page: FirePage; unreadable: UnreadableLine[] } {
+export function decodePage(pageId: string, text: string): { page: FirePage; unreadable: UnreadableLine[] } {
   const page: Slot[] = [];
   const unreadable: UnreadableLine[] = [];
   let previous: Slot | undefined;
@@ -43,7 +43,7 @@ export function decodePage(run: string, text: string): { page: FirePage; unreada
     try {
       const slot = line.startsWith(DITTO) ? decodeDitto(line, previous?.fire) : decodeFull(line);
       const { id } = slot.fire;
-      if (!id.startsWith(run) || id <= (page.at(-1)?.fire.id ?? "")) throw new Error("the fire is out of place");
+      if (!id.startsWith(pageId) || id <= (page.at(-1)?.fire.id ?? "")) throw new Error("the fire is out of place");
       page.push(slot);
       previous = slot;
     } catch (error) {
@@ -87,7 +87,7 @@ function dittoLine(previous: FireRecord, fire: FireRecord): string {
   const sameOwner = source === previous.deadline?.source && runId === previous.deadline.runId;
   return (
     DITTO +
-    fire.id.slice(RUN_LENGTH) +
+    fire.id.slice(PAGE_ID_LENGTH) +
     JSON.stringify(sameOwner ? [laterMs, claimId] : [laterMs, claimId, source, runId])
   );
 }
@@ -104,7 +104,7 @@ function decodeDitto(line: string, previous: FireRecord | undefined): Slot {
   const source = sameOwner ? previous.deadline.source : row.text();
   const runId = sameOwner ? previous.deadline.runId : row.text();
   const deadline = { source, claimId, runId, fromManifest: previous.deadline.fromManifest };
-  const fire = amend(previous, { id: runOf(previous.id) + idEnd, scheduledAtMs, deadline });
+  const fire = amend(previous, { id: pageIdOf(previous.id) + idEnd, scheduledAtMs, deadline });
   return { fire, largeBytes: undefined, line: undefined };
 }
 

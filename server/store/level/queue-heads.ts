@@ -1,5 +1,5 @@
-import { RecentCache } from "../../engine/recent-cache.js";
-import { END, lowerBound, RUN_LENGTH, Space, successor } from "./keys.js";
+import { RecentCache } from "../../../core/recent-cache.js";
+import { END, lowerBound, PAGE_ID_LENGTH, Space, successor } from "./keys.js";
 import type { View } from "./view.js";
 
 const READ_AHEAD_KEYS = 256;
@@ -95,7 +95,7 @@ export class QueueHeads {
         return this.markExpiry;
       case Space.offerable:
       case Space.offerableByTopic:
-        return this.#offerable.get(key.slice(0, -RUN_LENGTH));
+        return this.#offerable.get(key.slice(0, -PAGE_ID_LENGTH));
       default:
         return undefined;
     }

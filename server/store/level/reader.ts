@@ -1,5 +1,5 @@
-import { isFireId, runOf } from "../../engine/fire-ids.js";
-import type { RecentCache } from "../../engine/recent-cache.js";
+import type { RecentCache } from "../../../core/recent-cache.js";
+import { isFireId, pageIdOf } from "../../engine/fire-ids.js";
 import type { FireRecord } from "../../engine/records.js";
 import { type FirePage, findSlot, largeValueKey, type Slot, textsOf, withTexts } from "./fire-page.js";
 import { afterTime, firedKey, Space } from "./keys.js";
@@ -48,15 +48,15 @@ export class Reader {
     return (at) => this.#timed(entries[at] as string, keys[at] as string, texts[at]);
   }
 
-  /** Empty if the run has no fires. */
-  page(run: string): FirePage {
-    const cached = this.#pages?.get(run);
+  /** Empty if there is no such page. */
+  page(pageId: string): FirePage {
+    const cached = this.#pages?.get(pageId);
     if (cached) return cached;
-    const text = this.view.get(Space.page + run);
+    const text = this.view.get(Space.page + pageId);
     if (text === undefined) return [];
-    const { page, unreadable } = decodePage(run, text);
-    if (unreadable.length > 0) this.damaged.add(Space.page + run);
-    else this.#pages?.set(run, page);
+    const { page, unreadable } = decodePage(pageId, text);
+    if (unreadable.length > 0) this.damaged.add(Space.page + pageId);
+    else this.#pages?.set(pageId, page);
     return page;
   }
 
@@ -68,7 +68,7 @@ export class Reader {
       if (bytes === 0) continue;
       const text = this.view.get(largeValueKey(fire.id, position));
       if (text === undefined || Buffer.byteLength(text) !== bytes) {
-        this.damaged.add(Space.page + runOf(fire.id));
+        this.damaged.add(Space.page + pageIdOf(fire.id));
         return undefined;
       }
       texts[position] = text;
@@ -79,9 +79,9 @@ export class Reader {
   /** Those that exist, each once. */
   fires(ids: readonly string[]): FireRecord[] {
     const fires: FireRecord[] = [];
-    for (const [run, idsOfRun] of groupByRun(new Set(ids), (id) => id)) {
-      const page = isFireId(`${run}00`) ? this.page(run) : [];
-      for (const id of idsOfRun) {
+    for (const [pageId, idsOfPage] of groupByPage(new Set(ids), (id) => id)) {
+      const page = isFireId(`${pageId}00`) ? this.page(pageId) : [];
+      for (const id of idsOfPage) {
         const slot = findSlot(page, id);
         const fire = slot && this.fire(slot);
         if (fire) fires.push(fire);
@@ -93,15 +93,15 @@ export class Reader {
   /** See `Store.readHeld`. Subscribers take turns, so they share pages, and each is read once for all. */
   held(supposed: ReadonlyMap<string, readonly string[]>): Map<string, string[]> {
     const holders = new Map<string, string | undefined>();
-    for (const run of groupByRun([...supposed.values()].flat(), (id) => id).keys()) {
-      for (const { fire } of this.page(run)) holders.set(fire.id, fire.holder);
+    for (const pageId of groupByPage([...supposed.values()].flat(), (id) => id).keys()) {
+      for (const { fire } of this.page(pageId)) holders.set(fire.id, fire.holder);
     }
     return new Map(Array.from(supposed, ([holder, ids]) => [holder, ids.filter((id) => holders.get(id) === holder)]));
   }
 
   /** Whether the fire that an entry of the fired index names is still there. */
   confirmFired(entry: string, fireId: string): boolean {
-    const fire = findSlot(this.page(runOf(fireId)), fireId)?.fire;
+    const fire = findSlot(this.page(pageIdOf(fireId)), fireId)?.fire;
     if (fire?.deadline && firedKey(fire.scheduledAtMs, fire.deadline.source, fire.deadline.claimId) === entry) {
       return true;
     }
@@ -128,16 +128,16 @@ export class Reader {
   }
 }
 
-export function groupByRun<T>(items: Iterable<T>, idOf: (item: T) => string): Map<string, T[]> {
+export function groupByPage<T>(items: Iterable<T>, idOf: (item: T) => string): Map<string, T[]> {
   const groups = new Map<string, T[]>();
-  let run: string | undefined;
+  let pageId: string | undefined;
   let group: T[] = [];
   for (const item of items) {
     const id = idOf(item);
-    if (run === undefined || id.length !== run.length + 2 || !id.startsWith(run)) {
-      run = runOf(id);
-      group = groups.get(run) ?? [];
-      groups.set(run, group);
+    if (pageId === undefined || id.length !== pageId.length + 2 || !id.startsWith(pageId)) {
+      pageId = pageIdOf(id);
+      group = groups.get(pageId) ?? [];
+      groups.set(pageId, group);
     }
     group.push(item);
   }

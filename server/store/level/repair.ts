@@ -1,8 +1,8 @@
-import type { Logger } from "../../engine/logger.js";
+import type { Logger } from "../../../core/logger.js";
 import { Counter, encodeTopicCounts, readCounter, TopicTallies, topicCountsKey } from "./counters.js";
 import { Draft } from "./draft.js";
 import { allEntries, type FirePage, findSlot, type Slot } from "./fire-page.js";
-import { FILLER, prefixOf, runIn, SEPARATOR, Space, timeKey } from "./keys.js";
+import { FILLER, pageIdIn, prefixOf, SEPARATOR, Space, timeKey } from "./keys.js";
 import { decodePage, fullLine } from "./page-text.js";
 import { Reader } from "./reader.js";
 import { batches, decodeAt, type Table, tableOf } from "./tables.js";
@@ -60,8 +60,8 @@ class Repair {
   }
 
   async #mendPage(key: string, text: string): Promise<void> {
-    const run = key.slice(1);
-    const { page, unreadable } = decodePage(run, text);
+    const pageId = key.slice(1);
+    const { page, unreadable } = decodePage(pageId, text);
     const kept: Slot[] = [];
     for (const slot of page) {
       if (this.#reader.fire(slot)) kept.push(slot);
@@ -69,16 +69,16 @@ class Repair {
     }
     if (unreadable.length === 0) return;
     for (const { line, reason } of unreadable) this.#setAside(key, line, reason);
-    for await (const valueKeys of scan(this.#view, under(Space.largeValue + run))) {
+    for await (const valueKeys of scan(this.#view, under(Space.largeValue + pageId))) {
       for (const valueKey of valueKeys) {
         if (findSlot(kept, valueKey.slice(1, -1))) continue;
         this.#keep(valueKey, this.#view.get(valueKey) as string);
         this.#draft.set(valueKey, null);
       }
     }
-    this.#draft.setPage(run, kept);
-    const entries = allEntries(run, kept);
-    for (const entry of allEntries(run, page)) if (!entries.has(entry)) this.#draft.set(entry, null);
+    this.#draft.setPage(pageId, kept);
+    const entries = allEntries(pageId, kept);
+    for (const entry of allEntries(pageId, page)) if (!entries.has(entry)) this.#draft.set(entry, null);
     for (const entry of entries) this.#draft.set(entry, FILLER);
     this.#recountTopics = true;
   }
@@ -96,7 +96,7 @@ class Repair {
         return batch !== undefined && batches.listEntry?.(batch, key) === entry;
       }
       default:
-        return allEntries(runIn(entry), this.#page(runIn(entry))).has(entry);
+        return allEntries(pageIdIn(entry), this.#page(pageIdIn(entry))).has(entry);
     }
   }
 
@@ -106,7 +106,7 @@ class Repair {
     for (const state of ["waiting", "delivered", "failed"]) {
       for await (const entries of scan(this.#view, under(prefixOf(Space.byState, state)))) {
         for (const entry of entries) {
-          for (const { fire } of this.#page(runIn(entry))) if (fire.state === state) tallies.add(fire, 1);
+          for (const { fire } of this.#page(pageIdIn(entry))) if (fire.state === state) tallies.add(fire, 1);
         }
       }
     }
@@ -116,8 +116,8 @@ class Repair {
     for (const [topic, tally] of tallies.byTopic) this.#draft.set(topicCountsKey(topic), encodeTopicCounts(tally));
   }
 
-  #page(run: string): FirePage {
-    return this.#draft.pages.get(run) ?? this.#reader.page(run);
+  #page(pageId: string): FirePage {
+    return this.#draft.pages.get(pageId) ?? this.#reader.page(pageId);
   }
 
   #setAside(key: string, text: string, reason: string): void {

@@ -2,7 +2,7 @@ import { constants, existsSync } from "node:fs";
 import { copyFile, mkdtemp, open, readdir, readFile, rename, rm, writeFile } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { Level } from "level";
-import { type Logger, silentLogger } from "../../engine/logger.js";
+import { type Logger, silentLogger } from "../../../core/logger.js";
 import { place } from "../../engine/rules/tally-job.js";
 import { type Changes, noChanges, type Records, type Transaction } from "../../engine/store.js";
 import { FORMAT_VERSION } from "../formats.js";

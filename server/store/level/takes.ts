@@ -1,9 +1,9 @@
-import { FIRES_PER_RUN } from "../../engine/fire-ids.js";
+import { FIRES_PER_PAGE } from "../../engine/fire-ids.js";
 import { type FireRecord, isDryRun, isOfferable } from "../../engine/records.js";
 import type { Queue, Taken } from "../../engine/store.js";
 import { fireBytes, ReadBudget } from "../read-budget.js";
 import { allEntries, earliest, INDEXED_TIMES, type Slot, type TimeIndex } from "./fire-page.js";
-import { offerablePrefix, runIn, timeIn } from "./keys.js";
+import { offerablePrefix, pageIdIn, timeIn } from "./keys.js";
 import type { QueueHead, QueueHeads } from "./queue-heads.js";
 import type { Reader } from "./reader.js";
 
@@ -59,7 +59,7 @@ export async function takeFiresThrough(
     const entries = await head.first(reader.view, count);
     for (; at < entries.length; at++) {
       const entry = entries[at] as string;
-      const page = reader.page(runIn(entry));
+      const page = reader.page(pageIdIn(entry));
       if (earliest(page, timeOf) !== timeIn(entry)) {
         reader.damaged.add(entry);
         continue;
@@ -94,22 +94,22 @@ export async function takeOfferable(
     isOfferable(fire) && (queue.dryRuns || !isDryRun(fire)) && (topics.size === 0 || topics.has(fire.topic));
 
   const budget = new ReadBudget<FireRecord>(limit);
-  for (let at = 0, count = Math.ceil(limit / FIRES_PER_RUN) + 2; ; count *= 4) {
-    const entryOfRun = new Map<string, string>();
+  for (let at = 0, count = Math.ceil(limit / FIRES_PER_PAGE) + 2; ; count *= 4) {
+    const entryOfPage = new Map<string, string>();
     for (const lane of lanes) {
-      for (const entry of await lane.first(reader.view, count)) entryOfRun.set(runIn(entry), entry);
+      for (const entry of await lane.first(reader.view, count)) entryOfPage.set(pageIdIn(entry), entry);
     }
-    // Past the first `count` runs, a lane may have more than it has shown.
-    const runs = [...entryOfRun.keys()].sort().slice(0, count);
-    for (; at < runs.length; at++) {
-      const run = runs[at] as string;
-      const page = reader.page(run);
+    // Past the first `count` pages, a lane may have more than it has shown.
+    const pageIds = [...entryOfPage.keys()].sort().slice(0, count);
+    for (; at < pageIds.length; at++) {
+      const pageId = pageIds[at] as string;
+      const page = reader.page(pageId);
       const slots = page.filter((slot) => qualifies(slot.fire));
-      const entry = entryOfRun.get(run) as string;
-      if (slots.length === 0 && !allEntries(run, page).has(entry)) reader.damaged.add(entry);
+      const entry = entryOfPage.get(pageId) as string;
+      if (slots.length === 0 && !allEntries(pageId, page).has(entry)) reader.damaged.add(entry);
       for (const slot of slots) if (!admitFire(reader, budget, slot)) return { records: budget.records, more: true };
     }
-    if (runs.length < count) return { records: budget.records, more: false };
+    if (pageIds.length < count) return { records: budget.records, more: false };
   }
 }
 

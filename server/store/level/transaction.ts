@@ -13,7 +13,7 @@ import {
 import type { DeadlineSelection, Queue, Taken, Transaction } from "../../engine/store.js";
 import { timerBytes } from "../read-budget.js";
 import { Counter, readCounter } from "./counters.js";
-import { batchKey, escapeText, firedKey, jobKey, markKey, prefixOf, runIn, Space } from "./keys.js";
+import { batchKey, escapeText, firedKey, jobKey, markKey, pageIdIn, prefixOf, Space } from "./keys.js";
 import type { QueueHeads } from "./queue-heads.js";
 import type { Reader } from "./reader.js";
 import { batches, deadlines, jobs, marks, type Table } from "./tables.js";
@@ -80,7 +80,7 @@ export class LevelTransaction implements Transaction {
       const fires: FireRecord[] = [];
       for await (const entries of scan(reader.view, under(prefixOf(Space.unfinishedByJob, jobId)))) {
         for (const entry of entries) {
-          const slots = reader.page(runIn(entry)).filter(({ fire }) => fire.job?.id === jobId && isUnfinished(fire));
+          const slots = reader.page(pageIdIn(entry)).filter(({ fire }) => fire.job?.id === jobId && isUnfinished(fire));
           if (slots.length === 0) reader.damaged.add(entry);
           fires.push(...slots.flatMap((slot) => reader.fire(slot) ?? []));
         }

@@ -1,5 +1,5 @@
 import type { MemoryLevel } from "memory-level";
-import { TocsinError } from "../../engine/errors.js";
+import { TocsinError } from "../../../core/errors.js";
 import { END, successor } from "./keys.js";
 
 /** What the store needs of an abstract-level database with string keys and values. */

@@ -1,6 +1,6 @@
-import type { TocsinError } from "../../engine/errors.js";
-import type { Logger } from "../../engine/logger.js";
-import { RecentCache } from "../../engine/recent-cache.js";
+import type { TocsinError } from "../../../core/errors.js";
+import type { Logger } from "../../../core/logger.js";
+import { RecentCache } from "../../../core/recent-cache.js";
 import { isUnfinished } from "../../engine/records.js";
 import type { Changes, SyncListener, Transaction } from "../../engine/store.js";
 import { type Draft, draftChanges } from "./draft.js";
@@ -103,10 +103,10 @@ export class Writer {
       if (values[at] === null) head?.remove(key);
       else head?.add(key);
     }
-    for (const [run, page] of pages) {
+    for (const [pageId, page] of pages) {
       // A finished page is rarely read again, and keeping it would only make work for the garbage collector.
-      if (page.some(({ fire }) => isUnfinished(fire))) this.#pages.set(run, page);
-      else this.#pages.delete(run);
+      if (page.some(({ fire }) => isUnfinished(fire))) this.#pages.set(pageId, page);
+      else this.#pages.delete(pageId);
     }
   }
 }

@@ -1,5 +1,5 @@
-import { invalid, quote } from "../../engine/errors.js";
-import { silentLogger } from "../../engine/logger.js";
+import { invalid, quote } from "../../../core/errors.js";
+import { silentLogger } from "../../../core/logger.js";
 import type { FireRecord, JobRecord } from "../../engine/records.js";
 import { CheckReport, countsAsUnfinished } from "../check-report.js";
 import { stepsAfter } from "../formats.js";

@@ -2,7 +2,7 @@ import { existsSync, readFileSync, statSync } from "node:fs";
 import { homedir } from "node:os";
 import { join } from "node:path";
 import { type ConnectionOptions, createSecureContext, type SecureVersion } from "node:tls";
-import { quote } from "../../engine/errors.js";
+import { quote } from "../../../core/errors.js";
 import type { Address } from "./location.js";
 import type { Keyword, UrlSettings } from "./url-settings.js";
 

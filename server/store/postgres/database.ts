@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
-import { TocsinError } from "../../engine/errors.js";
-import type { Logger } from "../../engine/logger.js";
+import { TocsinError } from "../../../core/errors.js";
+import type { Logger } from "../../../core/logger.js";
 import { FORMAT_VERSION, newerFormat } from "../formats.js";
 import { AdvisoryLocks } from "./advisory-locks.js";
 import { Connections } from "./connections.js";

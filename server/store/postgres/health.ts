@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import type { TocsinError } from "../../engine/errors.js";
-import type { Logger } from "../../engine/logger.js";
+import type { TocsinError } from "../../../core/errors.js";
+import type { Logger } from "../../../core/logger.js";
 import { DatabaseFailure, StandbyFailure } from "./session.js";
 
 const PROBE_PAUSE_MS = 250;

@@ -1,4 +1,4 @@
-import { type Logger, silentLogger } from "../../engine/logger.js";
+import { type Logger, silentLogger } from "../../../core/logger.js";
 import type { Store, SyncListener } from "../../engine/store.js";
 import { Database } from "./database.js";
 import { parseLocation } from "./location.js";

@@ -1,5 +1,5 @@
 import { userInfo } from "node:os";
-import { invalid, quote, TocsinError } from "../../engine/errors.js";
+import { invalid, quote, TocsinError } from "../../../core/errors.js";
 import { sslModeOf, tlsOptionsOf } from "./credentials.js";
 import { type Keyword, UrlSettings } from "./url-settings.js";
 

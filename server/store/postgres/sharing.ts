@@ -1,5 +1,5 @@
 import type { Clock } from "../../engine/clock.js";
-import { isNews } from "../../engine/onlookers.js";
+import { isNews } from "../../engine/delivery/fire-watchers.js";
 import type { FireRecord } from "../../engine/records.js";
 import type { Change, Hint, Sharing } from "../../engine/store.js";
 import type { Database } from "./database.js";

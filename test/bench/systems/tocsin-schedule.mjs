@@ -1,4 +1,4 @@
-import { missedCount, nextFire, parseSchedule } from "../../../dist/server/schedule/index.js";
+import { missedCount, nextFire, parseSchedule } from "../../../dist/core/schedule/index.js";
 
 export function open() {
   return {

@@ -2,7 +2,7 @@ import { appendFileSync, readdirSync, readFileSync, rmSync, statSync, truncateSy
 import { basename, join } from "node:path";
 import { Level } from "level";
 import { describe, expect, it, onTestFinished, vi } from "vitest";
-import { createScheduler } from "../../../server/index.js";
+import { createScheduler } from "../../../host/index.js";
 import { FORMAT_VERSION } from "../../../server/store/formats.js";
 import { checkLevelStore } from "../../../server/store/level/check.js";
 import { openLevelStore } from "../../../server/store/level/index.js";

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { runOf } from "../../../server/engine/fire-ids.js";
+import { pageIdOf } from "../../../server/engine/fire-ids.js";
 import { slotOf } from "../../../server/store/level/fire-page.js";
 import { decodePage, encodePage } from "../../../server/store/level/page-text.js";
 import { fire } from "../records.js";
@@ -16,7 +16,8 @@ const neighbour = (slot, change = {}, origin = {}) => ({
   ...change,
   deadline: { ...first.deadline, ...origin },
 });
-const throughText = (fires) => decodePage(runOf(first.id), encodePage(fires.map(slotOf))).page.map((slot) => slot.fire);
+const throughText = (fires) =>
+  decodePage(pageIdOf(first.id), encodePage(fires.map(slotOf))).page.map((slot) => slot.fire);
 
 test("a fire that stands as its neighbour does is stored as a ditto line", () => {
   const fires = [

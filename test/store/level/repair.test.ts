@@ -1,6 +1,6 @@
 import { Level } from "level";
 import { expect, it, onTestFinished } from "vitest";
-import { runOf } from "../../../server/engine/fire-ids.js";
+import { pageIdOf } from "../../../server/engine/fire-ids.js";
 import { encodeJob } from "../../../server/store/codec.js";
 import { topicCountsKey } from "../../../server/store/level/counters.js";
 import { largeValueKey } from "../../../server/store/level/fire-page.js";
@@ -11,7 +11,7 @@ import { ALL_TOPICS, batch, deadline, fire, fireId, insert, job, jobFire, keyOfF
 import { temporaryDirectory } from "./watched-store.js";
 
 const PAGE = { limit: 100 };
-const pageKey = (run) => Space.page + runOf(fireId(run));
+const pageKey = (run) => Space.page + pageIdOf(fireId(run));
 
 /** A store with these records that was damaged while it was closed. */
 async function damagedStore(records, damage) {

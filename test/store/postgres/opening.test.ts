@@ -2,7 +2,7 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { inspect } from "node:util";
 import { expect, test } from "vitest";
-import { silentLogger } from "../../../server/engine/logger.js";
+import { silentLogger } from "../../../core/logger.js";
 import { FORMAT_VERSION } from "../../../server/store/formats.js";
 import { openStore } from "../../../server/store/open.js";
 import { freePort } from "../../support/server-process.mjs";

@@ -18,7 +18,7 @@ async function replicas({ hints = true } = {}) {
   return [await start(), await start()];
 }
 
-test.each([true, false])("a fire reaches a subscriber and an onlooker elsewhere (hints: %s)", async (hints) => {
+test.each([true, false])("a fire reaches a subscriber and a watcher elsewhere (hints: %s)", async (hints) => {
   const [a, b] = await replicas({ hints });
   const [subscriber, here, there] = [await b.subscribe({ maxInFlight: 1 }), await a.watch(), await b.watch()];
   await a.arm([expiring("first", 1), expiring("second", 2)]);
@@ -28,8 +28,8 @@ test.each([true, false])("a fire reaches a subscriber and an onlooker elsewhere 
   const second = await subscriber.take();
   await b.ack(second);
   expect(claimIds([...first, ...second])).toEqual(["first", "second"]);
-  for (const onlooker of [here, there]) {
-    const changes = await onlooker.take(6);
+  for (const watcher of [here, there]) {
+    const changes = await watcher.take(6);
     for (const { id } of [...first, ...second]) {
       const states = changes.filter((change) => change.id === id).map(({ state }) => state);
       expect(states).toEqual(["FIRE_STATE_WAITING", "FIRE_STATE_DELIVERED", "FIRE_STATE_DONE"]);

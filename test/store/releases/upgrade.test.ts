@@ -1,7 +1,7 @@
 import { describe, expect, inject, onTestFinished, test } from "vitest";
+import { silentLogger } from "../../../core/logger.js";
 import { restoreBackup } from "../../../server/backup/restore.js";
 import { Engine } from "../../../server/engine/engine.js";
-import { silentLogger } from "../../../server/engine/logger.js";
 import { ManualClock } from "../../../server/engine/manual-clock.js";
 import { openStore } from "../../../server/store/open.js";
 import { opened, streamOf } from "../../backup/rig.js";

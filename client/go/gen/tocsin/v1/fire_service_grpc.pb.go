@@ -48,7 +48,7 @@ type FireServiceClient interface {
 	// back what it has not started and finishes the rest, so that no fire uses an attempt without running.
 	// NOT_FOUND if this server has no open stream with the id.
 	Drain(ctx context.Context, in *DrainRequest, opts ...grpc.CallOption) (*DrainResponse, error)
-	// Streams every change to a fire and consumes nothing. An onlooker that falls behind is cut off with
+	// Streams every change to a fire and consumes nothing. A watcher that falls behind is cut off with
 	// RESOURCE_EXHAUSTED; it should watch again and then list what it missed.
 	Watch(ctx context.Context, in *WatchRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchResponse], error)
 	// Lists fires, newest first.
@@ -184,7 +184,7 @@ type FireServiceServer interface {
 	// back what it has not started and finishes the rest, so that no fire uses an attempt without running.
 	// NOT_FOUND if this server has no open stream with the id.
 	Drain(context.Context, *DrainRequest) (*DrainResponse, error)
-	// Streams every change to a fire and consumes nothing. An onlooker that falls behind is cut off with
+	// Streams every change to a fire and consumes nothing. A watcher that falls behind is cut off with
 	// RESOURCE_EXHAUSTED; it should watch again and then list what it missed.
 	Watch(*WatchRequest, grpc.ServerStreamingServer[WatchResponse]) error
 	// Lists fires, newest first.

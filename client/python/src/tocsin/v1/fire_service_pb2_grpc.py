@@ -115,7 +115,7 @@ class FireServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def Watch(self, request, context):
-        """Streams every change to a fire and consumes nothing. An onlooker that falls behind is cut off with
+        """Streams every change to a fire and consumes nothing. A watcher that falls behind is cut off with
         RESOURCE_EXHAUSTED; it should watch again and then list what it missed.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)

@@ -49,7 +49,7 @@ class FireServiceStub:
     NOT_FOUND if this server has no open stream with the id.
     """
     Watch: _grpc.UnaryStreamMultiCallable[_fire_service_pb2.WatchRequest, _fire_service_pb2.WatchResponse]
-    """Streams every change to a fire and consumes nothing. An onlooker that falls behind is cut off with
+    """Streams every change to a fire and consumes nothing. A watcher that falls behind is cut off with
     RESOURCE_EXHAUSTED; it should watch again and then list what it missed.
     """
     ListFires: _grpc.UnaryUnaryMultiCallable[_fire_service_pb2.ListFiresRequest, _fire_service_pb2.ListFiresResponse]
@@ -80,7 +80,7 @@ class FireServiceAsyncStub(FireServiceStub):
     NOT_FOUND if this server has no open stream with the id.
     """
     Watch: _aio.UnaryStreamMultiCallable[_fire_service_pb2.WatchRequest, _fire_service_pb2.WatchResponse]  # type: ignore[assignment]
-    """Streams every change to a fire and consumes nothing. An onlooker that falls behind is cut off with
+    """Streams every change to a fire and consumes nothing. A watcher that falls behind is cut off with
     RESOURCE_EXHAUSTED; it should watch again and then list what it missed.
     """
     ListFires: _aio.UnaryUnaryMultiCallable[_fire_service_pb2.ListFiresRequest, _fire_service_pb2.ListFiresResponse]  # type: ignore[assignment]
@@ -138,7 +138,7 @@ class FireServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _fire_service_pb2.WatchRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_fire_service_pb2.WatchResponse], _abc.AsyncIterator[_fire_service_pb2.WatchResponse]]:
-        """Streams every change to a fire and consumes nothing. An onlooker that falls behind is cut off with
+        """Streams every change to a fire and consumes nothing. A watcher that falls behind is cut off with
         RESOURCE_EXHAUSTED; it should watch again and then list what it missed.
         """
 

@@ -1,0 +1,213 @@
+import type { Client } from "@connectrpc/connect";
+import {
+  type ArmResponse,
+  type Bundle,
+  ClaimOutcome,
+  type SchedulerService,
+  type SkippedClaim,
+} from "../../gen/tocsin/v1/scheduler_service_pb.js";
+import { isRefusal } from "../arguments.js";
+import { type TraceOptions, traced } from "../transport/tracing.js";
+import { Waiters } from "../worker/waiters.js";
+
+const MAX_MERGED_RPCS = 2;
+const MAX_RPCS = 32;
+const MAX_MERGED_BYTES = 256 * 1024;
+/** How many waiting calls are looked at for one request. */
+const MAX_SCANNED_CALLS = 4096;
+const CLAIM_OVERHEAD_BYTES = 40;
+
+export interface ArmOptions extends TraceOptions {
+  /** The topic of the fires. Default: that of the claim's pending deadline, else `deadlines`. */
+  topic?: string;
+}
+
+export interface ArmResult {
+  /** Claims that have a new deadline. */
+  armedCount: number;
+  /** Claims whose deadline was pending already, on the same topic, or had fired. */
+  unchangedCount: number;
+  /** Pending deadlines that went to another topic. One that got a new time as well also counts as armed. */
+  movedCount: number;
+  /** Pending deadlines that were removed with none in their place. */
+  removedCount: number;
+  /** Claims that armed nothing. */
+  skippedCount: number;
+  /** Which those were, and why. A very long list is cut short; the count is exact. */
+  skipped: SkippedClaim[];
+}
+
+/** What holds for a whole request, and so must be equal in calls that share one. */
+interface Envelope {
+  topic: string;
+  traceparent: string | undefined;
+}
+
+interface BundleCall extends Envelope {
+  source: string;
+  bundle: Bundle;
+  bytes: number;
+  resolve(result: ArmResult): void;
+  reject(error: unknown): void;
+}
+
+/** A call with an RPC to itself. A document has no known source, so nothing runs beside it. */
+interface LoneCall {
+  source: string | undefined;
+  send(): Promise<void>;
+}
+
+/** Sends one client's writes: merged where they can be, and for each source in the order of the calls. */
+export class ArmQueue {
+  readonly #scheduler: Client<typeof SchedulerService>;
+  readonly #waiting = new Set<BundleCall | LoneCall>();
+  readonly #busySources = new Set<string | undefined>();
+  readonly #idle = new Waiters(() => this.#waiting.size === 0 && this.#rpcs === 0);
+  #rpcs = 0;
+  #scheduled = false;
+
+  constructor(scheduler: Client<typeof SchedulerService>) {
+    this.#scheduler = scheduler;
+  }
+
+  arm(bundle: Bundle, topic: string, traceparent?: string): Promise<ArmResult> {
+    let bytes = bundle.source.length + bundle.runId.length;
+    for (const claim of bundle.claims) bytes += claim.id.length + CLAIM_OVERHEAD_BYTES;
+    return new Promise((resolve, reject) => {
+      this.#add({ source: bundle.source, bundle, topic, traceparent, bytes, resolve, reject });
+    });
+  }
+
+  armDocument(document: string, topic: string, traceparent?: string): Promise<ArmResult> {
+    return this.#alone(undefined, async () =>
+      wholeResult(await this.#scheduler.arm({ documents: [document], topic, omitArmed: true }, traced(traceparent))),
+    );
+  }
+
+  cancel(source: string, claimIds: string[]): Promise<{ cancelledCount: number }> {
+    return this.#alone(source, async () => {
+      const { cancelledCount } = await this.#scheduler.cancel({ source, claimIds });
+      return { cancelledCount };
+    });
+  }
+
+  idle(): Promise<void> {
+    return this.#idle.wait();
+  }
+
+  #alone<T>(source: string | undefined, rpc: () => Promise<T>): Promise<T> {
+    return new Promise((resolve, reject) => this.#add({ source, send: () => rpc().then(resolve, reject) }));
+  }
+
+  #add(call: BundleCall | LoneCall): void {
+    this.#waiting.add(call);
+    this.#schedule();
+  }
+
+  /** Waits only for the end of this turn of the event loop, so that the calls made in it go together. */
+  #schedule(): void {
+    if (this.#scheduled || this.#waiting.size === 0) return;
+    this.#scheduled = true;
+    setImmediate(() => {
+      this.#scheduled = false;
+      for (const call of this.#waiting) {
+        if (!this.#mayStart(call)) return;
+        if ("send" in call) this.#start([call], call.send());
+        else {
+          const calls = this.#gather(call);
+          this.#start(calls, this.#sendMerged(calls, call));
+        }
+      }
+    });
+  }
+
+  #mayStart(call: BundleCall | LoneCall): boolean {
+    if (call.source === undefined) return this.#rpcs === 0;
+    if (this.#busySources.has(call.source) || this.#busySources.has(undefined)) return false;
+    // Holding back a traced call gains little, since few others can join it.
+    return this.#rpcs < ("send" in call || call.traceparent ? MAX_RPCS : MAX_MERGED_RPCS);
+  }
+
+  /** The oldest waiting calls with this envelope that overtake no other call for their source. */
+  #gather({ topic, traceparent }: Envelope): BundleCall[] {
+    const calls: BundleCall[] = [];
+    const blocked = new Set(this.#busySources);
+    let bytes = 0;
+    let scanned = 0;
+    for (const call of this.#waiting) {
+      if (call.source === undefined || ++scanned > MAX_SCANNED_CALLS) break;
+      if (
+        "send" in call ||
+        !Object.is(call.topic, topic) ||
+        !Object.is(call.traceparent, traceparent) ||
+        blocked.has(call.source)
+      ) {
+        blocked.add(call.source);
+        continue;
+      }
+      bytes += call.bytes;
+      if (bytes > MAX_MERGED_BYTES && calls.length > 0) break;
+      calls.push(call);
+    }
+    return calls;
+  }
+
+  #start(calls: (BundleCall | LoneCall)[], sent: Promise<void>): void {
+    this.#rpcs++;
+    for (const call of calls) {
+      this.#waiting.delete(call);
+      this.#busySources.add(call.source);
+    }
+    sent.then(() => {
+      this.#rpcs--;
+      for (const call of calls) this.#busySources.delete(call.source);
+      this.#schedule();
+      this.#idle.check();
+    });
+  }
+
+  async #sendMerged(calls: BundleCall[], envelope: Envelope): Promise<void> {
+    const merged = calls.length > 1;
+    try {
+      const bundles = calls.map((call) => call.bundle);
+      const request = { bundles, topic: envelope.topic, omitArmed: true, reportOutcomes: merged };
+      const response = await this.#scheduler.arm(request, traced(envelope.traceparent));
+      if (merged) shareOut(response, calls);
+      else calls[0]?.resolve(wholeResult(response));
+    } catch (error) {
+      if (merged && isRefusal(error)) {
+        // A refused request changed nothing, so halving it finds the guilty calls and spares the rest.
+        await this.#sendMerged(calls.slice(0, calls.length >> 1), envelope);
+        await this.#sendMerged(calls.slice(calls.length >> 1), envelope);
+      } else for (const call of calls) call.reject(error);
+    }
+  }
+}
+
+function wholeResult(response: ArmResponse): ArmResult {
+  const { armedCount, unchangedCount, movedCount, removedCount, skippedCount, skipped } = response;
+  return { armedCount, unchangedCount, movedCount, removedCount, skippedCount, skipped };
+}
+
+function shareOut({ outcomes, skipped, movedCounts, removedCounts }: ArmResponse, calls: BundleCall[]): void {
+  let claimIndex = 0;
+  let skippedIndex = 0;
+  for (const [index, call] of calls.entries()) {
+    const result: ArmResult = {
+      armedCount: 0,
+      unchangedCount: 0,
+      movedCount: movedCounts[index] ?? 0,
+      removedCount: removedCounts[index] ?? 0,
+      skippedCount: 0,
+      skipped: [],
+    };
+    for (const end = claimIndex + call.bundle.claims.length; claimIndex < end; claimIndex++) {
+      if (outcomes[claimIndex] === ClaimOutcome.ARMED) result.armedCount++;
+      else if (outcomes[claimIndex] === ClaimOutcome.UNCHANGED) result.unchangedCount++;
+      else if (outcomes[claimIndex] === ClaimOutcome.SKIPPED) result.skippedCount++;
+    }
+    result.skipped = skipped.slice(skippedIndex, skippedIndex + result.skippedCount);
+    skippedIndex += result.skippedCount;
+    call.resolve(result);
+  }
+}

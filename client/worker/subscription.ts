@@ -1,0 +1,116 @@
+import { create } from "@bufbuild/protobuf";
+import { durationFromMs } from "@bufbuild/protobuf/wkt";
+import { Code, ConnectError } from "@connectrpc/connect";
+import { SubscribeRequestSchema } from "../../gen/tocsin/v1/fire_service_pb.js";
+import { checkKeys, invalid, spanMs, wholeNumber } from "../arguments.js";
+import { drain } from "./drain.js";
+import { keepExtending } from "./extender.js";
+import { FirePool } from "./fire-pool.js";
+import { FireStream } from "./fire-stream.js";
+import type { FireHandler } from "./handler.js";
+import type { Link } from "./link.js";
+import { Reporter } from "./reporter.js";
+
+const MAX_IN_FLIGHT = 10_000;
+
+/** A span is text such as `"30s"`, or milliseconds. */
+export interface SubscribeOptions {
+  /** Default: all topics; for job handlers, `jobs` if any is by id. The topics of `byTopic` are added. */
+  topics?: readonly string[];
+  /** How many handlers run at once. Default: 10. */
+  concurrency?: number;
+  /** How many fires are held, running or queued. Default: ten times `concurrency`, at most 10,000. */
+  maxInFlight?: number;
+  /** How long the server waits for a sign of life before it takes a fire back. Default: 30 s. */
+  ackTimeout?: string | number;
+  /** The handler checks `dryRun`, and may be given dry runs. Default: false; job handlers each say so themselves. */
+  dryRuns?: boolean;
+  /** Hears of outages and of results that are not kept. Default: a warning on stderr, once per outage. */
+  onError?: (error: ConnectError) => void;
+  /** Closes the subscription when it aborts. */
+  signal?: AbortSignal;
+}
+
+export interface CloseOptions {
+  /** How long running handlers may take before their signals abort and their fires are given up. Default: 20 s. */
+  timeout?: string | number;
+}
+
+export interface Subscription {
+  /** Resolves when the first stream is live. Rejects if the subscription ends before that. */
+  readonly ready: Promise<void>;
+  /** Resolves when the subscription has drained. Rejects if the server refused its options. */
+  readonly closed: Promise<void>;
+  /** Starts nothing new, lets running handlers finish, acknowledges them and hands back the other fires. */
+  close(options?: CloseOptions): Promise<void>;
+}
+
+export function subscribe(link: Link, handler: FireHandler, options: SubscribeOptions): Subscription {
+  const { topics = [], signal } = options;
+  if (typeof handler !== "function") throw invalid("handler", handler, "pass a function as the first argument");
+  if (!Array.isArray(topics)) throw invalid("topics", topics, "pass an array");
+  const concurrency = wholeNumber(options.concurrency ?? 10, "concurrency", 1, MAX_IN_FLIGHT);
+  const prefetch = options.maxInFlight ?? Math.min(10 * concurrency, MAX_IN_FLIGHT);
+  const maxInFlight = wholeNumber(prefetch, "maxInFlight", 1, MAX_IN_FLIGHT);
+  const ackTimeoutMs = spanMs(options.ackTimeout ?? "30s", "ackTimeout");
+  const request = create(SubscribeRequestSchema, {
+    topics: [...topics],
+    maxInFlight,
+    concurrency: Math.min(concurrency, maxInFlight),
+    ackTimeout: durationFromMs(ackTimeoutMs),
+    dryRuns: options.dryRuns === true,
+  });
+
+  const ready = deferred();
+  const closed = deferred();
+  const reporter = new Reporter(options.onError);
+  const pool = new FirePool(link, reporter, handler, concurrency, maxInFlight);
+  const stream = new FireStream(link, request, {
+    live(ended) {
+      keepExtending(link, reporter, pool, ackTimeoutMs, ended);
+      reporter.connected();
+      pool.acker.retryNow();
+      ready.resolve();
+    },
+    fires: (fires) => pool.receive(fires),
+    broken(error) {
+      pool.streamEnded();
+      reporter.report(error);
+    },
+  });
+  let draining: Promise<void> | undefined;
+  let refusal: ConnectError | undefined;
+
+  async function close(closeOptions: CloseOptions = {}): Promise<void> {
+    checkKeys(closeOptions, "options", ["timeout"]);
+    const { timeout = "20s" } = closeOptions;
+    draining ??= drain(stream, pool, spanMs(timeout, "timeout"), link.timing).then(() => {
+      signal?.removeEventListener("abort", onAbort);
+      ready.reject(refusal ?? new ConnectError("the subscription was closed before it was live", Code.Canceled));
+      if (refusal) closed.reject(refusal);
+      else closed.resolve();
+    });
+    await draining;
+  }
+  const onAbort = (): Promise<void> => close();
+
+  signal?.addEventListener("abort", onAbort);
+  if (signal?.aborted) close();
+  stream.run().catch((error: ConnectError) => {
+    refusal = error;
+    reporter.report(error);
+    close();
+  });
+  return { ready: ready.promise, closed: closed.promise, close };
+}
+
+/** A promise that nobody has to await: its rejection does not end the process. */
+function deferred(): { promise: Promise<void>; resolve(): void; reject(error: Error): void } {
+  let resolve = (): void => {};
+  let reject = (_error: Error): void => {};
+  const promise = new Promise<void>((...settle) => {
+    [resolve, reject] = settle;
+  });
+  promise.catch(() => {});
+  return { promise, resolve, reject };
+}

@@ -1,0 +1,68 @@
+import { nestsDeeperThan } from "./bundle/index.js";
+import { invalid, quote } from "./errors.js";
+import { formatDuration } from "./schedule/duration.js";
+
+export const MAX_ID_BYTES = 1024;
+export const MAX_CLAIMS_PER_ARM = 100_000;
+/** Each deadline holds its own source, run id and topic, so a small request can stand for far more. */
+export const MAX_ARMED_TEXT_BYTES = 32 * 1024 * 1024;
+export const MAX_BATCH = 10_000;
+export const MAX_TOPICS = 100;
+export const MAX_VALUE_BYTES = 64 * 1024;
+export const MAX_VALUE_DEPTH = 24;
+export const MAX_ERROR_CHARACTERS = 4096;
+export const MAX_ACK_TIMEOUT_MS = 7 * 86_400_000;
+export const MAX_DELAY_MS = 366 * 86_400_000;
+
+/** What is wrong with an id, source or topic, if anything. */
+export function idFault(text: string): string | undefined {
+  if (text.length * 3 > MAX_ID_BYTES && Buffer.byteLength(text) > MAX_ID_BYTES) {
+    return `${quote(text)} has ${Buffer.byteLength(text)} bytes; the limit is 1,024`;
+  }
+  // A lone surrogate has no UTF-8 form, so two different ids would share a key.
+  return text.isWellFormed() ? undefined : `${quote(text)} holds half a surrogate pair; use valid Unicode`;
+}
+
+export function checkId(field: string, text: string): void {
+  const fault = text === "" ? "is empty; give it a value" : idFault(text);
+  if (fault) throw invalid(`${field}: ${fault}`);
+}
+
+export function checkOptionalId(field: string, text: string | undefined): void {
+  if (text) checkId(field, text);
+}
+
+export function checkTopics(topics: readonly string[]): void {
+  checkLength("topics", topics, MAX_TOPICS);
+  for (const [index, topic] of topics.entries()) checkId(`topics[${index}]`, topic);
+}
+
+export function checkRange(field: string, value: number, min: number, max: number): void {
+  if (Number.isInteger(value) && value >= min && value <= max) return;
+  const [from, to] = [min, max].map((bound) => bound.toLocaleString("en-US"));
+  throw invalid(`${field}: ${value} is out of range; use a whole number from ${from} to ${to}`);
+}
+
+export function checkSpan(field: string, spanMs: number, minMs: number, maxMs: number): void {
+  if (Number.isInteger(spanMs) && spanMs >= minMs && spanMs <= maxMs) return;
+  throw invalid(
+    `${field}: ${spanMs} ms is out of range; use a span from ${formatDuration(minMs)} to ${formatDuration(maxMs)}`,
+  );
+}
+
+export function checkLength(field: string, list: readonly unknown[], max: number): void {
+  if (list.length <= max) return;
+  throw invalid(`${field}: has ${list.length} entries; the limit is ${max.toLocaleString("en-US")} in one request`);
+}
+
+/** Checks a payload or a result. */
+export function checkValue(field: string, json: string | undefined): void {
+  if (json === undefined) return;
+  const bytes = Buffer.byteLength(json);
+  if (bytes > MAX_VALUE_BYTES) {
+    throw invalid(`${field}: has ${bytes} bytes as JSON; the limit is 64 KiB, so send a reference instead`);
+  }
+  if (nestsDeeperThan(json, MAX_VALUE_DEPTH)) {
+    throw invalid(`${field}: is nested too deep; the limit is ${MAX_VALUE_DEPTH} levels`);
+  }
+}

@@ -1,0 +1,49 @@
+import type { FireHandler } from "../../client/worker/handler.js";
+import type { Logger } from "../../core/logger.js";
+import type { Fire } from "../../gen/tocsin/v1/fire_pb.js";
+import type { Clock } from "../../server/engine/clock.js";
+import type { AuditRecord } from "../../server/engine/jobs/audit.js";
+
+/** A span is text such as `"30s"`, or milliseconds. */
+export interface SchedulerOptions {
+  /** What `--store` takes: a directory, a `postgres://` URL, or `"memory"`. */
+  store: string;
+  /** For one start on a damaged directory: keep a copy of it, and go on with what can be read. Default: false. */
+  acceptDataLoss?: boolean;
+  /** Default: the system's. */
+  clock?: Clock;
+  /** Handles fires in this process. Without one they wait for subscribers on `routes`. */
+  trigger?: FireHandler;
+  /** The trigger's topics. Default: all. */
+  topics?: readonly string[];
+  /** The most fires that the trigger handles at once. Default: 10. */
+  concurrency?: number;
+  /** What `--watch` takes: each is `DIR` or `TOPIC=DIR`. */
+  watch?: readonly string[];
+  /** Rescan watched directories this often, in place of change events. */
+  watchPoll?: string | number;
+  /** The per-claim rate limit. Default: off. */
+  minFireInterval?: string | number;
+  /** How long a fire that is done or skipped is kept. Default: 7 days. */
+  retention?: string | number;
+  /** How long a failed fire is kept. Default: until it is recovered or settled. */
+  failedRetention?: string | number;
+  /** How long after it fired a deadline whose fire is gone cannot fire again. Default: for ever. */
+  forgetFiredAfter?: string | number;
+  /** The mode of jobs that set none. Default: `"live"`. */
+  defaultMode?: "live" | "test";
+  /** What `--zone-data` takes: a file of newer zone rules. They hold for the whole process. Default: Tocsin's own. */
+  zoneData?: string;
+  /** The trigger checks `dryRun`, and may be given dry runs. Default: false. */
+  dryRuns?: boolean;
+  /** Hears of what the trigger throws, with its fire, and of failures in the background. Default: `console.error`. */
+  onError?: (error: unknown, fire?: Fire) => void;
+  /** Hears of each fire that the rate limit skips. */
+  onCoalesced?: (fire: Fire) => void;
+  /** Hears of each fire that becomes done, failed or skipped, once that is on disk. */
+  onFinished?: (fire: Fire) => void;
+  /** Hears of each change to a job and each finished fire of one. */
+  onAudit?: (record: AuditRecord) => void;
+  /** Takes the lines that the sidecar would log; pino fits. Default: warnings and errors go to the console. */
+  logger?: Logger;
+}

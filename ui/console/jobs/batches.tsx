@@ -1,0 +1,159 @@
+import { durationFromMs, durationMs, timestampMs } from "@bufbuild/protobuf/wkt";
+import { useMutation, useQuery } from "@connectrpc/connect-query";
+import { type ReactNode, useState } from "react";
+import { formatDuration, parseDuration } from "../../../core/schedule/duration.js";
+import { readInteger } from "../../../core/schedule/input-values.js";
+import { type Batch, BatchState } from "../../../gen/tocsin/v1/job_pb.js";
+import { JobService } from "../../../gen/tocsin/v1/job_service_pb.js";
+import { formatInstant } from "../format.js";
+import { sendOnce } from "../server/intents.js";
+import { useRole } from "../server/session.js";
+import {
+  AbsoluteTime,
+  Badge,
+  Card,
+  type Column,
+  ConfirmDialog,
+  Field,
+  LiveTable,
+  Loaded,
+  Pager,
+  type Tone,
+  toast,
+  usePageToken,
+} from "../ui/index.js";
+import { sentence } from "./field-errors.js";
+import { Countdown } from "./job-status.js";
+
+const PAGE_SIZE = 5;
+const STATES: Record<BatchState, [label: string, tone: Tone]> = {
+  [BatchState.UNSPECIFIED]: ["Unknown", "neutral"],
+  [BatchState.RUNNING]: ["Running", "info"],
+  [BatchState.COMPLETED]: ["Completed", "good"],
+  [BatchState.CANCELLED]: ["Cancelled", "neutral"],
+};
+
+const COLUMNS: Column<Batch>[] = [
+  { header: "Started", kind: "fit", cell: (batch) => <AbsoluteTime at={batch.createdAt} /> },
+  { header: "State", kind: "fit", cell: ({ state }) => <Badge tone={STATES[state][1]}>{STATES[state][0]}</Badge> },
+  {
+    header: "Progress",
+    cell: ({ count, fireIds, doneCount, failedCount }) => (
+      <div className="row">
+        <progress aria-label="Fires made" max={count} value={fireIds.length} />
+        {fireIds.length} of {count} fired, {doneCount} done{failedCount > 0 && `, ${failedCount} failed`}
+      </div>
+    ),
+  },
+  { header: "Interval", kind: "fit", cell: ({ interval }) => interval && formatDuration(durationMs(interval)) },
+  { header: "Next fire", kind: "fit", cell: (batch) => <Countdown at={batch.nextFireAt} /> },
+];
+const ACTIONS: Column<Batch> = {
+  header: "Actions",
+  kind: "actions",
+  cell: (batch) => batch.state === BatchState.RUNNING && <CancelBatch batch={batch} />,
+};
+
+export function Batches({ jobId }: { jobId: string }): ReactNode {
+  const mayWrite = useRole() === "write";
+  const pageToken = usePageToken("batches");
+  const query = useQuery(JobService.method.listBatches, { jobId, pageSize: PAGE_SIZE, pageToken });
+  const [starting, setStarting] = useState(false);
+  const start = mayWrite && (
+    <button type="button" className="button small" onClick={() => setStarting(true)}>
+      Start a batch…
+    </button>
+  );
+  const empty = <p className="muted">No batches. A batch runs the job several times, apart from its schedule.</p>;
+  return (
+    <Card title="Batches" actions={start}>
+      {starting && <StartBatch jobId={jobId} onClose={() => setStarting(false)} />}
+      <Loaded query={query}>
+        {({ batches, nextPageToken }) => (
+          <>
+            <LiveTable
+              query={query}
+              label="Batches"
+              columns={[...COLUMNS, mayWrite && ACTIONS]}
+              rows={batches}
+              rowKey={({ id }) => id}
+              empty={empty}
+            />
+            <Pager nextPageToken={nextPageToken} param="batches" />
+          </>
+        )}
+      </Loaded>
+    </Card>
+  );
+}
+
+function StartBatch({ jobId, onClose }: { jobId: string; onClose: () => void }): ReactNode {
+  const { mutateAsync: startBatch } = useMutation(JobService.method.startBatch);
+  const [countText, setCountText] = useState("5");
+  const [intervalText, setIntervalText] = useState("1m");
+  const count = check(() => readInteger(countText, "count", 2, 60));
+  const intervalMs = check(() => parseDuration(intervalText, "interval"));
+  const start = async () => {
+    if (count.value === undefined || intervalMs.value === undefined) throw new Error("Correct the marked fields.");
+    const request = { jobId, count: count.value, interval: durationFromMs(intervalMs.value) };
+    const intent = ["batch", jobId, count.value, intervalMs.value];
+    const { answer } = await sendOnce(intent, (requestId) => startBatch({ ...request, requestId }));
+    if (answer.batch) toast(`Started ${batchName(answer.batch)}.`);
+  };
+  return (
+    <ConfirmDialog title="Start a batch" confirmLabel="Start" onConfirm={start} onClose={onClose}>
+      <p>
+        The first fire of <strong>{jobId}</strong> is made at once. Its schedule is left alone.
+      </p>
+      <Field label="Number of fires" hint="From 2 to 60." error={count.error}>
+        <input inputMode="numeric" value={countText} onChange={(event) => setCountText(event.target.value)} />
+      </Field>
+      <Field label="Time between them" hint="Such as 30s, 5m or 1h." error={intervalMs.error}>
+        <input value={intervalText} onChange={(event) => setIntervalText(event.target.value)} />
+      </Field>
+    </ConfirmDialog>
+  );
+}
+
+function check(read: () => number): { value?: number; error?: string } {
+  try {
+    return { value: read() };
+  } catch (error) {
+    return { error: sentence((error as Error).message.replace(/^\w+: /, "")) };
+  }
+}
+
+function batchName({ jobId, count, createdAt }: Batch): string {
+  return `the batch of ${count} fires of ${jobId}${createdAt ? ` (${formatInstant(timestampMs(createdAt))})` : ""}`;
+}
+
+function CancelBatch({ batch }: { batch: Batch }): ReactNode {
+  const { mutateAsync: cancelBatch } = useMutation(JobService.method.cancelBatch);
+  const [asking, setAsking] = useState(false);
+  const cancel = async () => {
+    const answer = await cancelBatch({ id: batch.id });
+    const wasComplete = answer.batch?.state === BatchState.COMPLETED;
+    toast(wasComplete ? `Nothing was cancelled: ${batchName(batch)} had completed.` : `Cancelled ${batchName(batch)}.`);
+  };
+  return (
+    <>
+      <button type="button" className="button small" onClick={() => setAsking(true)}>
+        Cancel…
+      </button>
+      {asking && (
+        <ConfirmDialog
+          title="Cancel this batch?"
+          confirmLabel="Cancel the batch"
+          dismissLabel="Keep it"
+          danger
+          onConfirm={cancel}
+          onClose={() => setAsking(false)}
+        >
+          <p>
+            This stops <strong>{batchName(batch)}</strong>. The fires that it has made are still delivered.
+          </p>
+        </ConfirmDialog>
+      )}
+    </>
+  );
+}

@@ -1,0 +1,143 @@
+import { toJson } from "@bufbuild/protobuf";
+import { durationMs, type Timestamp, timestampMs, type Value, ValueSchema } from "@bufbuild/protobuf/wkt";
+import { inexactNumbers } from "../../../core/bundle/exact-json.js";
+import { formatDuration } from "../../../core/schedule/duration.js";
+import { JobMode } from "../../../gen/tocsin/v1/fire_pb.js";
+import { CatchUp, type Job, Overlap } from "../../../gen/tocsin/v1/job_pb.js";
+import { DayRule, type Schedule } from "../../../gen/tocsin/v1/schedule_pb.js";
+import { minuteOfDay, writeWallTime } from "./wall-time.js";
+
+export type ScheduleKind = NonNullable<Schedule["kind"]["case"]>;
+
+/** A job as it is typed. It holds the fields of every kind of schedule, so trying another kind loses nothing. */
+export interface JobForm {
+  id: string;
+  description: string;
+  kind: ScheduleKind;
+  timezone: string;
+  expression: string;
+  dayRule: DayRule;
+  time: string;
+  interval: string;
+  anchor: string;
+  times: string;
+  /** 0 is Sunday. */
+  daysOfWeek: number[];
+  daysOfMonth: number[];
+  topic: string;
+  payload: string;
+  mode: JobMode;
+  catchUp: CatchUp;
+  overlap: Overlap;
+  jitter: string;
+  maxAttempts: string;
+  startAt: string;
+  endAt: string;
+  maxRuns: string;
+  deleteAfterRun: boolean;
+}
+
+export type FieldName = keyof JobForm;
+
+export const KIND_FIELDS: Record<ScheduleKind, FieldName[]> = {
+  cron: ["expression", "dayRule"],
+  at: ["time"],
+  every: ["interval", "anchor"],
+  daily: ["times"],
+  weekly: ["daysOfWeek", "times"],
+  monthly: ["daysOfMonth", "times"],
+};
+
+/** False for a field of another kind of schedule, which is neither shown nor saved. */
+export function isInUse({ kind }: JobForm, name: FieldName): boolean {
+  return KIND_FIELDS[kind].includes(name) || !Object.values(KIND_FIELDS).flat().includes(name);
+}
+
+export function blankForm(timezone: string): JobForm {
+  return {
+    id: "",
+    description: "",
+    kind: "daily",
+    timezone,
+    expression: "0 9 * * MON-FRI",
+    dayRule: DayRule.LITERAL_STAR,
+    time: "",
+    interval: "15m",
+    anchor: "",
+    times: "09:00",
+    daysOfWeek: [1],
+    daysOfMonth: [1],
+    topic: "",
+    payload: "",
+    mode: JobMode.UNSPECIFIED,
+    catchUp: CatchUp.ONCE,
+    overlap: Overlap.ALLOW,
+    jitter: "",
+    maxAttempts: "",
+    startAt: "",
+    endAt: "",
+    maxRuns: "",
+    deleteAfterRun: false,
+  };
+}
+
+export function formOf(job: Job): JobForm {
+  const zone = job.schedule?.timezone || "UTC";
+  return {
+    ...blankForm(zone),
+    ...(job.schedule && scheduleFields(job.schedule, zone)),
+    id: job.id,
+    description: job.description,
+    topic: job.topic,
+    payload: job.payload ? payloadText(job.payload) : "",
+    mode: job.mode,
+    catchUp: job.catchUp || CatchUp.ONCE,
+    overlap: job.overlap || Overlap.ALLOW,
+    jitter: job.jitter ? formatDuration(durationMs(job.jitter)) : "",
+    maxAttempts: String(job.maxAttempts ?? ""),
+    startAt: instantText(job.startAt, zone),
+    endAt: instantText(job.endAt, zone),
+    maxRuns: String(job.maxRuns || ""),
+    deleteAfterRun: job.deleteAfterRun,
+  };
+}
+
+export function changedFields(before: JobForm, after: JobForm): FieldName[] {
+  return (Object.keys(before) as FieldName[]).filter((name) => String(before[name]) !== String(after[name]));
+}
+
+function scheduleFields({ kind }: Schedule, zone: string): Partial<JobForm> {
+  switch (kind.case) {
+    case "cron":
+      return { kind: "cron", expression: kind.value.expression, dayRule: kind.value.dayRule || DayRule.LITERAL_STAR };
+    case "at":
+      return { kind: "at", time: instantText(kind.value.time, zone) };
+    case "every": {
+      const { interval, anchor } = kind.value;
+      const intervalText = interval ? formatDuration(durationMs(interval)) : "";
+      return { kind: "every", interval: intervalText, anchor: instantText(anchor, zone) };
+    }
+    case undefined:
+      return {};
+    default: {
+      const { $typeName, $unknown, times, ...days } = kind.value;
+      return { kind: kind.case, ...days, times: times.map(minuteOfDay).join(", ") };
+    }
+  }
+}
+
+/** A stored number beyond 2^53, such as 1e20, is written with an exponent, since the form would refuse its digits. */
+function payloadText(payload: Value): string {
+  const json = JSON.stringify(toJson(ValueSchema, payload), null, 2);
+  let written = "";
+  let end = 0;
+  for (const { text, offset } of inexactNumbers(json)) {
+    written += json.slice(end, offset) + Number(text).toExponential();
+    end = offset + text.length;
+  }
+  return written + json.slice(end);
+}
+
+function instantText(instant: Timestamp | undefined, zone: string): string {
+  return instant ? writeWallTime(timestampMs(instant), zone) : "";
+}
