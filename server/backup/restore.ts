@@ -1,8 +1,8 @@
 import type { Readable } from "node:stream";
 import { TocsinError } from "../../core/errors.js";
 import { systemClock } from "../engine/clock.js";
-import { releaseAbandonedFires } from "../engine/housekeeping.js";
 import { Recounter } from "../engine/jobs/recounter.js";
+import { releaseAbandonedFires } from "../engine/revise-fires.js";
 import type { Store } from "../engine/store.js";
 import { Transactor } from "../engine/transactor.js";
 import { BackupReader, type BackupSummary } from "./backup-reader.js";

@@ -10,7 +10,6 @@ import { FireWatchers } from "./delivery/fire-watchers.js";
 import { exchangeHints } from "./delivery/hints.js";
 import { FireIds } from "./fire-ids.js";
 import { Fires } from "./fires.js";
-import { releaseAbandonedFires, wakeFires } from "./housekeeping.js";
 import { type AuditRecord, auditRecordsOf } from "./jobs/audit.js";
 import { JobRuns } from "./jobs/job-runs.js";
 import { Jobs } from "./jobs/jobs.js";
@@ -23,7 +22,7 @@ import { Activity } from "./overview/activity.js";
 import { Timeline } from "./overview/timeline.js";
 import { Pruner } from "./pruner.js";
 import type { FireRecord } from "./records.js";
-import { FIRES_PER_TRANSACTION } from "./revise-fires.js";
+import { FIRES_PER_TRANSACTION, releaseAbandonedFires, wakeFires } from "./revise-fires.js";
 import { type SettingsInput, withDefaults } from "./settings.js";
 import type { Changes, Store } from "./store.js";
 import { earliestDueAtMs, Ticker, type TickReport } from "./ticker.js";
@@ -51,7 +50,11 @@ export interface EngineOptions extends SettingsInput {
   readonly beforeTicking?: ((engine: Engine) => Promise<void>) | undefined;
 }
 
-/** The scheduler: joins its parts, and drives them as time passes. */
+/**
+ * The scheduler. Its parts answer the calls, each through the one transactor. What time does by itself is a handful
+ * of tasks, such as ticking, ending timeouts and pruning. On a real clock each has an alarm that runs it when the
+ * store next has work for it; on a manual clock `tick` runs them all in turn.
+ */
 export class Engine {
   readonly transactor: Transactor;
   readonly deadlines: Deadlines;

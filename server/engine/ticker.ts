@@ -16,7 +16,11 @@ export interface TickReport {
   readonly nextAtMs: number | undefined;
 }
 
-/** Turns due timers into fires. Taking a timer, advancing it and recording its fire are one write. */
+/**
+ * Turns due timers into fires. One transaction takes the oldest timers off the due index, reads what else the rule
+ * needs, and writes the advanced timers together with their fires. So whatever crashes, and however many replicas
+ * tick at once, an occurrence is either still pending or has exactly one fire. rules/tick.ts decides what to write.
+ */
 export class Ticker {
   readonly #transactor: Transactor;
   readonly #fireIds: FireIds;
@@ -28,6 +32,7 @@ export class Ticker {
     this.#settings = settings;
   }
 
+  /** With `assign`, the same write also delivers the fires that subscribers have room for. */
   async tick(maxBatch: number, assign?: Assigner): Promise<TickReport> {
     const { nowMs, fires, taken, changes } = await this.#transactor.commit(async (transaction, changes, nowMs) => {
       const taken = await transaction.takeDue(nowMs, maxBatch);
@@ -41,6 +46,7 @@ export class Ticker {
       if (fires.length > 0) assign?.(changes.fires, nowMs);
       return { nowMs, fires, taken, changes };
     });
+    // The store saw the timers as they were before this write, which may have put a job back into the index.
     const nextAtMs = taken.more
       ? nowMs
       : Math.min(taken.nextAtMs ?? Number.POSITIVE_INFINITY, earliestDueAtMs(changes));

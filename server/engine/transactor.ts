@@ -6,7 +6,11 @@ import { type Changes, noChanges, type Store, type Transaction } from "./store.j
 /** Reads through the transaction and adds to `changes`. It may be run again. */
 export type Work<T> = (transaction: Transaction, changes: Changes, nowMs: number) => Promise<T>;
 
-/** The one way to change the store, and so the one place to hear of every change. */
+/**
+ * The one way to change the store, and so the one place to hear of every change. It gives a piece of work its
+ * transaction and the time, brings the jobs of the fires that it changed up to date, and after the commit tells the
+ * listeners: the dispatcher, the alarms, the watchers and the metrics.
+ */
 export class Transactor {
   readonly store: Store;
   readonly clock: Clock;

@@ -35,7 +35,7 @@ test("a step of the wall clock fires what it passed, and nothing beyond", async 
   await expect(engine.tick({ nowMs: T + 2 * HOUR })).rejects.toMatchObject({ code: "failed_precondition" });
 });
 
-test("a tick that deals delivers what there is room for in its one write, and the rest follows in order", async () => {
+test("a tick that assigns delivers what there is room for in its one write, and the rest follows in order", async () => {
   const { engine, arm } = await startEngine();
   const [stream, elsewhere] = [
     engine.dispatcher.subscribe({ maxInFlight: 2 }),
@@ -45,7 +45,7 @@ test("a tick that deals delivers what there is room for in its one write, and th
   await arm({ a: T - 2, b: T - 1, c: T });
   await engine.dispatcher.settled();
   const ticker = new Ticker(engine.transactor, new FireIds(), withDefaults({}));
-  const tick = () => engine.dispatcher.assignWithin((deal) => ticker.tick(10, deal));
+  const tick = () => engine.dispatcher.assignWithin((assign) => ticker.tick(10, assign));
   await tick();
   expect((await watcher.next()).map((fire) => fire.state)).toEqual(["delivered", "delivered", "waiting"]);
   const first = await stream.next();
@@ -107,7 +107,7 @@ test("a commit that lands but is reported as failed does not leave a subscriber 
   expect(await stream.next()).toMatchObject([{ deadline: { claimId: "b" } }]);
 });
 
-test("a fire that is dealt again while the engine makes up for a failed commit is sent", async () => {
+test("a fire that is assigned again while the engine makes up for a failed commit is sent", async () => {
   const { engine, store, arm } = await startEngine();
   await engine.jobs.put({ id: "j", schedule: parseSchedule("@yearly") });
   await arm({ a: T });

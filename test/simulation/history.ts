@@ -62,13 +62,13 @@ export class History {
     };
   }
 
-  /** Places a tick at the moment when it deals, since subscribers come and go while its transaction runs. */
+  /** Places a tick at the moment when it assigns, since subscribers come and go while its transaction runs. */
   recordAssignmentsWithin(dispatcher) {
     const assignWithin = dispatcher.assignWithin.bind(dispatcher);
     dispatcher.assignWithin = (transact) =>
-      assignWithin((deal) =>
+      assignWithin((assign) =>
         transact((fires, nowMs) => {
-          deal(fires, nowMs);
+          assign(fires, nowMs);
           const tick = this.#entries.findLastIndex(({ number }) => number === this.#lastNumber);
           this.#entries.push(...this.#entries.splice(tick, 1));
         }),

@@ -2,6 +2,10 @@ import type { JobMode, JobOrigin, JobRecord, SkipReason } from "../records.js";
 import type { FireDraft } from "./new-fire.js";
 import { type Backlog, backlogOf, jitterOf, occurrencesOf, plan, spend } from "./occurrences.js";
 
+// What a job does when it is due. Its catch-up policy says how many of the occurrences that are due one fire stands
+// for, and its overlap policy whether that fire runs, is skipped or has to wait while an earlier one is unfinished.
+
+/** Even under `overlap: allow`, so that a job with no subscriber cannot fill the disk. */
 const MAX_UNFINISHED_FIRES = 1000;
 const LATE_AFTER_MS = 60_000;
 /** A longer backlog that overlaps is one record, or a long downtime would fill the disk with skips. */
@@ -17,28 +21,28 @@ function overlapping({ rewind }: JobRecord, unfinishedFires: number): number {
   return unfinishedFires - (rewind?.earlyFireId ? 1 : 0);
 }
 
-export interface Turn {
+export interface JobFired {
   /** Advanced past the occurrences that the fire stands for. */
   readonly job: JobRecord;
   readonly draft: FireDraft;
 }
 
 /** The job's next fire, if one is due. */
-export function takeTurn(
+export function nextFireOf(
   job: JobRecord,
   unfinishedFires: number,
   defaultMode: JobMode,
   nowMs: number,
-): Turn | undefined {
+): JobFired | undefined {
   const { definition, nextFireAtMs: firstMs } = job;
   if (firstMs === undefined || job.paused || isHeldBack(job, unfinishedFires)) return undefined;
   const overlaps = definition.overlap === "skip" && overlapping(job, unfinishedFires) > 0;
   const first = { count: 1, lastMs: firstMs };
-  // Counting costs time for each day of the backlog, which a job that takes it one by one must not pay at every turn.
+  // Counting costs time for each day of the backlog, which a job that takes it one by one must not pay for each fire.
   const needsCount = definition.catchUp === "once" || overlaps;
   const due = needsCount ? backlogOf(job, firstMs, nowMs) : firstMs + jitterOf(job, firstMs) <= nowMs && first;
   if (!due) return undefined;
-  const turn = ({ lastMs }: Backlog, missedCount: number, skipReason: SkipReason | undefined): Turn => {
+  const fireFor = ({ lastMs }: Backlog, missedCount: number, skipReason: SkipReason | undefined): JobFired => {
     const ran = skipReason ? job : { ...job, runCount: job.runCount + 1, lastRunAtMs: lastMs };
     const jitterMs = jitterOf(job, lastMs);
     const deliverByMs = definition.catchUp === "skip" ? lastMs + jitterMs + LATE_AFTER_MS : undefined;
@@ -50,10 +54,10 @@ export function takeTurn(
   };
 
   const late = definition.catchUp === "skip" && backlogOf(job, firstMs, nowMs - LATE_AFTER_MS - 1);
-  if (late) return turn(late, late.count, "late");
+  if (late) return fireFor(late, late.count, "late");
   const asOne = definition.catchUp === "once" || (overlaps && due.count > MAX_SINGLE_SKIPS);
   const taken = asOne ? due : first;
-  return turn(taken, taken.count - 1, overlaps ? "overlap" : undefined);
+  return fireFor(taken, taken.count - 1, overlaps ? "overlap" : undefined);
 }
 
 /** A fire of the job as it is defined now. */

@@ -5,9 +5,16 @@ import { type Changes, MAX_READ_BYTES } from "../store.js";
 import { advanceBatch, cancelBatch } from "./batch.js";
 import { ranJobMark } from "./define-job.js";
 import { fireDeadline, marksToFire } from "./fire-deadline.js";
-import { draftOf, takeTurn } from "./fire-job.js";
+import { draftOf, nextFireOf } from "./fire-job.js";
 import { type FireDraft, newFire } from "./new-fire.js";
 import { refresh } from "./replan.js";
+
+// One tick, as a pure function from the timers that are due to the changes that spend them.
+//
+// Each timer first makes one fire, in the order in which they came due. A job may have more occurrences due than
+// that, after downtime; such jobs then make one more each, in turn, until the tick is full. So no job's backlog keeps
+// another timer waiting. The fires get their ids last and in the order of their times, since subscribers get them in
+// the order of their ids.
 
 export interface Due {
   /** Oldest first. */
@@ -24,13 +31,15 @@ export function marksToTick(timers: readonly Timer[], { minFireIntervalMs }: Set
   return [...marksToFire(deadlines, minFireIntervalMs), ...oneOffs.map((job) => ranJobKey(job.id))];
 }
 
-interface Player {
-  readonly before: JobRecord;
-  job: JobRecord;
+/** A job that is due, as the tick advances it. */
+interface DueJob {
+  readonly stored: JobRecord;
+  current: JobRecord;
+  /** Those that this tick has made included. The record's own count is corrected after the tick. */
   unfinishedFires: number;
 }
 
-/** Makes up to `maxBatch` fires: one for each timer, then more for the jobs with a backlog, in turns. */
+/** Makes up to `maxBatch` fires, and returns them oldest first. */
 export function tick(
   due: Due,
   maxBatch: number,
@@ -40,16 +49,18 @@ export function tick(
   changes: Changes,
 ): FireRecord[] {
   const drafts: FireDraft[] = [];
-  const players: Player[] = [];
-  const batches = new Map<FireDraft, BatchRecord>();
+  const dueJobs: DueJob[] = [];
+  const batchesByDraft = new Map<FireDraft, BatchRecord>();
   let payloadBytes = 0;
-  const play = (player: Player): boolean => {
-    const turn = takeTurn(player.job, player.unfinishedFires, settings.defaultMode, nowMs);
-    if (!turn) return false;
-    player.job = turn.job;
-    if (!turn.draft.skipReason) player.unfinishedFires++;
-    payloadBytes += turn.draft.job?.payloadJson?.length ?? 0;
-    drafts.push(turn.draft);
+
+  /** Returns whether the job had an occurrence to fire. */
+  const fireJob = (job: DueJob): boolean => {
+    const fired = nextFireOf(job.current, job.unfinishedFires, settings.defaultMode, nowMs);
+    if (!fired) return false;
+    job.current = fired.job;
+    if (!fired.draft.skipReason) job.unfinishedFires++;
+    payloadBytes += fired.draft.job?.payloadJson?.length ?? 0;
+    drafts.push(fired.draft);
     return true;
   };
 
@@ -57,42 +68,55 @@ export function tick(
     if (timer.kind === "deadline") {
       drafts.push(fireDeadline(timer, due.marks, settings.minFireIntervalMs, nowMs, changes));
     } else if (timer.kind === "job") {
-      const player = { before: timer, job: refresh(timer, nowMs), unfinishedFires: timer.unfinishedFires };
-      players.push(player);
-      play(player);
+      const job = { stored: timer, current: refresh(timer, nowMs), unfinishedFires: timer.unfinishedFires };
+      dueJobs.push(job);
+      fireJob(job);
     } else {
-      const job = due.batchJobs.find(({ incarnation }) => incarnation === timer.jobIncarnation);
-      if (timer.state !== "running") changes.batches.push({ before: timer });
-      else if (!job) changes.batches.push({ before: timer, after: cancelBatch(timer, settings.retentionMs, nowMs) });
-      else {
-        const origin = { cause: "batch", batchId: timer.id, runKey: `${timer.id}:${timer.fireIds.length}` } as const;
-        const draft = draftOf(job, timer.dueAtMs, settings.defaultMode, origin);
-        batches.set(draft, timer);
-        drafts.push(draft);
-      }
+      const draft = fireBatch(timer, due.batchJobs, settings, nowMs, changes);
+      if (!draft) continue;
+      drafts.push(draft);
+      batchesByDraft.set(draft, timer);
     }
   }
-  for (let active = players; active.length > 0; ) {
-    active = active.filter((player) => drafts.length < maxBatch && payloadBytes < MAX_READ_BYTES && play(player));
-  }
-  for (const player of players) record(player, due.marks, changes);
 
-  if (players.length > 0) drafts.sort((a, b) => a.scheduledAtMs - b.scheduledAtMs);
+  const hasRoom = () => drafts.length < maxBatch && payloadBytes < MAX_READ_BYTES;
+  for (let behind = dueJobs; behind.length > 0; ) behind = behind.filter((job) => hasRoom() && fireJob(job));
+  for (const job of dueJobs) saveJob(job, due.marks, changes);
+
+  if (dueJobs.length > 0) drafts.sort((a, b) => a.scheduledAtMs - b.scheduledAtMs);
   return drafts.map((draft) => {
     const fire = newFire(nextId(), draft, nowMs);
     changes.fires.push({ before: undefined, after: fire });
-    const batch = draft.job && batches.get(draft);
-    if (batch)
-      changes.batches.push({ before: batch, after: advanceBatch(batch, fire.id, settings.retentionMs, nowMs) });
+    const before = draft.job && batchesByDraft.get(draft);
+    if (before) changes.batches.push({ before, after: advanceBatch(before, fire.id, settings.retentionMs, nowMs) });
     return fire;
   });
 }
 
-function record({ before, job }: Player, marks: MarkSet, changes: Changes): void {
-  if (job.nextFireAtMs !== undefined || !job.definition.deleteAfterRun) {
-    changes.jobs.push({ before, after: job });
+/** The batch's next run. One that has ended is due only to be forgotten, and one whose job is gone is cancelled. */
+function fireBatch(
+  batch: BatchRecord,
+  jobs: readonly JobRecord[],
+  settings: Settings,
+  nowMs: number,
+  changes: Changes,
+): FireDraft | undefined {
+  const job = jobs.find(({ incarnation }) => incarnation === batch.jobIncarnation);
+  if (batch.state === "running" && job) {
+    const origin = { cause: "batch", batchId: batch.id, runKey: `${batch.id}:${batch.fireIds.length}` } as const;
+    return draftOf(job, batch.dueAtMs, settings.defaultMode, origin);
+  }
+  const after = batch.state === "running" ? cancelBatch(batch, settings.retentionMs, nowMs) : undefined;
+  changes.batches.push({ before: batch, after });
+  return undefined;
+}
+
+/** Writes the advanced job or, after its last fire under `deleteAfterRun`, the mark that takes its place. */
+function saveJob({ stored, current }: DueJob, marks: MarkSet, changes: Changes): void {
+  if (current.nextFireAtMs !== undefined || !current.definition.deleteAfterRun) {
+    changes.jobs.push({ before: stored, after: current });
     return;
   }
-  changes.jobs.push({ before });
-  changes.marks.push({ before: marks.get(ranJobKey(job.id)), after: ranJobMark(job) });
+  changes.jobs.push({ before: stored });
+  changes.marks.push({ before: marks.get(ranJobKey(current.id)), after: ranJobMark(current) });
 }

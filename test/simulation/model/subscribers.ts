@@ -94,7 +94,7 @@ export class Subscribers {
         state === "closed" || (state === "dead" && !this.#hasReplicas),
         `${id} is taken back although no subscriber left it`,
       );
-      // The engine cannot know that an unanswered deal sent nothing, and may count it as its ack timeout would.
+      // The engine cannot know that an unanswered round sent nothing, and may count it as its ack timeout would.
       const isUnused = fire.delivery.isKnown ? !fire.delivery.isRead : handBacks > fire.handBacks;
       if (state === "closed" && isUnused) this.#fires.handBack(fire, 0, nowMs);
       else this.#fires.release(Object.assign(fire, { lost: fire.lost + (isStopping ? 0 : 1) }), 0, nowMs);
@@ -128,7 +128,7 @@ export class Subscribers {
     return this.#hasReplicas ? queue.sort((a, b) => (a.id < b.id ? -1 : 1)) : queue;
   }
 
-  /** A fire that came back to its last holder by an unanswered deal looks to the engine as if it had never left. */
+  /** A fire that came back to its last holder by an unanswered round looks to the engine as if it had never left. */
   #seemsToHaveRoom(subscriber) {
     const held = this.#fires.where(
       ({ id, delivery }) => delivery?.subscriber === subscriber && subscriber.given.has(id),
