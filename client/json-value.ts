@@ -1,6 +1,6 @@
 import { fromJson, type JsonValue } from "@bufbuild/protobuf";
 import { type Value, ValueSchema } from "@bufbuild/protobuf/wkt";
-import { fitsDouble, inexactMessage, type JsonPath, parseExactJson, pathText } from "../core/bundle/exact-json.js";
+import { fitsDouble, inexactMessage, type JsonPath, parseExactJson, pathText } from "../core/json-text.js";
 
 const MAX_BYTES = 64 * 1024;
 const MAX_DEPTH = 24;

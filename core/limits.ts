@@ -1,5 +1,5 @@
-import { nestsDeeperThan } from "./bundle/index.js";
 import { invalid, quote } from "./errors.js";
+import { nestsDeeperThan } from "./json-text.js";
 import { formatDuration } from "./schedule/duration.js";
 
 export const MAX_ID_BYTES = 1024;

@@ -1,9 +1,8 @@
 import { fromJson, type JsonValue } from "@bufbuild/protobuf";
 import { type Value, ValueSchema } from "@bufbuild/protobuf/wkt";
 import type { Command } from "commander";
-import { parseExactJson } from "../../core/bundle/exact-json.js";
-import { nestsDeeperThan } from "../../core/bundle/index.js";
 import { invalid, quote } from "../../core/errors.js";
+import { nestsDeeperThan, parseExactJson } from "../../core/json-text.js";
 import { RecoverFireResponseSchema } from "../../gen/tocsin/v1/fire_service_pb.js";
 import { type ConnectionOptions, clientCommand, withClient } from "../connection.js";
 import { printFire } from "../fire-text.js";

@@ -1,7 +1,7 @@
 import { create } from "@bufbuild/protobuf";
 import type { Command } from "commander";
 import type { TocsinClient } from "../../client/index.js";
-import { toDuration } from "../../core/messages/time.js";
+import { toDuration } from "../../core/messages.js";
 import { type Batch, BatchState } from "../../gen/tocsin/v1/job_pb.js";
 import { GetBatchResponseSchema, ListBatchesResponseSchema } from "../../gen/tocsin/v1/job_service_pb.js";
 import { type Call, type ConnectionOptions, clientCommand, withClient } from "../connection.js";

@@ -2,7 +2,7 @@ import { create, fromJson } from "@bufbuild/protobuf";
 import { type Value, ValueSchema } from "@bufbuild/protobuf/wkt";
 import type { Command } from "commander";
 import { invalid, quote } from "../../core/errors.js";
-import { toDuration, toTimestamp } from "../../core/messages/time.js";
+import { toDuration, toTimestamp } from "../../core/messages.js";
 import { parseInstant } from "../../core/schedule/instant.js";
 import type { JobMode } from "../../gen/tocsin/v1/fire_pb.js";
 import { type CatchUp, type Job, JobSchema, type Overlap } from "../../gen/tocsin/v1/job_pb.js";

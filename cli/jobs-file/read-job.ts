@@ -1,6 +1,6 @@
 import { create, fromJson } from "@bufbuild/protobuf";
 import { ValueSchema } from "@bufbuild/protobuf/wkt";
-import { toDuration, toTimestamp } from "../../core/messages/time.js";
+import { toDuration, toTimestamp } from "../../core/messages.js";
 import { parseSchedule, type Schedule } from "../../core/schedule/index.js";
 import { readZoneName } from "../../core/schedule/zone-data.js";
 import { type Job, JobSchema } from "../../gen/tocsin/v1/job_pb.js";

@@ -1,6 +1,6 @@
 import type { JsonValue } from "@bufbuild/protobuf";
-import { fitsDouble, inexactMessage, isInexact, type JsonPath, pathText } from "../../core/bundle/exact-json.js";
 import { quote } from "../../core/errors.js";
+import { fitsDouble, inexactMessage, isInexact, type JsonPath, pathText } from "../../core/json-text.js";
 import { MAX_VALUE_DEPTH } from "../../core/limits.js";
 import { DAY_MS } from "../../core/schedule/calendar.js";
 import { parseInstant } from "../../core/schedule/instant.js";

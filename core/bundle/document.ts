@@ -1,7 +1,6 @@
+import { holdsMoreValuesThan, nestsDeeperThan } from "../json-text.js";
 import { type Bundle, type Claim, invalidClaim } from "./bundle.js";
-import { DocumentError } from "./document-error.js";
-import { holdsMoreValuesThan, nestsDeeperThan } from "./json-depth.js";
-import { isAbsent, isObject, type JsonObject, requiredText, show } from "./json-fields.js";
+import { DocumentError, isAbsent, isObject, type JsonObject, requiredText, show } from "./json-fields.js";
 import { readManifest } from "./manifest.js";
 import { readClaims } from "./trust-bundle.js";
 

@@ -1,6 +1,14 @@
 import { type Bundle, type Claim, invalidClaim } from "./bundle.js";
-import { checkClaimCount, DocumentError } from "./document-error.js";
-import { isAbsent, isObject, type JsonObject, requiredList, requiredText, show } from "./json-fields.js";
+import {
+  checkClaimCount,
+  DocumentError,
+  isAbsent,
+  isObject,
+  type JsonObject,
+  requiredList,
+  requiredText,
+  show,
+} from "./json-fields.js";
 import { readClaims } from "./trust-bundle.js";
 
 /** An entry's id is copied into each of its claims' ids, so it is bounded before that. */

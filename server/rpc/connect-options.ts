@@ -1,7 +1,7 @@
 import type { DescMessage } from "@bufbuild/protobuf";
 import { Code, ConnectError, type ConnectRouterOptions } from "@connectrpc/connect";
 import { compressionGzip } from "@connectrpc/connect-node";
-import { holdsMoreValuesThan, nestsDeeperThan } from "../../core/bundle/index.js";
+import { holdsMoreValuesThan, nestsDeeperThan } from "../../core/json-text.js";
 import { binaryOptions, MAX_REQUEST_VALUES, TOO_MANY_VALUES } from "./binary-options.js";
 import { withExactNumbers } from "./json-numbers.js";
 import { misspelling } from "./json-spelling.js";

@@ -1,6 +1,6 @@
 import type { DescMessage } from "@bufbuild/protobuf";
 import { Code, ConnectError } from "@connectrpc/connect";
-import { inexactMessage, inexactNumbers, type JsonPath, pathText } from "../../core/bundle/exact-json.js";
+import { inexactMessage, inexactNumbers, type JsonPath, pathText } from "../../core/json-text.js";
 import { AckRequestSchema } from "../../gen/tocsin/v1/fire_service_pb.js";
 
 /**

@@ -1,13 +1,8 @@
 import { readFileSync } from "node:fs";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import {
-  DocumentError,
-  deadlineOf,
-  MAX_DOCUMENT_BYTES,
-  nestsDeeperThan,
-  readDocument,
-} from "../../core/bundle/index.js";
+import { DocumentError, deadlineOf, MAX_DOCUMENT_BYTES, readDocument } from "../../core/bundle/index.js";
+import { nestsDeeperThan } from "../../core/json-text.js";
 
 const NOON = "2030-01-01T12:00:00.000Z";
 const verified = (fields = {}) => ({ claimId: "c", status: "verified", createdAt: NOON, ...fields });

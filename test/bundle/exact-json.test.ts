@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { inexactNumbers, parseExactJson } from "../../core/bundle/exact-json.js";
+import { inexactNumbers, parseExactJson } from "../../core/json-text.js";
 
 test.each([
   ["1234567890123456789", "payload: 1234567890123456789"],

@@ -1,6 +1,6 @@
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import type { Bundle } from "../../../core/bundle/index.js";
-import { instantMs } from "../../../core/messages/time.js";
+import { instantMs } from "../../../core/messages.js";
 import { MAX_INSTANT_MS } from "../../../core/schedule/instant.js";
 import {
   type ArmRequest,

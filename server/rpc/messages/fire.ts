@@ -1,5 +1,4 @@
-import { toDuration, toTimestamp } from "../../../core/messages/time.js";
-import { toValue } from "../../../core/messages/value.js";
+import { toDuration, toTimestamp, toValue } from "../../../core/messages.js";
 import {
   type Deadline,
   type Fire,

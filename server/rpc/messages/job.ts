@@ -2,10 +2,16 @@ import { fromJson, type JsonValue, type MessageInitShape } from "@bufbuild/proto
 import { invalid } from "../../../core/errors.js";
 import type { JobInput } from "../../../core/job/job-input.js";
 import { storedSchedule } from "../../../core/job/job-schedule.js";
-import { nameOf } from "../../../core/messages/enums.js";
-import { scheduleOf } from "../../../core/messages/schedule.js";
-import { instantMs, spanMs, toDuration, toTimestamp } from "../../../core/messages/time.js";
-import { toValue, valueJson } from "../../../core/messages/value.js";
+import {
+  instantMs,
+  nameOf,
+  scheduleOf,
+  spanMs,
+  toDuration,
+  toTimestamp,
+  toValue,
+  valueJson,
+} from "../../../core/messages.js";
 import { summarize } from "../../../core/schedule/index.js";
 import {
   type BatchSchema,

@@ -1,6 +1,6 @@
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import type { ServiceImpl } from "@connectrpc/connect";
-import { spanMs, toDuration, toTimestamp } from "../../../core/messages/time.js";
+import { spanMs, toDuration, toTimestamp } from "../../../core/messages.js";
 import { currentZoneData, zoneDataVersion } from "../../../core/schedule/zone-data.js";
 import {
   type ActivityBucketSchema,

@@ -1,7 +1,5 @@
 import type { ServiceImpl } from "@connectrpc/connect";
-import { nameOf } from "../../../core/messages/enums.js";
-import { spanMs } from "../../../core/messages/time.js";
-import { valueJson } from "../../../core/messages/value.js";
+import { nameOf, spanMs, valueJson } from "../../../core/messages.js";
 import type { Ack as AckMessage, FireService } from "../../../gen/tocsin/v1/fire_service_pb.js";
 import type { Engine } from "../../engine/engine.js";
 import { isFireId } from "../../engine/fire-ids.js";

@@ -1,7 +1,7 @@
 import type { ServiceImpl } from "@connectrpc/connect";
 import { invalid } from "../../../core/errors.js";
 import { checkLength, idFault, MAX_BATCH } from "../../../core/limits.js";
-import { spanMs } from "../../../core/messages/time.js";
+import { spanMs } from "../../../core/messages.js";
 import type { JobService } from "../../../gen/tocsin/v1/job_service_pb.js";
 import type { Engine } from "../../engine/engine.js";
 import { isFireId } from "../../engine/fire-ids.js";

@@ -1,7 +1,6 @@
 import type { ServiceImpl } from "@connectrpc/connect";
 import { checkRange } from "../../../core/limits.js";
-import { scheduleOf } from "../../../core/messages/schedule.js";
-import { instantMs, toTimestamp } from "../../../core/messages/time.js";
+import { instantMs, scheduleOf, toTimestamp } from "../../../core/messages.js";
 import { nextFires, summarize } from "../../../core/schedule/index.js";
 import { missedRuns } from "../../../core/schedule/missed.js";
 import { zoneDataVersion } from "../../../core/schedule/zone-data.js";

@@ -2,7 +2,7 @@ import { fromJson, type JsonValue } from "@bufbuild/protobuf";
 import { type Value, ValueSchema } from "@bufbuild/protobuf/wkt";
 import { useMutation } from "@tanstack/react-query";
 import { createContext, type ReactNode, use, useState } from "react";
-import { parseExactJson } from "../../../core/bundle/exact-json.js";
+import { parseExactJson } from "../../../core/json-text.js";
 import type { Fire } from "../../../gen/tocsin/v1/fire_pb.js";
 import { ConfirmDialog, Field, toast } from "../ui/index.js";
 import { fireName } from "./fire-link.js";

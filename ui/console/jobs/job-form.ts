@@ -1,6 +1,6 @@
 import { toJson } from "@bufbuild/protobuf";
 import { durationMs, type Timestamp, timestampMs, type Value, ValueSchema } from "@bufbuild/protobuf/wkt";
-import { inexactNumbers } from "../../../core/bundle/exact-json.js";
+import { inexactNumbers } from "../../../core/json-text.js";
 import { formatDuration } from "../../../core/schedule/duration.js";
 import { JobMode } from "../../../gen/tocsin/v1/fire_pb.js";
 import { CatchUp, type Job, Overlap } from "../../../gen/tocsin/v1/job_pb.js";

@@ -1,6 +1,6 @@
 import { create, fromJson, type JsonValue } from "@bufbuild/protobuf";
 import { durationFromMs, timestampFromMs, type Value, ValueSchema } from "@bufbuild/protobuf/wkt";
-import { parseExactJson } from "../../../core/bundle/exact-json.js";
+import { parseExactJson } from "../../../core/json-text.js";
 import { parseDuration } from "../../../core/schedule/duration.js";
 import { readInteger } from "../../../core/schedule/input-values.js";
 import type { Rounding } from "../../../core/schedule/instant.js";

@@ -1,9 +1,63 @@
-// Payloads and results travel as protobuf values, whose numbers are doubles. Beyond 2^53 a double has no room for
-// every whole number, so JSON.parse turns the id 1234567890123456789 into another id without a word. Only the text
-// still has the digits. This module walks JSON text once, keeping the keys and indexes that lead to where it is, and
-// finds such numbers. Those written with a fraction or an exponent are approximate by their own account, and pass.
+// Checks that are made on JSON as text, each in one pass and without parsing it.
+//
+// Depth and size are measured first, so that a hostile document is refused before it costs memory or stack.
+//
+// Numbers are checked because payloads and results travel as protobuf values, whose numbers are doubles. Beyond 2^53 a
+// double has no room for every whole number, so JSON.parse turns the id 1234567890123456789 into another id without a
+// word. Only the text still has the digits. `inexactNumbers` walks it, keeping the keys and indexes that lead to where
+// it is. Numbers written with a fraction or an exponent are approximate by their own account, and pass.
 
-import { endOfString } from "./json-depth.js";
+const QUOTE = 0x22;
+const COMMA = 0x2c;
+const BACKSLASH = 0x5c;
+const OPEN_BRACKET = 0x5b;
+const CLOSE_BRACKET = 0x5d;
+const OPEN_BRACE = 0x7b;
+const CLOSE_BRACE = 0x7d;
+
+/** Whether more than `depth` arrays and objects are ever open at once. One pass, without parsing. */
+export function nestsDeeperThan(jsonText: string, depth: number): boolean {
+  let open = 0;
+  for (let index = 0; index < jsonText.length; index++) {
+    const code = jsonText.charCodeAt(index);
+    if (code === QUOTE) {
+      index = endOfString(jsonText, index);
+    } else if (code === OPEN_BRACKET || code === OPEN_BRACE) {
+      if (++open > depth) return true;
+    } else if (code === CLOSE_BRACKET || code === CLOSE_BRACE) {
+      open--;
+    }
+  }
+  return false;
+}
+
+/** Whether its arrays and objects have more than `count` members in all. One pass, without parsing. */
+export function holdsMoreValuesThan(jsonText: string, count: number): boolean {
+  if (jsonText.length <= count) return false;
+  let values = 0;
+  for (let index = 0; index < jsonText.length && values <= count; index++) {
+    const code = jsonText.charCodeAt(index);
+    if (code === QUOTE) {
+      index = endOfString(jsonText, index);
+    } else if (code === COMMA) {
+      values++;
+    } else if (code === OPEN_BRACKET || code === OPEN_BRACE) {
+      const next = jsonText.charCodeAt(index + 1);
+      if (next !== CLOSE_BRACKET && next !== CLOSE_BRACE) values++;
+    }
+  }
+  return values > count;
+}
+
+/** The index of the quote that closes the string which opens at `start`. */
+function endOfString(text: string, start: number): number {
+  for (let end = text.indexOf('"', start + 1); end !== -1; end = text.indexOf('"', end + 1)) {
+    let backslashes = 0;
+    while (text.charCodeAt(end - 1 - backslashes) === BACKSLASH) backslashes++;
+    if (backslashes % 2 === 0) return end;
+  }
+  return text.length;
+}
 
 const MAX_EXACT = 2n ** 53n;
 const MAX_EXACT_DIGITS = String(MAX_EXACT).length;
