@@ -4,7 +4,7 @@ import { type FileHandle, open, rm, stat, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { Readable } from "node:stream";
-import { causeOf } from "../../server/watch/place.js";
+import { causeOf } from "../../server/file-errors.js";
 
 const CHUNK_BYTES = 256 * 1024;
 

@@ -1,5 +1,5 @@
 import { type FSWatcher, watch } from "node:fs";
-import { isMissing } from "./place.js";
+import { isMissing } from "../file-errors.js";
 
 /** Ends the following. */
 export type Unfollow = () => void;

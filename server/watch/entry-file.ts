@@ -4,7 +4,7 @@ import { lstat, open, stat } from "node:fs/promises";
 import { join } from "node:path";
 import { type Bundle, DocumentError, MAX_DOCUMENT_BYTES, readDocument, runIdOf } from "../../core/bundle/index.js";
 import { bundleFault } from "../engine/deadlines.js";
-import { causeOf, isMissing } from "./place.js";
+import { causeOf, isMissing } from "../file-errors.js";
 
 export const EVIDENCE = "evidence";
 export const MANIFEST = "manifest.json";

@@ -2,12 +2,12 @@ import { readdir } from "node:fs/promises";
 import type { Logger } from "../../core/logger.js";
 import type { Engine } from "../engine/engine.js";
 import { WatchedSources } from "../engine/watched-sources.js";
+import { causeOf, locate, type Place, watchIdOf } from "../file-errors.js";
 import { Entries } from "./entries.js";
 import { type EntryFile, findBundle, findManifest, isBundleName, type Problem } from "./entry-file.js";
 import type { FolderEvents } from "./folder-events.js";
 import { Holdings } from "./holdings.js";
 import { mapConcurrently } from "./map-concurrently.js";
-import { causeOf, locate, type Place, watchIdOf } from "./place.js";
 
 /** A folder that holds this is a project, whose other subfolders are none of our business. */
 export const PROJECT_MARKER = ".kontourai";

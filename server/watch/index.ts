@@ -4,10 +4,10 @@ import { invalid, quote } from "../../core/errors.js";
 import { checkOptionalId, checkRange } from "../../core/limits.js";
 import type { Logger } from "../../core/logger.js";
 import type { Engine } from "../engine/engine.js";
+import { causeOf } from "../file-errors.js";
 import { ChangeEvents } from "./change-events.js";
 import { Folder, PROJECT_MARKER } from "./folder.js";
 import { FolderEvents } from "./folder-events.js";
-import { causeOf } from "./place.js";
 import { ScanLoop } from "./scan-loop.js";
 import { MAX_POLL_MS, MIN_POLL_MS, type WatchTarget } from "./target.js";
 
