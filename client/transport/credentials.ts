@@ -1,10 +1,19 @@
+import { createPrivateKey, X509Certificate } from "node:crypto";
+import { readFileSync, statSync } from "node:fs";
 import { createSecureContext, type SecureContext } from "node:tls";
+import { getSystemErrorMap } from "node:util";
 import { Code, ConnectError, type Transport } from "@connectrpc/connect";
-import { readCertificates, readKeyPair } from "../../server/rpc/auth/pem.js";
-import { readSecretFile, type SecretFile } from "../../server/rpc/auth/secret-file.js";
-import { isToken, TOKEN_RULE, tokensIn } from "../../server/rpc/auth/token-lines.js";
+import { isToken, type SecretFile, SecretFileReader, TOKEN_RULE } from "../../core/secret-files.js";
 
 const REREAD_MS = 1000;
+
+const secretFiles = new SecretFileReader({
+  statSync,
+  readFileSync,
+  getSystemErrorMap,
+  createPrivateKey,
+  X509Certificate,
+});
 
 export interface CredentialOptions {
   /** Sent with every call. Default, if there is no token file: `TOCSIN_TOKEN`. */
@@ -32,7 +41,7 @@ export function authorizationOf(options: CredentialOptions, env = process.env): 
     return fixedToken(options.token, "token");
   }
   const file = fileOf("tokenFile", options.tokenFile, "TOCSIN_TOKEN_FILE", env);
-  if (file) return following(() => `Bearer ${readSecretFile(file, tokensIn)[0]}`);
+  if (file) return following(() => `Bearer ${secretFiles.tokens(file)[0]}`);
   return env.TOCSIN_TOKEN ? fixedToken(env.TOCSIN_TOKEN, "TOCSIN_TOKEN") : undefined;
 }
 
@@ -44,7 +53,7 @@ export function secureContextOf(options: CredentialOptions): Current<SecureConte
   if (!ca && !cert && !key) return undefined;
   if (!cert !== !key) throw refusal("a client certificate needs both tlsClientCertFile and tlsClientKeyFile");
   return following(() =>
-    createSecureContext({ ca: ca && readCertificates(ca), ...(cert && key && readKeyPair(cert, key)) }),
+    createSecureContext({ ca: ca && secretFiles.certificates(ca), ...(cert && key && secretFiles.keyPair(cert, key)) }),
   );
 }
 

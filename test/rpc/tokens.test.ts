@@ -10,10 +10,10 @@ import {
 } from "@connectrpc/connect-node";
 import { expect, onTestFinished, test } from "vitest";
 import { silentLogger } from "../../core/logger.js";
+import { tokensIn } from "../../core/secret-files.js";
 import { FireService } from "../../gen/tocsin/v1/fire_service_pb.js";
 import { SchedulerService } from "../../gen/tocsin/v1/scheduler_service_pb.js";
 import { mayCall, roleOf } from "../../server/rpc/auth/roles.js";
-import { tokensIn } from "../../server/rpc/auth/token-lines.js";
 import { Tokens } from "../../server/rpc/auth/tokens.js";
 import { listen, parseListenAddress } from "../../server/rpc/listener/index.js";
 import { FULL_TOKEN, mountSecret, READ_TOKEN, startSecuredSidecar } from "../support/secrets.js";

@@ -1,14 +1,13 @@
 import { createHash, timingSafeEqual } from "node:crypto";
 import type { Logger } from "../../../core/logger.js";
-import { reread } from "./reread.js";
+import type { SecretFile } from "../../../core/secret-files.js";
 import type { Role } from "./roles.js";
-import { readSecretFile, type SecretFile } from "./secret-file.js";
-import { tokensIn } from "./token-lines.js";
+import { reread, secretFiles } from "./secrets.js";
 
 /** Digests have one length, so comparing them shows nothing of a token, not even its length. */
 const digestOf = (token: string): Buffer => createHash("sha256").update(token).digest();
 
-const readDigests = (file: SecretFile): Buffer[] => readSecretFile(file, tokensIn).map(digestOf);
+const readDigests = (file: SecretFile): Buffer[] => secretFiles.tokens(file).map(digestOf);
 
 /** The tokens that a server accepts. */
 export class Tokens {

@@ -3,9 +3,8 @@ import type { Socket } from "node:net";
 import { createServer, type SecureContextOptions, type Server, type TLSSocket } from "node:tls";
 import { invalid } from "../../../core/errors.js";
 import type { Logger } from "../../../core/logger.js";
-import { readCertificates, readKeyPair } from "../auth/pem.js";
-import { reread } from "../auth/reread.js";
-import type { SecretFile } from "../auth/secret-file.js";
+import type { SecretFile } from "../../../core/secret-files.js";
+import { reread, secretFiles } from "../auth/secrets.js";
 
 const HANDSHAKE_LIMIT_MS = 20_000;
 /** Anyone can fail a handshake, so failures must not be able to flood the log. */
@@ -75,7 +74,7 @@ export class TlsTerminator {
 
   #read(): SecureContextOptions {
     const { cert, key, clientCa } = this.#files;
-    return { ...readKeyPair(cert, key), ca: clientCa && readCertificates(clientCa) };
+    return { ...secretFiles.keyPair(cert, key), ca: clientCa && secretFiles.certificates(clientCa) };
   }
 }
 

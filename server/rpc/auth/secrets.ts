@@ -1,4 +1,15 @@
-import { isDeepStrictEqual } from "node:util";
+import { createPrivateKey, X509Certificate } from "node:crypto";
+import { readFileSync, statSync } from "node:fs";
+import { getSystemErrorMap, isDeepStrictEqual } from "node:util";
+import { SecretFileReader } from "../../../core/secret-files.js";
+
+export const secretFiles = new SecretFileReader({
+  statSync,
+  readFileSync,
+  getSystemErrorMap,
+  createPrivateKey,
+  X509Certificate,
+});
 
 const REREAD_MS = 1000;
 
