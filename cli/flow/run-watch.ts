@@ -31,7 +31,7 @@ export async function runWatch(directory: string, flags: WatchFlags): Promise<vo
     ...retentionSettings(flags),
     onError,
     async beforeTicking(engine) {
-      if (ephemeris) await importEphemerisStore(engine, ephemeris, logger);
+      if (ephemeris) await importEphemerisStore(engine.deadlines, ephemeris, logger);
       await watches.start(engine);
     },
   }).catch((error: unknown) => {

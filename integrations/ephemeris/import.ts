@@ -2,21 +2,24 @@ import { readFile, stat } from "node:fs/promises";
 import type { Bundle } from "../../core/bundle/index.js";
 import { invalid } from "../../core/errors.js";
 import type { Logger } from "../../core/logger.js";
-import type { Engine } from "../../server/engine/engine.js";
-import { EPHEMERIS_IMPORT, MarkSet, pin } from "../../server/engine/marks.js";
-import type { Mark } from "../../server/engine/records.js";
-import { type EphemerisState, type PendingDeadline, parseEphemerisStore } from "./store-text.js";
+import { type DeadlineKey, type EphemerisState, type PendingDeadline, parseEphemerisStore } from "./store-text.js";
 
 const MAX_FILE_BYTES = 256 * 1024 * 1024;
-const RECORDS_PER_WRITE = 10_000;
 
-/**
- * Copies an Ephemeris store into the engine's, unless that has been done. Call it before anything can fire:
- * each step can then be repeated, and the last one records the import, so a crash only makes it start over.
- */
-export async function importEphemerisStore(engine: Engine, path: string, logger: Logger): Promise<void> {
-  const done = await engine.transactor.commit((transaction) => transaction.lockMarks([EPHEMERIS_IMPORT]));
-  if (done.length > 0) return;
+/** What the import needs of the engine, whose `deadlines` has these operations. */
+export interface ImportTarget {
+  hasImported(): Promise<boolean>;
+  /** Returns the pending deadlines that could not be armed. */
+  import(request: {
+    path: string;
+    fired: readonly DeadlineKey[];
+    pending: readonly Bundle[];
+  }): Promise<readonly { source: string; claimId: string; message: string }[]>;
+}
+
+/** Copies an Ephemeris store into Tocsin's, unless that has been done. Call it before anything can fire. */
+export async function importEphemerisStore(target: ImportTarget, path: string, logger: Logger): Promise<void> {
+  if (await target.hasImported()) return;
   const { pending, fired, tornLine } = await readEphemerisStore(path);
   if (tornLine) logger.warn({ path, line: tornLine }, "the last line of the Ephemeris log is cut short, and left out");
   if (pending.length + fired.length === 0) {
@@ -25,14 +28,10 @@ export async function importEphemerisStore(engine: Engine, path: string, logger:
     return;
   }
 
-  for (const keys of slices(fired)) await addMarks(engine, new MarkSet(keys.map(pin)).values());
-  for (const deadlines of slices(pending)) {
-    const { skipped } = await engine.deadlines.arm({ bundles: deadlines.map(bundleOf) });
-    for (const { source, claimId, message } of skipped) {
-      logger.warn({ path, source, claimId, cause: message }, "an Ephemeris deadline was not imported");
-    }
+  const skipped = await target.import({ path, fired, pending: pending.map(bundleOf) });
+  for (const { source, claimId, message } of skipped) {
+    logger.warn({ path, source, claimId, cause: message }, "an Ephemeris deadline was not imported");
   }
-  await addMarks(engine, [{ ...EPHEMERIS_IMPORT, value: path, expiresAtMs: undefined }]);
   logger.info({ path, pending: pending.length, fired: fired.length }, "imported the Ephemeris store");
 }
 
@@ -51,17 +50,4 @@ async function readEphemerisStore(path: string): Promise<EphemerisState> {
 function bundleOf({ source, runId, claimId, fireAtMs }: PendingDeadline): Bundle {
   // Tocsin's time starts in 1970. An earlier deadline is just as overdue from there.
   return { source, runId, claims: [{ id: claimId, expiresAtMs: Math.max(fireAtMs, 0) }] };
-}
-
-function addMarks(engine: Engine, marks: readonly Mark[]): Promise<void> {
-  return engine.transactor.commit(async (transaction, changes) => {
-    const existing = new MarkSet(await transaction.lockMarks(marks));
-    for (const mark of marks) if (!existing.get(mark)) changes.marks.push({ after: mark });
-  });
-}
-
-function* slices<T>(records: readonly T[]): Generator<T[]> {
-  for (let start = 0; start < records.length; start += RECORDS_PER_WRITE) {
-    yield records.slice(start, start + RECORDS_PER_WRITE);
-  }
 }

@@ -1,8 +1,12 @@
 import { isObject, type JsonObject, show } from "../../core/bundle/json-fields.js";
 import { invalid, quote } from "../../core/errors.js";
 import { idFault } from "../../core/limits.js";
-import type { DeadlineKey } from "../../server/engine/records.js";
-import { firstDamagedLine, isCutShort } from "./json-damage.js";
+
+export interface DeadlineKey {
+  readonly source: string;
+  readonly claimId: string;
+  readonly fireAtMs: number;
+}
 
 export interface PendingDeadline extends DeadlineKey {
   readonly runId: string | undefined;
@@ -143,4 +147,28 @@ function idAt(value: unknown, where: string): string {
   const fault = idFault(value);
   if (fault) throw invalid(`${where}: ${fault}`);
   return value;
+}
+
+/** Whether JSON.parse finds no fault in the text before its end. */
+function isCutShort(text: string): boolean {
+  try {
+    JSON.parse(text);
+    return false;
+  } catch (error) {
+    const { message } = error as Error;
+    return message.startsWith("Unexpected end") || Number(/at position (\d+)/.exec(message)?.[1]) >= text.length;
+  }
+}
+
+/** The index of the line at which JSON goes wrong or ends too soon. JSON.parse often gives no position. */
+function firstDamagedLine(lines: readonly string[]): number {
+  let low = 0;
+  let high = lines.findLastIndex((line) => line.trim() !== "");
+  while (low < high) {
+    const middle = (low + high) >> 1;
+    // Inside a list, a document that is whole is cut short too.
+    if (isCutShort(`[${lines.slice(0, middle + 1).join("\n")}\n`)) low = middle + 1;
+    else high = middle;
+  }
+  return low;
 }

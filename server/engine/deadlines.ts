@@ -8,11 +8,13 @@ import {
   MAX_ARMED_TEXT_BYTES,
   MAX_CLAIMS_PER_ARM,
 } from "../../core/limits.js";
-import { MarkSet, pin } from "./marks.js";
-import type { DeadlineKey, DeadlineRecord } from "./records.js";
+import { EPHEMERIS_IMPORT, MarkSet, pin } from "./marks.js";
+import type { DeadlineKey, DeadlineRecord, Mark } from "./records.js";
 import { type ArmContext, type ArmReport, arm, isDeadline, selectionsFor, wantedBy } from "./rules/arm.js";
 import type { Changes, DeadlineFilter, Page, PageRequest, Transaction } from "./store.js";
 import type { Transactor } from "./transactor.js";
+
+const IMPORTED_PER_WRITE = 10_000;
 
 export interface ArmRequest {
   readonly bundles?: readonly Bundle[] | undefined;
@@ -24,7 +26,16 @@ export interface ArmRequest {
   readonly traceparent?: string | undefined;
 }
 
-/** Arms, cancels and lists deadlines. */
+/** The deadlines in an Ephemeris store. */
+export interface ImportRequest {
+  /** Where they come from, which is kept with the record of the import. */
+  readonly path: string;
+  /** These never fire, however often a watched file names them. */
+  readonly fired: readonly DeadlineKey[];
+  readonly pending: readonly Bundle[];
+}
+
+/** Arms, cancels, lists and imports deadlines. */
 export class Deadlines {
   readonly #transactor: Transactor;
 
@@ -70,6 +81,37 @@ export class Deadlines {
   async list(filter: DeadlineFilter, page: PageRequest): Promise<Page<DeadlineRecord>> {
     checkOptionalId("source", filter.source);
     return this.#transactor.store.listDeadlines(filter, page);
+  }
+
+  /** Whether an `import` into this store has run to its end. */
+  async hasImported(): Promise<boolean> {
+    const marks = await this.#transactor.commit((transaction) => transaction.lockMarks([EPHEMERIS_IMPORT]));
+    return marks.length > 0;
+  }
+
+  /**
+   * Takes over the deadlines of an Ephemeris store, and returns those that could not be armed. Call it before anything
+   * can fire: each write can then be repeated, and the last one records the import, so a crash only makes it start over.
+   */
+  async import({ path, fired, pending }: ImportRequest): Promise<ArmReport["skipped"]> {
+    for (const keys of slices(fired)) await this.#addMarks(new MarkSet(keys.map(pin)).values());
+    const skipped: ArmReport["skipped"][] = [];
+    for (const bundles of slices(pending)) skipped.push((await this.arm({ bundles })).skipped);
+    await this.#addMarks([{ ...EPHEMERIS_IMPORT, value: path, expiresAtMs: undefined }]);
+    return skipped.flat();
+  }
+
+  #addMarks(marks: readonly Mark[]): Promise<void> {
+    return this.#transactor.commit(async (transaction, changes) => {
+      const existing = new MarkSet(await transaction.lockMarks(marks));
+      for (const mark of marks) if (!existing.get(mark)) changes.marks.push({ after: mark });
+    });
+  }
+}
+
+function* slices<T>(records: readonly T[]): Generator<T[]> {
+  for (let start = 0; start < records.length; start += IMPORTED_PER_WRITE) {
+    yield records.slice(start, start + IMPORTED_PER_WRITE);
   }
 }
 

@@ -22,7 +22,8 @@ const LOG = logStore(
 );
 const asSavedOnWindows = (text) => `\uFEFF\n${text}\n\n`.replaceAll("\n", "\r\n");
 
-const run = (server, content) => importEphemerisStore(server.engine, tempFile("wakeups.json", content), silentLogger);
+const run = (server, content) =>
+  importEphemerisStore(server.engine.deadlines, tempFile("wakeups.json", content), silentLogger);
 
 async function expectImported(server) {
   const claims = [{ id: "old", expiresAtMs: T }];
