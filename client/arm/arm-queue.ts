@@ -1,4 +1,5 @@
 import type { Client } from "@connectrpc/connect";
+import { Waiters } from "../../core/waiters.js";
 import {
   type ArmResponse,
   type Bundle,
@@ -8,7 +9,6 @@ import {
 } from "../../gen/tocsin/v1/scheduler_service_pb.js";
 import { isRefusal } from "../arguments.js";
 import { type TraceOptions, traced } from "../transport/tracing.js";
-import { Waiters } from "../worker/waiters.js";
 
 const MAX_MERGED_RPCS = 2;
 const MAX_RPCS = 32;

@@ -1,12 +1,12 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { Code, ConnectError } from "@connectrpc/connect";
+import { Fifo } from "../../core/fifo.js";
+import { Waiters } from "../../core/waiters.js";
 import type { Ack } from "../../gen/tocsin/v1/fire_service_pb.js";
 import { backoffMs } from "../transport/timing.js";
-import { Fifo } from "./fifo.js";
 import type { HeldFire } from "./held-fire.js";
 import type { Link } from "./link.js";
 import type { Reporter } from "./reporter.js";
-import { Waiters } from "./waiters.js";
 
 const MAX_RPCS = 2;
 const MAX_BATCH_ACKS = 2_000;

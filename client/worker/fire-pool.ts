@@ -1,13 +1,13 @@
 import { Code, ConnectError } from "@connectrpc/connect";
+import { Fifo } from "../../core/fifo.js";
+import { Waiters } from "../../core/waiters.js";
 import type { Fire } from "../../gen/tocsin/v1/fire_pb.js";
 import { Acker } from "./acker.js";
-import { Fifo } from "./fifo.js";
 import type { FireHandler } from "./handler.js";
 import { type HeldFire, hold, RunContext } from "./held-fire.js";
 import type { Link } from "./link.js";
 import { type Outcome, returned, SUCCESS, thrown, UNSTARTED } from "./outcome.js";
 import type { Reporter } from "./reporter.js";
-import { Waiters } from "./waiters.js";
 
 /** Handlers that never wait would otherwise keep acks and extensions from going out. */
 const MAX_BUSY_MS = 10;

@@ -1,11 +1,11 @@
 import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Code, ConnectError } from "@connectrpc/connect";
+import { Waiters } from "../../core/waiters.js";
 import type { Fire } from "../../gen/tocsin/v1/fire_pb.js";
 import type { HeldFire, SubscribeRequest } from "../../gen/tocsin/v1/fire_service_pb.js";
 import { backoffMs, within } from "../transport/timing.js";
 import type { Link } from "./link.js";
-import { Waiters } from "./waiters.js";
 
 /** Silence is counted in checks, not read off a clock, so a blocked event loop is not taken for a dead server. */
 const CHECKS_PER_SILENCE = 4;

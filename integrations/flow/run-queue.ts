@@ -1,5 +1,5 @@
-import { Fifo } from "../../client/worker/fifo.js";
-import { Waiters } from "../../client/worker/waiters.js";
+import { Fifo } from "../../core/fifo.js";
+import { Waiters } from "../../core/waiters.js";
 import type { Expiry } from "./expiry.js";
 import { handBack } from "./failures.js";
 
