@@ -1,4 +1,4 @@
-import { debuglog } from "node:util";
+import { debuglog, getSystemErrorMap } from "node:util";
 import { type Command, CommanderError } from "commander";
 import { TocsinError } from "../core/errors.js";
 import { remark } from "./terminal.js";
@@ -14,6 +14,12 @@ export class CommandFailure extends Error {
     super(message, options);
     this.exitCode = exitCode;
   }
+}
+
+/** The system's own words for a failed file operation, such as "permission denied". */
+export function causeOf(error: unknown): string {
+  const { errno = 0, message } = error as NodeJS.ErrnoException;
+  return getSystemErrorMap().get(errno)?.[1] ?? message;
 }
 
 // Known by name, since importing their classes would load their modules for every command.

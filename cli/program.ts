@@ -1,5 +1,5 @@
 import { Command } from "commander";
-import { VERSION } from "../server/version.js";
+import { VERSION } from "../host/version.js";
 import { examples } from "./flags.js";
 import { SUBCOMMANDS } from "./subcommands.js";
 import { printable } from "./terminal.js";

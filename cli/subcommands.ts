@@ -5,7 +5,7 @@ type Subcommand = readonly [name: string, summary: string, load: () => Promise<(
 
 /** In the order of `tocsin --help`. */
 export const SUBCOMMANDS: readonly Subcommand[] = [
-  ["serve", "run the sidecar", async () => (await import("./serve.js")).addServeCommand],
+  ["serve", "run the sidecar", async () => (await import("./commands/serve.js")).addServeCommand],
   [
     "watch",
     "wake the Flow runs in a folder (no server)",

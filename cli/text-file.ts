@@ -1,7 +1,7 @@
 import { createReadStream } from "node:fs";
 import { stat } from "node:fs/promises";
-import { getSystemErrorMap } from "node:util";
 import { invalid, TocsinError } from "../core/errors.js";
+import { causeOf } from "./failure.js";
 
 const STDIN = "-";
 const MIB = 1024 * 1024;
@@ -27,8 +27,7 @@ export async function readTextFile(path: string, maxBytes: number): Promise<stri
     }
   } catch (error) {
     if (error instanceof TocsinError) throw error;
-    const { errno = 0, message } = error as NodeJS.ErrnoException;
-    throw refusal(`cannot be read (${getSystemErrorMap().get(errno)?.[1] ?? message}); name a readable file`);
+    throw refusal(`cannot be read (${causeOf(error)}); name a readable file`);
   }
   try {
     return new TextDecoder("utf-8", { fatal: true }).decode(Buffer.concat(chunks));

@@ -4,11 +4,10 @@ import type { Command } from "commander";
 import type { TocsinClient } from "../../client/index.js";
 import { invalid } from "../../core/errors.js";
 import type { BackupResponse } from "../../gen/tocsin/v1/admin_service_pb.js";
-import { causeOf } from "../../server/file-errors.js";
 import { formatCount, progressReporter } from "../backup/progress.js";
 import { replaceFile } from "../backup/replace-file.js";
 import { type ConnectionOptions, clientCommand, withClient } from "../connection.js";
-import { CommandFailure, ExitCode } from "../failure.js";
+import { CommandFailure, causeOf, ExitCode } from "../failure.js";
 import { examples } from "../flags.js";
 import { print, remark } from "../terminal.js";
 

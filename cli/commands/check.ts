@@ -1,6 +1,5 @@
 import type { Command } from "commander";
-import type { CheckReport } from "../../server/store/check-report.js";
-import { checkStore } from "../../server/store/open.js";
+import { type CheckReport, checkStore } from "../../host/offline.js";
 import { formatCount } from "../backup/progress.js";
 import { CommandFailure } from "../failure.js";
 import { examples, flag } from "../flags.js";

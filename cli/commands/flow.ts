@@ -1,8 +1,8 @@
 import type { Command } from "commander";
 import { type ConnectionOptions, clientCommand } from "../connection.js";
 import { examples, flag } from "../flags.js";
-import { exitSoon } from "../flow/exit-soon.js";
 import { addRunnerFlags, type RunnerFlags } from "../flow/flags.js";
+import { exitSoon } from "../shutdown.js";
 
 export interface FlowFlags extends RunnerFlags, ConnectionOptions {
   topic: string;

@@ -4,7 +4,7 @@ import { text } from "node:stream/consumers";
 import type { Command } from "commander";
 import { invalid, quote } from "../../core/errors.js";
 import { formatDuration } from "../../core/schedule/duration.js";
-import { formatListenAddress, type ListenAddress, parseListenAddress } from "../../server/rpc/listener/address.js";
+import { formatListenAddress, type ListenAddress, parseListenAddress } from "../../host/inputs.js";
 import { DEFAULT_ADDRESS, timeout } from "../connection.js";
 import { CommandFailure, ExitCode } from "../failure.js";
 import { examples, flag } from "../flags.js";

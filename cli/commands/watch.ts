@@ -1,15 +1,13 @@
 import type { Command } from "commander";
 import { acceptDataLossFlag, duration, examples, type FlagParser, flag } from "../flags.js";
-import { exitSoon } from "../flow/exit-soon.js";
 import { addRunnerFlags, type RunnerFlags } from "../flow/flags.js";
-import { addRetentionFlags, type RetentionFlags } from "../serve/retention-flags.js";
-import { pollInterval } from "../serve.js";
+import { addRetentionFlags, pollInterval, type SettingsFlags } from "../server-flags.js";
+import { exitSoon } from "../shutdown.js";
 import { addZoneDataFlag } from "../zone-data-flag.js";
 
-export interface WatchFlags extends RetentionFlags, RunnerFlags {
+export interface WatchFlags extends SettingsFlags, RunnerFlags {
   store?: string;
   acceptDataLoss?: boolean;
-  minFireInterval?: number;
   watchPoll?: number;
 }
 

@@ -1,7 +1,7 @@
 import type { Command } from "commander";
 import { invalid, quote } from "../../core/errors.js";
 import { duration, type FlagParser, flag, integer, oneOf } from "../flags.js";
-import { addLogFlags, type LogFlags } from "../serve/log-flags.js";
+import { addLogFlags, type LogFlags } from "../server-flags.js";
 
 const MAX_TIMEOUT_MS = 86_400_000;
 

@@ -3,19 +3,21 @@ import { checkKeys } from "../../client/arguments.js";
 import { createTimedClient, type TocsinClient } from "../../client/client.js";
 import { DEFAULT_TIMING } from "../../client/transport/timing.js";
 import type { CloseOptions } from "../../client/worker/subscription.js";
+import { callHook } from "../../core/call-hook.js";
+import type { Logger } from "../../core/logger.js";
 import { parseDuration } from "../../core/schedule/duration.js";
-import { Engine } from "../../server/engine/engine.js";
+import type { Fire } from "../../gen/tocsin/v1/fire_pb.js";
 import { follow, ManualClock } from "../../server/engine/manual-clock.js";
+import { isDryRun, isUnfinished } from "../../server/engine/records.js";
+import type { Changes } from "../../server/engine/store.js";
 import { connectOptions } from "../../server/rpc/connect-options.js";
+import { toFire } from "../../server/rpc/messages/fire.js";
 import { tocsinRoutes } from "../../server/rpc/routes.js";
-import { openStore } from "../../server/store/open.js";
-import { type DirectoryWatch, parseWatchTarget, watchDirectories } from "../../server/watch/index.js";
-import { loadZoneDataFile, warnOfOldZoneData } from "../zone-data-file.js";
-import { checkOptions } from "./check-options.js";
-import { consoleLogger, errorHookOf, tellHost } from "./hooks.js";
-import type { SchedulerOptions } from "./options.js";
+import { parseWatchTarget } from "../inputs.js";
+import { Runtime } from "../runtime.js";
+import { loadZoneDataFile } from "../zone-data-file.js";
+import { checkOptions, type SchedulerOptions } from "./options.js";
 import { settle } from "./settle.js";
-import { startTrigger, type Trigger } from "./trigger.js";
 
 /** The client's calls, answered in this process. */
 export interface Scheduler extends Omit<TocsinClient, "subscribe" | "close"> {
@@ -28,43 +30,36 @@ export interface Scheduler extends Omit<TocsinClient, "subscribe" | "close"> {
 /** Starts the scheduler inside this process. */
 export async function createScheduler(options: SchedulerOptions): Promise<Scheduler> {
   checkOptions(options);
-  const { clock, defaultMode = "live", logger = consoleLogger } = options;
+  const { clock, trigger: handler, topics, concurrency, dryRuns, logger = consoleLogger } = options;
   const onError = errorHookOf(options);
-  const pollMs = optionalSpanMs(options.watchPoll, "watchPoll");
-  const targets = (options.watch ?? []).map((text) => parseWatchTarget(text, "watch"));
+  const watchPollMs = optionalSpanMs(options.watchPoll, "watchPoll");
+  const watch = (options.watch ?? []).map((text) => parseWatchTarget(text, "watch"));
   const settings = {
     minFireIntervalMs: optionalSpanMs(options.minFireInterval, "minFireInterval"),
     retentionMs: optionalSpanMs(options.retention, "retention"),
     failedRetentionMs: optionalSpanMs(options.failedRetention, "failedRetention"),
     forgetFiredAfterMs: optionalSpanMs(options.forgetFiredAfter, "forgetFiredAfter"),
+    defaultMode: options.defaultMode,
   };
   if (options.zoneData !== undefined) await loadZoneDataFile(options.zoneData, "zoneData");
-  warnOfOldZoneData(logger);
 
-  let watches: DirectoryWatch | undefined;
-  let trigger: Trigger | undefined;
-  const engine = await Engine.start({
-    ...settings,
-    store: await openStore(options.store, "store", logger, { acceptDataLoss: options.acceptDataLoss === true }),
+  const runtime = await Runtime.start({
+    store: { location: options.store, field: "store", acceptDataLoss: options.acceptDataLoss === true },
+    settings,
     clock,
-    defaultMode,
     logger,
     onError,
     onAudit(record) {
       logger.info(record, "audit");
       return options.onAudit?.(record);
     },
-    onCommit: (changes) => tellHost(changes, options, onError),
-    async beforeTicking(engine) {
-      watches = await watchDirectories(engine, targets, { pollMs, logger });
-      try {
-        trigger = options.trigger && startTrigger(engine, options.trigger, { ...options, onError });
-      } catch (error) {
-        await watches.close();
-        throw error;
-      }
-    },
+    onCommit: (changes) => reportFinishedFires(changes, options, onError),
+    watch,
+    watchPollMs,
+    workers: handler ? [{ handler, topics, concurrency, dryRuns, onError }] : [],
   });
+  const { engine } = runtime;
+  const [trigger] = runtime.workers;
   let closing: Promise<void> | undefined;
   const catchUp = () => settle(engine, trigger, () => closing !== undefined);
   const stopFollowing = clock instanceof ManualClock ? follow(clock, catchUp) : undefined;
@@ -81,10 +76,9 @@ export async function createScheduler(options: SchedulerOptions): Promise<Schedu
       const timeoutMs = optionalSpanMs(closeOptions.timeout, "timeout");
       closing ??= (async () => {
         stopFollowing?.();
-        await watches?.close();
-        await trigger?.close(timeoutMs);
+        await runtime.drain(timeoutMs);
         await client.close();
-        await engine.close();
+        await runtime.close();
       })();
       return closing;
     },
@@ -93,4 +87,31 @@ export async function createScheduler(options: SchedulerOptions): Promise<Schedu
 
 function optionalSpanMs(span: string | number | undefined, field: string): number | undefined {
   return span === undefined ? undefined : parseDuration(span, field);
+}
+
+const consoleLogger: Logger = {
+  info() {},
+  warn: (fields, message) => console.warn(`tocsin: ${message}`, fields),
+  error: (fields, message) => console.error(`tocsin: ${message}`, fields),
+};
+
+/** The application's `onError`, made safe to call. */
+function errorHookOf({ onError }: SchedulerOptions): (error: unknown, fire?: Fire) => void {
+  const print = (error: unknown): void => console.error("tocsin:", error);
+  return (error, fire) => callHook(() => (onError ? onError(error, fire) : print(error)), undefined, print);
+}
+
+/** Calls `onFinished` and `onCoalesced` for the fires that a commit finished. */
+function reportFinishedFires(
+  { fires }: Changes,
+  { onCoalesced, onFinished }: SchedulerOptions,
+  onError: (error: unknown) => void,
+): void {
+  if (!onCoalesced && !onFinished) return;
+  for (const { before, after } of fires) {
+    if (!after || isUnfinished(after) || before?.state === after.state || isDryRun(after)) continue;
+    const fire = toFire(after);
+    if (after.skipReason === "rate-limited") callHook(onCoalesced, fire, onError);
+    callHook(onFinished, fire, onError);
+  }
 }

@@ -1,6 +1,6 @@
 import { spawnSync } from "node:child_process";
 import { expect, test } from "vitest";
-import { prettyLogLine } from "../../cli/serve/pretty-log.js";
+import { prettyLogLine } from "../../cli/logging.js";
 import { COMMAND } from "../support/sidecar.js";
 import { startTocsin, tempFile, tocsin } from "./command.js";
 

@@ -1,4 +1,20 @@
-import { printable } from "../terminal.js";
+import { destination, pino, stdTimeFunctions } from "pino";
+import type { Logger } from "../core/logger.js";
+import type { LogFlags } from "./server-flags.js";
+import { printable } from "./terminal.js";
+
+/** Writes to stderr, at once, so that nothing is lost at an exit. */
+export function createLogger({ logFormat, logLevel = "info" }: LogFlags): Logger {
+  const isPretty = logFormat ? logFormat === "pretty" : process.stderr.isTTY;
+  // JSON too may end up on a terminal, and pino lets the controls above U+001F through.
+  const format = isPretty ? prettyLogLine : printable;
+  const stderr = destination({ dest: 2, sync: true });
+  const formatters = { level: (level: string) => ({ level }) };
+  return pino(
+    { level: logLevel, base: null, timestamp: stdTimeFunctions.isoTime, formatters },
+    { write: (line) => stderr.write(`${format(line.trimEnd())}\n`) },
+  );
+}
 
 /** Text that cannot be mistaken for the next field. */
 const BARE = /^[^\s"=\\]+$/;

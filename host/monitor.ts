@@ -1,9 +1,9 @@
-import type { Logger } from "../../core/logger.js";
-import type { Engine } from "../../server/engine/engine.js";
-import { parseListenAddress } from "../../server/rpc/listener/address.js";
-import type { Metrics } from "../../server/rpc/metrics/index.js";
-import { listenForProbes, type ProbeListener, type Readiness } from "../../server/rpc/probes.js";
-import { logFailures } from "./logging.js";
+import type { Logger } from "../core/logger.js";
+import type { Engine } from "../server/engine/engine.js";
+import { parseListenAddress } from "../server/rpc/listener/address.js";
+import type { Metrics } from "../server/rpc/metrics/index.js";
+import { listenForProbes, type ProbeListener, type Readiness } from "../server/rpc/probes.js";
+import { logFailures } from "./runtime.js";
 
 /** Knows how the server is doing and, with `--probe-listen`, tells those who ask. */
 export class Monitor {
@@ -17,7 +17,7 @@ export class Monitor {
   async listen(probeListen: string | undefined, logger: Logger): Promise<void> {
     if (probeListen === undefined) return;
     const address = parseListenAddress(probeListen);
-    const { Metrics } = await import("../../server/rpc/metrics/index.js");
+    const { Metrics } = await import("../server/rpc/metrics/index.js");
     const metrics = new Metrics({ engine: () => this.#engine, isReady: this.isReady, onError: logFailures(logger) });
     this.metrics = metrics;
     this.#probes = await listenForProbes({ address, readiness: () => this.#readiness(), metrics, logger });

@@ -1,21 +1,25 @@
+import { setFlagsFromString } from "node:v8";
 import type { Command } from "commander";
-import { invalid, quote } from "../core/errors.js";
-import type { JobMode } from "../server/engine/records.js";
-import { MAX_POLL_MS, MIN_POLL_MS, parseWatchTarget, type WatchTarget } from "../server/watch/target.js";
-import { acceptDataLossFlag, duration, examples, type FlagParser, flag, instant, oneOf } from "./flags.js";
-import { addLogFlags, type LogFlags } from "./serve/log-flags.js";
-import { addRetentionFlags, type RetentionFlags } from "./serve/retention-flags.js";
-import { addSecurityFlags, type SecurityFlags } from "./serve/security-flags.js";
-import { addZoneDataFlag } from "./zone-data-flag.js";
+import { parseWatchTarget, type SecurityOptions, type WatchTarget } from "../../host/inputs.js";
+import { acceptDataLossFlag, duration, examples, type FlagParser, flag, instant, oneOf } from "../flags.js";
+import {
+  addLogFlags,
+  addRetentionFlags,
+  addSecurityFlags,
+  type LogFlags,
+  pollInterval,
+  type SettingsFlags,
+  settingsOf,
+} from "../server-flags.js";
+import { runUntilStopped } from "../shutdown.js";
+import { addZoneDataFlag } from "../zone-data-flag.js";
 
-export interface ServeFlags extends RetentionFlags, SecurityFlags, LogFlags {
+interface ServeFlags extends SettingsFlags, SecurityOptions, LogFlags {
   listen: string;
   probeListen?: string;
   store: string;
   acceptDataLoss?: boolean;
   manualClock?: number;
-  minFireInterval?: number;
-  defaultMode?: JobMode;
   jobs?: string;
   watch?: WatchTarget[];
   watchPoll?: number;
@@ -26,14 +30,8 @@ const watchTargets: FlagParser<WatchTarget[]> = (text, field, previous = []) => 
   parseWatchTarget(text, field),
 ];
 
-export const pollInterval: FlagParser<number> = (text, field) => {
-  const pollMs = duration(text, field, undefined);
-  if (pollMs >= MIN_POLL_MS && pollMs <= MAX_POLL_MS) return pollMs;
-  throw invalid(`${field}: ${quote(text)} is out of range; use a span from 10ms to 1d`);
-};
-
 export function addServeCommand(program: Command): void {
-  const serve = program
+  const command = program
     .command("serve")
     .description("Run the sidecar.")
     .addOption(flag("--listen <address>", "HOST:PORT or unix:PATH").default("127.0.0.1:7446"))
@@ -80,9 +78,37 @@ export function addServeCommand(program: Command): void {
         "tocsin serve --listen unix:/run/tocsin.sock --store /var/lib/tocsin --retention 30d",
       ),
     )
-    .action(async (flags: ServeFlags) => (await import("./serve/run.js")).serve(flags));
-  addRetentionFlags(serve);
-  addZoneDataFlag(serve);
-  addSecurityFlags(serve);
-  addLogFlags(serve);
+    .action(serve);
+  addRetentionFlags(command);
+  addZoneDataFlag(command);
+  addSecurityFlags(command);
+  addLogFlags(command);
+}
+
+async function serve(flags: ServeFlags): Promise<void> {
+  // Loaded here, so that printing the help does not load a server.
+  const [{ startSidecar }, { createLogger }] = await Promise.all([
+    import("../../host/sidecar.js"),
+    import("../logging.js"),
+  ]);
+  // Left alone, V8 lets the heap grow to four times what is live before it collects, which a sidecar cannot afford.
+  setFlagsFromString("--heap-growing-percent=100");
+  const logger = createLogger(flags);
+  const { jobs } = flags;
+  await runUntilStopped(logger, (signal) =>
+    startSidecar({
+      listen: flags.listen,
+      probeListen: flags.probeListen,
+      security: flags,
+      store: { location: flags.store, field: "--store", acceptDataLoss: flags.acceptDataLoss },
+      settings: settingsOf(flags),
+      manualClockAtMs: flags.manualClock,
+      readJobs:
+        jobs === undefined ? undefined : async () => (await import("../jobs-file/jobs-file.js")).readJobsFile(jobs),
+      watch: flags.watch,
+      watchPollMs: flags.watchPoll,
+      logger,
+      signal,
+    }),
+  );
 }

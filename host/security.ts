@@ -1,22 +1,22 @@
-import { invalid, quote } from "../../core/errors.js";
-import type { Logger } from "../../core/logger.js";
-import { Tokens } from "../../server/rpc/auth/tokens.js";
-import { formatListenAddress, isLoopback, type ListenAddress } from "../../server/rpc/listener/address.js";
-import type { Security } from "../../server/rpc/listener/index.js";
-import { TlsTerminator } from "../../server/rpc/listener/tls.js";
-import { type SecurityFlags, TOKEN_FILE_VARIABLE } from "./security-flags.js";
+import { invalid, quote } from "../core/errors.js";
+import type { Logger } from "../core/logger.js";
+import { Tokens } from "../server/rpc/auth/tokens.js";
+import { formatListenAddress, isLoopback, type ListenAddress } from "../server/rpc/listener/address.js";
+import type { Security } from "../server/rpc/listener/index.js";
+import { TlsTerminator } from "../server/rpc/listener/tls.js";
+import { type SecurityOptions, TOKEN_FILE_VARIABLE } from "./inputs.js";
 
-/** Reads the files that the flags name, and refuses a server that would be open by accident. It binds nothing. */
-export function loadSecurity(flags: SecurityFlags, address: ListenAddress, logger: Logger): Security {
-  const tokens = loadTokens(flags);
-  const tls = loadTls(flags);
+/** Reads the files that the options name, and refuses a server that would be open by accident. It binds nothing. */
+export function loadSecurity(options: SecurityOptions, address: ListenAddress, logger: Logger): Security {
+  const tokens = loadTokens(options);
+  const tls = loadTls(options);
   if (tls && address.kind === "unix") {
     throw invalid("--tls-cert: clients speak no TLS over a unix socket; listen on HOST:PORT, or leave TLS out");
   }
   const isExposed = !isLoopback(address);
   const listen = formatListenAddress(address);
   if (isExposed && !tokens && !tls?.isMutual) {
-    if (!flags.allowUnauthenticated) {
+    if (!options.allowUnauthenticated) {
       const remedy = `add --token-file (${TOKEN_FILE_VARIABLE}) or --tls-client-ca, or else --allow-unauthenticated`;
       throw invalid(`--listen: ${quote(listen)} is not loopback, so other machines could call it; ${remedy}`);
     }
@@ -32,7 +32,7 @@ export function loadSecurity(flags: SecurityFlags, address: ListenAddress, logge
   return { tokens, tls };
 }
 
-function loadTokens({ tokenFile, readTokenFile, publicConsole }: SecurityFlags): Tokens | undefined {
+function loadTokens({ tokenFile, readTokenFile, publicConsole }: SecurityOptions): Tokens | undefined {
   if (tokenFile === undefined) {
     if (publicConsole) {
       throw invalid(
@@ -48,7 +48,7 @@ function loadTokens({ tokenFile, readTokenFile, publicConsole }: SecurityFlags):
   throw invalid("--token-file: all its tokens are in --read-token-file too, so none could write; use different ones");
 }
 
-function loadTls({ tlsCert, tlsKey, tlsClientCa }: SecurityFlags): TlsTerminator | undefined {
+function loadTls({ tlsCert, tlsKey, tlsClientCa }: SecurityOptions): TlsTerminator | undefined {
   if (tlsCert === undefined && tlsKey === undefined && tlsClientCa === undefined) return undefined;
   if (tlsCert === undefined || tlsKey === undefined) {
     throw invalid(
