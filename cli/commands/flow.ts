@@ -1,12 +1,8 @@
 import type { Command } from "commander";
-import { type ConnectionOptions, clientCommand } from "../connection.js";
+import { clientCommand } from "../connection.js";
 import { examples, flag } from "../flags.js";
-import { addRunnerFlags, type RunnerFlags } from "../flow/flags.js";
+import { addRunnerFlags, type FlowFlags } from "../flow/flags.js";
 import { exitSoon } from "../shutdown.js";
-
-export interface FlowFlags extends RunnerFlags, ConnectionOptions {
-  topic: string;
-}
 
 export function addFlowCommand(program: Command): void {
   const command = clientCommand(program, "flow")

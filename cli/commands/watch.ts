@@ -1,15 +1,9 @@
 import type { Command } from "commander";
 import { acceptDataLossFlag, duration, examples, type FlagParser, flag } from "../flags.js";
-import { addRunnerFlags, type RunnerFlags } from "../flow/flags.js";
-import { addRetentionFlags, pollInterval, type SettingsFlags } from "../server-flags.js";
+import { addRunnerFlags, type WatchFlags } from "../flow/flags.js";
+import { addRetentionFlags, pollInterval } from "../server-flags.js";
 import { exitSoon } from "../shutdown.js";
 import { addZoneDataFlag } from "../zone-data-flag.js";
-
-export interface WatchFlags extends SettingsFlags, RunnerFlags {
-  store?: string;
-  acceptDataLoss?: boolean;
-  watchPoll?: number;
-}
 
 /** Ephemeris takes a bare number of milliseconds. */
 const durationOrMs: FlagParser<number> = (text, field) =>

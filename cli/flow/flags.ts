@@ -1,7 +1,8 @@
 import type { Command } from "commander";
 import { invalid, quote } from "../../core/errors.js";
+import type { ConnectionOptions } from "../connection.js";
 import { duration, type FlagParser, flag, integer, oneOf } from "../flags.js";
-import { addLogFlags, type LogFlags } from "../server-flags.js";
+import { addLogFlags, type LogFlags, type SettingsFlags } from "../server-flags.js";
 
 const MAX_TIMEOUT_MS = 86_400_000;
 
@@ -12,6 +13,16 @@ export interface RunnerFlags extends LogFlags {
   flowTimeout?: number;
   flowConcurrency?: number;
   wakeCompleted?: boolean;
+}
+
+export interface FlowFlags extends RunnerFlags, ConnectionOptions {
+  topic: string;
+}
+
+export interface WatchFlags extends SettingsFlags, RunnerFlags {
+  store?: string;
+  acceptDataLoss?: boolean;
+  watchPoll?: number;
 }
 
 const timeLimit: FlagParser<number> = (text, field) => {

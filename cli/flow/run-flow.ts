@@ -1,9 +1,9 @@
 import { resolve } from "node:path";
 import { checkId } from "../../core/limits.js";
-import type { FlowFlags } from "../commands/flow.js";
 import { withClient } from "../connection.js";
 import { createLogger } from "../logging.js";
 import { stopRequested } from "../shutdown.js";
+import type { FlowFlags } from "./flags.js";
 import { createLoggedRunner } from "./logged-runner.js";
 
 export async function runFlow(flags: FlowFlags): Promise<void> {

@@ -1,8 +1,8 @@
 import { startFlowWatch } from "../../host/flow-watch.js";
-import type { WatchFlags } from "../commands/watch.js";
 import { createLogger } from "../logging.js";
 import { settingsOf } from "../server-flags.js";
 import { runUntilStopped } from "../shutdown.js";
+import type { WatchFlags } from "./flags.js";
 import { createLoggedRunner } from "./logged-runner.js";
 
 export function runWatch(directory: string, flags: WatchFlags): Promise<void> {
