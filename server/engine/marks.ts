@@ -65,8 +65,9 @@ export function requestKindOf({ scope }: MarkKey): "run" | "batch" | undefined {
   return (["run", "batch"] as const).find((kind) => scope.startsWith(`${kind}-request:`));
 }
 
-/** A bundle file or a run, by its name in a watched folder, from which a source was armed. */
-export interface Holding {
+/** A bundle file or a run from which a watch has armed a source. */
+export interface SourceFile {
+  /** Its name in the watched folder. */
   readonly name: string;
   readonly source: string;
   readonly isRun: boolean;
@@ -74,22 +75,22 @@ export interface Holding {
   readonly device: string;
 }
 
-export function holdingScope(watchId: string): string {
+export function sourceFileScope(watchId: string): string {
   return `holding:${watchId}`;
 }
 
-export function holdingMark(watchId: string, { name, source, isRun, device }: Holding): Mark {
+export function sourceFileMark(watchId: string, { name, source, isRun, device }: SourceFile): Mark {
   const value = `${isRun ? "run" : "file"}:${device}`;
-  return { scope: holdingScope(watchId), name: `${name}/${source}`, value, expiresAtMs: undefined };
+  return { scope: sourceFileScope(watchId), name: `${name}/${source}`, value, expiresAtMs: undefined };
 }
 
-export function holdingOf({ name, value }: Mark): Holding {
+export function sourceFileOf({ name, value }: Mark): SourceFile {
   const slashAt = name.indexOf("/");
   const [kind, device = ""] = value.split(":");
   return { name: name.slice(0, slashAt), source: name.slice(slashAt + 1), isRun: kind === "run", device };
 }
 
-/** The ids of the watches that hold a source, and so need its pins, with spaces between. */
+/** The ids of the watches whose files name a source, and so need its pins, with spaces between. */
 export function watchersKey(source: string): MarkKey {
   return { scope: "watchers", name: source };
 }

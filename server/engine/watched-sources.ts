@@ -1,12 +1,13 @@
+import { isDeepStrictEqual } from "node:util";
 import {
   firedMark,
-  type Holding,
-  holdingMark,
-  holdingOf,
-  holdingScope,
   MarkSet,
   pinnedKey,
   pinScope,
+  type SourceFile,
+  sourceFileMark,
+  sourceFileOf,
+  sourceFileScope,
   watchersKey,
 } from "./marks.js";
 import type { DeadlineRecord, Mark } from "./records.js";
@@ -16,70 +17,137 @@ import type { Transactor } from "./transactor.js";
 const MARKS_PER_PAGE = 1000;
 const SOURCES_PER_TRANSACTION = 250;
 
-/** What the store remembers for one directory watch, so that the watch can tell what went while it was down. */
+/** A file that has gone, or has come to name another source. */
+interface Tombstone {
+  readonly file: SourceFile;
+  mustCancel: boolean;
+  /** It has been through a rescan, so the next one purges it. */
+  isOld: boolean;
+}
+
+/**
+ * Records which file of a watched folder armed which source. The record is stored, so that a watch can tell what was
+ * removed while it was down.
+ *
+ * A file that goes leaves a tombstone. If it was a run, its deadlines are cancelled at once, which arming it again
+ * undoes. The source's pins, which keep its fired deadlines from firing again, stay until the second rescan, so a file
+ * that is renamed, or deleted and written again, fires nothing twice. Memory changes only after the store has, so any
+ * call can be repeated after a failure.
+ */
 export class WatchedSources {
   readonly watchId: string;
   readonly #transactor: Transactor;
+  /** By name. A name has several only after a start that found its tombstones still stored. */
+  readonly #files = new Map<string, SourceFile[]>();
+  readonly #tombstones = new Map<string, Tombstone>();
 
   constructor(transactor: Transactor, watchId: string) {
     this.#transactor = transactor;
     this.watchId = watchId;
   }
 
-  async list(): Promise<Holding[]> {
-    const holdings: Holding[] = [];
-    for await (const marks of this.#pages(holdingScope(this.watchId))) holdings.push(...marks.map(holdingOf));
-    return holdings;
+  async load(): Promise<this> {
+    for await (const marks of this.#pages(sourceFileScope(this.watchId))) {
+      for (const file of marks.map(sourceFileOf)) this.#files.set(file.name, [...this.named(file.name), file]);
+    }
+    return this;
   }
 
-  /** Call it before arming: a crash in between then leaves no deadline that the watch does not know of. */
-  async remember(holdings: readonly Holding[]): Promise<void> {
-    for (const group of groupsOf(holdings)) {
-      await this.#transactor.commit(async (transaction, changes) => {
-        await this.#reviseWatchers(transaction, changes, sourcesOf(group), (ids) => ids.add(this.watchId));
-        const marks = group.map((holding) => holdingMark(this.watchId, holding));
-        const stored = new MarkSet(await transaction.lockMarks(marks));
-        for (const after of marks) {
-          const before = stored.get(after);
-          if (before?.value !== after.value) changes.marks.push({ before, after });
-        }
-      });
+  names(): Iterable<string> {
+    return this.#files.keys();
+  }
+
+  named(name: string): readonly SourceFile[] {
+    return this.#files.get(name) ?? [];
+  }
+
+  /** Call it before arming the files: a crash in between then leaves no deadline that the watch does not know of. */
+  async add(files: readonly SourceFile[]): Promise<void> {
+    const unknown = files.filter((file) => !this.named(file.name).some((known) => isDeepStrictEqual(known, file)));
+    await this.#commitInGroups(unknown, async (group, transaction, changes) => {
+      await this.#reviseWatchers(transaction, changes, sourcesOf(group), (ids) => ids.add(this.watchId));
+      const marks = group.map((file) => sourceFileMark(this.watchId, file));
+      const stored = new MarkSet(await transaction.lockMarks(marks));
+      for (const after of marks) {
+        const before = stored.get(after);
+        if (before?.value !== after.value) changes.marks.push({ before, after });
+      }
+    });
+    for (const file of files) {
+      this.remove(file.name);
+      this.#tombstones.delete(keyOf(file));
+      this.#files.set(file.name, [file]);
     }
   }
 
-  /** Cancels what this watch armed from these sources' manifests, and nothing that others armed. */
-  async cancelRuns(sources: readonly string[]): Promise<void> {
-    for (const group of groupsOf(sources)) {
-      await this.#transactor.commit(async (transaction, changes) => {
-        for (const before of await this.#lockOwn(transaction, group)) {
-          if (before.fromManifest) changes.deadlines.push({ before });
-        }
-      });
+  remove(name: string): void {
+    for (const file of this.named(name)) {
+      this.#tombstones.set(keyOf(file), { file, mustCancel: file.isRun, isOld: false });
     }
+    this.#files.delete(name);
+  }
+
+  /**
+   * Cancels what this watch armed from the manifests of removed runs, unless another run has the same source, as a
+   * copy does. Returns the names of the remaining files with such a source, which the caller must arm again.
+   */
+  async cancelRemovedRuns(): Promise<string[]> {
+    const removed = [...this.#tombstones.values()].filter(({ mustCancel }) => mustCancel);
+    if (removed.length === 0) return [];
+    const sources = new Set(removed.map(({ file }) => file.source));
+    const copies = [...this.#files.values()].flat().filter(({ source }) => sources.has(source));
+    for (const { source, isRun } of copies) if (isRun) sources.delete(source);
+    await this.#commitInGroups([...sources], async (group, transaction, changes) => {
+      for (const before of await this.#lockOwn(transaction, group)) {
+        if (before.fromManifest) changes.deadlines.push({ before });
+      }
+    });
+    for (const tombstone of removed) tombstone.mustCancel = false;
+    return copies.map(({ name }) => name);
+  }
+
+  /** Call it after each rescan. Forgets the files that were already gone at the one before. */
+  async purgeTombstones(): Promise<void> {
+    const tombstones = [...this.#tombstones.values()];
+    const old = tombstones.filter(({ isOld }) => isOld).map(({ file }) => file);
+    if (old.length > 0) {
+      const sources = new Set(sourcesOf(old));
+      for (const { source } of [...this.#files.values()].flat()) sources.delete(source);
+      for (const { file, isOld } of tombstones) if (!isOld) sources.delete(file.source);
+      // The files' marks go last, so that the release is repeated after a crash.
+      await this.release([...sources]);
+      await this.#commitInGroups(old, async (group, transaction, changes) => {
+        const marks = group.map((file) => sourceFileMark(this.watchId, file));
+        for (const before of await transaction.lockMarks(marks)) changes.marks.push({ before });
+      });
+      for (const file of old) this.#tombstones.delete(keyOf(file));
+    }
+    for (const tombstone of tombstones) tombstone.isOld = true;
   }
 
   /** Lets go of sources that no file of this watch names any more. Their pins go with their last watch. */
   async release(sources: readonly string[]): Promise<void> {
-    for (const group of groupsOf(sources)) {
-      const unwatched = await this.#transactor.commit(async (transaction, changes) => {
-        // What is still pending becomes an ordinary deadline, or firing would leave a pin that nobody drops.
-        for (const before of await this.#lockOwn(transaction, group)) {
-          changes.deadlines.push({ before, after: { ...before, watchId: undefined } });
-        }
-        return this.#reviseWatchers(transaction, changes, group, (ids) => ids.delete(this.watchId));
-      });
-      await this.#dropPins(unwatched);
-    }
+    const unwatched = await this.#commitInGroups(sources, async (group, transaction, changes) => {
+      // What is still pending becomes an ordinary deadline, or firing would leave a pin that nobody drops.
+      for (const before of await this.#lockOwn(transaction, group)) {
+        changes.deadlines.push({ before, after: { ...before, watchId: undefined } });
+      }
+      return this.#reviseWatchers(transaction, changes, group, (ids) => ids.delete(this.watchId));
+    });
+    await this.#dropPins(unwatched.flat());
   }
 
-  /** Call it after `release`, which a crash in between then repeats. */
-  async forget(holdings: readonly Holding[]): Promise<void> {
-    for (const group of groupsOf(holdings)) {
-      await this.#transactor.commit(async (transaction, changes) => {
-        const marks = group.map((holding) => holdingMark(this.watchId, holding));
-        for (const before of await transaction.lockMarks(marks)) changes.marks.push({ before });
-      });
+  /** Keeps each transaction short, so that a large folder makes no fire late. */
+  async #commitInGroups<T, R>(
+    items: readonly T[],
+    work: (group: T[], transaction: Transaction, changes: Changes) => Promise<R>,
+  ): Promise<R[]> {
+    const results: R[] = [];
+    for (let start = 0; start < items.length; start += SOURCES_PER_TRANSACTION) {
+      const group = items.slice(start, start + SOURCES_PER_TRANSACTION);
+      results.push(await this.#transactor.commit((transaction, changes) => work(group, transaction, changes)));
     }
+    return results;
   }
 
   async #lockOwn(transaction: Transaction, sources: readonly string[]): Promise<DeadlineRecord[]> {
@@ -154,8 +222,6 @@ function sourcesOf(items: readonly { source: string }[]): string[] {
   return [...new Set(items.map(({ source }) => source))];
 }
 
-function* groupsOf<T>(items: readonly T[]): Generator<T[]> {
-  for (let start = 0; start < items.length; start += SOURCES_PER_TRANSACTION) {
-    yield items.slice(start, start + SOURCES_PER_TRANSACTION);
-  }
+function keyOf({ name, source }: SourceFile): string {
+  return `${name}/${source}`;
 }

@@ -1,5 +1,5 @@
 import { rmSync, watch } from "node:fs";
-import { open } from "node:fs/promises";
+import { open, stat } from "node:fs/promises";
 import { join } from "node:path";
 import { afterEach, describe, expect, test, vi } from "vitest";
 import { TocsinError } from "../../core/errors.js";
@@ -12,7 +12,7 @@ vi.mock("node:fs", async (original) => {
 });
 vi.mock("node:fs/promises", async (original) => {
   const fs = await original();
-  return { ...fs, open: vi.fn(fs.open) };
+  return { ...fs, open: vi.fn(fs.open), stat: vi.fn(fs.stat) };
 });
 afterEach(() => vi.resetAllMocks());
 
@@ -86,6 +86,19 @@ describe.each(MODES)("by $mode", ({ pollMs }) => {
     const watchesOnRuns = watch.mock.calls.filter(([path]) => path.startsWith(join(runs, "r")));
     expect(watchesOnRuns).toHaveLength(pollMs ? 0 : 600);
   });
+});
+
+test("an event checks only its own run", async () => {
+  const rig = await startRig(undefined);
+  const runs = scratch();
+  for (const name of ["a", "b", "c"]) putRun(runs, name);
+  await rig.watch(runs);
+  stat.mockClear();
+  putRun(runs, "a", { c: 5 });
+  rmSync(join(runs, "b"), { recursive: true });
+  await eventually(rig.pending).toEqual(["flow-run:d:a e/c 5", "flow-run:d:c e/c 1000"]);
+  const checked = stat.mock.calls.map(([path]) => path).filter((path) => path.endsWith("manifest.json"));
+  expect(new Set(checked)).toEqual(new Set([manifestPath(runs, "a"), manifestPath(runs, "b")]));
 });
 
 test("running out of watches falls back to polling, with one log line", async () => {

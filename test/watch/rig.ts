@@ -4,8 +4,7 @@ import { expect, onTestFinished, vi } from "vitest";
 import { Engine } from "../../server/engine/engine.js";
 import { ManualClock } from "../../server/engine/manual-clock.js";
 import { pinScope } from "../../server/engine/marks.js";
-import { watchDirectory } from "../../server/watch/index.js";
-import { ScanLoop } from "../../server/watch/scan-loop.js";
+import { Watcher, watchDirectory } from "../../server/watch/index.js";
 import { iso, T } from "../support/server.js";
 import { freshStore } from "../support/stores.js";
 
@@ -47,7 +46,7 @@ export function putRun(runs, runId, claims) {
 /** An engine on a real store and a manual clock, for watches in one mode. */
 export async function startRig(pollMs) {
   vi.useFakeTimers({ toFake: ["setTimeout", "clearTimeout", "performance"], shouldAdvanceTime: true });
-  const scans = vi.spyOn(ScanLoop.prototype, "scan");
+  const scans = vi.spyOn(Watcher.prototype, "scan");
   const store = await (await freshStore()).open();
   const engine = await Engine.start({ store, clock: new ManualClock(T), retentionMs: DAY, onError: console.error });
   const warnings = [];
