@@ -3,8 +3,6 @@ import { parseDuration } from "../core/schedule/duration.js";
 import { parseInstant } from "../core/schedule/instant.js";
 import { unknownKeyProblem } from "../core/schedule/unknown-key.js";
 
-export const MAX_INT32 = 2 ** 31 - 1;
-
 /** The error for a bad argument: the same one that the server would answer with. */
 export function invalid(field: string, value: unknown, remedy: string): ConnectError {
   const shown = typeof value === "string" ? JSON.stringify(value) : String(value);

@@ -5,12 +5,13 @@ import {
   createClient as createServiceClient,
   type Transport,
 } from "@connectrpc/connect";
+import { MAX_INT32 } from "../core/limits.js";
 import { AdminService } from "../gen/tocsin/v1/admin_service_pb.js";
 import { FireService } from "../gen/tocsin/v1/fire_service_pb.js";
 import type { Job } from "../gen/tocsin/v1/job_pb.js";
 import { type JobAction, JobService } from "../gen/tocsin/v1/job_service_pb.js";
 import { SchedulerService } from "../gen/tocsin/v1/scheduler_service_pb.js";
-import { checkKeys, invalid, MAX_INT32, wholeNumber } from "./arguments.js";
+import { checkKeys, invalid, wholeNumber } from "./arguments.js";
 import { type ArmOptions, ArmQueue, type ArmResult } from "./arm/arm-queue.js";
 import { type BundleInput, toBundle } from "./arm/bundle-input.js";
 import { type JobInput, type PutJobOptions, toJob } from "./job-input.js";

@@ -1,14 +1,12 @@
-import { create, fromJson } from "@bufbuild/protobuf";
-import { durationFromMs, timestampFromMs, type Value } from "@bufbuild/protobuf/wkt";
 import { Code, ConnectError } from "@connectrpc/connect";
+import { type FieldValue, JOB_FIELDS, type JobField, readFields } from "../core/job/fields.js";
+import { toJobMessage } from "../core/job/message.js";
 import { type Instant, parseInstant } from "../core/schedule/instant.js";
 import { parseSchedule } from "../core/schedule/parse.js";
 import type { Schedule, ScheduleInput } from "../core/schedule/schedule.js";
-import { JobMode } from "../gen/tocsin/v1/fire_pb.js";
-import { CatchUp, type Job, JobSchema, Overlap } from "../gen/tocsin/v1/job_pb.js";
-import { ScheduleSchema } from "../gen/tocsin/v1/schedule_pb.js";
-import { checkKeys, invalid, MAX_INT32, spanMs, text, wholeNumber } from "./arguments.js";
-import { encodePayload } from "./json-value.js";
+import type { Job } from "../gen/tocsin/v1/job_pb.js";
+import { checkKeys, invalid, spanMs, text, wholeNumber } from "./arguments.js";
+import { payloadJson } from "./json-value.js";
 import type { TraceOptions } from "./transport/tracing.js";
 
 /** A job's definition, in plain values. */
@@ -46,56 +44,53 @@ export interface PutJobOptions extends TraceOptions {
   expectedRevision?: number;
 }
 
-const CATCH_UPS = { once: CatchUp.ONCE, all: CatchUp.ALL, skip: CatchUp.SKIP };
-const OVERLAPS = { allow: Overlap.ALLOW, wait: Overlap.WAIT, skip: Overlap.SKIP };
-const MODES = { live: JobMode.LIVE, test: JobMode.TEST };
+/** Its type makes the compiler refuse a field of the table that `JobInput` does not declare. */
+const KEYS: readonly (keyof JobInput)[] = ["id", "description", "schedule", ...JOB_FIELDS.map(({ name }) => name)];
 
-const READERS: { [Field in keyof JobInput]-?: (value: NonNullable<JobInput[Field]>, field: string) => Job[Field] } = {
-  id: text,
-  description: text,
-  schedule: (schedule) => fromJson(ScheduleSchema, parseSchedule(schedule).json),
-  topic: text,
-  payload: readPayload,
-  catchUp: oneOf(CATCH_UPS),
-  overlap: oneOf(OVERLAPS),
-  jitter: (span, field) => durationFromMs(spanMs(span, field)),
-  startAt: (instant, field) => timestampFromMs(parseInstant(instant, field, "up")),
-  endAt: (instant, field) => timestampFromMs(parseInstant(instant, field, "down")),
-  maxRuns: (count, field) => wholeNumber(count, field, 1, MAX_INT32),
-  maxAttempts: (count, field) => wholeNumber(count, field, 1, 10_000),
-  mode: oneOf(MODES),
-  deleteAfterRun(flag, field) {
-    if (typeof flag === "boolean") return flag;
-    throw invalid(field, flag, "use true or false");
-  },
-};
-
-/** Refuses an unknown field, so that a typo never becomes a default. */
+/** Refuses an unknown field, so that a typo never becomes a default. Null is unset, except as a payload. */
 export function toJob(input: JobInput): Job {
-  checkKeys(input, "job", Object.keys(READERS));
-  const job = create(JobSchema);
+  checkKeys(input, "job", KEYS);
   try {
-    for (const [field, read] of Object.entries(READERS)) {
-      const value = input[field as keyof JobInput];
-      const isAbsent = value === undefined || (value === null && field !== "payload");
-      if (!isAbsent) Object.assign(job, { [field]: read(value as never, field) });
-    }
+    const schedule = input.schedule ?? undefined;
+    return toJobMessage(
+      text(input.id ?? "", "id"),
+      text(input.description ?? "", "description"),
+      schedule === undefined ? undefined : parseSchedule(schedule).json,
+      readFields((field) => {
+        const value = input[field.name];
+        return value === undefined || (value === null && field.kind !== "json") ? undefined : readField(field, value);
+      }),
+    );
   } catch (error) {
     throw ConnectError.from(error, Code.InvalidArgument);
   }
-  return job;
 }
 
-function oneOf<Enum>(choices: Record<string, Enum>): (name: string, field: string) => Enum {
-  return (name, field) => {
-    if (Object.hasOwn(choices, name)) return choices[name] as Enum;
-    throw invalid(field, name, `use one of ${Object.keys(choices).join(", ")}`);
-  };
+function readField(field: JobField, value: unknown): FieldValue {
+  const { name } = field;
+  switch (field.kind) {
+    case "name":
+      return text(value, name);
+    case "json":
+      return readPayload(value);
+    case "count":
+      return wholeNumber(value as number, name, field.min, field.max);
+    case "span":
+      return spanMs(value as string | number, name);
+    case "instant":
+      return parseInstant(value as Instant, name, field.rounding);
+    case "switch":
+      if (typeof value === "boolean") return value;
+      throw invalid(name, value, "use true or false");
+    case "choice":
+      if (Object.hasOwn(field.choices, value as string)) return value as string;
+      throw invalid(name, value, `use one of ${Object.keys(field.choices).join(", ")}`);
+  }
 }
 
-function readPayload(payload: unknown): Value {
+function readPayload(payload: unknown): string {
   try {
-    return encodePayload(payload);
+    return payloadJson(payload);
   } catch (error) {
     throw new Error(`payload cannot be kept: ${ConnectError.from(error).rawMessage}`);
   }

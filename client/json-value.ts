@@ -1,28 +1,34 @@
-import { fromJson, type JsonValue } from "@bufbuild/protobuf";
+import { fromJson } from "@bufbuild/protobuf";
 import { type Value, ValueSchema } from "@bufbuild/protobuf/wkt";
-import { fitsDouble, inexactMessage, type JsonPath, parseExactJson, pathText } from "../core/json-text.js";
-
-const MAX_BYTES = 64 * 1024;
-const MAX_DEPTH = 24;
+import {
+  fitsDouble,
+  inexactMessage,
+  type JsonPath,
+  nestsDeeperThan,
+  parseExactJson,
+  pathText,
+} from "../core/json-text.js";
+import { MAX_VALUE_BYTES, MAX_VALUE_DEPTH } from "../core/limits.js";
 
 /** What stands in the JSON for a BigInt that a double cannot hold. */
 type Substitute = (digits: string, path: JsonPath) => string;
 
-/** A payload as it is sent. Throws if the server could not keep it, or if it has a whole number beyond 2^53. */
-export function encodePayload(input: unknown): Value {
+/** A payload as JSON text. Throws if the server could not keep it, or if it has a whole number beyond 2^53. */
+export function payloadJson(input: unknown): string {
   const text = stringify(input, (digits, path) => {
     throw new Error(inexactMessage(pathText("payload", path), digits));
   });
+  checkLimits(text);
   // A plain number that large has most likely lost digits on its way here.
-  return encode(text, () => parseExactJson(text, "payload")).value;
+  parseExactJson(text, "payload");
+  return text;
 }
 
 /** A result as it is sent, and its size as JSON. A BigInt beyond 2^53 becomes text. Throws if it cannot be kept. */
 export function encodeResult(input: unknown): { value: Value; bytes: number } {
-  return encode(
-    stringify(input, (digits) => digits),
-    JSON.parse,
-  );
+  const text = stringify(input, (digits) => digits);
+  const bytes = checkLimits(text);
+  return { value: fromJson(ValueSchema, JSON.parse(text)), bytes };
 }
 
 /** `JSON.stringify`, with BigInts. */
@@ -45,15 +51,10 @@ function stringify(input: unknown, substitute: Substitute): string {
   return text;
 }
 
-function encode(text: string, parse: (text: string) => unknown): { value: Value; bytes: number } {
-  const bytes = Buffer.byteLength(text);
-  if (bytes > MAX_BYTES) throw new Error(`it is ${bytes} bytes as JSON, and the limit is 64 KiB`);
-  const json = parse(text) as JsonValue;
-  if (isDeeperThan(json, MAX_DEPTH)) throw new Error(`it is nested more than ${MAX_DEPTH} deep`);
-  return { value: fromJson(ValueSchema, json), bytes };
-}
-
-function isDeeperThan(json: JsonValue, levels: number): boolean {
-  if (typeof json !== "object" || json === null) return false;
-  return levels === 0 || Object.values(json).some((child) => isDeeperThan(child, levels - 1));
+/** Returns the size in bytes. */
+function checkLimits(json: string): number {
+  const bytes = Buffer.byteLength(json);
+  if (bytes > MAX_VALUE_BYTES) throw new Error(`it is ${bytes} bytes as JSON, and the limit is 64 KiB`);
+  if (nestsDeeperThan(json, MAX_VALUE_DEPTH)) throw new Error(`it is nested more than ${MAX_VALUE_DEPTH} deep`);
+  return bytes;
 }

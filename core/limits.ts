@@ -13,11 +13,33 @@ export const MAX_VALUE_DEPTH = 24;
 export const MAX_ERROR_CHARACTERS = 4096;
 export const MAX_ACK_TIMEOUT_MS = 7 * 86_400_000;
 export const MAX_DELAY_MS = 366 * 86_400_000;
+export const MAX_INT32 = 2 ** 31 - 1;
+/** For a deadline's fire, and for those of a job that does not say. */
+export const DEFAULT_MAX_ATTEMPTS = 20;
+
+const encoder = new TextEncoder();
+const scratch = new Uint8Array(MAX_VALUE_BYTES);
+
+/** The length of the text in UTF-8. Text within the limits is measured without allocating. */
+export function byteLength(text: string): number {
+  const { read, written } = encoder.encodeInto(text, scratch);
+  return read === text.length ? written : encoder.encode(text).length;
+}
+
+/** A UTF-16 unit takes three bytes at most, so most text need not be measured. */
+function isLongerThan(text: string, maxBytes: number): boolean {
+  return text.length * 3 > maxBytes && byteLength(text) > maxBytes;
+}
+
+export function checkBytes(field: string, text: string, maxBytes: number): void {
+  if (!isLongerThan(text, maxBytes)) return;
+  throw invalid(`${field}: has ${byteLength(text)} bytes; the limit is ${maxBytes.toLocaleString("en-US")}`);
+}
 
 /** What is wrong with an id, source or topic, if anything. */
 export function idFault(text: string): string | undefined {
-  if (text.length * 3 > MAX_ID_BYTES && Buffer.byteLength(text) > MAX_ID_BYTES) {
-    return `${quote(text)} has ${Buffer.byteLength(text)} bytes; the limit is 1,024`;
+  if (isLongerThan(text, MAX_ID_BYTES)) {
+    return `${quote(text)} has ${byteLength(text)} bytes; the limit is 1,024`;
   }
   // A lone surrogate has no UTF-8 form, so two different ids would share a key.
   return text.isWellFormed() ? undefined : `${quote(text)} holds half a surrogate pair; use valid Unicode`;
@@ -58,9 +80,8 @@ export function checkLength(field: string, list: readonly unknown[], max: number
 /** Checks a payload or a result. */
 export function checkValue(field: string, json: string | undefined): void {
   if (json === undefined) return;
-  const bytes = Buffer.byteLength(json);
-  if (bytes > MAX_VALUE_BYTES) {
-    throw invalid(`${field}: has ${bytes} bytes as JSON; the limit is 64 KiB, so send a reference instead`);
+  if (isLongerThan(json, MAX_VALUE_BYTES)) {
+    throw invalid(`${field}: has ${byteLength(json)} bytes as JSON; the limit is 64 KiB, so send a reference instead`);
   }
   if (nestsDeeperThan(json, MAX_VALUE_DEPTH)) {
     throw invalid(`${field}: is nested too deep; the limit is ${MAX_VALUE_DEPTH} levels`);

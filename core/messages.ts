@@ -82,8 +82,12 @@ export function nameOf<Name extends string>(
 ): Name | undefined {
   if (value === 0) return undefined;
   const name = (Object.keys(table) as Name[]).find((candidate) => table[candidate] === value);
-  if (name === undefined) throw invalid(`${field}: ${value} is not a value of this enum; use one that the API names`);
+  if (name === undefined) throw unknownEnumValue(value, field);
   return name;
+}
+
+export function unknownEnumValue(value: number, field: string): Error {
+  return invalid(`${field}: ${value} is not a value of this enum; use one that the API names`);
 }
 
 const DAY_RULES = { "literal-star": DayRule.LITERAL_STAR, "full-range": DayRule.FULL_RANGE };

@@ -1,5 +1,7 @@
 import type { Command } from "commander";
 import { invalid } from "../../core/errors.js";
+import { readFields } from "../../core/job/fields.js";
+import { toJobMessage } from "../../core/job/message.js";
 import { ApplyJobsResponseSchema, type JobChange } from "../../gen/tocsin/v1/job_service_pb.js";
 import { type ConnectionOptions, clientCommand, withClient } from "../connection.js";
 import { examples, type FlagParser, typedFlag } from "../flags.js";
@@ -9,8 +11,15 @@ import { counted, print, remark } from "../terminal.js";
 import { addZoneDataFlag } from "../zone-data-flag.js";
 import { definitionFields } from "./job-text.js";
 
-/** A new job's fields that say nothing. */
-const DEFAULT_LINES = new Set(["timezone: UTC", "topic: jobs", "catchUp: once", "overlap: allow", "maxAttempts: 20"]);
+/** A new job's fields that say nothing, since they are the defaults. */
+const DEFAULTS = definitionFields(
+  toJobMessage(
+    "",
+    "",
+    undefined,
+    readFields((field) => field.default),
+  ),
+).set("timezone", "UTC");
 
 interface ApplyOptions extends ConnectionOptions {
   dryRun?: boolean;
@@ -66,8 +75,8 @@ function linesOf({ before, after }: JobChange): string[] {
   if (!after) return [`- ${before?.id}`];
   const now = definitionFields(after);
   if (!before) {
-    const lines = [...now].map(([field, value]) => `${field}: ${value}`).filter((line) => !DEFAULT_LINES.has(line));
-    return [`+ ${after.id}`, ...lines.map((line) => `    ${line}`)];
+    const given = [...now].filter(([field, value]) => DEFAULTS.get(field) !== value);
+    return [`+ ${after.id}`, ...given.map(([field, value]) => `    ${field}: ${value}`)];
   }
   const was = definitionFields(before);
   const changed = [...new Set([...was.keys(), ...now.keys()])].filter((field) => was.get(field) !== now.get(field));

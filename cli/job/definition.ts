@@ -1,24 +1,54 @@
 // What the flags of a job and the fields of a jobs file have in common.
 
-import { fromJson, type JsonValue } from "@bufbuild/protobuf";
-import { MAX_BATCH } from "../../core/limits.js";
-import type { Schedule } from "../../core/schedule/index.js";
-import { JobMode } from "../../gen/tocsin/v1/fire_pb.js";
-import { CatchUp, Overlap } from "../../gen/tocsin/v1/job_pb.js";
-import { type Schedule as ScheduleMessage, ScheduleSchema } from "../../gen/tocsin/v1/schedule_pb.js";
-import { integer, oneOf } from "../flags.js";
+import { invalid, quote } from "../../core/errors.js";
+import type { FieldValue, JobField } from "../../core/job/fields.js";
+import { parseInstant } from "../../core/schedule/instant.js";
+import { duration, type FlagParser, integer, oneOf } from "../flags.js";
+import { jsonOf } from "../jobs-file/values.js";
+import { readTree } from "../jobs-file/yaml-tree.js";
 import { DETAILS } from "../schedule-flags.js";
 
-export const MAX_INT32 = 2 ** 31 - 1;
+/** Reads a job's field from text. */
+export function parserOf(field: JobField): FlagParser<FieldValue> {
+  return (text, name) => {
+    switch (field.kind) {
+      case "name":
+        return text;
+      case "json":
+        return readJson(text, name);
+      case "switch":
+        return boolean(text, name, undefined);
+      case "count":
+        return integer(field.min, field.max)(text, name, undefined);
+      case "span":
+        return duration(text, name, undefined);
+      case "instant":
+        return parseInstant(text, name, field.rounding);
+      case "choice":
+        return oneOf(Object.fromEntries(Object.keys(field.choices).map((choice) => [choice, choice])))(
+          text,
+          name,
+          undefined,
+        );
+    }
+  };
+}
 
-export const catchUp = oneOf({ once: CatchUp.ONCE, all: CatchUp.ALL, skip: CatchUp.SKIP });
-export const overlap = oneOf({ allow: Overlap.ALLOW, wait: Overlap.WAIT, skip: Overlap.SKIP });
-export const mode = oneOf({ live: JobMode.LIVE, test: JobMode.TEST });
-export const runLimit = integer(1, MAX_INT32);
-export const attemptLimit = integer(1, MAX_BATCH);
+const boolean = oneOf({ true: true, false: false, yes: true, no: false, on: true, off: false });
 
-export function toScheduleMessage(schedule: Schedule): ScheduleMessage {
-  return fromJson(ScheduleSchema, schedule.json as unknown as JsonValue);
+function readJson(text: string, name: string): string {
+  try {
+    JSON.parse(text);
+  } catch {
+    throw invalid(`${name}: ${quote(text)} is not JSON; write it like '{"to": "ops"}' or '"some text"'`);
+  }
+  try {
+    // Unlike JSON.parse, this notices a repeated key and an integer that would lose digits.
+    return JSON.stringify(jsonOf(readTree(text), name));
+  } catch (error) {
+    const { message } = error as Error;
+    throw invalid(message.startsWith(name) ? message : `${name}: ${message}`);
+  }
 }
 
 /** Finds the field that the user wrote in a message that starts with a path, such as `schedule.weekly.times[0]: `. */

@@ -1,8 +1,10 @@
-import { type Duration, durationMs } from "@bufbuild/protobuf/wkt";
+import { type Duration, durationMs, type Timestamp, type Value } from "@bufbuild/protobuf/wkt";
+import { JOB_FIELDS, type JobField } from "../../core/job/fields.js";
+import { choiceName, isSet } from "../../core/job/message.js";
 import { formatDuration } from "../../core/schedule/duration.js";
 import { WEEKDAY_NAMES } from "../../core/schedule/wall-rule.js";
-import { FireState, JobMode } from "../../gen/tocsin/v1/fire_pb.js";
-import { CatchUp, type Job, Overlap } from "../../gen/tocsin/v1/job_pb.js";
+import { FireState } from "../../gen/tocsin/v1/fire_pb.js";
+import type { Job } from "../../gen/tocsin/v1/job_pb.js";
 import { DayRule, type Schedule, type TimeOfDay } from "../../gen/tocsin/v1/schedule_pb.js";
 import { jsonText, nameOf } from "../fire-text.js";
 import { formatTimestamp } from "../messages.js";
@@ -38,23 +40,32 @@ function scheduleFields(schedule: Schedule | undefined): Record<string, string> 
   }
 }
 
+/** `value` is the one in the job's message. */
+function fieldText(field: JobField, value: unknown): string {
+  switch (field.kind) {
+    case "json":
+      return jsonText(value as Value);
+    case "span":
+      return formatSpan(value as Duration);
+    case "instant":
+      return formatTimestamp(value as Timestamp);
+    case "choice":
+      // A newer server may have a choice that this command does not know.
+      return choiceName(field, value) ?? String(value);
+    default:
+      return String(value);
+  }
+}
+
 /** The fields of the definition that are set, named and written as in a jobs file. */
 export function definitionFields(job: Job): Map<string, string> {
   const fields = {
     description: job.description,
     ...scheduleFields(job.schedule),
     timezone: job.schedule?.timezone ?? "",
-    topic: job.topic,
-    payload: jsonText(job.payload),
-    catchUp: nameOf(CatchUp, job.catchUp),
-    overlap: nameOf(Overlap, job.overlap),
-    jitter: formatSpan(job.jitter),
-    startAt: formatTimestamp(job.startAt),
-    endAt: formatTimestamp(job.endAt),
-    maxRuns: String(job.maxRuns || ""),
-    maxAttempts: String(job.maxAttempts ?? ""),
-    mode: job.mode ? nameOf(JobMode, job.mode) : "",
-    deleteAfterRun: job.deleteAfterRun ? "true" : "",
+    ...Object.fromEntries(
+      JOB_FIELDS.map((field) => [field.name, isSet(job, field) ? fieldText(field, job[field.name]) : ""]),
+    ),
   };
   return new Map(Object.entries(fields).filter(([, value]) => value !== ""));
 }

@@ -1,12 +1,12 @@
 import type { Command } from "commander";
 import { quote } from "../../core/errors.js";
+import { MAX_INT32 } from "../../core/limits.js";
 import { JobAction, PutJobResponseSchema } from "../../gen/tocsin/v1/job_service_pb.js";
 import { type ConnectionOptions, clientCommand, withClient } from "../connection.js";
 import { nameOf } from "../fire-text.js";
 import { examples, integer, typedFlag } from "../flags.js";
 import { printJson } from "../messages.js";
 import { print } from "../terminal.js";
-import { MAX_INT32 } from "./definition.js";
 import { addDefinitionFlags, readDefinition, throwWithoutPath } from "./definition-flags.js";
 import { outlookOf } from "./job-text.js";
 

@@ -1,4 +1,5 @@
 import { quote } from "../../core/errors.js";
+import { JOB_FIELDS } from "../../core/job/fields.js";
 import { closestKey } from "../../core/schedule/unknown-key.js";
 import { KINDS } from "../schedule-flags.js";
 import { Mistake, type Tree } from "./yaml-tree.js";
@@ -11,17 +12,7 @@ const FIELDS = [
   "anchor",
   "dayRule",
   "timezone",
-  "topic",
-  "payload",
-  "catchUp",
-  "overlap",
-  "jitter",
-  "startAt",
-  "endAt",
-  "maxRuns",
-  "maxAttempts",
-  "mode",
-  "deleteAfterRun",
+  ...JOB_FIELDS.map(({ name }) => name),
 ] as const;
 
 export type Field = (typeof FIELDS)[number];

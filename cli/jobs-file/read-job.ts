@@ -1,17 +1,13 @@
-import { create, fromJson } from "@bufbuild/protobuf";
-import { ValueSchema } from "@bufbuild/protobuf/wkt";
-import { toDuration, toTimestamp } from "../../core/messages.js";
+import { type FieldValue, type JobField, readFields } from "../../core/job/fields.js";
+import { toJobMessage } from "../../core/job/message.js";
 import { parseSchedule, type Schedule } from "../../core/schedule/index.js";
 import { readZoneName } from "../../core/schedule/zone-data.js";
-import { type Job, JobSchema } from "../../gen/tocsin/v1/job_pb.js";
-import { duration, type FlagParser, oneOf } from "../flags.js";
-import { attemptLimit, catchUp, mode, overlap, runLimit, toScheduleMessage } from "../job/definition.js";
+import type { Job } from "../../gen/tocsin/v1/job_pb.js";
+import { parserOf } from "../job/definition.js";
 import { DETAILS, KINDS, scheduleInputOf } from "../schedule-flags.js";
 import type { Field, Fields } from "./fields.js";
 import { instantOf, isNull, jsonOf, listOf, textOf } from "./values.js";
 import { Mistake, type Tree } from "./yaml-tree.js";
-
-const boolean = oneOf({ true: true, false: false, yes: true, no: false, on: true, off: false });
 
 /** Every error is a `Mistake`, or starts with a field's path. */
 export function readJob(id: string, line: number, written: Fields): Job {
@@ -19,13 +15,9 @@ export function readJob(id: string, line: number, written: Fields): Job {
   const fields: Fields = Object.fromEntries(Object.entries(written).filter(([, tree]) => !isNull(tree)));
   const read = <T>(field: Field, reader: (tree: Tree, field: string) => T): T | undefined =>
     fields[field] && reader(fields[field], field);
-  const parsed = <T>(field: Field, parse: FlagParser<T>) =>
-    read(field, (tree) => parse(textOf(tree, field), field, undefined));
-  const timezone = parsed("timezone", readZoneName);
-  const instant = (field: Field, dayEdge?: "start" | "end") =>
-    read(field, (tree) => instantOf(tree, field, timezone, dayEdge));
+  const timezone = read("timezone", (tree, field) => readZoneName(textOf(tree, field)));
   const instantText = (field: Field, dayEdge?: "start") => {
-    const ms = instant(field, dayEdge);
+    const ms = read(field, (tree) => instantOf(tree, field, timezone, dayEdge));
     return ms === undefined ? undefined : new Date(ms).toISOString();
   };
 
@@ -43,23 +35,16 @@ export function readJob(id: string, line: number, written: Fields): Job {
       time: read("time", listOf),
     }),
   });
-  const jitterMs = parsed("jitter", duration);
-  return create(JobSchema, {
-    id,
-    description: read("description", textOf),
-    schedule: toScheduleMessage(schedule),
-    topic: read("topic", textOf),
-    payload: read("payload", (tree, field) => fromJson(ValueSchema, jsonOf(tree, field))),
-    catchUp: parsed("catchUp", catchUp),
-    overlap: parsed("overlap", overlap),
-    jitter: jitterMs ? toDuration(jitterMs) : undefined,
-    startAt: toTimestamp(instant("startAt", "start")),
-    endAt: toTimestamp(instant("endAt", "end")),
-    maxRuns: parsed("maxRuns", runLimit),
-    maxAttempts: parsed("maxAttempts", attemptLimit),
-    mode: parsed("mode", mode),
-    deleteAfterRun: parsed("deleteAfterRun", boolean),
-  });
+  const values = readFields((field) => read(field.name, (tree) => readField(field, tree, timezone)));
+  return toJobMessage(id, read("description", textOf), schedule.json, values);
+}
+
+/** A field is written as its flag is, except that JSON may be any YAML and an instant may be in the job's zone. */
+function readField(field: JobField, tree: Tree, timezone: string | undefined): FieldValue {
+  const { name } = field;
+  if (field.kind === "json") return JSON.stringify(jsonOf(tree, name));
+  if (field.kind === "instant") return instantOf(tree, name, timezone, field.rounding === "up" ? "start" : "end");
+  return parserOf(field)(textOf(tree, name), name, undefined);
 }
 
 function kindOf(fields: Fields, line: number): (typeof KINDS)[number] {

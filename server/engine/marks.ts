@@ -50,7 +50,7 @@ export function pinnedKey({ scope, name }: MarkKey): DeadlineKey {
   return { source, claimId: name.slice(colonAt + 1), fireAtMs: Number(name.slice(0, colonAt)) };
 }
 
-/** A job that `deleteAfterRun` removed. It never expires, since a jobs file is applied again at each deploy. */
+/** A job that was deleted after its last fire. It never expires, since a jobs file is applied again at each deploy. */
 export function ranJobKey(jobId: string): MarkKey {
   return { scope: "ran-job", name: jobId };
 }

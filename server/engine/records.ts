@@ -1,4 +1,5 @@
-import type { ScheduleJson } from "../../core/schedule/index.js";
+import type { JobDefinition } from "../../core/job/definition.js";
+import type { JobPlan } from "../../core/job/occurrences.js";
 
 // Records are immutable: a rule returns a changed copy. Every field is always present, so that all
 // records of a kind share one shape in V8.
@@ -21,27 +22,9 @@ export interface DeadlineRecord extends DeadlineKey {
   readonly traceparent: string | undefined;
 }
 
-export type JobMode = "live" | "test";
+export type JobMode = NonNullable<JobDefinition["mode"]>;
 
-/** What a user says about a job, in canonical form: equal definitions have equal JSON. */
-export interface JobDefinition {
-  readonly description: string;
-  readonly schedule: ScheduleJson;
-  readonly topic: string;
-  readonly payloadJson: string | undefined;
-  readonly catchUp: "once" | "all" | "skip";
-  readonly overlap: "allow" | "wait" | "skip";
-  readonly jitterMs: number;
-  readonly startAtMs: number | undefined;
-  readonly endAtMs: number | undefined;
-  readonly maxRuns: number | undefined;
-  readonly maxAttempts: number;
-  /** Absent: the server's default. */
-  readonly mode: JobMode | undefined;
-  readonly deleteAfterRun: boolean;
-}
-
-export interface JobRecord {
+export interface JobRecord extends JobPlan {
   readonly kind: "job";
   readonly id: string;
   /** Tells this job from an earlier, deleted one with the same id. */
@@ -49,36 +32,12 @@ export interface JobRecord {
   readonly revision: number;
   readonly definition: JobDefinition;
   readonly paused: boolean;
-  readonly createdAtMs: number;
   readonly lastRunAtMs: number | undefined;
-  /** The last occurrence that made a fire. Unlike `lastRunAtMs`, also a skipped one. */
-  readonly lastOccurrenceMs: number | undefined;
-  /** The next occurrence, without jitter. */
-  readonly nextFireAtMs: number | undefined;
   /** Its place in the due index. Absent while it is paused, spent or held by its overlap policy. */
   readonly dueAtMs: number | undefined;
-  readonly runCount: number;
   readonly unfinishedFires: number;
   readonly lastFire: { readonly id: string; readonly state: FireState; readonly firedAtMs: number } | undefined;
   readonly traceparent: string | undefined;
-  /** What the clock read when `nextFireAtMs` was worked out. */
-  readonly plannedAtMs: number;
-  /** The offset that the job's zone was then to have at `nextFireAtMs`. */
-  readonly plannedOffsetMs: number | undefined;
-  /** Ascending and apart. No occurrence in them may fire again. */
-  readonly spent: readonly TimeSpan[];
-  /** Set from when the job was planned again for a clock that was set back, until it is where it had been. */
-  readonly rewind: Rewind | undefined;
-}
-
-/** Both ends are included. */
-export type TimeSpan = readonly [firstMs: number, lastMs: number];
-
-export interface Rewind {
-  /** The latest occurrence that the job had reached. */
-  readonly fromMs: number;
-  /** A fire from before the rewind that waits for its time. The overlap policy ignores it. */
-  readonly earlyFireId: string | undefined;
 }
 
 /** A series of manual runs of one job. */

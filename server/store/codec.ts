@@ -1,4 +1,6 @@
-import { storedSchedule } from "../../core/job/job-schedule.js";
+import { buildDefinition, type JobDefinition, storedSchedule } from "../../core/job/definition.js";
+import { type FieldValue, JOB_FIELDS, type JobField } from "../../core/job/fields.js";
+import type { Rewind, TimeSpan } from "../../core/job/occurrences.js";
 import type { ScheduleJson } from "../../core/schedule/index.js";
 import { isFireId } from "../engine/fire-ids.js";
 import {
@@ -7,12 +9,9 @@ import {
   type DeadlineRecord,
   type FireRecord,
   isUnfinished,
-  type JobDefinition,
   type JobOrigin,
   type JobRecord,
   type Mark,
-  type Rewind,
-  type TimeSpan,
 } from "../engine/records.js";
 import { Row } from "./row.js";
 
@@ -50,21 +49,7 @@ export function encodeJob(job: JobRecord): string {
     job.id,
     job.incarnation,
     job.revision,
-    [
-      definition.description,
-      definition.schedule,
-      definition.topic,
-      definition.payloadJson,
-      definition.catchUp,
-      definition.overlap,
-      definition.jitterMs,
-      definition.startAtMs,
-      definition.endAtMs,
-      definition.maxRuns,
-      definition.maxAttempts,
-      definition.mode,
-      +definition.deleteAfterRun,
-    ],
+    definitionRow(definition),
     +job.paused,
     job.createdAtMs,
     job.lastRunAtMs,
@@ -89,7 +74,7 @@ export function decodeJob(text: string): JobRecord {
     id: row.text(),
     incarnation: row.text(),
     revision: row.number(),
-    definition: readDefinition(row.row(13)),
+    definition: readDefinition(row.row(2 + JOB_FIELDS.length, 13)),
     paused: row.flag(),
     createdAtMs: row.number(),
     lastRunAtMs: row.absent() ? undefined : row.number(),
@@ -124,22 +109,37 @@ function readRewind(row: Row): Rewind {
   return { fromMs: row.number(), earlyFireId: row.absent() ? undefined : row.text() };
 }
 
+/** The description, the schedule, and then the table of job fields in its order. */
+function definitionRow(definition: JobDefinition): unknown[] {
+  const row: unknown[] = [definition.description, definition.schedule];
+  for (const { key } of JOB_FIELDS) {
+    const value = definition[key];
+    row.push(typeof value === "boolean" ? +value : value);
+  }
+  return row;
+}
+
 function readDefinition(row: Row): JobDefinition {
-  return {
-    description: row.text(),
-    schedule: checkSchedule(row.any() as ScheduleJson),
-    topic: row.text(),
-    payloadJson: row.absent() ? undefined : row.jsonText(),
-    catchUp: row.oneOf(["once", "all", "skip"]),
-    overlap: row.oneOf(["allow", "wait", "skip"]),
-    jitterMs: row.number(),
-    startAtMs: row.absent() ? undefined : row.number(),
-    endAtMs: row.absent() ? undefined : row.number(),
-    maxRuns: row.absent() ? undefined : row.number(),
-    maxAttempts: row.number(),
-    mode: row.absent() ? undefined : row.oneOf(MODES),
-    deleteAfterRun: row.flag(),
-  };
+  return buildDefinition(row.text(), checkSchedule(row.any() as ScheduleJson), (field) =>
+    field.default === undefined && row.absent() ? undefined : readField(row, field),
+  );
+}
+
+function readField(row: Row, field: JobField): FieldValue {
+  switch (field.kind) {
+    case "name":
+      return row.text();
+    case "json":
+      return row.jsonText();
+    case "switch":
+      return row.flag();
+    case "choice":
+      return row.oneOf(Object.keys(field.choices));
+    case "count":
+    case "span":
+    case "instant":
+      return row.number();
+  }
 }
 
 function readLastFire(row: Row): JobRecord["lastFire"] {

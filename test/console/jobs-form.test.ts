@@ -61,6 +61,12 @@ test.each([
   expect(toJson(JobSchema, typed({ kind: "at", time }).job).schedule.at.time).toBe(instant);
 });
 
+test("a field that is left alone is sent unset, and one that is set to its default is sent", () => {
+  expect(Object.keys(toJson(JobSchema, typed({}).job))).toEqual(["id", "schedule"]);
+  const { job } = typed({ overlap: "allow", maxAttempts: "20" });
+  expect(toJson(JobSchema, job)).toMatchObject({ overlap: "OVERLAP_ALLOW", maxAttempts: 20 });
+});
+
 test("reads times and names as people type them", () => {
   const { job } = typed({ id: " a ", topic: "mail ", timezone: "europe/berlin", times: " 17:30;9:00,, 09:00 " });
   expect(toJson(JobSchema, job)).toMatchObject({

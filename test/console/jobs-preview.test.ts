@@ -70,6 +70,7 @@ test("its first fire is the server's, through a series of edits", async () => {
     { kind: "every", interval: "7h" },
     { description: "keeps its phase" },
     { timezone: "Asia/Tokyo" },
+    { startAt: "2029-12-01 10:07" },
     { startAt: "2030-02-01 10:00" },
     { startAt: "2030-01-20 10:00" },
     { anchor: "2030-01-01 00:01" },
@@ -88,7 +89,7 @@ test("its first fire is the server's, through a series of edits", async () => {
     expect(first?.atMs, JSON.stringify(edit)).toBe(saved.nextFireAt && Date.parse(saved.nextFireAt));
     stored = fromJson(JobSchema, saved);
   }
-  const ranTwice = fromJson(JobSchema, { runCount: "2" });
+  const ranTwice = fromJson(JobSchema, { schedule: { cron: { expression: "@daily" } }, runCount: "2" });
   expect(preview({ maxRuns: "3" }, iso(T), ranTwice).fires).toHaveLength(1);
 });
 
@@ -99,4 +100,24 @@ test("a job that is behind lists its backlog once, and then keeps its phase", ()
   });
   const behind = preview({ kind: "every", interval: "1h" }, iso(T), stored);
   expect(fires(behind).slice(0, 3)).toEqual(["12-31T20:10 Already due", "01-01T00:10", "01-01T01:10"]);
+});
+
+test("an interval counts from a start that has passed", () => {
+  const started = preview({ kind: "every", interval: "1h", timezone: "UTC", startAt: "2029-12-31 20:10" });
+  expect(fires(started).slice(0, 2)).toEqual(["01-01T00:10", "01-01T01:10"]);
+});
+
+test("an edit keeps an occurrence that is due, if the new schedule has it too", () => {
+  const stored = fromJson(JobSchema, {
+    schedule: { daily: { times: [{ hour: 23 }] } },
+    nextFireAt: "2029-12-31T23:00:00Z",
+  });
+  const edited = (times) => fires(preview({ timezone: "UTC", times }, iso(T), stored)).slice(0, 2);
+  expect(edited("23:00 23:30")).toEqual(["12-31T23:00 Already due", "01-01T23:00"]);
+  expect(edited("23:30")).toEqual(["01-01T23:30", "01-02T23:30"]);
+});
+
+test("says that a one-off lies before the start", () => {
+  const early = preview({ kind: "at", time: "2030-06-01 08:00", startAt: "2030-07-01 00:00" });
+  expect(early).toMatchObject({ fires: [], ending: "Its time is before the start." });
 });

@@ -23,7 +23,7 @@ const BREAKS = [
   ["maxInFlight ignores what is held", "engine/delivery/subscriber.js", "- this.held.size", ""],
   ["nothing is made up after a failed write", "engine/transactor.js", "this.#failures++", ""],
   ["catch-up passes over occurrences", "engine/rules/fire-job.js", 'catchUp === "once"', 'catchUp !== "skip"'],
-  ["a clock that is set back repeats an occurrence", "engine/rules/occurrences.js", "? [] : job.spent", "? [] : []"],
+  ["a clock that is set back repeats an occurrence", "../core/job/occurrences.js", "? [] : job.spent", "? [] : []"],
   ["a corrected clock goes unnoticed", "engine/engine.js", "await this.#replanner.check();", ""],
   ["a dropped occurrence leaves no fire", "engine/jobs/jobs.js", "of skipped)", "of [])"],
   ["a stale fire is delivered", "engine/rules/delivery.js", "nowMs <= job.deliverByMs", "true"],

@@ -1,3 +1,4 @@
+import { JOB_FIELDS } from "../../../core/job/fields.js";
 import {
   type FireRecord,
   isDryRun,
@@ -26,6 +27,12 @@ export type AuditRecord = { readonly at: string; readonly jobId: string; readonl
     }
 );
 
+const DEFINITION_FIELDS = [
+  { name: "description", key: "description" },
+  { name: "schedule", key: "schedule" },
+  ...JOB_FIELDS,
+] as const;
+
 export function auditRecordsOf({ jobs, fires }: Changes, nowMs: number): AuditRecord[] {
   const ended = fires.filter(hasEnded);
   if (jobs.length === 0 && ended.length === 0) return [];
@@ -46,10 +53,9 @@ function jobRecord({ before, after }: Change<JobRecord>, at: string): AuditRecor
   if (before.paused !== after.paused)
     return { event: after.paused ? "job.paused" : "job.resumed", at, jobId, revision };
   if (before.revision === after.revision) return undefined;
-  const old = new Map(Object.entries(before.definition));
-  const changedFields = Object.entries(after.definition)
-    .filter(([name, value]) => JSON.stringify(value) !== JSON.stringify(old.get(name)))
-    .map(([name]) => name.replace(/(Ms|Json)$/, ""));
+  const changedFields = DEFINITION_FIELDS.filter(
+    ({ key }) => JSON.stringify(before.definition[key]) !== JSON.stringify(after.definition[key]),
+  ).map(({ name }) => name);
   return { event: "job.updated", at, jobId, revision, changedFields };
 }
 

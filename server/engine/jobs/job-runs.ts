@@ -1,5 +1,5 @@
 import { quote, TocsinError } from "../../../core/errors.js";
-import { MIN_INTERVAL_MS } from "../../../core/job/job-input.js";
+import { MIN_INTERVAL_MS } from "../../../core/job/definition.js";
 import { checkId, checkOptionalId, checkRange, checkSpan, MAX_DELAY_MS } from "../../../core/limits.js";
 import { type FireIds, isFireId } from "../fire-ids.js";
 import { requestKey } from "../marks.js";

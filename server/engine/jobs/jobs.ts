@@ -1,10 +1,10 @@
 import { randomUUID } from "node:crypto";
 import { invalid, quote, TocsinError } from "../../../core/errors.js";
-import { definitionOf, type JobInput } from "../../../core/job/job-input.js";
+import { definitionOf, type JobDefinition, type JobDraft } from "../../../core/job/definition.js";
 import { checkId, checkLength, checkOptionalId, MAX_BATCH } from "../../../core/limits.js";
 import type { FireIds } from "../fire-ids.js";
 import { MarkSet, ranJobKey } from "../marks.js";
-import { isDryRun, type JobDefinition, type JobRecord } from "../records.js";
+import { isDryRun, type JobRecord } from "../records.js";
 import { cancelBatch } from "../rules/batch.js";
 import {
   alreadyRan,
@@ -64,7 +64,7 @@ export class Jobs {
     this.#settings = settings;
   }
 
-  async put(input: JobInput, { expectedRevision, traceparent }: PutOptions = {}): Promise<JobOutcome> {
+  async put(input: JobDraft, { expectedRevision, traceparent }: PutOptions = {}): Promise<JobOutcome> {
     const wanted = new Map([[input.id, definitionOf(input, "job")]]);
     return this.#transactor.commit(async (transaction, changes, nowMs) => {
       const stored = await transaction.lockJobs([input.id]);
@@ -80,7 +80,7 @@ export class Jobs {
 
   /** The outcomes of the listed jobs, in order, then those of the pruned. */
   async apply(
-    inputs: readonly JobInput[],
+    inputs: readonly JobDraft[],
     { prunePrefix, validateOnly, traceparent }: ApplyOptions = {},
   ): Promise<JobOutcome[]> {
     checkLength("jobs", inputs, MAX_BATCH);

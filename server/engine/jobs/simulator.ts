@@ -1,5 +1,5 @@
 import { quote, TocsinError } from "../../../core/errors.js";
-import { definitionOf, type JobInput } from "../../../core/job/job-input.js";
+import { definitionOf, type JobDraft } from "../../../core/job/definition.js";
 import { checkId } from "../../../core/limits.js";
 import type { Dispatcher } from "../delivery/dispatcher.js";
 import type { FireWatchers } from "../delivery/fire-watchers.js";
@@ -32,7 +32,7 @@ export class Simulator {
   }
 
   /** `subject` is a stored job's id, or a draft. */
-  async simulate(subject: string | JobInput, signal?: AbortSignal): Promise<FireRecord> {
+  async simulate(subject: string | JobDraft, signal?: AbortSignal): Promise<FireRecord> {
     const { transactor, dispatcher, watchers } = this.#parts;
     const job = await this.#jobOf(subject);
     const { topic } = job.definition;
@@ -60,7 +60,7 @@ export class Simulator {
     }
   }
 
-  async #jobOf(subject: string | JobInput): Promise<JobRecord> {
+  async #jobOf(subject: string | JobDraft): Promise<JobRecord> {
     const { store, clock } = this.#parts.transactor;
     if (typeof subject === "string") {
       checkId("id", subject);

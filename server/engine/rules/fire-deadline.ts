@@ -1,7 +1,8 @@
+import { DEFAULT_MAX_ATTEMPTS } from "../../../core/limits.js";
 import { lastFireKey, type MarkSet, pin } from "../marks.js";
 import type { DeadlineRecord, MarkKey } from "../records.js";
 import type { Changes } from "../store.js";
-import { DEFAULT_MAX_ATTEMPTS, type FireDraft } from "./new-fire.js";
+import type { FireDraft } from "./new-fire.js";
 
 /** The marks that `fireDeadline` reads. */
 export function marksToFire(deadlines: readonly DeadlineRecord[], minFireIntervalMs: number): MarkKey[] {

@@ -1,6 +1,7 @@
+import { type Backlog, occurrencesOf, plan, spend } from "../../../core/job/occurrences.js";
 import type { JobMode, JobOrigin, JobRecord, SkipReason } from "../records.js";
+import { backlogOf, jitterOf } from "./jitter.js";
 import type { FireDraft } from "./new-fire.js";
-import { type Backlog, backlogOf, jitterOf, occurrencesOf, plan, spend } from "./occurrences.js";
 
 // What a job does when it is due. Its catch-up policy says how many of the occurrences that are due one fire stands
 // for, and its overlap policy whether that fire runs, is skipped or has to wait while an earlier one is unfinished.

@@ -1,7 +1,5 @@
 import type { DeadlineOrigin, FireRecord, JobOrigin, SkipReason } from "../records.js";
 
-export const DEFAULT_MAX_ATTEMPTS = 20;
-
 /** What a rule decides about a fire, before it has an id. */
 export interface FireDraft {
   readonly topic: string;

@@ -1,8 +1,16 @@
-import { storedSchedule } from "../../../core/job/job-schedule.js";
+import { storedSchedule } from "../../../core/job/definition.js";
+import {
+  firstOccurrence,
+  isAllowed,
+  leaveOut,
+  occurrencesOf,
+  plan,
+  zoneOffsetMs,
+} from "../../../core/job/occurrences.js";
 import { DAY_MS } from "../../../core/schedule/calendar.js";
 import { WallSchedule } from "../../../core/schedule/wall-schedule.js";
 import { amend, type BatchRecord, type FireRecord, type JobRecord } from "../records.js";
-import { firstOccurrence, isAllowed, jitterOf, leaveOut, occurrencesOf, plan, zoneOffsetMs } from "./occurrences.js";
+import { jitterOf } from "./jitter.js";
 
 // A job's next fire is worked out once and stored. These rules mend it when what it was worked out from has
 // changed: the rules of its zone, or the clock. Each returns the same record when there is nothing to mend.

@@ -1,7 +1,8 @@
+import { firstOccurrence, plan } from "../../../core/job/occurrences.js";
 import { type FireRecord, isUnfinished, type JobRecord } from "../records.js";
 import type { Change } from "../store.js";
 import { isHeldBack } from "./fire-job.js";
-import { firstOccurrence, jitterOf, plan } from "./occurrences.js";
+import { jitterOf } from "./jitter.js";
 import { noteEarlyFire } from "./replan.js";
 
 /** Takes a change to one of the job's fires into its count of unfinished fires and its last outcome. */

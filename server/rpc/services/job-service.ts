@@ -1,5 +1,6 @@
 import type { ServiceImpl } from "@connectrpc/connect";
 import { invalid } from "../../../core/errors.js";
+import { jobDraftOf } from "../../../core/job/message.js";
 import { checkLength, idFault, MAX_BATCH } from "../../../core/limits.js";
 import { spanMs } from "../../../core/messages.js";
 import type { JobService } from "../../../gen/tocsin/v1/job_service_pb.js";
@@ -11,7 +12,7 @@ import { searchFor } from "../../engine/search.js";
 import { textBytes } from "../../engine/sizes.js";
 import { ByteBudget } from "../messages/byte-budget.js";
 import { toFire } from "../messages/fire.js";
-import { JOB_ACTIONS, jobBytes, jobInputOf, toBatch, toJob } from "../messages/job.js";
+import { JOB_ACTIONS, jobBytes, toBatch, toJob } from "../messages/job.js";
 import { type Listing, readPage } from "../messages/paging.js";
 import { traceparentOf } from "../messages/traceparent.js";
 
@@ -31,14 +32,14 @@ export function jobService({ jobs, jobRuns, simulator, transactor }: Engine): Se
   return {
     async putJob({ job, expectedRevision }, context) {
       const traceparent = traceparentOf(context);
-      const { action, after } = await jobs.put(jobInputOf(job, "job"), { expectedRevision, traceparent });
+      const { action, after } = await jobs.put(jobDraftOf(job, "job"), { expectedRevision, traceparent });
       return { job: after && toJob(after), action: JOB_ACTIONS[action] };
     },
 
     async applyJobs({ prune, prunePrefix, validateOnly, ...request }, context) {
       checkLength("jobs", request.jobs, MAX_BATCH);
       if (prunePrefix && !prune) throw invalid("prunePrefix: is set without prune; set both or neither");
-      const inputs = request.jobs.map((job, index) => jobInputOf(job, `jobs[${index}]`));
+      const inputs = request.jobs.map((job, index) => jobDraftOf(job, `jobs[${index}]`));
       const outcomes = await jobs.apply(inputs, {
         prunePrefix: prune ? prunePrefix : undefined,
         validateOnly,
@@ -90,7 +91,7 @@ export function jobService({ jobs, jobRuns, simulator, transactor }: Engine): Se
 
     async simulateJob({ subject }, { signal }) {
       if (subject.case === undefined) throw invalid("id: is missing; give the id of a stored job, or a draft as job");
-      const job = subject.case === "id" ? subject.value : jobInputOf(subject.value, "job");
+      const job = subject.case === "id" ? subject.value : jobDraftOf(subject.value, "job");
       return { fire: toFire(await simulator.simulate(job, signal)) };
     },
 

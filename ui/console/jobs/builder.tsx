@@ -12,7 +12,7 @@ import { PageHeader, toast, toastError } from "../ui/index.js";
 import { Conflict } from "./conflict.js";
 import { errorsOf, type FieldErrors } from "./field-errors.js";
 import type { Draft } from "./form-controls.js";
-import { DeliverySection, LimitsSection, NameSection, ScheduleSection } from "./form-sections.js";
+import { FieldsSection, NameSection, ScheduleSection } from "./form-sections.js";
 import { blankForm, changedFields, formOf, type JobForm } from "./job-form.js";
 import { NoJob } from "./job-page.js";
 import { PreviewPanel, VIEWER_ZONE } from "./preview-panel.js";
@@ -140,8 +140,8 @@ export function Builder({ latest }: { latest?: StoredJob }): ReactNode {
           <PreviewPanel title="Preview" timing={timing} stored={opened && (latest?.job ?? opened)} count={8} />
         </aside>
         <div className="stack">
-          <LimitsSection draft={draft} />
-          <DeliverySection draft={draft} />
+          <FieldsSection draft={draft} section="limits" title="Limits" />
+          <FieldsSection draft={draft} section="delivery" title="Delivery" />
           {simulated && (
             <div className="builder-simulation" tabIndex={-1}>
               <Simulation

@@ -1,6 +1,5 @@
+import { JOB_FIELDS, type JobField, type JobFieldName } from "../../../core/job/fields.js";
 import { WEEKDAY_NAMES } from "../../../core/schedule/wall-rule.js";
-import { JobMode } from "../../../gen/tocsin/v1/fire_pb.js";
-import { CatchUp, Overlap } from "../../../gen/tocsin/v1/job_pb.js";
 import { DayRule } from "../../../gen/tocsin/v1/schedule_pb.js";
 import type { FieldName, ScheduleKind } from "./job-form.js";
 
@@ -34,22 +33,25 @@ export const DAY_RULES: Choice<DayRule>[] = [
   { value: DayRule.FULL_RANGE, label: "A full range means any day too", hint: "0 0 1-31 * MON fires on Mondays." },
 ];
 
-export const CATCH_UPS: Choice<CatchUp>[] = [
-  { value: CatchUp.ONCE, label: "Fire once", hint: "After downtime, one fire stands for all that were missed." },
-  { value: CatchUp.ALL, label: "Fire all", hint: "After downtime, each missed occurrence fires, oldest first." },
-  { value: CatchUp.SKIP, label: "Skip late ones", hint: "Occurrences over a minute late are recorded as skipped." },
-];
+/** The options of a job's field. The one that stands for leaving the field out, if it has one, is "". */
+export function choicesOf({ choices, unset }: JobField & { kind: "choice" }): Choice<string>[] {
+  const named = Object.entries(choices).map(([value, { label, hint }]) => ({ value, label, hint }));
+  return unset ? [{ value: "", ...unset }, ...named] : named;
+}
 
-export const OVERLAPS: Choice<Overlap>[] = [
-  { value: Overlap.ALLOW, label: "Allow", hint: "It fires even while an earlier fire is unfinished." },
-  { value: Overlap.WAIT, label: "Wait", hint: "It waits for the earlier fire, and then catches up." },
-  { value: Overlap.SKIP, label: "Skip", hint: "It is recorded as skipped while an earlier fire is unfinished." },
-];
+/** What the form holds for a job's field, as it is shown. */
+export function shownText(field: JobField, typed: string | boolean): string {
+  if (field.kind === "choice") return labelOf(choicesOf(field), String(typed || (field.default ?? "")));
+  if (field.kind === "switch") return typed ? "Yes" : "No";
+  return String(typed);
+}
 
-export const MODES: Choice<JobMode>[] = [
-  { value: JobMode.UNSPECIFIED, label: "Server's default", hint: "Tells the handler which world to act on." },
-  { value: JobMode.LIVE, label: "Live", hint: "Tells the handler to act on the real world." },
-  { value: JobMode.TEST, label: "Test", hint: "Tells the handler to act on a sandbox." },
+/** The job's fields as the console shows them: by section, and in the table's order but for these, which lead. */
+const LEADING: readonly JobFieldName[] = ["payload", "topic", "mode"];
+export const SHOWN_FIELDS: readonly JobField[] = [
+  ...LEADING.flatMap((name) => JOB_FIELDS.filter((field) => field.name === name)),
+  ...JOB_FIELDS.filter(({ name, form }) => form.section === "delivery" && !LEADING.includes(name)),
+  ...JOB_FIELDS.filter(({ form }) => form.section === "limits"),
 ];
 
 export function labelOf<Value>(choices: Choice<Value>[], value: Value): string {
@@ -69,15 +71,5 @@ export const LABELS: Record<FieldName, string> = {
   times: "Times",
   daysOfWeek: "Days of the week",
   daysOfMonth: "Days of the month",
-  topic: "Topic",
-  payload: "Payload",
-  mode: "Mode",
-  catchUp: "Catch-up",
-  overlap: "Overlap",
-  jitter: "Jitter",
-  maxAttempts: "Attempts",
-  startAt: "Start",
-  endAt: "End",
-  maxRuns: "Run limit",
-  deleteAfterRun: "Delete the job after its last fire",
+  ...(Object.fromEntries(SHOWN_FIELDS.map(({ name, form }) => [name, form.label])) as Record<JobFieldName, string>),
 };

@@ -1,20 +1,14 @@
 import type { ReactNode } from "react";
+import { JOB_FIELDS } from "../../../core/job/fields.js";
 import type { Job } from "../../../gen/tocsin/v1/job_pb.js";
 import { Card, Table } from "../ui/index.js";
-import { CATCH_UPS, type Choice, DAY_RULES, DAYS_OF_WEEK, KINDS, LABELS, labelOf, MODES, OVERLAPS } from "./choices.js";
+import { type Choice, DAY_RULES, DAYS_OF_WEEK, KINDS, LABELS, labelOf, shownText } from "./choices.js";
 import { changedFields, type FieldName, formOf, isInUse, type JobForm, KIND_FIELDS } from "./job-form.js";
 
 const CHOICES: Partial<Record<FieldName, Choice<unknown>[]>> = {
   kind: KINDS,
   dayRule: DAY_RULES,
   daysOfWeek: DAYS_OF_WEEK,
-  mode: MODES,
-  catchUp: CATCH_UPS,
-  overlap: OVERLAPS,
-  deleteAfterRun: [
-    { value: true, label: "Yes" },
-    { value: false, label: "No" },
-  ],
 };
 
 interface Props {
@@ -88,6 +82,8 @@ function fieldsToKeep(original: JobForm, theirs: JobForm, mine: JobForm): FieldN
 
 function show(form: JobForm, name: FieldName): string {
   if (!isInUse(form, name)) return "–";
+  const field = JOB_FIELDS.find((candidate) => candidate.name === name);
+  if (field) return shownText(field, form[field.name]) || "–";
   return (
     [form[name]]
       .flat()

@@ -1,8 +1,11 @@
 import { type InputHTMLAttributes, type ReactNode, useId } from "react";
+import type { JobField } from "../../../core/job/fields.js";
 import { Field } from "../ui/index.js";
-import { type Choice, LABELS } from "./choices.js";
+import { type Choice, choicesOf, LABELS } from "./choices.js";
 import type { FieldErrors } from "./field-errors.js";
 import type { FieldName, JobForm } from "./job-form.js";
+
+export const DATE_TIME = "YYYY-MM-DD HH:MM";
 
 /** What a control needs in order to show and change its field. */
 export interface Draft {
@@ -43,19 +46,21 @@ interface ChoiceProps<Name extends FieldName, Value> {
   choices: Choice<Value>[];
 }
 
+/** `fallback` is the choice that is shown while the field is unset. */
 export function SelectField({
   draft,
   name,
   choices,
-}: ChoiceProps<"dayRule" | "catchUp" | "overlap" | "mode", number>): ReactNode {
-  const value = draft.form[name];
+  fallback = "",
+}: ChoiceProps<"dayRule" | TextName, string | number> & { fallback?: string }): ReactNode {
+  const value = draft.form[name] || fallback;
   return (
     <Field
       label={LABELS[name]}
       hint={choices.find((choice) => choice.value === value)?.hint}
       error={draft.errors[name]}
     >
-      <select value={value} onChange={(event) => draft.change({ [name]: Number(event.target.value) })}>
+      <select value={value} onChange={(event) => draft.change({ [name]: choices[event.target.selectedIndex]?.value })}>
         {choices.map((choice) => (
           <option key={choice.value} value={choice.value}>
             {choice.label}
@@ -103,4 +108,36 @@ export function ChipsField({
       )}
     </fieldset>
   );
+}
+
+/** The control for a field of the job's table. */
+export function JobControl({ draft, field }: { draft: Draft; field: JobField }): ReactNode {
+  if (field.kind === "switch") {
+    return (
+      <label className="row">
+        <input
+          type="checkbox"
+          checked={!!draft.form[field.name]}
+          onChange={(event) => draft.change({ [field.name]: event.target.checked })}
+        />
+        {field.form.label}
+      </label>
+    );
+  }
+  const name = field.name as TextName;
+  const { hint, placeholder = String(field.default || "None") } = field.form;
+  switch (field.kind) {
+    case "choice":
+      return (
+        <SelectField draft={draft} name={name} choices={choicesOf(field)} fallback={String(field.default ?? "")} />
+      );
+    case "json":
+      return <TextField draft={draft} name={name} hint={hint} rows={5} className="mono" />;
+    case "instant":
+      return <TextField draft={draft} name={name} hint={hint} placeholder={DATE_TIME} />;
+    case "count":
+      return <TextField draft={draft} name={name} hint={hint} placeholder={placeholder} inputMode="numeric" />;
+    default:
+      return <TextField draft={draft} name={name} hint={hint} placeholder={placeholder} />;
+  }
 }

@@ -1,10 +1,9 @@
 import { type ReactNode, useId } from "react";
+import type { JobField } from "../../../core/job/fields.js";
 import { zoneNames } from "../../../core/schedule/zone-data.js";
 import { Card } from "../ui/index.js";
-import { CATCH_UPS, DAY_RULES, DAYS_OF_MONTH, DAYS_OF_WEEK, KINDS, LABELS, MODES, OVERLAPS } from "./choices.js";
-import { ChipsField, type Draft, SelectField, TextField } from "./form-controls.js";
-
-const DATE_TIME = "YYYY-MM-DD HH:MM";
+import { DAY_RULES, DAYS_OF_MONTH, DAYS_OF_WEEK, KINDS, SHOWN_FIELDS } from "./choices.js";
+import { ChipsField, DATE_TIME, type Draft, JobControl, SelectField, TextField } from "./form-controls.js";
 
 export function NameSection({ draft, isNew }: { draft: Draft; isNew: boolean }): ReactNode {
   return (
@@ -68,55 +67,23 @@ export function ScheduleSection({ draft }: { draft: Draft }): ReactNode {
   );
 }
 
-export function LimitsSection({ draft }: { draft: Draft }): ReactNode {
-  return (
-    <Card title="Limits">
-      <div className="field-pairs">
-        <TextField
-          draft={draft}
-          name="startAt"
-          placeholder={DATE_TIME}
-          hint="No fire before this, in the job's time zone."
-        />
-        <TextField draft={draft} name="endAt" placeholder={DATE_TIME} hint="No fire after this." />
-        <TextField
-          draft={draft}
-          name="maxRuns"
-          inputMode="numeric"
-          placeholder="None"
-          hint="Manual runs do not count."
-        />
-      </div>
-      <label className="row">
-        <input
-          type="checkbox"
-          checked={draft.form.deleteAfterRun}
-          onChange={(event) => draft.change({ deleteAfterRun: event.target.checked })}
-        />
-        {LABELS.deleteAfterRun}
-      </label>
-    </Card>
-  );
+interface SectionProps {
+  draft: Draft;
+  section: JobField["form"]["section"];
+  title: string;
 }
 
-export function DeliverySection({ draft }: { draft: Draft }): ReactNode {
+/** The fields of the job's table that belong to a section. JSON and switches take the whole width. */
+export function FieldsSection({ draft, section, title }: SectionProps): ReactNode {
+  const controls = (isWanted: (kind: JobField["kind"]) => boolean) =>
+    SHOWN_FIELDS.filter((field) => field.form.section === section && isWanted(field.kind)).map((field) => (
+      <JobControl key={field.name} draft={draft} field={field} />
+    ));
   return (
-    <Card title="Delivery">
-      <TextField draft={draft} name="payload" rows={5} className="mono" hint="Any JSON, handed to each fire." />
-      <div className="field-pairs">
-        <TextField draft={draft} name="topic" placeholder="jobs" hint="Its subscribers share the fires." />
-        <SelectField draft={draft} name="mode" choices={MODES} />
-        <SelectField draft={draft} name="catchUp" choices={CATCH_UPS} />
-        <SelectField draft={draft} name="overlap" choices={OVERLAPS} />
-        <TextField draft={draft} name="jitter" placeholder="None" hint="Delays each fire by up to this, such as 5m." />
-        <TextField
-          draft={draft}
-          name="maxAttempts"
-          inputMode="numeric"
-          placeholder="20"
-          hint="Before a fire fails; 1 means at most once."
-        />
-      </div>
+    <Card title={title}>
+      {controls((kind) => kind === "json")}
+      <div className="field-pairs">{controls((kind) => kind !== "json" && kind !== "switch")}</div>
+      {controls((kind) => kind === "switch")}
     </Card>
   );
 }

@@ -1,16 +1,27 @@
 import { toJson } from "@bufbuild/protobuf";
-import { durationMs, type Timestamp, timestampMs, type Value, ValueSchema } from "@bufbuild/protobuf/wkt";
+import {
+  type Duration,
+  durationMs,
+  type Timestamp,
+  timestampMs,
+  type Value,
+  ValueSchema,
+} from "@bufbuild/protobuf/wkt";
+import { JOB_FIELDS, type JobField, type TableEntry } from "../../../core/job/fields.js";
+import { choiceName, isSet } from "../../../core/job/message.js";
 import { inexactNumbers } from "../../../core/json-text.js";
 import { formatDuration } from "../../../core/schedule/duration.js";
-import { JobMode } from "../../../gen/tocsin/v1/fire_pb.js";
-import { CatchUp, type Job, Overlap } from "../../../gen/tocsin/v1/job_pb.js";
+import type { Job } from "../../../gen/tocsin/v1/job_pb.js";
 import { DayRule, type Schedule } from "../../../gen/tocsin/v1/schedule_pb.js";
 import { minuteOfDay, writeWallTime } from "./wall-time.js";
 
 export type ScheduleKind = NonNullable<Schedule["kind"]["case"]>;
 
+/** The fields of the job's table. Empty text is unset, also for a choice, which is otherwise its name. */
+type TypedFields = { [Entry in TableEntry as Entry["name"]]: Entry["kind"] extends "switch" ? boolean : string };
+
 /** A job as it is typed. It holds the fields of every kind of schedule, so trying another kind loses nothing. */
-export interface JobForm {
+export interface JobForm extends TypedFields {
   id: string;
   description: string;
   kind: ScheduleKind;
@@ -24,17 +35,6 @@ export interface JobForm {
   /** 0 is Sunday. */
   daysOfWeek: number[];
   daysOfMonth: number[];
-  topic: string;
-  payload: string;
-  mode: JobMode;
-  catchUp: CatchUp;
-  overlap: Overlap;
-  jitter: string;
-  maxAttempts: string;
-  startAt: string;
-  endAt: string;
-  maxRuns: string;
-  deleteAfterRun: boolean;
 }
 
 export type FieldName = keyof JobForm;
@@ -67,17 +67,7 @@ export function blankForm(timezone: string): JobForm {
     times: "09:00",
     daysOfWeek: [1],
     daysOfMonth: [1],
-    topic: "",
-    payload: "",
-    mode: JobMode.UNSPECIFIED,
-    catchUp: CatchUp.ONCE,
-    overlap: Overlap.ALLOW,
-    jitter: "",
-    maxAttempts: "",
-    startAt: "",
-    endAt: "",
-    maxRuns: "",
-    deleteAfterRun: false,
+    ...typedFields(undefined, timezone),
   };
 }
 
@@ -88,18 +78,34 @@ export function formOf(job: Job): JobForm {
     ...(job.schedule && scheduleFields(job.schedule, zone)),
     id: job.id,
     description: job.description,
-    topic: job.topic,
-    payload: job.payload ? payloadText(job.payload) : "",
-    mode: job.mode,
-    catchUp: job.catchUp || CatchUp.ONCE,
-    overlap: job.overlap || Overlap.ALLOW,
-    jitter: job.jitter ? formatDuration(durationMs(job.jitter)) : "",
-    maxAttempts: String(job.maxAttempts ?? ""),
-    startAt: instantText(job.startAt, zone),
-    endAt: instantText(job.endAt, zone),
-    maxRuns: String(job.maxRuns || ""),
-    deleteAfterRun: job.deleteAfterRun,
+    ...typedFields(job, zone),
   };
+}
+
+function typedFields(job: Job | undefined, zone: string): TypedFields {
+  const entries = JOB_FIELDS.map((field) => {
+    if (job && isSet(job, field)) return [field.name, typedValue(field, job[field.name], zone)];
+    return [field.name, field.kind === "switch" ? false : ""];
+  });
+  return Object.fromEntries(entries);
+}
+
+/** `value` is the one in the job's message. */
+function typedValue(field: JobField, value: unknown, zone: string): string | boolean {
+  switch (field.kind) {
+    case "json":
+      return payloadText(value as Value);
+    case "span":
+      return formatDuration(durationMs(value as Duration));
+    case "instant":
+      return instantText(value as Timestamp, zone);
+    case "choice":
+      return choiceName(field, value) ?? String(value);
+    case "switch":
+      return value as boolean;
+    default:
+      return String(value);
+  }
 }
 
 export function changedFields(before: JobForm, after: JobForm): FieldName[] {

@@ -6,10 +6,10 @@ import { formatCount } from "../format.js";
 import { useRole } from "../server/session.js";
 import { AbsoluteTime, Card, Empty, Facts, JsonBlock, Loaded, PageHeader } from "../ui/index.js";
 import { Batches } from "./batches.js";
-import { CATCH_UPS, labelOf, MODES, OVERLAPS } from "./choices.js";
+import { SHOWN_FIELDS, shownText } from "./choices.js";
 import { History } from "./history.js";
 import { JobActions } from "./job-actions.js";
-import { formOf } from "./job-form.js";
+import { formOf, type JobForm } from "./job-form.js";
 import { NextFire, Outcome } from "./job-status.js";
 import { PreviewPanel } from "./preview-panel.js";
 import { readForm } from "./read-form.js";
@@ -52,7 +52,6 @@ export function NoJob({ stored: { isMissing, error } }: { stored: StoredJob }): 
 
 function Definition({ job }: { job: Job }): ReactNode {
   const form = formOf(job);
-  const inZone = (text: string) => text && `${text} (${form.timezone})`;
   return (
     <Card title="Definition">
       <Facts
@@ -62,15 +61,7 @@ function Definition({ job }: { job: Job }): ReactNode {
           "Scheduled runs": formatCount(job.runCount) + (job.maxRuns ? ` of ${formatCount(job.maxRuns)}` : ""),
           "Unfinished fires": job.unfinishedFires > 0 && formatCount(job.unfinishedFires),
           Cron: form.kind === "cron" && <code>{form.expression}</code>,
-          Topic: job.topic,
-          Mode: labelOf(MODES, job.mode),
-          "Catch-up": labelOf(CATCH_UPS, form.catchUp),
-          Overlap: labelOf(OVERLAPS, form.overlap),
-          Jitter: form.jitter && `Up to ${form.jitter}`,
-          Attempts: job.maxAttempts === 1 ? "At most once" : form.maxAttempts && `Up to ${form.maxAttempts}`,
-          Start: inZone(form.startAt),
-          End: inZone(form.endAt),
-          "After its last fire": job.deleteAfterRun && "It is deleted",
+          ...fieldFacts(form),
           Revision: job.revision,
           Created: <AbsoluteTime at={job.createdAt} />,
         }}
@@ -78,4 +69,16 @@ function Definition({ job }: { job: Job }): ReactNode {
       <JsonBlock label="Payload" value={job.payload} />
     </Card>
   );
+}
+
+/** The fields of the job's table that are set. The payload and the run limit have places of their own. */
+function fieldFacts(form: JobForm): Record<string, string> {
+  const facts: Record<string, string> = {};
+  for (const field of SHOWN_FIELDS) {
+    const typed = form[field.name];
+    if (field.name === "payload" || field.name === "maxRuns" || (!typed && field.kind !== "choice")) continue;
+    const text = field.kind === "instant" ? `${typed} (${form.timezone})` : shownText(field, typed);
+    facts[field.fact?.label ?? field.form.label] = field.fact?.text(text) ?? text;
+  }
+  return facts;
 }

@@ -1,29 +1,24 @@
-import { create, fromJson, type JsonValue } from "@bufbuild/protobuf";
-import { durationFromMs, timestampFromMs, type Value, ValueSchema } from "@bufbuild/protobuf/wkt";
+import { fromJson, type JsonValue, toJsonString } from "@bufbuild/protobuf";
+import { ValueSchema } from "@bufbuild/protobuf/wkt";
+import { endsBeforeStart, MIN_INTERVAL_MS } from "../../../core/job/definition.js";
+import { type FieldValue, type GivenValues, type JobField, readFields } from "../../../core/job/fields.js";
+import { toJobMessage } from "../../../core/job/message.js";
 import { parseExactJson } from "../../../core/json-text.js";
 import { parseDuration } from "../../../core/schedule/duration.js";
 import { readInteger } from "../../../core/schedule/input-values.js";
-import type { Rounding } from "../../../core/schedule/instant.js";
 import { parseSchedule } from "../../../core/schedule/parse.js";
 import type { Schedule, ScheduleInput } from "../../../core/schedule/schedule.js";
 import { ScheduleError } from "../../../core/schedule/schedule-error.js";
 import { readZoneName } from "../../../core/schedule/zone-data.js";
-import { type Job, JobSchema } from "../../../gen/tocsin/v1/job_pb.js";
-import { DayRule, ScheduleSchema } from "../../../gen/tocsin/v1/schedule_pb.js";
+import type { Job } from "../../../gen/tocsin/v1/job_pb.js";
+import { DayRule } from "../../../gen/tocsin/v1/schedule_pb.js";
 import { errorsOf, type FieldErrors } from "./field-errors.js";
 import type { JobForm } from "./job-form.js";
 import { readWallTime } from "./wall-time.js";
 
-const MIN_INTERVAL_MS = 100;
-const MAX_ATTEMPTS = 10_000;
-const MAX_INT32 = 2 ** 31 - 1;
-
-/** What decides when a job fires. */
-export interface Timing {
+/** What decides when a job fires: its schedule and the fields under Limits. */
+export interface Timing extends GivenValues {
   schedule: Schedule;
-  startAtMs?: number;
-  endAtMs?: number;
-  maxRuns?: number;
 }
 
 export interface Reading {
@@ -47,46 +42,42 @@ export function readForm(form: JobForm, opened?: Job): Reading {
       return undefined;
     }
   };
-  const optional = <Result>(text: string, read: (text: string) => Result) =>
-    text.trim() === "" ? undefined : attempt(() => read(text));
 
   const zone = attempt(() => readZoneName(form.timezone)) ?? "UTC";
   const schedule = attempt(() => parseSchedule({ timezone: zone, ...kindInput(form, zone) }));
-  const instant = (field: "startAt" | "endAt", rounding: Rounding) =>
-    optional(form[field], (text) => readWallTime(text, zone, field, rounding));
-  const startAtMs = instant("startAt", "up");
-  const endAtMs = instant("endAt", "down");
-  if (startAtMs !== undefined && endAtMs !== undefined && endAtMs < startAtMs) {
-    errors.endAt = "This is before the start; swap them or leave one out";
-  }
-  const maxRuns = optional(form.maxRuns, (text) => readInteger(text, "maxRuns", 1, MAX_INT32));
-  const timing = schedule && Object.keys(errors).length === 0 ? { schedule, startAtMs, endAtMs, maxRuns } : undefined;
+  const read = (field: JobField) => attempt(() => readField(field, form[field.name], zone, opened));
+  const limits = readFields((field) => (field.form.section === "limits" ? read(field) : undefined));
+  if (endsBeforeStart(limits)) errors.endAt = "This is before the start; swap them or leave one out";
+  const timing = schedule && Object.keys(errors).length === 0 ? { ...limits, schedule } : undefined;
 
   const id = opened?.id ?? form.id.trim();
   if (id === "") errors.id = "Give the job an id, such as reports/daily";
-  const payload = optional(form.payload, readPayload);
-  const jitterMs = optional(form.jitter, (text) => parseDuration(text, "jitter"));
-  const maxAttempts = optional(form.maxAttempts, (text) => readInteger(text, "maxAttempts", 1, MAX_ATTEMPTS));
+  const values = readFields((field) => limits[field.key] ?? read(field));
   if (!timing || Object.keys(errors).length > 0) return { timing, errors };
+  return { job: toJobMessage(id, form.description, timing.schedule.json, values), timing, errors };
+}
 
-  const job = create(JobSchema, {
-    id,
-    description: form.description,
-    schedule: fromJson(ScheduleSchema, timing.schedule.json),
-    // Stray spaces are dropped from what is typed, but not from a topic that was stored with them.
-    topic: form.topic === opened?.topic ? form.topic : form.topic.trim(),
-    payload,
-    catchUp: form.catchUp,
-    overlap: form.overlap,
-    jitter: jitterMs ? durationFromMs(jitterMs) : undefined,
-    startAt: startAtMs === undefined ? undefined : timestampFromMs(startAtMs),
-    endAt: endAtMs === undefined ? undefined : timestampFromMs(endAtMs),
-    maxRuns,
-    maxAttempts,
-    mode: form.mode,
-    deleteAfterRun: form.deleteAfterRun,
-  });
-  return { job, timing, errors };
+function readField(field: JobField, typed: string | boolean, zone: string, opened?: Job): FieldValue | undefined {
+  const { name } = field;
+  if (typeof typed === "boolean") return typed;
+  // Stray spaces are dropped from what is typed, but not from a name that was stored with them.
+  if (field.kind === "name" && typed === opened?.[name]) return typed;
+  if (typed.trim() === "") return undefined;
+  switch (field.kind) {
+    case "json":
+      return readPayload(typed);
+    case "count":
+      return readInteger(typed, name, field.min, field.max);
+    case "span":
+      return parseDuration(typed, name);
+    case "instant":
+      return readWallTime(typed, zone, name, field.rounding);
+    case "choice":
+      if (Object.hasOwn(field.choices, typed)) return typed;
+      throw new ScheduleError(name, "is newer than this page; reload it");
+    default:
+      return typed.trim();
+  }
 }
 
 function kindInput(form: JobForm, zone: string): Exclude<ScheduleInput, string> {
@@ -99,7 +90,8 @@ function kindInput(form: JobForm, zone: string): Exclude<ScheduleInput, string> 
       };
     case "every": {
       const interval = parseDuration(filled(form.interval, "interval", "15m"), "interval");
-      if (interval < MIN_INTERVAL_MS) throw new ScheduleError("interval", "is too short; a job needs at least 100ms");
+      if (interval < MIN_INTERVAL_MS)
+        throw new ScheduleError("interval", `is too short; a job needs at least ${MIN_INTERVAL_MS}ms`);
       const anchor = form.anchor.trim() === "" ? undefined : new Date(readWallTime(form.anchor, zone, "anchor", "up"));
       return { every: { interval, anchor } };
     }
@@ -126,9 +118,9 @@ function chosen(form: JobForm, field: "daysOfWeek" | "daysOfMonth"): number[] {
   return form[field];
 }
 
-function readPayload(text: string): Value {
+function readPayload(text: string): string {
   try {
-    return fromJson(ValueSchema, parseExactJson(text.trim(), "payload") as JsonValue);
+    return toJsonString(ValueSchema, fromJson(ValueSchema, parseExactJson(text.trim(), "payload") as JsonValue));
   } catch (error) {
     const { message } = error as Error;
     throw new ScheduleError(

@@ -1,16 +1,48 @@
-import { createHash } from "node:crypto";
-import { storedSchedule } from "../../../core/job/job-schedule.js";
-import { EverySchedule } from "../../../core/schedule/every-schedule.js";
-import type { Schedule } from "../../../core/schedule/index.js";
-import { Zone } from "../../../core/schedule/zone.js";
-import type { JobDefinition, JobRecord, TimeSpan } from "../records.js";
+import { EverySchedule } from "../schedule/every-schedule.js";
+import type { Schedule } from "../schedule/index.js";
+import { Zone } from "../schedule/zone.js";
+import type { JobDefinition } from "./definition.js";
+import { storedSchedule } from "./definition.js";
 
-// When a job's occurrences fall: its schedule, seen through its start, end, run limit and jitter.
+// When a job's occurrences fall: its schedule, seen through its start, end and run limit.
 //
 // A job also remembers the spans of time whose occurrences have each had a fire of their own. Normally these lie in
 // the past and change nothing. After the clock has been set back they lie ahead, and the job passes over them.
 
 const MAX_SPENT_SPANS = 6;
+
+/** The part of a definition that decides when the job fires. */
+export type Timing = Pick<JobDefinition, "schedule"> &
+  Partial<Pick<JobDefinition, "startAtMs" | "endAtMs" | "maxRuns">>;
+
+/** Where a job stands in its schedule. The engine's job record is one, with more fields that these rules pass on. */
+export interface JobPlan {
+  readonly definition: Timing;
+  readonly createdAtMs: number;
+  readonly runCount: number;
+  /** The last occurrence that made a fire. A skipped fire counts too. */
+  readonly lastOccurrenceMs: number | undefined;
+  /** The next occurrence, without jitter. */
+  readonly nextFireAtMs: number | undefined;
+  /** What the clock read when `nextFireAtMs` was worked out. */
+  readonly plannedAtMs: number;
+  /** The offset that the job's zone was then to have at `nextFireAtMs`. */
+  readonly plannedOffsetMs: number | undefined;
+  /** Ascending and apart. No occurrence in them may fire again. */
+  readonly spent: readonly TimeSpan[];
+  /** Set from when the job was planned again for a clock that was set back, until it is where it had been. */
+  readonly rewind: Rewind | undefined;
+}
+
+/** Both ends are included. */
+export type TimeSpan = readonly [firstMs: number, lastMs: number];
+
+export interface Rewind {
+  /** The latest occurrence that the job had reached. */
+  readonly fromMs: number;
+  /** A fire from before the rewind that waits for its time. The overlap policy ignores it. */
+  readonly earlyFireId: string | undefined;
+}
 
 export type Occurrences = Pick<Schedule, "nextAfter" | "between">;
 
@@ -20,12 +52,13 @@ export interface Backlog {
   readonly lastMs: number;
 }
 
-export function hasOwnPhase({ schedule }: JobDefinition): boolean {
+/** An interval with no anchor counts from the job's start, or else from when it was put. */
+export function hasOwnPhase({ schedule }: Timing): boolean {
   return schedule.every !== undefined && schedule.every.anchor === undefined;
 }
 
 /** The occurrences that the job may still fire. `phaseMs` is any one of them, for an interval with no anchor. */
-export function occurrencesOf(job: JobRecord, phaseMs: number = phaseOf(job)): Occurrences {
+export function occurrencesOf(job: JobPlan, phaseMs: number = phaseOf(job)): Occurrences {
   const schedule = scheduleOf(job.definition, phaseMs);
   const spent = job.definition.schedule.at ? [] : job.spent;
   return {
@@ -49,28 +82,37 @@ export function occurrencesOf(job: JobRecord, phaseMs: number = phaseOf(job)): O
   };
 }
 
-function phaseOf({ nextFireAtMs, definition, lastOccurrenceMs, createdAtMs }: JobRecord): number {
+function phaseOf({ nextFireAtMs, definition, lastOccurrenceMs, createdAtMs }: JobPlan): number {
   return nextFireAtMs ?? definition.startAtMs ?? lastOccurrenceMs ?? createdAtMs;
 }
 
-function scheduleOf(definition: JobDefinition, phaseMs: number): Schedule {
+function scheduleOf(definition: Timing, phaseMs: number): Schedule {
   const schedule = storedSchedule(definition.schedule);
   const intervalMs = hasOwnPhase(definition) ? schedule.nextAfter(0) : undefined;
   return intervalMs === undefined ? schedule : new EverySchedule(schedule.json, intervalMs, phaseMs % intervalMs);
 }
 
 /** The first occurrence after `fromMs` that does not lie before the job's start. */
-export function firstOccurrence(job: JobRecord, fromMs: number, phaseMs?: number): number | undefined {
+export function firstOccurrence(job: JobPlan, fromMs: number, phaseMs?: number): number | undefined {
   return occurrencesOf(job, phaseMs).nextAfter(Math.max(fromMs, (job.definition.startAtMs ?? 0) - 1));
 }
 
-export function isAllowed({ definition, runCount }: JobRecord, atMs: number | undefined): atMs is number {
+export type Limit = "runs" | "start" | "end";
+
+/** The limit of the job that leaves the occurrence out, if one does. */
+export function limitReached({ definition, runCount }: JobPlan, atMs: number): Limit | undefined {
   const { startAtMs = 0, endAtMs = Number.POSITIVE_INFINITY, maxRuns = Number.POSITIVE_INFINITY } = definition;
-  return atMs !== undefined && atMs >= startAtMs && atMs <= endAtMs && runCount < maxRuns;
+  if (runCount >= maxRuns) return "runs";
+  if (atMs < startAtMs) return "start";
+  return atMs > endAtMs ? "end" : undefined;
+}
+
+export function isAllowed(job: JobPlan, atMs: number | undefined): atMs is number {
+  return atMs !== undefined && limitReached(job, atMs) === undefined;
 }
 
 /** Makes the occurrence the job's next or, if its limits leave that out, ends its schedule. */
-export function plan(job: JobRecord, atMs: number | undefined, nowMs: number): JobRecord {
+export function plan<Job extends JobPlan>(job: Job, atMs: number | undefined, nowMs: number): Job {
   const nextFireAtMs = isAllowed(job, atMs) ? atMs : undefined;
   const plannedOffsetMs = nextFireAtMs === undefined ? undefined : zoneOffsetMs(job.definition, nextFireAtMs);
   const rewind = job.rewind && nextFireAtMs !== undefined && nextFireAtMs <= job.rewind.fromMs ? job.rewind : undefined;
@@ -78,12 +120,12 @@ export function plan(job: JobRecord, atMs: number | undefined, nowMs: number): J
 }
 
 /** 0 for `at` and `every`, to which the zone means nothing. */
-export function zoneOffsetMs({ schedule }: JobDefinition, atMs: number): number {
+export function zoneOffsetMs({ schedule }: Timing, atMs: number): number {
   return schedule.at || schedule.every ? 0 : Zone.named(schedule.timezone).spanAt(atMs).offsetMs;
 }
 
 /** Notes that the occurrence has had a fire of its own. */
-export function spend(job: JobRecord, atMs: number): JobRecord {
+export function spend<Job extends JobPlan>(job: Job, atMs: number): Job {
   const previous = job.spent.findLast(([firstMs]) => firstMs <= atMs);
   const follows =
     previous && !job.definition.schedule.at && scheduleOf(job.definition, atMs).nextAfter(previous[1]) === atMs;
@@ -91,7 +133,7 @@ export function spend(job: JobRecord, atMs: number): JobRecord {
 }
 
 /** Keeps the job from firing any occurrence in the span. */
-export function leaveOut(job: JobRecord, [fromMs, throughMs]: TimeSpan): JobRecord {
+export function leaveOut<Job extends JobPlan>(job: Job, [fromMs, throughMs]: TimeSpan): Job {
   const overlapping = job.spent.filter(([firstMs, lastMs]) => firstMs <= throughMs && lastMs >= fromMs);
   const spent: TimeSpan[] = [
     ...job.spent.filter(([, lastMs]) => lastMs < fromMs),
@@ -118,7 +160,7 @@ export function leaveOut(job: JobRecord, [fromMs, throughMs]: TimeSpan): JobReco
  * For a job that gets a new schedule. A span that lies ahead would silence all of the new schedule inside it, so it
  * is cut down to the occurrences that did fire, if they are few.
  */
-export function narrowSpent(job: JobRecord, nowMs: number): JobRecord {
+export function narrowSpent<Job extends JobPlan>(job: Job, nowMs: number): Job {
   const spent: TimeSpan[] = [];
   for (const [firstMs, lastMs] of job.spent) {
     if (firstMs <= nowMs) spent.push([firstMs, Math.min(lastMs, nowMs)]);
@@ -133,27 +175,10 @@ export function narrowSpent(job: JobRecord, nowMs: number): JobRecord {
   return spent.length <= MAX_SPENT_SPANS ? { ...job, spent } : job;
 }
 
-/** How long after an occurrence its fire is due. Always short of the next occurrence, and never past the job's end. */
-export function jitterOf({ id, definition }: JobRecord, occurrenceMs: number): number {
-  if (definition.jitterMs === 0) return 0;
-  const nextMs = storedSchedule(definition.schedule).nextAfter(occurrenceMs) ?? Number.POSITIVE_INFINITY;
-  const latestMs = Math.min(occurrenceMs + definition.jitterMs, nextMs - 1, definition.endAtMs ?? nextMs);
-  const draw = createHash("sha256").update(`${occurrenceMs}:${id}`).digest().readUIntBE(0, 6);
-  return draw % (Math.max(0, latestMs - occurrenceMs) + 1);
-}
-
 /** The occurrences from `firstMs` through `throughMs` or the job's end, counted without visiting each. */
-export function occurrencesFrom(job: JobRecord, firstMs: number, throughMs: number): Backlog | undefined {
+export function occurrencesFrom(job: JobPlan, firstMs: number, throughMs: number): Backlog | undefined {
   const untilMs = Math.min(throughMs, job.definition.endAtMs ?? throughMs);
   if (untilMs < firstMs) return undefined;
   const { count, lastMs = firstMs } = occurrencesOf(job).between(firstMs, untilMs);
   return { count: count + 1, lastMs };
-}
-
-/** The occurrences from `firstMs` on whose jitter has passed by `nowMs`. */
-export function backlogOf(job: JobRecord, firstMs: number, nowMs: number): Backlog | undefined {
-  const plain = occurrencesFrom(job, firstMs, nowMs);
-  // Jitter stops short of the next occurrence, so it can hold back the last one only.
-  const isWaiting = plain && plain.lastMs + jitterOf(job, plain.lastMs) > nowMs;
-  return isWaiting ? occurrencesFrom(job, firstMs, plain.lastMs - 1) : plain;
 }
