@@ -69,8 +69,8 @@ export function encodeJob(job: JobRecord): string {
 
 export function decodeJob(text: string): JobRecord {
   const row = new Row(JSON.parse(text), 18, 14);
-  const job = {
-    kind: "job" as const,
+  const job: { -readonly [Field in keyof JobRecord]: JobRecord[Field] } = {
+    kind: "job",
     id: row.text(),
     incarnation: row.text(),
     revision: row.number(),
@@ -85,16 +85,19 @@ export function decodeJob(text: string): JobRecord {
     unfinishedFires: row.number(),
     lastFire: row.absent() ? undefined : readLastFire(row.row(3)),
     traceparent: row.absent() ? undefined : row.text(),
+    // Format 1 ends here. These are set below, in place, since a spread would cost more than all the rest.
+    plannedAtMs: 0,
+    plannedOffsetMs: undefined,
+    spent: [],
+    rewind: undefined,
   };
-  // Format 1 ends here. It kept only the last occurrence, so everything up to that counts as spent.
   const { createdAtMs, lastFire, lastOccurrenceMs } = job;
-  return {
-    ...job,
-    plannedAtMs: row.absent() ? Math.max(createdAtMs, lastFire?.firedAtMs ?? 0) : row.number(),
-    plannedOffsetMs: row.absent() ? undefined : row.number(),
-    spent: row.absent() ? (lastOccurrenceMs === undefined ? [] : [[0, lastOccurrenceMs]]) : readSpans(row.any()),
-    rewind: row.absent() ? undefined : readRewind(row.row(2)),
-  };
+  job.plannedAtMs = row.absent() ? Math.max(createdAtMs, lastFire?.firedAtMs ?? 0) : row.number();
+  job.plannedOffsetMs = row.absent() ? undefined : row.number();
+  // Format 1 kept only the last occurrence, so everything up to that counts as spent.
+  job.spent = row.absent() ? (lastOccurrenceMs === undefined ? [] : [[0, lastOccurrenceMs]]) : readSpans(row.any());
+  job.rewind = row.absent() ? undefined : readRewind(row.row(2));
+  return job;
 }
 
 function readSpans(value: unknown): TimeSpan[] {
