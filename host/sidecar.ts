@@ -1,3 +1,4 @@
+import { jobDraftOf } from "../core/job/message.js";
 import { zoneDataVersion } from "../core/schedule/zone-data.js";
 import type { Job } from "../gen/tocsin/v1/job_pb.js";
 import type { Engine } from "../server/engine/engine.js";
@@ -5,7 +6,6 @@ import { ManualClock } from "../server/engine/manual-clock.js";
 import { checkBindable } from "../server/rpc/listener/bind.js";
 import { ConsoleFiles } from "../server/rpc/listener/console-files.js";
 import { type Listener, listen } from "../server/rpc/listener/index.js";
-import { jobInputOf } from "../server/rpc/messages/job.js";
 import { tocsinRoutes } from "../server/rpc/routes.js";
 import { parseListenAddress, type SecurityOptions } from "./inputs.js";
 import { Monitor } from "./monitor.js";
@@ -103,7 +103,7 @@ async function stop(runtime: Runtime, listener: Listener): Promise<void> {
 
 async function applyJobs(engine: Engine, { jobs, locate }: JobSet): Promise<void> {
   try {
-    await engine.jobs.apply(jobs.map((job, index) => jobInputOf(job, `jobs[${index}]`)));
+    await engine.jobs.apply(jobs.map((job, index) => jobDraftOf(job, `jobs[${index}]`)));
   } catch (error) {
     throw locate(error);
   }

@@ -1,7 +1,7 @@
 import { Code } from "@connectrpc/connect";
 import { Level } from "level";
 import { describe, expect, test } from "vitest";
-import { runOf } from "../../server/engine/fire-ids.js";
+import { pageIdOf } from "../../server/engine/fire-ids.js";
 import { openLevelStore } from "../../server/store/level/index.js";
 import { Space } from "../../server/store/level/keys.js";
 import { brief, DAY, HOUR, hourly, hoursOf, MINUTE, put } from "../support/jobs.js";
@@ -310,7 +310,7 @@ test("a job is not held for ever by a fire that the store has set aside", async 
   const [fire] = (await before.tick(T + HOUR)).fired;
   await before.stop();
   const db = new Level(directory);
-  await db.put(Space.page + runOf(fire.id), "garbage");
+  await db.put(Space.page + pageIdOf(fire.id), "garbage");
   await db.close();
   const server = await startServer({ place });
   await expect(server.fire(fire)).rejects.toMatchObject({ code: Code.NotFound });
