@@ -2,8 +2,9 @@ import { Socket } from "node:net";
 import type { TLSSocket } from "node:tls";
 import pg from "pg";
 import { passwordOf, sslModeOf, tlsOptionsOf } from "./credentials.js";
-import { type Address, isSocket, type Location, showAddress } from "./location.js";
+import { isSocket, type Location, showAddress } from "./location.js";
 import { DatabaseFailure, Session, StandbyFailure } from "./session.js";
+import type { Address } from "./url-settings.js";
 
 // Connects as psql does. The driver makes one attempt, at one host, with or without TLS, so the choices are made
 // here. Hosts are tried in turn until one is a primary, or turns the client away. At each host, `prefer` and `allow`

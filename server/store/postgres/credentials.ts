@@ -3,8 +3,7 @@ import { homedir } from "node:os";
 import { join } from "node:path";
 import { type ConnectionOptions, createSecureContext, type SecureVersion } from "node:tls";
 import { quote } from "../../../core/errors.js";
-import type { Address } from "./location.js";
-import type { Keyword, UrlSettings } from "./url-settings.js";
+import type { Address, Keyword, UrlSettings } from "./url-settings.js";
 
 // The certificates and the password file, from where psql takes them. They are read for each new connection, so
 // they can be replaced while a replica runs.

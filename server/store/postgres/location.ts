@@ -1,19 +1,13 @@
 import { userInfo } from "node:os";
 import { invalid, quote, TocsinError } from "../../../core/errors.js";
 import { sslModeOf, tlsOptionsOf } from "./credentials.js";
-import { type Keyword, UrlSettings } from "./url-settings.js";
+import { type Address, type Keyword, UrlSettings } from "./url-settings.js";
 
 const SCHEMA_NAME = /^(?!pg_)[a-z_][a-z0-9_]{0,62}$/;
 const DEFAULT_PORT = 5432;
 const MAX_PORT = 65_535;
 /** The longest idle time before a keepalive that Linux takes. */
 const MAX_SECONDS = 32_767;
-
-export interface Address {
-  /** A name, an IP address, or the folder of a Unix socket. */
-  readonly host: string;
-  readonly port: number;
-}
 
 export interface Location {
   readonly settings: UrlSettings;

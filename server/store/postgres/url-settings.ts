@@ -64,6 +64,12 @@ const REFUSED_VARIABLES = [
 const URL_PARTS = /^[a-z]+:\/\/(?:([^:@/?#]*)(?::([^@/?#]*))?@)?([^@/?]*)(?:\/([^@?]*))?(?:\?([^@]*))?$/i;
 const HOST_AND_PORT = /^(?:\[([^\]]+)\]|([^:[\]]*))(?::(\d*))?$/;
 
+export interface Address {
+  /** A name, an IP address, or the folder of a Unix socket. */
+  readonly host: string;
+  readonly port: number;
+}
+
 export type Keyword = keyof typeof RULES;
 
 /** What a URL and the environment say, by libpq's keywords. It holds the password in a private field. */
