@@ -1,6 +1,10 @@
 // Builds dist/ from nothing, so that the output of a removed source file is never tested or packed.
 import { spawnSync } from "node:child_process";
-import { chmodSync, readFileSync, rmSync } from "node:fs";
+import { chmodSync, readFileSync, realpathSync, rmSync } from "node:fs";
+
+// .ci/run builds once and then names its clone here, because its steps use dist/ side by side.
+const { ALREADY_BUILT } = process.env;
+if (ALREADY_BUILT && realpathSync(ALREADY_BUILT) === realpathSync(".")) process.exit(0);
 
 rmSync("dist", { recursive: true, force: true });
 for (const command of ["tsc", "vite build ui/console --logLevel warn"]) {

@@ -1,9 +1,15 @@
 // Shows that the simulation can fail: breaks a temporary copy of dist/ in one way at a time, and runs it on that.
 // An argument keeps only the breaks whose name holds it.
-import { spawnSync } from "node:child_process";
-import { cpSync, mkdtempSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
+//
+// A break is first tried with the seed that caught it before, from catching-seeds.json. If that seed passes, as it may
+// after a change to the engine or the simulation, the search starts from seed 1. `--save-seeds` rewrites the file.
+import { spawn } from "node:child_process";
+import { cpSync, mkdtempSync, readdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import { availableParallelism, tmpdir } from "node:os";
 import { join, resolve } from "node:path";
+import { text } from "node:stream/consumers";
+import { parseArgs } from "node:util";
+import { transformWithOxc } from "vite";
 
 const DISPATCHER = "engine/delivery/dispatcher.js";
 const GROUP = "engine/delivery/subscriber-group.js";
@@ -43,33 +49,68 @@ const BREAKS = [
   ["a starting replica takes back the others' fires", "engine/engine.js", "if (!options.store.sharing)", ""],
 ];
 const MAX_RUNS = 500;
+const SEEDS_FILE = "test/simulation/catching-seeds.json";
 
-const [wanted = ""] = process.argv.slice(2);
-const chosen = BREAKS.filter(([name]) => name.includes(wanted));
-if (chosen.length === 0) throw new Error(`no break has "${wanted}" in its name`);
+const { values, positionals } = parseArgs({ options: { "save-seeds": { type: "boolean" } }, allowPositionals: true });
+const [wanted = ""] = positionals;
+const queue = BREAKS.filter(([name]) => name.includes(wanted));
+if (queue.length === 0) throw new Error(`no break has "${wanted}" in its name`);
+const seeds = JSON.parse(readFileSync(SEEDS_FILE, "utf8"));
 
-function simulateWith(copy, file, sound, broken) {
-  const path = join(copy, "server", file);
-  const original = readFileSync(path, "utf8");
-  if (!original.includes(sound)) throw new Error(`${file} no longer holds "${sound}"; update BREAKS`);
-  writeFileSync(path, original.replaceAll(sound, broken));
-  const command = ["--import", "tsx", "test/simulation/main.ts", "--seed", "1", "--runs", String(MAX_RUNS)];
-  const { stderr } = spawnSync(process.execPath, command, { cwd: copy, encoding: "utf8" });
-  writeFileSync(path, original);
-  return stderr;
-}
-
-const copy = mkdtempSync(join(tmpdir(), "tocsin-broken-"));
-try {
+/** Copies the build and compiles the simulation beside it, so that no run has to compile anything. */
+async function makeCopy(copy) {
   for (const folder of ["core", "gen", "server"]) cpSync(join("dist", folder), join(copy, folder), { recursive: true });
   for (const path of ["test/simulation", "package.json"]) cpSync(path, join(copy, path), { recursive: true });
   symlinkSync(resolve("node_modules"), join(copy, "node_modules"), "junction");
-  for (const [name, ...patch] of chosen) {
-    const stderr = simulateWith(copy, ...patch);
-    const failure = stderr.match(/^Seed \d+ fails.*/m)?.[0];
-    console.log(failure ? `caught: ${name}\n  ${failure}` : `MISSED: ${name}\n${stderr}`);
-    if (!failure) process.exitCode = 1;
+  for (const name of readdirSync("test/simulation", { recursive: true }).filter((name) => name.endsWith(".ts"))) {
+    const path = join("test/simulation", name);
+    const { code } = await transformWithOxc(readFileSync(path, "utf8"), path, { target: "es2023" });
+    writeFileSync(join(copy, path.replace(/ts$/, "js")), code);
   }
-} finally {
-  rmSync(copy, { recursive: true });
+}
+
+async function simulate(copy, firstSeed, runs) {
+  const command = ["test/simulation/main.js", "--seed", String(firstSeed), "--runs", String(runs)];
+  const child = spawn(process.execPath, command, { cwd: copy, stdio: ["ignore", "ignore", "pipe"] });
+  const stderr = await text(child.stderr);
+  const [failure, seed] = stderr.match(/^Seed (\d+) fails.*/m) ?? [];
+  return { failure, seed: Number(seed), stderr };
+}
+
+async function findFailure(copy, knownSeed) {
+  const known = knownSeed === undefined ? undefined : await simulate(copy, knownSeed, 1);
+  return known?.failure ? known : simulate(copy, 1, MAX_RUNS);
+}
+
+/** Says whether the simulation caught the break, and leaves the copy as it was. */
+async function tryBreak(copy, [name, file, sound, broken]) {
+  const path = join(copy, "server", file);
+  const original = readFileSync(path, "utf8");
+  if (!original.includes(sound)) {
+    console.log(`OUT OF DATE: ${name}\n  ${file} does not hold "${sound}"; update BREAKS`);
+    return false;
+  }
+  writeFileSync(path, original.replaceAll(sound, broken));
+  const { failure, seed, stderr } = await findFailure(copy, seeds[name]);
+  writeFileSync(path, original);
+  if (!failure) {
+    console.log(`MISSED: ${name}\n${stderr}`);
+    return false;
+  }
+  console.log(`caught${seed === seeds[name] ? "" : " by a search"}: ${name}\n  ${failure}`);
+  seeds[name] = seed;
+  return true;
+}
+
+async function workThroughQueue() {
+  const copy = mkdtempSync(join(tmpdir(), "tocsin-broken-"));
+  process.once("exit", () => rmSync(copy, { recursive: true }));
+  await makeCopy(copy);
+  while (queue.length > 0) if (!(await tryBreak(copy, queue.shift()))) process.exitCode = 1;
+}
+
+await Promise.all(Array.from({ length: Math.min(availableParallelism(), queue.length, 8) }, workThroughQueue));
+if (values["save-seeds"]) {
+  const current = Object.fromEntries(BREAKS.map(([name]) => [name, seeds[name]]));
+  writeFileSync(SEEDS_FILE, `${JSON.stringify(current, null, 2)}\n`);
 }

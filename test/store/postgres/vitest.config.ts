@@ -1,4 +1,5 @@
 import { defineConfig } from "vitest/config";
+import { QUICK_START_ENV } from "../../support/suite-settings.js";
 
 export default defineConfig({
   test: {
@@ -14,6 +15,9 @@ export default defineConfig({
     ],
     globalSetup: "test/store/postgres/global-setup.ts",
     maxWorkers: 2,
+    // Files share a process, so that the server is imported once for each worker.
+    isolate: false,
+    env: QUICK_START_ENV,
     // These only catch a hang: no test is timed.
     testTimeout: 120_000,
     hookTimeout: 120_000,
