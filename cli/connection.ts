@@ -1,11 +1,11 @@
 import type { Command } from "commander";
 import type { TocsinClient } from "../client/index.js";
+import { DEFAULT_ADDRESS } from "../core/address.js";
 import { invalid, quote } from "../core/errors.js";
 import { formatDuration } from "../core/schedule/duration.js";
 import { CommandFailure, ExitCode } from "./failure.js";
 import { duration, type FlagParser, flag, jsonFlag } from "./flags.js";
 
-export const DEFAULT_ADDRESS = "127.0.0.1:7446";
 const DEFAULT_TIMEOUT_MS = 30_000;
 const MAX_TIMEOUT_MS = 86_400_000;
 const NOBODY_LISTENS = /\b(?:connect|getaddrinfo) E[A-Z]/;

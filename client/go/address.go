@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"net/netip"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -14,10 +15,17 @@ import (
 
 const defaultAddress = "127.0.0.1:7446"
 
+// The grammar of core/address.ts. test/vectors/addresses.json holds the cases that every client must pass.
 var (
-	unixAddress = regexp.MustCompile(`(?i)^unix:(?://)?(.+)$`)
-	tcpAddress  = regexp.MustCompile(`(?i)^(?:https?://)?([\w.-]+|\[[0-9a-f:.]+\]):(\d{1,5})/?$`)
+	unixAddress  = regexp.MustCompile(`(?is)^unix:(?://)?(.*)$`)
+	tcpAddress   = regexp.MustCompile(`(?i)^(?:(https?)://)?([\w.-]+|\[([0-9a-f:.]+)\])(?::(\d+))?/?$`)
+	defaultPorts = map[string]string{"http": "80", "https": "443"}
 )
+
+func isIPv6(text string) bool {
+	ip, err := netip.ParseAddr(text)
+	return err == nil && ip.Is6()
+}
 
 func spelled(address string) string {
 	return strings.TrimSpace(cmp.Or(address, os.Getenv("TOCSIN_ADDRESS"), defaultAddress))
@@ -36,14 +44,16 @@ func usesTLS(address string, hasCA bool) (bool, error) {
 // grpcTarget spells an address in gRPC's name syntax.
 func grpcTarget(address string) (string, error) {
 	text := spelled(address)
-	if unix := unixAddress.FindStringSubmatch(text); unix != nil {
+	if unix := unixAddress.FindStringSubmatch(text); unix != nil && unix[1] != "" {
 		path, err := filepath.Abs(unix[1])
 		return (&url.URL{Scheme: "unix", Path: path}).String(), err
 	}
 	if tcp := tcpAddress.FindStringSubmatch(text); tcp != nil {
-		if port, err := strconv.ParseUint(tcp[2], 10, 16); err == nil && port > 0 {
+		scheme, host, ipv6, digits := strings.ToLower(tcp[1]), tcp[2], tcp[3], tcp[4]
+		port, err := strconv.ParseUint(cmp.Or(digits, defaultPorts[scheme]), 10, 16)
+		if err == nil && port > 0 && (ipv6 == "" || isIPv6(ipv6)) {
 			// This looks the name up at each attempt, where "dns" would keep an old answer for 30 s.
-			return "passthrough:///" + tcp[1] + ":" + tcp[2], nil
+			return fmt.Sprintf("passthrough:///%s:%d", host, port), nil
 		}
 	}
 	if strings.Contains(text, "@") {

@@ -26,7 +26,7 @@ type Config struct {
 
 // Dial returns a connection to a sidecar. It connects at the first call, and again whenever the connection is lost.
 //
-// The address is HOST:PORT, http(s)://HOST:PORT or unix:PATH. An empty one means TOCSIN_ADDRESS, else 127.0.0.1:7446.
+// The address is HOST:PORT, http(s)://HOST[:PORT] or unix:PATH. An empty one means TOCSIN_ADDRESS, else 127.0.0.1:7446.
 // The token and the CA are the defaults of [Config]. The options override Tocsin's.
 func Dial(address string, options ...grpc.DialOption) (*grpc.ClientConn, error) {
 	return Config{Address: address}.Dial(options...)

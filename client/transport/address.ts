@@ -1,9 +1,9 @@
 import type { SecureContext } from "node:tls";
 import { Code, ConnectError } from "@connectrpc/connect";
+import { DEFAULT_ADDRESS, joinHostPort, splitAddress } from "../../core/address.js";
 import { invalid } from "../arguments.js";
 import type { Current } from "./credentials.js";
 
-const DEFAULT_ADDRESS = "127.0.0.1:7446";
 const NOT_TLS = "TLS files are given, so use https://HOST:PORT or leave them out";
 
 /** Where a sidecar listens. */
@@ -23,29 +23,25 @@ export interface Address {
 /** With a `secureContext`, a bare HOST:PORT means TLS, so that a token never goes out in plain text by a slip. */
 export function parseAddress(given?: string, secureContext?: Current<SecureContext>): Address {
   const text = (given ?? (process.env.TOCSIN_ADDRESS || DEFAULT_ADDRESS)).trim();
-  const socketPath = /^unix:(?:\/\/)?(.+)$/i.exec(text)?.[1];
-  if (socketPath) {
+  const parts = splitAddress(text);
+  if (parts?.kind === "unix" && parts.path !== "") {
     if (secureContext) throw invalid("address", text, NOT_TLS);
-    return { text, baseUrl: "http://localhost", grpcTarget: `unix:${socketPath}`, tls: false, socketPath };
+    return { text, baseUrl: "http://localhost", grpcTarget: `unix:${parts.path}`, tls: false, socketPath: parts.path };
   }
-  const scheme = secureContext ? "https" : "http";
-  const spelled = /^https?:\/\//i.test(text) ? text : /^[^/]+:\d+$/.test(text) ? `${scheme}://${text}` : "";
-  const url = URL.canParse(spelled) ? new URL(spelled) : undefined;
-  if (url?.username || url?.password) {
-    throw new ConnectError("address holds a user name or password: leave them out", Code.InvalidArgument);
-  }
-  if (!url || url.href !== `${url.origin}/`) {
-    throw invalid("address", text, "use HOST:PORT, http://HOST:PORT, https://HOST:PORT or unix:PATH");
-  }
-  const tls = url.protocol === "https:";
+  if (parts?.kind !== "tcp" || parts.port === 0) throw unreadable(text);
+  const { scheme = secureContext ? "https" : "http", host, port } = parts;
+  const origin = `${scheme}://${joinHostPort(host, port)}`;
+  if (!URL.canParse(origin)) throw unreadable(text);
+  const url = new URL(origin);
+  const tls = scheme === "https";
   if (secureContext && !tls) throw invalid("address", text, NOT_TLS);
-  return {
-    text,
-    baseUrl: url.origin,
-    grpcTarget: `dns:${url.hostname}:${url.port || (tls ? 443 : 80)}`,
-    tls,
-    secureContext,
-  };
+  return { text, baseUrl: url.origin, grpcTarget: `dns:${url.hostname}:${port}`, tls, secureContext };
+}
+
+function unreadable(text: string): ConnectError {
+  return text.includes("@")
+    ? new ConnectError("address holds a user name or password: leave them out", Code.InvalidArgument)
+    : invalid("address", text, "use HOST:PORT, http://HOST:PORT, https://HOST:PORT or unix:PATH");
 }
 
 export function unreachable(address: Address, cause: ConnectError): ConnectError {

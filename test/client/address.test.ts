@@ -1,5 +1,25 @@
+import { readFileSync } from "node:fs";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { parseAddress } from "../../client/transport/address.js";
+
+/** The Python and Go tests read these too. */
+const cases = JSON.parse(readFileSync(new URL("../vectors/addresses.json", import.meta.url), "utf8"));
+
+test.each(cases.tcp)("shared case: $address is $hostPort", ({ address, hostPort, tls }) => {
+  expect(parseAddress(address)).toMatchObject({ grpcTarget: `dns:${hostPort}`, tls });
+});
+
+test.each(cases.unix)("shared case: $address is the socket $path", ({ address, path }) => {
+  expect(parseAddress(address)).toMatchObject({ socketPath: path, tls: false });
+});
+
+test.each(cases.invalid)("shared case: %j is refused", (address) => {
+  expect(() => parseAddress(address)).toThrow(`address is "${address}": use HOST:PORT`);
+});
+
+test.each(cases.withPassword)("shared case: %j is refused, and not repeated", (address) => {
+  expect(() => parseAddress(address)).toThrow(/^(?!.*secret).*password/);
+});
 
 test.each([
   ["localhost:7446", "http://localhost:7446", "dns:localhost:7446"],

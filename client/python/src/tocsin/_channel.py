@@ -33,7 +33,7 @@ def connect(
 ) -> grpc.Channel:
     """Returns a channel to a sidecar. It connects at the first call, and again whenever the connection is lost.
 
-    `address` is HOST:PORT, http(s)://HOST:PORT or unix:PATH; anything else raises ValueError.
+    `address` is HOST:PORT, http(s)://HOST[:PORT] or unix:PATH; anything else raises ValueError.
     Default: TOCSIN_ADDRESS, else 127.0.0.1:7446. `options` are gRPC channel arguments, which override Tocsin's.
 
     Each call carries `token`, or the first one in `token_file`, which may change. Default: TOCSIN_TOKEN_FILE, else
