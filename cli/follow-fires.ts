@@ -1,13 +1,9 @@
-import { setTimeout as sleep } from "node:timers/promises";
-import { Code, ConnectError } from "@connectrpc/connect";
+import { Code } from "@connectrpc/connect";
 import type { TocsinClient } from "../client/index.js";
+import { reconnecting } from "../core/reconnect.js";
 import type { Fire } from "../gen/tocsin/v1/fire_pb.js";
 import type { Call } from "./connection.js";
 
-/** The server speaks at least every 15 seconds. */
-const SILENCE_MS = 45_000;
-const FIRST_RETRY_MS = 100;
-const MAX_RETRY_MS = 5000;
 const CATCH_UP_FIRES = 1000;
 /** Asking again would get the same answer. */
 const REFUSALS = new Set([Code.InvalidArgument, Code.PermissionDenied]);
@@ -30,47 +26,36 @@ export async function* followFires(client: TocsinClient, call: Call, options: Fo
   for (const fire of await listNewest(client, call, topics)) known.learn(fire);
   let wasEverLive = false;
   let wasRefused = false;
-  for (let retryMs = FIRST_RETRY_MS; ; retryMs = Math.min(retryMs * 2, MAX_RETRY_MS)) {
-    let isLive = false;
-    try {
-      for await (const fires of watch(client, topics)) {
-        if (!isLive) {
-          const listed = wasEverLive ? await listNewest(client, call, topics) : [];
-          isLive = wasEverLive = true;
-          wasRefused = false;
-          retryMs = FIRST_RETRY_MS;
-          options.onLive();
-          yield* listed.filter((fire) => known.learn(fire));
-        }
-        for (const fire of fires) {
-          known.learn(fire);
-          yield fire;
-        }
+
+  /** One stream. The list is read once that is live, so that no change falls between the two. */
+  async function* watch(signal: AbortSignal): AsyncGenerator<Fire[]> {
+    let mustCatchUp = wasEverLive;
+    for await (const { fires } of client.fires.watch({ topics }, { signal })) {
+      if (mustCatchUp) {
+        const listed = await listNewest(client, call, topics);
+        yield listed.filter((fire) => known.learn(fire));
+        mustCatchUp = false;
       }
-      throw new ConnectError("the server ended the stream", Code.Unavailable);
-    } catch (error) {
-      if (!wasEverLive || !(error instanceof ConnectError) || REFUSALS.has(error.code)) throw error;
-      if (isLive) options.onLost();
+      for (const fire of fires) known.learn(fire);
+      yield fires;
+    }
+  }
+
+  for await (const event of reconnecting(watch)) {
+    if (event.kind === "message") yield* event.message;
+    else if (event.kind === "live") {
+      wasEverLive = true;
+      wasRefused = false;
+      options.onLive();
+    } else {
+      const { error, wasLive } = event;
+      if (!wasEverLive || REFUSALS.has(error.code)) throw error;
+      if (wasLive) options.onLost();
       if (error.code === Code.Unauthenticated && !wasRefused) {
         wasRefused = true;
         options.onTokenRefused(error.rawMessage);
       }
     }
-    await sleep(retryMs);
-  }
-}
-
-async function* watch(client: TocsinClient, topics: string[]): AsyncGenerator<Fire[]> {
-  const stream = new AbortController();
-  const silence = setTimeout(() => stream.abort(new ConnectError("it went silent", Code.Unavailable)), SILENCE_MS);
-  try {
-    for await (const { fires } of client.fires.watch({ topics }, { signal: stream.signal })) {
-      silence.refresh();
-      yield fires;
-    }
-  } finally {
-    clearTimeout(silence);
-    stream.abort();
   }
 }
 

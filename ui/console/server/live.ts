@@ -1,25 +1,22 @@
 import { createClient } from "@connectrpc/connect";
 import { useEffect, useState } from "react";
+import { RECONNECT_TIMING, reconnecting } from "../../../core/reconnect.js";
 import { FireService } from "../../../gen/tocsin/v1/fire_service_pb.js";
 import { queryClient, transport } from "./connection.js";
 
 const REFRESH_MS = 750;
-const RECONNECT_MS = 2000;
-/** The server speaks every 15 s, so a longer silence is a dead connection. */
-const SILENCE_MS = 40_000;
+/** Steady waits of a second or two, which are also the rest that the page takes from a flood. */
+const TIMING = { ...RECONNECT_TIMING, firstRetryMs: 2000, longestRetryMs: 2000 };
 /** Past this many fires between two refreshes, decoding the stream costs more than the news is worth. */
 const FLOOD_FIRES = 500;
 
 /** Refreshes the queries on screen as fires change. Returns the function that stops it. */
 function followFires(onLive: (live: boolean) => void): () => void {
-  let stream = new AbortController();
-  let stopped = false;
+  const stop = new AbortController();
   let changes = 0;
-  let heardAtMs = 0;
-  let reconnect: number | undefined;
+  let flooded = false;
 
   const refresh = setInterval(() => {
-    if (performance.now() - heardAtMs > SILENCE_MS) stream.abort();
     // A call in flight may have read before the change, so the change waits for the next turn.
     if (changes === 0 || queryClient.isFetching() > 0) return;
     changes = 0;
@@ -27,33 +24,28 @@ function followFires(onLive: (live: boolean) => void): () => void {
     void queryClient.invalidateQueries({ predicate: ({ meta }) => !meta?.costly });
   }, REFRESH_MS);
 
-  async function watch(): Promise<void> {
-    stream = new AbortController();
-    heardAtMs = performance.now();
-    try {
-      let opened = false;
-      for await (const { fires } of createClient(FireService, transport).watch({}, { signal: stream.signal })) {
-        heardAtMs = performance.now();
-        changes += opened ? fires.length : 1;
-        opened = true;
-        onLive(true);
-        if (fires.length > 0 && changes > FLOOD_FIRES) break;
-      }
-    } catch {
-      if (stopped) return;
-      onLive(false);
-      changes++;
+  /** One stream, as the number of changes in each message. It ends early in a flood. */
+  async function* watch(signal: AbortSignal): AsyncGenerator<number> {
+    flooded = false;
+    for await (const { fires } of createClient(FireService, transport).watch({}, { signal })) {
+      yield fires.length;
+      flooded = fires.length > 0 && changes > FLOOD_FIRES;
+      if (flooded) return;
     }
-    stream.abort();
-    if (!stopped) reconnect = window.setTimeout(watch, RECONNECT_MS);
   }
 
-  void watch();
+  async function follow(): Promise<void> {
+    for await (const event of reconnecting(watch, { timing: TIMING, signal: stop.signal })) {
+      // Anything may have changed while no stream was open, so both ends of a gap count as a change.
+      changes += event.kind === "message" ? event.message : 1;
+      if (event.kind !== "message") onLive(event.kind === "live" || flooded);
+    }
+  }
+
+  void follow();
   return () => {
-    stopped = true;
     clearInterval(refresh);
-    clearTimeout(reconnect);
-    stream.abort();
+    stop.abort();
   };
 }
 
