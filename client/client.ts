@@ -25,8 +25,7 @@ import { checkedClient } from "./transport/service-client.js";
 import { DEFAULT_TIMING, type Timing } from "./transport/timing.js";
 import { traced } from "./transport/tracing.js";
 import type { FireHandler } from "./worker/handler.js";
-import type { JobHandlers } from "./worker/job-router.js";
-import { subscribeToJobs } from "./worker/job-subscription.js";
+import { type JobHandlers, subscribeToJobs } from "./worker/job-router.js";
 import { type CloseOptions, type SubscribeOptions, type Subscription, subscribe } from "./worker/subscription.js";
 
 export interface ClientOptions extends CredentialOptions {

@@ -1,27 +1,26 @@
-/** The client's fixed waits, gathered so that tests can shorten them. */
-export interface Timing {
+import { RECONNECT_TIMING, type ReconnectTiming } from "../../core/reconnect.js";
+
+export { backoffMs } from "../../core/reconnect.js";
+
+/** The client's fixed waits, gathered so that tests and an embedded scheduler can change them. */
+export interface Timing extends ReconnectTiming {
   /** How long a unary call may take, unless its caller says otherwise. */
   callTimeoutMs: number;
-  /** How long a stream may say nothing. The server's heartbeat comes every 15 s. */
-  silenceMs: number;
-  firstRetryMs: number;
-  longestRetryMs: number;
+  /** An RPC costs as much as a hundred acks, so a steady trickle of them is sent at this pace. With 0 none waits. */
+  ackPaceMs: number;
+  /** How long a worker starts one handler after another before it lets acks and extensions go out. */
+  maxBusyMs: number;
   /** How long a closing subscription waits for the server: to drain its stream, and then to take its last acks. */
   lastAcksMs: number;
 }
 
 export const DEFAULT_TIMING: Timing = {
+  ...RECONNECT_TIMING,
   callTimeoutMs: 30_000,
-  silenceMs: 40_000,
-  firstRetryMs: 100,
-  longestRetryMs: 5_000,
+  ackPaceMs: 5,
+  maxBusyMs: 10,
   lastAcksMs: 5_000,
 };
-
-/** Doubles with each failure. The jitter keeps clients that lost one server from returning in step. */
-export function backoffMs(failures: number, timing: Timing): number {
-  return Math.min(timing.firstRetryMs * 2 ** failures, timing.longestRetryMs) * (0.5 + Math.random() / 2);
-}
 
 /** Waits for the promise, but no longer than the span. */
 export async function within(limitMs: number, promise: Promise<unknown>): Promise<void> {

@@ -1,40 +1,90 @@
 import { Code, ConnectError } from "@connectrpc/connect";
 import { Fifo } from "../../core/fifo.js";
+import { backoffMs } from "../../core/reconnect.js";
 import { Waiters } from "../../core/waiters.js";
 import type { Fire } from "../../gen/tocsin/v1/fire_pb.js";
-import { Acker } from "./acker.js";
-import type { FireHandler } from "./handler.js";
-import { type HeldFire, hold, RunContext } from "./held-fire.js";
-import type { Link } from "./link.js";
-import { type Outcome, returned, SUCCESS, thrown, UNSTARTED } from "./outcome.js";
-import type { Reporter } from "./reporter.js";
+import type { Timing } from "../transport/timing.js";
+import { Acker, type Answer } from "./acker.js";
+import type { FireContext, FireHandler } from "./handler.js";
+import type { Delivery, Link, Reporter } from "./link.js";
+import { handedBack, type Outcome, returned, SUCCESS, thrown, UNSTARTED } from "./outcome.js";
 
-/** Handlers that never wait would otherwise keep acks and extensions from going out. */
-const MAX_BUSY_MS = 10;
+// The fires that a worker holds. Each is queued, then runs in one of `concurrency` slots, then waits for its ack to be
+// recorded, and only then is forgotten. A fire that is delivered again at any of these stages joins the entry that is
+// here, so it never runs twice at once, and does not run again once it has succeeded.
+//
+// A handler keeps its slot until it returns, even if the server has taken its fire back, as it does when the stream
+// breaks. Such a run is an orphan, and the server takes its slot for a free one. That matters for a fire on its last
+// attempt, which the server sends only into a free slot, since a crash would fail it while it stood in the queue. The
+// worker cannot tell which fires those are, so it hands back any that was sent into an orphan's slot.
 
-/** The fires that one subscription holds: it queues them, runs their handlers and has them acknowledged. */
+export interface PoolOptions {
+  /** How many handlers run at once. */
+  concurrency: number;
+  /** How many fires the server lets the worker hold. */
+  maxInFlight: number;
+  reporter: Reporter;
+  /** Called each time that the last fire leaves the pool. */
+  onEmpty?(): void;
+}
+
+/** A fire, from its arrival until the server has recorded its ack. */
+interface HeldFire extends Answer {
+  stage: "queued" | "running" | "acking" | "dropped";
+  context: RunContext | undefined;
+}
+
+/** The context of one run. Its controller is made only if needed, since it costs more than all the rest of a run. */
+class RunContext implements FireContext {
+  #controller: AbortController | undefined;
+  aborted = false;
+
+  get signal(): AbortSignal {
+    this.#controller ??= new AbortController();
+    return this.#controller.signal;
+  }
+
+  abort(reason: Error): void {
+    this.aborted = true;
+    this.#controller ??= new AbortController();
+    this.#controller.abort(reason);
+  }
+}
+
 export class FirePool {
-  readonly acker: Acker;
+  readonly acker: Acker<HeldFire>;
   readonly #handler: FireHandler;
   readonly #concurrency: number;
   readonly #reporter: Reporter;
+  readonly #timing: Timing;
+  readonly #onEmpty: PoolOptions["onEmpty"];
   readonly #held = new Map<string, HeldFire>();
+  /** A fire that is dropped stays in here until its turn, and is then passed over. */
   readonly #queue = new Fifo<HeldFire>();
+  readonly #orphans = new Set<HeldFire>();
   readonly #handlersDone = new Waiters(() => this.#running === 0);
   /** Once closing: the attempt of each fire that has been here since. */
   #seen: Map<string, number> | undefined;
   #arrivals: Waiters | undefined;
   #handingBack = false;
+  #queued = 0;
   #running = 0;
   #starting = true;
   #yielding = false;
-  #yieldAtMs = 0;
+  #yieldAtMs: number;
 
-  constructor(link: Link, reporter: Reporter, handler: FireHandler, concurrency: number, maxInFlight: number) {
+  constructor(link: Link, handler: FireHandler, { concurrency, maxInFlight, reporter, onEmpty }: PoolOptions) {
     this.acker = new Acker(link, reporter, maxInFlight, (held) => this.#acked(held));
     this.#handler = handler;
     this.#concurrency = concurrency;
     this.#reporter = reporter;
+    this.#timing = link.timing;
+    this.#onEmpty = onEmpty;
+    this.#yieldAtMs = performance.now() + link.timing.maxBusyMs;
+  }
+
+  get isEmpty(): boolean {
+    return this.#held.size === 0;
   }
 
   /** The latest delivery of each fire that is held. */
@@ -43,6 +93,7 @@ export class FirePool {
   }
 
   receive(fires: Fire[]): void {
+    let declined = 0;
     for (const fire of fires) {
       this.#seen?.set(fire.id, fire.attempt);
       const held = this.#held.get(fire.id);
@@ -50,6 +101,11 @@ export class FirePool {
         // The run or ack under way adopts the new attempt, so a fire never runs twice at once.
         held.fire = fire;
         held.redelivered = held.stage === "acking" || held.context?.aborted === true;
+        this.#orphans.delete(held);
+      } else if (this.#wasSentIntoOrphanSlot(fire, declined)) {
+        declined++;
+        // With no delay the server would send it straight back.
+        this.#acknowledge(this.#hold(fire), handedBack(Math.ceil(backoffMs(fire.handBacks, this.#timing))));
       } else this.#enqueue(fire);
     }
     this.#arrivals?.check();
@@ -62,7 +118,9 @@ export class FirePool {
     if (held?.fire !== delivery) return;
     held.redelivered = false;
     if (held.stage === "queued") this.#drop(held);
-    else held.context?.abort(new ConnectError(`the server took fire ${delivery.id} back`, Code.Aborted));
+    if (held.stage !== "running") return;
+    this.#orphans.add(held);
+    held.context?.abort(new ConnectError(`the server took fire ${delivery.id} back`, Code.Aborted));
   }
 
   /** The stream is gone, so the server offers its fires to others. Running handlers may yet get theirs back. */
@@ -71,6 +129,7 @@ export class FirePool {
     for (const held of this.#held.values()) {
       held.redelivered = false;
       if (held.stage === "queued") this.#drop(held);
+      else if (held.stage === "running") this.#orphans.add(held);
     }
   }
 
@@ -86,46 +145,78 @@ export class FirePool {
   }
 
   /** After `finishHandlers`: resolves when all of these deliveries have been here. */
-  arrived(dealt: readonly { fireId: string; attempt?: number }[]): Promise<void> {
-    this.#arrivals = new Waiters(() => dealt.every(({ fireId, attempt }) => this.#seen?.get(fireId) === attempt));
+  arrived(assigned: readonly Delivery[]): Promise<void> {
+    this.#arrivals = new Waiters(() => assigned.every(({ fireId, attempt }) => this.#seen?.get(fireId) === attempt));
     return this.#arrivals.wait();
   }
 
-  /** Hands back the fires that have not started, and from now on each that arrives. */
+  /** Hands back the fires that have not started, and each that arrives afterwards. */
   handBack(): void {
     this.#handingBack = true;
-    for (let held = this.#queue.shift(); held; held = this.#queue.shift()) {
-      if (held.stage === "queued") this.#acknowledge(held, UNSTARTED);
-    }
+    for (let held = this.#dequeue(); held; held = this.#dequeue()) this.#acknowledge(held, UNSTARTED);
+  }
+
+  /**
+   * Whether the fire cannot start, although the server may have counted on that. The server's count leaves out the
+   * orphans, and includes the `declined` fires, which came just before this one and are being handed back.
+   */
+  #wasSentIntoOrphanSlot(fire: Fire, declined: number): boolean {
+    const ahead = this.#running + this.#queued;
+    if (ahead < this.#concurrency || ahead - this.#orphans.size + declined >= this.#concurrency) return false;
+    // A dry run has no attempt to lose, and is not offered again. A closing worker hands back with no delay.
+    return this.#starting && !(fire.timer.case === "job" && fire.timer.value.dryRun);
+  }
+
+  #hold(fire: Fire): HeldFire {
+    const held: HeldFire = { fire, stage: "queued", context: undefined, outcome: SUCCESS, redelivered: false };
+    this.#held.set(fire.id, held);
+    return held;
   }
 
   #enqueue(fire: Fire): void {
-    const held = hold(fire);
-    this.#held.set(fire.id, held);
+    const held = this.#hold(fire);
     if (this.#handingBack) this.#acknowledge(held, UNSTARTED);
-    else this.#queue.push(held);
+    else {
+      this.#queue.push(held);
+      this.#queued++;
+    }
   }
 
+  #dequeue(): HeldFire | undefined {
+    let held = this.#queue.shift();
+    while (held?.stage === "dropped") held = this.#queue.shift();
+    if (held) this.#queued--;
+    return held;
+  }
+
+  /** For a fire that is queued. */
   #drop(held: HeldFire): void {
     held.stage = "dropped";
+    this.#queued--;
+    this.#forget(held);
+  }
+
+  #forget(held: HeldFire): void {
     this.#held.delete(held.fire.id);
+    if (this.#held.size === 0) this.#onEmpty?.();
   }
 
   #startHandlers(): void {
-    while (this.#starting && !this.#yielding && this.#running < this.#concurrency && this.#queue.size > 0) {
+    while (this.#starting && !this.#yielding && this.#running < this.#concurrency && this.#queued > 0) {
       if (performance.now() > this.#yieldAtMs) this.#yield();
       else {
-        const held = this.#queue.shift();
-        if (held?.stage === "queued") this.#run(held);
+        const held = this.#dequeue();
+        if (held) this.#run(held);
       }
     }
   }
 
+  /** Gives the event loop a turn. Handlers that never wait would otherwise keep acks and extensions from going out. */
   #yield(): void {
     this.#yielding = true;
     setImmediate(() => {
       this.#yielding = false;
-      this.#yieldAtMs = performance.now() + MAX_BUSY_MS;
+      this.#yieldAtMs = performance.now() + this.#timing.maxBusyMs;
       this.#startHandlers();
     });
   }
@@ -140,10 +231,11 @@ export class FirePool {
       outcome = this.#success(held, await handler(held.fire, held.context));
     } catch (reason) {
       // A handler that throws at once must not start the next one from within this call.
-      outcome = await thrown(reason, (why) => this.#reporter.resultNotKept(held.fire.id, why));
+      outcome = await thrown(reason, (why) => this.#reporter.resultNotKept(held.fire, why));
     }
     held.context = undefined;
     this.#running--;
+    this.#orphans.delete(held);
     // A run that was told to stop does not speak for a delivery that came afterwards.
     if (held.redelivered && !outcome.succeeded) this.#enqueue(held.fire);
     else this.#acknowledge(held, outcome);
@@ -155,7 +247,7 @@ export class FirePool {
     try {
       return returned(value);
     } catch (reason) {
-      this.#reporter.resultNotKept(held.fire.id, reason);
+      this.#reporter.resultNotKept(held.fire, reason);
       return SUCCESS;
     }
   }
@@ -170,6 +262,6 @@ export class FirePool {
     if (held.redelivered && !held.outcome.succeeded) {
       this.#enqueue(held.fire);
       this.#startHandlers();
-    } else this.#held.delete(held.fire.id);
+    } else this.#forget(held);
   }
 }

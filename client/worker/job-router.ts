@@ -1,10 +1,12 @@
 import { type JsonValue, toJson } from "@bufbuild/protobuf";
 import { type Timestamp, timestampDate, ValueSchema } from "@bufbuild/protobuf/wkt";
-import { Code, ConnectError } from "@connectrpc/connect";
+import { type Client, Code, ConnectError } from "@connectrpc/connect";
 import { type Fire, FireCause, type JobFire, JobMode } from "../../gen/tocsin/v1/fire_pb.js";
+import type { JobService } from "../../gen/tocsin/v1/job_service_pb.js";
 import { checkKeys, invalid } from "../arguments.js";
 import { type FireContext, type FireHandler, RetryLater } from "./handler.js";
-import { Reporter } from "./reporter.js";
+import type { Link } from "./link.js";
+import { ErrorReporter, type SubscribeOptions, type Subscription, subscribe } from "./subscription.js";
 
 const HAND_BACK_STEP_MS = 250;
 const LONGEST_HAND_BACK_MS = 30_000;
@@ -51,7 +53,7 @@ export interface JobHandlers {
   byTopic?: Readonly<Record<string, JobHandler | Route>>;
 }
 
-export type Routes = Record<keyof JobHandlers, ReadonlyMap<string, Route>>;
+type Routes = Record<keyof JobHandlers, ReadonlyMap<string, Route>>;
 
 const CAUSES: Partial<Record<FireCause, JobRun["cause"]>> = {
   [FireCause.MANUAL]: "manual",
@@ -76,7 +78,7 @@ export function routeJobs(
     if (reported.has(subject) || reported.size >= MAX_REPORTS) return;
     reported.add(subject);
     const message = `this process has no handler for ${subject}, so it hands those fires back; add one, or give them a topic of their own`;
-    new Reporter(onError).report(new ConnectError(message, Code.Unimplemented));
+    new ErrorReporter(onError).report(new ConnectError(message, Code.Unimplemented));
   }
 
   return (fire, context) => {
@@ -91,7 +93,37 @@ export function routeJobs(
   };
 }
 
-export function routesOf(handlers: JobHandlers): Routes {
+/** Subscribes to the topics that the handlers need, and to dry runs if one of them takes those. */
+export function subscribeToJobs(
+  link: Link,
+  jobs: Client<typeof JobService>,
+  handlers: JobHandlers,
+  options: SubscribeOptions,
+): Subscription {
+  const { byId, byTopic } = routesOf(handlers);
+  const { topics: listed, onError } = options;
+  if (listed !== undefined && !Array.isArray(listed)) throw invalid("topics", listed, "pass an array");
+  const takesAll = listed?.length === 0;
+  const topics = takesAll ? [] : [...new Set([...(listed ?? (byId.size > 0 ? ["jobs"] : [])), ...byTopic.keys()])];
+  const { dryRuns = [...byId.values(), ...byTopic.values()].some((route) => route.dryRuns === true) } = options;
+  const subscription = subscribe(link, routeJobs(handlers, { onError }), { ...options, topics, dryRuns });
+
+  /** Such a handler would otherwise never run, with nothing to say why. */
+  async function reportJobsElsewhere(): Promise<void> {
+    for (const id of byId.keys()) {
+      // A job may well be put after its worker starts.
+      const { job } = await jobs.getJob({ id }).catch(() => ({ job: undefined }));
+      if (!job || topics.includes(job.topic)) continue;
+      const message = `job ${JSON.stringify(id)} is on topic ${JSON.stringify(job.topic)}, so its handler will not run; add that to the subscription's topics`;
+      new ErrorReporter(onError).report(new ConnectError(message, Code.FailedPrecondition));
+    }
+  }
+
+  if (!takesAll) subscription.ready.then(reportJobsElsewhere, () => {});
+  return subscription;
+}
+
+function routesOf(handlers: JobHandlers): Routes {
   checkKeys(handlers, "handlers", ["byId", "byTopic"]);
   const routes = { byId: tableOf(handlers.byId, "byId"), byTopic: tableOf(handlers.byTopic, "byTopic") };
   if (routes.byId.size + routes.byTopic.size > 0) return routes;
@@ -111,7 +143,7 @@ function tableOf(table: JobHandlers["byId"] = {}, field: string): Map<string, Ro
   );
 }
 
-/** Random, or two workers that were each dealt the other's fire could be dealt them the same way for ever. */
+/** Random, or two workers that were each sent the other's fire could be sent them the same way for ever. */
 function handBackMs({ handBacks }: Fire): number {
   return Math.ceil(Math.min(HAND_BACK_STEP_MS * (handBacks + 1), LONGEST_HAND_BACK_MS) * (0.5 + Math.random() / 2));
 }

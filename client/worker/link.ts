@@ -1,11 +1,37 @@
-import type { Client } from "@connectrpc/connect";
-import type { FireService } from "../../gen/tocsin/v1/fire_service_pb.js";
-import type { Connection } from "../transport/connection.js";
+import type { CallOptions } from "@connectrpc/connect";
+import type { Fire } from "../../gen/tocsin/v1/fire_pb.js";
+import type { Ack, SubscribeRequest } from "../../gen/tocsin/v1/fire_service_pb.js";
 import type { Timing } from "../transport/timing.js";
 
-/** What a subscription borrows from its client. */
+// What a worker needs from its surroundings. A client supplies these over the network, and an embedded scheduler
+// straight from its engine.
+
+/** The way to the server. */
 export interface Link {
-  fires: Client<typeof FireService>;
-  drop: Connection["drop"];
+  /** The calls of FireService that a worker makes. A request that must not be repeated fails with `InvalidArgument`. */
+  fires: {
+    subscribe(request: SubscribeRequest, options: CallOptions): AsyncIterable<{ fires: Fire[] }>;
+    ack(request: { acks: Ack[] }, options: CallOptions): Promise<unknown>;
+    extend(request: { fires: Delivery[] }, options: CallOptions): Promise<{ lostFireIds: string[] }>;
+    drain(request: { subscriptionId: string }, options: CallOptions): Promise<{ fires: Delivery[] }>;
+  };
+  /** Closes a connection that has gone silent, so that the next call opens another. */
+  drop(reason: string): void;
   timing: Timing;
+}
+
+/** One attempt at one fire. */
+export interface Delivery {
+  fireId: string;
+  attempt: number;
+}
+
+/** Hears of a worker's troubles. It must not throw. */
+export interface Reporter {
+  /** A call failed. */
+  report(error: unknown): void;
+  /** The fire is acknowledged without the result that its handler gave. */
+  resultNotKept(fire: Fire, reason: unknown): void;
+  /** A stream is live, so any outage is over. */
+  connected?(): void;
 }

@@ -1,15 +1,9 @@
-import { create } from "@bufbuild/protobuf";
-import { durationFromMs } from "@bufbuild/protobuf/wkt";
 import { Code, ConnectError } from "@connectrpc/connect";
-import { SubscribeRequestSchema } from "../../gen/tocsin/v1/fire_service_pb.js";
+import type { Fire } from "../../gen/tocsin/v1/fire_pb.js";
 import { checkKeys, invalid, spanMs, wholeNumber } from "../arguments.js";
-import { drain } from "./drain.js";
-import { keepExtending } from "./extender.js";
-import { FirePool } from "./fire-pool.js";
-import { FireStream } from "./fire-stream.js";
 import type { FireHandler } from "./handler.js";
-import type { Link } from "./link.js";
-import { Reporter } from "./reporter.js";
+import type { Link, Reporter } from "./link.js";
+import { Worker } from "./worker.js";
 
 const MAX_IN_FLIGHT = 10_000;
 
@@ -45,6 +39,7 @@ export interface Subscription {
   close(options?: CloseOptions): Promise<void>;
 }
 
+/** `client.subscribe`: checks the options, and runs a worker with them. */
 export function subscribe(link: Link, handler: FireHandler, options: SubscribeOptions): Subscription {
   const { topics = [], signal } = options;
   if (typeof handler !== "function") throw invalid("handler", handler, "pass a function as the first argument");
@@ -53,30 +48,18 @@ export function subscribe(link: Link, handler: FireHandler, options: SubscribeOp
   const prefetch = options.maxInFlight ?? Math.min(10 * concurrency, MAX_IN_FLIGHT);
   const maxInFlight = wholeNumber(prefetch, "maxInFlight", 1, MAX_IN_FLIGHT);
   const ackTimeoutMs = spanMs(options.ackTimeout ?? "30s", "ackTimeout");
-  const request = create(SubscribeRequestSchema, {
-    topics: [...topics],
-    maxInFlight,
-    concurrency: Math.min(concurrency, maxInFlight),
-    ackTimeout: durationFromMs(ackTimeoutMs),
-    dryRuns: options.dryRuns === true,
-  });
 
   const ready = deferred();
   const closed = deferred();
-  const reporter = new Reporter(options.onError);
-  const pool = new FirePool(link, reporter, handler, concurrency, maxInFlight);
-  const stream = new FireStream(link, request, {
-    live(ended) {
-      keepExtending(link, reporter, pool, ackTimeoutMs, ended);
-      reporter.connected();
-      pool.acker.retryNow();
-      ready.resolve();
-    },
-    fires: (fires) => pool.receive(fires),
-    broken(error) {
-      pool.streamEnded();
-      reporter.report(error);
-    },
+  const reporter = new ErrorReporter(options.onError);
+  const worker = new Worker(link, handler, {
+    topics,
+    concurrency,
+    maxInFlight,
+    ackTimeoutMs,
+    dryRuns: options.dryRuns === true,
+    reporter,
+    onLive: ready.resolve,
   });
   let draining: Promise<void> | undefined;
   let refusal: ConnectError | undefined;
@@ -84,7 +67,8 @@ export function subscribe(link: Link, handler: FireHandler, options: SubscribeOp
   async function close(closeOptions: CloseOptions = {}): Promise<void> {
     checkKeys(closeOptions, "options", ["timeout"]);
     const { timeout = "20s" } = closeOptions;
-    draining ??= drain(stream, pool, spanMs(timeout, "timeout"), link.timing).then(() => {
+    const reason = new ConnectError("the subscription was closed", Code.Canceled);
+    draining ??= worker.close(spanMs(timeout, "timeout"), reason).then(() => {
       signal?.removeEventListener("abort", onAbort);
       ready.reject(refusal ?? new ConnectError("the subscription was closed before it was live", Code.Canceled));
       if (refusal) closed.reject(refusal);
@@ -96,12 +80,47 @@ export function subscribe(link: Link, handler: FireHandler, options: SubscribeOp
 
   signal?.addEventListener("abort", onAbort);
   if (signal?.aborted) close();
-  stream.run().catch((error: ConnectError) => {
+  worker.run().catch((error: ConnectError) => {
     refusal = error;
     reporter.report(error);
     close();
   });
   return { ready: ready.promise, closed: closed.promise, close };
+}
+
+/** Passes a subscription's troubles to `onError`, or else warns of each kind once until the next connection. */
+export class ErrorReporter implements Reporter {
+  readonly #warned = new Set<Code>();
+  readonly #onError: SubscribeOptions["onError"];
+
+  constructor(onError: SubscribeOptions["onError"]) {
+    this.#onError = onError;
+  }
+
+  report(reason: unknown): void {
+    const error = ConnectError.from(reason);
+    try {
+      if (this.#onError) this.#onError(error);
+      else this.#warn(error);
+    } catch (thrown) {
+      this.#warn(ConnectError.from(thrown));
+    }
+  }
+
+  resultNotKept({ id }: Fire, reason: unknown): void {
+    const message = `fire ${id} is acknowledged, but its result is not kept: ${ConnectError.from(reason).rawMessage}`;
+    this.report(new ConnectError(message, Code.DataLoss));
+  }
+
+  connected(): void {
+    this.#warned.clear();
+  }
+
+  #warn({ code, rawMessage }: ConnectError): void {
+    if (this.#warned.has(code)) return;
+    this.#warned.add(code);
+    process.emitWarning(rawMessage, "TocsinWarning");
+  }
 }
 
 /** A promise that nobody has to await: its rejection does not end the process. */

@@ -1,23 +1,34 @@
-import { setTimeout as sleep } from "node:timers/promises";
-import { create } from "@bufbuild/protobuf";
-import { type FireHandler, RetryLater } from "../../client/worker/handler.js";
-import { RunContext } from "../../client/worker/held-fire.js";
-import { handedBack, type Outcome, returned, SUCCESS, thrown } from "../../client/worker/outcome.js";
+import { randomUUID } from "node:crypto";
+import { Code, ConnectError } from "@connectrpc/connect";
+import { DEFAULT_TIMING, type Timing } from "../../client/transport/timing.js";
+import { type FireContext, type FireHandler, RetryLater } from "../../client/worker/handler.js";
+import type { Link } from "../../client/worker/link.js";
+import { Worker } from "../../client/worker/worker.js";
 import { TocsinError } from "../../core/errors.js";
 import { checkRange, MAX_ACK_TIMEOUT_MS, MAX_BATCH } from "../../core/limits.js";
+import { Waiters } from "../../core/waiters.js";
 import type { Fire } from "../../gen/tocsin/v1/fire_pb.js";
-import { AckSchema } from "../../gen/tocsin/v1/fire_service_pb.js";
-import { Notifier } from "../../server/engine/delivery/fire-stream.js";
 import type { Subscriber } from "../../server/engine/delivery/subscriber.js";
 import type { Engine } from "../../server/engine/engine.js";
 import { ManualClock } from "../../server/engine/manual-clock.js";
-import type { FireRecord } from "../../server/engine/records.js";
 import { toFire } from "../../server/rpc/messages/fire.js";
 import { ackOf } from "../../server/rpc/services/fire-service.js";
 
 const ACK_TIMEOUT_MS = 30_000;
-const ACK_RETRY_MS = 1000;
 const CLOSE_TIMEOUT_MS = 20_000;
+
+/**
+ * With no network between, there is no silence to watch for and no RPC to save, and a trigger holds no more fires than
+ * it can start. So the worker needs no real timer, as a manual clock requires, unless the store fails.
+ */
+const IN_PROCESS: Timing = {
+  ...DEFAULT_TIMING,
+  silenceMs: 0,
+  ackPaceMs: 0,
+  maxBusyMs: Number.POSITIVE_INFINITY,
+  firstRetryMs: 1000,
+  longestRetryMs: 1000,
+};
 
 export interface TriggerOptions {
   /** Default: all. */
@@ -33,34 +44,47 @@ export function startTrigger(engine: Engine, handler: FireHandler, options: Trig
   return new Trigger(engine, handler, options);
 }
 
-/** A subscriber inside the server's process, with the client's handler contract. */
+/** The client's worker loop, linked straight to an engine in the same process. */
 export class Trigger {
   readonly #engine: Engine;
-  readonly #handler: FireHandler;
-  readonly #onError: TriggerOptions["onError"];
+  readonly #subscriptionId = randomUUID();
   readonly #subscriber: Subscriber;
-  readonly #running = new Map<string, RunContext>();
-  readonly #progress = new Notifier();
-  readonly #extending: NodeJS.Timeout | undefined;
+  readonly #worker: Worker;
+  readonly #handled = new Waiters(() => this.#isHandled());
   #gathering: Promise<unknown> | undefined;
+  #closing = false;
 
-  constructor(engine: Engine, handler: FireHandler, { topics, concurrency = 10, dryRuns, onError }: TriggerOptions) {
+  constructor(engine: Engine, handler: FireHandler, options: TriggerOptions) {
+    const { topics = [], concurrency = 10, dryRuns = false, onError } = options;
     checkRange("concurrency", concurrency, 1, MAX_BATCH);
-    this.#engine = engine;
-    this.#handler = handler;
-    this.#onError = onError;
     // A manual clock waits for the handlers, so there they have no timeout to extend.
-    const isManual = engine.transactor.clock instanceof ManualClock;
-    const ackTimeoutMs = isManual ? MAX_ACK_TIMEOUT_MS : ACK_TIMEOUT_MS;
-    this.#subscriber = engine.dispatcher.subscribe({
-      topics,
-      maxInFlight: concurrency,
-      concurrency,
-      ackTimeoutMs,
-      dryRuns,
+    const extending = !(engine.transactor.clock instanceof ManualClock);
+    const ackTimeoutMs = extending ? ACK_TIMEOUT_MS : MAX_ACK_TIMEOUT_MS;
+    const request = { topics, concurrency, maxInFlight: concurrency, ackTimeoutMs, dryRuns };
+    this.#engine = engine;
+    // Subscribe here and not when the worker asks, so that bad options throw to the caller.
+    this.#subscriber = engine.dispatcher.subscribe({ ...request, subscriptionId: this.#subscriptionId });
+
+    const run = async (fire: Fire, context: FireContext): Promise<unknown> => {
+      await this.#gathering;
+      if (this.#closing) throw new RetryLater(0);
+      try {
+        return await handler(fire, context);
+      } catch (error) {
+        if (!(error instanceof RetryLater)) onError(error, fire);
+        throw error;
+      }
+    };
+    this.#worker = new Worker(this.#link(), run, {
+      ...request,
+      extending,
+      onEmpty: () => this.#handled.check(),
+      reporter: {
+        report: (error) => onError(engineErrorOf(error)),
+        resultNotKept: (fire, reason) => onError(engineErrorOf(reason), fire),
+      },
     });
-    if (!isManual) this.#extending = setInterval(() => this.#extend(), ACK_TIMEOUT_MS / 3);
-    void this.#receive();
+    this.#worker.run().catch(onError);
   }
 
   /** Starts no handler until `makeFires` has ended and its fires are delivered, so that they start together. */
@@ -72,77 +96,57 @@ export class Trigger {
 
   /** Resolves when every fire that can be delivered now has been handled and acknowledged. */
   async idle(): Promise<void> {
-    for (;;) {
+    do {
+      await this.#handled.wait();
       await this.#engine.dispatcher.settled();
-      if (this.#subscriber.closed || (this.#subscriber.held.size === 0 && this.#running.size === 0)) return;
-      await this.#progress.wait(undefined);
-    }
+    } while (!this.#isHandled());
   }
 
   /** Starts no more handlers, and waits for those that run. After the timeout it aborts them. */
   async close(timeoutMs = CLOSE_TIMEOUT_MS): Promise<void> {
-    this.#subscriber.draining = true;
-    const timeout = setTimeout(() => this.#end(), timeoutMs);
-    await this.idle();
-    clearTimeout(timeout);
-    this.#end();
+    this.#closing = true;
+    await this.#worker.close(timeoutMs, new Error("the scheduler was closed"));
   }
 
-  #end(): void {
-    clearInterval(this.#extending);
-    this.#subscriber.close();
-    for (const context of this.#running.values()) context.abort(new Error("the scheduler was closed"));
-    this.#progress.notify();
+  #isHandled(): boolean {
+    return this.#subscriber.closed || (this.#subscriber.held.size === 0 && this.#worker.isIdle);
   }
 
-  async #receive(): Promise<void> {
-    for (let fires = await this.#subscriber.next(); fires; fires = await this.#subscriber.next()) {
-      // A step of the clock can time a fire out while its handler runs. That run answers for both.
-      for (const fire of fires) if (!this.#running.has(fire.id)) void this.#run(fire);
-      this.#progress.notify();
+  #link(): Link {
+    const { fires, dispatcher } = this.#engine;
+    return {
+      fires: {
+        subscribe: (_, { signal }) => this.#deliveries(signal),
+        ack: (request) => (async () => fires.ack(request.acks.map(ackOf)))().catch(throwForWorker),
+        extend: async (request) => ({ lostFireIds: await fires.extend(request.fires) }),
+        drain: async () => ({ fires: await dispatcher.drain(this.#subscriptionId) }),
+      },
+      drop() {},
+      timing: IN_PROCESS,
+    };
+  }
+
+  async *#deliveries(signal: AbortSignal | undefined): AsyncGenerator<{ fires: Fire[] }> {
+    const subscriber = this.#subscriber;
+    signal?.addEventListener("abort", () => subscriber.close());
+    yield { fires: [] };
+    for (let records = await subscriber.next(); records; records = await subscriber.next()) {
+      yield { fires: records.map(toFire) };
+      this.#handled.check();
     }
-    this.#end();
+    this.#handled.check();
+    // If it was the engine that ended the stream, there is nothing to reconnect to.
+    void this.close(0);
   }
+}
 
-  async #run(record: FireRecord): Promise<void> {
-    const context = new RunContext();
-    this.#running.set(record.id, context);
-    await this.#gathering;
-    const outcome = this.#subscriber.draining ? handedBack(0) : await this.#outcomeOf(toFire(record), context);
-    await this.#acknowledge(record, outcome);
-    this.#running.delete(record.id);
-    this.#progress.notify();
-  }
+/** The worker knows by Connect's code that an ack is refused, and so not worth repeating. */
+function throwForWorker(error: unknown): never {
+  const isRefusal = error instanceof TocsinError && error.code === "invalid_argument";
+  throw isRefusal ? ConnectError.from(error, Code.InvalidArgument) : error;
+}
 
-  async #outcomeOf(fire: Fire, context: RunContext): Promise<Outcome> {
-    let handled = false;
-    try {
-      const result = await this.#handler(fire, context);
-      handled = true;
-      return returned(result);
-    } catch (error) {
-      if (!(error instanceof RetryLater)) this.#onError(error, fire);
-      // A result that cannot be kept is no reason to do the work again.
-      return handled ? SUCCESS : thrown(error, (reason) => this.#onError(reason, fire));
-    }
-  }
-
-  async #acknowledge({ id, attempt }: FireRecord, outcome: Outcome): Promise<void> {
-    while (!this.#subscriber.closed) {
-      const ack = create(AckSchema, { ...outcome, fireId: id, attempt: this.#subscriber.held.get(id) ?? attempt });
-      try {
-        await this.#engine.fires.ack([ackOf(ack, 0)]);
-        return;
-      } catch (error) {
-        this.#onError(error);
-        if (error instanceof TocsinError && error.code === "invalid_argument") outcome = thrown(error);
-        else await sleep(ACK_RETRY_MS);
-      }
-    }
-  }
-
-  #extend(): void {
-    const held = Array.from(this.#subscriber.held, ([fireId, attempt]) => ({ fireId, attempt }));
-    this.#engine.fires.extend(held).catch(this.#onError);
-  }
+/** Undoes `throwForWorker`, since the host expects the engine's own errors. */
+function engineErrorOf(error: unknown): unknown {
+  return error instanceof ConnectError && error.cause instanceof TocsinError ? error.cause : error;
 }

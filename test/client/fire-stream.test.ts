@@ -5,11 +5,13 @@ import {
   allFinished,
   claimOf,
   eventually,
+  FUTURE,
   firesByClaim,
   freePort,
   gate,
   interceptedClient,
   makeFires,
+  numbered,
   quickClient,
   startProxy,
   TRANSPORTS,
@@ -101,4 +103,60 @@ test("a fire that is redelivered while its ack is unsent does not run again", as
   refusingAcks = false;
   await allFinished(direct);
   expect(ran).toEqual(["a", "b"]);
+});
+
+test("an at-most-once fire is not queued behind a handler that runs on from an earlier stream", async () => {
+  const sidecar = await startSidecar();
+  const proxy = await startProxy(sidecar.port);
+  const direct = quickClient({ address: sidecar.address });
+  const fireOf = async (jobId) => (await direct.fires.listFires({ jobId })).fires[0];
+  const runOnce = async (id) => {
+    await direct.putJob({ id, schedule: { at: { time: FUTURE } }, maxAttempts: 1 });
+    await direct.jobs.runJob({ id });
+  };
+  const finish = gate();
+  const ran = [];
+  const handler = (fire) => {
+    ran.push([fire.timer.value.id, fire.attempt]);
+    return finish.opened;
+  };
+  quickClient({ address: proxy.address }).subscribe(handler, { concurrency: 2, onError() {} });
+  await runOnce("old");
+  await eventually(() => ran).toHaveLength(1);
+  proxy.cut();
+  await eventually(async () => (await fireOf("old")).state).toBe(FireState.FAILED);
+
+  await runOnce("fits");
+  await eventually(() => ran).toHaveLength(2);
+  await runOnce("waits");
+  await eventually(() => fireOf("waits")).toMatchObject({
+    state: FireState.WAITING,
+    attempt: 0,
+    retryAt: expect.anything(),
+  });
+  finish.open();
+  await allFinished(direct);
+  expect(ran).toEqual(["old", "fits", "waits"].map((id) => [id, 1]));
+  expect((await fireOf("fits")).handBacks).toBe(0);
+});
+
+test("a backlog is still queued while an aborted handler keeps its slot", async () => {
+  const client = quickClient({ address: (await startSidecar()).address });
+  const [aborted, finish] = [gate(), gate()];
+  const handler = async (fire, { signal }) => {
+    if (claimOf(fire) !== "lost") return;
+    signal.addEventListener("abort", aborted.open);
+    await client.fires.ack({ acks: [{ fireId: fire.id }] });
+    await finish.opened;
+  };
+  client.subscribe(handler, { concurrency: 1, ackTimeout: "3s" });
+  await makeFires(client, ["lost"]);
+  await aborted.opened;
+  await makeFires(client, numbered(5));
+  const delivered = async () => (await client.fires.listFires({ state: FireState.DELIVERED })).fires;
+  await eventually(delivered).toHaveLength(5);
+  finish.open();
+  await allFinished(client);
+  const handedBack = Object.values(await firesByClaim(client)).filter((fire) => fire.handBacks > 0);
+  expect(handedBack).toHaveLength(1);
 });

@@ -4,7 +4,7 @@ import { createServer } from "node:http2";
 import { join } from "node:path";
 import { connectNodeAdapter } from "@connectrpc/connect-node";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { createClient, FireState, PermanentError, RetryLater } from "../../client/index.js";
+import { Code, createClient, FireState, PermanentError, RetryLater } from "../../client/index.js";
 import { connectOptions, createScheduler, ManualClock } from "../../host/index.js";
 import { iso, T } from "../support/server.js";
 import { scratch } from "../support/sidecar.js";
@@ -180,4 +180,45 @@ test("bad options are refused by name, and leave the store free", async () => {
     await expect(createScheduler({ store, [name]: value })).rejects.toThrow(new RegExp(`^${name}: `));
   }
   await (await createScheduler({ store })).close();
+});
+
+test("a trigger is aborted when its fire is taken back, and the others run on", async () => {
+  vi.useFakeTimers({ toFake: ["setInterval", "clearInterval"] });
+  onTestFinished(() => vi.useRealTimers());
+  const [runs, started, finish] = [{}, gate(), gate()];
+  const tocsin = await createScheduler({
+    store: "memory",
+    trigger(fire, { signal }) {
+      runs[claimIdOf(fire)] = { fireId: fire.id, signal };
+      if (runs.lost && runs.kept) started.open();
+      return finish.opened;
+    },
+  });
+  await tocsin.arm({ source: "s", claims: ["lost", "kept"].map((id) => ({ id, ttlSeconds: 0 })) });
+  await started.opened;
+  await tocsin.fires.ack({ acks: [{ fireId: runs.lost.fireId }] });
+  vi.advanceTimersByTime(10_000);
+  await once(runs.lost.signal, "abort");
+  expect([runs.lost.signal.reason.code, runs.kept.signal.aborted]).toEqual([Code.Aborted, false]);
+  finish.open();
+  await tocsin.close();
+});
+
+test("advance works while the host's tests fake every timer", async () => {
+  const trigger = vi.fn();
+  const { tocsin, clock } = await embed({ trigger, concurrency: 2 });
+  for (const id of "abcde") await tocsin.arm(claim(id, 1000));
+  vi.useFakeTimers();
+  onTestFinished(() => vi.useRealTimers());
+  await clock.advance("1s");
+  expect(trigger).toHaveBeenCalledTimes(5);
+});
+
+test("a delay that is out of range fails the attempt, and does not hold up the clock", async () => {
+  const { tocsin, clock, errors } = await embed({ trigger: () => Promise.reject(new RetryLater("400d")) });
+  await tocsin.arm(claim("a", 0));
+  await clock.advance(0);
+  const refusal = expect.stringMatching(/^acks\[0\]\.retryAfter/);
+  expect((await tocsin.fires.listFires({})).fires).toMatchObject([{ attempt: 1, error: refusal }]);
+  expect(errors).toEqual([[refusal, undefined]]);
 });
