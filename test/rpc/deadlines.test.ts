@@ -52,12 +52,13 @@ describe("Arm", () => {
     expect(await server.pending()).toEqual([["bad", 1]]);
   });
 
-  test("moves an unchanged deadline to the new topic and run", async () => {
+  test("moves a pending deadline to the new topic and run, and says so", async () => {
     const server = await startServer();
     await server.arm([expiring("a", T)]);
     expect(await server.arm([expiring("a", T)], { topic: "new", runId: "r" })).toMatchObject({
       armedCount: 0,
-      unchangedCount: 1,
+      unchangedCount: 0,
+      movedCount: 1,
     });
     expect((await server.tick(T)).fired).toMatchObject([{ topic: "new", deadline: { runId: "r" } }]);
   });
