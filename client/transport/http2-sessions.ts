@@ -9,7 +9,7 @@ import { PING_INTERVAL_MS, PING_TIMEOUT_MS, WINDOW_BYTES } from "./connection.js
 const ignore = (): void => {};
 
 /**
- * connect-node's session manager, with guards against two hazards of Node's HTTP/2.
+ * connect-node's session manager, with guards against three hazards of Node's HTTP/2.
  *
  * A failed session emits "error" only once its socket has closed. connect-node stops listening to a session as soon
  * as it aborts or replaces it, which may be before that, and an "error" that nobody hears ends the process.
@@ -18,6 +18,9 @@ const ignore = (): void => {};
  * while nghttp2 still holds that stream. Resetting another stream there makes Node flush the session. If the refused
  * request was not completely sent, Node 20 then produces empty DATA frames for it for ever, in native code. A server
  * that stops just as a call sets out is enough. So streams are reset only in a turn of the event loop of their own.
+ *
+ * A stream can close with no answer, no error and no reset code: when the peer resets it with NO_ERROR, or dies after
+ * its GOAWAY. connect-node would wait for the answer until the call's deadline, so such a stream is given an error.
  */
 export class Http2Sessions extends Http2SessionManager {
   /** Read by connect-node each time that it connects. */
@@ -50,6 +53,7 @@ export class Http2Sessions extends Http2SessionManager {
       if (!session || session.destroyed || session.socket.destroyed) close.apply(stream, how);
       else setImmediate(() => close.apply(stream, how));
     };
+    failUnlessAnswered(stream);
     if (session?.listenerCount("error", ignore) === 0) {
       // The session's streams fail with the same error, so nothing is lost.
       session.on("error", ignore);
@@ -74,4 +78,12 @@ export class Http2Sessions extends Http2SessionManager {
     if (this.state() === "connecting") this.#connecting?.abort();
     else this.abort(new ConnectError(why, Code.Unavailable));
   }
+}
+
+function failUnlessAnswered(stream: ClientHttp2Stream): void {
+  const fail = (): void => {
+    if (!stream.rstCode) stream.emit("error", new ConnectError("the call ended before its answer", Code.Unavailable));
+  };
+  stream.on("error", ignore).once("close", fail);
+  stream.once("response", () => stream.off("close", fail));
 }

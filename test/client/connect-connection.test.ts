@@ -1,4 +1,5 @@
 import { once } from "node:events";
+import { createServer as createHttp2Server } from "node:http2";
 import { createServer } from "node:net";
 import { join } from "node:path";
 import { setImmediate as nextTurn } from "node:timers/promises";
@@ -30,7 +31,7 @@ function open(address) {
   const { transport, drop } = openConnectConnection(parseAddress(address));
   const scheduler = createClient(SchedulerService, transport);
   const call = () =>
-    scheduler.getStatus({}).then(
+    scheduler.getStatus({}, { timeoutMs: 10_000 }).then(
       () => "answered",
       (error) => error.code,
     );
@@ -60,4 +61,28 @@ test("a connection that is dropped while it opens is replaced", async () => {
   drop();
   expect([await pending, await call()]).toEqual([Code.Unavailable, "answered"]);
   drop();
+});
+
+test.each([
+  ["closes its socket", (_, socket) => socket.destroy()],
+  ["resets the stream with no error code", (stream) => stream.close()],
+  ["ends its session with no error code", (stream) => stream.session.destroy()],
+  [
+    "dies after its GOAWAY",
+    (stream, socket) => {
+      stream.session.goaway();
+      stream.session.ping(() => socket.resetAndDestroy());
+    },
+  ],
+])("a call is unavailable, and does not wait for its deadline, if the server takes it and %s", async (_, cut) => {
+  const server = createHttp2Server().listen(0, "127.0.0.1");
+  await once(server, "listening");
+  onTestFinished(() => void server.close());
+  const { call, drop } = open(`127.0.0.1:${server.address().port}`);
+  onTestFinished(drop);
+  const pending = call();
+  const [[socket], [stream]] = await Promise.all([once(server, "connection"), once(server, "stream")]);
+  await once(stream.on("error", () => {}).resume(), "end");
+  cut(stream, socket);
+  expect(await pending).toBe(Code.Unavailable);
 });
