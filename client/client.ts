@@ -21,6 +21,7 @@ import type { Connection } from "./transport/connection.js";
 import { authorizationOf, authorized, type CredentialOptions, secureContextOf } from "./transport/credentials.js";
 import { openGrpcConnection } from "./transport/grpc-connection.js";
 import { withRequestId } from "./transport/request-id.js";
+import { withRequestStreams } from "./transport/request-stream.js";
 import { checkedClient } from "./transport/service-client.js";
 import { DEFAULT_TIMING, type Timing } from "./transport/timing.js";
 import { traced } from "./transport/tracing.js";
@@ -79,24 +80,30 @@ export function createTimedClient(options: ClientOptions, timing: Timing): Tocsi
   checkKeys(options, "options", CLIENT_OPTIONS);
   const connection = openConnection(options);
   const authorization = authorizationOf(options, typeof options.transport === "object" ? {} : process.env);
-  const carrier = authorized(connection.transport, authorization);
   const subscriptions = new Set<Subscription>();
   let closing: Promise<void> | undefined;
   let closed = false;
 
   const closedError = (): ConnectError =>
     new ConnectError("the client is closed: make a new client or scheduler", Code.FailedPrecondition);
-  const transport: Transport = {
-    unary: (method, signal, timeoutMs, ...rest) =>
-      closed
-        ? Promise.reject(closedError())
-        : carrier.unary(method, signal, timeoutMs ?? timing.callTimeoutMs, ...rest),
-    stream: (...call) => (closed ? Promise.reject(closedError()) : carrier.stream(...call)),
-  };
+  function callsOver(base: Transport): Transport {
+    const carrier = authorized(base, authorization);
+    return {
+      unary: (method, signal, timeoutMs, ...rest) =>
+        closed
+          ? Promise.reject(closedError())
+          : carrier.unary(method, signal, timeoutMs ?? timing.callTimeoutMs, ...rest),
+      stream: (...call) => (closed ? Promise.reject(closedError()) : carrier.stream(...call)),
+    };
+  }
+  const transport = callsOver(connection.transport);
+  // A caller's own transport may be unable to stream, and its interceptors expect to see each call.
+  const streaming =
+    typeof options.transport === "object" ? transport : callsOver(withRequestStreams(connection.transport));
   // The requests that this client builds itself need no check.
-  const fires = createServiceClient(FireService, transport);
+  const fires = createServiceClient(FireService, streaming);
   const jobs = createServiceClient(JobService, transport);
-  const queue = new ArmQueue(createServiceClient(SchedulerService, transport));
+  const queue = new ArmQueue(createServiceClient(SchedulerService, streaming));
   const checkedJobs = checkedClient(JobService, transport);
 
   async function close(closeOptions?: CloseOptions): Promise<void> {
@@ -109,7 +116,7 @@ export function createTimedClient(options: ClientOptions, timing: Timing): Tocsi
 
   return {
     scheduler: checkedClient(SchedulerService, transport),
-    fires: checkedClient(FireService, transport),
+    fires: checkedClient(FireService, streaming),
     jobs: {
       ...checkedJobs,
       runJob: withRequestId(checkedJobs.runJob, timing),

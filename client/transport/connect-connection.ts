@@ -1,4 +1,4 @@
-import type { DescMethod } from "@bufbuild/protobuf";
+import { type DescMessage, type DescMethod, type Message, toBinary } from "@bufbuild/protobuf";
 import { Code, ConnectError, type Interceptor } from "@connectrpc/connect";
 import { createGrpcTransport } from "@connectrpc/connect-node";
 import { FireService } from "../../gen/tocsin/v1/fire_service_pb.js";
@@ -40,10 +40,28 @@ export function openConnectConnection(address: Address): Connection {
  */
 function reportOutages(address: Address): Interceptor {
   return (next) => async (request) => {
+    let lastSent = request.stream ? undefined : request.message;
+    let inputFailed = false;
+    /** Tells the faults of the caller's own requests from those of the connection. */
+    async function* noting(messages: AsyncIterable<Message>): AsyncIterable<Message> {
+      const iterator = messages[Symbol.asyncIterator]();
+      for (;;) {
+        const { done, value } = await iterator.next().catch((reason) => {
+          inputFailed = true;
+          throw reason;
+        });
+        if (done) return;
+        lastSent = value;
+        yield value;
+      }
+    }
     const rethrow = (reason: unknown): never => {
       const error = ConnectError.from(reason);
       const answered = !error.metadata.keys().next().done;
-      const ours = error.code === Code.ResourceExhausted || error.rawMessage.startsWith("serialize");
+      const ours =
+        inputFailed ||
+        error.code === Code.ResourceExhausted ||
+        (error.code === Code.Internal && !canEncode(request.method.input, lastSent));
       throw answered || ours || request.signal.aborted ? error : unreachable(address, error);
     };
     async function* guard<T>(messages: AsyncIterable<T>): AsyncIterable<T> {
@@ -53,7 +71,18 @@ function reportOutages(address: Address): Interceptor {
         rethrow(reason);
       }
     }
-    const response = await next(request).catch(rethrow);
+    const response = await next(request.stream ? { ...request, message: noting(request.message) } : request).catch(
+      rethrow,
+    );
     return response.stream ? { ...response, message: guard(response.message) } : response;
   };
+}
+
+function canEncode(schema: DescMessage, message: Message | undefined): boolean {
+  try {
+    if (message) toBinary(schema, message);
+    return true;
+  } catch {
+    return false;
+  }
 }

@@ -35,10 +35,17 @@ interface StreamMethod<Request, Response> {
   (request: Request, metadata: grpc.Metadata, options: grpc.CallOptions): grpc.ClientReadableStream<Response>;
 }
 
+interface DuplexMethod<Request, Response> {
+  (metadataOrOptions?: grpc.Metadata | grpc.CallOptions): grpc.ClientDuplexStream<Request, Response>;
+  (metadata: grpc.Metadata, options: grpc.CallOptions): grpc.ClientDuplexStream<Request, Response>;
+}
+
 type GrpcMethod<M> = M extends { input: infer I extends DescMessage; output: infer O extends DescMessage }
   ? M extends { methodKind: "unary" }
     ? UnaryMethod<MessageInitShape<I>, MessageShape<O>>
-    : StreamMethod<MessageInitShape<I>, MessageShape<O>>
+    : M extends { methodKind: "bidi_streaming" }
+      ? DuplexMethod<MessageInitShape<I>, MessageShape<O>>
+      : StreamMethod<MessageInitShape<I>, MessageShape<O>>
   : never;
 
 /** A stock @grpc/grpc-js client, with a typed method for each RPC of the service. */

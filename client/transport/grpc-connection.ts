@@ -1,4 +1,12 @@
-import { create, type DescMethod, fromBinary, toBinary } from "@bufbuild/protobuf";
+import { Readable, type Writable } from "node:stream";
+import {
+  create,
+  type DescMessage,
+  type DescMethod,
+  fromBinary,
+  type MessageInitShape,
+  toBinary,
+} from "@bufbuild/protobuf";
 import { Code, ConnectError, type Transport } from "@connectrpc/connect";
 import type * as grpc from "@grpc/grpc-js";
 import { type Address, unreachable } from "./address.js";
@@ -114,23 +122,32 @@ export function openGrpcConnection(address: Address): Connection {
         const { header, trailer, explain } = follow(call, signal);
       }),
 
-    // Every stream in Tocsin's API has a single request.
     async stream(method, signal, timeoutMs, headers, input) {
-      const { value } = await input[Symbol.asyncIterator]().next();
-      const call = channel().makeServerStreamRequest(
-        pathOf(method),
-        (request) => Buffer.from(toBinary(method.input, request)),
-        (bytes) => fromBinary(method.output, bytes),
-        create(method.input, value),
-        toMetadata(headers),
-        deadlineIn(timeoutMs),
-      );
+      const path = pathOf(method);
+      const encode = (request: MessageInitShape<DescMessage>) =>
+        Buffer.from(toBinary(method.input, create(method.input, request as never)));
+      const decode = (bytes: Buffer) => fromBinary(method.output, bytes);
+      const options = [toMetadata(headers), deadlineIn(timeoutMs)] as const;
+      let failure: ConnectError | undefined;
+      let call: grpc.ClientReadableStream<ReturnType<typeof decode>>;
+      if (method.methodKind === "bidi_streaming") {
+        const duplex = channel().makeBidiStreamRequest(path, encode, decode, ...options);
+        Readable.from(input)
+          .on("error", (reason) => {
+            failure ??= ConnectError.from(reason);
+            setImmediate(() => duplex.cancel());
+          })
+          .pipe(duplex as Writable);
+        call = duplex;
+      } else {
+        const { value } = await input[Symbol.asyncIterator]().next();
+        call = channel().makeServerStreamRequest(path, encode, decode, value, ...options);
+      }
       const { header, trailer, started, explain } = follow(call, signal);
       // The status tells how the call ended: "error" may come before anyone reads, and again from the iterator.
-      let failure: ConnectError | undefined;
       call.on("error", () => {});
       call.on("status", (ended: grpc.StatusObject) => {
-        if (ended.code !== status.OK) failure = explain(ended);
+        if (ended.code !== status.OK) failure ??= explain(ended);
       });
       async function* messages() {
         try {

@@ -1,4 +1,5 @@
 import { constants, type IncomingHttpHeaders, type OutgoingHttpHeaders } from "node:http2";
+import { unescape as percentDecoded } from "node:querystring";
 import {
   create,
   type DescMessage,
@@ -8,14 +9,26 @@ import {
   toBinary,
 } from "@bufbuild/protobuf";
 import { Code, ConnectError, type UnaryResponse } from "@connectrpc/connect";
-import { encodeEnvelope } from "@connectrpc/connect/protocol";
-import { validateResponse, validateTrailer } from "@connectrpc/connect/protocol-grpc";
 import type { Http2SessionManager } from "@connectrpc/connect-node";
 import { READ_MAX_BYTES } from "./connection.js";
 
-// connect-node's general machinery costs more than a small Arm or Ack itself, so those two use its session directly.
+// The client's one way around Connect. connect-node's pipeline costs more than a small Arm or Ack itself, so when one
+// of those is sent as a unary call, it is written straight to the HTTP/2 session, by the gRPC specification.
 
+/** A message's envelope starts with a byte of flags and four of length. */
 const ENVELOPE_HEADER_BYTES = 5;
+
+/** What gRPC makes of an HTTP status that comes with no status of its own, as from a proxy. */
+const CODES_BY_HTTP_STATUS: Readonly<Record<number, Code>> = {
+  400: Code.Internal,
+  401: Code.Unauthenticated,
+  403: Code.PermissionDenied,
+  404: Code.Unimplemented,
+  429: Code.Unavailable,
+  502: Code.Unavailable,
+  503: Code.Unavailable,
+  504: Code.Unavailable,
+};
 
 export interface QuickCall<I extends DescMessage, O extends DescMessage> {
   readonly method: DescMethodUnary<I, O>;
@@ -40,12 +53,7 @@ export async function callQuickly<I extends DescMessage, O extends DescMessage>(
 ): Promise<UnaryResponse<I, O>> {
   const { method } = call;
   const { headers, trailers, body } = await exchange(sessions, call, encode(call));
-  if (trailers["grpc-status"] !== "0") {
-    const header = webHeaders(headers);
-    const { headerError } = validateResponse(Number(headers[":status"]), header);
-    if (headerError) throw headerError;
-    validateTrailer(webHeaders(trailers), header);
-  }
+  if (trailers["grpc-status"] !== "0") throw errorIn({ ...headers, ...trailers });
   if (body.length < ENVELOPE_HEADER_BYTES || body.length !== ENVELOPE_HEADER_BYTES + body.readUInt32BE(1)) {
     throw call.unreachable(new ConnectError("the answer was cut short"));
   }
@@ -65,7 +73,10 @@ export async function callQuickly<I extends DescMessage, O extends DescMessage>(
 
 function encode<I extends DescMessage>({ method, input }: QuickCall<I, DescMessage>): Uint8Array {
   try {
-    return encodeEnvelope(0, toBinary(method.input, create(method.input, input)));
+    const message = toBinary(method.input, create(method.input, input));
+    const envelope = Buffer.concat([Buffer.alloc(ENVELOPE_HEADER_BYTES), message]);
+    envelope.writeUInt32BE(message.length, 1);
+    return envelope;
   } catch (error) {
     throw new ConnectError(`serialize binary: ${(error as Error).message}`, Code.Internal);
   }
@@ -129,6 +140,14 @@ function exchange<I extends DescMessage>(
       else stream.end(request);
     }, onBreak);
   });
+}
+
+function errorIn(fields: IncomingHttpHeaders): ConnectError {
+  const httpStatus = Number(fields[":status"]);
+  const code = Number(fields["grpc-status"]);
+  const metadata = webHeaders(fields);
+  if (code in Code) return new ConnectError(percentDecoded(String(fields["grpc-message"] ?? "")), code, metadata);
+  return new ConnectError(`HTTP ${httpStatus}`, CODES_BY_HTTP_STATUS[httpStatus] ?? Code.Unknown, metadata);
 }
 
 function webHeaders(headers: IncomingHttpHeaders): Headers {

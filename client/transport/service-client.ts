@@ -24,13 +24,24 @@ export function checkedClient<S extends DescService>(service: S, transport: Tran
   const client = createClient(service, transport) as Record<string, Method>;
   const methods = service.methods.map(({ localName, input, methodKind }): [string, Method] => {
     const call: Method = (request, options) => {
-      checkRequest(input, request);
+      const isStreamed = methodKind === "bidi_streaming";
+      if (!isStreamed) checkRequest(input, request);
       checkKeys(options ?? {}, "options", CALL_OPTIONS);
-      return (client[localName] as Method)(request, options);
+      return (client[localName] as Method)(
+        isStreamed ? checkEach(input, request as AsyncIterable<unknown>) : request,
+        options,
+      );
     };
     return [localName, methodKind === "unary" ? async (request, options) => call(request, options) : call];
   });
   return Object.fromEntries(methods) as Client<S>;
+}
+
+async function* checkEach(message: DescMessage, requests: AsyncIterable<unknown>): AsyncIterable<unknown> {
+  for await (const request of requests) {
+    checkRequest(message, request);
+    yield request;
+  }
 }
 
 /**

@@ -1,43 +1,72 @@
 import type { DescMethod, DescService } from "@bufbuild/protobuf";
-import type { ConnectRouter, MethodImpl, ServiceImpl } from "@connectrpc/connect";
+import { Code, ConnectError, type ConnectRouter, type MethodImpl } from "@connectrpc/connect";
+import { type ErrorCode, TocsinError } from "../../core/errors.js";
+import { ScheduleError } from "../../core/schedule/index.js";
 import { AdminService } from "../../gen/tocsin/v1/admin_service_pb.js";
 import { ConsoleService } from "../../gen/tocsin/v1/console_service_pb.js";
 import { FireService } from "../../gen/tocsin/v1/fire_service_pb.js";
 import { JobService } from "../../gen/tocsin/v1/job_service_pb.js";
 import { SchedulerService } from "../../gen/tocsin/v1/scheduler_service_pb.js";
 import type { Engine } from "../engine/engine.js";
-import { type Handler, withPublicView } from "./auth/public-callers.js";
-import { jsonOptionsFor } from "./connect-options.js";
-import { toConnectError } from "./errors.js";
+import { authorized, type Handler, type UnaryHandler } from "./auth/authorize.js";
+import { connectOptions } from "./connect-options.js";
+import { withRequestChecks } from "./requests/checked-handler.js";
 import { adminService } from "./services/admin-service.js";
 import { consoleService } from "./services/console-service.js";
 import { fireService } from "./services/fire-service.js";
 import { jobService } from "./services/job-service.js";
+import { requestStream } from "./services/request-stream.js";
 import { schedulerService } from "./services/scheduler-service.js";
 
-/** Tocsin's services, for a Connect router. `onFault` hears of errors that are no fault of the caller. */
-export function tocsinRoutes(engine: Engine, onFault: (error: unknown) => void): (router: ConnectRouter) => void {
-  return (router) => {
-    const add = <Service extends DescService>(service: Service, implementation: ServiceImpl<Service>): void => {
-      const handlers = implementation as Record<string, Handler>;
-      for (const method of service.methods) {
-        const wrap = method.methodKind === "unary" ? unary : streaming;
-        const handler = wrap(
-          withPublicView(method, handlers[method.localName] as Handler),
-          onFault,
-        ) as MethodImpl<DescMethod>;
-        router.rpc(method, handler, { jsonOptions: jsonOptionsFor(method.input) });
-      }
-    };
-    add(SchedulerService, schedulerService(engine));
-    add(FireService, fireService(engine));
-    add(JobService, jobService(engine));
-    add(ConsoleService, consoleService(engine));
-    add(AdminService, adminService(engine));
-  };
+/** Adds RPCs to a Connect router. */
+export interface Routes {
+  (router: ConnectRouter): void;
+  /** The unary handlers that a listener may also call without the router: see listener/quick-calls.ts. */
+  readonly quick?: ReadonlyMap<DescMethod, UnaryHandler>;
 }
 
-function unary(handler: Handler, onFault: (error: unknown) => void): Handler {
+type OnFault = (error: unknown) => void;
+
+/** Tocsin's services, for a Connect router. `onFault` hears of errors that are no fault of the caller. */
+export function tocsinRoutes(engine: Engine, onFault: OnFault): Routes {
+  const services = new Map<DescService, object>([
+    [SchedulerService, schedulerService(engine)],
+    [FireService, fireService(engine)],
+    [JobService, jobService(engine)],
+    [ConsoleService, consoleService(engine)],
+    [AdminService, adminService(engine)],
+  ]);
+  const { arm, armStream } = SchedulerService.method;
+  const { ack, ackStream } = FireService.method;
+
+  /** Every request reaches its service through one of these, whichever way it came. */
+  function handlerOf(method: DescMethod): Handler {
+    const wrap = method.methodKind === "unary" ? unary : streaming;
+    return wrap(authorized(method, implementationOf(method)), onFault);
+  }
+
+  function implementationOf(method: DescMethod): Handler {
+    if (method === armStream) return requestStream(arm, handlerOf(arm) as UnaryHandler);
+    if (method === ackStream) return requestStream(ack, handlerOf(ack) as UnaryHandler);
+    return (services.get(method.parent) as Record<string, Handler>)[method.localName] as Handler;
+  }
+
+  function addTo(router: ConnectRouter): void {
+    const { handlers } = router;
+    const firstIndex = handlers.length;
+    for (const method of [...services.keys()].flatMap(({ methods }) => methods)) {
+      router.rpc(method, handlerOf(method) as MethodImpl<DescMethod>, { jsonOptions: connectOptions.jsonOptions });
+    }
+    // A host's adapter serves whatever this list holds, so this is how the limits on requests reach its server too.
+    handlers.push(...handlers.splice(firstIndex).map(withRequestChecks));
+  }
+
+  return Object.assign(addTo, {
+    quick: new Map([arm, ack].map((method) => [method, handlerOf(method) as UnaryHandler])),
+  });
+}
+
+function unary(handler: Handler, onFault: OnFault): Handler {
   return async (request, context) => {
     try {
       return await handler(request, context);
@@ -47,7 +76,7 @@ function unary(handler: Handler, onFault: (error: unknown) => void): Handler {
   };
 }
 
-function streaming(handler: Handler, onFault: (error: unknown) => void): Handler {
+function streaming(handler: Handler, onFault: OnFault): Handler {
   return async function* (request, context) {
     try {
       yield* handler(request, context) as AsyncIterable<unknown>;
@@ -57,4 +86,23 @@ function streaming(handler: Handler, onFault: (error: unknown) => void): Handler
     // A stream that was cut off, as by a revoked token, must not look complete.
     context.signal.throwIfAborted();
   };
+}
+
+const CODES: Record<ErrorCode, Code> = {
+  invalid_argument: Code.InvalidArgument,
+  not_found: Code.NotFound,
+  failed_precondition: Code.FailedPrecondition,
+  aborted: Code.Aborted,
+  resource_exhausted: Code.ResourceExhausted,
+  deadline_exceeded: Code.DeadlineExceeded,
+  unavailable: Code.Unavailable,
+};
+
+/** The one place where errors become gRPC codes. What nobody expected goes to `onFault`, not to the caller. */
+function toConnectError(error: unknown, onFault: OnFault): ConnectError {
+  if (error instanceof ConnectError) return error;
+  if (error instanceof TocsinError) return new ConnectError(error.message, CODES[error.code]);
+  if (error instanceof ScheduleError) return new ConnectError(error.message, Code.InvalidArgument);
+  onFault(error);
+  return new ConnectError("internal error; the server's log has the cause", Code.Internal);
 }

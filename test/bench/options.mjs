@@ -20,7 +20,7 @@ function positiveWhole(text) {
   throw new InvalidArgumentError("Use a whole number.");
 }
 
-export function parseOptions() {
+export function parseOptions(argv = process.argv) {
   const allButChurn = Object.keys(SCENARIOS).filter((name) => name !== "churn");
   const path = (text) => resolve(text);
   return new Command("npm run bench --")
@@ -33,6 +33,6 @@ export function parseOptions() {
     .option("--redis-hz <hz>", "how often Redis checks its timers; its own default is 10", positiveWhole, 500)
     .option("--dir <folder>", "where all stores go", path, tmpdir())
     .option("--profile <folder>", "write a CPU profile of each Tocsin server there", path)
-    .parse()
+    .parse(argv)
     .opts();
 }

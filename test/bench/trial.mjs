@@ -13,6 +13,9 @@ if (options.pending > 0 && system.armBatch) {
   await armInBatches(system, options.pending);
   await system.settle?.();
 }
+const cpuBeforeMs = system.cpuMs?.();
 const figures = await scenario.measure(system, options);
+// A scenario that restarts the server loses that server's count.
+if (system.cpuMs && system.startCount() === 1) figures.cpuMs = system.cpuMs() - cpuBeforeMs;
 await system.close?.();
 process.send(figures, () => process.exit(0));

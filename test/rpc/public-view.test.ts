@@ -6,7 +6,7 @@ import { ConsoleService } from "../../gen/tocsin/v1/console_service_pb.js";
 import { FireService } from "../../gen/tocsin/v1/fire_service_pb.js";
 import { JobService } from "../../gen/tocsin/v1/job_service_pb.js";
 import { SchedulerService } from "../../gen/tocsin/v1/scheduler_service_pb.js";
-import { withPublicView } from "../../server/rpc/auth/public-callers.js";
+import { authorized } from "../../server/rpc/auth/authorize.js";
 import { ROLE } from "../../server/rpc/auth/roles.js";
 import { DatabaseFailure } from "../../server/store/postgres/session.js";
 import { hourly } from "../support/jobs.js";
@@ -154,8 +154,8 @@ test("the public is not told why the store is unavailable", async () => {
   const errorsFor = (role) => {
     const context = { values: createContextValues().set(ROLE, role) };
     const calls = [
-      () => withPublicView(JobService.method.getJob, fail)({ id: "a" }, context),
-      () => withPublicView(FireService.method.watch, fail)({ topics: [] }, context).next(),
+      () => authorized(JobService.method.getJob, fail)({ id: "a" }, context),
+      () => authorized(FireService.method.watch, fail)({ topics: [] }, context).next(),
     ];
     return Promise.all(
       calls.map((call) =>

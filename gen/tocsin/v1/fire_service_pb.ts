@@ -6,6 +6,8 @@ import type { GenFile, GenMessage, GenService } from "@bufbuild/protobuf/codegen
 import { fileDesc, messageDesc, serviceDesc } from "@bufbuild/protobuf/codegenv2";
 import type { Duration, Value } from "@bufbuild/protobuf/wkt";
 import { file_google_protobuf_duration, file_google_protobuf_struct } from "@bufbuild/protobuf/wkt";
+import type { CallError } from "./call_error_pb.js";
+import { file_tocsin_v1_call_error } from "./call_error_pb.js";
 import type { Fire, FireState } from "./fire_pb.js";
 import { file_tocsin_v1_fire } from "./fire_pb.js";
 import type { Message } from "@bufbuild/protobuf";
@@ -14,7 +16,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file tocsin/v1/fire_service.proto.
  */
 export const file_tocsin_v1_fire_service: GenFile = /*@__PURE__*/
-  fileDesc("Chx0b2NzaW4vdjEvZmlyZV9zZXJ2aWNlLnByb3RvEgl0b2NzaW4udjEi1QEKEFN1YnNjcmliZVJlcXVlc3QSDgoGdG9waWNzGAEgAygJEhoKDW1heF9pbl9mbGlnaHQYAiABKAVIAIgBARIuCgthY2tfdGltZW91dBgDIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIQCghkcnlfcnVucxgEIAEoCBIXCg9zdWJzY3JpcHRpb25faWQYBSABKAkSGAoLY29uY3VycmVuY3kYBiABKAVIAYgBAUIQCg5fbWF4X2luX2ZsaWdodEIOCgxfY29uY3VycmVuY3kiMwoRU3Vic2NyaWJlUmVzcG9uc2USHgoFZmlyZXMYASADKAsyDy50b2NzaW4udjEuRmlyZSLJAQoDQWNrEg8KB2ZpcmVfaWQYASABKAkSDwoHYXR0ZW1wdBgCIAEoBRINCgVlcnJvchgDIAEoCRIRCglwZXJtYW5lbnQYBCABKAgSJgoGcmVzdWx0GAUgASgLMhYuZ29vZ2xlLnByb3RvYnVmLlZhbHVlEi4KC3JldHJ5X2FmdGVyGAYgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEhcKCmhhbmRfYmFja3MYByABKAVIAIgBAUINCgtfaGFuZF9iYWNrcyIqCgpBY2tSZXF1ZXN0EhwKBGFja3MYASADKAsyDi50b2NzaW4udjEuQWNrIicKC0Fja1Jlc3BvbnNlEhgKEHVua25vd25fZmlyZV9pZHMYASADKAkiLAoISGVsZEZpcmUSDwoHZmlyZV9pZBgBIAEoCRIPCgdhdHRlbXB0GAIgASgFImMKDUV4dGVuZFJlcXVlc3QSIgoFZmlyZXMYASADKAsyEy50b2NzaW4udjEuSGVsZEZpcmUSLgoLYWNrX3RpbWVvdXQYAiABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24iJwoORXh0ZW5kUmVzcG9uc2USFQoNbG9zdF9maXJlX2lkcxgBIAMoCSInCgxEcmFpblJlcXVlc3QSFwoPc3Vic2NyaXB0aW9uX2lkGAEgASgJIjMKDURyYWluUmVzcG9uc2USIgoFZmlyZXMYASADKAsyEy50b2NzaW4udjEuSGVsZEZpcmUiHgoMV2F0Y2hSZXF1ZXN0Eg4KBnRvcGljcxgBIAMoCSIvCg1XYXRjaFJlc3BvbnNlEh4KBWZpcmVzGAEgAygLMg8udG9jc2luLnYxLkZpcmUijQEKEExpc3RGaXJlc1JlcXVlc3QSDQoFdG9waWMYASABKAkSDgoGc291cmNlGAIgASgJEg4KBmpvYl9pZBgDIAEoCRIjCgVzdGF0ZRgEIAEoDjIULnRvY3Npbi52MS5GaXJlU3RhdGUSEQoJcGFnZV9zaXplGAUgASgFEhIKCnBhZ2VfdG9rZW4YBiABKAkiTAoRTGlzdEZpcmVzUmVzcG9uc2USHgoFZmlyZXMYASADKAsyDy50b2NzaW4udjEuRmlyZRIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkiIQoOR2V0RmlyZVJlcXVlc3QSDwoHZmlyZV9pZBgBIAEoCSIwCg9HZXRGaXJlUmVzcG9uc2USHQoEZmlyZRgBIAEoCzIPLnRvY3Npbi52MS5GaXJlIoEBChJSZWNvdmVyRmlyZVJlcXVlc3QSDwoHZmlyZV9pZBgBIAEoCRImCgZyZXN1bHQYAiABKAsyFi5nb29nbGUucHJvdG9idWYuVmFsdWUSHQoQZXhwZWN0ZWRfYXR0ZW1wdBgDIAEoBUgAiAEBQhMKEV9leHBlY3RlZF9hdHRlbXB0IjQKE1JlY292ZXJGaXJlUmVzcG9uc2USHQoEZmlyZRgBIAEoCzIPLnRvY3Npbi52MS5GaXJlMp4ECgtGaXJlU2VydmljZRJICglTdWJzY3JpYmUSGy50b2NzaW4udjEuU3Vic2NyaWJlUmVxdWVzdBocLnRvY3Npbi52MS5TdWJzY3JpYmVSZXNwb25zZTABEjQKA0FjaxIVLnRvY3Npbi52MS5BY2tSZXF1ZXN0GhYudG9jc2luLnYxLkFja1Jlc3BvbnNlEj0KBkV4dGVuZBIYLnRvY3Npbi52MS5FeHRlbmRSZXF1ZXN0GhkudG9jc2luLnYxLkV4dGVuZFJlc3BvbnNlEjoKBURyYWluEhcudG9jc2luLnYxLkRyYWluUmVxdWVzdBoYLnRvY3Npbi52MS5EcmFpblJlc3BvbnNlEjwKBVdhdGNoEhcudG9jc2luLnYxLldhdGNoUmVxdWVzdBoYLnRvY3Npbi52MS5XYXRjaFJlc3BvbnNlMAESRgoJTGlzdEZpcmVzEhsudG9jc2luLnYxLkxpc3RGaXJlc1JlcXVlc3QaHC50b2NzaW4udjEuTGlzdEZpcmVzUmVzcG9uc2USQAoHR2V0RmlyZRIZLnRvY3Npbi52MS5HZXRGaXJlUmVxdWVzdBoaLnRvY3Npbi52MS5HZXRGaXJlUmVzcG9uc2USTAoLUmVjb3ZlckZpcmUSHS50b2NzaW4udjEuUmVjb3ZlckZpcmVSZXF1ZXN0Gh4udG9jc2luLnYxLlJlY292ZXJGaXJlUmVzcG9uc2ViBnByb3RvMw", [file_google_protobuf_duration, file_google_protobuf_struct, file_tocsin_v1_fire]);
+  fileDesc("Chx0b2NzaW4vdjEvZmlyZV9zZXJ2aWNlLnByb3RvEgl0b2NzaW4udjEi1QEKEFN1YnNjcmliZVJlcXVlc3QSDgoGdG9waWNzGAEgAygJEhoKDW1heF9pbl9mbGlnaHQYAiABKAVIAIgBARIuCgthY2tfdGltZW91dBgDIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIQCghkcnlfcnVucxgEIAEoCBIXCg9zdWJzY3JpcHRpb25faWQYBSABKAkSGAoLY29uY3VycmVuY3kYBiABKAVIAYgBAUIQCg5fbWF4X2luX2ZsaWdodEIOCgxfY29uY3VycmVuY3kiMwoRU3Vic2NyaWJlUmVzcG9uc2USHgoFZmlyZXMYASADKAsyDy50b2NzaW4udjEuRmlyZSLJAQoDQWNrEg8KB2ZpcmVfaWQYASABKAkSDwoHYXR0ZW1wdBgCIAEoBRINCgVlcnJvchgDIAEoCRIRCglwZXJtYW5lbnQYBCABKAgSJgoGcmVzdWx0GAUgASgLMhYuZ29vZ2xlLnByb3RvYnVmLlZhbHVlEi4KC3JldHJ5X2FmdGVyGAYgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEhcKCmhhbmRfYmFja3MYByABKAVIAIgBAUINCgtfaGFuZF9iYWNrcyIqCgpBY2tSZXF1ZXN0EhwKBGFja3MYASADKAsyDi50b2NzaW4udjEuQWNrIicKC0Fja1Jlc3BvbnNlEhgKEHVua25vd25fZmlyZV9pZHMYASADKAkiWwoQQWNrU3RyZWFtUmVxdWVzdBIKCgJpZBgBIAEoDRImCgdyZXF1ZXN0GAIgASgLMhUudG9jc2luLnYxLkFja1JlcXVlc3QSEwoLdHJhY2VwYXJlbnQYAyABKAkifQoRQWNrU3RyZWFtUmVzcG9uc2USCgoCaWQYASABKA0SKgoIcmVzcG9uc2UYAiABKAsyFi50b2NzaW4udjEuQWNrUmVzcG9uc2VIABIlCgVlcnJvchgDIAEoCzIULnRvY3Npbi52MS5DYWxsRXJyb3JIAEIJCgdvdXRjb21lIiwKCEhlbGRGaXJlEg8KB2ZpcmVfaWQYASABKAkSDwoHYXR0ZW1wdBgCIAEoBSJjCg1FeHRlbmRSZXF1ZXN0EiIKBWZpcmVzGAEgAygLMhMudG9jc2luLnYxLkhlbGRGaXJlEi4KC2Fja190aW1lb3V0GAIgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uIicKDkV4dGVuZFJlc3BvbnNlEhUKDWxvc3RfZmlyZV9pZHMYASADKAkiJwoMRHJhaW5SZXF1ZXN0EhcKD3N1YnNjcmlwdGlvbl9pZBgBIAEoCSIzCg1EcmFpblJlc3BvbnNlEiIKBWZpcmVzGAEgAygLMhMudG9jc2luLnYxLkhlbGRGaXJlIh4KDFdhdGNoUmVxdWVzdBIOCgZ0b3BpY3MYASADKAkiLwoNV2F0Y2hSZXNwb25zZRIeCgVmaXJlcxgBIAMoCzIPLnRvY3Npbi52MS5GaXJlIo0BChBMaXN0RmlyZXNSZXF1ZXN0Eg0KBXRvcGljGAEgASgJEg4KBnNvdXJjZRgCIAEoCRIOCgZqb2JfaWQYAyABKAkSIwoFc3RhdGUYBCABKA4yFC50b2NzaW4udjEuRmlyZVN0YXRlEhEKCXBhZ2Vfc2l6ZRgFIAEoBRISCgpwYWdlX3Rva2VuGAYgASgJIkwKEUxpc3RGaXJlc1Jlc3BvbnNlEh4KBWZpcmVzGAEgAygLMg8udG9jc2luLnYxLkZpcmUSFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJIiEKDkdldEZpcmVSZXF1ZXN0Eg8KB2ZpcmVfaWQYASABKAkiMAoPR2V0RmlyZVJlc3BvbnNlEh0KBGZpcmUYASABKAsyDy50b2NzaW4udjEuRmlyZSKBAQoSUmVjb3ZlckZpcmVSZXF1ZXN0Eg8KB2ZpcmVfaWQYASABKAkSJgoGcmVzdWx0GAIgASgLMhYuZ29vZ2xlLnByb3RvYnVmLlZhbHVlEh0KEGV4cGVjdGVkX2F0dGVtcHQYAyABKAVIAIgBAUITChFfZXhwZWN0ZWRfYXR0ZW1wdCI0ChNSZWNvdmVyRmlyZVJlc3BvbnNlEh0KBGZpcmUYASABKAsyDy50b2NzaW4udjEuRmlyZTLqBAoLRmlyZVNlcnZpY2USSAoJU3Vic2NyaWJlEhsudG9jc2luLnYxLlN1YnNjcmliZVJlcXVlc3QaHC50b2NzaW4udjEuU3Vic2NyaWJlUmVzcG9uc2UwARI0CgNBY2sSFS50b2NzaW4udjEuQWNrUmVxdWVzdBoWLnRvY3Npbi52MS5BY2tSZXNwb25zZRI9CgZFeHRlbmQSGC50b2NzaW4udjEuRXh0ZW5kUmVxdWVzdBoZLnRvY3Npbi52MS5FeHRlbmRSZXNwb25zZRI6CgVEcmFpbhIXLnRvY3Npbi52MS5EcmFpblJlcXVlc3QaGC50b2NzaW4udjEuRHJhaW5SZXNwb25zZRI8CgVXYXRjaBIXLnRvY3Npbi52MS5XYXRjaFJlcXVlc3QaGC50b2NzaW4udjEuV2F0Y2hSZXNwb25zZTABEkYKCUxpc3RGaXJlcxIbLnRvY3Npbi52MS5MaXN0RmlyZXNSZXF1ZXN0GhwudG9jc2luLnYxLkxpc3RGaXJlc1Jlc3BvbnNlEkAKB0dldEZpcmUSGS50b2NzaW4udjEuR2V0RmlyZVJlcXVlc3QaGi50b2NzaW4udjEuR2V0RmlyZVJlc3BvbnNlEkwKC1JlY292ZXJGaXJlEh0udG9jc2luLnYxLlJlY292ZXJGaXJlUmVxdWVzdBoeLnRvY3Npbi52MS5SZWNvdmVyRmlyZVJlc3BvbnNlEkoKCUFja1N0cmVhbRIbLnRvY3Npbi52MS5BY2tTdHJlYW1SZXF1ZXN0GhwudG9jc2luLnYxLkFja1N0cmVhbVJlc3BvbnNlKAEwAWIGcHJvdG8z", [file_google_protobuf_duration, file_google_protobuf_struct, file_tocsin_v1_call_error, file_tocsin_v1_fire]);
 
 /**
  * Opens a subscription.
@@ -206,6 +208,85 @@ export const AckResponseSchema: GenMessage<AckResponse> = /*@__PURE__*/
   messageDesc(file_tocsin_v1_fire_service, 4);
 
 /**
+ * One Ack call on a stream.
+ *
+ * @generated from message tocsin.v1.AckStreamRequest
+ */
+export type AckStreamRequest = Message<"tocsin.v1.AckStreamRequest"> & {
+  /**
+   * Comes back with the answer. Choose one that no unanswered request of the stream has.
+   *
+   * @generated from field: uint32 id = 1;
+   */
+  id: number;
+
+  /**
+   * Required.
+   *
+   * @generated from field: tocsin.v1.AckRequest request = 2;
+   */
+  request?: AckRequest | undefined;
+
+  /**
+   * A W3C trace context, in place of the call's `traceparent` header.
+   *
+   * @generated from field: string traceparent = 3;
+   */
+  traceparent: string;
+};
+
+/**
+ * Describes the message tocsin.v1.AckStreamRequest.
+ * Use `create(AckStreamRequestSchema)` to create a new message.
+ */
+export const AckStreamRequestSchema: GenMessage<AckStreamRequest> = /*@__PURE__*/
+  messageDesc(file_tocsin_v1_fire_service, 5);
+
+/**
+ * The answer to one request. The first message has no outcome, and says that the stream is live.
+ *
+ * @generated from message tocsin.v1.AckStreamResponse
+ */
+export type AckStreamResponse = Message<"tocsin.v1.AckStreamResponse"> & {
+  /**
+   * The request's.
+   *
+   * @generated from field: uint32 id = 1;
+   */
+  id: number;
+
+  /**
+   * What Ack would have given.
+   *
+   * @generated from oneof tocsin.v1.AckStreamResponse.outcome
+   */
+  outcome: {
+    /**
+     * The outcomes are on disk.
+     *
+     * @generated from field: tocsin.v1.AckResponse response = 2;
+     */
+    value: AckResponse;
+    case: "response";
+  } | {
+    /**
+     * The request failed, and the stream goes on.
+     *
+     * @generated from field: tocsin.v1.CallError error = 3;
+     */
+    value: CallError;
+    case: "error";
+  } | { case: undefined; value?: undefined };
+};
+
+/**
+ * Describes the message tocsin.v1.AckStreamResponse.
+ * Use `create(AckStreamResponseSchema)` to create a new message.
+ */
+export const AckStreamResponseSchema: GenMessage<AckStreamResponse> = /*@__PURE__*/
+  messageDesc(file_tocsin_v1_fire_service, 6);
+
+/**
  * A fire that a subscriber holds.
  *
  * @generated from message tocsin.v1.HeldFire
@@ -231,7 +312,7 @@ export type HeldFire = Message<"tocsin.v1.HeldFire"> & {
  * Use `create(HeldFireSchema)` to create a new message.
  */
 export const HeldFireSchema: GenMessage<HeldFire> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_fire_service, 5);
+  messageDesc(file_tocsin_v1_fire_service, 7);
 
 /**
  * Asks for more time.
@@ -259,7 +340,7 @@ export type ExtendRequest = Message<"tocsin.v1.ExtendRequest"> & {
  * Use `create(ExtendRequestSchema)` to create a new message.
  */
 export const ExtendRequestSchema: GenMessage<ExtendRequest> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_fire_service, 6);
+  messageDesc(file_tocsin_v1_fire_service, 8);
 
 /**
  * The other fires were extended.
@@ -280,7 +361,7 @@ export type ExtendResponse = Message<"tocsin.v1.ExtendResponse"> & {
  * Use `create(ExtendResponseSchema)` to create a new message.
  */
 export const ExtendResponseSchema: GenMessage<ExtendResponse> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_fire_service, 7);
+  messageDesc(file_tocsin_v1_fire_service, 9);
 
 /**
  * Names the subscription that is closing.
@@ -301,7 +382,7 @@ export type DrainRequest = Message<"tocsin.v1.DrainRequest"> & {
  * Use `create(DrainRequestSchema)` to create a new message.
  */
 export const DrainRequestSchema: GenMessage<DrainRequest> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_fire_service, 8);
+  messageDesc(file_tocsin_v1_fire_service, 10);
 
 /**
  * No further fire is dealt to the subscription.
@@ -322,7 +403,7 @@ export type DrainResponse = Message<"tocsin.v1.DrainResponse"> & {
  * Use `create(DrainResponseSchema)` to create a new message.
  */
 export const DrainResponseSchema: GenMessage<DrainResponse> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_fire_service, 9);
+  messageDesc(file_tocsin_v1_fire_service, 11);
 
 /**
  * Opens a live view.
@@ -343,7 +424,7 @@ export type WatchRequest = Message<"tocsin.v1.WatchRequest"> & {
  * Use `create(WatchRequestSchema)` to create a new message.
  */
 export const WatchRequestSchema: GenMessage<WatchRequest> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_fire_service, 10);
+  messageDesc(file_tocsin_v1_fire_service, 12);
 
 /**
  * The first message is empty and says that the stream is live; an empty one follows every 15 quiet seconds.
@@ -365,7 +446,7 @@ export type WatchResponse = Message<"tocsin.v1.WatchResponse"> & {
  * Use `create(WatchResponseSchema)` to create a new message.
  */
 export const WatchResponseSchema: GenMessage<WatchResponse> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_fire_service, 11);
+  messageDesc(file_tocsin_v1_fire_service, 13);
 
 /**
  * Asks for a page of the fires that match every filter given.
@@ -421,7 +502,7 @@ export type ListFiresRequest = Message<"tocsin.v1.ListFiresRequest"> & {
  * Use `create(ListFiresRequestSchema)` to create a new message.
  */
 export const ListFiresRequestSchema: GenMessage<ListFiresRequest> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_fire_service, 12);
+  messageDesc(file_tocsin_v1_fire_service, 14);
 
 /**
  * A page of fires.
@@ -449,7 +530,7 @@ export type ListFiresResponse = Message<"tocsin.v1.ListFiresResponse"> & {
  * Use `create(ListFiresResponseSchema)` to create a new message.
  */
 export const ListFiresResponseSchema: GenMessage<ListFiresResponse> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_fire_service, 13);
+  messageDesc(file_tocsin_v1_fire_service, 15);
 
 /**
  * Names a fire.
@@ -470,7 +551,7 @@ export type GetFireRequest = Message<"tocsin.v1.GetFireRequest"> & {
  * Use `create(GetFireRequestSchema)` to create a new message.
  */
 export const GetFireRequestSchema: GenMessage<GetFireRequest> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_fire_service, 14);
+  messageDesc(file_tocsin_v1_fire_service, 16);
 
 /**
  * One fire.
@@ -491,7 +572,7 @@ export type GetFireResponse = Message<"tocsin.v1.GetFireResponse"> & {
  * Use `create(GetFireResponseSchema)` to create a new message.
  */
 export const GetFireResponseSchema: GenMessage<GetFireResponse> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_fire_service, 15);
+  messageDesc(file_tocsin_v1_fire_service, 17);
 
 /**
  * Names a failed fire. One in another state is FAILED_PRECONDITION.
@@ -527,7 +608,7 @@ export type RecoverFireRequest = Message<"tocsin.v1.RecoverFireRequest"> & {
  * Use `create(RecoverFireRequestSchema)` to create a new message.
  */
 export const RecoverFireRequestSchema: GenMessage<RecoverFireRequest> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_fire_service, 16);
+  messageDesc(file_tocsin_v1_fire_service, 18);
 
 /**
  * The recovered fire.
@@ -548,7 +629,7 @@ export type RecoverFireResponse = Message<"tocsin.v1.RecoverFireResponse"> & {
  * Use `create(RecoverFireResponseSchema)` to create a new message.
  */
 export const RecoverFireResponseSchema: GenMessage<RecoverFireResponse> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_fire_service, 17);
+  messageDesc(file_tocsin_v1_fire_service, 19);
 
 /**
  * Delivers fires, at least once each and always under the same id, and keeps their history.
@@ -641,6 +722,16 @@ export const FireService: GenService<{
     methodKind: "unary";
     input: typeof RecoverFireRequestSchema;
     output: typeof RecoverFireResponseSchema;
+  },
+  /**
+   * Carries many Ack calls, at less cost for each, by the rules of SchedulerService.ArmStream.
+   *
+   * @generated from rpc tocsin.v1.FireService.AckStream
+   */
+  ackStream: {
+    methodKind: "bidi_streaming";
+    input: typeof AckStreamRequestSchema;
+    output: typeof AckStreamResponseSchema;
   },
 }> = /*@__PURE__*/
   serviceDesc(file_tocsin_v1_fire_service, 0);

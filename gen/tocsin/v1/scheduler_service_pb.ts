@@ -6,6 +6,8 @@ import type { GenEnum, GenFile, GenMessage, GenService } from "@bufbuild/protobu
 import { enumDesc, fileDesc, messageDesc, serviceDesc } from "@bufbuild/protobuf/codegenv2";
 import type { Timestamp } from "@bufbuild/protobuf/wkt";
 import { file_google_protobuf_timestamp } from "@bufbuild/protobuf/wkt";
+import type { CallError } from "./call_error_pb.js";
+import { file_tocsin_v1_call_error } from "./call_error_pb.js";
 import type { Deadline, Fire } from "./fire_pb.js";
 import { file_tocsin_v1_fire } from "./fire_pb.js";
 import type { Schedule } from "./schedule_pb.js";
@@ -16,7 +18,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file tocsin/v1/scheduler_service.proto.
  */
 export const file_tocsin_v1_scheduler_service: GenFile = /*@__PURE__*/
-  fileDesc("CiF0b2NzaW4vdjEvc2NoZWR1bGVyX3NlcnZpY2UucHJvdG8SCXRvY3Npbi52MSJbCgZCdW5kbGUSDgoGc291cmNlGAEgASgJEg4KBnJ1bl9pZBgCIAEoCRIgCgZjbGFpbXMYAyADKAsyEC50b2NzaW4udjEuQ2xhaW0SDwoHcmVwbGFjZRgEIAEoCCKbAQoFQ2xhaW0SCgoCaWQYASABKAkSLgoKZXhwaXJlc19hdBgCIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASGAoLdHRsX3NlY29uZHMYAyABKAVIAIgBARIsCgh0dGxfZnJvbRgEIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXBCDgoMX3R0bF9zZWNvbmRzIn8KCkFybVJlcXVlc3QSIgoHYnVuZGxlcxgBIAMoCzIRLnRvY3Npbi52MS5CdW5kbGUSEQoJZG9jdW1lbnRzGAIgAygJEg0KBXRvcGljGAMgASgJEhIKCm9taXRfYXJtZWQYBCABKAgSFwoPcmVwb3J0X291dGNvbWVzGAUgASgIIqUCCgtBcm1SZXNwb25zZRIiCgVhcm1lZBgBIAMoCzITLnRvY3Npbi52MS5EZWFkbGluZRITCgthcm1lZF9jb3VudBgCIAEoBRIXCg91bmNoYW5nZWRfY291bnQYAyABKAUSFQoNc2tpcHBlZF9jb3VudBgEIAEoBRIoCgdza2lwcGVkGAUgAygLMhcudG9jc2luLnYxLlNraXBwZWRDbGFpbRIpCghvdXRjb21lcxgGIAMoDjIXLnRvY3Npbi52MS5DbGFpbU91dGNvbWUSEwoLbW92ZWRfY291bnQYByABKAUSFQoNcmVtb3ZlZF9jb3VudBgIIAEoBRIUCgxtb3ZlZF9jb3VudHMYCSADKAUSFgoOcmVtb3ZlZF9jb3VudHMYCiADKAUibQoMU2tpcHBlZENsYWltEg4KBnNvdXJjZRgBIAEoCRIQCghjbGFpbV9pZBgCIAEoCRIqCgZyZWFzb24YAyABKA4yGi50b2NzaW4udjEuQ2xhaW1Ta2lwUmVhc29uEg8KB21lc3NhZ2UYBCABKAkiMgoNQ2FuY2VsUmVxdWVzdBIOCgZzb3VyY2UYASABKAkSEQoJY2xhaW1faWRzGAIgAygJIikKDkNhbmNlbFJlc3BvbnNlEhcKD2NhbmNlbGxlZF9jb3VudBgBIAEoBSKBAQoPTmV4dEZpcmVSZXF1ZXN0EiUKCHNjaGVkdWxlGAEgASgLMhMudG9jc2luLnYxLlNjaGVkdWxlEikKBWFmdGVyGAIgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBISCgVjb3VudBgDIAEoBUgAiAEBQggKBl9jb3VudCJOChBOZXh0RmlyZVJlc3BvbnNlEikKBXRpbWVzGAEgAygLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIPCgdzdW1tYXJ5GAIgASgJIucBChJNaXNzZWRDb3VudFJlcXVlc3QSJQoIc2NoZWR1bGUYASABKAsyEy50b2NzaW4udjEuU2NoZWR1bGUSLwoLbGFzdF9ydW5fYXQYAiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEi4KCmNyZWF0ZWRfYXQYAyABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEicKA25vdxgEIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASFAoHZW5hYmxlZBgFIAEoCEgAiAEBQgoKCF9lbmFibGVkIpsBChNNaXNzZWRDb3VudFJlc3BvbnNlEg0KBWNvdW50GAEgASgDEg8KB292ZXJkdWUYAiABKAgSMgoObGFzdF9taXNzZWRfYXQYAyABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEjAKDG5leHRfZmlyZV9hdBgEIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXAiXAoLVGlja1JlcXVlc3QSJwoDbm93GAEgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIWCgltYXhfYmF0Y2gYAiABKAVIAIgBAUIMCgpfbWF4X2JhdGNoIrMBCgxUaWNrUmVzcG9uc2USJwoDbm93GAEgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIeCgVmaXJlZBgCIAMoCzIPLnRvY3Npbi52MS5GaXJlEiAKB3NraXBwZWQYAyADKAsyDy50b2NzaW4udjEuRmlyZRIMCgRtb3JlGAQgASgIEhMKC2ZpcmVkX2NvdW50GAUgASgFEhUKDXNraXBwZWRfY291bnQYBiABKAUiZgoUTGlzdERlYWRsaW5lc1JlcXVlc3QSDgoGc291cmNlGAEgASgJEhEKCXBhZ2Vfc2l6ZRgCIAEoBRISCgpwYWdlX3Rva2VuGAMgASgJEhcKD3NvdXJjZV9jb250YWlucxgEIAEoCSJYChVMaXN0RGVhZGxpbmVzUmVzcG9uc2USJgoJZGVhZGxpbmVzGAEgAygLMhMudG9jc2luLnYxLkRlYWRsaW5lEhcKD25leHRfcGFnZV90b2tlbhgCIAEoCSISChBHZXRTdGF0dXNSZXF1ZXN0IogCChFHZXRTdGF0dXNSZXNwb25zZRInCgNub3cYASABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEg8KB3ZlcnNpb24YAiABKAkSGQoRcGVuZGluZ19kZWFkbGluZXMYAyABKAUSDAoEam9icxgEIAEoBRIYChB1bmZpbmlzaGVkX2ZpcmVzGAUgASgFEhMKC3N1YnNjcmliZXJzGAYgASgFEhQKDGZhaWxlZF9maXJlcxgHIAEoBRIaChJ1bnJlYWRhYmxlX3JlY29yZHMYCCABKAUSFAoMbWFudWFsX2Nsb2NrGAkgASgIEhkKEXpvbmVfZGF0YV92ZXJzaW9uGAogASgJKpcBCgxDbGFpbU91dGNvbWUSHQoZQ0xBSU1fT1VUQ09NRV9VTlNQRUNJRklFRBAAEhcKE0NMQUlNX09VVENPTUVfQVJNRUQQARIbChdDTEFJTV9PVVRDT01FX1VOQ0hBTkdFRBACEhkKFUNMQUlNX09VVENPTUVfU0tJUFBFRBADEhcKE0NMQUlNX09VVENPTUVfTU9WRUQQBCp2Cg9DbGFpbVNraXBSZWFzb24SIQodQ0xBSU1fU0tJUF9SRUFTT05fVU5TUEVDSUZJRUQQABIhCh1DTEFJTV9TS0lQX1JFQVNPTl9OT19ERUFETElORRABEh0KGUNMQUlNX1NLSVBfUkVBU09OX0lOVkFMSUQQAjLvAwoQU2NoZWR1bGVyU2VydmljZRI0CgNBcm0SFS50b2NzaW4udjEuQXJtUmVxdWVzdBoWLnRvY3Npbi52MS5Bcm1SZXNwb25zZRI9CgZDYW5jZWwSGC50b2NzaW4udjEuQ2FuY2VsUmVxdWVzdBoZLnRvY3Npbi52MS5DYW5jZWxSZXNwb25zZRJDCghOZXh0RmlyZRIaLnRvY3Npbi52MS5OZXh0RmlyZVJlcXVlc3QaGy50b2NzaW4udjEuTmV4dEZpcmVSZXNwb25zZRJMCgtNaXNzZWRDb3VudBIdLnRvY3Npbi52MS5NaXNzZWRDb3VudFJlcXVlc3QaHi50b2NzaW4udjEuTWlzc2VkQ291bnRSZXNwb25zZRI3CgRUaWNrEhYudG9jc2luLnYxLlRpY2tSZXF1ZXN0GhcudG9jc2luLnYxLlRpY2tSZXNwb25zZRJSCg1MaXN0RGVhZGxpbmVzEh8udG9jc2luLnYxLkxpc3REZWFkbGluZXNSZXF1ZXN0GiAudG9jc2luLnYxLkxpc3REZWFkbGluZXNSZXNwb25zZRJGCglHZXRTdGF0dXMSGy50b2NzaW4udjEuR2V0U3RhdHVzUmVxdWVzdBocLnRvY3Npbi52MS5HZXRTdGF0dXNSZXNwb25zZWIGcHJvdG8z", [file_google_protobuf_timestamp, file_tocsin_v1_fire, file_tocsin_v1_schedule]);
+  fileDesc("CiF0b2NzaW4vdjEvc2NoZWR1bGVyX3NlcnZpY2UucHJvdG8SCXRvY3Npbi52MSJbCgZCdW5kbGUSDgoGc291cmNlGAEgASgJEg4KBnJ1bl9pZBgCIAEoCRIgCgZjbGFpbXMYAyADKAsyEC50b2NzaW4udjEuQ2xhaW0SDwoHcmVwbGFjZRgEIAEoCCKbAQoFQ2xhaW0SCgoCaWQYASABKAkSLgoKZXhwaXJlc19hdBgCIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASGAoLdHRsX3NlY29uZHMYAyABKAVIAIgBARIsCgh0dGxfZnJvbRgEIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXBCDgoMX3R0bF9zZWNvbmRzIn8KCkFybVJlcXVlc3QSIgoHYnVuZGxlcxgBIAMoCzIRLnRvY3Npbi52MS5CdW5kbGUSEQoJZG9jdW1lbnRzGAIgAygJEg0KBXRvcGljGAMgASgJEhIKCm9taXRfYXJtZWQYBCABKAgSFwoPcmVwb3J0X291dGNvbWVzGAUgASgIIqUCCgtBcm1SZXNwb25zZRIiCgVhcm1lZBgBIAMoCzITLnRvY3Npbi52MS5EZWFkbGluZRITCgthcm1lZF9jb3VudBgCIAEoBRIXCg91bmNoYW5nZWRfY291bnQYAyABKAUSFQoNc2tpcHBlZF9jb3VudBgEIAEoBRIoCgdza2lwcGVkGAUgAygLMhcudG9jc2luLnYxLlNraXBwZWRDbGFpbRIpCghvdXRjb21lcxgGIAMoDjIXLnRvY3Npbi52MS5DbGFpbU91dGNvbWUSEwoLbW92ZWRfY291bnQYByABKAUSFQoNcmVtb3ZlZF9jb3VudBgIIAEoBRIUCgxtb3ZlZF9jb3VudHMYCSADKAUSFgoOcmVtb3ZlZF9jb3VudHMYCiADKAUiWwoQQXJtU3RyZWFtUmVxdWVzdBIKCgJpZBgBIAEoDRImCgdyZXF1ZXN0GAIgASgLMhUudG9jc2luLnYxLkFybVJlcXVlc3QSEwoLdHJhY2VwYXJlbnQYAyABKAkifQoRQXJtU3RyZWFtUmVzcG9uc2USCgoCaWQYASABKA0SKgoIcmVzcG9uc2UYAiABKAsyFi50b2NzaW4udjEuQXJtUmVzcG9uc2VIABIlCgVlcnJvchgDIAEoCzIULnRvY3Npbi52MS5DYWxsRXJyb3JIAEIJCgdvdXRjb21lIm0KDFNraXBwZWRDbGFpbRIOCgZzb3VyY2UYASABKAkSEAoIY2xhaW1faWQYAiABKAkSKgoGcmVhc29uGAMgASgOMhoudG9jc2luLnYxLkNsYWltU2tpcFJlYXNvbhIPCgdtZXNzYWdlGAQgASgJIjIKDUNhbmNlbFJlcXVlc3QSDgoGc291cmNlGAEgASgJEhEKCWNsYWltX2lkcxgCIAMoCSIpCg5DYW5jZWxSZXNwb25zZRIXCg9jYW5jZWxsZWRfY291bnQYASABKAUigQEKD05leHRGaXJlUmVxdWVzdBIlCghzY2hlZHVsZRgBIAEoCzITLnRvY3Npbi52MS5TY2hlZHVsZRIpCgVhZnRlchgCIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASEgoFY291bnQYAyABKAVIAIgBAUIICgZfY291bnQiTgoQTmV4dEZpcmVSZXNwb25zZRIpCgV0aW1lcxgBIAMoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASDwoHc3VtbWFyeRgCIAEoCSLnAQoSTWlzc2VkQ291bnRSZXF1ZXN0EiUKCHNjaGVkdWxlGAEgASgLMhMudG9jc2luLnYxLlNjaGVkdWxlEi8KC2xhc3RfcnVuX2F0GAIgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIuCgpjcmVhdGVkX2F0GAMgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBInCgNub3cYBCABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhQKB2VuYWJsZWQYBSABKAhIAIgBAUIKCghfZW5hYmxlZCKbAQoTTWlzc2VkQ291bnRSZXNwb25zZRINCgVjb3VudBgBIAEoAxIPCgdvdmVyZHVlGAIgASgIEjIKDmxhc3RfbWlzc2VkX2F0GAMgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIwCgxuZXh0X2ZpcmVfYXQYBCABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wIlwKC1RpY2tSZXF1ZXN0EicKA25vdxgBIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASFgoJbWF4X2JhdGNoGAIgASgFSACIAQFCDAoKX21heF9iYXRjaCKzAQoMVGlja1Jlc3BvbnNlEicKA25vdxgBIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASHgoFZmlyZWQYAiADKAsyDy50b2NzaW4udjEuRmlyZRIgCgdza2lwcGVkGAMgAygLMg8udG9jc2luLnYxLkZpcmUSDAoEbW9yZRgEIAEoCBITCgtmaXJlZF9jb3VudBgFIAEoBRIVCg1za2lwcGVkX2NvdW50GAYgASgFImYKFExpc3REZWFkbGluZXNSZXF1ZXN0Eg4KBnNvdXJjZRgBIAEoCRIRCglwYWdlX3NpemUYAiABKAUSEgoKcGFnZV90b2tlbhgDIAEoCRIXCg9zb3VyY2VfY29udGFpbnMYBCABKAkiWAoVTGlzdERlYWRsaW5lc1Jlc3BvbnNlEiYKCWRlYWRsaW5lcxgBIAMoCzITLnRvY3Npbi52MS5EZWFkbGluZRIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkiEgoQR2V0U3RhdHVzUmVxdWVzdCKIAgoRR2V0U3RhdHVzUmVzcG9uc2USJwoDbm93GAEgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIPCgd2ZXJzaW9uGAIgASgJEhkKEXBlbmRpbmdfZGVhZGxpbmVzGAMgASgFEgwKBGpvYnMYBCABKAUSGAoQdW5maW5pc2hlZF9maXJlcxgFIAEoBRITCgtzdWJzY3JpYmVycxgGIAEoBRIUCgxmYWlsZWRfZmlyZXMYByABKAUSGgoSdW5yZWFkYWJsZV9yZWNvcmRzGAggASgFEhQKDG1hbnVhbF9jbG9jaxgJIAEoCBIZChF6b25lX2RhdGFfdmVyc2lvbhgKIAEoCSqXAQoMQ2xhaW1PdXRjb21lEh0KGUNMQUlNX09VVENPTUVfVU5TUEVDSUZJRUQQABIXChNDTEFJTV9PVVRDT01FX0FSTUVEEAESGwoXQ0xBSU1fT1VUQ09NRV9VTkNIQU5HRUQQAhIZChVDTEFJTV9PVVRDT01FX1NLSVBQRUQQAxIXChNDTEFJTV9PVVRDT01FX01PVkVEEAQqdgoPQ2xhaW1Ta2lwUmVhc29uEiEKHUNMQUlNX1NLSVBfUkVBU09OX1VOU1BFQ0lGSUVEEAASIQodQ0xBSU1fU0tJUF9SRUFTT05fTk9fREVBRExJTkUQARIdChlDTEFJTV9TS0lQX1JFQVNPTl9JTlZBTElEEAIyuwQKEFNjaGVkdWxlclNlcnZpY2USNAoDQXJtEhUudG9jc2luLnYxLkFybVJlcXVlc3QaFi50b2NzaW4udjEuQXJtUmVzcG9uc2USPQoGQ2FuY2VsEhgudG9jc2luLnYxLkNhbmNlbFJlcXVlc3QaGS50b2NzaW4udjEuQ2FuY2VsUmVzcG9uc2USQwoITmV4dEZpcmUSGi50b2NzaW4udjEuTmV4dEZpcmVSZXF1ZXN0GhsudG9jc2luLnYxLk5leHRGaXJlUmVzcG9uc2USTAoLTWlzc2VkQ291bnQSHS50b2NzaW4udjEuTWlzc2VkQ291bnRSZXF1ZXN0Gh4udG9jc2luLnYxLk1pc3NlZENvdW50UmVzcG9uc2USNwoEVGljaxIWLnRvY3Npbi52MS5UaWNrUmVxdWVzdBoXLnRvY3Npbi52MS5UaWNrUmVzcG9uc2USUgoNTGlzdERlYWRsaW5lcxIfLnRvY3Npbi52MS5MaXN0RGVhZGxpbmVzUmVxdWVzdBogLnRvY3Npbi52MS5MaXN0RGVhZGxpbmVzUmVzcG9uc2USRgoJR2V0U3RhdHVzEhsudG9jc2luLnYxLkdldFN0YXR1c1JlcXVlc3QaHC50b2NzaW4udjEuR2V0U3RhdHVzUmVzcG9uc2USSgoJQXJtU3RyZWFtEhsudG9jc2luLnYxLkFybVN0cmVhbVJlcXVlc3QaHC50b2NzaW4udjEuQXJtU3RyZWFtUmVzcG9uc2UoATABYgZwcm90bzM", [file_google_protobuf_timestamp, file_tocsin_v1_call_error, file_tocsin_v1_fire, file_tocsin_v1_schedule]);
 
 /**
  * The claims of one source.
@@ -237,6 +239,85 @@ export const ArmResponseSchema: GenMessage<ArmResponse> = /*@__PURE__*/
   messageDesc(file_tocsin_v1_scheduler_service, 3);
 
 /**
+ * One Arm call on a stream.
+ *
+ * @generated from message tocsin.v1.ArmStreamRequest
+ */
+export type ArmStreamRequest = Message<"tocsin.v1.ArmStreamRequest"> & {
+  /**
+   * Comes back with the answer. Choose one that no unanswered request of the stream has.
+   *
+   * @generated from field: uint32 id = 1;
+   */
+  id: number;
+
+  /**
+   * Required.
+   *
+   * @generated from field: tocsin.v1.ArmRequest request = 2;
+   */
+  request?: ArmRequest | undefined;
+
+  /**
+   * A W3C trace context, in place of Arm's `traceparent` header.
+   *
+   * @generated from field: string traceparent = 3;
+   */
+  traceparent: string;
+};
+
+/**
+ * Describes the message tocsin.v1.ArmStreamRequest.
+ * Use `create(ArmStreamRequestSchema)` to create a new message.
+ */
+export const ArmStreamRequestSchema: GenMessage<ArmStreamRequest> = /*@__PURE__*/
+  messageDesc(file_tocsin_v1_scheduler_service, 4);
+
+/**
+ * The answer to one request. The first message has no outcome, and says that the stream is live.
+ *
+ * @generated from message tocsin.v1.ArmStreamResponse
+ */
+export type ArmStreamResponse = Message<"tocsin.v1.ArmStreamResponse"> & {
+  /**
+   * The request's.
+   *
+   * @generated from field: uint32 id = 1;
+   */
+  id: number;
+
+  /**
+   * What Arm would have given.
+   *
+   * @generated from oneof tocsin.v1.ArmStreamResponse.outcome
+   */
+  outcome: {
+    /**
+     * The request is on disk.
+     *
+     * @generated from field: tocsin.v1.ArmResponse response = 2;
+     */
+    value: ArmResponse;
+    case: "response";
+  } | {
+    /**
+     * The request failed, and the stream goes on.
+     *
+     * @generated from field: tocsin.v1.CallError error = 3;
+     */
+    value: CallError;
+    case: "error";
+  } | { case: undefined; value?: undefined };
+};
+
+/**
+ * Describes the message tocsin.v1.ArmStreamResponse.
+ * Use `create(ArmStreamResponseSchema)` to create a new message.
+ */
+export const ArmStreamResponseSchema: GenMessage<ArmStreamResponse> = /*@__PURE__*/
+  messageDesc(file_tocsin_v1_scheduler_service, 5);
+
+/**
  * A claim that armed nothing.
  *
  * @generated from message tocsin.v1.SkippedClaim
@@ -276,7 +357,7 @@ export type SkippedClaim = Message<"tocsin.v1.SkippedClaim"> & {
  * Use `create(SkippedClaimSchema)` to create a new message.
  */
 export const SkippedClaimSchema: GenMessage<SkippedClaim> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_scheduler_service, 4);
+  messageDesc(file_tocsin_v1_scheduler_service, 6);
 
 /**
  * Names the deadlines to remove.
@@ -304,7 +385,7 @@ export type CancelRequest = Message<"tocsin.v1.CancelRequest"> & {
  * Use `create(CancelRequestSchema)` to create a new message.
  */
 export const CancelRequestSchema: GenMessage<CancelRequest> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_scheduler_service, 5);
+  messageDesc(file_tocsin_v1_scheduler_service, 7);
 
 /**
  * What Cancel removed.
@@ -325,7 +406,7 @@ export type CancelResponse = Message<"tocsin.v1.CancelResponse"> & {
  * Use `create(CancelResponseSchema)` to create a new message.
  */
 export const CancelResponseSchema: GenMessage<CancelResponse> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_scheduler_service, 6);
+  messageDesc(file_tocsin_v1_scheduler_service, 8);
 
 /**
  * Asks for a schedule's next fires.
@@ -360,7 +441,7 @@ export type NextFireRequest = Message<"tocsin.v1.NextFireRequest"> & {
  * Use `create(NextFireRequestSchema)` to create a new message.
  */
 export const NextFireRequestSchema: GenMessage<NextFireRequest> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_scheduler_service, 7);
+  messageDesc(file_tocsin_v1_scheduler_service, 9);
 
 /**
  * A schedule's next fires.
@@ -388,7 +469,7 @@ export type NextFireResponse = Message<"tocsin.v1.NextFireResponse"> & {
  * Use `create(NextFireResponseSchema)` to create a new message.
  */
 export const NextFireResponseSchema: GenMessage<NextFireResponse> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_scheduler_service, 8);
+  messageDesc(file_tocsin_v1_scheduler_service, 10);
 
 /**
  * Asks for the occurrences in (origin, now], a span of at most 100 years. The origin is last_run_at,
@@ -438,7 +519,7 @@ export type MissedCountRequest = Message<"tocsin.v1.MissedCountRequest"> & {
  * Use `create(MissedCountRequestSchema)` to create a new message.
  */
 export const MissedCountRequestSchema: GenMessage<MissedCountRequest> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_scheduler_service, 9);
+  messageDesc(file_tocsin_v1_scheduler_service, 11);
 
 /**
  * The occurrences that were missed.
@@ -480,7 +561,7 @@ export type MissedCountResponse = Message<"tocsin.v1.MissedCountResponse"> & {
  * Use `create(MissedCountResponseSchema)` to create a new message.
  */
 export const MissedCountResponseSchema: GenMessage<MissedCountResponse> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_scheduler_service, 10);
+  messageDesc(file_tocsin_v1_scheduler_service, 12);
 
 /**
  * Asks for one tick.
@@ -508,7 +589,7 @@ export type TickRequest = Message<"tocsin.v1.TickRequest"> & {
  * Use `create(TickRequestSchema)` to create a new message.
  */
 export const TickRequestSchema: GenMessage<TickRequest> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_scheduler_service, 11);
+  messageDesc(file_tocsin_v1_scheduler_service, 13);
 
 /**
  * What a tick made. The lists are cut at 1 MiB together; the counts are always exact.
@@ -564,7 +645,7 @@ export type TickResponse = Message<"tocsin.v1.TickResponse"> & {
  * Use `create(TickResponseSchema)` to create a new message.
  */
 export const TickResponseSchema: GenMessage<TickResponse> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_scheduler_service, 12);
+  messageDesc(file_tocsin_v1_scheduler_service, 14);
 
 /**
  * Asks for a page of pending deadlines.
@@ -607,7 +688,7 @@ export type ListDeadlinesRequest = Message<"tocsin.v1.ListDeadlinesRequest"> & {
  * Use `create(ListDeadlinesRequestSchema)` to create a new message.
  */
 export const ListDeadlinesRequestSchema: GenMessage<ListDeadlinesRequest> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_scheduler_service, 13);
+  messageDesc(file_tocsin_v1_scheduler_service, 15);
 
 /**
  * A page of pending deadlines.
@@ -635,7 +716,7 @@ export type ListDeadlinesResponse = Message<"tocsin.v1.ListDeadlinesResponse"> &
  * Use `create(ListDeadlinesResponseSchema)` to create a new message.
  */
 export const ListDeadlinesResponseSchema: GenMessage<ListDeadlinesResponse> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_scheduler_service, 14);
+  messageDesc(file_tocsin_v1_scheduler_service, 16);
 
 /**
  * Asks for the server's status.
@@ -650,7 +731,7 @@ export type GetStatusRequest = Message<"tocsin.v1.GetStatusRequest"> & {
  * Use `create(GetStatusRequestSchema)` to create a new message.
  */
 export const GetStatusRequestSchema: GenMessage<GetStatusRequest> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_scheduler_service, 15);
+  messageDesc(file_tocsin_v1_scheduler_service, 17);
 
 /**
  * The server's status.
@@ -734,7 +815,7 @@ export type GetStatusResponse = Message<"tocsin.v1.GetStatusResponse"> & {
  * Use `create(GetStatusResponseSchema)` to create a new message.
  */
 export const GetStatusResponseSchema: GenMessage<GetStatusResponse> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_scheduler_service, 16);
+  messageDesc(file_tocsin_v1_scheduler_service, 18);
 
 /**
  * What arming did with a claim.
@@ -897,6 +978,19 @@ export const SchedulerService: GenService<{
     methodKind: "unary";
     input: typeof GetStatusRequestSchema;
     output: typeof GetStatusResponseSchema;
+  },
+  /**
+   * Carries many Arm calls, at less cost for each. Requests start in the order sent, up to 32 at once, and are
+   * answered as they finish, each with its own response or error. To order two writes, wait for the first answer.
+   * The server ends the stream when it stops, when the token is revoked, or at a message that is malformed or over
+   * the limits on a request. It first answers every request that it has started.
+   *
+   * @generated from rpc tocsin.v1.SchedulerService.ArmStream
+   */
+  armStream: {
+    methodKind: "bidi_streaming";
+    input: typeof ArmStreamRequestSchema;
+    output: typeof ArmStreamResponseSchema;
   },
 }> = /*@__PURE__*/
   serviceDesc(file_tocsin_v1_scheduler_service, 0);

@@ -1,5 +1,5 @@
 import type { DescMethod } from "@bufbuild/protobuf";
-import { createContextKey, type HandlerContext } from "@connectrpc/connect";
+import { Code, ConnectError, createContextKey, type HandlerContext } from "@connectrpc/connect";
 import { PUBLIC_VIEWS } from "./public-view.js";
 
 /** From the least trusted to the most. Each may call all that those before it may. */
@@ -24,6 +24,12 @@ const LEAST_ROLES: Readonly<Record<string, Role>> = {
 export function mayCall(role: Role, method: DescMethod): boolean {
   if (role === "full" || PUBLIC_VIEWS.has(method)) return true;
   return ROLES.indexOf(role) >= ROLES.indexOf(LEAST_ROLES[`${method.parent.typeName}/${method.name}`] ?? "full");
+}
+
+/** The error for a role that may not call the method. */
+export function refusalOf(role: Role, method: DescMethod): ConnectError {
+  const message = `a ${role} token cannot call ${method.name}: use one from the server's --token-file`;
+  return new ConnectError(message, Code.PermissionDenied);
 }
 
 /** Routes that are mounted in someone else's server leave access to that server, hence the default. */

@@ -3,7 +3,6 @@ import * as http2 from "node:http2";
 import type { Socket } from "node:net";
 import type { TLSSocket } from "node:tls";
 import type { RequestHandler } from "./exchange.js";
-import { peekHttpVersion } from "./peek.js";
 
 const MIB = 1024 * 1024;
 /** A peer that has not answered one ping by the time of the next is dropped. */
@@ -14,6 +13,9 @@ const STREAM_WINDOW_BYTES = 4 * MIB;
 const SESSION_WINDOW_BYTES = 16 * MIB;
 /** Counts unsent responses too. At Node's default of 10, a few stalled streams make a session refuse new ones. */
 const SESSION_MEMORY_MB = 512;
+/** How an HTTP/2 client's preface starts. No HTTP/1.1 request does, since the method PRI is reserved. */
+const HTTP2_START = Buffer.from("PRI ");
+const SILENCE_LIMIT_MS = 60_000;
 
 /** Serves HTTP/1.1 and HTTP/2 on whatever sockets it is given, and keeps track of them. */
 export class Connections {
@@ -91,4 +93,24 @@ export class Connections {
       this.#sessions.delete(session);
     });
   }
+}
+
+/**
+ * Reads just enough to tell the HTTP version, puts it back and calls `handOver` with the socket paused.
+ * The socket itself is handed over, not a wrapper, so that Node's parsers read it natively.
+ */
+function peekHttpVersion(socket: Socket, handOver: (version: 1 | 2) => void): void {
+  let seen: Buffer = Buffer.alloc(0);
+  const silence = setTimeout(() => socket.destroy(), SILENCE_LIMIT_MS);
+  const stopWaiting = () => clearTimeout(silence);
+
+  function onData(chunk: Buffer): void {
+    seen = seen.length === 0 ? chunk : Buffer.concat([seen, chunk]);
+    if (seen.length < HTTP2_START.length) return;
+    stopWaiting();
+    socket.off("data", onData).off("close", stopWaiting).pause().unshift(seen);
+    handOver(HTTP2_START.equals(seen.subarray(0, HTTP2_START.length)) ? 2 : 1);
+  }
+
+  socket.on("data", onData).on("close", stopWaiting);
 }

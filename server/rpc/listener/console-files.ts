@@ -1,7 +1,8 @@
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { extname, join } from "node:path";
-import { createAsyncIterable, type UniversalServerResponse } from "@connectrpc/connect/protocol";
+import type { HttpResponse } from "../requests/checked-handler.js";
+import { bodyOf } from "../wire.js";
 import type { NodeRequest } from "./exchange.js";
 
 const PAGE = "/index.html";
@@ -53,7 +54,7 @@ export class ConsoleFiles {
   }
 
   /** Nothing if the request is not for the console. */
-  answer({ method, headers }: NodeRequest, path: string): UniversalServerResponse | undefined {
+  answer({ method, headers }: NodeRequest, path: string): HttpResponse | undefined {
     if (method !== "GET" && method !== "HEAD") return undefined;
     if (this.#files.has(path)) return this.#respond(200, path, method);
     if (SCREENS.test(path)) return this.#respond(200, PAGE, method);
@@ -61,7 +62,7 @@ export class ConsoleFiles {
     return headers.accept?.includes("text/html") ? this.#respond(404, PAGE, method) : undefined;
   }
 
-  #respond(status: number, path: string, method: string): UniversalServerResponse {
+  #respond(status: number, path: string, method: string): HttpResponse {
     const bytes = this.#files.get(path) as Buffer;
     const header = new Headers({
       ...SAFETY_HEADERS,
@@ -70,7 +71,7 @@ export class ConsoleFiles {
       // An asset's name holds the hash of its content.
       "cache-control": path.startsWith(ASSETS) ? "public, max-age=31536000, immutable" : "no-cache",
     });
-    return { status, header, body: method === "HEAD" ? undefined : createAsyncIterable([bytes]) };
+    return { status, header, body: method === "HEAD" ? undefined : bodyOf(bytes) };
   }
 }
 

@@ -1,35 +1,22 @@
-import type { Http2ServerResponse } from "node:http2";
-import type { DescMethod } from "@bufbuild/protobuf";
 import { Code, ConnectError, createContextValues } from "@connectrpc/connect";
-import type { UniversalHandler } from "@connectrpc/connect/protocol";
-import { headerStreamEncoding } from "@connectrpc/connect/protocol-connect";
-import { headerEncoding } from "@connectrpc/connect/protocol-grpc";
 import { quote } from "../../../core/errors.js";
 import type { Logger } from "../../../core/logger.js";
-import { admit } from "../auth/admit.js";
-import { smallRequest } from "../auth/public-callers.js";
+import { admit, smallRequest } from "../auth/admit.js";
 import { ROLE, TOKEN_REQUIRED } from "../auth/roles.js";
 import type { Tokens } from "../auth/tokens.js";
+import type { HttpHandler } from "../requests/checked-handler.js";
+import type { Routes } from "../routes.js";
+import { STREAM_HOST, type StreamHost } from "../services/request-stream.js";
+import { ENCODING_HEADERS } from "../wire.js";
 import type { ConsoleFiles } from "./console-files.js";
-import {
-  discardUpload,
-  type NodeRequest,
-  type NodeResponse,
-  type RequestHandler,
-  send,
-  signalOf,
-  toConnectRequest,
-} from "./exchange.js";
-import { answerQuickly, isPlainGrpc, type QuickCall, readQuickly } from "./quick-calls.js";
+import { discardUpload, type NodeRequest, type RequestHandler, send, signalOf, toConnectRequest } from "./exchange.js";
+import { createQuickCalls } from "./quick-calls.js";
 import type { Guard } from "./site-guard.js";
-import { type Answer, errorResponse, reviseErrors } from "./wire-errors.js";
+import { type Answer, errorResponse, followErrors } from "./wire-errors.js";
 
-/** Hears of each call as it ends, with no method if its path names none, and no code if it succeeded. */
-export type CallListener = (method: DescMethod | undefined, code: Code | undefined) => void;
-
-interface DispatchOptions {
-  handlers: readonly UniversalHandler[];
-  quickCalls: ReadonlyMap<string, QuickCall>;
+interface DispatchOptions extends StreamHost {
+  handlers: readonly HttpHandler[];
+  quick: Routes["quick"];
   /** Asked in order, about every request. */
   guards: readonly Guard[];
   /** Asked after the guards, about every call. */
@@ -37,22 +24,15 @@ interface DispatchOptions {
   /** Served past the guards, with no token. */
   consoleFiles?: ConsoleFiles;
   logger: Logger;
-  onCall?: CallListener;
 }
-
-/** Unary calls run to their end. */
-const NEVER = new AbortController().signal;
 
 /** Takes each request past the guards to its RPC. Whatever goes wrong stays within that request. */
 export function createDispatcher(options: DispatchOptions): RequestHandler {
-  const { handlers, quickCalls, guards, tokens, consoleFiles, logger, onCall } = options;
+  const { handlers, guards, tokens, consoleFiles, logger, onCall } = options;
   const handlersByPath = new Map(handlers.map((handler) => [handler.requestPath, handler]));
+  const tryQuickly = createQuickCalls(options);
 
-  async function answer(
-    request: NodeRequest,
-    handler: UniversalHandler | undefined,
-    signal: AbortSignal,
-  ): Promise<Answer> {
+  async function answer(request: NodeRequest, handler: HttpHandler | undefined, signal: AbortSignal): Promise<Answer> {
     const contentType = request.headers["content-type"] ?? "";
     for (const guard of guards) {
       const refusal = guard(request);
@@ -70,37 +50,22 @@ export function createDispatcher(options: DispatchOptions): RequestHandler {
     try {
       const contextValues = createContextValues()
         .set(ROLE, admitted.role)
-        .set(TOKEN_REQUIRED, tokens !== undefined);
+        .set(TOKEN_REQUIRED, tokens !== undefined)
+        .set(STREAM_HOST, options);
       const whole = { ...toConnectRequest(request, admitted.signal), contextValues };
       const call = admitted.role === "public" ? smallRequest(whole) : whole;
       if (call instanceof ConnectError) return errorResponse(contentType, call);
       const response = await handler(call);
       if (response.body === undefined) return explainBareStatus(response.status, request, handler);
       // Connect announces gzip although it compresses nothing, and a client that cannot inflate would give up.
-      response.header?.delete(headerEncoding);
-      response.header?.delete(headerStreamEncoding);
-      return await reviseErrors(contentType, response);
+      response.header?.delete(ENCODING_HEADERS.grpc);
+      response.header?.delete(ENCODING_HEADERS["connect-stream"]);
+      return await followErrors(contentType, response);
     } catch (error) {
       // Connect fails to percent-encode an error that quotes half a surrogate pair from the request.
       if (!(error instanceof URIError)) throw error;
       return errorResponse(contentType, new ConnectError("the request holds invalid Unicode", Code.InvalidArgument));
     }
-  }
-
-  /** Whether it was a quick call, and is answered. Rejects with an error that is still to be sent. */
-  async function tryQuickly(request: NodeRequest, response: NodeResponse): Promise<boolean> {
-    const call = quickCalls.get(request.url ?? "");
-    if (!call || !isPlainGrpc(request) || guards.some((guard) => guard(request))) return false;
-    const { authorization } = request.headers;
-    const admitted = admit(tokens, { authorization, method: call.method, signal: NEVER });
-    if (admitted instanceof ConnectError) return false;
-    const message = await readQuickly(request, call);
-    if (!message) return false;
-    const values = createContextValues().set(ROLE, admitted.role);
-    await answerQuickly(call, message, values, request, response as Http2ServerResponse);
-    request.resume();
-    onCall?.(call.method, undefined);
-    return true;
   }
 
   return async (request, response) => {
@@ -112,7 +77,8 @@ export function createDispatcher(options: DispatchOptions): RequestHandler {
       const reply = quick
         ? errorResponse(request.headers["content-type"] ?? "", quick)
         : await answer(request, handler, signal);
-      if (!request.readableEnded && handler?.method.methodKind !== "bidi_streaming") await discardUpload(request);
+      if (handler?.method.methodKind === "bidi_streaming") reply.body &&= thenDiscardUpload(reply.body, reply, request);
+      else if (!request.readableEnded) await discardUpload(request);
       await send(reply, response, signal);
       request.resume();
       onCall?.(handler?.method, reply.code);
@@ -124,11 +90,21 @@ export function createDispatcher(options: DispatchOptions): RequestHandler {
   };
 }
 
+/** A stream's upload has no end to wait for, but a message that was refused for its size has one. */
+async function* thenDiscardUpload(
+  body: AsyncIterable<Uint8Array>,
+  reply: Answer,
+  request: NodeRequest,
+): AsyncIterable<Uint8Array> {
+  yield* body;
+  if (reply.code === Code.ResourceExhausted && !request.readableEnded) await discardUpload(request);
+}
+
 function pathOf({ url = "" }: NodeRequest): string {
   return url.split("?", 1)[0] ?? "";
 }
 
-function unknownPath(path: string, handlers: readonly UniversalHandler[]): ConnectError {
+function unknownPath(path: string, handlers: readonly HttpHandler[]): ConnectError {
   const siblings = handlers.filter(({ service }) => path.startsWith(`/${service.typeName}/`));
   const remedy =
     siblings.length > 0
@@ -138,7 +114,7 @@ function unknownPath(path: string, handlers: readonly UniversalHandler[]): Conne
 }
 
 /** Connect turns down a wrong HTTP method, version or content type with a status and no word. */
-function explainBareStatus(status: number, request: NodeRequest, handler: UniversalHandler): Answer {
+function explainBareStatus(status: number, request: NodeRequest, handler: HttpHandler): Answer {
   const { name, methodKind } = handler.method;
   const contentType = request.headers["content-type"] ?? "";
   const refuse = (message: string, code: Code) => errorResponse(contentType, new ConnectError(message, code), status);

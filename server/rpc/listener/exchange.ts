@@ -3,9 +3,7 @@ import type { IncomingMessage, ServerResponse } from "node:http";
 import type { Http2ServerRequest, Http2ServerResponse } from "node:http2";
 import type { Readable, Writable } from "node:stream";
 import { Code, ConnectError } from "@connectrpc/connect";
-import type { UniversalServerRequest, UniversalServerResponse } from "@connectrpc/connect/protocol";
-import * as connect from "@connectrpc/connect/protocol-connect";
-import * as grpc from "@connectrpc/connect/protocol-grpc";
+import type { HttpRequest, HttpResponse } from "../requests/checked-handler.js";
 
 // connect-node's own adapter throws on the authorities that gRPC clients send over a unix socket, and can
 // wait for ever to write to a client that has left, which would keep a subscriber's fires from the others.
@@ -18,6 +16,8 @@ const CLIENT_GONE = new ConnectError("the client has gone", Code.Canceled);
 const UPLOAD_PAUSE_MS = 500;
 const MAX_AWAITED_UPLOAD_BYTES = 64 * 1024 * 1024;
 const MAX_TIMER_MS = 2 ** 31 - 1;
+/** Of the units of `grpc-timeout`, those that can overflow a timer with their eight digits. */
+const GRPC_UNITS_MS: Readonly<Record<string, number>> = { H: 3_600_000, M: 60_000, S: 1000 };
 
 /** Aborts when the exchange is over, however it ends. */
 export function signalOf(request: NodeRequest, response: NodeResponse): AbortSignal {
@@ -34,27 +34,32 @@ export function signalOf(request: NodeRequest, response: NodeResponse): AbortSig
   return controller.signal;
 }
 
-export function toConnectRequest(request: NodeRequest, signal: AbortSignal): UniversalServerRequest {
+export function toConnectRequest(request: NodeRequest, signal: AbortSignal): HttpRequest {
   const header = new Headers();
   for (const [name, value] of Object.entries(request.headers)) {
     if (!name.startsWith(":")) header.set(name, String(value));
   }
-  dropEndlessTimeout(header, grpc.headerTimeout, grpc.parseTimeout);
-  dropEndlessTimeout(header, connect.headerTimeout, connect.parseTimeout);
+  dropEndlessTimeouts(header);
   const { httpVersion, method = "", url } = request;
-  return { httpVersion, method, url: `http://localhost${url}`, header, body: bodyOf(request, signal), signal };
+  return { httpVersion, method, url: `http://localhost${url}`, header, body: chunksOf(request, signal), signal };
 }
 
 /** Some clients spell "no deadline" as years. Past 24 days a Node timer overflows and fires at once. */
-function dropEndlessTimeout(header: Headers, name: string, parse: typeof grpc.parseTimeout): void {
-  const { timeoutMs = 0 } = parse(header.get(name), Number.POSITIVE_INFINITY);
-  if (timeoutMs > MAX_TIMER_MS) header.delete(name);
+function dropEndlessTimeouts(header: Headers): void {
+  const [, count, unit = ""] = /^(\d+)(.)$/.exec(header.get("grpc-timeout") ?? "") ?? [];
+  if (Number(count) * (GRPC_UNITS_MS[unit] ?? 0) > MAX_TIMER_MS) header.delete("grpc-timeout");
+  if (Number(header.get("connect-timeout-ms")) > MAX_TIMER_MS) header.delete("connect-timeout-ms");
 }
 
-async function* bodyOf(request: NodeRequest, signal: AbortSignal): AsyncIterable<Uint8Array> {
-  for await (const chunk of request.iterator({ destroyOnReturn: false })) {
-    signal.throwIfAborted();
-    yield chunk;
+async function* chunksOf(request: NodeRequest, signal: AbortSignal): AsyncIterable<Uint8Array> {
+  try {
+    for await (const chunk of request.iterator({ destroyOnReturn: false })) {
+      signal.throwIfAborted();
+      yield chunk;
+    }
+  } finally {
+    // A stream with unread bytes is never freed.
+    request.resume();
   }
   // A reset HTTP/2 stream ends like a whole one, and half a binary message can be a valid, different request.
   if (request.aborted) throw CLIENT_GONE;
@@ -83,11 +88,7 @@ export function discardUpload(request: Readable): Promise<void> {
 }
 
 /** Writes the answer as fast as the client reads. When `signal` aborts, it ends the body's generator and throws. */
-export async function send(
-  answer: UniversalServerResponse,
-  response: NodeResponse,
-  signal: AbortSignal,
-): Promise<void> {
+export async function send(answer: HttpResponse, response: NodeResponse, signal: AbortSignal): Promise<void> {
   const writeHead = () => {
     signal.throwIfAborted();
     if (!response.headersSent) response.writeHead(answer.status, Object.fromEntries(answer.header ?? []));

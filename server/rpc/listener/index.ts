@@ -1,16 +1,19 @@
+import { setMaxListeners } from "node:events";
 import { type AddressInfo, createServer, type Server } from "node:net";
-import { type ConnectRouter, createConnectRouter } from "@connectrpc/connect";
+import { createConnectRouter } from "@connectrpc/connect";
 import type { Logger } from "../../../core/logger.js";
 import type { Tokens } from "../auth/tokens.js";
 import { connectOptions } from "../connect-options.js";
 import { routeHealth } from "../health.js";
 import { routeReflection } from "../reflection.js";
+import { withRequestChecks } from "../requests/checked-handler.js";
+import type { Routes } from "../routes.js";
+import type { CallListener } from "../services/request-stream.js";
 import { formatListenAddress, isLoopbackHost, type ListenAddress } from "./address.js";
 import { bind } from "./bind.js";
 import { Connections } from "./connections.js";
 import type { ConsoleFiles } from "./console-files.js";
-import { type CallListener, createDispatcher } from "./dispatch.js";
-import { collectQuickCalls } from "./quick-calls.js";
+import { createDispatcher } from "./dispatch.js";
 import { type Guard, hostGuard, originGuard } from "./site-guard.js";
 import type { TlsTerminator } from "./tls.js";
 
@@ -26,7 +29,7 @@ export interface Security {
 export interface ListenOptions {
   security?: Security;
   address: ListenAddress;
-  routes: (router: ConnectRouter) => void;
+  routes: Routes;
   /** Default: no web console. */
   consoleFiles?: ConsoleFiles;
   /** What the health service reports. */
@@ -52,8 +55,9 @@ export async function listen(options: ListenOptions): Promise<Listener> {
   const { address: wanted, routes, consoleFiles, isReady, logger, onCall, security = {} } = options;
   const { tokens, tls } = security;
   const closing = new AbortController();
+  // Each open ArmStream and AckStream listens.
+  setMaxListeners(0, closing.signal);
   const router = createConnectRouter(connectOptions);
-  const quickCalls = collectQuickCalls(router);
   routes(router);
   routeHealth(router, isReady, closing.signal);
   routeReflection(router);
@@ -62,7 +66,16 @@ export async function listen(options: ListenOptions): Promise<Listener> {
   await bind(server, wanted);
   const guards = guardsFor(wanted, server, security);
   const connections = new Connections(
-    createDispatcher({ handlers: router.handlers, quickCalls, guards, tokens, consoleFiles, logger, onCall }),
+    createDispatcher({
+      handlers: router.handlers.map(withRequestChecks),
+      quick: routes.quick,
+      closing: closing.signal,
+      guards,
+      tokens,
+      consoleFiles,
+      logger,
+      onCall,
+    }),
   );
   tokens?.follow(logger, closing.signal);
   tls?.start((socket) => connections.acceptSecure(socket), logger, closing.signal);

@@ -1,45 +1,73 @@
 import type { Http2ServerRequest, Http2ServerResponse } from "node:http2";
 import { create, type DescMethod, fromBinary, type Message, type MessageInitShape, toBinary } from "@bufbuild/protobuf";
-import { Code, ConnectError, type ConnectRouter, type ContextValues, type HandlerContext } from "@connectrpc/connect";
-import { encodeEnvelope } from "@connectrpc/connect/protocol";
-import { binaryOptions } from "../binary-options.js";
-import type { NodeRequest } from "./exchange.js";
+import { Code, ConnectError, createContextValues } from "@connectrpc/connect";
+import { admit } from "../auth/admit.js";
+import type { UnaryHandler } from "../auth/authorize.js";
+import { ROLE } from "../auth/roles.js";
+import type { Tokens } from "../auth/tokens.js";
+import { connectOptions } from "../connect-options.js";
+import { checkBinary } from "../requests/binary.js";
+import type { CallListener } from "../services/request-stream.js";
+import { ENVELOPE_HEADER_BYTES, envelope } from "../wire.js";
+import type { NodeRequest, NodeResponse } from "./exchange.js";
+import type { Guard } from "./site-guard.js";
 
-// Connect's general machinery costs more than a small Arm or Ack itself. So these two, when they come as plain
-// gRPC, go straight to their handlers. A request that is unusual in any way is left to Connect, untouched.
+// The server's one way around Connect. Generated clients send each Arm and Ack as a unary call, and Connect's pipeline
+// costs more than such a call itself. So one that comes as plain gRPC goes straight to its handler, after the same
+// guards, tokens and checks. A request that is unusual in any way is left to Connect, untouched.
 
-const QUICK_PATHS = new Set(["/tocsin.v1.SchedulerService/Arm", "/tocsin.v1.FireService/Ack"]);
 const CONTENT_TYPES = new Set(["application/grpc", "application/grpc+proto"]);
-const ENVELOPE_HEADER_BYTES = 5;
 const MAX_QUICK_BYTES = 1024 * 1024;
+/** Unary calls run to their end. */
+const NEVER = new AbortController().signal;
 
-/** All that these handlers take from their context. */
-type QuickContext = Pick<HandlerContext, "values"> & { requestHeader: Pick<Headers, "get"> };
-
-export interface QuickCall {
-  readonly method: DescMethod;
-  readonly handle: (request: Message, context: QuickContext) => Promise<MessageInitShape<DescMethod["output"]>>;
+interface QuickOptions {
+  quick?: ReadonlyMap<DescMethod, UnaryHandler>;
+  guards: readonly Guard[];
+  tokens?: Tokens;
+  onCall?: CallListener;
 }
 
-/** Has the router note the quick calls, by path, as they are added to it. */
-export function collectQuickCalls(router: ConnectRouter): ReadonlyMap<string, QuickCall> {
-  const calls = new Map<string, QuickCall>();
-  const add = router.rpc.bind(router);
-  router.rpc = (method, handle, options) => {
-    const path = `/${method.parent.typeName}/${method.name}`;
-    if (QUICK_PATHS.has(path)) calls.set(path, { method, handle: handle as unknown as QuickCall["handle"] });
-    return add(method, handle, options);
+/** Whether the request was a quick call, and is answered. Rejects with an error that is still to be sent. */
+type TryQuickly = (request: NodeRequest, response: NodeResponse) => Promise<boolean>;
+
+export function createQuickCalls({ quick, guards, tokens, onCall }: QuickOptions): TryQuickly {
+  const callsByPath = new Map(
+    [...(quick ?? [])].map(([method, handle]) => [`/${method.parent.typeName}/${method.name}`, { method, handle }]),
+  );
+
+  return async (request, response) => {
+    const call = callsByPath.get(request.url ?? "");
+    if (!call || !isPlainGrpc(request) || guards.some((guard) => guard(request))) return false;
+    const { method, handle } = call;
+    const { headers } = request;
+    const admitted = admit(tokens, { authorization: headers.authorization, method, signal: NEVER });
+    if (admitted instanceof ConnectError) return false;
+    const message = await readMessage(request, method);
+    if (!message) return false;
+
+    const values = createContextValues().set(ROLE, admitted.role);
+    const requestHeader = { get: (name: string) => headers[name]?.toString() ?? null };
+    const answer = (await handle(message as never, { values, requestHeader })) as MessageInitShape<
+      DescMethod["output"]
+    >;
+    const bytes = toBinary(method.output, create(method.output, answer));
+    (response as Http2ServerResponse).writeHead(200, { "content-type": headers["content-type"] });
+    response.addTrailers({ "grpc-status": "0" });
+    response.end(envelope(0, bytes));
+    request.resume();
+    onCall?.(method, undefined);
+    return true;
   };
-  return calls;
 }
 
-export function isPlainGrpc(request: NodeRequest): request is Http2ServerRequest {
+function isPlainGrpc(request: NodeRequest): request is Http2ServerRequest {
   const { httpVersion, method, headers } = request;
   return httpVersion === "2.0" && method === "POST" && CONTENT_TYPES.has(headers["content-type"] ?? "");
 }
 
 /** The request's message. If it is not one small, uncompressed and valid message, nothing, and the body is put back. */
-export function readQuickly(request: Http2ServerRequest, { method }: QuickCall): Promise<Message | undefined> {
+function readMessage(request: Http2ServerRequest, method: DescMethod): Promise<Message | undefined> {
   return new Promise((resolve, reject) => {
     const chunks: Buffer[] = [];
     let bytes = 0;
@@ -66,24 +94,11 @@ export function readQuickly(request: Http2ServerRequest, { method }: QuickCall):
   });
 }
 
-/** Rejects, having sent nothing, if the handler does. */
-export async function answerQuickly(
-  { method, handle }: QuickCall,
-  message: Message,
-  values: ContextValues,
-  { headers }: Http2ServerRequest,
-  response: Http2ServerResponse,
-): Promise<void> {
-  const requestHeader = { get: (name: string) => headers[name]?.toString() ?? null };
-  const answer = create(method.output, await handle(message, { values, requestHeader }));
-  response.writeHead(200, { "content-type": headers["content-type"] });
-  response.addTrailers({ "grpc-status": "0" });
-  response.end(encodeEnvelope(0, toBinary(method.output, answer)));
-}
-
-function decode(method: DescMethod, envelope: Buffer): Message | undefined {
+function decode({ input }: DescMethod, enveloped: Buffer): Message | undefined {
+  const bytes = enveloped.subarray(ENVELOPE_HEADER_BYTES);
   try {
-    return fromBinary(method.input, envelope.subarray(ENVELOPE_HEADER_BYTES), { ...binaryOptions });
+    checkBinary(input, bytes);
+    return fromBinary(input, bytes, connectOptions.binaryOptions);
   } catch {
     return undefined;
   }

@@ -1,139 +1,139 @@
+import { buffer } from "node:stream/consumers";
 import { Code, ConnectError } from "@connectrpc/connect";
-import {
-  createAsyncIterable,
-  encodeEnvelope,
-  readAllBytes,
-  type UniversalServerResponse,
-} from "@connectrpc/connect/protocol";
-import * as connect from "@connectrpc/connect/protocol-connect";
-import * as grpc from "@connectrpc/connect/protocol-grpc";
-import * as grpcWeb from "@connectrpc/connect/protocol-grpc-web";
-import { TOO_MANY_VALUES } from "../binary-options.js";
+import type { HttpResponse } from "../requests/checked-handler.js";
+import { bodyOf, codeName, ENVELOPE_HEADER_BYTES, envelope, type Protocol, protocolOf } from "../wire.js";
 
-/** The ways in which an error travels. Whatever is none of the others is answered as unary Connect, in JSON. */
-type Protocol = "grpc" | "grpc-web" | "connect-stream" | "connect-unary";
+// Errors as each protocol's specification has them travel. The listener writes those of requests that it refuses
+// before any handler, and reads those of handlers, to count them and to keep their messages short enough to arrive.
 
-export interface Answer extends UniversalServerResponse {
+export interface Answer extends HttpResponse {
   /** The code of its error, if it has one. That of a stream is known once the body has been read. */
   code?: Code | undefined;
 }
 
-const ENVELOPE_HEADER_BYTES = 5;
+type Chunks = AsyncIterable<Uint8Array>;
+
 /** gRPC sends the message as a trailer, and clients drop trailers past 8 KiB. */
 const MAX_ENCODED_MESSAGE_BYTES = 4096;
 const CUT_MESSAGE_CHARACTERS = 400;
-/** How Connect words the faults in a request's bytes that it reports as `internal`. */
-const UNDECODABLE = /^(?:parse binary|decompression failed|received compressed envelope)/;
+const GRPC_WEB_TRAILERS = 0x80;
+const CONNECT_END_STREAM = 0x02;
 
-const endStream = connect.createEndStreamSerialization(undefined);
+/** Unary Connect's HTTP status for each code. The others have 500. */
+const HTTP_STATUSES: Readonly<Partial<Record<Code, number>>> = {
+  [Code.Canceled]: 499,
+  [Code.InvalidArgument]: 400,
+  [Code.DeadlineExceeded]: 504,
+  [Code.NotFound]: 404,
+  [Code.AlreadyExists]: 409,
+  [Code.PermissionDenied]: 403,
+  [Code.ResourceExhausted]: 429,
+  [Code.FailedPrecondition]: 400,
+  [Code.Aborted]: 409,
+  [Code.OutOfRange]: 400,
+  [Code.Unimplemented]: 501,
+  [Code.Unavailable]: 503,
+  [Code.Unauthenticated]: 401,
+};
 
-function protocolOf(contentType: string): Protocol {
-  if (grpc.contentTypeRegExp.test(contentType)) return "grpc";
-  if (grpcWeb.contentTypeRegExp.test(contentType)) return "grpc-web";
-  return connect.contentTypeStreamRegExp.test(contentType) ? "connect-stream" : "connect-unary";
-}
+const CODES_BY_NAME = new Map(
+  Object.values(Code).flatMap((code) => (typeof code === "number" ? [[codeName(code), code]] : [])),
+);
 
 /** The error, in the protocol that the request's content type names. Only unary Connect uses `httpStatus`. */
 export function errorResponse(
   contentType: string,
   error: ConnectError,
-  httpStatus = connect.codeToHttpStatus(error.code),
+  httpStatus = HTTP_STATUSES[error.code] ?? 500,
 ): Answer {
   const { code } = error;
   const protocol = protocolOf(contentType);
   if (protocol === "connect-unary") {
-    const header = new Headers({ "content-type": connect.contentTypeUnaryJson });
-    return {
-      code,
-      status: httpStatus,
-      header,
-      body: createAsyncIterable([connect.errorToJsonBytes(error, undefined)]),
-    };
+    const header = new Headers({ "content-type": "application/json" });
+    return { code, status: httpStatus, header, body: bodyOf(Buffer.from(JSON.stringify(toJson(error)))) };
   }
   const header = new Headers({ "content-type": contentType });
   if (protocol === "grpc") return { code, status: 200, header, trailer: setStatus(new Headers(), error) };
-  return { code, status: 200, header, body: createAsyncIterable([lastEnvelope(protocol, error)]) };
+  return { code, status: 200, header, body: bodyOf(lastEnvelope(protocol, error)) };
 }
 
-/**
- * Makes an undecodable request the caller's fault, and cuts a message that echoes a huge one. Connect
- * raises these errors before any interceptor runs, so they can only be revised on their way out.
- */
-export async function reviseErrors(contentType: string, answer: UniversalServerResponse): Promise<Answer> {
+/** Notes the code of a handler's error, and cuts a message that echoes a huge request. */
+export async function followErrors(contentType: string, response: HttpResponse): Promise<Answer> {
   const protocol = protocolOf(contentType);
-  const { body, trailer } = answer;
+  const { body, trailer = new Headers() } = response;
+  const answer: Answer = { ...response };
   if (body === undefined) return answer;
-  const result: Answer = { ...answer };
-  const inspect: typeof revise = (error) => {
-    const revised = revise(error);
-    result.code = (revised ?? error)?.code;
-    return revised;
-  };
-  if (protocol === "grpc")
-    return trailer ? Object.assign(result, { body: reviseTrailer(body, trailer, inspect) }) : answer;
-  if (protocol !== "connect-unary") return Object.assign(result, { body: reviseLastEnvelope(body, protocol, inspect) });
-  if (answer.status === 200) return answer;
-  const bytes = await readAllBytes(body, Number.POSITIVE_INFINITY);
-  const revised = inspect(connect.errorFromJsonBytes(bytes, undefined, new ConnectError("unreadable error")));
-  return revised ? errorResponse(contentType, revised) : { ...result, body: createAsyncIterable([bytes]) };
-}
-
-async function* reviseTrailer(
-  body: AsyncIterable<Uint8Array>,
-  trailer: Headers,
-  inspect: typeof revise,
-): AsyncIterable<Uint8Array> {
-  yield* body;
-  const error = grpc.findTrailerError(trailer);
-  if (error !== undefined) setStatus(trailer, inspect(error) ?? new ConnectError(error.rawMessage, error.code));
-}
-
-function setStatus(trailer: Headers, error: ConnectError): Headers {
-  grpc.setTrailerStatus(trailer, error);
-  // Connect also escapes ":", "," and "/", which @grpc/grpc-js would show to its users as %3A, %2C and %2F.
-  trailer.set(grpc.headerGrpcMessage, encodeURI(error.rawMessage));
-  return trailer;
-}
-
-/** Connect yields each envelope as one chunk. */
-async function* reviseLastEnvelope(
-  body: AsyncIterable<Uint8Array>,
-  protocol: Protocol,
-  inspect: typeof revise,
-): AsyncIterable<Uint8Array> {
-  for await (const envelope of body) {
-    const isMessage = envelope[0] === 0;
-    const revised = isMessage ? undefined : inspect(errorIn(envelope.subarray(ENVELOPE_HEADER_BYTES), protocol));
-    yield revised ? lastEnvelope(protocol, revised) : envelope;
+  if (protocol === "grpc") answer.body = followTrailer(body, trailer, answer);
+  else if (protocol !== "connect-unary") answer.body = followLastEnvelope(body, protocol, answer);
+  else if (response.status !== 200) {
+    const bytes = await buffer(body);
+    const error = fromJson(JSON.parse(String(bytes)));
+    if (isTooLong(error)) return errorResponse(contentType, error);
+    return { ...response, code: error.code, body: bodyOf(bytes) };
   }
+  return answer;
 }
 
-function errorIn(data: Uint8Array, protocol: Protocol): ConnectError | undefined {
-  return protocol === "grpc-web" ? grpc.findTrailerError(grpcWeb.trailerParse(data)) : endStream.parse(data).error;
+async function* followTrailer(body: Chunks, trailer: Headers, answer: Answer): Chunks {
+  yield* body;
+  const error = fromStatus(trailer);
+  answer.code = error?.code;
+  if (error) setStatus(trailer, error);
+}
+
+/** Connect yields each envelope as one chunk, and only the last has flags. */
+async function* followLastEnvelope(body: Chunks, protocol: Protocol, answer: Answer): Chunks {
+  for await (const chunk of body) {
+    const error = chunk[0] === 0 ? undefined : fromLastEnvelope(protocol, chunk);
+    answer.code = error?.code;
+    yield error && isTooLong(error) ? lastEnvelope(protocol, error) : chunk;
+  }
 }
 
 function lastEnvelope(protocol: Protocol, error: ConnectError): Uint8Array {
-  return protocol === "grpc-web"
-    ? encodeEnvelope(grpcWeb.trailerFlag, grpcWeb.trailerSerialize(grpc.setTrailerStatus(new Headers(), error)))
-    : encodeEnvelope(connect.endStreamFlag, endStream.serialize({ metadata: new Headers(), error }));
+  if (protocol !== "grpc-web")
+    return envelope(CONNECT_END_STREAM, Buffer.from(JSON.stringify({ error: toJson(error) })));
+  const trailers = `grpc-status: ${error.code}\r\ngrpc-message: ${encodeURIComponent(messageOf(error))}\r\n`;
+  return envelope(GRPC_WEB_TRAILERS, Buffer.from(trailers));
 }
 
-function revise(error: ConnectError | undefined): ConnectError | undefined {
-  if (error === undefined) return undefined;
-  const { code, rawMessage } = error;
-  if (code === Code.Internal && rawMessage.endsWith(TOO_MANY_VALUES)) {
-    return new ConnectError(TOO_MANY_VALUES, Code.ResourceExhausted);
+function fromLastEnvelope(protocol: Protocol, bytes: Uint8Array): ConnectError | undefined {
+  const text = String(Buffer.from(bytes.subarray(ENVELOPE_HEADER_BYTES)));
+  if (protocol === "grpc-web") {
+    const trailers = [...text.matchAll(/^([^:\r\n]+): *(.*)$/gm)];
+    return fromStatus(new Headers(trailers.map(([, name = "", value = ""]) => [name, value])));
   }
-  if (code === Code.Internal && UNDECODABLE.test(rawMessage)) {
-    const remedy = "check that its bytes match its content type and encoding";
-    return new ConnectError(`the request cannot be decoded (${rawMessage}): ${remedy}`, Code.InvalidArgument);
-  }
-  if (code === Code.ResourceExhausted && rawMessage.includes("readMaxBytes")) {
-    return new ConnectError("the request is over the limit of 16 MiB; split it", code);
-  }
-  // Percent-encoding triples each byte that is not plain ASCII.
-  const escapedBytes = Buffer.byteLength(rawMessage) * 3;
-  if (escapedBytes <= MAX_ENCODED_MESSAGE_BYTES) return undefined;
-  // Through a Buffer, which mends a surrogate pair that the cut splits.
-  return new ConnectError(`${Buffer.from(rawMessage.slice(0, CUT_MESSAGE_CHARACTERS))}…`, code);
+  const { error } = JSON.parse(text);
+  return error && fromJson(error);
+}
+
+function setStatus(trailer: Headers, error: ConnectError): Headers {
+  trailer.set("grpc-status", String(error.code));
+  // Connect also escapes ":", "," and "/", which @grpc/grpc-js would show to its users as %3A, %2C and %2F.
+  trailer.set("grpc-message", encodeURI(messageOf(error)));
+  return trailer;
+}
+
+function fromStatus(trailer: Headers): ConnectError | undefined {
+  const code = Number(trailer.get("grpc-status"));
+  return code ? new ConnectError(decodeURIComponent(trailer.get("grpc-message") ?? ""), code) : undefined;
+}
+
+function toJson(error: ConnectError): object {
+  return { code: codeName(error.code), message: messageOf(error) };
+}
+
+function fromJson({ code, message = "" }: { code: string; message?: string }): ConnectError {
+  return new ConnectError(message, CODES_BY_NAME.get(code));
+}
+
+/** Percent-encoding triples each byte that is not plain ASCII. */
+function isTooLong({ rawMessage }: ConnectError): boolean {
+  return Buffer.byteLength(rawMessage) * 3 > MAX_ENCODED_MESSAGE_BYTES;
+}
+
+/** Well formed, since a cut may split a surrogate pair. */
+function messageOf(error: ConnectError): string {
+  const { rawMessage } = error;
+  return (isTooLong(error) ? `${rawMessage.slice(0, CUT_MESSAGE_CHARACTERS)}…` : rawMessage).toWellFormed();
 }

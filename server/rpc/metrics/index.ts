@@ -1,6 +1,5 @@
 import type { DescMethod } from "@bufbuild/protobuf";
 import { Code } from "@connectrpc/connect";
-import { codeToString } from "@connectrpc/connect/protocol-connect";
 import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from "prom-client";
 import { AdminService } from "../../../gen/tocsin/v1/admin_service_pb.js";
 import { ConsoleService } from "../../../gen/tocsin/v1/console_service_pb.js";
@@ -10,6 +9,7 @@ import { SchedulerService } from "../../../gen/tocsin/v1/scheduler_service_pb.js
 import type { Engine } from "../../engine/engine.js";
 import type { Changes } from "../../engine/store.js";
 import { VERSION } from "../../version.js";
+import { codeName } from "../wire.js";
 import { FireCounters } from "./fire-counters.js";
 import { StoreGauges } from "./store-gauges.js";
 import { TopicLabels } from "./topic-labels.js";
@@ -90,6 +90,6 @@ function callLabels(method: DescMethod | undefined, code: Code | undefined): Rec
   return {
     service: method?.parent.typeName ?? "unknown",
     method: method?.name ?? "unknown",
-    code: code === undefined ? "ok" : codeToString(code),
+    code: code === undefined ? "ok" : codeName(code),
   };
 }

@@ -18,7 +18,7 @@ const FIRE_LISTING: Listing<FireRecord> = {
   bytesOf: approximateBytes,
 };
 
-export function fireService(engine: Engine): ServiceImpl<typeof FireService> {
+export function fireService(engine: Engine): Omit<ServiceImpl<typeof FireService>, "ackStream"> {
   return {
     subscribe({ ackTimeout, ...request }, { signal }) {
       return streamFires(engine.dispatcher.subscribe({ ...request, ackTimeoutMs: spanMs(ackTimeout) }), signal);

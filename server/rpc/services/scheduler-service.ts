@@ -18,7 +18,7 @@ import { traceparentOf } from "../messages/traceparent.js";
 
 const MAX_NEXT_FIRES = 1000;
 
-export function schedulerService(engine: Engine): ServiceImpl<typeof SchedulerService> {
+export function schedulerService(engine: Engine): Omit<ServiceImpl<typeof SchedulerService>, "armStream"> {
   const { clock, store } = engine.transactor;
   return {
     async arm(request, context) {

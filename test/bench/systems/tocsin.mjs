@@ -1,23 +1,30 @@
 import { join } from "node:path";
-import { fileURLToPath } from "node:url";
-import { createClient } from "../../../dist/client/index.js";
+import { fileURLToPath, pathToFileURL } from "node:url";
 import { startServerProcess } from "../../support/server-process.mjs";
+import { cpuMsOf } from "../footprint.mjs";
 
-const COMMAND = fileURLToPath(new URL("../../../dist/cli/main.js", import.meta.url));
+const THIS_CHECKOUT = fileURLToPath(new URL("../../..", import.meta.url));
 const SUBSCRIBE_OPTIONS = {
   throughput: { concurrency: 1000, maxInFlight: 10_000 },
   lateness: { concurrency: 100, maxInFlight: 1000 },
 };
 
 /** The built `tocsin serve` in its own process, with its defaults, and `tocsin/client` in this one. */
-export async function open(folder, { store = join(folder, "store"), serveFlags = [], profile }) {
+export async function open(
+  folder,
+  { store = join(folder, "store"), serveFlags = [], profile, checkout = THIS_CHECKOUT },
+) {
+  const { createClient } = await import(pathToFileURL(join(checkout, "dist/client/index.js")));
+  const command = join(checkout, "dist/cli/main.js");
   const nodeFlags = profile ? ["--cpu-prof", "--cpu-prof-dir", profile] : [];
-  const args = [...nodeFlags, COMMAND, "serve", "--listen", "127.0.0.1:0", "--store", store, ...serveFlags];
+  const args = [...nodeFlags, command, "serve", "--listen", "127.0.0.1:0", "--store", store, ...serveFlags];
   let server;
   let client;
+  let startCount = 0;
   const status = () => client.scheduler.getStatus({});
 
   async function start() {
+    startCount++;
     server = await startServerProcess(process.execPath, args, /"msg":"listening"/);
     client = createClient({ address: JSON.parse(server.readyLine).url });
     await status();
@@ -45,6 +52,8 @@ export async function open(folder, { store = join(folder, "store"), serveFlags =
     },
     client: () => client,
     pid: () => server.pid,
+    cpuMs: process.platform === "linux" ? () => cpuMsOf(process.pid) + cpuMsOf(server.pid) : undefined,
+    startCount: () => startCount,
     store,
     start,
     close,

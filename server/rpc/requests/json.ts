@@ -1,16 +1,50 @@
 import type { DescEnum, DescField, DescMessage } from "@bufbuild/protobuf";
-import { parseInstant } from "../../core/schedule/instant.js";
-import { ScheduleError, show } from "../../core/schedule/schedule-error.js";
-import { closestKey } from "../../core/schedule/unknown-key.js";
+import { Code, ConnectError } from "@connectrpc/connect";
+import {
+  holdsMoreValuesThan,
+  inexactMessage,
+  inexactNumbers,
+  type JsonPath,
+  nestsDeeperThan,
+  pathText,
+} from "../../../core/json-text.js";
+import { parseInstant } from "../../../core/schedule/instant.js";
+import { ScheduleError, show } from "../../../core/schedule/schedule-error.js";
+import { closestKey } from "../../../core/schedule/unknown-key.js";
+import { AckRequestSchema, AckStreamRequestSchema } from "../../../gen/tocsin/v1/fire_service_pb.js";
+import { MAX_REQUEST_VALUES, tooManyValues } from "./limits.js";
 
+const MAX_DEPTH = 64;
 const TIMESTAMP = /^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{1,9})?(Z|[+-]\d\d:\d\d)$/;
 const DURATION = /^-?\d+(\.\d{1,9})?s$/;
+
+const utf8 = new TextDecoder("utf-8", { fatal: true });
+
+/**
+ * The bytes of a JSON request, fit to be decoded. Throws a `ConnectError` if it is too deep or too large, if a key,
+ * instant, span or enum value is misspelled, or if a number would lose digits.
+ */
+export function checkedJson(request: DescMessage, bytes: Uint8Array): Uint8Array {
+  try {
+    const text = utf8.decode(bytes);
+    if (nestsDeeperThan(text, MAX_DEPTH)) {
+      throw new Error(`the request's JSON is nested deeper than the limit of ${MAX_DEPTH} levels`);
+    }
+    if (holdsMoreValuesThan(text, MAX_REQUEST_VALUES)) throw tooManyValues();
+    const fault = misspelling(request, JSON.parse(text));
+    if (fault) throw new Error(fault);
+    const exact = withExactNumbers(request, text);
+    return exact.length === text.length ? bytes : Buffer.from(exact);
+  } catch (error) {
+    throw ConnectError.from(error, Code.InvalidArgument);
+  }
+}
 
 /**
  * What is wrong with the first misspelled key, instant, span or enum value in a request, if any is. The protobuf
  * decoder would name neither its field nor the remedy, and would read 30 February as 2 March.
  */
-export function misspelling(message: DescMessage, json: unknown, path = ""): string | undefined {
+function misspelling(message: DescMessage, json: unknown, path = ""): string | undefined {
   if (json === null) return undefined;
   if (message.typeName === "google.protobuf.Timestamp") return instantFault(json, path);
   if (message.typeName === "google.protobuf.Duration") {
@@ -67,4 +101,33 @@ function instantFault(json: unknown, path: string): string | undefined {
     if (error instanceof ScheduleError) return error.message;
     throw error;
   }
+}
+
+/**
+ * Refuses a request whose payload or result has a whole number that would lose digits. An ack has such numbers put in
+ * quotes instead: its work is done, and a refusal would have it done again.
+ */
+function withExactNumbers(request: DescMessage, json: string): string {
+  let quoted = "";
+  let copiedTo = 0;
+  for (const { path, text, offset } of inexactNumbers(json)) {
+    // The decoder has better advice for a field of another type.
+    if (!leadsIntoValue(request, path)) continue;
+    if (request !== AckRequestSchema && request !== AckStreamRequestSchema) {
+      throw new ConnectError(inexactMessage(pathText("", path), text), Code.InvalidArgument);
+    }
+    quoted += `${json.slice(copiedTo, offset)}"${text}"`;
+    copiedTo = offset + text.length;
+  }
+  return quoted + json.slice(copiedTo);
+}
+
+function leadsIntoValue(request: DescMessage, path: JsonPath): boolean {
+  let message: DescMessage | undefined = request;
+  for (const step of path) {
+    if (typeof step === "number") continue;
+    message = message?.fields.find(({ name, jsonName }) => step === name || step === jsonName)?.message;
+    if (message?.typeName === "google.protobuf.Value") return true;
+  }
+  return false;
 }
