@@ -31,7 +31,7 @@ export class Fires {
     this.#transactor = transactor;
   }
 
-  /** Returns the ids of no fire. */
+  /** Returns the ids that match no fire. */
   async ack(acks: readonly Ack[]): Promise<string[]> {
     checkLength("acks", acks, MAX_BATCH);
     return reviseFires(this.#transactor, acks.map(checkedAck), acknowledge);

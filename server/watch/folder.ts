@@ -133,6 +133,7 @@ export class Folder {
     const isMounted = gone.length > 0 && [...this.#cache.values()].some(({ digest }) => digest !== undefined);
     const removed = gone.filter((name) => isMounted || sources.named(name).some((file) => file.device === device));
     for (const name of removed) sources.remove(name);
+    // A run that was copied under another name shares its source, and must be armed again after the cancel.
     const copies = await sources.cancelRemovedRuns();
     for (const name of copies) this.#cache.set(name, {});
     await this.#armChanges(copies, scan);

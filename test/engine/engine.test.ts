@@ -4,8 +4,10 @@ import { parseSchedule } from "../../core/schedule/index.js";
 import { Engine } from "../../server/engine/engine.js";
 import { FireIds } from "../../server/engine/fire-ids.js";
 import { ManualClock } from "../../server/engine/manual-clock.js";
+import { wakeFires } from "../../server/engine/revise-fires.js";
 import { withDefaults } from "../../server/engine/settings.js";
 import { Ticker } from "../../server/engine/ticker.js";
+import { Transactor } from "../../server/engine/transactor.js";
 import { streamFires } from "../../server/rpc/services/stream-fires.js";
 import { SteppingClock } from "../simulation/sidecar.js";
 import { T } from "../support/server.js";
@@ -187,4 +189,21 @@ test("fire ids ascend when the clock steps back, and across a restart", () => {
   const made = [...Array.from({ length: 200 }, ids.sequence(T)), ids.sequence(T - HOUR)()];
   made.push(new FireIds(made.at(-1)).sequence(0)());
   expect([...new Set(made)].sort()).toEqual(made);
+});
+
+test("a subscriber is passed over after a timeout that another replica ended", async () => {
+  const { engine, store, arm } = await startEngine();
+  const frozen = engine.dispatcher.subscribe({ ackTimeoutMs: 1000 });
+  await arm({ a: T });
+  await engine.tick({});
+  await frozen.next();
+  const busy = engine.dispatcher.subscribe({ maxInFlight: 1 });
+  await arm({ b: T });
+  await engine.tick({});
+  await busy.next();
+  await engine.dispatcher.settled();
+  await wakeFires(new Transactor(store, new ManualClock(T + 1000)));
+  await engine.dispatcher.poll();
+  await engine.dispatcher.settled();
+  expect(frozen.held.size).toBe(0);
 });

@@ -27,7 +27,7 @@ import { SubscriberGroup } from "./subscriber-group.js";
 //
 // - At once, from each commit of this process (`#follow`).
 // - A little later, from `poll`, which asks the store. That covers what other replicas did, and commits that failed
-//   here but reached the disk all the same.
+//   here but reached the disk all the same. A delivery among those is not sent, and returns at its ack timeout.
 //
 // As a shortcut, a tick may assign the fires that it makes in its own transaction (`assignWithin`).
 
@@ -164,8 +164,7 @@ export class Dispatcher {
    * older waiting take part, and the transaction counts as their round.
    */
   async assignWithin<T>(transact: (assign: Assigner) => Promise<T>): Promise<T> {
-    // Wait for deliveries in progress. Only a group with no round can take part, and under steady load the fires
-    // that one tick left to a round would keep that round running when the next tick comes.
+    // Wait for the rounds that are running, or under steady load no group would ever be idle at a tick.
     await Promise.allSettled(Array.from(this.#groups.values(), (group) => group.round));
     const nowMs = this.#transactor.clock.nowMs();
     const groups = [...this.#groups.values()].filter(
@@ -217,7 +216,7 @@ export class Dispatcher {
     }
     const [entered, left] = [this.#groupsOf(topicsOf(changes, "after")), this.#groupsOf(topicsOf(changes, "before"))];
     for (const group of entered) group.noteArrival();
-    for (const group of left) group.noteDeparture();
+    for (const group of left) group.noteChange();
     this.#startRounds(new Set([...affected, ...entered, ...left]));
   }
 
@@ -276,7 +275,13 @@ export class Dispatcher {
     const holders = subscriptions.map(({ subscriber }) => subscriber).filter(({ held }) => held.size > 0);
     if (holders.length > 0) {
       const stillHeld = await store.readHeld(new Map(holders.map((holder) => [holder.id, holder.beginRecount()])));
-      for (const holder of holders) holder.endRecount(stillHeld.get(holder.id) ?? []);
+      // Another replica may have timed them out. A frozen subscriber loses all its fires so, and one shows it.
+      const samples = holders.map((holder) => holder.endRecount(stillHeld.get(holder.id) ?? [])[0]);
+      const ids = samples.filter((id) => id !== undefined);
+      for (const fire of ids.length > 0 ? await store.readFires(ids) : []) {
+        const holder = holders[samples.indexOf(fire.id)] as Subscriber;
+        if (fire.lostAttempts > 0 && !fire.answered) holder.timedOutAtMs = this.#transactor.clock.nowMs();
+      }
     }
     this.#polledFailures = failures;
     this.checkQueues();

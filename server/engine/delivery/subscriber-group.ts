@@ -6,6 +6,7 @@ import type { Transactor } from "../transactor.js";
 import type { Subscriber } from "./subscriber.js";
 
 const FIRST_PATIENCE_MS = 10_000;
+const STEP_ASIDE_FACTOR = 4;
 
 /**
  * The subscribers of this process that asked for the same topics, and so share one queue.
@@ -14,9 +15,9 @@ const FIRST_PATIENCE_MS = 10_000;
  * they have room. A fire that needs more than room (see `Need`) ends the round if no subscriber can give it that, so
  * that younger fires do not keep the subscribers busy for ever.
  *
- * A suspect waits for a subscriber that holds nothing, which one long fire can put off for hours. So suspects hold the
- * queue up only for a while, and then step aside for four times as long. Each time they come back with twice the
- * patience, so that in the end they outwait any fire.
+ * A suspect is a fire that may be crashing its subscribers. It needs one that holds nothing, and a single long fire can
+ * put that off for hours. So suspects hold the queue up only for a span, their patience, and then step aside for four
+ * times as long. They come back with twice the patience, so that in the end they outwait any fire.
  */
 export class SubscriberGroup {
   readonly queue: Queue;
@@ -46,11 +47,11 @@ export class SubscriberGroup {
   /** A fire has entered the queue, or may have. */
   noteArrival(): void {
     this.#mayHaveBacklog = true;
-    this.noteDeparture();
+    this.noteChange();
   }
 
-  /** A fire has left the queue, perhaps the one that held it up. */
-  noteDeparture(): void {
+  /** The queue has changed, so its oldest fire may no longer be the one that held it up. */
+  noteChange(): void {
     this.#oldestNeeds = "room";
     this.#changeCount++;
   }
@@ -88,6 +89,7 @@ export class SubscriberGroup {
       for (const before of taken.records) {
         const after = this.#assign(before, capacities, nowMs);
         if (!after) {
+          // Enough for as many as this round assigned, the fire that it stopped at, and one to grow by.
           this.#readLimit = changes.fires.length + 2;
           return { more: true, oldestNeeds: needOf(before) };
         }
@@ -141,9 +143,10 @@ export class SubscriberGroup {
   /** The suspect, postponed, if it has held the queue up for long enough. */
   #stepAside(fire: FireRecord, nowMs: number): FireRecord | undefined {
     const { sinceMs, patienceMs } = this.#holdUp ?? { sinceMs: Number.POSITIVE_INFINITY, patienceMs: 0 };
-    const [waitedMs, returnsAfterMs] = [nowMs - sinceMs, 5 * patienceMs];
+    const [waitedMs, returnsAfterMs] = [nowMs - sinceMs, (1 + STEP_ASIDE_FACTOR) * patienceMs];
     if (waitedMs >= patienceMs && waitedMs < returnsAfterMs) return postpone(fire, returnsAfterMs - waitedMs, nowMs);
     if (waitedMs < 0 || waitedMs >= returnsAfterMs) {
+      // After a long quiet these are other suspects, which start afresh.
       const hasReturned = waitedMs >= 0 && waitedMs < 2 * returnsAfterMs;
       this.#holdUp = { sinceMs: nowMs, patienceMs: hasReturned ? 2 * patienceMs : FIRST_PATIENCE_MS };
     }

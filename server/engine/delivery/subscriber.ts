@@ -83,11 +83,13 @@ export class Subscriber implements FireStream {
     return [...this.#recounted];
   }
 
-  /** Forgets the fires that it no longer holds. Those that it was given meanwhile stay, whatever the store saw. */
-  endRecount(stillHeld: readonly string[]): void {
+  /** Forgets and returns the fires that it no longer holds. Those that it was given meanwhile stay. */
+  endRecount(stillHeld: readonly string[]): string[] {
     for (const fireId of stillHeld) this.#recounted?.delete(fireId);
-    for (const fireId of this.#recounted ?? []) this.held.delete(fireId);
+    const gone = [...(this.#recounted ?? [])];
+    for (const fireId of gone) this.held.delete(fireId);
     this.#recounted = undefined;
+    return gone;
   }
 
   async next(quietMs?: number): Promise<FireRecord[] | undefined> {
