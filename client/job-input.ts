@@ -21,8 +21,8 @@ export interface JobInput {
   payload?: unknown;
   /** What becomes of several occurrences that are due together. Default: `"once"`. */
   catchUp?: "once" | "all" | "skip";
-  /** What becomes of an occurrence while an earlier fire is unfinished. Default: `"allow"`. */
-  overlap?: "allow" | "wait" | "skip";
+  /** What becomes of an occurrence while an earlier fire is unfinished. Default: `"allow"`, or the target's. */
+  overlap?: "allow" | "wait" | "skip" | "replace";
   /** Delays each fire by up to this span: text such as `"5m"`, or milliseconds. */
   jitter?: string | number;
   /** No occurrence lies before this. */
@@ -31,12 +31,22 @@ export interface JobInput {
   endAt?: Instant;
   /** Default: no limit. */
   maxRuns?: number;
-  /** 1 means at most once. Default: 20. */
+  /** 1 means at most once. Default: 20, or the target's. */
   maxAttempts?: number;
   /** Default: the server's. */
   mode?: "live" | "test";
   /** Delete the job when its schedule makes its last fire. Default: false. */
   deleteAfterRun?: boolean;
+  /** Aborts the handler's signal when it has run for this span. Default: never. */
+  timeout?: string | number;
+  /** The wait after the first failed attempt, which then doubles. Default: 1 s. */
+  firstRetryDelay?: string | number;
+  /** The longest wait between attempts. Default: 5 min. */
+  longestRetryDelay?: string | number;
+  /** Skips a run whose first delivery would be later than this. Default: 1 min under `catchUp: "skip"`, else never. */
+  lateAfter?: string | number;
+  /** Create the job paused. A job that exists stays as it is. Default: false. */
+  startPaused?: boolean;
 }
 
 export interface PutJobOptions extends TraceOptions {

@@ -42,6 +42,7 @@ export function toBundle(input: BundleInput): Bundle {
     source: text(source, "source"),
     runId: text(runId ?? "", "runId"),
     replace: replace ?? false,
+    withdraw: false,
     claims: Array.from(claims, toClaim),
   };
 }

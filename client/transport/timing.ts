@@ -24,11 +24,21 @@ export const DEFAULT_TIMING: Timing = {
 
 /** Waits for the promise, but no longer than the span. */
 export async function within(limitMs: number, promise: Promise<unknown>): Promise<void> {
-  let timer: NodeJS.Timeout | undefined;
-  const expired = new Promise((resolve) => {
-    // Node runs a longer timer at once.
-    timer = setTimeout(resolve, Math.min(Math.max(limitMs, 0), 2 ** 31 - 1));
+  let cancel: (() => void) | undefined;
+  const expired = new Promise<void>((resolve) => {
+    cancel = after(Math.max(limitMs, 0), resolve);
   });
   await Promise.race([promise, expired]);
-  clearTimeout(timer);
+  cancel?.();
+}
+
+/** `setTimeout` for any span: Node runs a timer of over 24 days at once. Returns how to cancel it. */
+export function after(spanMs: number, action: () => void): () => void {
+  let timer: NodeJS.Timeout;
+  const wait = (leftMs: number): void => {
+    const stepMs = Math.min(leftMs, 2 ** 31 - 1);
+    timer = setTimeout(() => (leftMs > stepMs ? wait(leftMs - stepMs) : action()), stepMs);
+  };
+  wait(spanMs);
+  return () => clearTimeout(timer);
 }

@@ -142,8 +142,8 @@ export class Acker<Held extends Answer> {
 /** Answers the latest delivery. A literal, since `create` would be most of the cost of a fire. */
 function toAck(held: Answer): Ack {
   held.redelivered = false;
-  const { error = "", permanent = false, result, retryAfter } = held.outcome;
+  const { error = "", permanent = false, result, retryAfter, backoff } = held.outcome;
   const { id: fireId, attempt } = held.fire;
   const handBacks = retryAfter && held.fire.handBacks;
-  return { $typeName: "tocsin.v1.Ack", fireId, attempt, error, permanent, result, retryAfter, handBacks };
+  return { $typeName: "tocsin.v1.Ack", fireId, attempt, error, permanent, result, retryAfter, handBacks, backoff };
 }

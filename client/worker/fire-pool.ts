@@ -1,9 +1,11 @@
 import { Code, ConnectError } from "@connectrpc/connect";
 import { Fifo } from "../../core/fifo.js";
+import { spanMs } from "../../core/messages.js";
 import { backoffMs } from "../../core/reconnect.js";
+import { formatDuration } from "../../core/schedule/duration.js";
 import { Waiters } from "../../core/waiters.js";
 import type { Fire } from "../../gen/tocsin/v1/fire_pb.js";
-import type { Timing } from "../transport/timing.js";
+import { after, type Timing } from "../transport/timing.js";
 import { Acker, type Answer } from "./acker.js";
 import type { FireContext, FireHandler } from "./handler.js";
 import type { Delivery, Link, Reporter } from "./link.js";
@@ -38,6 +40,7 @@ interface HeldFire extends Answer {
 class RunContext implements FireContext {
   #controller: AbortController | undefined;
   aborted = false;
+  timedOut = false;
 
   get signal(): AbortSignal {
     this.#controller ??= new AbortController();
@@ -49,6 +52,21 @@ class RunContext implements FireContext {
     this.#controller ??= new AbortController();
     this.#controller.abort(reason);
   }
+}
+
+/** Returns how to cancel it, if the fire has a timeout. */
+function startTimeout({ timer }: Fire, context: RunContext): (() => void) | undefined {
+  const timeoutMs = timer.case === "job" ? spanMs(timer.value.timeout) : undefined;
+  if (timeoutMs === undefined) return undefined;
+  return after(timeoutMs, () => {
+    context.timedOut = true;
+    context.abort(new ConnectError(`the job's timeout of ${formatDuration(timeoutMs)} passed`, Code.DeadlineExceeded));
+  });
+}
+
+/** Most libraries answer an abort with an error that does not say why. */
+function explained(reason: unknown, context: RunContext): unknown {
+  return context.timedOut && reason instanceof Error && reason.name === "AbortError" ? context.signal.reason : reason;
 }
 
 export class FirePool {
@@ -90,6 +108,11 @@ export class FirePool {
   /** The latest delivery of each fire that is held. */
   deliveries(): Fire[] {
     return Array.from(this.#held.values(), (held) => held.fire);
+  }
+
+  /** Those to extend. A handler that ignores its timeout is left out, so that the server takes its fire back. */
+  extensible(): Fire[] {
+    return [...this.#held.values()].filter((held) => !held.context?.timedOut).map((held) => held.fire);
   }
 
   receive(fires: Fire[]): void {
@@ -225,14 +248,16 @@ export class FirePool {
     const handler = this.#handler;
     held.stage = "running";
     held.context = new RunContext();
+    const cancelTimeout = startTimeout(held.fire, held.context);
     this.#running++;
     let outcome: Outcome;
     try {
       outcome = this.#success(held, await handler(held.fire, held.context));
     } catch (reason) {
       // A handler that throws at once must not start the next one from within this call.
-      outcome = await thrown(reason, (why) => this.#reporter.resultNotKept(held.fire, why));
+      outcome = await thrown(explained(reason, held.context), (why) => this.#reporter.resultNotKept(held.fire, why));
     }
+    cancelTimeout?.();
     held.context = undefined;
     this.#running--;
     this.#orphans.delete(held);

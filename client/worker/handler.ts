@@ -2,7 +2,7 @@ import type { Fire } from "../../gen/tocsin/v1/fire_pb.js";
 import { spanMs } from "../arguments.js";
 
 export interface FireContext {
-  /** Aborts when the server has taken the fire back, or when `close` runs out of time. */
+  /** Aborts when the server has taken the fire back, when its job's timeout passes, or when `close` runs out of time. */
   readonly signal: AbortSignal;
 }
 
@@ -13,10 +13,13 @@ export type FireHandler = (fire: Fire, context: FireContext) => unknown;
 export class HandlerError extends Error {
   override name = "HandlerError";
   readonly result: unknown;
+  readonly backoffMs: number | undefined;
 
-  constructor(message?: string, options?: ErrorOptions & { result?: unknown }) {
+  /** `backoff` is the least span before the next attempt: text such as `"5m"`, or milliseconds. */
+  constructor(message?: string, options?: ErrorOptions & { result?: unknown; backoff?: string | number }) {
     super(message, options);
     this.result = options?.result;
+    this.backoffMs = options?.backoff === undefined ? undefined : spanMs(options.backoff, "backoff");
   }
 }
 

@@ -1,5 +1,6 @@
 import { inspect } from "node:util";
 import { type Duration, durationFromMs, type Value } from "@bufbuild/protobuf/wkt";
+import { MAX_DELAY_MS } from "../../core/limits.js";
 import { encodeResult } from "../json-value.js";
 import { HandlerError, PermanentError, RetryLater } from "./handler.js";
 
@@ -14,6 +15,7 @@ export interface Outcome {
   error?: string;
   permanent?: boolean;
   retryAfter?: Duration;
+  backoff?: Duration;
 }
 
 export const SUCCESS: Outcome = { succeeded: true, bytes: 0 };
@@ -32,8 +34,15 @@ export function thrown(reason: unknown, onResultLost?: (why: unknown) => void): 
   const text = reason instanceof Error ? reason.message || reason.name : reason;
   // An empty error would count as a success.
   const error = (typeof text === "string" && text !== "" ? text : inspect(text)).slice(0, MAX_ERROR_LENGTH);
-  const failure = { succeeded: false, bytes: error.length, error, permanent: reason instanceof PermanentError };
-  if (!(reason instanceof HandlerError) || reason.result === undefined) return failure;
+  const failure: Outcome = {
+    succeeded: false,
+    bytes: error.length,
+    error,
+    permanent: reason instanceof PermanentError,
+  };
+  if (!(reason instanceof HandlerError)) return failure;
+  if (reason.backoffMs !== undefined) failure.backoff = durationFromMs(Math.min(reason.backoffMs, MAX_DELAY_MS));
+  if (reason.result === undefined) return failure;
   try {
     const { value: result, bytes } = encodeResult(reason.result);
     return { ...failure, bytes: failure.bytes + bytes, result };

@@ -1,5 +1,6 @@
 import { create } from "@bufbuild/protobuf";
 import { durationFromMs } from "@bufbuild/protobuf/wkt";
+import { type DeclaredTarget, TARGET_KINDS } from "../../core/targets.js";
 import { SubscribeRequestSchema } from "../../gen/tocsin/v1/fire_service_pb.js";
 import { within } from "../transport/timing.js";
 import { FirePool, type PoolOptions } from "./fire-pool.js";
@@ -21,6 +22,8 @@ const EXTENSIONS_PER_TIMEOUT = 3;
 export interface WorkerOptions extends PoolOptions {
   /** None: all. */
   topics: readonly string[];
+  /** The targets that it runs, which it declares to the server. Default: none. */
+  targets?: readonly DeclaredTarget[] | undefined;
   ackTimeoutMs: number;
   dryRuns: boolean;
   /** Whether to extend the fires that are held, which takes a real timer. Default: true. */
@@ -44,6 +47,7 @@ export class Worker {
       concurrency: Math.min(concurrency, maxInFlight),
       ackTimeout: durationFromMs(ackTimeoutMs),
       dryRuns,
+      targets: options.targets?.map(({ name, kind }) => ({ name, kind: TARGET_KINDS[kind] })),
     });
     this.#link = link;
     this.#options = options;
@@ -119,7 +123,7 @@ export class Worker {
   }
 
   async #extendAll(signal: AbortSignal): Promise<void> {
-    const deliveries = this.#pool.deliveries();
+    const deliveries = this.#pool.extensible();
     while (deliveries.length > 0) {
       const batch = deliveries.splice(0, MAX_EXTENSIONS);
       const fires = batch.map(({ id, attempt }) => ({ fireId: id, attempt }));

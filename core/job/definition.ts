@@ -5,6 +5,7 @@ import { checkBytes, checkId, checkRange, checkSpan, checkValue } from "../limit
 import { RecentCache } from "../recent-cache.js";
 import { parseDuration } from "../schedule/duration.js";
 import { parseSchedule, type Schedule, type ScheduleJson } from "../schedule/index.js";
+import { isTargetTopic } from "../targets.js";
 import { type FieldValue, type FieldValues, type GivenValues, JOB_FIELDS, type JobField } from "./fields.js";
 
 export const MIN_INTERVAL_MS = 100;
@@ -31,7 +32,8 @@ export function definitionOf(draft: JobDraft, path: string): JobDefinition {
   checkId(`${path}.id`, draft.id);
   const definition = buildDefinition(description.toWellFormed(), schedule, (field) => {
     const given = draft[field.key];
-    return given === undefined || given === "" ? field.default : checked(field, given, `${path}.${field.name}`);
+    if (given !== undefined && given !== "" && given !== false) return checked(field, given, `${path}.${field.name}`);
+    return field.followsTarget && isTargetTopic(draft.topic ?? "") ? undefined : field.default;
   });
   checkBytes(`${path}.description`, description, MAX_DESCRIPTION_BYTES);
   if (schedule.every && parseDuration(schedule.every.interval, "interval") < MIN_INTERVAL_MS) {
@@ -42,6 +44,10 @@ export function definitionOf(draft: JobDraft, path: string): JobDefinition {
   if (endsBeforeStart(draft)) {
     const endAt = new Date(draft.endAtMs as number).toISOString();
     throw invalid(`${path}.endAt: ${endAt} is before startAt; swap them or leave one out`);
+  }
+  const { firstRetryDelayMs = 0, longestRetryDelayMs = firstRetryDelayMs } = definition;
+  if (longestRetryDelayMs < firstRetryDelayMs) {
+    throw invalid(`${path}.longestRetryDelay: is shorter than firstRetryDelay; swap them or leave one out`);
   }
   return definition;
 }

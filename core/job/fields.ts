@@ -43,6 +43,8 @@ type Field = Kind & {
   /** Its name in a `JobDefinition`, which ends in its unit. */
   readonly key: string;
   readonly default?: FieldValue;
+  /** On a target's topic the `default` is left out, and the target's kind supplies one. */
+  readonly followsTarget?: true;
   /** The flag's argument, which a switch lacks, and its line of help. */
   readonly flag: { readonly argument?: string; readonly help: string };
   /** The card of the console's form that it stands on, and its wording there. */
@@ -110,9 +112,18 @@ const TABLE = [
         label: "Skip",
         hint: "It is recorded as skipped while an earlier fire is unfinished.",
       },
+      replace: {
+        value: Overlap.REPLACE,
+        label: "Replace",
+        hint: "It takes the place of an earlier fire that no subscriber has been given yet.",
+      },
     },
     default: "allow",
-    flag: { argument: "policy", help: "while a fire is unfinished: allow (default), wait or skip" },
+    followsTarget: true,
+    flag: {
+      argument: "policy",
+      help: "while a fire is unfinished: allow (default), wait, skip (default for a command) or replace",
+    },
     form: { section: "delivery", label: "Overlap" },
   },
   {
@@ -158,9 +169,10 @@ const TABLE = [
     min: 1,
     max: MAX_BATCH,
     default: DEFAULT_MAX_ATTEMPTS,
+    followsTarget: true,
     flag: {
       argument: "count",
-      help: `deliveries before a fire fails; 1 is at most once (default: ${DEFAULT_MAX_ATTEMPTS})`,
+      help: `deliveries before a fire fails; 1 is at most once (default: ${DEFAULT_MAX_ATTEMPTS}; 1 for a command)`,
     },
     form: { section: "delivery", label: "Attempts", hint: "Before a fire fails; 1 means at most once." },
     fact: { text: (count) => (count === "1" ? "At most once" : `Up to ${count}`) },
@@ -186,6 +198,50 @@ const TABLE = [
     form: { section: "limits", label: "Delete the job after its last fire" },
     fact: { label: "After its last fire", text: () => "It is deleted" },
   },
+  {
+    name: "timeout",
+    key: "timeoutMs",
+    kind: "span",
+    minMs: 1,
+    maxMs: MAX_DELAY_MS,
+    flag: { argument: "duration", help: "stop the handler when it has run for this long" },
+    form: { section: "delivery", label: "Timeout", hint: "Stops the handler when it has run for this long." },
+  },
+  {
+    name: "firstRetryDelay",
+    key: "firstRetryDelayMs",
+    kind: "span",
+    minMs: 1,
+    maxMs: MAX_DELAY_MS,
+    flag: { argument: "duration", help: "the wait after the first failed attempt, which then doubles (default: 1s)" },
+    form: { section: "delivery", label: "First retry delay", hint: "Doubles with each failure.", placeholder: "1s" },
+  },
+  {
+    name: "longestRetryDelay",
+    key: "longestRetryDelayMs",
+    kind: "span",
+    minMs: 1,
+    maxMs: MAX_DELAY_MS,
+    flag: { argument: "duration", help: "the longest wait between attempts (default: 5m)" },
+    form: { section: "delivery", label: "Longest retry delay", placeholder: "5m" },
+  },
+  {
+    name: "lateAfter",
+    key: "lateAfterMs",
+    kind: "span",
+    minMs: 1000,
+    maxMs: MAX_DELAY_MS,
+    flag: { argument: "duration", help: "skip a run that would start later than this" },
+    form: { section: "delivery", label: "Late after", hint: "A run that would start later than this is skipped." },
+  },
+  {
+    name: "startPaused",
+    key: "startPaused",
+    kind: "switch",
+    flag: { help: "create the job paused; a job that exists stays as it is" },
+    form: { section: "limits", label: "Create the job paused" },
+    fact: { label: "At its creation", text: () => "It was to be paused" },
+  },
 ] as const satisfies readonly Field[];
 
 /** One entry of the table with its exact name, key and kind, for the types that are made from the table. */
@@ -206,7 +262,7 @@ type ValueOf<Entry extends TableEntry> = Entry extends { choices: infer Choices 
 export type FieldValues = {
   readonly [Entry in TableEntry as Entry["key"]]:
     | ValueOf<Entry>
-    | (Entry extends { default: FieldValue } ? never : undefined);
+    | (Entry extends { followsTarget: true } ? undefined : Entry extends { default: FieldValue } ? never : undefined);
 };
 
 /** The fields as a user gave them. One that is left out is undefined, which tells it from one set to its default. */

@@ -6,6 +6,7 @@ import type { Link } from "../../client/worker/link.js";
 import { Worker } from "../../client/worker/worker.js";
 import { TocsinError } from "../../core/errors.js";
 import { checkRange, MAX_ACK_TIMEOUT_MS, MAX_BATCH } from "../../core/limits.js";
+import { type DeclaredTarget, kindsByTopic } from "../../core/targets.js";
 import { Waiters } from "../../core/waiters.js";
 import type { Fire } from "../../gen/tocsin/v1/fire_pb.js";
 import type { Subscriber } from "../../server/engine/delivery/subscriber.js";
@@ -33,6 +34,8 @@ const IN_PROCESS: Timing = {
 export interface TriggerOptions {
   /** Default: all. */
   readonly topics?: readonly string[] | undefined;
+  /** The targets that the handler runs, whose topics must be among `topics`. Default: none. */
+  readonly targets?: readonly DeclaredTarget[] | undefined;
   /** Default: 10. */
   readonly concurrency?: number | undefined;
   readonly dryRuns?: boolean | undefined;
@@ -49,6 +52,7 @@ export class Trigger {
   readonly #engine: Engine;
   readonly #subscriptionId = randomUUID();
   readonly #subscriber: Subscriber;
+  readonly #targets: readonly DeclaredTarget[];
   readonly #worker: Worker;
   readonly #handled = new Waiters(() => this.#isHandled());
   #gathering: Promise<unknown> | undefined;
@@ -62,8 +66,10 @@ export class Trigger {
     const ackTimeoutMs = extending ? ACK_TIMEOUT_MS : MAX_ACK_TIMEOUT_MS;
     const request = { topics, concurrency, maxInFlight: concurrency, ackTimeoutMs, dryRuns };
     this.#engine = engine;
+    this.#targets = options.targets ?? [];
+    const targetKinds = kindsByTopic(this.#targets);
     // Subscribe here and not when the worker asks, so that bad options throw to the caller.
-    this.#subscriber = engine.dispatcher.subscribe({ ...request, subscriptionId: this.#subscriptionId });
+    this.#subscriber = engine.dispatcher.subscribe({ ...request, targetKinds, subscriptionId: this.#subscriptionId });
 
     const run = async (fire: Fire, context: FireContext): Promise<unknown> => {
       await this.#gathering;
@@ -128,6 +134,8 @@ export class Trigger {
 
   async *#deliveries(signal: AbortSignal | undefined): AsyncGenerator<{ fires: Fire[] }> {
     const subscriber = this.#subscriber;
+    if (this.#targets.length > 0) await this.#engine.targets.declare(subscriber, this.#targets);
+    if (signal?.aborted) subscriber.close();
     signal?.addEventListener("abort", () => subscriber.close());
     yield { fires: [] };
     for (let records = await subscriber.next(); records; records = await subscriber.next()) {

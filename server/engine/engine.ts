@@ -25,6 +25,7 @@ import type { FireRecord } from "./records.js";
 import { FIRES_PER_TRANSACTION, releaseAbandonedFires, wakeFires } from "./revise-fires.js";
 import { type SettingsInput, withDefaults } from "./settings.js";
 import type { Changes, Store } from "./store.js";
+import { Targets } from "./targets.js";
 import { earliestDueAtMs, Ticker, type TickReport } from "./ticker.js";
 import { Transactor } from "./transactor.js";
 
@@ -63,6 +64,7 @@ export class Engine {
   readonly jobRuns: JobRuns;
   readonly simulator: Simulator;
   readonly dispatcher: Dispatcher;
+  readonly targets: Targets;
   readonly watchers: FireWatchers;
   readonly timeline: Timeline;
   readonly activity: Activity;
@@ -106,6 +108,7 @@ export class Engine {
     this.fires = new Fires(transactor);
     this.dispatcher = new Dispatcher(transactor, options.onError);
     if (options.store.sharing) exchangeHints(options.store.sharing, transactor, this.dispatcher, options.onError);
+    this.targets = new Targets(transactor, this.dispatcher);
     this.watchers = new FireWatchers(transactor);
     this.timeline = new Timeline(transactor);
     this.activity = new Activity(transactor);
@@ -208,7 +211,8 @@ export class Engine {
     const polls = alarm(() => this.dispatcher.poll().then(() => sharing && transactor.clock.nowMs() + REPLICA_POLL_MS));
     const recounts = alarm(() => this.#recounter.check().then(() => undefined));
     const replans = alarm(() => this.#replanner.check().then(() => undefined));
-    return [ticks, wakes, prunes, polls, recounts, replans];
+    const renewals = alarm(() => this.targets.renew().then(() => undefined));
+    return [ticks, wakes, prunes, polls, recounts, replans, renewals];
   }
 }
 

@@ -100,6 +100,11 @@ function checkedAck(ack: Ack, index: number): Ack {
   if (permanent && error === undefined) {
     throw invalid(`acks[${index}].permanent: is set without an error; say in "error" what went wrong`);
   }
+  if (ack.backoffMs !== undefined) {
+    checkSpan(`acks[${index}].backoff`, ack.backoffMs, 0, MAX_DELAY_MS);
+    if (error === undefined)
+      throw invalid(`acks[${index}].backoff: is set without an error; use retryAfter to hand back`);
+  }
   if (retryAfterMs !== undefined) {
     checkSpan(`acks[${index}].retryAfter`, retryAfterMs, 0, MAX_DELAY_MS);
     if (error !== undefined || resultJson !== undefined) {

@@ -1,4 +1,5 @@
 import { hash } from "node:crypto";
+import { TARGET_TOPIC_PREFIX, type TargetKind } from "../../core/targets.js";
 import type { DeadlineKey, Mark, MarkKey } from "./records.js";
 
 // Every kind of mark. These scopes and names are part of the stored format.
@@ -93,6 +94,29 @@ export function sourceFileOf({ name, value }: Mark): SourceFile {
 /** The ids of the watches whose files name a source, and so need its pins, with spaces between. */
 export function watchersKey(source: string): MarkKey {
   return { scope: "watchers", name: source };
+}
+
+export const TARGET_SCOPE = "target";
+
+export interface StoredTarget {
+  readonly name: string;
+  readonly kind: TargetKind;
+  /** When it last had a worker. */
+  readonly seenAtMs: number;
+}
+
+/** The target behind a topic that starts with `target:`. */
+export function targetKey(topic: string): MarkKey {
+  return { scope: TARGET_SCOPE, name: topic.slice(TARGET_TOPIC_PREFIX.length) };
+}
+
+export function targetMark(topic: string, kind: TargetKind, seenAtMs: number): Mark {
+  return { ...targetKey(topic), value: `${kind}:${seenAtMs}`, expiresAtMs: undefined };
+}
+
+export function targetIn({ name, value }: Mark): StoredTarget {
+  const [kind, seenAtMs] = value.split(":");
+  return { name, kind: kind as TargetKind, seenAtMs: Number(seenAtMs) };
 }
 
 /** An Ephemeris store has been imported in full. The value is its path. */

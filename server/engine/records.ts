@@ -59,7 +59,16 @@ export interface BatchRecord {
 export type Timer = DeadlineRecord | JobRecord | BatchRecord;
 
 export type FireState = "waiting" | "delivered" | "done" | "failed" | "skipped";
-export type SkipReason = "rate-limited" | "late" | "overlap" | "job-deleted" | "unanswered" | "paused" | "rescheduled";
+export type SkipReason =
+  | "rate-limited"
+  | "late"
+  | "overlap"
+  | "job-deleted"
+  | "unanswered"
+  | "paused"
+  | "rescheduled"
+  | "withdrawn"
+  | "replaced";
 
 export interface DeadlineOrigin {
   readonly source: string;
@@ -84,8 +93,11 @@ export interface JobOrigin {
   readonly orphaned: boolean;
   /** What tells a manual run from others across a restore: its request id, or its batch and its place there. */
   readonly runKey: string | undefined;
-  /** Under `catchUp: skip`: it is skipped unless its first delivery comes by then. */
+  /** If its job limits lateness: it is skipped unless its first delivery comes by then. */
   readonly deliverByMs: number | undefined;
+  readonly timeoutMs: number | undefined;
+  readonly firstRetryDelayMs: number | undefined;
+  readonly longestRetryDelayMs: number | undefined;
 }
 
 export interface FireRecord {
@@ -97,7 +109,8 @@ export interface FireRecord {
   readonly scheduledAtMs: number;
   readonly firedAtMs: number;
   readonly attempt: number;
-  readonly maxAttempts: number;
+  /** Absent on a target's topic, if nothing else set it, until its first delivery takes that of the target's kind. */
+  readonly maxAttempts: number | undefined;
   /** The attempts used before it was last recovered, which no longer count. */
   readonly forgivenAttempts: number;
   /** With `attempt`, it tells deliveries apart, since a fire that is handed back keeps its attempt. */
@@ -174,6 +187,11 @@ export function isUnfinished({ state }: { readonly state?: FireState | undefined
 
 export function isDryRun(fire: FireRecord): boolean {
   return fire.job?.cause === "simulation";
+}
+
+/** No subscriber has had it. Once one has, even if it handed it back, its work may be under way. */
+export function isUntouched({ state, attempt, handBacks, answered }: FireRecord): boolean {
+  return state === "waiting" && attempt === 0 && handBacks === 0 && !answered;
 }
 
 export function isOfferable(fire: FireRecord): boolean {

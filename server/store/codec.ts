@@ -19,7 +19,17 @@ import { Row } from "./row.js";
 // the stored format. A decoder throws on anything that the engine could not work with.
 
 const FIRE_STATES = ["waiting", "delivered", "done", "failed", "skipped"] as const;
-const SKIP_REASONS = ["rate-limited", "late", "overlap", "job-deleted", "unanswered", "paused", "rescheduled"] as const;
+const SKIP_REASONS = [
+  "rate-limited",
+  "late",
+  "overlap",
+  "job-deleted",
+  "unanswered",
+  "paused",
+  "rescheduled",
+  "withdrawn",
+  "replaced",
+] as const;
 const CAUSES = ["schedule", "manual", "batch", "simulation"] as const;
 const MODES = ["live", "test"] as const;
 
@@ -124,7 +134,7 @@ function definitionRow(definition: JobDefinition): unknown[] {
 
 function readDefinition(row: Row): JobDefinition {
   return buildDefinition(row.text(), checkSchedule(row.any() as ScheduleJson), (field) =>
-    field.default === undefined && row.absent() ? undefined : readField(row, field),
+    (field.default === undefined || field.followsTarget) && row.absent() ? undefined : readField(row, field),
   );
 }
 
@@ -224,6 +234,9 @@ export function encodeFire(fire: FireRecord): string {
       +job.orphaned,
       job.runKey,
       job.deliverByMs,
+      job.timeoutMs,
+      job.firstRetryDelayMs,
+      job.longestRetryDelayMs,
     ],
     fire.lostAttempts,
     fire.waitMs,
@@ -239,7 +252,7 @@ export function decodeFire(text: string): FireRecord {
     scheduledAtMs: row.instant(),
     firedAtMs: row.number(),
     attempt: row.number(),
-    maxAttempts: row.number(),
+    maxAttempts: row.absent() ? undefined : row.number(),
     forgivenAttempts: row.number(),
     handBacks: row.number(),
     answered: row.flag(),
@@ -252,7 +265,7 @@ export function decodeFire(text: string): FireRecord {
     skipReason: row.absent() ? undefined : row.oneOf(SKIP_REASONS),
     traceparent: row.absent() ? undefined : row.text(),
     deadline: row.absent() ? undefined : readDeadlineOrigin(row.row(4)),
-    job: row.absent() ? undefined : readJobOrigin(row.row(12, 10)),
+    job: row.absent() ? undefined : readJobOrigin(row.row(15, 10)),
     lostAttempts: row.absent() ? 0 : row.number(),
     waitMs: row.absent() ? undefined : row.number(),
   };
@@ -280,5 +293,8 @@ function readJobOrigin(row: Row): JobOrigin {
     orphaned: row.flag(),
     runKey: row.absent() ? undefined : row.text(),
     deliverByMs: row.absent() ? undefined : row.number(),
+    timeoutMs: row.absent() ? undefined : row.number(),
+    firstRetryDelayMs: row.absent() ? undefined : row.number(),
+    longestRetryDelayMs: row.absent() ? undefined : row.number(),
   };
 }

@@ -204,3 +204,26 @@ test.each([
   const client = quickClient({ transport: { stream: () => expect.unreachable() } });
   expect(() => client.subscribe(() => {}, options)).toThrow(message);
 });
+
+describe("a job's timeout", () => {
+  async function timedOut(handler) {
+    const client = quickClient({ address: (await startSidecar()).address });
+    await client.putJob({ id: "slow", schedule: "@yearly", timeout: "20ms", maxAttempts: 1 });
+    client.subscribe(handler, { ackTimeout: "300ms" });
+    const fireId = (await client.jobs.runJob({ id: "slow" })).fire.id;
+    const read = async () => (await client.fires.getFire({ fireId })).fire;
+    await eventually(async () => (await read()).state).toBe(FireState.FAILED);
+    return (await read()).error;
+  }
+
+  test("aborts the handler, and is named as the cause", async () => {
+    expect(await timedOut((_, { signal }) => once(new EventTarget(), "never", { signal }))).toContain(
+      "timeout of 20ms passed",
+    );
+  });
+
+  test("costs a handler that ignores it its fire", async () => {
+    const { opened, open } = gate();
+    expect(await timedOut(() => opened).finally(open)).toContain("the ack timeout passed");
+  });
+});

@@ -136,13 +136,17 @@ function definition(random, world) {
     topic: random.pick(TOPICS),
     payloadJson: random.pick([undefined, "1", "2"]),
     catchUp: random.pick(["once", "all", "skip"]),
-    overlap: random.pick(["allow", "wait", "skip"]),
+    overlap: random.pick(["allow", "wait", "skip", "replace"]),
     jitterMs: random.pick([0, 0, 3000, 60_000]),
     startAtMs: random.chance(20) ? nearMs(random, world) : undefined,
     endAtMs: random.chance(30) ? nearMs(random, world, 0, 20) : undefined,
     maxRuns: random.pick([undefined, undefined, 1, 4]),
     maxAttempts: random.pick([1, 2, 3, 20]),
     deleteAfterRun: random.chance(25),
+    firstRetryDelayMs: random.pick([undefined, undefined, 4000]),
+    longestRetryDelayMs: random.pick([undefined, undefined, 5000]),
+    lateAfterMs: random.pick([undefined, undefined, undefined, 15_000]),
+    startPaused: random.chance(10),
   };
 }
 
@@ -160,6 +164,7 @@ function ack(random, world) {
     {},
     { resultJson: "true" },
     { error: "failed" },
+    { error: "busy", backoffMs: 3000 },
     { error: "failed", resultJson: "3" },
     { error: "hopeless", permanent: true },
     { retryAfterMs: random.pick([0, GRID_MS]) },

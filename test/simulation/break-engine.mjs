@@ -22,7 +22,7 @@ const BREAKS = [
   ["a fired deadline stays pending", "engine/rules/fire-deadline.js", "changes.deadlines.push(", "void ("],
   ["a fired deadline can be armed again", "engine/rules/arm.js", "fired.has(claim)", "false"],
   ["delivery ignores a clock that stepped back", "engine/rules/delivery.js", "nowMs < dueAtMs", "false"],
-  ["a fire gets one attempt too many", "engine/rules/delivery.js", ">= fire.maxAttempts", "> fire.maxAttempts"],
+  ["a fire gets one attempt too many", "engine/rules/delivery.js", ">= maxAttemptsOf(fire)", "> maxAttemptsOf(fire)"],
   ["a stale error counts", "engine/rules/delivery.js", "|| !isCurrent)", ")"],
   ["an ack's result is dropped", "engine/rules/delivery.js", "error: undefined, resultJson", "error: undefined"],
   ["a restart forgets delivered fires", "engine/engine.js", "await releaseAbandonedFires(transactor);", ";"],

@@ -18,6 +18,7 @@ test("the engine keeps its promises through random work and faults", async () =>
     "job-deleted",
     "paused",
     "rescheduled",
+    "replaced",
   ]) {
     expect(stored.includes(`: ${outcome} attempt`), outcome).toBe(true);
   }

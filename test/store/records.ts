@@ -37,6 +37,11 @@ export function job(fields = {}, definition = {}) {
       maxAttempts: 20,
       mode: undefined,
       deleteAfterRun: false,
+      timeoutMs: undefined,
+      firstRetryDelayMs: undefined,
+      longestRetryDelayMs: undefined,
+      lateAfterMs: undefined,
+      startPaused: undefined,
       ...definition,
     },
     paused: false,
@@ -124,6 +129,9 @@ export function jobFire(id, fields = {}, origin = {}) {
     orphaned: false,
     runKey: undefined,
     deliverByMs: undefined,
+    timeoutMs: undefined,
+    firstRetryDelayMs: undefined,
+    longestRetryDelayMs: undefined,
     ...origin,
   };
   return fire(id, { topic: "jobs", deadline: undefined, job, ...fields });

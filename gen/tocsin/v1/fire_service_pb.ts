@@ -2,10 +2,10 @@
 // @generated from file tocsin/v1/fire_service.proto (package tocsin.v1, syntax proto3)
 /* eslint-disable */
 
-import type { GenFile, GenMessage, GenService } from "@bufbuild/protobuf/codegenv2";
-import { fileDesc, messageDesc, serviceDesc } from "@bufbuild/protobuf/codegenv2";
-import type { Duration, Value } from "@bufbuild/protobuf/wkt";
-import { file_google_protobuf_duration, file_google_protobuf_struct } from "@bufbuild/protobuf/wkt";
+import type { GenEnum, GenFile, GenMessage, GenService } from "@bufbuild/protobuf/codegenv2";
+import { enumDesc, fileDesc, messageDesc, serviceDesc } from "@bufbuild/protobuf/codegenv2";
+import type { Duration, Timestamp, Value } from "@bufbuild/protobuf/wkt";
+import { file_google_protobuf_duration, file_google_protobuf_struct, file_google_protobuf_timestamp } from "@bufbuild/protobuf/wkt";
 import type { CallError } from "./call_error_pb.js";
 import { file_tocsin_v1_call_error } from "./call_error_pb.js";
 import type { Fire, FireState } from "./fire_pb.js";
@@ -16,7 +16,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file tocsin/v1/fire_service.proto.
  */
 export const file_tocsin_v1_fire_service: GenFile = /*@__PURE__*/
-  fileDesc("Chx0b2NzaW4vdjEvZmlyZV9zZXJ2aWNlLnByb3RvEgl0b2NzaW4udjEi1QEKEFN1YnNjcmliZVJlcXVlc3QSDgoGdG9waWNzGAEgAygJEhoKDW1heF9pbl9mbGlnaHQYAiABKAVIAIgBARIuCgthY2tfdGltZW91dBgDIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIQCghkcnlfcnVucxgEIAEoCBIXCg9zdWJzY3JpcHRpb25faWQYBSABKAkSGAoLY29uY3VycmVuY3kYBiABKAVIAYgBAUIQCg5fbWF4X2luX2ZsaWdodEIOCgxfY29uY3VycmVuY3kiMwoRU3Vic2NyaWJlUmVzcG9uc2USHgoFZmlyZXMYASADKAsyDy50b2NzaW4udjEuRmlyZSLJAQoDQWNrEg8KB2ZpcmVfaWQYASABKAkSDwoHYXR0ZW1wdBgCIAEoBRINCgVlcnJvchgDIAEoCRIRCglwZXJtYW5lbnQYBCABKAgSJgoGcmVzdWx0GAUgASgLMhYuZ29vZ2xlLnByb3RvYnVmLlZhbHVlEi4KC3JldHJ5X2FmdGVyGAYgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEhcKCmhhbmRfYmFja3MYByABKAVIAIgBAUINCgtfaGFuZF9iYWNrcyIqCgpBY2tSZXF1ZXN0EhwKBGFja3MYASADKAsyDi50b2NzaW4udjEuQWNrIicKC0Fja1Jlc3BvbnNlEhgKEHVua25vd25fZmlyZV9pZHMYASADKAkiWwoQQWNrU3RyZWFtUmVxdWVzdBIKCgJpZBgBIAEoDRImCgdyZXF1ZXN0GAIgASgLMhUudG9jc2luLnYxLkFja1JlcXVlc3QSEwoLdHJhY2VwYXJlbnQYAyABKAkifQoRQWNrU3RyZWFtUmVzcG9uc2USCgoCaWQYASABKA0SKgoIcmVzcG9uc2UYAiABKAsyFi50b2NzaW4udjEuQWNrUmVzcG9uc2VIABIlCgVlcnJvchgDIAEoCzIULnRvY3Npbi52MS5DYWxsRXJyb3JIAEIJCgdvdXRjb21lIiwKCEhlbGRGaXJlEg8KB2ZpcmVfaWQYASABKAkSDwoHYXR0ZW1wdBgCIAEoBSJjCg1FeHRlbmRSZXF1ZXN0EiIKBWZpcmVzGAEgAygLMhMudG9jc2luLnYxLkhlbGRGaXJlEi4KC2Fja190aW1lb3V0GAIgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uIicKDkV4dGVuZFJlc3BvbnNlEhUKDWxvc3RfZmlyZV9pZHMYASADKAkiJwoMRHJhaW5SZXF1ZXN0EhcKD3N1YnNjcmlwdGlvbl9pZBgBIAEoCSIzCg1EcmFpblJlc3BvbnNlEiIKBWZpcmVzGAEgAygLMhMudG9jc2luLnYxLkhlbGRGaXJlIh4KDFdhdGNoUmVxdWVzdBIOCgZ0b3BpY3MYASADKAkiLwoNV2F0Y2hSZXNwb25zZRIeCgVmaXJlcxgBIAMoCzIPLnRvY3Npbi52MS5GaXJlIo0BChBMaXN0RmlyZXNSZXF1ZXN0Eg0KBXRvcGljGAEgASgJEg4KBnNvdXJjZRgCIAEoCRIOCgZqb2JfaWQYAyABKAkSIwoFc3RhdGUYBCABKA4yFC50b2NzaW4udjEuRmlyZVN0YXRlEhEKCXBhZ2Vfc2l6ZRgFIAEoBRISCgpwYWdlX3Rva2VuGAYgASgJIkwKEUxpc3RGaXJlc1Jlc3BvbnNlEh4KBWZpcmVzGAEgAygLMg8udG9jc2luLnYxLkZpcmUSFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJIiEKDkdldEZpcmVSZXF1ZXN0Eg8KB2ZpcmVfaWQYASABKAkiMAoPR2V0RmlyZVJlc3BvbnNlEh0KBGZpcmUYASABKAsyDy50b2NzaW4udjEuRmlyZSKBAQoSUmVjb3ZlckZpcmVSZXF1ZXN0Eg8KB2ZpcmVfaWQYASABKAkSJgoGcmVzdWx0GAIgASgLMhYuZ29vZ2xlLnByb3RvYnVmLlZhbHVlEh0KEGV4cGVjdGVkX2F0dGVtcHQYAyABKAVIAIgBAUITChFfZXhwZWN0ZWRfYXR0ZW1wdCI0ChNSZWNvdmVyRmlyZVJlc3BvbnNlEh0KBGZpcmUYASABKAsyDy50b2NzaW4udjEuRmlyZTLqBAoLRmlyZVNlcnZpY2USSAoJU3Vic2NyaWJlEhsudG9jc2luLnYxLlN1YnNjcmliZVJlcXVlc3QaHC50b2NzaW4udjEuU3Vic2NyaWJlUmVzcG9uc2UwARI0CgNBY2sSFS50b2NzaW4udjEuQWNrUmVxdWVzdBoWLnRvY3Npbi52MS5BY2tSZXNwb25zZRI9CgZFeHRlbmQSGC50b2NzaW4udjEuRXh0ZW5kUmVxdWVzdBoZLnRvY3Npbi52MS5FeHRlbmRSZXNwb25zZRI6CgVEcmFpbhIXLnRvY3Npbi52MS5EcmFpblJlcXVlc3QaGC50b2NzaW4udjEuRHJhaW5SZXNwb25zZRI8CgVXYXRjaBIXLnRvY3Npbi52MS5XYXRjaFJlcXVlc3QaGC50b2NzaW4udjEuV2F0Y2hSZXNwb25zZTABEkYKCUxpc3RGaXJlcxIbLnRvY3Npbi52MS5MaXN0RmlyZXNSZXF1ZXN0GhwudG9jc2luLnYxLkxpc3RGaXJlc1Jlc3BvbnNlEkAKB0dldEZpcmUSGS50b2NzaW4udjEuR2V0RmlyZVJlcXVlc3QaGi50b2NzaW4udjEuR2V0RmlyZVJlc3BvbnNlEkwKC1JlY292ZXJGaXJlEh0udG9jc2luLnYxLlJlY292ZXJGaXJlUmVxdWVzdBoeLnRvY3Npbi52MS5SZWNvdmVyRmlyZVJlc3BvbnNlEkoKCUFja1N0cmVhbRIbLnRvY3Npbi52MS5BY2tTdHJlYW1SZXF1ZXN0GhwudG9jc2luLnYxLkFja1N0cmVhbVJlc3BvbnNlKAEwAWIGcHJvdG8z", [file_google_protobuf_duration, file_google_protobuf_struct, file_tocsin_v1_call_error, file_tocsin_v1_fire]);
+  fileDesc("Chx0b2NzaW4vdjEvZmlyZV9zZXJ2aWNlLnByb3RvEgl0b2NzaW4udjEi+QEKEFN1YnNjcmliZVJlcXVlc3QSDgoGdG9waWNzGAEgAygJEhoKDW1heF9pbl9mbGlnaHQYAiABKAVIAIgBARIuCgthY2tfdGltZW91dBgDIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIQCghkcnlfcnVucxgEIAEoCBIXCg9zdWJzY3JpcHRpb25faWQYBSABKAkSGAoLY29uY3VycmVuY3kYBiABKAVIAYgBARIiCgd0YXJnZXRzGAcgAygLMhEudG9jc2luLnYxLlRhcmdldEIQCg5fbWF4X2luX2ZsaWdodEIOCgxfY29uY3VycmVuY3kifAoGVGFyZ2V0EgwKBG5hbWUYASABKAkSIwoEa2luZBgCIAEoDjIVLnRvY3Npbi52MS5UYXJnZXRLaW5kEhIKCmhhc193b3JrZXIYAyABKAgSKwoHc2Vlbl9hdBgEIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXAiMwoRU3Vic2NyaWJlUmVzcG9uc2USHgoFZmlyZXMYASADKAsyDy50b2NzaW4udjEuRmlyZSL1AQoDQWNrEg8KB2ZpcmVfaWQYASABKAkSDwoHYXR0ZW1wdBgCIAEoBRINCgVlcnJvchgDIAEoCRIRCglwZXJtYW5lbnQYBCABKAgSJgoGcmVzdWx0GAUgASgLMhYuZ29vZ2xlLnByb3RvYnVmLlZhbHVlEi4KC3JldHJ5X2FmdGVyGAYgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEhcKCmhhbmRfYmFja3MYByABKAVIAIgBARIqCgdiYWNrb2ZmGAggASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uQg0KC19oYW5kX2JhY2tzIioKCkFja1JlcXVlc3QSHAoEYWNrcxgBIAMoCzIOLnRvY3Npbi52MS5BY2siJwoLQWNrUmVzcG9uc2USGAoQdW5rbm93bl9maXJlX2lkcxgBIAMoCSJbChBBY2tTdHJlYW1SZXF1ZXN0EgoKAmlkGAEgASgNEiYKB3JlcXVlc3QYAiABKAsyFS50b2NzaW4udjEuQWNrUmVxdWVzdBITCgt0cmFjZXBhcmVudBgDIAEoCSJ9ChFBY2tTdHJlYW1SZXNwb25zZRIKCgJpZBgBIAEoDRIqCghyZXNwb25zZRgCIAEoCzIWLnRvY3Npbi52MS5BY2tSZXNwb25zZUgAEiUKBWVycm9yGAMgASgLMhQudG9jc2luLnYxLkNhbGxFcnJvckgAQgkKB291dGNvbWUiLAoISGVsZEZpcmUSDwoHZmlyZV9pZBgBIAEoCRIPCgdhdHRlbXB0GAIgASgFImMKDUV4dGVuZFJlcXVlc3QSIgoFZmlyZXMYASADKAsyEy50b2NzaW4udjEuSGVsZEZpcmUSLgoLYWNrX3RpbWVvdXQYAiABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24iJwoORXh0ZW5kUmVzcG9uc2USFQoNbG9zdF9maXJlX2lkcxgBIAMoCSInCgxEcmFpblJlcXVlc3QSFwoPc3Vic2NyaXB0aW9uX2lkGAEgASgJIjMKDURyYWluUmVzcG9uc2USIgoFZmlyZXMYASADKAsyEy50b2NzaW4udjEuSGVsZEZpcmUiHgoMV2F0Y2hSZXF1ZXN0Eg4KBnRvcGljcxgBIAMoCSIvCg1XYXRjaFJlc3BvbnNlEh4KBWZpcmVzGAEgAygLMg8udG9jc2luLnYxLkZpcmUijQEKEExpc3RGaXJlc1JlcXVlc3QSDQoFdG9waWMYASABKAkSDgoGc291cmNlGAIgASgJEg4KBmpvYl9pZBgDIAEoCRIjCgVzdGF0ZRgEIAEoDjIULnRvY3Npbi52MS5GaXJlU3RhdGUSEQoJcGFnZV9zaXplGAUgASgFEhIKCnBhZ2VfdG9rZW4YBiABKAkiTAoRTGlzdEZpcmVzUmVzcG9uc2USHgoFZmlyZXMYASADKAsyDy50b2NzaW4udjEuRmlyZRIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkiIQoOR2V0RmlyZVJlcXVlc3QSDwoHZmlyZV9pZBgBIAEoCSIwCg9HZXRGaXJlUmVzcG9uc2USHQoEZmlyZRgBIAEoCzIPLnRvY3Npbi52MS5GaXJlIoEBChJSZWNvdmVyRmlyZVJlcXVlc3QSDwoHZmlyZV9pZBgBIAEoCRImCgZyZXN1bHQYAiABKAsyFi5nb29nbGUucHJvdG9idWYuVmFsdWUSHQoQZXhwZWN0ZWRfYXR0ZW1wdBgDIAEoBUgAiAEBQhMKEV9leHBlY3RlZF9hdHRlbXB0IjQKE1JlY292ZXJGaXJlUmVzcG9uc2USHQoEZmlyZRgBIAEoCzIPLnRvY3Npbi52MS5GaXJlIjsKEkxpc3RUYXJnZXRzUmVxdWVzdBIRCglwYWdlX3NpemUYASABKAUSEgoKcGFnZV90b2tlbhgCIAEoCSJSChNMaXN0VGFyZ2V0c1Jlc3BvbnNlEiIKB3RhcmdldHMYASADKAsyES50b2NzaW4udjEuVGFyZ2V0EhcKD25leHRfcGFnZV90b2tlbhgCIAEoCSpYCgpUYXJnZXRLaW5kEhsKF1RBUkdFVF9LSU5EX1VOU1BFQ0lGSUVEEAASFAoQVEFSR0VUX0tJTkRfSFRUUBABEhcKE1RBUkdFVF9LSU5EX0NPTU1BTkQQAjK4BQoLRmlyZVNlcnZpY2USSAoJU3Vic2NyaWJlEhsudG9jc2luLnYxLlN1YnNjcmliZVJlcXVlc3QaHC50b2NzaW4udjEuU3Vic2NyaWJlUmVzcG9uc2UwARI0CgNBY2sSFS50b2NzaW4udjEuQWNrUmVxdWVzdBoWLnRvY3Npbi52MS5BY2tSZXNwb25zZRI9CgZFeHRlbmQSGC50b2NzaW4udjEuRXh0ZW5kUmVxdWVzdBoZLnRvY3Npbi52MS5FeHRlbmRSZXNwb25zZRI6CgVEcmFpbhIXLnRvY3Npbi52MS5EcmFpblJlcXVlc3QaGC50b2NzaW4udjEuRHJhaW5SZXNwb25zZRI8CgVXYXRjaBIXLnRvY3Npbi52MS5XYXRjaFJlcXVlc3QaGC50b2NzaW4udjEuV2F0Y2hSZXNwb25zZTABEkYKCUxpc3RGaXJlcxIbLnRvY3Npbi52MS5MaXN0RmlyZXNSZXF1ZXN0GhwudG9jc2luLnYxLkxpc3RGaXJlc1Jlc3BvbnNlEkAKB0dldEZpcmUSGS50b2NzaW4udjEuR2V0RmlyZVJlcXVlc3QaGi50b2NzaW4udjEuR2V0RmlyZVJlc3BvbnNlEkwKC1JlY292ZXJGaXJlEh0udG9jc2luLnYxLlJlY292ZXJGaXJlUmVxdWVzdBoeLnRvY3Npbi52MS5SZWNvdmVyRmlyZVJlc3BvbnNlEkwKC0xpc3RUYXJnZXRzEh0udG9jc2luLnYxLkxpc3RUYXJnZXRzUmVxdWVzdBoeLnRvY3Npbi52MS5MaXN0VGFyZ2V0c1Jlc3BvbnNlEkoKCUFja1N0cmVhbRIbLnRvY3Npbi52MS5BY2tTdHJlYW1SZXF1ZXN0GhwudG9jc2luLnYxLkFja1N0cmVhbVJlc3BvbnNlKAEwAWIGcHJvdG8z", [file_google_protobuf_duration, file_google_protobuf_struct, file_google_protobuf_timestamp, file_tocsin_v1_call_error, file_tocsin_v1_fire]);
 
 /**
  * Opens a subscription.
@@ -25,7 +25,7 @@ export const file_tocsin_v1_fire_service: GenFile = /*@__PURE__*/
  */
 export type SubscribeRequest = Message<"tocsin.v1.SubscribeRequest"> & {
   /**
-   * At most 100. None: all topics.
+   * At most 100. None: all topics but those of targets, which start with `target:`.
    *
    * @generated from field: repeated string topics = 1;
    */
@@ -66,6 +66,14 @@ export type SubscribeRequest = Message<"tocsin.v1.SubscribeRequest"> & {
    * @generated from field: optional int32 concurrency = 6;
    */
   concurrency?: number | undefined;
+
+  /**
+   * The targets that this subscriber runs, each of whose topics it must list. The server keeps them, and applies
+   * the defaults of their kinds.
+   *
+   * @generated from field: repeated tocsin.v1.Target targets = 7;
+   */
+  targets: Target[];
 };
 
 /**
@@ -74,6 +82,48 @@ export type SubscribeRequest = Message<"tocsin.v1.SubscribeRequest"> & {
  */
 export const SubscribeRequestSchema: GenMessage<SubscribeRequest> = /*@__PURE__*/
   messageDesc(file_tocsin_v1_fire_service, 0);
+
+/**
+ * A handler that Tocsin brings along. What it runs or calls is known only to its worker.
+ *
+ * @generated from message tocsin.v1.Target
+ */
+export type Target = Message<"tocsin.v1.Target"> & {
+  /**
+   * Its topic is `target:` and this name.
+   *
+   * @generated from field: string name = 1;
+   */
+  name: string;
+
+  /**
+   * Required.
+   *
+   * @generated from field: tocsin.v1.TargetKind kind = 2;
+   */
+  kind: TargetKind;
+
+  /**
+   * Set by the server: a worker runs it. For a worker on another replica this lags by up to three minutes.
+   *
+   * @generated from field: bool has_worker = 3;
+   */
+  hasWorker: boolean;
+
+  /**
+   * Set by the server: when it last had a worker, to within a minute.
+   *
+   * @generated from field: google.protobuf.Timestamp seen_at = 4;
+   */
+  seenAt?: Timestamp | undefined;
+};
+
+/**
+ * Describes the message tocsin.v1.Target.
+ * Use `create(TargetSchema)` to create a new message.
+ */
+export const TargetSchema: GenMessage<Target> = /*@__PURE__*/
+  messageDesc(file_tocsin_v1_fire_service, 1);
 
 /**
  * The first message is empty and says that the stream is live; an empty one follows every 15 quiet seconds.
@@ -94,7 +144,7 @@ export type SubscribeResponse = Message<"tocsin.v1.SubscribeResponse"> & {
  * Use `create(SubscribeResponseSchema)` to create a new message.
  */
 export const SubscribeResponseSchema: GenMessage<SubscribeResponse> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_fire_service, 1);
+  messageDesc(file_tocsin_v1_fire_service, 2);
 
 /**
  * The outcome of one fire: a success, unless error, permanent or retry_after is set.
@@ -156,6 +206,13 @@ export type Ack = Message<"tocsin.v1.Ack"> & {
    * @generated from field: optional int32 hand_backs = 7;
    */
   handBacks?: number | undefined;
+
+  /**
+   * With error: wait at least this long before the next attempt, as an HTTP `Retry-After` asks. At most 366 days.
+   *
+   * @generated from field: google.protobuf.Duration backoff = 8;
+   */
+  backoff?: Duration | undefined;
 };
 
 /**
@@ -163,7 +220,7 @@ export type Ack = Message<"tocsin.v1.Ack"> & {
  * Use `create(AckSchema)` to create a new message.
  */
 export const AckSchema: GenMessage<Ack> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_fire_service, 2);
+  messageDesc(file_tocsin_v1_fire_service, 3);
 
 /**
  * Outcomes to record.
@@ -184,7 +241,7 @@ export type AckRequest = Message<"tocsin.v1.AckRequest"> & {
  * Use `create(AckRequestSchema)` to create a new message.
  */
 export const AckRequestSchema: GenMessage<AckRequest> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_fire_service, 3);
+  messageDesc(file_tocsin_v1_fire_service, 4);
 
 /**
  * The outcomes are on disk.
@@ -205,7 +262,7 @@ export type AckResponse = Message<"tocsin.v1.AckResponse"> & {
  * Use `create(AckResponseSchema)` to create a new message.
  */
 export const AckResponseSchema: GenMessage<AckResponse> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_fire_service, 4);
+  messageDesc(file_tocsin_v1_fire_service, 5);
 
 /**
  * One Ack call on a stream.
@@ -240,7 +297,7 @@ export type AckStreamRequest = Message<"tocsin.v1.AckStreamRequest"> & {
  * Use `create(AckStreamRequestSchema)` to create a new message.
  */
 export const AckStreamRequestSchema: GenMessage<AckStreamRequest> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_fire_service, 5);
+  messageDesc(file_tocsin_v1_fire_service, 6);
 
 /**
  * The answer to one request. The first message has no outcome, and says that the stream is live.
@@ -284,7 +341,7 @@ export type AckStreamResponse = Message<"tocsin.v1.AckStreamResponse"> & {
  * Use `create(AckStreamResponseSchema)` to create a new message.
  */
 export const AckStreamResponseSchema: GenMessage<AckStreamResponse> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_fire_service, 6);
+  messageDesc(file_tocsin_v1_fire_service, 7);
 
 /**
  * A fire that a subscriber holds.
@@ -312,7 +369,7 @@ export type HeldFire = Message<"tocsin.v1.HeldFire"> & {
  * Use `create(HeldFireSchema)` to create a new message.
  */
 export const HeldFireSchema: GenMessage<HeldFire> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_fire_service, 7);
+  messageDesc(file_tocsin_v1_fire_service, 8);
 
 /**
  * Asks for more time.
@@ -340,7 +397,7 @@ export type ExtendRequest = Message<"tocsin.v1.ExtendRequest"> & {
  * Use `create(ExtendRequestSchema)` to create a new message.
  */
 export const ExtendRequestSchema: GenMessage<ExtendRequest> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_fire_service, 8);
+  messageDesc(file_tocsin_v1_fire_service, 9);
 
 /**
  * The other fires were extended.
@@ -361,7 +418,7 @@ export type ExtendResponse = Message<"tocsin.v1.ExtendResponse"> & {
  * Use `create(ExtendResponseSchema)` to create a new message.
  */
 export const ExtendResponseSchema: GenMessage<ExtendResponse> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_fire_service, 9);
+  messageDesc(file_tocsin_v1_fire_service, 10);
 
 /**
  * Names the subscription that is closing.
@@ -382,7 +439,7 @@ export type DrainRequest = Message<"tocsin.v1.DrainRequest"> & {
  * Use `create(DrainRequestSchema)` to create a new message.
  */
 export const DrainRequestSchema: GenMessage<DrainRequest> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_fire_service, 10);
+  messageDesc(file_tocsin_v1_fire_service, 11);
 
 /**
  * No further fire is dealt to the subscription.
@@ -403,7 +460,7 @@ export type DrainResponse = Message<"tocsin.v1.DrainResponse"> & {
  * Use `create(DrainResponseSchema)` to create a new message.
  */
 export const DrainResponseSchema: GenMessage<DrainResponse> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_fire_service, 11);
+  messageDesc(file_tocsin_v1_fire_service, 12);
 
 /**
  * Opens a live view.
@@ -424,7 +481,7 @@ export type WatchRequest = Message<"tocsin.v1.WatchRequest"> & {
  * Use `create(WatchRequestSchema)` to create a new message.
  */
 export const WatchRequestSchema: GenMessage<WatchRequest> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_fire_service, 12);
+  messageDesc(file_tocsin_v1_fire_service, 13);
 
 /**
  * The first message is empty and says that the stream is live; an empty one follows every 15 quiet seconds.
@@ -446,7 +503,7 @@ export type WatchResponse = Message<"tocsin.v1.WatchResponse"> & {
  * Use `create(WatchResponseSchema)` to create a new message.
  */
 export const WatchResponseSchema: GenMessage<WatchResponse> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_fire_service, 13);
+  messageDesc(file_tocsin_v1_fire_service, 14);
 
 /**
  * Asks for a page of the fires that match every filter given.
@@ -502,7 +559,7 @@ export type ListFiresRequest = Message<"tocsin.v1.ListFiresRequest"> & {
  * Use `create(ListFiresRequestSchema)` to create a new message.
  */
 export const ListFiresRequestSchema: GenMessage<ListFiresRequest> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_fire_service, 14);
+  messageDesc(file_tocsin_v1_fire_service, 15);
 
 /**
  * A page of fires.
@@ -530,7 +587,7 @@ export type ListFiresResponse = Message<"tocsin.v1.ListFiresResponse"> & {
  * Use `create(ListFiresResponseSchema)` to create a new message.
  */
 export const ListFiresResponseSchema: GenMessage<ListFiresResponse> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_fire_service, 15);
+  messageDesc(file_tocsin_v1_fire_service, 16);
 
 /**
  * Names a fire.
@@ -551,7 +608,7 @@ export type GetFireRequest = Message<"tocsin.v1.GetFireRequest"> & {
  * Use `create(GetFireRequestSchema)` to create a new message.
  */
 export const GetFireRequestSchema: GenMessage<GetFireRequest> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_fire_service, 16);
+  messageDesc(file_tocsin_v1_fire_service, 17);
 
 /**
  * One fire.
@@ -572,7 +629,7 @@ export type GetFireResponse = Message<"tocsin.v1.GetFireResponse"> & {
  * Use `create(GetFireResponseSchema)` to create a new message.
  */
 export const GetFireResponseSchema: GenMessage<GetFireResponse> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_fire_service, 17);
+  messageDesc(file_tocsin_v1_fire_service, 18);
 
 /**
  * Names a failed fire. One in another state is FAILED_PRECONDITION.
@@ -608,7 +665,7 @@ export type RecoverFireRequest = Message<"tocsin.v1.RecoverFireRequest"> & {
  * Use `create(RecoverFireRequestSchema)` to create a new message.
  */
 export const RecoverFireRequestSchema: GenMessage<RecoverFireRequest> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_fire_service, 18);
+  messageDesc(file_tocsin_v1_fire_service, 19);
 
 /**
  * The recovered fire.
@@ -629,7 +686,97 @@ export type RecoverFireResponse = Message<"tocsin.v1.RecoverFireResponse"> & {
  * Use `create(RecoverFireResponseSchema)` to create a new message.
  */
 export const RecoverFireResponseSchema: GenMessage<RecoverFireResponse> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_fire_service, 19);
+  messageDesc(file_tocsin_v1_fire_service, 20);
+
+/**
+ * Asks for a page of targets.
+ *
+ * @generated from message tocsin.v1.ListTargetsRequest
+ */
+export type ListTargetsRequest = Message<"tocsin.v1.ListTargetsRequest"> & {
+  /**
+   * At most 1,000. Default: 50.
+   *
+   * @generated from field: int32 page_size = 1;
+   */
+  pageSize: number;
+
+  /**
+   * The next_page_token of the page before.
+   *
+   * @generated from field: string page_token = 2;
+   */
+  pageToken: string;
+};
+
+/**
+ * Describes the message tocsin.v1.ListTargetsRequest.
+ * Use `create(ListTargetsRequestSchema)` to create a new message.
+ */
+export const ListTargetsRequestSchema: GenMessage<ListTargetsRequest> = /*@__PURE__*/
+  messageDesc(file_tocsin_v1_fire_service, 21);
+
+/**
+ * A page of targets.
+ *
+ * @generated from message tocsin.v1.ListTargetsResponse
+ */
+export type ListTargetsResponse = Message<"tocsin.v1.ListTargetsResponse"> & {
+  /**
+   * By name.
+   *
+   * @generated from field: repeated tocsin.v1.Target targets = 1;
+   */
+  targets: Target[];
+
+  /**
+   * Empty on the last page.
+   *
+   * @generated from field: string next_page_token = 2;
+   */
+  nextPageToken: string;
+};
+
+/**
+ * Describes the message tocsin.v1.ListTargetsResponse.
+ * Use `create(ListTargetsResponseSchema)` to create a new message.
+ */
+export const ListTargetsResponseSchema: GenMessage<ListTargetsResponse> = /*@__PURE__*/
+  messageDesc(file_tocsin_v1_fire_service, 22);
+
+/**
+ * What a target does.
+ *
+ * @generated from enum tocsin.v1.TargetKind
+ */
+export enum TargetKind {
+  /**
+   * Not a kind.
+   *
+   * @generated from enum value: TARGET_KIND_UNSPECIFIED = 0;
+   */
+  UNSPECIFIED = 0,
+
+  /**
+   * Calls a URL. Its fires and jobs have the usual defaults.
+   *
+   * @generated from enum value: TARGET_KIND_HTTP = 1;
+   */
+  HTTP = 1,
+
+  /**
+   * Runs a command. Its fires default to one attempt, and its jobs to OVERLAP_SKIP.
+   *
+   * @generated from enum value: TARGET_KIND_COMMAND = 2;
+   */
+  COMMAND = 2,
+}
+
+/**
+ * Describes the enum tocsin.v1.TargetKind.
+ */
+export const TargetKindSchema: GenEnum<TargetKind> = /*@__PURE__*/
+  enumDesc(file_tocsin_v1_fire_service, 0);
 
 /**
  * Delivers fires, at least once each and always under the same id, and keeps their history.
@@ -722,6 +869,16 @@ export const FireService: GenService<{
     methodKind: "unary";
     input: typeof RecoverFireRequestSchema;
     output: typeof RecoverFireResponseSchema;
+  },
+  /**
+   * Lists the targets that workers have declared, by name.
+   *
+   * @generated from rpc tocsin.v1.FireService.ListTargets
+   */
+  listTargets: {
+    methodKind: "unary";
+    input: typeof ListTargetsRequestSchema;
+    output: typeof ListTargetsResponseSchema;
   },
   /**
    * Carries many Ack calls, at less cost for each, by the rules of SchedulerService.ArmStream.

@@ -16,10 +16,10 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file tocsin/v1/job.proto.
  */
 export const file_tocsin_v1_job: GenFile = /*@__PURE__*/
-  fileDesc("ChN0b2NzaW4vdjEvam9iLnByb3RvEgl0b2NzaW4udjEi6gUKA0pvYhIKCgJpZBgBIAEoCRITCgtkZXNjcmlwdGlvbhgCIAEoCRIlCghzY2hlZHVsZRgDIAEoCzITLnRvY3Npbi52MS5TY2hlZHVsZRINCgV0b3BpYxgEIAEoCRInCgdwYXlsb2FkGAUgASgLMhYuZ29vZ2xlLnByb3RvYnVmLlZhbHVlEiQKCGNhdGNoX3VwGAYgASgOMhIudG9jc2luLnYxLkNhdGNoVXASIwoHb3ZlcmxhcBgHIAEoDjISLnRvY3Npbi52MS5PdmVybGFwEikKBmppdHRlchgIIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIsCghzdGFydF9hdBgJIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASKgoGZW5kX2F0GAogASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIQCghtYXhfcnVucxgLIAEoBRIZCgxtYXhfYXR0ZW1wdHMYDCABKAVIAIgBARIgCgRtb2RlGA0gASgOMhIudG9jc2luLnYxLkpvYk1vZGUSGAoQZGVsZXRlX2FmdGVyX3J1bhgOIAEoCBIQCghyZXZpc2lvbhgUIAEoBRIOCgZwYXVzZWQYFSABKAgSDwoHc3VtbWFyeRgWIAEoCRIuCgpjcmVhdGVkX2F0GBcgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIvCgtsYXN0X3J1bl9hdBgYIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASMAoMbmV4dF9maXJlX2F0GBkgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIRCglydW5fY291bnQYGiABKAMSGAoQdW5maW5pc2hlZF9maXJlcxgbIAEoBRImCglsYXN0X2ZpcmUYHCABKAsyEy50b2NzaW4udjEuTGFzdEZpcmVCDwoNX21heF9hdHRlbXB0cyJpCghMYXN0RmlyZRIKCgJpZBgBIAEoCRIjCgVzdGF0ZRgCIAEoDjIULnRvY3Npbi52MS5GaXJlU3RhdGUSLAoIZmlyZWRfYXQYAyABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wIqMCCgVCYXRjaBIKCgJpZBgBIAEoCRIOCgZqb2JfaWQYAiABKAkSJAoFc3RhdGUYAyABKA4yFS50b2NzaW4udjEuQmF0Y2hTdGF0ZRINCgVjb3VudBgEIAEoBRIrCghpbnRlcnZhbBgFIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIuCgpjcmVhdGVkX2F0GAYgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIwCgxuZXh0X2ZpcmVfYXQYByABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhAKCGZpcmVfaWRzGAggAygJEhIKCmRvbmVfY291bnQYCSABKAUSFAoMZmFpbGVkX2NvdW50GAogASgFKlsKB0NhdGNoVXASGAoUQ0FUQ0hfVVBfVU5TUEVDSUZJRUQQABIRCg1DQVRDSF9VUF9PTkNFEAESEAoMQ0FUQ0hfVVBfQUxMEAISEQoNQ0FUQ0hfVVBfU0tJUBADKlkKB092ZXJsYXASFwoTT1ZFUkxBUF9VTlNQRUNJRklFRBAAEhEKDU9WRVJMQVBfQUxMT1cQARIQCgxPVkVSTEFQX1dBSVQQAhIQCgxPVkVSTEFQX1NLSVAQAyp4CgpCYXRjaFN0YXRlEhsKF0JBVENIX1NUQVRFX1VOU1BFQ0lGSUVEEAASFwoTQkFUQ0hfU1RBVEVfUlVOTklORxABEhkKFUJBVENIX1NUQVRFX0NPTVBMRVRFRBACEhkKFUJBVENIX1NUQVRFX0NBTkNFTExFRBADYgZwcm90bzM", [file_google_protobuf_duration, file_google_protobuf_struct, file_google_protobuf_timestamp, file_tocsin_v1_fire, file_tocsin_v1_schedule]);
+  fileDesc("ChN0b2NzaW4vdjEvam9iLnByb3RvEgl0b2NzaW4udjEiyQcKA0pvYhIKCgJpZBgBIAEoCRITCgtkZXNjcmlwdGlvbhgCIAEoCRIlCghzY2hlZHVsZRgDIAEoCzITLnRvY3Npbi52MS5TY2hlZHVsZRINCgV0b3BpYxgEIAEoCRInCgdwYXlsb2FkGAUgASgLMhYuZ29vZ2xlLnByb3RvYnVmLlZhbHVlEiQKCGNhdGNoX3VwGAYgASgOMhIudG9jc2luLnYxLkNhdGNoVXASIwoHb3ZlcmxhcBgHIAEoDjISLnRvY3Npbi52MS5PdmVybGFwEikKBmppdHRlchgIIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIsCghzdGFydF9hdBgJIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASKgoGZW5kX2F0GAogASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIQCghtYXhfcnVucxgLIAEoBRIZCgxtYXhfYXR0ZW1wdHMYDCABKAVIAIgBARIgCgRtb2RlGA0gASgOMhIudG9jc2luLnYxLkpvYk1vZGUSGAoQZGVsZXRlX2FmdGVyX3J1bhgOIAEoCBIqCgd0aW1lb3V0GA8gASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEjQKEWZpcnN0X3JldHJ5X2RlbGF5GBAgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEjYKE2xvbmdlc3RfcmV0cnlfZGVsYXkYESABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SLQoKbGF0ZV9hZnRlchgSIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIUCgxzdGFydF9wYXVzZWQYEyABKAgSEAoIcmV2aXNpb24YFCABKAUSDgoGcGF1c2VkGBUgASgIEg8KB3N1bW1hcnkYFiABKAkSLgoKY3JlYXRlZF9hdBgXIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASLwoLbGFzdF9ydW5fYXQYGCABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEjAKDG5leHRfZmlyZV9hdBgZIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASEQoJcnVuX2NvdW50GBogASgDEhgKEHVuZmluaXNoZWRfZmlyZXMYGyABKAUSJgoJbGFzdF9maXJlGBwgASgLMhMudG9jc2luLnYxLkxhc3RGaXJlQg8KDV9tYXhfYXR0ZW1wdHMiaQoITGFzdEZpcmUSCgoCaWQYASABKAkSIwoFc3RhdGUYAiABKA4yFC50b2NzaW4udjEuRmlyZVN0YXRlEiwKCGZpcmVkX2F0GAMgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcCKjAgoFQmF0Y2gSCgoCaWQYASABKAkSDgoGam9iX2lkGAIgASgJEiQKBXN0YXRlGAMgASgOMhUudG9jc2luLnYxLkJhdGNoU3RhdGUSDQoFY291bnQYBCABKAUSKwoIaW50ZXJ2YWwYBSABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SLgoKY3JlYXRlZF9hdBgGIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASMAoMbmV4dF9maXJlX2F0GAcgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIQCghmaXJlX2lkcxgIIAMoCRISCgpkb25lX2NvdW50GAkgASgFEhQKDGZhaWxlZF9jb3VudBgKIAEoBSpbCgdDYXRjaFVwEhgKFENBVENIX1VQX1VOU1BFQ0lGSUVEEAASEQoNQ0FUQ0hfVVBfT05DRRABEhAKDENBVENIX1VQX0FMTBACEhEKDUNBVENIX1VQX1NLSVAQAypuCgdPdmVybGFwEhcKE09WRVJMQVBfVU5TUEVDSUZJRUQQABIRCg1PVkVSTEFQX0FMTE9XEAESEAoMT1ZFUkxBUF9XQUlUEAISEAoMT1ZFUkxBUF9TS0lQEAMSEwoPT1ZFUkxBUF9SRVBMQUNFEAQqeAoKQmF0Y2hTdGF0ZRIbChdCQVRDSF9TVEFURV9VTlNQRUNJRklFRBAAEhcKE0JBVENIX1NUQVRFX1JVTk5JTkcQARIZChVCQVRDSF9TVEFURV9DT01QTEVURUQQAhIZChVCQVRDSF9TVEFURV9DQU5DRUxMRUQQA2IGcHJvdG8z", [file_google_protobuf_duration, file_google_protobuf_struct, file_google_protobuf_timestamp, file_tocsin_v1_fire, file_tocsin_v1_schedule]);
 
 /**
- * Work that recurs. The fields up to delete_after_run are its definition. The server sets the rest, and
+ * Work that recurs. The fields up to start_paused are its definition. The server sets the rest, and
  * ignores them in a request.
  *
  * @generated from message tocsin.v1.Job
@@ -68,7 +68,8 @@ export type Job = Message<"tocsin.v1.Job"> & {
   catchUp: CatchUp;
 
   /**
-   * What becomes of an occurrence while an earlier fire is unfinished. Default: OVERLAP_ALLOW.
+   * What becomes of an occurrence while an earlier fire is unfinished. Default: OVERLAP_ALLOW, or on a
+   * target's topic that of its kind.
    *
    * @generated from field: tocsin.v1.Overlap overlap = 7;
    */
@@ -104,7 +105,8 @@ export type Job = Message<"tocsin.v1.Job"> & {
   maxRuns: number;
 
   /**
-   * Deliveries before a fire fails, from 1 (at most once) to 10,000. Default: 20.
+   * Deliveries before a fire fails, from 1 (at most once) to 10,000. Default: 20, or on a target's
+   * topic that of its kind.
    *
    * @generated from field: optional int32 max_attempts = 12;
    */
@@ -124,6 +126,42 @@ export type Job = Message<"tocsin.v1.Job"> & {
    * @generated from field: bool delete_after_run = 14;
    */
   deleteAfterRun: boolean;
+
+  /**
+   * How long a handler may run before its subscriber stops it. Default: no limit, or the target's.
+   *
+   * @generated from field: google.protobuf.Duration timeout = 15;
+   */
+  timeout?: Duration | undefined;
+
+  /**
+   * The wait after the first failed attempt. It doubles with each further one. Default: 1 s.
+   *
+   * @generated from field: google.protobuf.Duration first_retry_delay = 16;
+   */
+  firstRetryDelay?: Duration | undefined;
+
+  /**
+   * The longest such wait. Default: 5 min, or first_retry_delay if that is longer.
+   *
+   * @generated from field: google.protobuf.Duration longest_retry_delay = 17;
+   */
+  longestRetryDelay?: Duration | undefined;
+
+  /**
+   * An occurrence is skipped if its first delivery would be later than this. Default: 1 min under CATCH_UP_SKIP,
+   * and otherwise never.
+   *
+   * @generated from field: google.protobuf.Duration late_after = 18;
+   */
+  lateAfter?: Duration | undefined;
+
+  /**
+   * The job is created paused. This does nothing to a job that exists.
+   *
+   * @generated from field: bool start_paused = 19;
+   */
+  startPaused: boolean;
 
   /**
    * Starts at 1 and rises with each change of the definition.
@@ -390,6 +428,14 @@ export enum Overlap {
    * @generated from enum value: OVERLAP_SKIP = 3;
    */
   SKIP = 3,
+
+  /**
+   * It fires, and the earlier occurrences that no subscriber has been given are skipped. One that has been delivered
+   * goes on, since its work may be under way.
+   *
+   * @generated from enum value: OVERLAP_REPLACE = 4;
+   */
+  REPLACE = 4,
 }
 
 /**

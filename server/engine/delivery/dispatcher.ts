@@ -8,12 +8,13 @@ import {
   MAX_ACK_TIMEOUT_MS,
   MAX_BATCH,
 } from "../../../core/limits.js";
+import type { TargetKind } from "../../../core/targets.js";
 import { type FireRecord, isOfferable } from "../records.js";
 import { reviseFires } from "../revise-fires.js";
 import { handBack, lose, release } from "../rules/delivery.js";
 import type { Change, Queue } from "../store.js";
 import type { Transactor } from "../transactor.js";
-import { Subscriber } from "./subscriber.js";
+import { Subscriber, type SubscriberLimits } from "./subscriber.js";
 import { SubscriberGroup } from "./subscriber-group.js";
 
 // How fires reach subscribers. The same code serves one process on LevelDB and many on PostgreSQL.
@@ -32,7 +33,7 @@ import { SubscriberGroup } from "./subscriber-group.js";
 // As a shortcut, a tick may assign the fires that it makes in its own transaction (`assignWithin`).
 
 export interface SubscribeOptions {
-  /** Default: all. */
+  /** Default: all but those of targets. */
   readonly topics?: readonly string[] | undefined;
   /** Default: 100. */
   readonly maxInFlight?: number | undefined;
@@ -44,6 +45,8 @@ export interface SubscribeOptions {
   readonly dryRuns?: boolean | undefined;
   /** The subscriber's own name for the stream, for `drain`. */
   readonly subscriptionId?: string | undefined;
+  /** The kinds of the targets among the topics, by topic. `Targets.subscribe` looks them up. */
+  readonly targetKinds?: ReadonlyMap<string, TargetKind> | undefined;
 }
 
 /** Turns some of the new fires among these changes into delivered ones. */
@@ -98,32 +101,36 @@ export class Dispatcher {
     return [...this.#groups.values()].some((group) => group.queue.dryRuns && group.takes(topic));
   }
 
-  subscribe(options: SubscribeOptions): Subscriber {
+  /** Throws if `subscribe` would refuse the options. Returns the limits, with their defaults. */
+  checkOptions(options: SubscribeOptions): SubscriberLimits {
     const { topics = [], maxInFlight = 100, concurrency = 1, ackTimeoutMs = 30_000 } = options;
-    const { dryRuns = false, subscriptionId } = options;
-    checkOptionalId("subscriptionId", subscriptionId);
+    checkOptionalId("subscriptionId", options.subscriptionId);
     checkTopics(topics);
     checkRange("maxInFlight", maxInFlight, 1, MAX_BATCH);
     checkRange("concurrency", concurrency, 1, MAX_BATCH);
     checkSpan("ackTimeout", ackTimeoutMs, 1, MAX_ACK_TIMEOUT_MS);
+    return { maxInFlight, concurrency, ackTimeoutMs };
+  }
+
+  subscribe(options: SubscribeOptions): Subscriber {
+    const limits = this.checkOptions(options);
+    const { topics = [], dryRuns = false, subscriptionId, targetKinds } = options;
     if (this.#stopped) throw new TocsinError("unavailable", "the server is stopping; subscribe again shortly");
     const queue: Queue = { topics: [...new Set(topics)].sort(), dryRuns };
     const key = JSON.stringify(queue);
     const group = this.#groups.get(key) ?? new SubscriberGroup(queue);
-    const subscriber: Subscriber = new Subscriber(
-      { maxInFlight, concurrency, ackTimeoutMs },
-      {
-        onRoom: () => this.#startRound(group),
-        onClose: () => {
-          group.subscribers.delete(subscriber);
-          if (group.subscribers.size === 0) this.#groups.delete(key);
-          this.#track(this.#takeBack({ subscriber, group }));
-        },
+    const subscriber: Subscriber = new Subscriber(limits, {
+      onRoom: () => this.#startRound(group),
+      onClose: () => {
+        group.subscribers.delete(subscriber);
+        if (group.subscribers.size === 0) this.#groups.delete(key);
+        this.#track(this.#takeBack({ subscriber, group }));
       },
-    );
+    });
     this.#groups.set(key, group);
     this.#subscriptions.set(subscriber.id, { subscriber, group, subscriptionId });
     group.subscribers.add(subscriber);
+    if (targetKinds) group.targetKinds = targetKinds;
     this.#startRound(group);
     return subscriber;
   }

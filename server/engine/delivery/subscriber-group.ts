@@ -1,4 +1,5 @@
-import { type FireRecord, isOfferable } from "../records.js";
+import { isTargetTopic, TARGET_DEFAULTS, type TargetKind } from "../../../core/targets.js";
+import { amend, type FireRecord, isOfferable } from "../records.js";
 import { FIRES_PER_TRANSACTION } from "../revise-fires.js";
 import { type Need, needOf, offer, postpone, withhold } from "../rules/delivery.js";
 import type { Change, Queue } from "../store.js";
@@ -22,6 +23,8 @@ const STEP_ASIDE_FACTOR = 4;
 export class SubscriberGroup {
   readonly queue: Queue;
   readonly subscribers = new Set<Subscriber>();
+  /** The kinds of the targets among its topics, by topic, as they were when its newest subscriber came. */
+  targetKinds: ReadonlyMap<string, TargetKind> = new Map();
   /** The round that is under way. A group runs one at a time. */
   round: Promise<void> | undefined;
   /** False only if the last round emptied the queue and no fire is known to have entered it since. */
@@ -57,15 +60,18 @@ export class SubscriberGroup {
   }
 
   takes(topic: string): boolean {
-    return this.queue.topics.length === 0 || this.queue.topics.includes(topic);
+    return this.queue.topics.length === 0 ? !isTargetTopic(topic) : this.queue.topics.includes(topic);
   }
 
   takesAny(topics: ReadonlySet<string>): boolean {
-    return this.queue.topics.length === 0 ? topics.size > 0 : this.queue.topics.some((topic) => topics.has(topic));
+    if (this.queue.topics.length > 0) return this.queue.topics.some((topic) => topics.has(topic));
+    for (const topic of topics) if (!isTargetTopic(topic)) return true;
+    return false;
   }
 
   competesWith(other: SubscriberGroup): boolean {
-    return this.queue.topics.length === 0 || this.queue.topics.some((topic) => other.takes(topic));
+    const [named, rival] = this.queue.topics.length > 0 ? [this, other] : [other, this];
+    return named.queue.topics.length === 0 || named.queue.topics.some((topic) => rival.takes(topic));
   }
 
   /** Whether all its subscribers have lately let a fire time out. */
@@ -91,7 +97,7 @@ export class SubscriberGroup {
         if (!after) {
           // Enough for as many as this round assigned, the fire that it stopped at, and one to grow by.
           this.#readLimit = changes.fires.length + 2;
-          return { more: true, oldestNeeds: needOf(before) };
+          return { more: true, oldestNeeds: needOf(this.#withAttempts(before)) };
         }
         changes.fires.push({ before, after });
       }
@@ -124,8 +130,9 @@ export class SubscriberGroup {
   }
 
   /** Gives the fire to the first subscriber that can take it, which then goes to the back. Nothing if none can. */
-  #assign(fire: FireRecord, capacities: Capacity[], nowMs: number): FireRecord | undefined {
+  #assign(waiting: FireRecord, capacities: Capacity[], nowMs: number): FireRecord | undefined {
     if (capacities.length === 0) return undefined;
+    const fire = this.#withAttempts(waiting);
     const withheld = withhold(fire, nowMs);
     if (withheld) return withheld;
     const need = needOf(fire);
@@ -138,6 +145,12 @@ export class SubscriberGroup {
     const { subscriber } = capacity;
     subscriber.lastTurn = ++this.#turnCount;
     return offer(fire, subscriber.id, subscriber.ackTimeoutMs, nowMs);
+  }
+
+  /** A target's fire learns its attempts this late, since it may be made before any worker has declared the target. */
+  #withAttempts(fire: FireRecord): FireRecord {
+    const kind = fire.maxAttempts === undefined ? this.targetKinds.get(fire.topic) : undefined;
+    return kind ? amend(fire, { maxAttempts: TARGET_DEFAULTS[kind].maxAttempts }) : fire;
   }
 
   /** The suspect, postponed, if it has held the queue up for long enough. */

@@ -34,7 +34,7 @@ export function newJob(
     incarnation,
     revision: 1,
     definition,
-    paused: false,
+    paused: definition.startPaused ?? false,
     createdAtMs: nowMs,
     lastRunAtMs: undefined,
     lastOccurrenceMs: undefined,

@@ -1,4 +1,5 @@
-import { amend, type FireRecord, isDryRun, isUnfinished, type SkipReason } from "../records.js";
+import { DEFAULT_MAX_ATTEMPTS } from "../../../core/limits.js";
+import { amend, type FireRecord, isDryRun, isUnfinished, isUntouched, type SkipReason } from "../records.js";
 
 // Each rule takes a fire to its next state, and returns the same record when nothing changes.
 
@@ -14,6 +15,8 @@ export interface Ack {
   readonly permanent?: boolean | undefined;
   readonly resultJson?: string | undefined;
   readonly retryAfterMs?: number | undefined;
+  /** With an error: the least wait before the next attempt. */
+  readonly backoffMs?: number | undefined;
 }
 
 /**
@@ -27,7 +30,8 @@ export type Need = "room" | "slot" | "alone";
 
 /** For a fire that is waiting, or that has just been offered. */
 export function needOf(fire: FireRecord): Need {
-  const attemptsLeft = fire.maxAttempts - (fire.attempt - fire.forgivenAttempts) + (fire.state === "delivered" ? 1 : 0);
+  const attemptsLeft =
+    maxAttemptsOf(fire) - (fire.attempt - fire.forgivenAttempts) + (fire.state === "delivered" ? 1 : 0);
   if (fire.lostAttempts >= (attemptsLeft > 1 ? 2 : 1)) return "alone";
   return attemptsLeft > 1 || isDryRun(fire) ? "room" : "slot";
 }
@@ -39,9 +43,7 @@ export function withhold(fire: FireRecord, nowMs: number): FireRecord | undefine
   // The clock has stepped back since the tick: by the time that it shows now, this would be early.
   const dueAtMs = fire.scheduledAtMs + (job?.jitterMs ?? 0);
   if (nowMs < dueAtMs) return amend(fire, { wakeAtMs: dueAtMs, waitMs: undefined });
-  // Once a subscriber has had it, even if it handed it back, its work may be under way.
-  const isUntouched = fire.attempt === 0 && fire.handBacks === 0 && !fire.answered;
-  if (job?.deliverByMs === undefined || nowMs <= job.deliverByMs || !isUntouched) return undefined;
+  if (job?.deliverByMs === undefined || nowMs <= job.deliverByMs || !isUntouched(fire)) return undefined;
   return skip(amend(fire, { job: { ...job, missedCount: job.missedCount + 1 } }), "late", nowMs);
 }
 
@@ -83,7 +85,7 @@ export function acknowledge(fire: FireRecord, ack: Ack, nowMs: number): FireReco
   if (retryAfterMs === 0) return handBack(fire, 0, nowMs);
   const answer = { answered: true, lostAttempts: 0, error, resultJson };
   if (ack.permanent || isLastAttempt(fire)) return finish(fire, "failed", answer, nowMs);
-  return wait(amend(fire, answer), backoffMs(fire), nowMs);
+  return wait(amend(fire, answer), Math.max(backoffMs(fire), ack.backoffMs ?? 0), nowMs);
 }
 
 /** Takes back a delivered fire as if it had never been offered. */
@@ -135,17 +137,22 @@ export function orphan(fire: FireRecord, nowMs: number): FireRecord {
   return amend(fire, { job: fire.job && { ...fire.job, orphaned: true } });
 }
 
-function skip(fire: FireRecord, skipReason: SkipReason, nowMs: number): FireRecord {
+export function skip(fire: FireRecord, skipReason: SkipReason, nowMs: number): FireRecord {
   return finish(fire, "skipped", { skipReason }, nowMs);
 }
 
 function isLastAttempt(fire: FireRecord): boolean {
-  return fire.attempt - fire.forgivenAttempts >= fire.maxAttempts;
+  return fire.attempt - fire.forgivenAttempts >= maxAttemptsOf(fire);
+}
+
+function maxAttemptsOf(fire: FireRecord): number {
+  return fire.maxAttempts ?? DEFAULT_MAX_ATTEMPTS;
 }
 
 function backoffMs(fire: FireRecord): number {
   const earlierFailures = Math.max(0, fire.attempt - fire.forgivenAttempts - 1);
-  return Math.min(MAX_BACKOFF_MS, FIRST_BACKOFF_MS * 2 ** earlierFailures);
+  const firstMs = fire.job?.firstRetryDelayMs ?? FIRST_BACKOFF_MS;
+  return Math.min(fire.job?.longestRetryDelayMs ?? Math.max(firstMs, MAX_BACKOFF_MS), firstMs * 2 ** earlierFailures);
 }
 
 function wait(fire: FireRecord, delayMs: number, nowMs: number): FireRecord {

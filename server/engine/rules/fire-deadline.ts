@@ -1,4 +1,5 @@
 import { DEFAULT_MAX_ATTEMPTS } from "../../../core/limits.js";
+import { isTargetTopic } from "../../../core/targets.js";
 import { lastFireKey, type MarkSet, pin } from "../marks.js";
 import type { DeadlineRecord, MarkKey } from "../records.js";
 import type { Changes } from "../store.js";
@@ -25,7 +26,7 @@ export function fireDeadline(
   return {
     topic: deadline.topic,
     scheduledAtMs: deadline.fireAtMs,
-    maxAttempts: DEFAULT_MAX_ATTEMPTS,
+    maxAttempts: isTargetTopic(deadline.topic) ? undefined : DEFAULT_MAX_ATTEMPTS,
     skipReason: limited ? "rate-limited" : undefined,
     traceparent: deadline.traceparent,
     deadline: { source, claimId, runId, fromManifest },

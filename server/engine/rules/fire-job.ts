@@ -1,4 +1,6 @@
 import { type Backlog, occurrencesOf, plan, spend } from "../../../core/job/occurrences.js";
+import { TARGET_DEFAULTS } from "../../../core/targets.js";
+import { type MarkSet, targetIn, targetKey } from "../marks.js";
 import type { JobMode, JobOrigin, JobRecord, SkipReason } from "../records.js";
 import { backlogOf, jitterOf } from "./jitter.js";
 import type { FireDraft } from "./new-fire.js";
@@ -15,11 +17,21 @@ const MAX_SINGLE_SKIPS = 1000;
 /** Whether the overlap policy makes the job wait. */
 export function isHeldBack(job: JobRecord, unfinishedFires: number): boolean {
   const { overlap } = job.definition;
-  return overlap !== "skip" && overlapping(job, unfinishedFires) >= (overlap === "wait" ? 1 : MAX_UNFINISHED_FIRES);
+  if (overlap === "skip" || overlap === "replace") return false;
+  return overlapping(job, unfinishedFires) >= (overlap === "wait" ? 1 : MAX_UNFINISHED_FIRES);
 }
 
 function overlapping({ rewind }: JobRecord, unfinishedFires: number): number {
   return unfinishedFires - (rewind?.earlyFireId ? 1 : 0);
+}
+
+export type Overlap = NonNullable<JobRecord["definition"]["overlap"]>;
+
+/** The job's own policy, or else its target's. A target that no worker has declared yet allows overlap. */
+export function overlapOf({ definition }: JobRecord, marks: MarkSet): Overlap {
+  if (definition.overlap) return definition.overlap;
+  const mark = marks.get(targetKey(definition.topic));
+  return mark ? TARGET_DEFAULTS[targetIn(mark).kind].overlap : "allow";
 }
 
 export interface JobFired {
@@ -31,22 +43,26 @@ export interface JobFired {
 /** The job's next fire, if one is due. */
 export function nextFireOf(
   job: JobRecord,
+  overlap: Overlap,
   unfinishedFires: number,
   defaultMode: JobMode,
   nowMs: number,
 ): JobFired | undefined {
   const { definition, nextFireAtMs: firstMs } = job;
   if (firstMs === undefined || job.paused || isHeldBack(job, unfinishedFires)) return undefined;
-  const overlaps = definition.overlap === "skip" && overlapping(job, unfinishedFires) > 0;
+  const lateAfterMs = definition.lateAfterMs ?? (definition.catchUp === "skip" ? LATE_AFTER_MS : undefined);
+  // Under `replace`, each occurrence of a backlog would only take the place of the one before.
+  const takesLatest = definition.catchUp === "once" || overlap === "replace";
+  const overlaps = overlap === "skip" && overlapping(job, unfinishedFires) > 0;
   const first = { count: 1, lastMs: firstMs };
   // Counting costs time for each day of the backlog, which a job that takes it one by one must not pay for each fire.
-  const needsCount = definition.catchUp === "once" || overlaps;
+  const needsCount = takesLatest || overlaps;
   const due = needsCount ? backlogOf(job, firstMs, nowMs) : firstMs + jitterOf(job, firstMs) <= nowMs && first;
   if (!due) return undefined;
   const fireFor = ({ lastMs }: Backlog, missedCount: number, skipReason: SkipReason | undefined): JobFired => {
     const ran = skipReason ? job : { ...job, runCount: job.runCount + 1, lastRunAtMs: lastMs };
     const jitterMs = jitterOf(job, lastMs);
-    const deliverByMs = definition.catchUp === "skip" ? lastMs + jitterMs + LATE_AFTER_MS : undefined;
+    const deliverByMs = lateAfterMs === undefined ? undefined : lastMs + jitterMs + lateAfterMs;
     const origin = { cause: "schedule", missedCount, jitterMs, deliverByMs } as const;
     return {
       job: plan(spend(ran, lastMs), occurrencesOf(job).nextAfter(lastMs), nowMs),
@@ -54,9 +70,9 @@ export function nextFireOf(
     };
   };
 
-  const late = definition.catchUp === "skip" && backlogOf(job, firstMs, nowMs - LATE_AFTER_MS - 1);
+  const late = lateAfterMs !== undefined && backlogOf(job, firstMs, nowMs - lateAfterMs - 1);
   if (late) return fireFor(late, late.count, "late");
-  const asOne = definition.catchUp === "once" || (overlaps && due.count > MAX_SINGLE_SKIPS);
+  const asOne = takesLatest || (overlaps && due.count > MAX_SINGLE_SKIPS);
   const taken = asOne ? due : first;
   return fireFor(taken, taken.count - 1, overlaps ? "overlap" : undefined);
 }
@@ -71,6 +87,7 @@ export function draftOf(
 ): FireDraft {
   const { id, incarnation, revision, traceparent } = job;
   const { topic, maxAttempts, payloadJson, mode = defaultMode } = job.definition;
+  const { timeoutMs, firstRetryDelayMs, longestRetryDelayMs } = job.definition;
   const { cause, missedCount = 0, jitterMs = 0, batchId, runKey, deliverByMs } = origin;
   return {
     topic,
@@ -92,6 +109,9 @@ export function draftOf(
       orphaned: false,
       runKey,
       deliverByMs,
+      timeoutMs,
+      firstRetryDelayMs,
+      longestRetryDelayMs,
     },
   };
 }

@@ -4,7 +4,7 @@ import type { DeadlineOrigin, FireRecord, JobOrigin, SkipReason } from "../recor
 export interface FireDraft {
   readonly topic: string;
   readonly scheduledAtMs: number;
-  readonly maxAttempts: number;
+  readonly maxAttempts: number | undefined;
   readonly skipReason: SkipReason | undefined;
   readonly traceparent: string | undefined;
   readonly deadline: DeadlineOrigin | undefined;

@@ -12,10 +12,11 @@ export function tally(job: JobRecord, { before, after }: Change<FireRecord>, now
   const isLast = !before || job.lastFire?.id === after.id;
   const lastFire = isLast ? { id: after.id, state: after.state, firedAtMs: after.firedAtMs } : job.lastFire;
   const tallied = noteEarlyFire({ ...job, unfinishedFires, lastFire }, after);
-  return before && after.skipReason === "late" && after.state === "skipped" ? uncount(tallied, after, nowMs) : tallied;
+  const isDropped = after.state === "skipped" && (after.skipReason === "late" || after.skipReason === "replaced");
+  return before && isDropped ? uncount(tallied, after, nowMs) : tallied;
 }
 
-/** A fire that went stale before its first delivery was no run, so it gives the job's run limit one back. */
+/** A fire that was dropped before its first delivery was no run, so it gives the job's run limit one back. */
 function uncount(counted: JobRecord, fire: FireRecord, nowMs: number): JobRecord {
   const job = { ...counted, runCount: counted.runCount - 1 };
   if (job.nextFireAtMs !== undefined || counted.runCount !== job.definition.maxRuns) return job;

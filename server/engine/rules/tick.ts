@@ -1,11 +1,19 @@
-import { type MarkSet, ranJobKey } from "../marks.js";
-import type { BatchRecord, FireRecord, JobRecord, MarkKey, Timer } from "../records.js";
+import { type MarkSet, ranJobKey, targetKey } from "../marks.js";
+import {
+  type BatchRecord,
+  type FireRecord,
+  isUntouched,
+  type JobRecord,
+  type MarkKey,
+  type Timer,
+} from "../records.js";
 import type { Settings } from "../settings.js";
 import { type Changes, MAX_READ_BYTES } from "../store.js";
 import { advanceBatch, cancelBatch } from "./batch.js";
 import { ranJobMark } from "./define-job.js";
+import { skip } from "./delivery.js";
 import { fireDeadline, marksToFire } from "./fire-deadline.js";
-import { draftOf, nextFireOf } from "./fire-job.js";
+import { draftOf, nextFireOf, overlapOf } from "./fire-job.js";
 import { type FireDraft, newFire } from "./new-fire.js";
 import { refresh } from "./replan.js";
 
@@ -21,14 +29,23 @@ export interface Due {
   readonly timers: readonly Timer[];
   /** The jobs that the due batches run. */
   readonly batchJobs: readonly JobRecord[];
+  /** The unfinished fires of the jobs for which `mayReplace` holds. */
+  readonly unfinished: readonly FireRecord[];
   readonly marks: MarkSet;
+}
+
+/** Whether `tick` needs the timer's unfinished fires. */
+export function mayReplace(timer: Timer): timer is JobRecord {
+  return timer.kind === "job" && timer.definition.overlap === "replace" && timer.unfinishedFires > 0;
 }
 
 /** The marks that `tick` reads. */
 export function marksToTick(timers: readonly Timer[], { minFireIntervalMs }: Settings): MarkKey[] {
   const deadlines = timers.filter((timer) => timer.kind === "deadline");
-  const oneOffs = timers.filter((timer) => timer.kind === "job").filter((job) => job.definition.deleteAfterRun);
-  return [...marksToFire(deadlines, minFireIntervalMs), ...oneOffs.map((job) => ranJobKey(job.id))];
+  const jobs = timers.filter((timer) => timer.kind === "job");
+  const oneOffs = jobs.filter((job) => job.definition.deleteAfterRun).map((job) => ranJobKey(job.id));
+  const targetTopics = new Set(jobs.filter((job) => !job.definition.overlap).map((job) => job.definition.topic));
+  return [...marksToFire(deadlines, minFireIntervalMs), ...oneOffs, ...Array.from(targetTopics, targetKey)];
 }
 
 /** A job that is due, as the tick advances it. */
@@ -55,7 +72,8 @@ export function tick(
 
   /** Returns whether the job had an occurrence to fire. */
   const fireJob = (job: DueJob): boolean => {
-    const fired = nextFireOf(job.current, job.unfinishedFires, settings.defaultMode, nowMs);
+    const overlap = overlapOf(job.current, due.marks);
+    const fired = nextFireOf(job.current, overlap, job.unfinishedFires, settings.defaultMode, nowMs);
     if (!fired) return false;
     job.current = fired.job;
     if (!fired.draft.skipReason) job.unfinishedFires++;
@@ -82,6 +100,7 @@ export function tick(
   const hasRoom = () => drafts.length < maxBatch && payloadBytes < MAX_READ_BYTES;
   for (let behind = dueJobs; behind.length > 0; ) behind = behind.filter((job) => hasRoom() && fireJob(job));
   for (const job of dueJobs) saveJob(job, due.marks, changes);
+  replaceFires(due.unfinished, drafts, nowMs, changes);
 
   if (dueJobs.length > 0) drafts.sort((a, b) => a.scheduledAtMs - b.scheduledAtMs);
   return drafts.map((draft) => {
@@ -91,6 +110,17 @@ export function tick(
     if (before) changes.batches.push({ before, after: advanceBatch(before, fire.id, settings.retentionMs, nowMs) });
     return fire;
   });
+}
+
+/** Skips the scheduled fires that no subscriber has had, and whose job has just made a new one that is to run. */
+function replaceFires(unfinished: readonly FireRecord[], drafts: FireDraft[], nowMs: number, changes: Changes): void {
+  if (unfinished.length === 0) return;
+  const runs = drafts.filter((draft) => draft.job?.cause === "schedule" && !draft.skipReason);
+  const incarnations = new Set(runs.map((draft) => draft.job?.incarnation));
+  for (const before of unfinished) {
+    if (before.job?.cause !== "schedule" || !incarnations.has(before.job.incarnation) || !isUntouched(before)) continue;
+    changes.fires.push({ before, after: skip(before, "replaced", nowMs) });
+  }
 }
 
 /** The batch's next run. One that has ended is due only to be forgotten, and one whose job is gone is cancelled. */

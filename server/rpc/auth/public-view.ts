@@ -30,6 +30,7 @@ function publicJob(job: Job): object {
   return {
     ...keep(job, ["id", "description", "schedule", "summary", "catchUp", "overlap", "jitter", "startAt", "endAt"]),
     ...keep(job, ["maxRuns", "maxAttempts", "mode", "deleteAfterRun", "revision", "paused", "createdAt"]),
+    ...keep(job, ["timeout", "firstRetryDelay", "longestRetryDelay", "lateAfter", "startPaused"]),
     ...keep(job, ["lastRunAt", "nextFireAt", "runCount", "unfinishedFires"]),
     lastFire: job.lastFire && keep(job.lastFire, ["id", "state", "firedAt"]),
   };

@@ -13,6 +13,7 @@ const LEAST_ROLES: Readonly<Record<string, Role>> = {
   "tocsin.v1.SchedulerService/MissedCount": "read",
   "tocsin.v1.SchedulerService/ListDeadlines": "read",
   "tocsin.v1.SchedulerService/GetStatus": "read",
+  "tocsin.v1.FireService/ListTargets": "read",
   "tocsin.v1.ConsoleService/GetOverview": "read",
   "grpc.health.v1.Health/Check": "read",
   "grpc.health.v1.Health/List": "read",

@@ -30,6 +30,8 @@ const SKIP_REASONS: Record<records.SkipReason, SkipReason> = {
   unanswered: SkipReason.UNANSWERED,
   paused: SkipReason.PAUSED,
   rescheduled: SkipReason.RESCHEDULED,
+  withdrawn: SkipReason.WITHDRAWN,
+  replaced: SkipReason.REPLACED,
 };
 
 const CAUSES: Record<records.JobOrigin["cause"], FireCause> = {
@@ -93,5 +95,6 @@ function toJobFire(origin: records.JobOrigin): JobFire {
     dryRun: origin.cause === "simulation",
     batchId: origin.batchId ?? "",
     jitter: origin.jitterMs > 0 ? toDuration(origin.jitterMs) : undefined,
+    timeout: origin.timeoutMs === undefined ? undefined : toDuration(origin.timeoutMs),
   };
 }

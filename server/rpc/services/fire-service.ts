@@ -1,11 +1,15 @@
 import type { ServiceImpl } from "@connectrpc/connect";
-import { nameOf, spanMs, valueJson } from "../../../core/messages.js";
-import type { Ack as AckMessage, FireService } from "../../../gen/tocsin/v1/fire_service_pb.js";
+import { invalid } from "../../../core/errors.js";
+import { idFault } from "../../../core/limits.js";
+import { nameOf, spanMs, toTimestamp, valueJson } from "../../../core/messages.js";
+import { type DeclaredTarget, TARGET_KINDS } from "../../../core/targets.js";
+import type { Ack as AckMessage, FireService, Target } from "../../../gen/tocsin/v1/fire_service_pb.js";
 import type { Engine } from "../../engine/engine.js";
 import { isFireId } from "../../engine/fire-ids.js";
 import { type FireRecord, isDryRun } from "../../engine/records.js";
 import type { Ack } from "../../engine/rules/delivery.js";
-import { approximateBytes } from "../../engine/sizes.js";
+import { approximateBytes, textBytes } from "../../engine/sizes.js";
+import type { TargetReport } from "../../engine/targets.js";
 import { roleOf } from "../auth/roles.js";
 import { ByteBudget } from "../messages/byte-budget.js";
 import { FIRE_STATES, toFire } from "../messages/fire.js";
@@ -18,10 +22,17 @@ const FIRE_LISTING: Listing<FireRecord> = {
   bytesOf: approximateBytes,
 };
 
+const TARGET_LISTING: Listing<TargetReport> = {
+  cursorOf: (target) => target.name,
+  isCursor: (name) => !idFault(name),
+  bytesOf: (target) => 120 + textBytes(target.name),
+};
+
 export function fireService(engine: Engine): Omit<ServiceImpl<typeof FireService>, "ackStream"> {
   return {
-    subscribe({ ackTimeout, ...request }, { signal }) {
-      return streamFires(engine.dispatcher.subscribe({ ...request, ackTimeoutMs: spanMs(ackTimeout) }), signal);
+    async *subscribe({ ackTimeout, targets, ...request }, { signal }) {
+      const options = { ...request, ackTimeoutMs: spanMs(ackTimeout) };
+      yield* streamFires(await engine.targets.subscribe(options, targets.map(declaredTargetOf)), signal);
     },
 
     async drain({ subscriptionId }) {
@@ -62,7 +73,24 @@ export function fireService(engine: Engine): Omit<ServiceImpl<typeof FireService
     async recoverFire({ fireId, result, expectedAttempt }) {
       return { fire: toFire(await engine.fires.recover(fireId, valueJson(result, "result"), expectedAttempt)) };
     },
+
+    async listTargets(request) {
+      const { records, nextPageToken } = await readPage(request, TARGET_LISTING, (page) => engine.targets.list(page));
+      const targets = records.map(({ name, kind, hasWorker, seenAtMs }) => ({
+        name,
+        kind: TARGET_KINDS[kind],
+        hasWorker,
+        seenAt: toTimestamp(seenAtMs),
+      }));
+      return { targets, nextPageToken };
+    },
   };
+}
+
+function declaredTargetOf({ name, kind }: Target, index: number): DeclaredTarget {
+  const known = nameOf(TARGET_KINDS, kind, `targets[${index}].kind`);
+  if (!known) throw invalid(`targets[${index}].kind: is missing; say what the target does`);
+  return { name, kind: known };
 }
 
 function cut(ids: string[]): string[] {
@@ -70,7 +98,7 @@ function cut(ids: string[]): string[] {
 }
 
 export function ackOf(
-  { fireId, attempt, handBacks, error, permanent, result, retryAfter }: AckMessage,
+  { fireId, attempt, handBacks, error, permanent, result, retryAfter, backoff }: AckMessage,
   index: number,
 ): Ack {
   return {
@@ -81,5 +109,6 @@ export function ackOf(
     permanent,
     resultJson: result && valueJson(result, `acks[${index}].result`),
     retryAfterMs: spanMs(retryAfter),
+    backoffMs: spanMs(backoff),
   };
 }

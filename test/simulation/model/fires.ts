@@ -75,6 +75,10 @@ export class Fires {
     finish(Object.assign(fire, { skipReason: "late", missedCount: fire.missedCount + 1 }), "skipped", nowMs);
   }
 
+  skip(fire, skipReason, nowMs) {
+    finish(Object.assign(fire, { skipReason }), "skipped", nowMs);
+  }
+
   /** A backoff or an ack timeout starts again, since the clock was set back. */
   rewind(fire, nowMs) {
     assert(fire.untilMs > nowMs + fire.waitMs, `${fire.id} is woken sooner although the clock was not set back`);
@@ -130,12 +134,20 @@ export class Fires {
     if (retryAfterMs !== undefined) return this.handBack(fire, retryAfterMs, nowMs);
     Object.assign(fire, { lost: 0, resultJson });
     if (permanent) finish(fire, "failed", nowMs);
-    else this.release(fire, Math.min(300_000, 1000 * 2 ** Math.max(0, fire.used - 1)), nowMs);
+    else this.release(fire, Math.max(backoffMs(fire), ack.backoffMs ?? 0), nowMs);
   }
 }
 
-function isStale({ deliverByMs, attempt, handBacks, answered }, nowMs) {
-  return nowMs > deliverByMs && attempt === 0 && handBacks === 0 && !answered;
+function backoffMs({ firstRetryDelayMs = 1000, longestRetryDelayMs = 300_000, used }) {
+  return Math.min(longestRetryDelayMs, firstRetryDelayMs * 2 ** Math.max(0, used - 1));
+}
+
+export function isUntouched({ state, attempt, handBacks, answered }) {
+  return state === "waiting" && attempt === 0 && handBacks === 0 && !answered;
+}
+
+function isStale(fire, nowMs) {
+  return nowMs > fire.deliverByMs && isUntouched(fire);
 }
 
 function wait(fire, delayMs, nowMs) {

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { isDeepStrictEqual } from "node:util";
-import { isUnfinished } from "./fires.js";
+import { isUnfinished, isUntouched } from "./fires.js";
 import {
   addSpan,
   aim,
@@ -136,16 +136,21 @@ export class Jobs {
     const nextMs = nextAfter(job, scheduledAtMs);
     spend(job, scheduledAtMs);
     plan(job, nextMs, nowMs);
-    const isLate = definition.catchUp === "skip" && nowMs - dueAtMs > LATE_AFTER_MS;
-    if (isLate || definition.catchUp === "once") {
-      assert(!isSurelyDue(job, isLate ? nowMs - LATE_AFTER_MS - 1 : nowMs), `${jobId} left part of its backlog`);
+    const lateAfterMs = definition.lateAfterMs ?? (definition.catchUp === "skip" ? LATE_AFTER_MS : Infinity);
+    const isLate = nowMs - dueAtMs > lateAfterMs;
+    if (isLate || definition.catchUp === "once" || definition.overlap === "replace") {
+      assert(!isSurelyDue(job, isLate ? nowMs - lateAfterMs - 1 : nowMs), `${jobId} left part of its backlog`);
     } else {
       assert.equal(count, 1, `one occurrence, one fire: ${jobId} passed over occurrences`);
     }
 
     const overlaps = definition.overlap === "skip" && wasHeld;
     const skipReason = isLate ? "late" : overlaps ? "overlap" : undefined;
-    const deliverByMs = definition.catchUp === "skip" ? dueAtMs + LATE_AFTER_MS : undefined;
+    const deliverByMs = dueAtMs + lateAfterMs;
+    const isReplaced = (fire) => fire.job === job && fire.dueAtMs > 0 && isUntouched(fire);
+    if (definition.overlap === "replace" && !skipReason) {
+      for (const fire of this.#fires.where(isReplaced)) this.#fires.skip(fire, "replaced", nowMs);
+    }
     const missedCount = isLate ? count : count - 1;
     this.#addFire(job, { id, scheduledAtMs, dueAtMs, deliverByMs, skipReason, missedCount }, nowMs);
     if (!skipReason) job.runCount++;
@@ -173,7 +178,15 @@ export class Jobs {
     const isSameOneOff = ran?.schedule.atMs !== undefined && ran.schedule.atMs === definition.schedule.atMs;
     if (isSameOneOff || isDeepStrictEqual(ran, definition)) return "already-ran";
     this.#ran.delete(id);
-    const job = { id, definition, revision: 1, paused: false, runCount: 0, createdAtMs: nowMs, spans: [] };
+    const job = {
+      id,
+      definition,
+      revision: 1,
+      paused: definition.startPaused,
+      runCount: 0,
+      createdAtMs: nowMs,
+      spans: [],
+    };
     job.hadOwnFire = new Set();
     begin(job, nowMs);
     this.byId.set(id, job);
@@ -231,7 +244,7 @@ export class Jobs {
       const isEarly = fire.state === "waiting" && fire.dueAtMs > 0 && fire.scheduledAtMs > job.nextMs;
       if (isEarly || job.rewind.earlyFire === fire) job.rewind.earlyFire = isEarly ? fire : undefined;
     }
-    if (fire.skipReason !== "late" || fire.state !== "skipped") return;
+    if (!["late", "replaced"].includes(fire.skipReason) || fire.state !== "skipped") return;
     const wasLastRun = job.runCount-- === job.definition.maxRuns && job.nextMs === undefined;
     const fromMs = Math.max(job.lastOccurrenceMs, fire.revision === job.revision ? 0 : nowMs);
     if (wasLastRun) plan(job, firstFrom(job, fromMs), nowMs);
@@ -248,13 +261,16 @@ export class Jobs {
   }
 
   #addFire(job, fire, nowMs) {
-    const { topic, maxAttempts, payloadJson, schedule } = job.definition;
+    const { topic, maxAttempts, payloadJson, schedule, firstRetryDelayMs, longestRetryDelayMs } = job.definition;
     // Manual runs are no occurrences, and a one-off that is moved back to a time fires there again.
     if (fire.dueAtMs !== 0 && !schedule.atMs) {
       assert(!job.hadOwnFire.has(fire.scheduledAtMs), `one occurrence, one fire: ${job.id} repeats an occurrence`);
       job.hadOwnFire.add(fire.scheduledAtMs);
     }
-    this.#fires.add({ ...fire, job, revision: job.revision, topic, maxAttempts, payloadJson }, nowMs);
+    this.#fires.add(
+      { ...fire, job, revision: job.revision, topic, maxAttempts, payloadJson, firstRetryDelayMs, longestRetryDelayMs },
+      nowMs,
+    );
   }
 }
 

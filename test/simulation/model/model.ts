@@ -60,7 +60,8 @@ export class Model {
   }
 
   #tick(entry) {
-    const { fires, jobs, maxBatch, nowMs } = entry;
+    const { jobs, maxBatch, nowMs } = entry;
+    const fires = entry.fires.filter(({ id }) => !this.fires.byId.has(id));
     for (const { before } of jobs) this.jobs.refresh(before.id, nowMs);
     for (const fire of fires) (fire.job ? this.jobs : this.deadlines).fire(fire, nowMs);
     for (const { before } of jobs) this.jobs.deleteIfRun(before.id);

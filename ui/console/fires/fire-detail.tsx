@@ -10,12 +10,14 @@ import { RecoverActions } from "./recover-actions.js";
 export const SKIP_REASONS: Record<SkipReason, string> = {
   [SkipReason.UNSPECIFIED]: "",
   [SkipReason.RATE_LIMITED]: "Its claim had fired too recently",
-  [SkipReason.LATE]: "It was over a minute late",
+  [SkipReason.LATE]: "It was too late",
   [SkipReason.OVERLAP]: "An earlier fire was unfinished",
   [SkipReason.JOB_DELETED]: "Its job was deleted",
   [SkipReason.UNANSWERED]: "No subscriber took the dry run",
   [SkipReason.PAUSED]: "Its job was paused",
   [SkipReason.RESCHEDULED]: "A change to its job left it out",
+  [SkipReason.WITHDRAWN]: "Its deadline was withdrawn",
+  [SkipReason.REPLACED]: "A later occurrence took its place",
 };
 
 export const CAUSES: Record<FireCause, string> = {

@@ -1,0 +1,37 @@
+// A target is a handler that Tocsin brings along. The operator defines it in a file, and a caller of the API can only
+// name it, by its topic. The server never learns more of a target than its name and its kind.
+
+import { TargetKind as TargetKindMessage } from "../gen/tocsin/v1/fire_service_pb.js";
+
+export const TARGET_TOPIC_PREFIX = "target:";
+
+/** With their values in the API. */
+export const TARGET_KINDS = { http: TargetKindMessage.HTTP, command: TargetKindMessage.COMMAND };
+
+export type TargetKind = keyof typeof TARGET_KINDS;
+
+/** What a worker tells the server of a target that it runs. */
+export interface DeclaredTarget {
+  readonly name: string;
+  readonly kind: TargetKind;
+}
+
+/** What holds for a target's fires and jobs where they set nothing of their own. */
+export const TARGET_DEFAULTS = {
+  http: { maxAttempts: 20, overlap: "allow" },
+  // Few commands are safe to run twice, or beside themselves.
+  command: { maxAttempts: 1, overlap: "skip" },
+} as const satisfies Record<TargetKind, object>;
+
+export function targetTopic(name: string): string {
+  return TARGET_TOPIC_PREFIX + name;
+}
+
+/** Such a topic reaches only the subscribers that name it. */
+export function isTargetTopic(topic: string): boolean {
+  return topic.startsWith(TARGET_TOPIC_PREFIX);
+}
+
+export function kindsByTopic(targets: readonly DeclaredTarget[]): Map<string, TargetKind> {
+  return new Map(targets.map(({ name, kind }) => [targetTopic(name), kind]));
+}
