@@ -21,6 +21,7 @@ export function isHeldBack(job: JobRecord, unfinishedFires: number): boolean {
   return overlapping(job, unfinishedFires) >= (overlap === "wait" ? 1 : MAX_UNFINISHED_FIRES);
 }
 
+/** A fire that was made on a wrong clock, and waits for its time, does not count as overlap. */
 function overlapping({ rewind }: JobRecord, unfinishedFires: number): number {
   return unfinishedFires - (rewind?.earlyFireId ? 1 : 0);
 }
@@ -57,8 +58,8 @@ export function nextFireOf(
   const first = { count: 1, lastMs: firstMs };
   // Counting costs time for each day of the backlog, which a job that takes it one by one must not pay for each fire.
   const needsCount = takesLatest || overlaps;
-  const due = needsCount ? backlogOf(job, firstMs, nowMs) : firstMs + jitterOf(job, firstMs) <= nowMs && first;
-  if (!due) return undefined;
+  if (firstMs + jitterOf(job, firstMs) > nowMs) return undefined;
+  const due = (needsCount && backlogOf(job, firstMs, nowMs)) || first;
   const fireFor = ({ lastMs }: Backlog, missedCount: number, skipReason: SkipReason | undefined): JobFired => {
     const ran = skipReason ? job : { ...job, runCount: job.runCount + 1, lastRunAtMs: lastMs };
     const jitterMs = jitterOf(job, lastMs);
@@ -71,6 +72,7 @@ export function nextFireOf(
   };
 
   const late = lateAfterMs !== undefined && backlogOf(job, firstMs, nowMs - lateAfterMs - 1);
+  // A late fire counts every occurrence as missed. Any other stands for its own, and counts only those before it.
   if (late) return fireFor(late, late.count, "late");
   const asOne = takesLatest || (overlaps && due.count > MAX_SINGLE_SKIPS);
   const taken = asOne ? due : first;

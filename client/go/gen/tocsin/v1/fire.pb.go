@@ -211,7 +211,7 @@ const (
 	SkipReason_SKIP_REASON_UNSPECIFIED SkipReason = 0
 	// Its claim had fired less than `--min-fire-interval` before.
 	SkipReason_SKIP_REASON_RATE_LIMITED SkipReason = 1
-	// It was over a minute late before its first delivery, under CATCH_UP_SKIP.
+	// Before its first delivery it was later than its job's late_after, or than a minute under CATCH_UP_SKIP.
 	SkipReason_SKIP_REASON_LATE SkipReason = 2
 	// An earlier fire was unfinished, under OVERLAP_SKIP.
 	SkipReason_SKIP_REASON_OVERLAP SkipReason = 3
@@ -223,6 +223,10 @@ const (
 	SkipReason_SKIP_REASON_PAUSED SkipReason = 6
 	// It was due when its job was given a schedule, start, end or run limit that leaves it out.
 	SkipReason_SKIP_REASON_RESCHEDULED SkipReason = 7
+	// Its deadline was withdrawn before any subscriber had been given it.
+	SkipReason_SKIP_REASON_WITHDRAWN SkipReason = 8
+	// Its job's next occurrence came before any subscriber had been given it, under OVERLAP_REPLACE.
+	SkipReason_SKIP_REASON_REPLACED SkipReason = 9
 )
 
 // Enum value maps for SkipReason.
@@ -236,6 +240,8 @@ var (
 		5: "SKIP_REASON_UNANSWERED",
 		6: "SKIP_REASON_PAUSED",
 		7: "SKIP_REASON_RESCHEDULED",
+		8: "SKIP_REASON_WITHDRAWN",
+		9: "SKIP_REASON_REPLACED",
 	}
 	SkipReason_value = map[string]int32{
 		"SKIP_REASON_UNSPECIFIED":  0,
@@ -246,6 +252,8 @@ var (
 		"SKIP_REASON_UNANSWERED":   5,
 		"SKIP_REASON_PAUSED":       6,
 		"SKIP_REASON_RESCHEDULED":  7,
+		"SKIP_REASON_WITHDRAWN":    8,
+		"SKIP_REASON_REPLACED":     9,
 	}
 )
 
@@ -290,7 +298,9 @@ type Deadline struct {
 	// The topic of its fire.
 	Topic string `protobuf:"bytes,5,opt,name=topic,proto3" json:"topic,omitempty"`
 	// It was read from a Flow evidence manifest, so claim_id is `<evidence id>/<claim id>`.
-	FromManifest  bool `protobuf:"varint,6,opt,name=from_manifest,json=fromManifest,proto3" json:"from_manifest,omitempty"`
+	FromManifest bool `protobuf:"varint,6,opt,name=from_manifest,json=fromManifest,proto3" json:"from_manifest,omitempty"`
+	// The payload of its claim.
+	Payload       *structpb.Value `protobuf:"bytes,7,opt,name=payload,proto3" json:"payload,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -365,6 +375,13 @@ func (x *Deadline) GetFromManifest() bool {
 		return x.FromManifest
 	}
 	return false
+}
+
+func (x *Deadline) GetPayload() *structpb.Value {
+	if x != nil {
+		return x.Payload
+	}
+	return nil
 }
 
 // The record that something came due. Each occurrence makes exactly one.
@@ -603,7 +620,9 @@ type JobFire struct {
 	// With FIRE_CAUSE_BATCH: the batch.
 	BatchId string `protobuf:"bytes,8,opt,name=batch_id,json=batchId,proto3" json:"batch_id,omitempty"`
 	// How long after scheduled_at the job's jitter made it due.
-	Jitter        *durationpb.Duration `protobuf:"bytes,9,opt,name=jitter,proto3" json:"jitter,omitempty"`
+	Jitter *durationpb.Duration `protobuf:"bytes,9,opt,name=jitter,proto3" json:"jitter,omitempty"`
+	// The job's timeout: a subscriber should stop the handler when it has run for this long.
+	Timeout       *durationpb.Duration `protobuf:"bytes,10,opt,name=timeout,proto3" json:"timeout,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -701,18 +720,26 @@ func (x *JobFire) GetJitter() *durationpb.Duration {
 	return nil
 }
 
+func (x *JobFire) GetTimeout() *durationpb.Duration {
+	if x != nil {
+		return x.Timeout
+	}
+	return nil
+}
+
 var File_tocsin_v1_fire_proto protoreflect.FileDescriptor
 
 const file_tocsin_v1_fire_proto_rawDesc = "" +
 	"\n" +
-	"\x14tocsin/v1/fire.proto\x12\ttocsin.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc4\x01\n" +
+	"\x14tocsin/v1/fire.proto\x12\ttocsin.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xf6\x01\n" +
 	"\bDeadline\x12\x16\n" +
 	"\x06source\x18\x01 \x01(\tR\x06source\x12\x15\n" +
 	"\x06run_id\x18\x02 \x01(\tR\x05runId\x12\x19\n" +
 	"\bclaim_id\x18\x03 \x01(\tR\aclaimId\x123\n" +
 	"\afire_at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x06fireAt\x12\x14\n" +
 	"\x05topic\x18\x05 \x01(\tR\x05topic\x12#\n" +
-	"\rfrom_manifest\x18\x06 \x01(\bR\ffromManifest\"\xa8\x05\n" +
+	"\rfrom_manifest\x18\x06 \x01(\bR\ffromManifest\x120\n" +
+	"\apayload\x18\a \x01(\v2\x16.google.protobuf.ValueR\apayload\"\xa8\x05\n" +
 	"\x04Fire\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05topic\x18\x02 \x01(\tR\x05topic\x12*\n" +
@@ -734,7 +761,7 @@ const file_tocsin_v1_fire_proto_rawDesc = "" +
 	"\x0fidempotency_key\x18\x10 \x01(\tR\x0eidempotencyKey\x121\n" +
 	"\bdeadline\x18\f \x01(\v2\x13.tocsin.v1.DeadlineH\x00R\bdeadline\x12&\n" +
 	"\x03job\x18\r \x01(\v2\x12.tocsin.v1.JobFireH\x00R\x03jobB\a\n" +
-	"\x05timer\"\xc5\x02\n" +
+	"\x05timer\"\xfa\x02\n" +
 	"\aJobFire\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x05R\brevision\x120\n" +
@@ -744,7 +771,9 @@ const file_tocsin_v1_fire_proto_rawDesc = "" +
 	"\x04mode\x18\x06 \x01(\x0e2\x12.tocsin.v1.JobModeR\x04mode\x12\x17\n" +
 	"\adry_run\x18\a \x01(\bR\x06dryRun\x12\x19\n" +
 	"\bbatch_id\x18\b \x01(\tR\abatchId\x121\n" +
-	"\x06jitter\x18\t \x01(\v2\x19.google.protobuf.DurationR\x06jitter*\x88\x01\n" +
+	"\x06jitter\x18\t \x01(\v2\x19.google.protobuf.DurationR\x06jitter\x123\n" +
+	"\atimeout\x18\n" +
+	" \x01(\v2\x19.google.protobuf.DurationR\atimeout*\x88\x01\n" +
 	"\tFireCause\x12\x1a\n" +
 	"\x16FIRE_CAUSE_UNSPECIFIED\x10\x00\x12\x17\n" +
 	"\x13FIRE_CAUSE_SCHEDULE\x10\x01\x12\x15\n" +
@@ -761,7 +790,7 @@ const file_tocsin_v1_fire_proto_rawDesc = "" +
 	"\x14FIRE_STATE_DELIVERED\x10\x02\x12\x13\n" +
 	"\x0fFIRE_STATE_DONE\x10\x03\x12\x15\n" +
 	"\x11FIRE_STATE_FAILED\x10\x04\x12\x16\n" +
-	"\x12FIRE_STATE_SKIPPED\x10\x05*\xe4\x01\n" +
+	"\x12FIRE_STATE_SKIPPED\x10\x05*\x99\x02\n" +
 	"\n" +
 	"SkipReason\x12\x1b\n" +
 	"\x17SKIP_REASON_UNSPECIFIED\x10\x00\x12\x1c\n" +
@@ -771,7 +800,9 @@ const file_tocsin_v1_fire_proto_rawDesc = "" +
 	"\x17SKIP_REASON_JOB_DELETED\x10\x04\x12\x1a\n" +
 	"\x16SKIP_REASON_UNANSWERED\x10\x05\x12\x16\n" +
 	"\x12SKIP_REASON_PAUSED\x10\x06\x12\x1b\n" +
-	"\x17SKIP_REASON_RESCHEDULED\x10\aB\x8d\x01\n" +
+	"\x17SKIP_REASON_RESCHEDULED\x10\a\x12\x19\n" +
+	"\x15SKIP_REASON_WITHDRAWN\x10\b\x12\x18\n" +
+	"\x14SKIP_REASON_REPLACED\x10\tB\x8d\x01\n" +
 	"\rcom.tocsin.v1B\tFireProtoP\x01Z,tocsin.invalid/tocsin/gen/tocsin/v1;tocsinv1\xa2\x02\x03TXX\xaa\x02\tTocsin.V1\xca\x02\tTocsin\\V1\xe2\x02\x15Tocsin\\V1\\GPBMetadata\xea\x02\n" +
 	"Tocsin::V1b\x06proto3"
 
@@ -803,24 +834,26 @@ var file_tocsin_v1_fire_proto_goTypes = []any{
 }
 var file_tocsin_v1_fire_proto_depIdxs = []int32{
 	7,  // 0: tocsin.v1.Deadline.fire_at:type_name -> google.protobuf.Timestamp
-	2,  // 1: tocsin.v1.Fire.state:type_name -> tocsin.v1.FireState
-	7,  // 2: tocsin.v1.Fire.scheduled_at:type_name -> google.protobuf.Timestamp
-	7,  // 3: tocsin.v1.Fire.fired_at:type_name -> google.protobuf.Timestamp
-	8,  // 4: tocsin.v1.Fire.result:type_name -> google.protobuf.Value
-	3,  // 5: tocsin.v1.Fire.skip_reason:type_name -> tocsin.v1.SkipReason
-	7,  // 6: tocsin.v1.Fire.finished_at:type_name -> google.protobuf.Timestamp
-	7,  // 7: tocsin.v1.Fire.retry_at:type_name -> google.protobuf.Timestamp
-	4,  // 8: tocsin.v1.Fire.deadline:type_name -> tocsin.v1.Deadline
-	6,  // 9: tocsin.v1.Fire.job:type_name -> tocsin.v1.JobFire
-	8,  // 10: tocsin.v1.JobFire.payload:type_name -> google.protobuf.Value
-	0,  // 11: tocsin.v1.JobFire.cause:type_name -> tocsin.v1.FireCause
-	1,  // 12: tocsin.v1.JobFire.mode:type_name -> tocsin.v1.JobMode
-	9,  // 13: tocsin.v1.JobFire.jitter:type_name -> google.protobuf.Duration
-	14, // [14:14] is the sub-list for method output_type
-	14, // [14:14] is the sub-list for method input_type
-	14, // [14:14] is the sub-list for extension type_name
-	14, // [14:14] is the sub-list for extension extendee
-	0,  // [0:14] is the sub-list for field type_name
+	8,  // 1: tocsin.v1.Deadline.payload:type_name -> google.protobuf.Value
+	2,  // 2: tocsin.v1.Fire.state:type_name -> tocsin.v1.FireState
+	7,  // 3: tocsin.v1.Fire.scheduled_at:type_name -> google.protobuf.Timestamp
+	7,  // 4: tocsin.v1.Fire.fired_at:type_name -> google.protobuf.Timestamp
+	8,  // 5: tocsin.v1.Fire.result:type_name -> google.protobuf.Value
+	3,  // 6: tocsin.v1.Fire.skip_reason:type_name -> tocsin.v1.SkipReason
+	7,  // 7: tocsin.v1.Fire.finished_at:type_name -> google.protobuf.Timestamp
+	7,  // 8: tocsin.v1.Fire.retry_at:type_name -> google.protobuf.Timestamp
+	4,  // 9: tocsin.v1.Fire.deadline:type_name -> tocsin.v1.Deadline
+	6,  // 10: tocsin.v1.Fire.job:type_name -> tocsin.v1.JobFire
+	8,  // 11: tocsin.v1.JobFire.payload:type_name -> google.protobuf.Value
+	0,  // 12: tocsin.v1.JobFire.cause:type_name -> tocsin.v1.FireCause
+	1,  // 13: tocsin.v1.JobFire.mode:type_name -> tocsin.v1.JobMode
+	9,  // 14: tocsin.v1.JobFire.jitter:type_name -> google.protobuf.Duration
+	9,  // 15: tocsin.v1.JobFire.timeout:type_name -> google.protobuf.Duration
+	16, // [16:16] is the sub-list for method output_type
+	16, // [16:16] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_tocsin_v1_fire_proto_init() }

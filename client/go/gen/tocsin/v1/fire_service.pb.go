@@ -11,6 +11,7 @@ import (
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	structpb "google.golang.org/protobuf/types/known/structpb"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -23,10 +24,63 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// What a target does.
+type TargetKind int32
+
+const (
+	// Not a kind.
+	TargetKind_TARGET_KIND_UNSPECIFIED TargetKind = 0
+	// Calls a URL. Its fires and jobs have the usual defaults.
+	TargetKind_TARGET_KIND_HTTP TargetKind = 1
+	// Runs a command. Its fires default to one attempt, and its jobs to OVERLAP_SKIP.
+	TargetKind_TARGET_KIND_COMMAND TargetKind = 2
+)
+
+// Enum value maps for TargetKind.
+var (
+	TargetKind_name = map[int32]string{
+		0: "TARGET_KIND_UNSPECIFIED",
+		1: "TARGET_KIND_HTTP",
+		2: "TARGET_KIND_COMMAND",
+	}
+	TargetKind_value = map[string]int32{
+		"TARGET_KIND_UNSPECIFIED": 0,
+		"TARGET_KIND_HTTP":        1,
+		"TARGET_KIND_COMMAND":     2,
+	}
+)
+
+func (x TargetKind) Enum() *TargetKind {
+	p := new(TargetKind)
+	*p = x
+	return p
+}
+
+func (x TargetKind) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (TargetKind) Descriptor() protoreflect.EnumDescriptor {
+	return file_tocsin_v1_fire_service_proto_enumTypes[0].Descriptor()
+}
+
+func (TargetKind) Type() protoreflect.EnumType {
+	return &file_tocsin_v1_fire_service_proto_enumTypes[0]
+}
+
+func (x TargetKind) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use TargetKind.Descriptor instead.
+func (TargetKind) EnumDescriptor() ([]byte, []int) {
+	return file_tocsin_v1_fire_service_proto_rawDescGZIP(), []int{0}
+}
+
 // Opens a subscription.
 type SubscribeRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// At most 100. None: all topics.
+	// At most 100. None: all topics but those of targets, which start with `target:`.
 	Topics []string `protobuf:"bytes,1,rep,name=topics,proto3" json:"topics,omitempty"`
 	// The most unacknowledged fires to hold, from 1 to 10,000. Default: 100.
 	MaxInFlight *int32 `protobuf:"varint,2,opt,name=max_in_flight,json=maxInFlight,proto3,oneof" json:"max_in_flight,omitempty"`
@@ -38,7 +92,10 @@ type SubscribeRequest struct {
 	SubscriptionId string `protobuf:"bytes,5,opt,name=subscription_id,json=subscriptionId,proto3" json:"subscription_id,omitempty"`
 	// How many fires the subscriber works on at once, from 1 to 10,000. A fire on its last attempt, and so every
 	// at-most-once fire, is sent only while it holds fewer, so that a crash cannot fail it unstarted. Default: 1.
-	Concurrency   *int32 `protobuf:"varint,6,opt,name=concurrency,proto3,oneof" json:"concurrency,omitempty"`
+	Concurrency *int32 `protobuf:"varint,6,opt,name=concurrency,proto3,oneof" json:"concurrency,omitempty"`
+	// The targets that this subscriber runs, each of whose topics it must list. The server keeps them, and applies
+	// the defaults of their kinds.
+	Targets       []*Target `protobuf:"bytes,7,rep,name=targets,proto3" json:"targets,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -115,6 +172,86 @@ func (x *SubscribeRequest) GetConcurrency() int32 {
 	return 0
 }
 
+func (x *SubscribeRequest) GetTargets() []*Target {
+	if x != nil {
+		return x.Targets
+	}
+	return nil
+}
+
+// A handler that Tocsin brings along. What it runs or calls is known only to its worker.
+type Target struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its topic is `target:` and this name.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Required.
+	Kind TargetKind `protobuf:"varint,2,opt,name=kind,proto3,enum=tocsin.v1.TargetKind" json:"kind,omitempty"`
+	// Set by the server: a worker runs it. For a worker on another replica this lags by up to three minutes.
+	HasWorker bool `protobuf:"varint,3,opt,name=has_worker,json=hasWorker,proto3" json:"has_worker,omitempty"`
+	// Set by the server: when it last had a worker, to within a minute.
+	SeenAt        *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=seen_at,json=seenAt,proto3" json:"seen_at,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Target) Reset() {
+	*x = Target{}
+	mi := &file_tocsin_v1_fire_service_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Target) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Target) ProtoMessage() {}
+
+func (x *Target) ProtoReflect() protoreflect.Message {
+	mi := &file_tocsin_v1_fire_service_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Target.ProtoReflect.Descriptor instead.
+func (*Target) Descriptor() ([]byte, []int) {
+	return file_tocsin_v1_fire_service_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Target) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Target) GetKind() TargetKind {
+	if x != nil {
+		return x.Kind
+	}
+	return TargetKind_TARGET_KIND_UNSPECIFIED
+}
+
+func (x *Target) GetHasWorker() bool {
+	if x != nil {
+		return x.HasWorker
+	}
+	return false
+}
+
+func (x *Target) GetSeenAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.SeenAt
+	}
+	return nil
+}
+
 // The first message is empty and says that the stream is live; an empty one follows every 15 quiet seconds.
 type SubscribeResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -126,7 +263,7 @@ type SubscribeResponse struct {
 
 func (x *SubscribeResponse) Reset() {
 	*x = SubscribeResponse{}
-	mi := &file_tocsin_v1_fire_service_proto_msgTypes[1]
+	mi := &file_tocsin_v1_fire_service_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -138,7 +275,7 @@ func (x *SubscribeResponse) String() string {
 func (*SubscribeResponse) ProtoMessage() {}
 
 func (x *SubscribeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_fire_service_proto_msgTypes[1]
+	mi := &file_tocsin_v1_fire_service_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -151,7 +288,7 @@ func (x *SubscribeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubscribeResponse.ProtoReflect.Descriptor instead.
 func (*SubscribeResponse) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_fire_service_proto_rawDescGZIP(), []int{1}
+	return file_tocsin_v1_fire_service_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *SubscribeResponse) GetFires() []*Fire {
@@ -183,14 +320,16 @@ type Ack struct {
 	RetryAfter *durationpb.Duration `protobuf:"bytes,6,opt,name=retry_after,json=retryAfter,proto3" json:"retry_after,omitempty"`
 	// The fire's hand_backs. Give it with retry_after: the next delivery has the same attempt, and only this
 	// keeps a repeated ack from taking that one back too.
-	HandBacks     *int32 `protobuf:"varint,7,opt,name=hand_backs,json=handBacks,proto3,oneof" json:"hand_backs,omitempty"`
+	HandBacks *int32 `protobuf:"varint,7,opt,name=hand_backs,json=handBacks,proto3,oneof" json:"hand_backs,omitempty"`
+	// With error: wait at least this long before the next attempt, as an HTTP `Retry-After` asks. At most 366 days.
+	Backoff       *durationpb.Duration `protobuf:"bytes,8,opt,name=backoff,proto3" json:"backoff,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Ack) Reset() {
 	*x = Ack{}
-	mi := &file_tocsin_v1_fire_service_proto_msgTypes[2]
+	mi := &file_tocsin_v1_fire_service_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -202,7 +341,7 @@ func (x *Ack) String() string {
 func (*Ack) ProtoMessage() {}
 
 func (x *Ack) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_fire_service_proto_msgTypes[2]
+	mi := &file_tocsin_v1_fire_service_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -215,7 +354,7 @@ func (x *Ack) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ack.ProtoReflect.Descriptor instead.
 func (*Ack) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_fire_service_proto_rawDescGZIP(), []int{2}
+	return file_tocsin_v1_fire_service_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Ack) GetFireId() string {
@@ -267,6 +406,13 @@ func (x *Ack) GetHandBacks() int32 {
 	return 0
 }
 
+func (x *Ack) GetBackoff() *durationpb.Duration {
+	if x != nil {
+		return x.Backoff
+	}
+	return nil
+}
+
 // Outcomes to record.
 type AckRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -278,7 +424,7 @@ type AckRequest struct {
 
 func (x *AckRequest) Reset() {
 	*x = AckRequest{}
-	mi := &file_tocsin_v1_fire_service_proto_msgTypes[3]
+	mi := &file_tocsin_v1_fire_service_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -290,7 +436,7 @@ func (x *AckRequest) String() string {
 func (*AckRequest) ProtoMessage() {}
 
 func (x *AckRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_fire_service_proto_msgTypes[3]
+	mi := &file_tocsin_v1_fire_service_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -303,7 +449,7 @@ func (x *AckRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AckRequest.ProtoReflect.Descriptor instead.
 func (*AckRequest) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_fire_service_proto_rawDescGZIP(), []int{3}
+	return file_tocsin_v1_fire_service_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *AckRequest) GetAcks() []*Ack {
@@ -324,7 +470,7 @@ type AckResponse struct {
 
 func (x *AckResponse) Reset() {
 	*x = AckResponse{}
-	mi := &file_tocsin_v1_fire_service_proto_msgTypes[4]
+	mi := &file_tocsin_v1_fire_service_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -336,7 +482,7 @@ func (x *AckResponse) String() string {
 func (*AckResponse) ProtoMessage() {}
 
 func (x *AckResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_fire_service_proto_msgTypes[4]
+	mi := &file_tocsin_v1_fire_service_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -349,7 +495,7 @@ func (x *AckResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AckResponse.ProtoReflect.Descriptor instead.
 func (*AckResponse) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_fire_service_proto_rawDescGZIP(), []int{4}
+	return file_tocsin_v1_fire_service_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *AckResponse) GetUnknownFireIds() []string {
@@ -358,6 +504,166 @@ func (x *AckResponse) GetUnknownFireIds() []string {
 	}
 	return nil
 }
+
+// One Ack call on a stream.
+type AckStreamRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Comes back with the answer. Choose one that no unanswered request of the stream has.
+	Id uint32 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	// Required.
+	Request *AckRequest `protobuf:"bytes,2,opt,name=request,proto3" json:"request,omitempty"`
+	// A W3C trace context, in place of the call's `traceparent` header.
+	Traceparent   string `protobuf:"bytes,3,opt,name=traceparent,proto3" json:"traceparent,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AckStreamRequest) Reset() {
+	*x = AckStreamRequest{}
+	mi := &file_tocsin_v1_fire_service_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AckStreamRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AckStreamRequest) ProtoMessage() {}
+
+func (x *AckStreamRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tocsin_v1_fire_service_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AckStreamRequest.ProtoReflect.Descriptor instead.
+func (*AckStreamRequest) Descriptor() ([]byte, []int) {
+	return file_tocsin_v1_fire_service_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *AckStreamRequest) GetId() uint32 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *AckStreamRequest) GetRequest() *AckRequest {
+	if x != nil {
+		return x.Request
+	}
+	return nil
+}
+
+func (x *AckStreamRequest) GetTraceparent() string {
+	if x != nil {
+		return x.Traceparent
+	}
+	return ""
+}
+
+// The answer to one request. The first message has no outcome, and says that the stream is live.
+type AckStreamResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The request's.
+	Id uint32 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	// What Ack would have given.
+	//
+	// Types that are valid to be assigned to Outcome:
+	//
+	//	*AckStreamResponse_Response
+	//	*AckStreamResponse_Error
+	Outcome       isAckStreamResponse_Outcome `protobuf_oneof:"outcome"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AckStreamResponse) Reset() {
+	*x = AckStreamResponse{}
+	mi := &file_tocsin_v1_fire_service_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AckStreamResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AckStreamResponse) ProtoMessage() {}
+
+func (x *AckStreamResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tocsin_v1_fire_service_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AckStreamResponse.ProtoReflect.Descriptor instead.
+func (*AckStreamResponse) Descriptor() ([]byte, []int) {
+	return file_tocsin_v1_fire_service_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *AckStreamResponse) GetId() uint32 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *AckStreamResponse) GetOutcome() isAckStreamResponse_Outcome {
+	if x != nil {
+		return x.Outcome
+	}
+	return nil
+}
+
+func (x *AckStreamResponse) GetResponse() *AckResponse {
+	if x != nil {
+		if x, ok := x.Outcome.(*AckStreamResponse_Response); ok {
+			return x.Response
+		}
+	}
+	return nil
+}
+
+func (x *AckStreamResponse) GetError() *CallError {
+	if x != nil {
+		if x, ok := x.Outcome.(*AckStreamResponse_Error); ok {
+			return x.Error
+		}
+	}
+	return nil
+}
+
+type isAckStreamResponse_Outcome interface {
+	isAckStreamResponse_Outcome()
+}
+
+type AckStreamResponse_Response struct {
+	// The outcomes are on disk.
+	Response *AckResponse `protobuf:"bytes,2,opt,name=response,proto3,oneof"`
+}
+
+type AckStreamResponse_Error struct {
+	// The request failed, and the stream goes on.
+	Error *CallError `protobuf:"bytes,3,opt,name=error,proto3,oneof"`
+}
+
+func (*AckStreamResponse_Response) isAckStreamResponse_Outcome() {}
+
+func (*AckStreamResponse_Error) isAckStreamResponse_Outcome() {}
 
 // A fire that a subscriber holds.
 type HeldFire struct {
@@ -372,7 +678,7 @@ type HeldFire struct {
 
 func (x *HeldFire) Reset() {
 	*x = HeldFire{}
-	mi := &file_tocsin_v1_fire_service_proto_msgTypes[5]
+	mi := &file_tocsin_v1_fire_service_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -384,7 +690,7 @@ func (x *HeldFire) String() string {
 func (*HeldFire) ProtoMessage() {}
 
 func (x *HeldFire) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_fire_service_proto_msgTypes[5]
+	mi := &file_tocsin_v1_fire_service_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -397,7 +703,7 @@ func (x *HeldFire) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HeldFire.ProtoReflect.Descriptor instead.
 func (*HeldFire) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_fire_service_proto_rawDescGZIP(), []int{5}
+	return file_tocsin_v1_fire_service_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *HeldFire) GetFireId() string {
@@ -427,7 +733,7 @@ type ExtendRequest struct {
 
 func (x *ExtendRequest) Reset() {
 	*x = ExtendRequest{}
-	mi := &file_tocsin_v1_fire_service_proto_msgTypes[6]
+	mi := &file_tocsin_v1_fire_service_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -439,7 +745,7 @@ func (x *ExtendRequest) String() string {
 func (*ExtendRequest) ProtoMessage() {}
 
 func (x *ExtendRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_fire_service_proto_msgTypes[6]
+	mi := &file_tocsin_v1_fire_service_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -452,7 +758,7 @@ func (x *ExtendRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExtendRequest.ProtoReflect.Descriptor instead.
 func (*ExtendRequest) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_fire_service_proto_rawDescGZIP(), []int{6}
+	return file_tocsin_v1_fire_service_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ExtendRequest) GetFires() []*HeldFire {
@@ -480,7 +786,7 @@ type ExtendResponse struct {
 
 func (x *ExtendResponse) Reset() {
 	*x = ExtendResponse{}
-	mi := &file_tocsin_v1_fire_service_proto_msgTypes[7]
+	mi := &file_tocsin_v1_fire_service_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -492,7 +798,7 @@ func (x *ExtendResponse) String() string {
 func (*ExtendResponse) ProtoMessage() {}
 
 func (x *ExtendResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_fire_service_proto_msgTypes[7]
+	mi := &file_tocsin_v1_fire_service_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -505,7 +811,7 @@ func (x *ExtendResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExtendResponse.ProtoReflect.Descriptor instead.
 func (*ExtendResponse) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_fire_service_proto_rawDescGZIP(), []int{7}
+	return file_tocsin_v1_fire_service_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ExtendResponse) GetLostFireIds() []string {
@@ -526,7 +832,7 @@ type DrainRequest struct {
 
 func (x *DrainRequest) Reset() {
 	*x = DrainRequest{}
-	mi := &file_tocsin_v1_fire_service_proto_msgTypes[8]
+	mi := &file_tocsin_v1_fire_service_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -538,7 +844,7 @@ func (x *DrainRequest) String() string {
 func (*DrainRequest) ProtoMessage() {}
 
 func (x *DrainRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_fire_service_proto_msgTypes[8]
+	mi := &file_tocsin_v1_fire_service_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -551,7 +857,7 @@ func (x *DrainRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainRequest.ProtoReflect.Descriptor instead.
 func (*DrainRequest) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_fire_service_proto_rawDescGZIP(), []int{8}
+	return file_tocsin_v1_fire_service_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *DrainRequest) GetSubscriptionId() string {
@@ -572,7 +878,7 @@ type DrainResponse struct {
 
 func (x *DrainResponse) Reset() {
 	*x = DrainResponse{}
-	mi := &file_tocsin_v1_fire_service_proto_msgTypes[9]
+	mi := &file_tocsin_v1_fire_service_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -584,7 +890,7 @@ func (x *DrainResponse) String() string {
 func (*DrainResponse) ProtoMessage() {}
 
 func (x *DrainResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_fire_service_proto_msgTypes[9]
+	mi := &file_tocsin_v1_fire_service_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -597,7 +903,7 @@ func (x *DrainResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainResponse.ProtoReflect.Descriptor instead.
 func (*DrainResponse) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_fire_service_proto_rawDescGZIP(), []int{9}
+	return file_tocsin_v1_fire_service_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *DrainResponse) GetFires() []*HeldFire {
@@ -618,7 +924,7 @@ type WatchRequest struct {
 
 func (x *WatchRequest) Reset() {
 	*x = WatchRequest{}
-	mi := &file_tocsin_v1_fire_service_proto_msgTypes[10]
+	mi := &file_tocsin_v1_fire_service_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -630,7 +936,7 @@ func (x *WatchRequest) String() string {
 func (*WatchRequest) ProtoMessage() {}
 
 func (x *WatchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_fire_service_proto_msgTypes[10]
+	mi := &file_tocsin_v1_fire_service_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -643,7 +949,7 @@ func (x *WatchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchRequest.ProtoReflect.Descriptor instead.
 func (*WatchRequest) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_fire_service_proto_rawDescGZIP(), []int{10}
+	return file_tocsin_v1_fire_service_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *WatchRequest) GetTopics() []string {
@@ -665,7 +971,7 @@ type WatchResponse struct {
 
 func (x *WatchResponse) Reset() {
 	*x = WatchResponse{}
-	mi := &file_tocsin_v1_fire_service_proto_msgTypes[11]
+	mi := &file_tocsin_v1_fire_service_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -677,7 +983,7 @@ func (x *WatchResponse) String() string {
 func (*WatchResponse) ProtoMessage() {}
 
 func (x *WatchResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_fire_service_proto_msgTypes[11]
+	mi := &file_tocsin_v1_fire_service_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -690,7 +996,7 @@ func (x *WatchResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchResponse.ProtoReflect.Descriptor instead.
 func (*WatchResponse) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_fire_service_proto_rawDescGZIP(), []int{11}
+	return file_tocsin_v1_fire_service_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *WatchResponse) GetFires() []*Fire {
@@ -721,7 +1027,7 @@ type ListFiresRequest struct {
 
 func (x *ListFiresRequest) Reset() {
 	*x = ListFiresRequest{}
-	mi := &file_tocsin_v1_fire_service_proto_msgTypes[12]
+	mi := &file_tocsin_v1_fire_service_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -733,7 +1039,7 @@ func (x *ListFiresRequest) String() string {
 func (*ListFiresRequest) ProtoMessage() {}
 
 func (x *ListFiresRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_fire_service_proto_msgTypes[12]
+	mi := &file_tocsin_v1_fire_service_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -746,7 +1052,7 @@ func (x *ListFiresRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListFiresRequest.ProtoReflect.Descriptor instead.
 func (*ListFiresRequest) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_fire_service_proto_rawDescGZIP(), []int{12}
+	return file_tocsin_v1_fire_service_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ListFiresRequest) GetTopic() string {
@@ -804,7 +1110,7 @@ type ListFiresResponse struct {
 
 func (x *ListFiresResponse) Reset() {
 	*x = ListFiresResponse{}
-	mi := &file_tocsin_v1_fire_service_proto_msgTypes[13]
+	mi := &file_tocsin_v1_fire_service_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -816,7 +1122,7 @@ func (x *ListFiresResponse) String() string {
 func (*ListFiresResponse) ProtoMessage() {}
 
 func (x *ListFiresResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_fire_service_proto_msgTypes[13]
+	mi := &file_tocsin_v1_fire_service_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -829,7 +1135,7 @@ func (x *ListFiresResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListFiresResponse.ProtoReflect.Descriptor instead.
 func (*ListFiresResponse) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_fire_service_proto_rawDescGZIP(), []int{13}
+	return file_tocsin_v1_fire_service_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ListFiresResponse) GetFires() []*Fire {
@@ -857,7 +1163,7 @@ type GetFireRequest struct {
 
 func (x *GetFireRequest) Reset() {
 	*x = GetFireRequest{}
-	mi := &file_tocsin_v1_fire_service_proto_msgTypes[14]
+	mi := &file_tocsin_v1_fire_service_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -869,7 +1175,7 @@ func (x *GetFireRequest) String() string {
 func (*GetFireRequest) ProtoMessage() {}
 
 func (x *GetFireRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_fire_service_proto_msgTypes[14]
+	mi := &file_tocsin_v1_fire_service_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -882,7 +1188,7 @@ func (x *GetFireRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetFireRequest.ProtoReflect.Descriptor instead.
 func (*GetFireRequest) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_fire_service_proto_rawDescGZIP(), []int{14}
+	return file_tocsin_v1_fire_service_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *GetFireRequest) GetFireId() string {
@@ -903,7 +1209,7 @@ type GetFireResponse struct {
 
 func (x *GetFireResponse) Reset() {
 	*x = GetFireResponse{}
-	mi := &file_tocsin_v1_fire_service_proto_msgTypes[15]
+	mi := &file_tocsin_v1_fire_service_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -915,7 +1221,7 @@ func (x *GetFireResponse) String() string {
 func (*GetFireResponse) ProtoMessage() {}
 
 func (x *GetFireResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_fire_service_proto_msgTypes[15]
+	mi := &file_tocsin_v1_fire_service_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -928,7 +1234,7 @@ func (x *GetFireResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetFireResponse.ProtoReflect.Descriptor instead.
 func (*GetFireResponse) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_fire_service_proto_rawDescGZIP(), []int{15}
+	return file_tocsin_v1_fire_service_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *GetFireResponse) GetFire() *Fire {
@@ -954,7 +1260,7 @@ type RecoverFireRequest struct {
 
 func (x *RecoverFireRequest) Reset() {
 	*x = RecoverFireRequest{}
-	mi := &file_tocsin_v1_fire_service_proto_msgTypes[16]
+	mi := &file_tocsin_v1_fire_service_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -966,7 +1272,7 @@ func (x *RecoverFireRequest) String() string {
 func (*RecoverFireRequest) ProtoMessage() {}
 
 func (x *RecoverFireRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_fire_service_proto_msgTypes[16]
+	mi := &file_tocsin_v1_fire_service_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -979,7 +1285,7 @@ func (x *RecoverFireRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RecoverFireRequest.ProtoReflect.Descriptor instead.
 func (*RecoverFireRequest) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_fire_service_proto_rawDescGZIP(), []int{16}
+	return file_tocsin_v1_fire_service_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *RecoverFireRequest) GetFireId() string {
@@ -1014,7 +1320,7 @@ type RecoverFireResponse struct {
 
 func (x *RecoverFireResponse) Reset() {
 	*x = RecoverFireResponse{}
-	mi := &file_tocsin_v1_fire_service_proto_msgTypes[17]
+	mi := &file_tocsin_v1_fire_service_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1026,7 +1332,7 @@ func (x *RecoverFireResponse) String() string {
 func (*RecoverFireResponse) ProtoMessage() {}
 
 func (x *RecoverFireResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_fire_service_proto_msgTypes[17]
+	mi := &file_tocsin_v1_fire_service_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1039,7 +1345,7 @@ func (x *RecoverFireResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RecoverFireResponse.ProtoReflect.Descriptor instead.
 func (*RecoverFireResponse) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_fire_service_proto_rawDescGZIP(), []int{17}
+	return file_tocsin_v1_fire_service_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *RecoverFireResponse) GetFire() *Fire {
@@ -1049,11 +1355,121 @@ func (x *RecoverFireResponse) GetFire() *Fire {
 	return nil
 }
 
+// Asks for a page of targets.
+type ListTargetsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// At most 1,000. Default: 50.
+	PageSize int32 `protobuf:"varint,1,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	// The next_page_token of the page before.
+	PageToken     string `protobuf:"bytes,2,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListTargetsRequest) Reset() {
+	*x = ListTargetsRequest{}
+	mi := &file_tocsin_v1_fire_service_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListTargetsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListTargetsRequest) ProtoMessage() {}
+
+func (x *ListTargetsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tocsin_v1_fire_service_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListTargetsRequest.ProtoReflect.Descriptor instead.
+func (*ListTargetsRequest) Descriptor() ([]byte, []int) {
+	return file_tocsin_v1_fire_service_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *ListTargetsRequest) GetPageSize() int32 {
+	if x != nil {
+		return x.PageSize
+	}
+	return 0
+}
+
+func (x *ListTargetsRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
+// A page of targets.
+type ListTargetsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// By name.
+	Targets []*Target `protobuf:"bytes,1,rep,name=targets,proto3" json:"targets,omitempty"`
+	// Empty on the last page.
+	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListTargetsResponse) Reset() {
+	*x = ListTargetsResponse{}
+	mi := &file_tocsin_v1_fire_service_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListTargetsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListTargetsResponse) ProtoMessage() {}
+
+func (x *ListTargetsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tocsin_v1_fire_service_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListTargetsResponse.ProtoReflect.Descriptor instead.
+func (*ListTargetsResponse) Descriptor() ([]byte, []int) {
+	return file_tocsin_v1_fire_service_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *ListTargetsResponse) GetTargets() []*Target {
+	if x != nil {
+		return x.Targets
+	}
+	return nil
+}
+
+func (x *ListTargetsResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
+}
+
 var File_tocsin_v1_fire_service_proto protoreflect.FileDescriptor
 
 const file_tocsin_v1_fire_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1ctocsin/v1/fire_service.proto\x12\ttocsin.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x14tocsin/v1/fire.proto\"\x9c\x02\n" +
+	"\x1ctocsin/v1/fire_service.proto\x12\ttocsin.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1atocsin/v1/call_error.proto\x1a\x14tocsin/v1/fire.proto\"\xc9\x02\n" +
 	"\x10SubscribeRequest\x12\x16\n" +
 	"\x06topics\x18\x01 \x03(\tR\x06topics\x12'\n" +
 	"\rmax_in_flight\x18\x02 \x01(\x05H\x00R\vmaxInFlight\x88\x01\x01\x12:\n" +
@@ -1061,11 +1477,18 @@ const file_tocsin_v1_fire_service_proto_rawDesc = "" +
 	"ackTimeout\x12\x19\n" +
 	"\bdry_runs\x18\x04 \x01(\bR\adryRuns\x12'\n" +
 	"\x0fsubscription_id\x18\x05 \x01(\tR\x0esubscriptionId\x12%\n" +
-	"\vconcurrency\x18\x06 \x01(\x05H\x01R\vconcurrency\x88\x01\x01B\x10\n" +
+	"\vconcurrency\x18\x06 \x01(\x05H\x01R\vconcurrency\x88\x01\x01\x12+\n" +
+	"\atargets\x18\a \x03(\v2\x11.tocsin.v1.TargetR\atargetsB\x10\n" +
 	"\x0e_max_in_flightB\x0e\n" +
-	"\f_concurrency\":\n" +
+	"\f_concurrency\"\x9b\x01\n" +
+	"\x06Target\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12)\n" +
+	"\x04kind\x18\x02 \x01(\x0e2\x15.tocsin.v1.TargetKindR\x04kind\x12\x1d\n" +
+	"\n" +
+	"has_worker\x18\x03 \x01(\bR\thasWorker\x123\n" +
+	"\aseen_at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x06seenAt\":\n" +
 	"\x11SubscribeResponse\x12%\n" +
-	"\x05fires\x18\x01 \x03(\v2\x0f.tocsin.v1.FireR\x05fires\"\x8b\x02\n" +
+	"\x05fires\x18\x01 \x03(\v2\x0f.tocsin.v1.FireR\x05fires\"\xc0\x02\n" +
 	"\x03Ack\x12\x17\n" +
 	"\afire_id\x18\x01 \x01(\tR\x06fireId\x12\x18\n" +
 	"\aattempt\x18\x02 \x01(\x05R\aattempt\x12\x14\n" +
@@ -1075,13 +1498,23 @@ const file_tocsin_v1_fire_service_proto_rawDesc = "" +
 	"\vretry_after\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\n" +
 	"retryAfter\x12\"\n" +
 	"\n" +
-	"hand_backs\x18\a \x01(\x05H\x00R\thandBacks\x88\x01\x01B\r\n" +
+	"hand_backs\x18\a \x01(\x05H\x00R\thandBacks\x88\x01\x01\x123\n" +
+	"\abackoff\x18\b \x01(\v2\x19.google.protobuf.DurationR\abackoffB\r\n" +
 	"\v_hand_backs\"0\n" +
 	"\n" +
 	"AckRequest\x12\"\n" +
 	"\x04acks\x18\x01 \x03(\v2\x0e.tocsin.v1.AckR\x04acks\"7\n" +
 	"\vAckResponse\x12(\n" +
-	"\x10unknown_fire_ids\x18\x01 \x03(\tR\x0eunknownFireIds\"=\n" +
+	"\x10unknown_fire_ids\x18\x01 \x03(\tR\x0eunknownFireIds\"u\n" +
+	"\x10AckStreamRequest\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\rR\x02id\x12/\n" +
+	"\arequest\x18\x02 \x01(\v2\x15.tocsin.v1.AckRequestR\arequest\x12 \n" +
+	"\vtraceparent\x18\x03 \x01(\tR\vtraceparent\"\x92\x01\n" +
+	"\x11AckStreamResponse\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\rR\x02id\x124\n" +
+	"\bresponse\x18\x02 \x01(\v2\x16.tocsin.v1.AckResponseH\x00R\bresponse\x12,\n" +
+	"\x05error\x18\x03 \x01(\v2\x14.tocsin.v1.CallErrorH\x00R\x05errorB\t\n" +
+	"\aoutcome\"=\n" +
 	"\bHeldFire\x12\x17\n" +
 	"\afire_id\x18\x01 \x01(\tR\x06fireId\x12\x18\n" +
 	"\aattempt\x18\x02 \x01(\x05R\aattempt\"v\n" +
@@ -1120,7 +1553,19 @@ const file_tocsin_v1_fire_service_proto_rawDesc = "" +
 	"\x10expected_attempt\x18\x03 \x01(\x05H\x00R\x0fexpectedAttempt\x88\x01\x01B\x13\n" +
 	"\x11_expected_attempt\":\n" +
 	"\x13RecoverFireResponse\x12#\n" +
-	"\x04fire\x18\x01 \x01(\v2\x0f.tocsin.v1.FireR\x04fire2\x9e\x04\n" +
+	"\x04fire\x18\x01 \x01(\v2\x0f.tocsin.v1.FireR\x04fire\"P\n" +
+	"\x12ListTargetsRequest\x12\x1b\n" +
+	"\tpage_size\x18\x01 \x01(\x05R\bpageSize\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\x02 \x01(\tR\tpageToken\"j\n" +
+	"\x13ListTargetsResponse\x12+\n" +
+	"\atargets\x18\x01 \x03(\v2\x11.tocsin.v1.TargetR\atargets\x12&\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken*X\n" +
+	"\n" +
+	"TargetKind\x12\x1b\n" +
+	"\x17TARGET_KIND_UNSPECIFIED\x10\x00\x12\x14\n" +
+	"\x10TARGET_KIND_HTTP\x10\x01\x12\x17\n" +
+	"\x13TARGET_KIND_COMMAND\x10\x022\xb8\x05\n" +
 	"\vFireService\x12H\n" +
 	"\tSubscribe\x12\x1b.tocsin.v1.SubscribeRequest\x1a\x1c.tocsin.v1.SubscribeResponse0\x01\x124\n" +
 	"\x03Ack\x12\x15.tocsin.v1.AckRequest\x1a\x16.tocsin.v1.AckResponse\x12=\n" +
@@ -1129,7 +1574,9 @@ const file_tocsin_v1_fire_service_proto_rawDesc = "" +
 	"\x05Watch\x12\x17.tocsin.v1.WatchRequest\x1a\x18.tocsin.v1.WatchResponse0\x01\x12F\n" +
 	"\tListFires\x12\x1b.tocsin.v1.ListFiresRequest\x1a\x1c.tocsin.v1.ListFiresResponse\x12@\n" +
 	"\aGetFire\x12\x19.tocsin.v1.GetFireRequest\x1a\x1a.tocsin.v1.GetFireResponse\x12L\n" +
-	"\vRecoverFire\x12\x1d.tocsin.v1.RecoverFireRequest\x1a\x1e.tocsin.v1.RecoverFireResponseB\x94\x01\n" +
+	"\vRecoverFire\x12\x1d.tocsin.v1.RecoverFireRequest\x1a\x1e.tocsin.v1.RecoverFireResponse\x12L\n" +
+	"\vListTargets\x12\x1d.tocsin.v1.ListTargetsRequest\x1a\x1e.tocsin.v1.ListTargetsResponse\x12J\n" +
+	"\tAckStream\x12\x1b.tocsin.v1.AckStreamRequest\x1a\x1c.tocsin.v1.AckStreamResponse(\x010\x01B\x94\x01\n" +
 	"\rcom.tocsin.v1B\x10FireServiceProtoP\x01Z,tocsin.invalid/tocsin/gen/tocsin/v1;tocsinv1\xa2\x02\x03TXX\xaa\x02\tTocsin.V1\xca\x02\tTocsin\\V1\xe2\x02\x15Tocsin\\V1\\GPBMetadata\xea\x02\n" +
 	"Tocsin::V1b\x06proto3"
 
@@ -1145,67 +1592,88 @@ func file_tocsin_v1_fire_service_proto_rawDescGZIP() []byte {
 	return file_tocsin_v1_fire_service_proto_rawDescData
 }
 
-var file_tocsin_v1_fire_service_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
+var file_tocsin_v1_fire_service_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_tocsin_v1_fire_service_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
 var file_tocsin_v1_fire_service_proto_goTypes = []any{
-	(*SubscribeRequest)(nil),    // 0: tocsin.v1.SubscribeRequest
-	(*SubscribeResponse)(nil),   // 1: tocsin.v1.SubscribeResponse
-	(*Ack)(nil),                 // 2: tocsin.v1.Ack
-	(*AckRequest)(nil),          // 3: tocsin.v1.AckRequest
-	(*AckResponse)(nil),         // 4: tocsin.v1.AckResponse
-	(*HeldFire)(nil),            // 5: tocsin.v1.HeldFire
-	(*ExtendRequest)(nil),       // 6: tocsin.v1.ExtendRequest
-	(*ExtendResponse)(nil),      // 7: tocsin.v1.ExtendResponse
-	(*DrainRequest)(nil),        // 8: tocsin.v1.DrainRequest
-	(*DrainResponse)(nil),       // 9: tocsin.v1.DrainResponse
-	(*WatchRequest)(nil),        // 10: tocsin.v1.WatchRequest
-	(*WatchResponse)(nil),       // 11: tocsin.v1.WatchResponse
-	(*ListFiresRequest)(nil),    // 12: tocsin.v1.ListFiresRequest
-	(*ListFiresResponse)(nil),   // 13: tocsin.v1.ListFiresResponse
-	(*GetFireRequest)(nil),      // 14: tocsin.v1.GetFireRequest
-	(*GetFireResponse)(nil),     // 15: tocsin.v1.GetFireResponse
-	(*RecoverFireRequest)(nil),  // 16: tocsin.v1.RecoverFireRequest
-	(*RecoverFireResponse)(nil), // 17: tocsin.v1.RecoverFireResponse
-	(*durationpb.Duration)(nil), // 18: google.protobuf.Duration
-	(*Fire)(nil),                // 19: tocsin.v1.Fire
-	(*structpb.Value)(nil),      // 20: google.protobuf.Value
-	(FireState)(0),              // 21: tocsin.v1.FireState
+	(TargetKind)(0),               // 0: tocsin.v1.TargetKind
+	(*SubscribeRequest)(nil),      // 1: tocsin.v1.SubscribeRequest
+	(*Target)(nil),                // 2: tocsin.v1.Target
+	(*SubscribeResponse)(nil),     // 3: tocsin.v1.SubscribeResponse
+	(*Ack)(nil),                   // 4: tocsin.v1.Ack
+	(*AckRequest)(nil),            // 5: tocsin.v1.AckRequest
+	(*AckResponse)(nil),           // 6: tocsin.v1.AckResponse
+	(*AckStreamRequest)(nil),      // 7: tocsin.v1.AckStreamRequest
+	(*AckStreamResponse)(nil),     // 8: tocsin.v1.AckStreamResponse
+	(*HeldFire)(nil),              // 9: tocsin.v1.HeldFire
+	(*ExtendRequest)(nil),         // 10: tocsin.v1.ExtendRequest
+	(*ExtendResponse)(nil),        // 11: tocsin.v1.ExtendResponse
+	(*DrainRequest)(nil),          // 12: tocsin.v1.DrainRequest
+	(*DrainResponse)(nil),         // 13: tocsin.v1.DrainResponse
+	(*WatchRequest)(nil),          // 14: tocsin.v1.WatchRequest
+	(*WatchResponse)(nil),         // 15: tocsin.v1.WatchResponse
+	(*ListFiresRequest)(nil),      // 16: tocsin.v1.ListFiresRequest
+	(*ListFiresResponse)(nil),     // 17: tocsin.v1.ListFiresResponse
+	(*GetFireRequest)(nil),        // 18: tocsin.v1.GetFireRequest
+	(*GetFireResponse)(nil),       // 19: tocsin.v1.GetFireResponse
+	(*RecoverFireRequest)(nil),    // 20: tocsin.v1.RecoverFireRequest
+	(*RecoverFireResponse)(nil),   // 21: tocsin.v1.RecoverFireResponse
+	(*ListTargetsRequest)(nil),    // 22: tocsin.v1.ListTargetsRequest
+	(*ListTargetsResponse)(nil),   // 23: tocsin.v1.ListTargetsResponse
+	(*durationpb.Duration)(nil),   // 24: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil), // 25: google.protobuf.Timestamp
+	(*Fire)(nil),                  // 26: tocsin.v1.Fire
+	(*structpb.Value)(nil),        // 27: google.protobuf.Value
+	(*CallError)(nil),             // 28: tocsin.v1.CallError
+	(FireState)(0),                // 29: tocsin.v1.FireState
 }
 var file_tocsin_v1_fire_service_proto_depIdxs = []int32{
-	18, // 0: tocsin.v1.SubscribeRequest.ack_timeout:type_name -> google.protobuf.Duration
-	19, // 1: tocsin.v1.SubscribeResponse.fires:type_name -> tocsin.v1.Fire
-	20, // 2: tocsin.v1.Ack.result:type_name -> google.protobuf.Value
-	18, // 3: tocsin.v1.Ack.retry_after:type_name -> google.protobuf.Duration
-	2,  // 4: tocsin.v1.AckRequest.acks:type_name -> tocsin.v1.Ack
-	5,  // 5: tocsin.v1.ExtendRequest.fires:type_name -> tocsin.v1.HeldFire
-	18, // 6: tocsin.v1.ExtendRequest.ack_timeout:type_name -> google.protobuf.Duration
-	5,  // 7: tocsin.v1.DrainResponse.fires:type_name -> tocsin.v1.HeldFire
-	19, // 8: tocsin.v1.WatchResponse.fires:type_name -> tocsin.v1.Fire
-	21, // 9: tocsin.v1.ListFiresRequest.state:type_name -> tocsin.v1.FireState
-	19, // 10: tocsin.v1.ListFiresResponse.fires:type_name -> tocsin.v1.Fire
-	19, // 11: tocsin.v1.GetFireResponse.fire:type_name -> tocsin.v1.Fire
-	20, // 12: tocsin.v1.RecoverFireRequest.result:type_name -> google.protobuf.Value
-	19, // 13: tocsin.v1.RecoverFireResponse.fire:type_name -> tocsin.v1.Fire
-	0,  // 14: tocsin.v1.FireService.Subscribe:input_type -> tocsin.v1.SubscribeRequest
-	3,  // 15: tocsin.v1.FireService.Ack:input_type -> tocsin.v1.AckRequest
-	6,  // 16: tocsin.v1.FireService.Extend:input_type -> tocsin.v1.ExtendRequest
-	8,  // 17: tocsin.v1.FireService.Drain:input_type -> tocsin.v1.DrainRequest
-	10, // 18: tocsin.v1.FireService.Watch:input_type -> tocsin.v1.WatchRequest
-	12, // 19: tocsin.v1.FireService.ListFires:input_type -> tocsin.v1.ListFiresRequest
-	14, // 20: tocsin.v1.FireService.GetFire:input_type -> tocsin.v1.GetFireRequest
-	16, // 21: tocsin.v1.FireService.RecoverFire:input_type -> tocsin.v1.RecoverFireRequest
-	1,  // 22: tocsin.v1.FireService.Subscribe:output_type -> tocsin.v1.SubscribeResponse
-	4,  // 23: tocsin.v1.FireService.Ack:output_type -> tocsin.v1.AckResponse
-	7,  // 24: tocsin.v1.FireService.Extend:output_type -> tocsin.v1.ExtendResponse
-	9,  // 25: tocsin.v1.FireService.Drain:output_type -> tocsin.v1.DrainResponse
-	11, // 26: tocsin.v1.FireService.Watch:output_type -> tocsin.v1.WatchResponse
-	13, // 27: tocsin.v1.FireService.ListFires:output_type -> tocsin.v1.ListFiresResponse
-	15, // 28: tocsin.v1.FireService.GetFire:output_type -> tocsin.v1.GetFireResponse
-	17, // 29: tocsin.v1.FireService.RecoverFire:output_type -> tocsin.v1.RecoverFireResponse
-	22, // [22:30] is the sub-list for method output_type
-	14, // [14:22] is the sub-list for method input_type
-	14, // [14:14] is the sub-list for extension type_name
-	14, // [14:14] is the sub-list for extension extendee
-	0,  // [0:14] is the sub-list for field type_name
+	24, // 0: tocsin.v1.SubscribeRequest.ack_timeout:type_name -> google.protobuf.Duration
+	2,  // 1: tocsin.v1.SubscribeRequest.targets:type_name -> tocsin.v1.Target
+	0,  // 2: tocsin.v1.Target.kind:type_name -> tocsin.v1.TargetKind
+	25, // 3: tocsin.v1.Target.seen_at:type_name -> google.protobuf.Timestamp
+	26, // 4: tocsin.v1.SubscribeResponse.fires:type_name -> tocsin.v1.Fire
+	27, // 5: tocsin.v1.Ack.result:type_name -> google.protobuf.Value
+	24, // 6: tocsin.v1.Ack.retry_after:type_name -> google.protobuf.Duration
+	24, // 7: tocsin.v1.Ack.backoff:type_name -> google.protobuf.Duration
+	4,  // 8: tocsin.v1.AckRequest.acks:type_name -> tocsin.v1.Ack
+	5,  // 9: tocsin.v1.AckStreamRequest.request:type_name -> tocsin.v1.AckRequest
+	6,  // 10: tocsin.v1.AckStreamResponse.response:type_name -> tocsin.v1.AckResponse
+	28, // 11: tocsin.v1.AckStreamResponse.error:type_name -> tocsin.v1.CallError
+	9,  // 12: tocsin.v1.ExtendRequest.fires:type_name -> tocsin.v1.HeldFire
+	24, // 13: tocsin.v1.ExtendRequest.ack_timeout:type_name -> google.protobuf.Duration
+	9,  // 14: tocsin.v1.DrainResponse.fires:type_name -> tocsin.v1.HeldFire
+	26, // 15: tocsin.v1.WatchResponse.fires:type_name -> tocsin.v1.Fire
+	29, // 16: tocsin.v1.ListFiresRequest.state:type_name -> tocsin.v1.FireState
+	26, // 17: tocsin.v1.ListFiresResponse.fires:type_name -> tocsin.v1.Fire
+	26, // 18: tocsin.v1.GetFireResponse.fire:type_name -> tocsin.v1.Fire
+	27, // 19: tocsin.v1.RecoverFireRequest.result:type_name -> google.protobuf.Value
+	26, // 20: tocsin.v1.RecoverFireResponse.fire:type_name -> tocsin.v1.Fire
+	2,  // 21: tocsin.v1.ListTargetsResponse.targets:type_name -> tocsin.v1.Target
+	1,  // 22: tocsin.v1.FireService.Subscribe:input_type -> tocsin.v1.SubscribeRequest
+	5,  // 23: tocsin.v1.FireService.Ack:input_type -> tocsin.v1.AckRequest
+	10, // 24: tocsin.v1.FireService.Extend:input_type -> tocsin.v1.ExtendRequest
+	12, // 25: tocsin.v1.FireService.Drain:input_type -> tocsin.v1.DrainRequest
+	14, // 26: tocsin.v1.FireService.Watch:input_type -> tocsin.v1.WatchRequest
+	16, // 27: tocsin.v1.FireService.ListFires:input_type -> tocsin.v1.ListFiresRequest
+	18, // 28: tocsin.v1.FireService.GetFire:input_type -> tocsin.v1.GetFireRequest
+	20, // 29: tocsin.v1.FireService.RecoverFire:input_type -> tocsin.v1.RecoverFireRequest
+	22, // 30: tocsin.v1.FireService.ListTargets:input_type -> tocsin.v1.ListTargetsRequest
+	7,  // 31: tocsin.v1.FireService.AckStream:input_type -> tocsin.v1.AckStreamRequest
+	3,  // 32: tocsin.v1.FireService.Subscribe:output_type -> tocsin.v1.SubscribeResponse
+	6,  // 33: tocsin.v1.FireService.Ack:output_type -> tocsin.v1.AckResponse
+	11, // 34: tocsin.v1.FireService.Extend:output_type -> tocsin.v1.ExtendResponse
+	13, // 35: tocsin.v1.FireService.Drain:output_type -> tocsin.v1.DrainResponse
+	15, // 36: tocsin.v1.FireService.Watch:output_type -> tocsin.v1.WatchResponse
+	17, // 37: tocsin.v1.FireService.ListFires:output_type -> tocsin.v1.ListFiresResponse
+	19, // 38: tocsin.v1.FireService.GetFire:output_type -> tocsin.v1.GetFireResponse
+	21, // 39: tocsin.v1.FireService.RecoverFire:output_type -> tocsin.v1.RecoverFireResponse
+	23, // 40: tocsin.v1.FireService.ListTargets:output_type -> tocsin.v1.ListTargetsResponse
+	8,  // 41: tocsin.v1.FireService.AckStream:output_type -> tocsin.v1.AckStreamResponse
+	32, // [32:42] is the sub-list for method output_type
+	22, // [22:32] is the sub-list for method input_type
+	22, // [22:22] is the sub-list for extension type_name
+	22, // [22:22] is the sub-list for extension extendee
+	0,  // [0:22] is the sub-list for field type_name
 }
 
 func init() { file_tocsin_v1_fire_service_proto_init() }
@@ -1213,22 +1681,28 @@ func file_tocsin_v1_fire_service_proto_init() {
 	if File_tocsin_v1_fire_service_proto != nil {
 		return
 	}
+	file_tocsin_v1_call_error_proto_init()
 	file_tocsin_v1_fire_proto_init()
 	file_tocsin_v1_fire_service_proto_msgTypes[0].OneofWrappers = []any{}
-	file_tocsin_v1_fire_service_proto_msgTypes[2].OneofWrappers = []any{}
-	file_tocsin_v1_fire_service_proto_msgTypes[16].OneofWrappers = []any{}
+	file_tocsin_v1_fire_service_proto_msgTypes[3].OneofWrappers = []any{}
+	file_tocsin_v1_fire_service_proto_msgTypes[7].OneofWrappers = []any{
+		(*AckStreamResponse_Response)(nil),
+		(*AckStreamResponse_Error)(nil),
+	}
+	file_tocsin_v1_fire_service_proto_msgTypes[19].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tocsin_v1_fire_service_proto_rawDesc), len(file_tocsin_v1_fire_service_proto_rawDesc)),
-			NumEnums:      0,
-			NumMessages:   18,
+			NumEnums:      1,
+			NumMessages:   23,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
 		GoTypes:           file_tocsin_v1_fire_service_proto_goTypes,
 		DependencyIndexes: file_tocsin_v1_fire_service_proto_depIdxs,
+		EnumInfos:         file_tocsin_v1_fire_service_proto_enumTypes,
 		MessageInfos:      file_tocsin_v1_fire_service_proto_msgTypes,
 	}.Build()
 	File_tocsin_v1_fire_service_proto = out.File

@@ -27,6 +27,8 @@ const (
 	FireService_ListFires_FullMethodName   = "/tocsin.v1.FireService/ListFires"
 	FireService_GetFire_FullMethodName     = "/tocsin.v1.FireService/GetFire"
 	FireService_RecoverFire_FullMethodName = "/tocsin.v1.FireService/RecoverFire"
+	FireService_ListTargets_FullMethodName = "/tocsin.v1.FireService/ListTargets"
+	FireService_AckStream_FullMethodName   = "/tocsin.v1.FireService/AckStream"
 )
 
 // FireServiceClient is the client API for FireService service.
@@ -57,6 +59,10 @@ type FireServiceClient interface {
 	GetFire(ctx context.Context, in *GetFireRequest, opts ...grpc.CallOption) (*GetFireResponse, error)
 	// Settles a failed fire with a result or, without one, offers it again with a fresh set of attempts.
 	RecoverFire(ctx context.Context, in *RecoverFireRequest, opts ...grpc.CallOption) (*RecoverFireResponse, error)
+	// Lists the targets that workers have declared, by name.
+	ListTargets(ctx context.Context, in *ListTargetsRequest, opts ...grpc.CallOption) (*ListTargetsResponse, error)
+	// Carries many Ack calls, at less cost for each, by the rules of SchedulerService.ArmStream.
+	AckStream(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[AckStreamRequest, AckStreamResponse], error)
 }
 
 type fireServiceClient struct {
@@ -165,6 +171,29 @@ func (c *fireServiceClient) RecoverFire(ctx context.Context, in *RecoverFireRequ
 	return out, nil
 }
 
+func (c *fireServiceClient) ListTargets(ctx context.Context, in *ListTargetsRequest, opts ...grpc.CallOption) (*ListTargetsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListTargetsResponse)
+	err := c.cc.Invoke(ctx, FireService_ListTargets_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *fireServiceClient) AckStream(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[AckStreamRequest, AckStreamResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &FireService_ServiceDesc.Streams[2], FireService_AckStream_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[AckStreamRequest, AckStreamResponse]{ClientStream: stream}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type FireService_AckStreamClient = grpc.BidiStreamingClient[AckStreamRequest, AckStreamResponse]
+
 // FireServiceServer is the server API for FireService service.
 // All implementations must embed UnimplementedFireServiceServer
 // for forward compatibility.
@@ -193,6 +222,10 @@ type FireServiceServer interface {
 	GetFire(context.Context, *GetFireRequest) (*GetFireResponse, error)
 	// Settles a failed fire with a result or, without one, offers it again with a fresh set of attempts.
 	RecoverFire(context.Context, *RecoverFireRequest) (*RecoverFireResponse, error)
+	// Lists the targets that workers have declared, by name.
+	ListTargets(context.Context, *ListTargetsRequest) (*ListTargetsResponse, error)
+	// Carries many Ack calls, at less cost for each, by the rules of SchedulerService.ArmStream.
+	AckStream(grpc.BidiStreamingServer[AckStreamRequest, AckStreamResponse]) error
 	mustEmbedUnimplementedFireServiceServer()
 }
 
@@ -226,6 +259,12 @@ func (UnimplementedFireServiceServer) GetFire(context.Context, *GetFireRequest) 
 }
 func (UnimplementedFireServiceServer) RecoverFire(context.Context, *RecoverFireRequest) (*RecoverFireResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method RecoverFire not implemented")
+}
+func (UnimplementedFireServiceServer) ListTargets(context.Context, *ListTargetsRequest) (*ListTargetsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListTargets not implemented")
+}
+func (UnimplementedFireServiceServer) AckStream(grpc.BidiStreamingServer[AckStreamRequest, AckStreamResponse]) error {
+	return status.Error(codes.Unimplemented, "method AckStream not implemented")
 }
 func (UnimplementedFireServiceServer) mustEmbedUnimplementedFireServiceServer() {}
 func (UnimplementedFireServiceServer) testEmbeddedByValue()                     {}
@@ -378,6 +417,31 @@ func _FireService_RecoverFire_Handler(srv interface{}, ctx context.Context, dec 
 	return interceptor(ctx, in, info, handler)
 }
 
+func _FireService_ListTargets_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListTargetsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(FireServiceServer).ListTargets(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: FireService_ListTargets_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(FireServiceServer).ListTargets(ctx, req.(*ListTargetsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _FireService_AckStream_Handler(srv interface{}, stream grpc.ServerStream) error {
+	return srv.(FireServiceServer).AckStream(&grpc.GenericServerStream[AckStreamRequest, AckStreamResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type FireService_AckStreamServer = grpc.BidiStreamingServer[AckStreamRequest, AckStreamResponse]
+
 // FireService_ServiceDesc is the grpc.ServiceDesc for FireService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -409,6 +473,10 @@ var FireService_ServiceDesc = grpc.ServiceDesc{
 			MethodName: "RecoverFire",
 			Handler:    _FireService_RecoverFire_Handler,
 		},
+		{
+			MethodName: "ListTargets",
+			Handler:    _FireService_ListTargets_Handler,
+		},
 	},
 	Streams: []grpc.StreamDesc{
 		{
@@ -420,6 +488,12 @@ var FireService_ServiceDesc = grpc.ServiceDesc{
 			StreamName:    "Watch",
 			Handler:       _FireService_Watch_Handler,
 			ServerStreams: true,
+		},
+		{
+			StreamName:    "AckStream",
+			Handler:       _FireService_AckStream_Handler,
+			ServerStreams: true,
+			ClientStreams: true,
 		},
 	},
 	Metadata: "tocsin/v1/fire_service.proto",

@@ -94,6 +94,9 @@ const (
 	Overlap_OVERLAP_WAIT Overlap = 2
 	// It is recorded as a skipped fire.
 	Overlap_OVERLAP_SKIP Overlap = 3
+	// It fires, and the earlier occurrences that no subscriber has been given are skipped. One that has been delivered
+	// goes on, since its work may be under way.
+	Overlap_OVERLAP_REPLACE Overlap = 4
 )
 
 // Enum value maps for Overlap.
@@ -103,12 +106,14 @@ var (
 		1: "OVERLAP_ALLOW",
 		2: "OVERLAP_WAIT",
 		3: "OVERLAP_SKIP",
+		4: "OVERLAP_REPLACE",
 	}
 	Overlap_value = map[string]int32{
 		"OVERLAP_UNSPECIFIED": 0,
 		"OVERLAP_ALLOW":       1,
 		"OVERLAP_WAIT":        2,
 		"OVERLAP_SKIP":        3,
+		"OVERLAP_REPLACE":     4,
 	}
 )
 
@@ -196,7 +201,7 @@ func (BatchState) EnumDescriptor() ([]byte, []int) {
 	return file_tocsin_v1_job_proto_rawDescGZIP(), []int{2}
 }
 
-// Work that recurs. The fields up to delete_after_run are its definition. The server sets the rest, and
+// Work that recurs. The fields up to start_paused are its definition. The server sets the rest, and
 // ignores them in a request.
 type Job struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -212,7 +217,8 @@ type Job struct {
 	Payload *structpb.Value `protobuf:"bytes,5,opt,name=payload,proto3" json:"payload,omitempty"`
 	// What becomes of several occurrences that are due together. Default: CATCH_UP_ONCE.
 	CatchUp CatchUp `protobuf:"varint,6,opt,name=catch_up,json=catchUp,proto3,enum=tocsin.v1.CatchUp" json:"catch_up,omitempty"`
-	// What becomes of an occurrence while an earlier fire is unfinished. Default: OVERLAP_ALLOW.
+	// What becomes of an occurrence while an earlier fire is unfinished. Default: OVERLAP_ALLOW, or on a
+	// target's topic that of its kind.
 	Overlap Overlap `protobuf:"varint,7,opt,name=overlap,proto3,enum=tocsin.v1.Overlap" json:"overlap,omitempty"`
 	// Delays each fire by up to this span, never as far as the next occurrence nor past end_at. The delay follows
 	// from the job's id and the occurrence, so a restart does not change it.
@@ -223,13 +229,25 @@ type Job struct {
 	EndAt *timestamppb.Timestamp `protobuf:"bytes,10,opt,name=end_at,json=endAt,proto3" json:"end_at,omitempty"`
 	// The schedule ends when run_count reaches this. Default: no limit.
 	MaxRuns int32 `protobuf:"varint,11,opt,name=max_runs,json=maxRuns,proto3" json:"max_runs,omitempty"`
-	// Deliveries before a fire fails, from 1 (at most once) to 10,000. Default: 20.
+	// Deliveries before a fire fails, from 1 (at most once) to 10,000. Default: 20, or on a target's
+	// topic that of its kind.
 	MaxAttempts *int32 `protobuf:"varint,12,opt,name=max_attempts,json=maxAttempts,proto3,oneof" json:"max_attempts,omitempty"`
 	// Default: the server's `--default-mode`.
 	Mode JobMode `protobuf:"varint,13,opt,name=mode,proto3,enum=tocsin.v1.JobMode" json:"mode,omitempty"`
 	// Delete the job when its schedule makes its last fire. That fire is still delivered, and putting the
 	// same definition again does nothing.
 	DeleteAfterRun bool `protobuf:"varint,14,opt,name=delete_after_run,json=deleteAfterRun,proto3" json:"delete_after_run,omitempty"`
+	// How long a handler may run before its subscriber stops it. Default: no limit, or the target's.
+	Timeout *durationpb.Duration `protobuf:"bytes,15,opt,name=timeout,proto3" json:"timeout,omitempty"`
+	// The wait after the first failed attempt. It doubles with each further one. Default: 1 s.
+	FirstRetryDelay *durationpb.Duration `protobuf:"bytes,16,opt,name=first_retry_delay,json=firstRetryDelay,proto3" json:"first_retry_delay,omitempty"`
+	// The longest such wait. Default: 5 min, or first_retry_delay if that is longer.
+	LongestRetryDelay *durationpb.Duration `protobuf:"bytes,17,opt,name=longest_retry_delay,json=longestRetryDelay,proto3" json:"longest_retry_delay,omitempty"`
+	// An occurrence is skipped if its first delivery would be later than this. Default: 1 min under CATCH_UP_SKIP,
+	// and otherwise never.
+	LateAfter *durationpb.Duration `protobuf:"bytes,18,opt,name=late_after,json=lateAfter,proto3" json:"late_after,omitempty"`
+	// The job is created paused. This does nothing to a job that exists.
+	StartPaused bool `protobuf:"varint,19,opt,name=start_paused,json=startPaused,proto3" json:"start_paused,omitempty"`
 	// Starts at 1 and rises with each change of the definition.
 	Revision int32 `protobuf:"varint,20,opt,name=revision,proto3" json:"revision,omitempty"`
 	// Set by PauseJob and lifted by ResumeJob alone.
@@ -376,6 +394,41 @@ func (x *Job) GetMode() JobMode {
 func (x *Job) GetDeleteAfterRun() bool {
 	if x != nil {
 		return x.DeleteAfterRun
+	}
+	return false
+}
+
+func (x *Job) GetTimeout() *durationpb.Duration {
+	if x != nil {
+		return x.Timeout
+	}
+	return nil
+}
+
+func (x *Job) GetFirstRetryDelay() *durationpb.Duration {
+	if x != nil {
+		return x.FirstRetryDelay
+	}
+	return nil
+}
+
+func (x *Job) GetLongestRetryDelay() *durationpb.Duration {
+	if x != nil {
+		return x.LongestRetryDelay
+	}
+	return nil
+}
+
+func (x *Job) GetLateAfter() *durationpb.Duration {
+	if x != nil {
+		return x.LateAfter
+	}
+	return nil
+}
+
+func (x *Job) GetStartPaused() bool {
+	if x != nil {
+		return x.StartPaused
 	}
 	return false
 }
@@ -638,7 +691,7 @@ var File_tocsin_v1_job_proto protoreflect.FileDescriptor
 
 const file_tocsin_v1_job_proto_rawDesc = "" +
 	"\n" +
-	"\x13tocsin/v1/job.proto\x12\ttocsin.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14tocsin/v1/fire.proto\x1a\x18tocsin/v1/schedule.proto\"\xcd\a\n" +
+	"\x13tocsin/v1/job.proto\x12\ttocsin.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14tocsin/v1/fire.proto\x1a\x18tocsin/v1/schedule.proto\"\xf1\t\n" +
 	"\x03Job\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12 \n" +
 	"\vdescription\x18\x02 \x01(\tR\vdescription\x12/\n" +
@@ -654,7 +707,13 @@ const file_tocsin_v1_job_proto_rawDesc = "" +
 	"\bmax_runs\x18\v \x01(\x05R\amaxRuns\x12&\n" +
 	"\fmax_attempts\x18\f \x01(\x05H\x00R\vmaxAttempts\x88\x01\x01\x12&\n" +
 	"\x04mode\x18\r \x01(\x0e2\x12.tocsin.v1.JobModeR\x04mode\x12(\n" +
-	"\x10delete_after_run\x18\x0e \x01(\bR\x0edeleteAfterRun\x12\x1a\n" +
+	"\x10delete_after_run\x18\x0e \x01(\bR\x0edeleteAfterRun\x123\n" +
+	"\atimeout\x18\x0f \x01(\v2\x19.google.protobuf.DurationR\atimeout\x12E\n" +
+	"\x11first_retry_delay\x18\x10 \x01(\v2\x19.google.protobuf.DurationR\x0ffirstRetryDelay\x12I\n" +
+	"\x13longest_retry_delay\x18\x11 \x01(\v2\x19.google.protobuf.DurationR\x11longestRetryDelay\x128\n" +
+	"\n" +
+	"late_after\x18\x12 \x01(\v2\x19.google.protobuf.DurationR\tlateAfter\x12!\n" +
+	"\fstart_paused\x18\x13 \x01(\bR\vstartPaused\x12\x1a\n" +
 	"\brevision\x18\x14 \x01(\x05R\brevision\x12\x16\n" +
 	"\x06paused\x18\x15 \x01(\bR\x06paused\x12\x18\n" +
 	"\asummary\x18\x16 \x01(\tR\asummary\x129\n" +
@@ -690,12 +749,13 @@ const file_tocsin_v1_job_proto_rawDesc = "" +
 	"\x14CATCH_UP_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rCATCH_UP_ONCE\x10\x01\x12\x10\n" +
 	"\fCATCH_UP_ALL\x10\x02\x12\x11\n" +
-	"\rCATCH_UP_SKIP\x10\x03*Y\n" +
+	"\rCATCH_UP_SKIP\x10\x03*n\n" +
 	"\aOverlap\x12\x17\n" +
 	"\x13OVERLAP_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rOVERLAP_ALLOW\x10\x01\x12\x10\n" +
 	"\fOVERLAP_WAIT\x10\x02\x12\x10\n" +
-	"\fOVERLAP_SKIP\x10\x03*x\n" +
+	"\fOVERLAP_SKIP\x10\x03\x12\x13\n" +
+	"\x0fOVERLAP_REPLACE\x10\x04*x\n" +
 	"\n" +
 	"BatchState\x12\x1b\n" +
 	"\x17BATCH_STATE_UNSPECIFIED\x10\x00\x12\x17\n" +
@@ -742,21 +802,25 @@ var file_tocsin_v1_job_proto_depIdxs = []int32{
 	9,  // 5: tocsin.v1.Job.start_at:type_name -> google.protobuf.Timestamp
 	9,  // 6: tocsin.v1.Job.end_at:type_name -> google.protobuf.Timestamp
 	10, // 7: tocsin.v1.Job.mode:type_name -> tocsin.v1.JobMode
-	9,  // 8: tocsin.v1.Job.created_at:type_name -> google.protobuf.Timestamp
-	9,  // 9: tocsin.v1.Job.last_run_at:type_name -> google.protobuf.Timestamp
-	9,  // 10: tocsin.v1.Job.next_fire_at:type_name -> google.protobuf.Timestamp
-	4,  // 11: tocsin.v1.Job.last_fire:type_name -> tocsin.v1.LastFire
-	11, // 12: tocsin.v1.LastFire.state:type_name -> tocsin.v1.FireState
-	9,  // 13: tocsin.v1.LastFire.fired_at:type_name -> google.protobuf.Timestamp
-	2,  // 14: tocsin.v1.Batch.state:type_name -> tocsin.v1.BatchState
-	8,  // 15: tocsin.v1.Batch.interval:type_name -> google.protobuf.Duration
-	9,  // 16: tocsin.v1.Batch.created_at:type_name -> google.protobuf.Timestamp
-	9,  // 17: tocsin.v1.Batch.next_fire_at:type_name -> google.protobuf.Timestamp
-	18, // [18:18] is the sub-list for method output_type
-	18, // [18:18] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	8,  // 8: tocsin.v1.Job.timeout:type_name -> google.protobuf.Duration
+	8,  // 9: tocsin.v1.Job.first_retry_delay:type_name -> google.protobuf.Duration
+	8,  // 10: tocsin.v1.Job.longest_retry_delay:type_name -> google.protobuf.Duration
+	8,  // 11: tocsin.v1.Job.late_after:type_name -> google.protobuf.Duration
+	9,  // 12: tocsin.v1.Job.created_at:type_name -> google.protobuf.Timestamp
+	9,  // 13: tocsin.v1.Job.last_run_at:type_name -> google.protobuf.Timestamp
+	9,  // 14: tocsin.v1.Job.next_fire_at:type_name -> google.protobuf.Timestamp
+	4,  // 15: tocsin.v1.Job.last_fire:type_name -> tocsin.v1.LastFire
+	11, // 16: tocsin.v1.LastFire.state:type_name -> tocsin.v1.FireState
+	9,  // 17: tocsin.v1.LastFire.fired_at:type_name -> google.protobuf.Timestamp
+	2,  // 18: tocsin.v1.Batch.state:type_name -> tocsin.v1.BatchState
+	8,  // 19: tocsin.v1.Batch.interval:type_name -> google.protobuf.Duration
+	9,  // 20: tocsin.v1.Batch.created_at:type_name -> google.protobuf.Timestamp
+	9,  // 21: tocsin.v1.Batch.next_fire_at:type_name -> google.protobuf.Timestamp
+	22, // [22:22] is the sub-list for method output_type
+	22, // [22:22] is the sub-list for method input_type
+	22, // [22:22] is the sub-list for extension type_name
+	22, // [22:22] is the sub-list for extension extendee
+	0,  // [0:22] is the sub-list for field type_name
 }
 
 func init() { file_tocsin_v1_job_proto_init() }

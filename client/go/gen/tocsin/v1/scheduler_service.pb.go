@@ -9,6 +9,7 @@ package tocsinv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	structpb "google.golang.org/protobuf/types/known/structpb"
 	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
@@ -146,7 +147,10 @@ type Bundle struct {
 	// Each claim holds at most one pending deadline; a different one supersedes it.
 	Claims []*Claim `protobuf:"bytes,3,rep,name=claims,proto3" json:"claims,omitempty"`
 	// Also remove the source's deadlines whose claims are not listed.
-	Replace       bool `protobuf:"varint,4,opt,name=replace,proto3" json:"replace,omitempty"`
+	Replace bool `protobuf:"varint,4,opt,name=replace,proto3" json:"replace,omitempty"`
+	// Also skip the fires that no subscriber has been given yet, of each claim that this bundle moves to another
+	// time, lists with no deadline or removes by `replace`.
+	Withdraw      bool `protobuf:"varint,5,opt,name=withdraw,proto3" json:"withdraw,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -209,6 +213,13 @@ func (x *Bundle) GetReplace() bool {
 	return false
 }
 
+func (x *Bundle) GetWithdraw() bool {
+	if x != nil {
+		return x.Withdraw
+	}
+	return false
+}
+
 // Something that can expire. Listing it with no deadline removes the one that it had.
 type Claim struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -219,7 +230,9 @@ type Claim struct {
 	// The deadline, as seconds after ttl_from. 0 is valid.
 	TtlSeconds *int32 `protobuf:"varint,3,opt,name=ttl_seconds,json=ttlSeconds,proto3,oneof" json:"ttl_seconds,omitempty"`
 	// Default: the time of arming, so arming a bare ttl again renews it.
-	TtlFrom       *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=ttl_from,json=ttlFrom,proto3" json:"ttl_from,omitempty"`
+	TtlFrom *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=ttl_from,json=ttlFrom,proto3" json:"ttl_from,omitempty"`
+	// Handed to its fire. At most 64 KiB as JSON, nested 24 deep. Arming again replaces it.
+	Payload       *structpb.Value `protobuf:"bytes,5,opt,name=payload,proto3" json:"payload,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -278,6 +291,13 @@ func (x *Claim) GetTtlSeconds() int32 {
 func (x *Claim) GetTtlFrom() *timestamppb.Timestamp {
 	if x != nil {
 		return x.TtlFrom
+	}
+	return nil
+}
+
+func (x *Claim) GetPayload() *structpb.Value {
+	if x != nil {
+		return x.Payload
 	}
 	return nil
 }
@@ -388,8 +408,12 @@ type ArmResponse struct {
 	MovedCounts []int32 `protobuf:"varint,9,rep,packed,name=moved_counts,json=movedCounts,proto3" json:"moved_counts,omitempty"`
 	// With report_outcomes: each bundle's and then each document's share of removed_count.
 	RemovedCounts []int32 `protobuf:"varint,10,rep,packed,name=removed_counts,json=removedCounts,proto3" json:"removed_counts,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	// How many fires `withdraw` skipped.
+	WithdrawnCount int32 `protobuf:"varint,11,opt,name=withdrawn_count,json=withdrawnCount,proto3" json:"withdrawn_count,omitempty"`
+	// With report_outcomes: each bundle's and then each document's share of withdrawn_count.
+	WithdrawnCounts []int32 `protobuf:"varint,12,rep,packed,name=withdrawn_counts,json=withdrawnCounts,proto3" json:"withdrawn_counts,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *ArmResponse) Reset() {
@@ -492,6 +516,180 @@ func (x *ArmResponse) GetRemovedCounts() []int32 {
 	return nil
 }
 
+func (x *ArmResponse) GetWithdrawnCount() int32 {
+	if x != nil {
+		return x.WithdrawnCount
+	}
+	return 0
+}
+
+func (x *ArmResponse) GetWithdrawnCounts() []int32 {
+	if x != nil {
+		return x.WithdrawnCounts
+	}
+	return nil
+}
+
+// One Arm call on a stream.
+type ArmStreamRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Comes back with the answer. Choose one that no unanswered request of the stream has.
+	Id uint32 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	// Required.
+	Request *ArmRequest `protobuf:"bytes,2,opt,name=request,proto3" json:"request,omitempty"`
+	// A W3C trace context, in place of Arm's `traceparent` header.
+	Traceparent   string `protobuf:"bytes,3,opt,name=traceparent,proto3" json:"traceparent,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ArmStreamRequest) Reset() {
+	*x = ArmStreamRequest{}
+	mi := &file_tocsin_v1_scheduler_service_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ArmStreamRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ArmStreamRequest) ProtoMessage() {}
+
+func (x *ArmStreamRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tocsin_v1_scheduler_service_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ArmStreamRequest.ProtoReflect.Descriptor instead.
+func (*ArmStreamRequest) Descriptor() ([]byte, []int) {
+	return file_tocsin_v1_scheduler_service_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *ArmStreamRequest) GetId() uint32 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *ArmStreamRequest) GetRequest() *ArmRequest {
+	if x != nil {
+		return x.Request
+	}
+	return nil
+}
+
+func (x *ArmStreamRequest) GetTraceparent() string {
+	if x != nil {
+		return x.Traceparent
+	}
+	return ""
+}
+
+// The answer to one request. The first message has no outcome, and says that the stream is live.
+type ArmStreamResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The request's.
+	Id uint32 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	// What Arm would have given.
+	//
+	// Types that are valid to be assigned to Outcome:
+	//
+	//	*ArmStreamResponse_Response
+	//	*ArmStreamResponse_Error
+	Outcome       isArmStreamResponse_Outcome `protobuf_oneof:"outcome"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ArmStreamResponse) Reset() {
+	*x = ArmStreamResponse{}
+	mi := &file_tocsin_v1_scheduler_service_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ArmStreamResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ArmStreamResponse) ProtoMessage() {}
+
+func (x *ArmStreamResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tocsin_v1_scheduler_service_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ArmStreamResponse.ProtoReflect.Descriptor instead.
+func (*ArmStreamResponse) Descriptor() ([]byte, []int) {
+	return file_tocsin_v1_scheduler_service_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *ArmStreamResponse) GetId() uint32 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *ArmStreamResponse) GetOutcome() isArmStreamResponse_Outcome {
+	if x != nil {
+		return x.Outcome
+	}
+	return nil
+}
+
+func (x *ArmStreamResponse) GetResponse() *ArmResponse {
+	if x != nil {
+		if x, ok := x.Outcome.(*ArmStreamResponse_Response); ok {
+			return x.Response
+		}
+	}
+	return nil
+}
+
+func (x *ArmStreamResponse) GetError() *CallError {
+	if x != nil {
+		if x, ok := x.Outcome.(*ArmStreamResponse_Error); ok {
+			return x.Error
+		}
+	}
+	return nil
+}
+
+type isArmStreamResponse_Outcome interface {
+	isArmStreamResponse_Outcome()
+}
+
+type ArmStreamResponse_Response struct {
+	// The request is on disk.
+	Response *ArmResponse `protobuf:"bytes,2,opt,name=response,proto3,oneof"`
+}
+
+type ArmStreamResponse_Error struct {
+	// The request failed, and the stream goes on.
+	Error *CallError `protobuf:"bytes,3,opt,name=error,proto3,oneof"`
+}
+
+func (*ArmStreamResponse_Response) isArmStreamResponse_Outcome() {}
+
+func (*ArmStreamResponse_Error) isArmStreamResponse_Outcome() {}
+
 // A claim that armed nothing.
 type SkippedClaim struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -509,7 +707,7 @@ type SkippedClaim struct {
 
 func (x *SkippedClaim) Reset() {
 	*x = SkippedClaim{}
-	mi := &file_tocsin_v1_scheduler_service_proto_msgTypes[4]
+	mi := &file_tocsin_v1_scheduler_service_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -521,7 +719,7 @@ func (x *SkippedClaim) String() string {
 func (*SkippedClaim) ProtoMessage() {}
 
 func (x *SkippedClaim) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_scheduler_service_proto_msgTypes[4]
+	mi := &file_tocsin_v1_scheduler_service_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -534,7 +732,7 @@ func (x *SkippedClaim) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SkippedClaim.ProtoReflect.Descriptor instead.
 func (*SkippedClaim) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_scheduler_service_proto_rawDescGZIP(), []int{4}
+	return file_tocsin_v1_scheduler_service_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *SkippedClaim) GetSource() string {
@@ -571,14 +769,16 @@ type CancelRequest struct {
 	// Required.
 	Source string `protobuf:"bytes,1,opt,name=source,proto3" json:"source,omitempty"`
 	// None: all of the source.
-	ClaimIds      []string `protobuf:"bytes,2,rep,name=claim_ids,json=claimIds,proto3" json:"claim_ids,omitempty"`
+	ClaimIds []string `protobuf:"bytes,2,rep,name=claim_ids,json=claimIds,proto3" json:"claim_ids,omitempty"`
+	// Also skip the claims' fires that no subscriber has been given yet.
+	Withdraw      bool `protobuf:"varint,3,opt,name=withdraw,proto3" json:"withdraw,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *CancelRequest) Reset() {
 	*x = CancelRequest{}
-	mi := &file_tocsin_v1_scheduler_service_proto_msgTypes[5]
+	mi := &file_tocsin_v1_scheduler_service_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -590,7 +790,7 @@ func (x *CancelRequest) String() string {
 func (*CancelRequest) ProtoMessage() {}
 
 func (x *CancelRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_scheduler_service_proto_msgTypes[5]
+	mi := &file_tocsin_v1_scheduler_service_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -603,7 +803,7 @@ func (x *CancelRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelRequest.ProtoReflect.Descriptor instead.
 func (*CancelRequest) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_scheduler_service_proto_rawDescGZIP(), []int{5}
+	return file_tocsin_v1_scheduler_service_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *CancelRequest) GetSource() string {
@@ -620,18 +820,27 @@ func (x *CancelRequest) GetClaimIds() []string {
 	return nil
 }
 
+func (x *CancelRequest) GetWithdraw() bool {
+	if x != nil {
+		return x.Withdraw
+	}
+	return false
+}
+
 // What Cancel removed.
 type CancelResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// How many pending deadlines were removed.
 	CancelledCount int32 `protobuf:"varint,1,opt,name=cancelled_count,json=cancelledCount,proto3" json:"cancelled_count,omitempty"`
+	// How many fires `withdraw` skipped.
+	WithdrawnCount int32 `protobuf:"varint,2,opt,name=withdrawn_count,json=withdrawnCount,proto3" json:"withdrawn_count,omitempty"`
 	unknownFields  protoimpl.UnknownFields
 	sizeCache      protoimpl.SizeCache
 }
 
 func (x *CancelResponse) Reset() {
 	*x = CancelResponse{}
-	mi := &file_tocsin_v1_scheduler_service_proto_msgTypes[6]
+	mi := &file_tocsin_v1_scheduler_service_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -643,7 +852,7 @@ func (x *CancelResponse) String() string {
 func (*CancelResponse) ProtoMessage() {}
 
 func (x *CancelResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_scheduler_service_proto_msgTypes[6]
+	mi := &file_tocsin_v1_scheduler_service_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -656,12 +865,19 @@ func (x *CancelResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelResponse.ProtoReflect.Descriptor instead.
 func (*CancelResponse) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_scheduler_service_proto_rawDescGZIP(), []int{6}
+	return file_tocsin_v1_scheduler_service_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *CancelResponse) GetCancelledCount() int32 {
 	if x != nil {
 		return x.CancelledCount
+	}
+	return 0
+}
+
+func (x *CancelResponse) GetWithdrawnCount() int32 {
+	if x != nil {
+		return x.WithdrawnCount
 	}
 	return 0
 }
@@ -681,7 +897,7 @@ type NextFireRequest struct {
 
 func (x *NextFireRequest) Reset() {
 	*x = NextFireRequest{}
-	mi := &file_tocsin_v1_scheduler_service_proto_msgTypes[7]
+	mi := &file_tocsin_v1_scheduler_service_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -693,7 +909,7 @@ func (x *NextFireRequest) String() string {
 func (*NextFireRequest) ProtoMessage() {}
 
 func (x *NextFireRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_scheduler_service_proto_msgTypes[7]
+	mi := &file_tocsin_v1_scheduler_service_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -706,7 +922,7 @@ func (x *NextFireRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NextFireRequest.ProtoReflect.Descriptor instead.
 func (*NextFireRequest) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_scheduler_service_proto_rawDescGZIP(), []int{7}
+	return file_tocsin_v1_scheduler_service_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *NextFireRequest) GetSchedule() *Schedule {
@@ -743,7 +959,7 @@ type NextFireResponse struct {
 
 func (x *NextFireResponse) Reset() {
 	*x = NextFireResponse{}
-	mi := &file_tocsin_v1_scheduler_service_proto_msgTypes[8]
+	mi := &file_tocsin_v1_scheduler_service_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -755,7 +971,7 @@ func (x *NextFireResponse) String() string {
 func (*NextFireResponse) ProtoMessage() {}
 
 func (x *NextFireResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_scheduler_service_proto_msgTypes[8]
+	mi := &file_tocsin_v1_scheduler_service_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -768,7 +984,7 @@ func (x *NextFireResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NextFireResponse.ProtoReflect.Descriptor instead.
 func (*NextFireResponse) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_scheduler_service_proto_rawDescGZIP(), []int{8}
+	return file_tocsin_v1_scheduler_service_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *NextFireResponse) GetTimes() []*timestamppb.Timestamp {
@@ -805,7 +1021,7 @@ type MissedCountRequest struct {
 
 func (x *MissedCountRequest) Reset() {
 	*x = MissedCountRequest{}
-	mi := &file_tocsin_v1_scheduler_service_proto_msgTypes[9]
+	mi := &file_tocsin_v1_scheduler_service_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -817,7 +1033,7 @@ func (x *MissedCountRequest) String() string {
 func (*MissedCountRequest) ProtoMessage() {}
 
 func (x *MissedCountRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_scheduler_service_proto_msgTypes[9]
+	mi := &file_tocsin_v1_scheduler_service_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -830,7 +1046,7 @@ func (x *MissedCountRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MissedCountRequest.ProtoReflect.Descriptor instead.
 func (*MissedCountRequest) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_scheduler_service_proto_rawDescGZIP(), []int{9}
+	return file_tocsin_v1_scheduler_service_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *MissedCountRequest) GetSchedule() *Schedule {
@@ -885,7 +1101,7 @@ type MissedCountResponse struct {
 
 func (x *MissedCountResponse) Reset() {
 	*x = MissedCountResponse{}
-	mi := &file_tocsin_v1_scheduler_service_proto_msgTypes[10]
+	mi := &file_tocsin_v1_scheduler_service_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -897,7 +1113,7 @@ func (x *MissedCountResponse) String() string {
 func (*MissedCountResponse) ProtoMessage() {}
 
 func (x *MissedCountResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_scheduler_service_proto_msgTypes[10]
+	mi := &file_tocsin_v1_scheduler_service_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -910,7 +1126,7 @@ func (x *MissedCountResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MissedCountResponse.ProtoReflect.Descriptor instead.
 func (*MissedCountResponse) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_scheduler_service_proto_rawDescGZIP(), []int{10}
+	return file_tocsin_v1_scheduler_service_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *MissedCountResponse) GetCount() int64 {
@@ -954,7 +1170,7 @@ type TickRequest struct {
 
 func (x *TickRequest) Reset() {
 	*x = TickRequest{}
-	mi := &file_tocsin_v1_scheduler_service_proto_msgTypes[11]
+	mi := &file_tocsin_v1_scheduler_service_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -966,7 +1182,7 @@ func (x *TickRequest) String() string {
 func (*TickRequest) ProtoMessage() {}
 
 func (x *TickRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_scheduler_service_proto_msgTypes[11]
+	mi := &file_tocsin_v1_scheduler_service_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -979,7 +1195,7 @@ func (x *TickRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TickRequest.ProtoReflect.Descriptor instead.
 func (*TickRequest) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_scheduler_service_proto_rawDescGZIP(), []int{11}
+	return file_tocsin_v1_scheduler_service_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *TickRequest) GetNow() *timestamppb.Timestamp {
@@ -1017,7 +1233,7 @@ type TickResponse struct {
 
 func (x *TickResponse) Reset() {
 	*x = TickResponse{}
-	mi := &file_tocsin_v1_scheduler_service_proto_msgTypes[12]
+	mi := &file_tocsin_v1_scheduler_service_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1029,7 +1245,7 @@ func (x *TickResponse) String() string {
 func (*TickResponse) ProtoMessage() {}
 
 func (x *TickResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_scheduler_service_proto_msgTypes[12]
+	mi := &file_tocsin_v1_scheduler_service_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1042,7 +1258,7 @@ func (x *TickResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TickResponse.ProtoReflect.Descriptor instead.
 func (*TickResponse) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_scheduler_service_proto_rawDescGZIP(), []int{12}
+	return file_tocsin_v1_scheduler_service_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *TickResponse) GetNow() *timestamppb.Timestamp {
@@ -1105,7 +1321,7 @@ type ListDeadlinesRequest struct {
 
 func (x *ListDeadlinesRequest) Reset() {
 	*x = ListDeadlinesRequest{}
-	mi := &file_tocsin_v1_scheduler_service_proto_msgTypes[13]
+	mi := &file_tocsin_v1_scheduler_service_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1117,7 +1333,7 @@ func (x *ListDeadlinesRequest) String() string {
 func (*ListDeadlinesRequest) ProtoMessage() {}
 
 func (x *ListDeadlinesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_scheduler_service_proto_msgTypes[13]
+	mi := &file_tocsin_v1_scheduler_service_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1130,7 +1346,7 @@ func (x *ListDeadlinesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListDeadlinesRequest.ProtoReflect.Descriptor instead.
 func (*ListDeadlinesRequest) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_scheduler_service_proto_rawDescGZIP(), []int{13}
+	return file_tocsin_v1_scheduler_service_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ListDeadlinesRequest) GetSource() string {
@@ -1174,7 +1390,7 @@ type ListDeadlinesResponse struct {
 
 func (x *ListDeadlinesResponse) Reset() {
 	*x = ListDeadlinesResponse{}
-	mi := &file_tocsin_v1_scheduler_service_proto_msgTypes[14]
+	mi := &file_tocsin_v1_scheduler_service_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1186,7 +1402,7 @@ func (x *ListDeadlinesResponse) String() string {
 func (*ListDeadlinesResponse) ProtoMessage() {}
 
 func (x *ListDeadlinesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_scheduler_service_proto_msgTypes[14]
+	mi := &file_tocsin_v1_scheduler_service_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1199,7 +1415,7 @@ func (x *ListDeadlinesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListDeadlinesResponse.ProtoReflect.Descriptor instead.
 func (*ListDeadlinesResponse) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_scheduler_service_proto_rawDescGZIP(), []int{14}
+	return file_tocsin_v1_scheduler_service_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ListDeadlinesResponse) GetDeadlines() []*Deadline {
@@ -1225,7 +1441,7 @@ type GetStatusRequest struct {
 
 func (x *GetStatusRequest) Reset() {
 	*x = GetStatusRequest{}
-	mi := &file_tocsin_v1_scheduler_service_proto_msgTypes[15]
+	mi := &file_tocsin_v1_scheduler_service_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1237,7 +1453,7 @@ func (x *GetStatusRequest) String() string {
 func (*GetStatusRequest) ProtoMessage() {}
 
 func (x *GetStatusRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_scheduler_service_proto_msgTypes[15]
+	mi := &file_tocsin_v1_scheduler_service_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1250,7 +1466,7 @@ func (x *GetStatusRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetStatusRequest.ProtoReflect.Descriptor instead.
 func (*GetStatusRequest) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_scheduler_service_proto_rawDescGZIP(), []int{15}
+	return file_tocsin_v1_scheduler_service_proto_rawDescGZIP(), []int{17}
 }
 
 // The server's status.
@@ -1282,7 +1498,7 @@ type GetStatusResponse struct {
 
 func (x *GetStatusResponse) Reset() {
 	*x = GetStatusResponse{}
-	mi := &file_tocsin_v1_scheduler_service_proto_msgTypes[16]
+	mi := &file_tocsin_v1_scheduler_service_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1294,7 +1510,7 @@ func (x *GetStatusResponse) String() string {
 func (*GetStatusResponse) ProtoMessage() {}
 
 func (x *GetStatusResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_scheduler_service_proto_msgTypes[16]
+	mi := &file_tocsin_v1_scheduler_service_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1307,7 +1523,7 @@ func (x *GetStatusResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetStatusResponse.ProtoReflect.Descriptor instead.
 func (*GetStatusResponse) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_scheduler_service_proto_rawDescGZIP(), []int{16}
+	return file_tocsin_v1_scheduler_service_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *GetStatusResponse) GetNow() *timestamppb.Timestamp {
@@ -1384,19 +1600,21 @@ var File_tocsin_v1_scheduler_service_proto protoreflect.FileDescriptor
 
 const file_tocsin_v1_scheduler_service_proto_rawDesc = "" +
 	"\n" +
-	"!tocsin/v1/scheduler_service.proto\x12\ttocsin.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14tocsin/v1/fire.proto\x1a\x18tocsin/v1/schedule.proto\"{\n" +
+	"!tocsin/v1/scheduler_service.proto\x12\ttocsin.v1\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1atocsin/v1/call_error.proto\x1a\x14tocsin/v1/fire.proto\x1a\x18tocsin/v1/schedule.proto\"\x97\x01\n" +
 	"\x06Bundle\x12\x16\n" +
 	"\x06source\x18\x01 \x01(\tR\x06source\x12\x15\n" +
 	"\x06run_id\x18\x02 \x01(\tR\x05runId\x12(\n" +
 	"\x06claims\x18\x03 \x03(\v2\x10.tocsin.v1.ClaimR\x06claims\x12\x18\n" +
-	"\areplace\x18\x04 \x01(\bR\areplace\"\xbf\x01\n" +
+	"\areplace\x18\x04 \x01(\bR\areplace\x12\x1a\n" +
+	"\bwithdraw\x18\x05 \x01(\bR\bwithdraw\"\xf1\x01\n" +
 	"\x05Claim\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x129\n" +
 	"\n" +
 	"expires_at\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\texpiresAt\x12$\n" +
 	"\vttl_seconds\x18\x03 \x01(\x05H\x00R\n" +
 	"ttlSeconds\x88\x01\x01\x125\n" +
-	"\bttl_from\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\attlFromB\x0e\n" +
+	"\bttl_from\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\attlFrom\x120\n" +
+	"\apayload\x18\x05 \x01(\v2\x16.google.protobuf.ValueR\apayloadB\x0e\n" +
 	"\f_ttl_seconds\"\xb5\x01\n" +
 	"\n" +
 	"ArmRequest\x12+\n" +
@@ -1405,7 +1623,7 @@ const file_tocsin_v1_scheduler_service_proto_rawDesc = "" +
 	"\x05topic\x18\x03 \x01(\tR\x05topic\x12\x1d\n" +
 	"\n" +
 	"omit_armed\x18\x04 \x01(\bR\tomitArmed\x12'\n" +
-	"\x0freport_outcomes\x18\x05 \x01(\bR\x0ereportOutcomes\"\x9f\x03\n" +
+	"\x0freport_outcomes\x18\x05 \x01(\bR\x0ereportOutcomes\"\xf3\x03\n" +
 	"\vArmResponse\x12)\n" +
 	"\x05armed\x18\x01 \x03(\v2\x13.tocsin.v1.DeadlineR\x05armed\x12\x1f\n" +
 	"\varmed_count\x18\x02 \x01(\x05R\n" +
@@ -1419,17 +1637,30 @@ const file_tocsin_v1_scheduler_service_proto_rawDesc = "" +
 	"\rremoved_count\x18\b \x01(\x05R\fremovedCount\x12!\n" +
 	"\fmoved_counts\x18\t \x03(\x05R\vmovedCounts\x12%\n" +
 	"\x0eremoved_counts\x18\n" +
-	" \x03(\x05R\rremovedCounts\"\x8f\x01\n" +
+	" \x03(\x05R\rremovedCounts\x12'\n" +
+	"\x0fwithdrawn_count\x18\v \x01(\x05R\x0ewithdrawnCount\x12)\n" +
+	"\x10withdrawn_counts\x18\f \x03(\x05R\x0fwithdrawnCounts\"u\n" +
+	"\x10ArmStreamRequest\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\rR\x02id\x12/\n" +
+	"\arequest\x18\x02 \x01(\v2\x15.tocsin.v1.ArmRequestR\arequest\x12 \n" +
+	"\vtraceparent\x18\x03 \x01(\tR\vtraceparent\"\x92\x01\n" +
+	"\x11ArmStreamResponse\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\rR\x02id\x124\n" +
+	"\bresponse\x18\x02 \x01(\v2\x16.tocsin.v1.ArmResponseH\x00R\bresponse\x12,\n" +
+	"\x05error\x18\x03 \x01(\v2\x14.tocsin.v1.CallErrorH\x00R\x05errorB\t\n" +
+	"\aoutcome\"\x8f\x01\n" +
 	"\fSkippedClaim\x12\x16\n" +
 	"\x06source\x18\x01 \x01(\tR\x06source\x12\x19\n" +
 	"\bclaim_id\x18\x02 \x01(\tR\aclaimId\x122\n" +
 	"\x06reason\x18\x03 \x01(\x0e2\x1a.tocsin.v1.ClaimSkipReasonR\x06reason\x12\x18\n" +
-	"\amessage\x18\x04 \x01(\tR\amessage\"D\n" +
+	"\amessage\x18\x04 \x01(\tR\amessage\"`\n" +
 	"\rCancelRequest\x12\x16\n" +
 	"\x06source\x18\x01 \x01(\tR\x06source\x12\x1b\n" +
-	"\tclaim_ids\x18\x02 \x03(\tR\bclaimIds\"9\n" +
+	"\tclaim_ids\x18\x02 \x03(\tR\bclaimIds\x12\x1a\n" +
+	"\bwithdraw\x18\x03 \x01(\bR\bwithdraw\"b\n" +
 	"\x0eCancelResponse\x12'\n" +
-	"\x0fcancelled_count\x18\x01 \x01(\x05R\x0ecancelledCount\"\x99\x01\n" +
+	"\x0fcancelled_count\x18\x01 \x01(\x05R\x0ecancelledCount\x12'\n" +
+	"\x0fwithdrawn_count\x18\x02 \x01(\x05R\x0ewithdrawnCount\"\x99\x01\n" +
 	"\x0fNextFireRequest\x12/\n" +
 	"\bschedule\x18\x01 \x01(\v2\x13.tocsin.v1.ScheduleR\bschedule\x120\n" +
 	"\x05after\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05after\x12\x19\n" +
@@ -1497,7 +1728,7 @@ const file_tocsin_v1_scheduler_service_proto_rawDesc = "" +
 	"\x0fClaimSkipReason\x12!\n" +
 	"\x1dCLAIM_SKIP_REASON_UNSPECIFIED\x10\x00\x12!\n" +
 	"\x1dCLAIM_SKIP_REASON_NO_DEADLINE\x10\x01\x12\x1d\n" +
-	"\x19CLAIM_SKIP_REASON_INVALID\x10\x022\xef\x03\n" +
+	"\x19CLAIM_SKIP_REASON_INVALID\x10\x022\xbb\x04\n" +
 	"\x10SchedulerService\x124\n" +
 	"\x03Arm\x12\x15.tocsin.v1.ArmRequest\x1a\x16.tocsin.v1.ArmResponse\x12=\n" +
 	"\x06Cancel\x12\x18.tocsin.v1.CancelRequest\x1a\x19.tocsin.v1.CancelResponse\x12C\n" +
@@ -1505,7 +1736,8 @@ const file_tocsin_v1_scheduler_service_proto_rawDesc = "" +
 	"\vMissedCount\x12\x1d.tocsin.v1.MissedCountRequest\x1a\x1e.tocsin.v1.MissedCountResponse\x127\n" +
 	"\x04Tick\x12\x16.tocsin.v1.TickRequest\x1a\x17.tocsin.v1.TickResponse\x12R\n" +
 	"\rListDeadlines\x12\x1f.tocsin.v1.ListDeadlinesRequest\x1a .tocsin.v1.ListDeadlinesResponse\x12F\n" +
-	"\tGetStatus\x12\x1b.tocsin.v1.GetStatusRequest\x1a\x1c.tocsin.v1.GetStatusResponseB\x99\x01\n" +
+	"\tGetStatus\x12\x1b.tocsin.v1.GetStatusRequest\x1a\x1c.tocsin.v1.GetStatusResponse\x12J\n" +
+	"\tArmStream\x12\x1b.tocsin.v1.ArmStreamRequest\x1a\x1c.tocsin.v1.ArmStreamResponse(\x010\x01B\x99\x01\n" +
 	"\rcom.tocsin.v1B\x15SchedulerServiceProtoP\x01Z,tocsin.invalid/tocsin/gen/tocsin/v1;tocsinv1\xa2\x02\x03TXX\xaa\x02\tTocsin.V1\xca\x02\tTocsin\\V1\xe2\x02\x15Tocsin\\V1\\GPBMetadata\xea\x02\n" +
 	"Tocsin::V1b\x06proto3"
 
@@ -1522,7 +1754,7 @@ func file_tocsin_v1_scheduler_service_proto_rawDescGZIP() []byte {
 }
 
 var file_tocsin_v1_scheduler_service_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_tocsin_v1_scheduler_service_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_tocsin_v1_scheduler_service_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
 var file_tocsin_v1_scheduler_service_proto_goTypes = []any{
 	(ClaimOutcome)(0),             // 0: tocsin.v1.ClaimOutcome
 	(ClaimSkipReason)(0),          // 1: tocsin.v1.ClaimSkipReason
@@ -1530,67 +1762,77 @@ var file_tocsin_v1_scheduler_service_proto_goTypes = []any{
 	(*Claim)(nil),                 // 3: tocsin.v1.Claim
 	(*ArmRequest)(nil),            // 4: tocsin.v1.ArmRequest
 	(*ArmResponse)(nil),           // 5: tocsin.v1.ArmResponse
-	(*SkippedClaim)(nil),          // 6: tocsin.v1.SkippedClaim
-	(*CancelRequest)(nil),         // 7: tocsin.v1.CancelRequest
-	(*CancelResponse)(nil),        // 8: tocsin.v1.CancelResponse
-	(*NextFireRequest)(nil),       // 9: tocsin.v1.NextFireRequest
-	(*NextFireResponse)(nil),      // 10: tocsin.v1.NextFireResponse
-	(*MissedCountRequest)(nil),    // 11: tocsin.v1.MissedCountRequest
-	(*MissedCountResponse)(nil),   // 12: tocsin.v1.MissedCountResponse
-	(*TickRequest)(nil),           // 13: tocsin.v1.TickRequest
-	(*TickResponse)(nil),          // 14: tocsin.v1.TickResponse
-	(*ListDeadlinesRequest)(nil),  // 15: tocsin.v1.ListDeadlinesRequest
-	(*ListDeadlinesResponse)(nil), // 16: tocsin.v1.ListDeadlinesResponse
-	(*GetStatusRequest)(nil),      // 17: tocsin.v1.GetStatusRequest
-	(*GetStatusResponse)(nil),     // 18: tocsin.v1.GetStatusResponse
-	(*timestamppb.Timestamp)(nil), // 19: google.protobuf.Timestamp
-	(*Deadline)(nil),              // 20: tocsin.v1.Deadline
-	(*Schedule)(nil),              // 21: tocsin.v1.Schedule
-	(*Fire)(nil),                  // 22: tocsin.v1.Fire
+	(*ArmStreamRequest)(nil),      // 6: tocsin.v1.ArmStreamRequest
+	(*ArmStreamResponse)(nil),     // 7: tocsin.v1.ArmStreamResponse
+	(*SkippedClaim)(nil),          // 8: tocsin.v1.SkippedClaim
+	(*CancelRequest)(nil),         // 9: tocsin.v1.CancelRequest
+	(*CancelResponse)(nil),        // 10: tocsin.v1.CancelResponse
+	(*NextFireRequest)(nil),       // 11: tocsin.v1.NextFireRequest
+	(*NextFireResponse)(nil),      // 12: tocsin.v1.NextFireResponse
+	(*MissedCountRequest)(nil),    // 13: tocsin.v1.MissedCountRequest
+	(*MissedCountResponse)(nil),   // 14: tocsin.v1.MissedCountResponse
+	(*TickRequest)(nil),           // 15: tocsin.v1.TickRequest
+	(*TickResponse)(nil),          // 16: tocsin.v1.TickResponse
+	(*ListDeadlinesRequest)(nil),  // 17: tocsin.v1.ListDeadlinesRequest
+	(*ListDeadlinesResponse)(nil), // 18: tocsin.v1.ListDeadlinesResponse
+	(*GetStatusRequest)(nil),      // 19: tocsin.v1.GetStatusRequest
+	(*GetStatusResponse)(nil),     // 20: tocsin.v1.GetStatusResponse
+	(*timestamppb.Timestamp)(nil), // 21: google.protobuf.Timestamp
+	(*structpb.Value)(nil),        // 22: google.protobuf.Value
+	(*Deadline)(nil),              // 23: tocsin.v1.Deadline
+	(*CallError)(nil),             // 24: tocsin.v1.CallError
+	(*Schedule)(nil),              // 25: tocsin.v1.Schedule
+	(*Fire)(nil),                  // 26: tocsin.v1.Fire
 }
 var file_tocsin_v1_scheduler_service_proto_depIdxs = []int32{
 	3,  // 0: tocsin.v1.Bundle.claims:type_name -> tocsin.v1.Claim
-	19, // 1: tocsin.v1.Claim.expires_at:type_name -> google.protobuf.Timestamp
-	19, // 2: tocsin.v1.Claim.ttl_from:type_name -> google.protobuf.Timestamp
-	2,  // 3: tocsin.v1.ArmRequest.bundles:type_name -> tocsin.v1.Bundle
-	20, // 4: tocsin.v1.ArmResponse.armed:type_name -> tocsin.v1.Deadline
-	6,  // 5: tocsin.v1.ArmResponse.skipped:type_name -> tocsin.v1.SkippedClaim
-	0,  // 6: tocsin.v1.ArmResponse.outcomes:type_name -> tocsin.v1.ClaimOutcome
-	1,  // 7: tocsin.v1.SkippedClaim.reason:type_name -> tocsin.v1.ClaimSkipReason
-	21, // 8: tocsin.v1.NextFireRequest.schedule:type_name -> tocsin.v1.Schedule
-	19, // 9: tocsin.v1.NextFireRequest.after:type_name -> google.protobuf.Timestamp
-	19, // 10: tocsin.v1.NextFireResponse.times:type_name -> google.protobuf.Timestamp
-	21, // 11: tocsin.v1.MissedCountRequest.schedule:type_name -> tocsin.v1.Schedule
-	19, // 12: tocsin.v1.MissedCountRequest.last_run_at:type_name -> google.protobuf.Timestamp
-	19, // 13: tocsin.v1.MissedCountRequest.created_at:type_name -> google.protobuf.Timestamp
-	19, // 14: tocsin.v1.MissedCountRequest.now:type_name -> google.protobuf.Timestamp
-	19, // 15: tocsin.v1.MissedCountResponse.last_missed_at:type_name -> google.protobuf.Timestamp
-	19, // 16: tocsin.v1.MissedCountResponse.next_fire_at:type_name -> google.protobuf.Timestamp
-	19, // 17: tocsin.v1.TickRequest.now:type_name -> google.protobuf.Timestamp
-	19, // 18: tocsin.v1.TickResponse.now:type_name -> google.protobuf.Timestamp
-	22, // 19: tocsin.v1.TickResponse.fired:type_name -> tocsin.v1.Fire
-	22, // 20: tocsin.v1.TickResponse.skipped:type_name -> tocsin.v1.Fire
-	20, // 21: tocsin.v1.ListDeadlinesResponse.deadlines:type_name -> tocsin.v1.Deadline
-	19, // 22: tocsin.v1.GetStatusResponse.now:type_name -> google.protobuf.Timestamp
-	4,  // 23: tocsin.v1.SchedulerService.Arm:input_type -> tocsin.v1.ArmRequest
-	7,  // 24: tocsin.v1.SchedulerService.Cancel:input_type -> tocsin.v1.CancelRequest
-	9,  // 25: tocsin.v1.SchedulerService.NextFire:input_type -> tocsin.v1.NextFireRequest
-	11, // 26: tocsin.v1.SchedulerService.MissedCount:input_type -> tocsin.v1.MissedCountRequest
-	13, // 27: tocsin.v1.SchedulerService.Tick:input_type -> tocsin.v1.TickRequest
-	15, // 28: tocsin.v1.SchedulerService.ListDeadlines:input_type -> tocsin.v1.ListDeadlinesRequest
-	17, // 29: tocsin.v1.SchedulerService.GetStatus:input_type -> tocsin.v1.GetStatusRequest
-	5,  // 30: tocsin.v1.SchedulerService.Arm:output_type -> tocsin.v1.ArmResponse
-	8,  // 31: tocsin.v1.SchedulerService.Cancel:output_type -> tocsin.v1.CancelResponse
-	10, // 32: tocsin.v1.SchedulerService.NextFire:output_type -> tocsin.v1.NextFireResponse
-	12, // 33: tocsin.v1.SchedulerService.MissedCount:output_type -> tocsin.v1.MissedCountResponse
-	14, // 34: tocsin.v1.SchedulerService.Tick:output_type -> tocsin.v1.TickResponse
-	16, // 35: tocsin.v1.SchedulerService.ListDeadlines:output_type -> tocsin.v1.ListDeadlinesResponse
-	18, // 36: tocsin.v1.SchedulerService.GetStatus:output_type -> tocsin.v1.GetStatusResponse
-	30, // [30:37] is the sub-list for method output_type
-	23, // [23:30] is the sub-list for method input_type
-	23, // [23:23] is the sub-list for extension type_name
-	23, // [23:23] is the sub-list for extension extendee
-	0,  // [0:23] is the sub-list for field type_name
+	21, // 1: tocsin.v1.Claim.expires_at:type_name -> google.protobuf.Timestamp
+	21, // 2: tocsin.v1.Claim.ttl_from:type_name -> google.protobuf.Timestamp
+	22, // 3: tocsin.v1.Claim.payload:type_name -> google.protobuf.Value
+	2,  // 4: tocsin.v1.ArmRequest.bundles:type_name -> tocsin.v1.Bundle
+	23, // 5: tocsin.v1.ArmResponse.armed:type_name -> tocsin.v1.Deadline
+	8,  // 6: tocsin.v1.ArmResponse.skipped:type_name -> tocsin.v1.SkippedClaim
+	0,  // 7: tocsin.v1.ArmResponse.outcomes:type_name -> tocsin.v1.ClaimOutcome
+	4,  // 8: tocsin.v1.ArmStreamRequest.request:type_name -> tocsin.v1.ArmRequest
+	5,  // 9: tocsin.v1.ArmStreamResponse.response:type_name -> tocsin.v1.ArmResponse
+	24, // 10: tocsin.v1.ArmStreamResponse.error:type_name -> tocsin.v1.CallError
+	1,  // 11: tocsin.v1.SkippedClaim.reason:type_name -> tocsin.v1.ClaimSkipReason
+	25, // 12: tocsin.v1.NextFireRequest.schedule:type_name -> tocsin.v1.Schedule
+	21, // 13: tocsin.v1.NextFireRequest.after:type_name -> google.protobuf.Timestamp
+	21, // 14: tocsin.v1.NextFireResponse.times:type_name -> google.protobuf.Timestamp
+	25, // 15: tocsin.v1.MissedCountRequest.schedule:type_name -> tocsin.v1.Schedule
+	21, // 16: tocsin.v1.MissedCountRequest.last_run_at:type_name -> google.protobuf.Timestamp
+	21, // 17: tocsin.v1.MissedCountRequest.created_at:type_name -> google.protobuf.Timestamp
+	21, // 18: tocsin.v1.MissedCountRequest.now:type_name -> google.protobuf.Timestamp
+	21, // 19: tocsin.v1.MissedCountResponse.last_missed_at:type_name -> google.protobuf.Timestamp
+	21, // 20: tocsin.v1.MissedCountResponse.next_fire_at:type_name -> google.protobuf.Timestamp
+	21, // 21: tocsin.v1.TickRequest.now:type_name -> google.protobuf.Timestamp
+	21, // 22: tocsin.v1.TickResponse.now:type_name -> google.protobuf.Timestamp
+	26, // 23: tocsin.v1.TickResponse.fired:type_name -> tocsin.v1.Fire
+	26, // 24: tocsin.v1.TickResponse.skipped:type_name -> tocsin.v1.Fire
+	23, // 25: tocsin.v1.ListDeadlinesResponse.deadlines:type_name -> tocsin.v1.Deadline
+	21, // 26: tocsin.v1.GetStatusResponse.now:type_name -> google.protobuf.Timestamp
+	4,  // 27: tocsin.v1.SchedulerService.Arm:input_type -> tocsin.v1.ArmRequest
+	9,  // 28: tocsin.v1.SchedulerService.Cancel:input_type -> tocsin.v1.CancelRequest
+	11, // 29: tocsin.v1.SchedulerService.NextFire:input_type -> tocsin.v1.NextFireRequest
+	13, // 30: tocsin.v1.SchedulerService.MissedCount:input_type -> tocsin.v1.MissedCountRequest
+	15, // 31: tocsin.v1.SchedulerService.Tick:input_type -> tocsin.v1.TickRequest
+	17, // 32: tocsin.v1.SchedulerService.ListDeadlines:input_type -> tocsin.v1.ListDeadlinesRequest
+	19, // 33: tocsin.v1.SchedulerService.GetStatus:input_type -> tocsin.v1.GetStatusRequest
+	6,  // 34: tocsin.v1.SchedulerService.ArmStream:input_type -> tocsin.v1.ArmStreamRequest
+	5,  // 35: tocsin.v1.SchedulerService.Arm:output_type -> tocsin.v1.ArmResponse
+	10, // 36: tocsin.v1.SchedulerService.Cancel:output_type -> tocsin.v1.CancelResponse
+	12, // 37: tocsin.v1.SchedulerService.NextFire:output_type -> tocsin.v1.NextFireResponse
+	14, // 38: tocsin.v1.SchedulerService.MissedCount:output_type -> tocsin.v1.MissedCountResponse
+	16, // 39: tocsin.v1.SchedulerService.Tick:output_type -> tocsin.v1.TickResponse
+	18, // 40: tocsin.v1.SchedulerService.ListDeadlines:output_type -> tocsin.v1.ListDeadlinesResponse
+	20, // 41: tocsin.v1.SchedulerService.GetStatus:output_type -> tocsin.v1.GetStatusResponse
+	7,  // 42: tocsin.v1.SchedulerService.ArmStream:output_type -> tocsin.v1.ArmStreamResponse
+	35, // [35:43] is the sub-list for method output_type
+	27, // [27:35] is the sub-list for method input_type
+	27, // [27:27] is the sub-list for extension type_name
+	27, // [27:27] is the sub-list for extension extendee
+	0,  // [0:27] is the sub-list for field type_name
 }
 
 func init() { file_tocsin_v1_scheduler_service_proto_init() }
@@ -1598,19 +1840,24 @@ func file_tocsin_v1_scheduler_service_proto_init() {
 	if File_tocsin_v1_scheduler_service_proto != nil {
 		return
 	}
+	file_tocsin_v1_call_error_proto_init()
 	file_tocsin_v1_fire_proto_init()
 	file_tocsin_v1_schedule_proto_init()
 	file_tocsin_v1_scheduler_service_proto_msgTypes[1].OneofWrappers = []any{}
-	file_tocsin_v1_scheduler_service_proto_msgTypes[7].OneofWrappers = []any{}
+	file_tocsin_v1_scheduler_service_proto_msgTypes[5].OneofWrappers = []any{
+		(*ArmStreamResponse_Response)(nil),
+		(*ArmStreamResponse_Error)(nil),
+	}
 	file_tocsin_v1_scheduler_service_proto_msgTypes[9].OneofWrappers = []any{}
 	file_tocsin_v1_scheduler_service_proto_msgTypes[11].OneofWrappers = []any{}
+	file_tocsin_v1_scheduler_service_proto_msgTypes[13].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tocsin_v1_scheduler_service_proto_rawDesc), len(file_tocsin_v1_scheduler_service_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   17,
+			NumMessages:   19,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -26,6 +26,7 @@ const (
 	SchedulerService_Tick_FullMethodName          = "/tocsin.v1.SchedulerService/Tick"
 	SchedulerService_ListDeadlines_FullMethodName = "/tocsin.v1.SchedulerService/ListDeadlines"
 	SchedulerService_GetStatus_FullMethodName     = "/tocsin.v1.SchedulerService/GetStatus"
+	SchedulerService_ArmStream_FullMethodName     = "/tocsin.v1.SchedulerService/ArmStream"
 )
 
 // SchedulerServiceClient is the client API for SchedulerService service.
@@ -52,6 +53,11 @@ type SchedulerServiceClient interface {
 	ListDeadlines(ctx context.Context, in *ListDeadlinesRequest, opts ...grpc.CallOption) (*ListDeadlinesResponse, error)
 	// Reports the server's time, version and counts.
 	GetStatus(ctx context.Context, in *GetStatusRequest, opts ...grpc.CallOption) (*GetStatusResponse, error)
+	// Carries many Arm calls, at less cost for each. Requests start in the order sent, up to 32 at once, and are
+	// answered as they finish, each with its own response or error. To order two writes, wait for the first answer.
+	// The server ends the stream when it stops, when the token is revoked, or at a message that is malformed or over
+	// the limits on a request. It first answers every request that it has started.
+	ArmStream(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[ArmStreamRequest, ArmStreamResponse], error)
 }
 
 type schedulerServiceClient struct {
@@ -132,6 +138,19 @@ func (c *schedulerServiceClient) GetStatus(ctx context.Context, in *GetStatusReq
 	return out, nil
 }
 
+func (c *schedulerServiceClient) ArmStream(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[ArmStreamRequest, ArmStreamResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &SchedulerService_ServiceDesc.Streams[0], SchedulerService_ArmStream_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[ArmStreamRequest, ArmStreamResponse]{ClientStream: stream}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type SchedulerService_ArmStreamClient = grpc.BidiStreamingClient[ArmStreamRequest, ArmStreamResponse]
+
 // SchedulerServiceServer is the server API for SchedulerService service.
 // All implementations must embed UnimplementedSchedulerServiceServer
 // for forward compatibility.
@@ -156,6 +175,11 @@ type SchedulerServiceServer interface {
 	ListDeadlines(context.Context, *ListDeadlinesRequest) (*ListDeadlinesResponse, error)
 	// Reports the server's time, version and counts.
 	GetStatus(context.Context, *GetStatusRequest) (*GetStatusResponse, error)
+	// Carries many Arm calls, at less cost for each. Requests start in the order sent, up to 32 at once, and are
+	// answered as they finish, each with its own response or error. To order two writes, wait for the first answer.
+	// The server ends the stream when it stops, when the token is revoked, or at a message that is malformed or over
+	// the limits on a request. It first answers every request that it has started.
+	ArmStream(grpc.BidiStreamingServer[ArmStreamRequest, ArmStreamResponse]) error
 	mustEmbedUnimplementedSchedulerServiceServer()
 }
 
@@ -186,6 +210,9 @@ func (UnimplementedSchedulerServiceServer) ListDeadlines(context.Context, *ListD
 }
 func (UnimplementedSchedulerServiceServer) GetStatus(context.Context, *GetStatusRequest) (*GetStatusResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetStatus not implemented")
+}
+func (UnimplementedSchedulerServiceServer) ArmStream(grpc.BidiStreamingServer[ArmStreamRequest, ArmStreamResponse]) error {
+	return status.Error(codes.Unimplemented, "method ArmStream not implemented")
 }
 func (UnimplementedSchedulerServiceServer) mustEmbedUnimplementedSchedulerServiceServer() {}
 func (UnimplementedSchedulerServiceServer) testEmbeddedByValue()                          {}
@@ -334,6 +361,13 @@ func _SchedulerService_GetStatus_Handler(srv interface{}, ctx context.Context, d
 	return interceptor(ctx, in, info, handler)
 }
 
+func _SchedulerService_ArmStream_Handler(srv interface{}, stream grpc.ServerStream) error {
+	return srv.(SchedulerServiceServer).ArmStream(&grpc.GenericServerStream[ArmStreamRequest, ArmStreamResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type SchedulerService_ArmStreamServer = grpc.BidiStreamingServer[ArmStreamRequest, ArmStreamResponse]
+
 // SchedulerService_ServiceDesc is the grpc.ServiceDesc for SchedulerService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -370,6 +404,13 @@ var SchedulerService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _SchedulerService_GetStatus_Handler,
 		},
 	},
-	Streams:  []grpc.StreamDesc{},
+	Streams: []grpc.StreamDesc{
+		{
+			StreamName:    "ArmStream",
+			Handler:       _SchedulerService_ArmStream_Handler,
+			ServerStreams: true,
+			ClientStreams: true,
+		},
+	},
 	Metadata: "tocsin/v1/scheduler_service.proto",
 }

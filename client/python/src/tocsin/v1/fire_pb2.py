@@ -27,25 +27,25 @@ from google.protobuf import struct_pb2 as google_dot_protobuf_dot_struct__pb2
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x14tocsin/v1/fire.proto\x12\ttocsin.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x8f\x01\n\x08\x44\x65\x61\x64line\x12\x0e\n\x06source\x18\x01 \x01(\t\x12\x0e\n\x06run_id\x18\x02 \x01(\t\x12\x10\n\x08\x63laim_id\x18\x03 \x01(\t\x12+\n\x07\x66ire_at\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\r\n\x05topic\x18\x05 \x01(\t\x12\x15\n\rfrom_manifest\x18\x06 \x01(\x08\"\x90\x04\n\x04\x46ire\x12\n\n\x02id\x18\x01 \x01(\t\x12\r\n\x05topic\x18\x02 \x01(\t\x12#\n\x05state\x18\x03 \x01(\x0e\x32\x14.tocsin.v1.FireState\x12\x0f\n\x07\x61ttempt\x18\x04 \x01(\x05\x12\x30\n\x0cscheduled_at\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12,\n\x08\x66ired_at\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\r\n\x05\x65rror\x18\x07 \x01(\t\x12&\n\x06result\x18\x08 \x01(\x0b\x32\x16.google.protobuf.Value\x12*\n\x0bskip_reason\x18\t \x01(\x0e\x32\x15.tocsin.v1.SkipReason\x12/\n\x0b\x66inished_at\x18\n \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12,\n\x08retry_at\x18\x0b \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x12\n\nhand_backs\x18\x0e \x01(\x05\x12\x13\n\x0btraceparent\x18\x0f \x01(\t\x12\x17\n\x0fidempotency_key\x18\x10 \x01(\t\x12\'\n\x08\x64\x65\x61\x64line\x18\x0c \x01(\x0b\x32\x13.tocsin.v1.DeadlineH\x00\x12!\n\x03job\x18\r \x01(\x0b\x32\x12.tocsin.v1.JobFireH\x00\x42\x07\n\x05timer\"\xfb\x01\n\x07JobFire\x12\n\n\x02id\x18\x01 \x01(\t\x12\x10\n\x08revision\x18\x02 \x01(\x05\x12\'\n\x07payload\x18\x03 \x01(\x0b\x32\x16.google.protobuf.Value\x12\x14\n\x0cmissed_count\x18\x04 \x01(\x03\x12#\n\x05\x63\x61use\x18\x05 \x01(\x0e\x32\x14.tocsin.v1.FireCause\x12 \n\x04mode\x18\x06 \x01(\x0e\x32\x12.tocsin.v1.JobMode\x12\x0f\n\x07\x64ry_run\x18\x07 \x01(\x08\x12\x10\n\x08\x62\x61tch_id\x18\x08 \x01(\t\x12)\n\x06jitter\x18\t \x01(\x0b\x32\x19.google.protobuf.Duration*\x88\x01\n\tFireCause\x12\x1a\n\x16\x46IRE_CAUSE_UNSPECIFIED\x10\x00\x12\x17\n\x13\x46IRE_CAUSE_SCHEDULE\x10\x01\x12\x15\n\x11\x46IRE_CAUSE_MANUAL\x10\x02\x12\x14\n\x10\x46IRE_CAUSE_BATCH\x10\x03\x12\x19\n\x15\x46IRE_CAUSE_SIMULATION\x10\x04*I\n\x07JobMode\x12\x18\n\x14JOB_MODE_UNSPECIFIED\x10\x00\x12\x11\n\rJOB_MODE_LIVE\x10\x01\x12\x11\n\rJOB_MODE_TEST\x10\x02*\x9d\x01\n\tFireState\x12\x1a\n\x16\x46IRE_STATE_UNSPECIFIED\x10\x00\x12\x16\n\x12\x46IRE_STATE_WAITING\x10\x01\x12\x18\n\x14\x46IRE_STATE_DELIVERED\x10\x02\x12\x13\n\x0f\x46IRE_STATE_DONE\x10\x03\x12\x15\n\x11\x46IRE_STATE_FAILED\x10\x04\x12\x16\n\x12\x46IRE_STATE_SKIPPED\x10\x05*\xe4\x01\n\nSkipReason\x12\x1b\n\x17SKIP_REASON_UNSPECIFIED\x10\x00\x12\x1c\n\x18SKIP_REASON_RATE_LIMITED\x10\x01\x12\x14\n\x10SKIP_REASON_LATE\x10\x02\x12\x17\n\x13SKIP_REASON_OVERLAP\x10\x03\x12\x1b\n\x17SKIP_REASON_JOB_DELETED\x10\x04\x12\x1a\n\x16SKIP_REASON_UNANSWERED\x10\x05\x12\x16\n\x12SKIP_REASON_PAUSED\x10\x06\x12\x1b\n\x17SKIP_REASON_RESCHEDULED\x10\x07\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x14tocsin/v1/fire.proto\x12\ttocsin.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb8\x01\n\x08\x44\x65\x61\x64line\x12\x0e\n\x06source\x18\x01 \x01(\t\x12\x0e\n\x06run_id\x18\x02 \x01(\t\x12\x10\n\x08\x63laim_id\x18\x03 \x01(\t\x12+\n\x07\x66ire_at\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\r\n\x05topic\x18\x05 \x01(\t\x12\x15\n\rfrom_manifest\x18\x06 \x01(\x08\x12\'\n\x07payload\x18\x07 \x01(\x0b\x32\x16.google.protobuf.Value\"\x90\x04\n\x04\x46ire\x12\n\n\x02id\x18\x01 \x01(\t\x12\r\n\x05topic\x18\x02 \x01(\t\x12#\n\x05state\x18\x03 \x01(\x0e\x32\x14.tocsin.v1.FireState\x12\x0f\n\x07\x61ttempt\x18\x04 \x01(\x05\x12\x30\n\x0cscheduled_at\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12,\n\x08\x66ired_at\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\r\n\x05\x65rror\x18\x07 \x01(\t\x12&\n\x06result\x18\x08 \x01(\x0b\x32\x16.google.protobuf.Value\x12*\n\x0bskip_reason\x18\t \x01(\x0e\x32\x15.tocsin.v1.SkipReason\x12/\n\x0b\x66inished_at\x18\n \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12,\n\x08retry_at\x18\x0b \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x12\n\nhand_backs\x18\x0e \x01(\x05\x12\x13\n\x0btraceparent\x18\x0f \x01(\t\x12\x17\n\x0fidempotency_key\x18\x10 \x01(\t\x12\'\n\x08\x64\x65\x61\x64line\x18\x0c \x01(\x0b\x32\x13.tocsin.v1.DeadlineH\x00\x12!\n\x03job\x18\r \x01(\x0b\x32\x12.tocsin.v1.JobFireH\x00\x42\x07\n\x05timer\"\xa7\x02\n\x07JobFire\x12\n\n\x02id\x18\x01 \x01(\t\x12\x10\n\x08revision\x18\x02 \x01(\x05\x12\'\n\x07payload\x18\x03 \x01(\x0b\x32\x16.google.protobuf.Value\x12\x14\n\x0cmissed_count\x18\x04 \x01(\x03\x12#\n\x05\x63\x61use\x18\x05 \x01(\x0e\x32\x14.tocsin.v1.FireCause\x12 \n\x04mode\x18\x06 \x01(\x0e\x32\x12.tocsin.v1.JobMode\x12\x0f\n\x07\x64ry_run\x18\x07 \x01(\x08\x12\x10\n\x08\x62\x61tch_id\x18\x08 \x01(\t\x12)\n\x06jitter\x18\t \x01(\x0b\x32\x19.google.protobuf.Duration\x12*\n\x07timeout\x18\n \x01(\x0b\x32\x19.google.protobuf.Duration*\x88\x01\n\tFireCause\x12\x1a\n\x16\x46IRE_CAUSE_UNSPECIFIED\x10\x00\x12\x17\n\x13\x46IRE_CAUSE_SCHEDULE\x10\x01\x12\x15\n\x11\x46IRE_CAUSE_MANUAL\x10\x02\x12\x14\n\x10\x46IRE_CAUSE_BATCH\x10\x03\x12\x19\n\x15\x46IRE_CAUSE_SIMULATION\x10\x04*I\n\x07JobMode\x12\x18\n\x14JOB_MODE_UNSPECIFIED\x10\x00\x12\x11\n\rJOB_MODE_LIVE\x10\x01\x12\x11\n\rJOB_MODE_TEST\x10\x02*\x9d\x01\n\tFireState\x12\x1a\n\x16\x46IRE_STATE_UNSPECIFIED\x10\x00\x12\x16\n\x12\x46IRE_STATE_WAITING\x10\x01\x12\x18\n\x14\x46IRE_STATE_DELIVERED\x10\x02\x12\x13\n\x0f\x46IRE_STATE_DONE\x10\x03\x12\x15\n\x11\x46IRE_STATE_FAILED\x10\x04\x12\x16\n\x12\x46IRE_STATE_SKIPPED\x10\x05*\x99\x02\n\nSkipReason\x12\x1b\n\x17SKIP_REASON_UNSPECIFIED\x10\x00\x12\x1c\n\x18SKIP_REASON_RATE_LIMITED\x10\x01\x12\x14\n\x10SKIP_REASON_LATE\x10\x02\x12\x17\n\x13SKIP_REASON_OVERLAP\x10\x03\x12\x1b\n\x17SKIP_REASON_JOB_DELETED\x10\x04\x12\x1a\n\x16SKIP_REASON_UNANSWERED\x10\x05\x12\x16\n\x12SKIP_REASON_PAUSED\x10\x06\x12\x1b\n\x17SKIP_REASON_RESCHEDULED\x10\x07\x12\x19\n\x15SKIP_REASON_WITHDRAWN\x10\x08\x12\x18\n\x14SKIP_REASON_REPLACED\x10\tb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'tocsin.v1.fire_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_FIRECAUSE']._serialized_start=1062
-  _globals['_FIRECAUSE']._serialized_end=1198
-  _globals['_JOBMODE']._serialized_start=1200
-  _globals['_JOBMODE']._serialized_end=1273
-  _globals['_FIRESTATE']._serialized_start=1276
-  _globals['_FIRESTATE']._serialized_end=1433
-  _globals['_SKIPREASON']._serialized_start=1436
-  _globals['_SKIPREASON']._serialized_end=1664
+  _globals['_FIRECAUSE']._serialized_start=1147
+  _globals['_FIRECAUSE']._serialized_end=1283
+  _globals['_JOBMODE']._serialized_start=1285
+  _globals['_JOBMODE']._serialized_end=1358
+  _globals['_FIRESTATE']._serialized_start=1361
+  _globals['_FIRESTATE']._serialized_end=1518
+  _globals['_SKIPREASON']._serialized_start=1521
+  _globals['_SKIPREASON']._serialized_end=1802
   _globals['_DEADLINE']._serialized_start=131
-  _globals['_DEADLINE']._serialized_end=274
-  _globals['_FIRE']._serialized_start=277
-  _globals['_FIRE']._serialized_end=805
-  _globals['_JOBFIRE']._serialized_start=808
-  _globals['_JOBFIRE']._serialized_end=1059
+  _globals['_DEADLINE']._serialized_end=315
+  _globals['_FIRE']._serialized_start=318
+  _globals['_FIRE']._serialized_end=846
+  _globals['_JOBFIRE']._serialized_start=849
+  _globals['_JOBFIRE']._serialized_end=1144
 # @@protoc_insertion_point(module_scope)

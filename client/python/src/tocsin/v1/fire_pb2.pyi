@@ -123,7 +123,7 @@ class _SkipReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_SkipReason
     SKIP_REASON_RATE_LIMITED: _SkipReason.ValueType  # 1
     """Its claim had fired less than `--min-fire-interval` before."""
     SKIP_REASON_LATE: _SkipReason.ValueType  # 2
-    """It was over a minute late before its first delivery, under CATCH_UP_SKIP."""
+    """Before its first delivery it was later than its job's late_after, or than a minute under CATCH_UP_SKIP."""
     SKIP_REASON_OVERLAP: _SkipReason.ValueType  # 3
     """An earlier fire was unfinished, under OVERLAP_SKIP."""
     SKIP_REASON_JOB_DELETED: _SkipReason.ValueType  # 4
@@ -134,6 +134,10 @@ class _SkipReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_SkipReason
     """Its time came while its job was paused."""
     SKIP_REASON_RESCHEDULED: _SkipReason.ValueType  # 7
     """It was due when its job was given a schedule, start, end or run limit that leaves it out."""
+    SKIP_REASON_WITHDRAWN: _SkipReason.ValueType  # 8
+    """Its deadline was withdrawn before any subscriber had been given it."""
+    SKIP_REASON_REPLACED: _SkipReason.ValueType  # 9
+    """Its job's next occurrence came before any subscriber had been given it, under OVERLAP_REPLACE."""
 
 class SkipReason(_SkipReason, metaclass=_SkipReasonEnumTypeWrapper):
     """The rule that dropped a fire."""
@@ -143,7 +147,7 @@ SKIP_REASON_UNSPECIFIED: SkipReason.ValueType  # 0
 SKIP_REASON_RATE_LIMITED: SkipReason.ValueType  # 1
 """Its claim had fired less than `--min-fire-interval` before."""
 SKIP_REASON_LATE: SkipReason.ValueType  # 2
-"""It was over a minute late before its first delivery, under CATCH_UP_SKIP."""
+"""Before its first delivery it was later than its job's late_after, or than a minute under CATCH_UP_SKIP."""
 SKIP_REASON_OVERLAP: SkipReason.ValueType  # 3
 """An earlier fire was unfinished, under OVERLAP_SKIP."""
 SKIP_REASON_JOB_DELETED: SkipReason.ValueType  # 4
@@ -154,6 +158,10 @@ SKIP_REASON_PAUSED: SkipReason.ValueType  # 6
 """Its time came while its job was paused."""
 SKIP_REASON_RESCHEDULED: SkipReason.ValueType  # 7
 """It was due when its job was given a schedule, start, end or run limit that leaves it out."""
+SKIP_REASON_WITHDRAWN: SkipReason.ValueType  # 8
+"""Its deadline was withdrawn before any subscriber had been given it."""
+SKIP_REASON_REPLACED: SkipReason.ValueType  # 9
+"""Its job's next occurrence came before any subscriber had been given it, under OVERLAP_REPLACE."""
 Global___SkipReason: _TypeAlias = SkipReason  # noqa: Y015
 
 @_typing.final
@@ -168,6 +176,7 @@ class Deadline(_message.Message):
     FIRE_AT_FIELD_NUMBER: _builtins.int
     TOPIC_FIELD_NUMBER: _builtins.int
     FROM_MANIFEST_FIELD_NUMBER: _builtins.int
+    PAYLOAD_FIELD_NUMBER: _builtins.int
     source: _builtins.str
     """Who made the claim."""
     run_id: _builtins.str
@@ -182,6 +191,10 @@ class Deadline(_message.Message):
     def fire_at(self) -> _timestamp_pb2.Timestamp:
         """When it is due."""
 
+    @_builtins.property
+    def payload(self) -> _struct_pb2.Value:
+        """The payload of its claim."""
+
     def __init__(
         self,
         *,
@@ -191,10 +204,11 @@ class Deadline(_message.Message):
         fire_at: _timestamp_pb2.Timestamp | None = ...,
         topic: _builtins.str = ...,
         from_manifest: _builtins.bool = ...,
+        payload: _struct_pb2.Value | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["fire_at", b"fire_at"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["fire_at", b"fire_at", "payload", b"payload"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["claim_id", b"claim_id", "fire_at", b"fire_at", "from_manifest", b"from_manifest", "run_id", b"run_id", "source", b"source", "topic", b"topic"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["claim_id", b"claim_id", "fire_at", b"fire_at", "from_manifest", b"from_manifest", "payload", b"payload", "run_id", b"run_id", "source", b"source", "topic", b"topic"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -317,6 +331,7 @@ class JobFire(_message.Message):
     DRY_RUN_FIELD_NUMBER: _builtins.int
     BATCH_ID_FIELD_NUMBER: _builtins.int
     JITTER_FIELD_NUMBER: _builtins.int
+    TIMEOUT_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """The job's id."""
     revision: _builtins.int
@@ -341,6 +356,10 @@ class JobFire(_message.Message):
     def jitter(self) -> _duration_pb2.Duration:
         """How long after scheduled_at the job's jitter made it due."""
 
+    @_builtins.property
+    def timeout(self) -> _duration_pb2.Duration:
+        """The job's timeout: a subscriber should stop the handler when it has run for this long."""
+
     def __init__(
         self,
         *,
@@ -353,10 +372,11 @@ class JobFire(_message.Message):
         dry_run: _builtins.bool = ...,
         batch_id: _builtins.str = ...,
         jitter: _duration_pb2.Duration | None = ...,
+        timeout: _duration_pb2.Duration | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["jitter", b"jitter", "payload", b"payload"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["jitter", b"jitter", "payload", b"payload", "timeout", b"timeout"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["batch_id", b"batch_id", "cause", b"cause", "dry_run", b"dry_run", "id", b"id", "jitter", b"jitter", "missed_count", b"missed_count", "mode", b"mode", "payload", b"payload", "revision", b"revision"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["batch_id", b"batch_id", "cause", b"cause", "dry_run", b"dry_run", "id", b"id", "jitter", b"jitter", "missed_count", b"missed_count", "mode", b"mode", "payload", b"payload", "revision", b"revision", "timeout", b"timeout"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

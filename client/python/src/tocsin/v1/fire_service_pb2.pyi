@@ -8,7 +8,10 @@ from google.protobuf import descriptor as _descriptor
 from google.protobuf import duration_pb2 as _duration_pb2
 from google.protobuf import message as _message
 from google.protobuf import struct_pb2 as _struct_pb2
+from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from tocsin.v1 import call_error_pb2 as _call_error_pb2
 from tocsin.v1 import fire_pb2 as _fire_pb2
 import builtins as _builtins
 import sys
@@ -20,6 +23,30 @@ else:
     from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
 
 DESCRIPTOR: _descriptor.FileDescriptor
+
+class _TargetKind:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _TargetKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_TargetKind.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    TARGET_KIND_UNSPECIFIED: _TargetKind.ValueType  # 0
+    """Not a kind."""
+    TARGET_KIND_HTTP: _TargetKind.ValueType  # 1
+    """Calls a URL. Its fires and jobs have the usual defaults."""
+    TARGET_KIND_COMMAND: _TargetKind.ValueType  # 2
+    """Runs a command. Its fires default to one attempt, and its jobs to OVERLAP_SKIP."""
+
+class TargetKind(_TargetKind, metaclass=_TargetKindEnumTypeWrapper):
+    """What a target does."""
+
+TARGET_KIND_UNSPECIFIED: TargetKind.ValueType  # 0
+"""Not a kind."""
+TARGET_KIND_HTTP: TargetKind.ValueType  # 1
+"""Calls a URL. Its fires and jobs have the usual defaults."""
+TARGET_KIND_COMMAND: TargetKind.ValueType  # 2
+"""Runs a command. Its fires default to one attempt, and its jobs to OVERLAP_SKIP."""
+Global___TargetKind: _TypeAlias = TargetKind  # noqa: Y015
 
 @_typing.final
 class SubscribeRequest(_message.Message):
@@ -33,6 +60,7 @@ class SubscribeRequest(_message.Message):
     DRY_RUNS_FIELD_NUMBER: _builtins.int
     SUBSCRIPTION_ID_FIELD_NUMBER: _builtins.int
     CONCURRENCY_FIELD_NUMBER: _builtins.int
+    TARGETS_FIELD_NUMBER: _builtins.int
     max_in_flight: _builtins.int
     """The most unacknowledged fires to hold, from 1 to 10,000. Default: 100."""
     dry_runs: _builtins.bool
@@ -45,11 +73,17 @@ class SubscribeRequest(_message.Message):
     """
     @_builtins.property
     def topics(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """At most 100. None: all topics."""
+        """At most 100. None: all topics but those of targets, which start with `target:`."""
 
     @_builtins.property
     def ack_timeout(self) -> _duration_pb2.Duration:
         """How long a fire may go without Ack or Extend, from 1 ms to 7 days. Default: 30 s."""
+
+    @_builtins.property
+    def targets(self) -> _containers.RepeatedCompositeFieldContainer[Global___Target]:
+        """The targets that this subscriber runs, each of whose topics it must list. The server keeps them, and applies
+        the defaults of their kinds.
+        """
 
     def __init__(
         self,
@@ -60,10 +94,11 @@ class SubscribeRequest(_message.Message):
         dry_runs: _builtins.bool = ...,
         subscription_id: _builtins.str = ...,
         concurrency: _builtins.int | None = ...,
+        targets: _abc.Iterable[Global___Target] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_concurrency", b"_concurrency", "_max_in_flight", b"_max_in_flight", "ack_timeout", b"ack_timeout", "concurrency", b"concurrency", "max_in_flight", b"max_in_flight"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_concurrency", b"_concurrency", "_max_in_flight", b"_max_in_flight", "ack_timeout", b"ack_timeout", "concurrency", b"concurrency", "dry_runs", b"dry_runs", "max_in_flight", b"max_in_flight", "subscription_id", b"subscription_id", "topics", b"topics"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_concurrency", b"_concurrency", "_max_in_flight", b"_max_in_flight", "ack_timeout", b"ack_timeout", "concurrency", b"concurrency", "dry_runs", b"dry_runs", "max_in_flight", b"max_in_flight", "subscription_id", b"subscription_id", "targets", b"targets", "topics", b"topics"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__concurrency: _TypeAlias = _typing.Literal["concurrency"]  # noqa: Y015
     _WhichOneofArgType__concurrency: _TypeAlias = _typing.Literal["_concurrency", b"_concurrency"]  # noqa: Y015
@@ -75,6 +110,42 @@ class SubscribeRequest(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__max_in_flight) -> _WhichOneofReturnType__max_in_flight | None: ...
 
 Global___SubscribeRequest: _TypeAlias = SubscribeRequest  # noqa: Y015
+
+@_typing.final
+class Target(_message.Message):
+    """A handler that Tocsin brings along. What it runs or calls is known only to its worker."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    KIND_FIELD_NUMBER: _builtins.int
+    HAS_WORKER_FIELD_NUMBER: _builtins.int
+    SEEN_AT_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """Its topic is `target:` and this name."""
+    kind: Global___TargetKind.ValueType
+    """Required."""
+    has_worker: _builtins.bool
+    """Set by the server: a worker runs it. For a worker on another replica this lags by up to three minutes."""
+    @_builtins.property
+    def seen_at(self) -> _timestamp_pb2.Timestamp:
+        """Set by the server: when it last had a worker, to within a minute."""
+
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        kind: Global___TargetKind.ValueType = ...,
+        has_worker: _builtins.bool = ...,
+        seen_at: _timestamp_pb2.Timestamp | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["seen_at", b"seen_at"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["has_worker", b"has_worker", "kind", b"kind", "name", b"name", "seen_at", b"seen_at"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Target: _TypeAlias = Target  # noqa: Y015
 
 @_typing.final
 class SubscribeResponse(_message.Message):
@@ -113,6 +184,7 @@ class Ack(_message.Message):
     RESULT_FIELD_NUMBER: _builtins.int
     RETRY_AFTER_FIELD_NUMBER: _builtins.int
     HAND_BACKS_FIELD_NUMBER: _builtins.int
+    BACKOFF_FIELD_NUMBER: _builtins.int
     fire_id: _builtins.str
     """Required."""
     attempt: _builtins.int
@@ -142,6 +214,10 @@ class Ack(_message.Message):
         At most 366 days.
         """
 
+    @_builtins.property
+    def backoff(self) -> _duration_pb2.Duration:
+        """With error: wait at least this long before the next attempt, as an HTTP `Retry-After` asks. At most 366 days."""
+
     def __init__(
         self,
         *,
@@ -152,10 +228,11 @@ class Ack(_message.Message):
         result: _struct_pb2.Value | None = ...,
         retry_after: _duration_pb2.Duration | None = ...,
         hand_backs: _builtins.int | None = ...,
+        backoff: _duration_pb2.Duration | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_hand_backs", b"_hand_backs", "hand_backs", b"hand_backs", "result", b"result", "retry_after", b"retry_after"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_hand_backs", b"_hand_backs", "backoff", b"backoff", "hand_backs", b"hand_backs", "result", b"result", "retry_after", b"retry_after"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_hand_backs", b"_hand_backs", "attempt", b"attempt", "error", b"error", "fire_id", b"fire_id", "hand_backs", b"hand_backs", "permanent", b"permanent", "result", b"result", "retry_after", b"retry_after"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_hand_backs", b"_hand_backs", "attempt", b"attempt", "backoff", b"backoff", "error", b"error", "fire_id", b"fire_id", "hand_backs", b"hand_backs", "permanent", b"permanent", "result", b"result", "retry_after", b"retry_after"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__hand_backs: _TypeAlias = _typing.Literal["hand_backs"]  # noqa: Y015
     _WhichOneofArgType__hand_backs: _TypeAlias = _typing.Literal["_hand_backs", b"_hand_backs"]  # noqa: Y015
@@ -210,6 +287,74 @@ class AckResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___AckResponse: _TypeAlias = AckResponse  # noqa: Y015
+
+@_typing.final
+class AckStreamRequest(_message.Message):
+    """One Ack call on a stream."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    REQUEST_FIELD_NUMBER: _builtins.int
+    TRACEPARENT_FIELD_NUMBER: _builtins.int
+    id: _builtins.int
+    """Comes back with the answer. Choose one that no unanswered request of the stream has."""
+    traceparent: _builtins.str
+    """A W3C trace context, in place of the call's `traceparent` header."""
+    @_builtins.property
+    def request(self) -> Global___AckRequest:
+        """Required."""
+
+    def __init__(
+        self,
+        *,
+        id: _builtins.int = ...,
+        request: Global___AckRequest | None = ...,
+        traceparent: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["request", b"request"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "request", b"request", "traceparent", b"traceparent"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AckStreamRequest: _TypeAlias = AckStreamRequest  # noqa: Y015
+
+@_typing.final
+class AckStreamResponse(_message.Message):
+    """The answer to one request. The first message has no outcome, and says that the stream is live."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    RESPONSE_FIELD_NUMBER: _builtins.int
+    ERROR_FIELD_NUMBER: _builtins.int
+    id: _builtins.int
+    """The request's."""
+    @_builtins.property
+    def response(self) -> Global___AckResponse:
+        """The outcomes are on disk."""
+
+    @_builtins.property
+    def error(self) -> _call_error_pb2.CallError:
+        """The request failed, and the stream goes on."""
+
+    def __init__(
+        self,
+        *,
+        id: _builtins.int = ...,
+        response: Global___AckResponse | None = ...,
+        error: _call_error_pb2.CallError | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["error", b"error", "outcome", b"outcome", "response", b"response"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["error", b"error", "id", b"id", "outcome", b"outcome", "response", b"response"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_outcome: _TypeAlias = _typing.Literal["response", "error"]  # noqa: Y015
+    _WhichOneofArgType_outcome: _TypeAlias = _typing.Literal["outcome", b"outcome"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_outcome) -> _WhichOneofReturnType_outcome | None: ...
+
+Global___AckStreamResponse: _TypeAlias = AckStreamResponse  # noqa: Y015
 
 @_typing.final
 class HeldFire(_message.Message):
@@ -562,3 +707,57 @@ class RecoverFireResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___RecoverFireResponse: _TypeAlias = RecoverFireResponse  # noqa: Y015
+
+@_typing.final
+class ListTargetsRequest(_message.Message):
+    """Asks for a page of targets."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PAGE_SIZE_FIELD_NUMBER: _builtins.int
+    PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    page_size: _builtins.int
+    """At most 1,000. Default: 50."""
+    page_token: _builtins.str
+    """The next_page_token of the page before."""
+    def __init__(
+        self,
+        *,
+        page_size: _builtins.int = ...,
+        page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["page_size", b"page_size", "page_token", b"page_token"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListTargetsRequest: _TypeAlias = ListTargetsRequest  # noqa: Y015
+
+@_typing.final
+class ListTargetsResponse(_message.Message):
+    """A page of targets."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TARGETS_FIELD_NUMBER: _builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    next_page_token: _builtins.str
+    """Empty on the last page."""
+    @_builtins.property
+    def targets(self) -> _containers.RepeatedCompositeFieldContainer[Global___Target]:
+        """By name."""
+
+    def __init__(
+        self,
+        *,
+        targets: _abc.Iterable[Global___Target] | None = ...,
+        next_page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["next_page_token", b"next_page_token", "targets", b"targets"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListTargetsResponse: _TypeAlias = ListTargetsResponse  # noqa: Y015

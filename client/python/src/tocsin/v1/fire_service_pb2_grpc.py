@@ -75,6 +75,16 @@ class FireServiceStub(object):
                 request_serializer=tocsin_dot_v1_dot_fire__service__pb2.RecoverFireRequest.SerializeToString,
                 response_deserializer=tocsin_dot_v1_dot_fire__service__pb2.RecoverFireResponse.FromString,
                 _registered_method=True)
+        self.ListTargets = channel.unary_unary(
+                '/tocsin.v1.FireService/ListTargets',
+                request_serializer=tocsin_dot_v1_dot_fire__service__pb2.ListTargetsRequest.SerializeToString,
+                response_deserializer=tocsin_dot_v1_dot_fire__service__pb2.ListTargetsResponse.FromString,
+                _registered_method=True)
+        self.AckStream = channel.stream_stream(
+                '/tocsin.v1.FireService/AckStream',
+                request_serializer=tocsin_dot_v1_dot_fire__service__pb2.AckStreamRequest.SerializeToString,
+                response_deserializer=tocsin_dot_v1_dot_fire__service__pb2.AckStreamResponse.FromString,
+                _registered_method=True)
 
 
 class FireServiceServicer(object):
@@ -143,6 +153,20 @@ class FireServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListTargets(self, request, context):
+        """Lists the targets that workers have declared, by name.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def AckStream(self, request_iterator, context):
+        """Carries many Ack calls, at less cost for each, by the rules of SchedulerService.ArmStream.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_FireServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -185,6 +209,16 @@ def add_FireServiceServicer_to_server(servicer, server):
                     servicer.RecoverFire,
                     request_deserializer=tocsin_dot_v1_dot_fire__service__pb2.RecoverFireRequest.FromString,
                     response_serializer=tocsin_dot_v1_dot_fire__service__pb2.RecoverFireResponse.SerializeToString,
+            ),
+            'ListTargets': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListTargets,
+                    request_deserializer=tocsin_dot_v1_dot_fire__service__pb2.ListTargetsRequest.FromString,
+                    response_serializer=tocsin_dot_v1_dot_fire__service__pb2.ListTargetsResponse.SerializeToString,
+            ),
+            'AckStream': grpc.stream_stream_rpc_method_handler(
+                    servicer.AckStream,
+                    request_deserializer=tocsin_dot_v1_dot_fire__service__pb2.AckStreamRequest.FromString,
+                    response_serializer=tocsin_dot_v1_dot_fire__service__pb2.AckStreamResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -404,6 +438,60 @@ class FireService(object):
             '/tocsin.v1.FireService/RecoverFire',
             tocsin_dot_v1_dot_fire__service__pb2.RecoverFireRequest.SerializeToString,
             tocsin_dot_v1_dot_fire__service__pb2.RecoverFireResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListTargets(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tocsin.v1.FireService/ListTargets',
+            tocsin_dot_v1_dot_fire__service__pb2.ListTargetsRequest.SerializeToString,
+            tocsin_dot_v1_dot_fire__service__pb2.ListTargetsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def AckStream(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_stream(
+            request_iterator,
+            target,
+            '/tocsin.v1.FireService/AckStream',
+            tocsin_dot_v1_dot_fire__service__pb2.AckStreamRequest.SerializeToString,
+            tocsin_dot_v1_dot_fire__service__pb2.AckStreamResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -58,6 +58,10 @@ class FireServiceStub:
     """Returns one fire."""
     RecoverFire: _grpc.UnaryUnaryMultiCallable[_fire_service_pb2.RecoverFireRequest, _fire_service_pb2.RecoverFireResponse]
     """Settles a failed fire with a result or, without one, offers it again with a fresh set of attempts."""
+    ListTargets: _grpc.UnaryUnaryMultiCallable[_fire_service_pb2.ListTargetsRequest, _fire_service_pb2.ListTargetsResponse]
+    """Lists the targets that workers have declared, by name."""
+    AckStream: _grpc.StreamStreamMultiCallable[_fire_service_pb2.AckStreamRequest, _fire_service_pb2.AckStreamResponse]
+    """Carries many Ack calls, at less cost for each, by the rules of SchedulerService.ArmStream."""
 
 @_typing.type_check_only
 class FireServiceAsyncStub(FireServiceStub):
@@ -89,6 +93,10 @@ class FireServiceAsyncStub(FireServiceStub):
     """Returns one fire."""
     RecoverFire: _aio.UnaryUnaryMultiCallable[_fire_service_pb2.RecoverFireRequest, _fire_service_pb2.RecoverFireResponse]  # type: ignore[assignment]
     """Settles a failed fire with a result or, without one, offers it again with a fresh set of attempts."""
+    ListTargets: _aio.UnaryUnaryMultiCallable[_fire_service_pb2.ListTargetsRequest, _fire_service_pb2.ListTargetsResponse]  # type: ignore[assignment]
+    """Lists the targets that workers have declared, by name."""
+    AckStream: _aio.StreamStreamMultiCallable[_fire_service_pb2.AckStreamRequest, _fire_service_pb2.AckStreamResponse]  # type: ignore[assignment]
+    """Carries many Ack calls, at less cost for each, by the rules of SchedulerService.ArmStream."""
 
 class FireServiceServicer(metaclass=_abc_1.ABCMeta):
     """Delivers fires, at least once each and always under the same id, and keeps their history."""
@@ -165,5 +173,21 @@ class FireServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_fire_service_pb2.RecoverFireResponse, _abc.Awaitable[_fire_service_pb2.RecoverFireResponse]]:
         """Settles a failed fire with a result or, without one, offers it again with a fresh set of attempts."""
+
+    @_abc_1.abstractmethod
+    def ListTargets(
+        self,
+        request: _fire_service_pb2.ListTargetsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_fire_service_pb2.ListTargetsResponse, _abc.Awaitable[_fire_service_pb2.ListTargetsResponse]]:
+        """Lists the targets that workers have declared, by name."""
+
+    @_abc_1.abstractmethod
+    def AckStream(
+        self,
+        request_iterator: _MaybeAsyncIterator[_fire_service_pb2.AckStreamRequest],
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_fire_service_pb2.AckStreamResponse], _abc.AsyncIterator[_fire_service_pb2.AckStreamResponse]]:
+        """Carries many Ack calls, at less cost for each, by the rules of SchedulerService.ArmStream."""
 
 def add_FireServiceServicer_to_server(servicer: FireServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -70,6 +70,10 @@ class _OverlapEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Overlap.Value
     """It waits, and then the catch-up policy applies."""
     OVERLAP_SKIP: _Overlap.ValueType  # 3
     """It is recorded as a skipped fire."""
+    OVERLAP_REPLACE: _Overlap.ValueType  # 4
+    """It fires, and the earlier occurrences that no subscriber has been given are skipped. One that has been delivered
+    goes on, since its work may be under way.
+    """
 
 class Overlap(_Overlap, metaclass=_OverlapEnumTypeWrapper):
     """What becomes of an occurrence while an earlier fire of the job is waiting or delivered."""
@@ -82,6 +86,10 @@ OVERLAP_WAIT: Overlap.ValueType  # 2
 """It waits, and then the catch-up policy applies."""
 OVERLAP_SKIP: Overlap.ValueType  # 3
 """It is recorded as a skipped fire."""
+OVERLAP_REPLACE: Overlap.ValueType  # 4
+"""It fires, and the earlier occurrences that no subscriber has been given are skipped. One that has been delivered
+goes on, since its work may be under way.
+"""
 Global___Overlap: _TypeAlias = Overlap  # noqa: Y015
 
 class _BatchState:
@@ -114,7 +122,7 @@ Global___BatchState: _TypeAlias = BatchState  # noqa: Y015
 
 @_typing.final
 class Job(_message.Message):
-    """Work that recurs. The fields up to delete_after_run are its definition. The server sets the rest, and
+    """Work that recurs. The fields up to start_paused are its definition. The server sets the rest, and
     ignores them in a request.
     """
 
@@ -134,6 +142,11 @@ class Job(_message.Message):
     MAX_ATTEMPTS_FIELD_NUMBER: _builtins.int
     MODE_FIELD_NUMBER: _builtins.int
     DELETE_AFTER_RUN_FIELD_NUMBER: _builtins.int
+    TIMEOUT_FIELD_NUMBER: _builtins.int
+    FIRST_RETRY_DELAY_FIELD_NUMBER: _builtins.int
+    LONGEST_RETRY_DELAY_FIELD_NUMBER: _builtins.int
+    LATE_AFTER_FIELD_NUMBER: _builtins.int
+    START_PAUSED_FIELD_NUMBER: _builtins.int
     REVISION_FIELD_NUMBER: _builtins.int
     PAUSED_FIELD_NUMBER: _builtins.int
     SUMMARY_FIELD_NUMBER: _builtins.int
@@ -152,17 +165,23 @@ class Job(_message.Message):
     catch_up: Global___CatchUp.ValueType
     """What becomes of several occurrences that are due together. Default: CATCH_UP_ONCE."""
     overlap: Global___Overlap.ValueType
-    """What becomes of an occurrence while an earlier fire is unfinished. Default: OVERLAP_ALLOW."""
+    """What becomes of an occurrence while an earlier fire is unfinished. Default: OVERLAP_ALLOW, or on a
+    target's topic that of its kind.
+    """
     max_runs: _builtins.int
     """The schedule ends when run_count reaches this. Default: no limit."""
     max_attempts: _builtins.int
-    """Deliveries before a fire fails, from 1 (at most once) to 10,000. Default: 20."""
+    """Deliveries before a fire fails, from 1 (at most once) to 10,000. Default: 20, or on a target's
+    topic that of its kind.
+    """
     mode: _fire_pb2.JobMode.ValueType
     """Default: the server's `--default-mode`."""
     delete_after_run: _builtins.bool
     """Delete the job when its schedule makes its last fire. That fire is still delivered, and putting the
     same definition again does nothing.
     """
+    start_paused: _builtins.bool
+    """The job is created paused. This does nothing to a job that exists."""
     revision: _builtins.int
     """Starts at 1 and rises with each change of the definition."""
     paused: _builtins.bool
@@ -194,6 +213,24 @@ class Job(_message.Message):
     @_builtins.property
     def end_at(self) -> _timestamp_pb2.Timestamp:
         """No occurrence lies after this."""
+
+    @_builtins.property
+    def timeout(self) -> _duration_pb2.Duration:
+        """How long a handler may run before its subscriber stops it. Default: no limit, or the target's."""
+
+    @_builtins.property
+    def first_retry_delay(self) -> _duration_pb2.Duration:
+        """The wait after the first failed attempt. It doubles with each further one. Default: 1 s."""
+
+    @_builtins.property
+    def longest_retry_delay(self) -> _duration_pb2.Duration:
+        """The longest such wait. Default: 5 min, or first_retry_delay if that is longer."""
+
+    @_builtins.property
+    def late_after(self) -> _duration_pb2.Duration:
+        """An occurrence is skipped if its first delivery would be later than this. Default: 1 min under CATCH_UP_SKIP,
+        and otherwise never.
+        """
 
     @_builtins.property
     def created_at(self) -> _timestamp_pb2.Timestamp:
@@ -228,6 +265,11 @@ class Job(_message.Message):
         max_attempts: _builtins.int | None = ...,
         mode: _fire_pb2.JobMode.ValueType = ...,
         delete_after_run: _builtins.bool = ...,
+        timeout: _duration_pb2.Duration | None = ...,
+        first_retry_delay: _duration_pb2.Duration | None = ...,
+        longest_retry_delay: _duration_pb2.Duration | None = ...,
+        late_after: _duration_pb2.Duration | None = ...,
+        start_paused: _builtins.bool = ...,
         revision: _builtins.int = ...,
         paused: _builtins.bool = ...,
         summary: _builtins.str = ...,
@@ -238,9 +280,9 @@ class Job(_message.Message):
         unfinished_fires: _builtins.int = ...,
         last_fire: Global___LastFire | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_max_attempts", b"_max_attempts", "created_at", b"created_at", "end_at", b"end_at", "jitter", b"jitter", "last_fire", b"last_fire", "last_run_at", b"last_run_at", "max_attempts", b"max_attempts", "next_fire_at", b"next_fire_at", "payload", b"payload", "schedule", b"schedule", "start_at", b"start_at"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_max_attempts", b"_max_attempts", "created_at", b"created_at", "end_at", b"end_at", "first_retry_delay", b"first_retry_delay", "jitter", b"jitter", "last_fire", b"last_fire", "last_run_at", b"last_run_at", "late_after", b"late_after", "longest_retry_delay", b"longest_retry_delay", "max_attempts", b"max_attempts", "next_fire_at", b"next_fire_at", "payload", b"payload", "schedule", b"schedule", "start_at", b"start_at", "timeout", b"timeout"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_attempts", b"_max_attempts", "catch_up", b"catch_up", "created_at", b"created_at", "delete_after_run", b"delete_after_run", "description", b"description", "end_at", b"end_at", "id", b"id", "jitter", b"jitter", "last_fire", b"last_fire", "last_run_at", b"last_run_at", "max_attempts", b"max_attempts", "max_runs", b"max_runs", "mode", b"mode", "next_fire_at", b"next_fire_at", "overlap", b"overlap", "paused", b"paused", "payload", b"payload", "revision", b"revision", "run_count", b"run_count", "schedule", b"schedule", "start_at", b"start_at", "summary", b"summary", "topic", b"topic", "unfinished_fires", b"unfinished_fires"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_attempts", b"_max_attempts", "catch_up", b"catch_up", "created_at", b"created_at", "delete_after_run", b"delete_after_run", "description", b"description", "end_at", b"end_at", "first_retry_delay", b"first_retry_delay", "id", b"id", "jitter", b"jitter", "last_fire", b"last_fire", "last_run_at", b"last_run_at", "late_after", b"late_after", "longest_retry_delay", b"longest_retry_delay", "max_attempts", b"max_attempts", "max_runs", b"max_runs", "mode", b"mode", "next_fire_at", b"next_fire_at", "overlap", b"overlap", "paused", b"paused", "payload", b"payload", "revision", b"revision", "run_count", b"run_count", "schedule", b"schedule", "start_at", b"start_at", "start_paused", b"start_paused", "summary", b"summary", "timeout", b"timeout", "topic", b"topic", "unfinished_fires", b"unfinished_fires"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__max_attempts: _TypeAlias = _typing.Literal["max_attempts"]  # noqa: Y015
     _WhichOneofArgType__max_attempts: _TypeAlias = _typing.Literal["_max_attempts", b"_max_attempts"]  # noqa: Y015

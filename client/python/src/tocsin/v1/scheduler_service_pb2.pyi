@@ -6,9 +6,11 @@ isort:skip_file
 from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
+from google.protobuf import struct_pb2 as _struct_pb2
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from tocsin.v1 import call_error_pb2 as _call_error_pb2
 from tocsin.v1 import fire_pb2 as _fire_pb2
 from tocsin.v1 import schedule_pb2 as _schedule_pb2
 import builtins as _builtins
@@ -88,12 +90,17 @@ class Bundle(_message.Message):
     RUN_ID_FIELD_NUMBER: _builtins.int
     CLAIMS_FIELD_NUMBER: _builtins.int
     REPLACE_FIELD_NUMBER: _builtins.int
+    WITHDRAW_FIELD_NUMBER: _builtins.int
     source: _builtins.str
     """Who made the claims. Required; at most 1,024 bytes, like every id and topic."""
     run_id: _builtins.str
     """Default: the text after the last `:` of a source that starts with `flow-run:`, else the source."""
     replace: _builtins.bool
     """Also remove the source's deadlines whose claims are not listed."""
+    withdraw: _builtins.bool
+    """Also skip the fires that no subscriber has been given yet, of each claim that this bundle moves to another
+    time, lists with no deadline or removes by `replace`.
+    """
     @_builtins.property
     def claims(self) -> _containers.RepeatedCompositeFieldContainer[Global___Claim]:
         """Each claim holds at most one pending deadline; a different one supersedes it."""
@@ -105,10 +112,11 @@ class Bundle(_message.Message):
         run_id: _builtins.str = ...,
         claims: _abc.Iterable[Global___Claim] | None = ...,
         replace: _builtins.bool = ...,
+        withdraw: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["claims", b"claims", "replace", b"replace", "run_id", b"run_id", "source", b"source"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["claims", b"claims", "replace", b"replace", "run_id", b"run_id", "source", b"source", "withdraw", b"withdraw"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -124,6 +132,7 @@ class Claim(_message.Message):
     EXPIRES_AT_FIELD_NUMBER: _builtins.int
     TTL_SECONDS_FIELD_NUMBER: _builtins.int
     TTL_FROM_FIELD_NUMBER: _builtins.int
+    PAYLOAD_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """Unique within its source. Required."""
     ttl_seconds: _builtins.int
@@ -136,6 +145,10 @@ class Claim(_message.Message):
     def ttl_from(self) -> _timestamp_pb2.Timestamp:
         """Default: the time of arming, so arming a bare ttl again renews it."""
 
+    @_builtins.property
+    def payload(self) -> _struct_pb2.Value:
+        """Handed to its fire. At most 64 KiB as JSON, nested 24 deep. Arming again replaces it."""
+
     def __init__(
         self,
         *,
@@ -143,10 +156,11 @@ class Claim(_message.Message):
         expires_at: _timestamp_pb2.Timestamp | None = ...,
         ttl_seconds: _builtins.int | None = ...,
         ttl_from: _timestamp_pb2.Timestamp | None = ...,
+        payload: _struct_pb2.Value | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_ttl_seconds", b"_ttl_seconds", "expires_at", b"expires_at", "ttl_from", b"ttl_from", "ttl_seconds", b"ttl_seconds"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_ttl_seconds", b"_ttl_seconds", "expires_at", b"expires_at", "payload", b"payload", "ttl_from", b"ttl_from", "ttl_seconds", b"ttl_seconds"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_ttl_seconds", b"_ttl_seconds", "expires_at", b"expires_at", "id", b"id", "ttl_from", b"ttl_from", "ttl_seconds", b"ttl_seconds"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_ttl_seconds", b"_ttl_seconds", "expires_at", b"expires_at", "id", b"id", "payload", b"payload", "ttl_from", b"ttl_from", "ttl_seconds", b"ttl_seconds"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__ttl_seconds: _TypeAlias = _typing.Literal["ttl_seconds"]  # noqa: Y015
     _WhichOneofArgType__ttl_seconds: _TypeAlias = _typing.Literal["_ttl_seconds", b"_ttl_seconds"]  # noqa: Y015
@@ -214,6 +228,8 @@ class ArmResponse(_message.Message):
     REMOVED_COUNT_FIELD_NUMBER: _builtins.int
     MOVED_COUNTS_FIELD_NUMBER: _builtins.int
     REMOVED_COUNTS_FIELD_NUMBER: _builtins.int
+    WITHDRAWN_COUNT_FIELD_NUMBER: _builtins.int
+    WITHDRAWN_COUNTS_FIELD_NUMBER: _builtins.int
     armed_count: _builtins.int
     """How many deadlines this request made."""
     unchanged_count: _builtins.int
@@ -224,6 +240,8 @@ class ArmResponse(_message.Message):
     """How many pending deadlines went to another topic. One that got a new time as well also counts as armed."""
     removed_count: _builtins.int
     """How many pending deadlines were removed with none in their place."""
+    withdrawn_count: _builtins.int
+    """How many fires `withdraw` skipped."""
     @_builtins.property
     def armed(self) -> _containers.RepeatedCompositeFieldContainer[_fire_pb2.Deadline]:
         """The deadlines that this request made."""
@@ -244,6 +262,10 @@ class ArmResponse(_message.Message):
     def removed_counts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """With report_outcomes: each bundle's and then each document's share of removed_count."""
 
+    @_builtins.property
+    def withdrawn_counts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """With report_outcomes: each bundle's and then each document's share of withdrawn_count."""
+
     def __init__(
         self,
         *,
@@ -257,14 +279,84 @@ class ArmResponse(_message.Message):
         removed_count: _builtins.int = ...,
         moved_counts: _abc.Iterable[_builtins.int] | None = ...,
         removed_counts: _abc.Iterable[_builtins.int] | None = ...,
+        withdrawn_count: _builtins.int = ...,
+        withdrawn_counts: _abc.Iterable[_builtins.int] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["armed", b"armed", "armed_count", b"armed_count", "moved_count", b"moved_count", "moved_counts", b"moved_counts", "outcomes", b"outcomes", "removed_count", b"removed_count", "removed_counts", b"removed_counts", "skipped", b"skipped", "skipped_count", b"skipped_count", "unchanged_count", b"unchanged_count"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["armed", b"armed", "armed_count", b"armed_count", "moved_count", b"moved_count", "moved_counts", b"moved_counts", "outcomes", b"outcomes", "removed_count", b"removed_count", "removed_counts", b"removed_counts", "skipped", b"skipped", "skipped_count", b"skipped_count", "unchanged_count", b"unchanged_count", "withdrawn_count", b"withdrawn_count", "withdrawn_counts", b"withdrawn_counts"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ArmResponse: _TypeAlias = ArmResponse  # noqa: Y015
+
+@_typing.final
+class ArmStreamRequest(_message.Message):
+    """One Arm call on a stream."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    REQUEST_FIELD_NUMBER: _builtins.int
+    TRACEPARENT_FIELD_NUMBER: _builtins.int
+    id: _builtins.int
+    """Comes back with the answer. Choose one that no unanswered request of the stream has."""
+    traceparent: _builtins.str
+    """A W3C trace context, in place of Arm's `traceparent` header."""
+    @_builtins.property
+    def request(self) -> Global___ArmRequest:
+        """Required."""
+
+    def __init__(
+        self,
+        *,
+        id: _builtins.int = ...,
+        request: Global___ArmRequest | None = ...,
+        traceparent: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["request", b"request"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "request", b"request", "traceparent", b"traceparent"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ArmStreamRequest: _TypeAlias = ArmStreamRequest  # noqa: Y015
+
+@_typing.final
+class ArmStreamResponse(_message.Message):
+    """The answer to one request. The first message has no outcome, and says that the stream is live."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    RESPONSE_FIELD_NUMBER: _builtins.int
+    ERROR_FIELD_NUMBER: _builtins.int
+    id: _builtins.int
+    """The request's."""
+    @_builtins.property
+    def response(self) -> Global___ArmResponse:
+        """The request is on disk."""
+
+    @_builtins.property
+    def error(self) -> _call_error_pb2.CallError:
+        """The request failed, and the stream goes on."""
+
+    def __init__(
+        self,
+        *,
+        id: _builtins.int = ...,
+        response: Global___ArmResponse | None = ...,
+        error: _call_error_pb2.CallError | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["error", b"error", "outcome", b"outcome", "response", b"response"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["error", b"error", "id", b"id", "outcome", b"outcome", "response", b"response"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_outcome: _TypeAlias = _typing.Literal["response", "error"]  # noqa: Y015
+    _WhichOneofArgType_outcome: _TypeAlias = _typing.Literal["outcome", b"outcome"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_outcome) -> _WhichOneofReturnType_outcome | None: ...
+
+Global___ArmStreamResponse: _TypeAlias = ArmStreamResponse  # noqa: Y015
 
 @_typing.final
 class SkippedClaim(_message.Message):
@@ -308,8 +400,11 @@ class CancelRequest(_message.Message):
 
     SOURCE_FIELD_NUMBER: _builtins.int
     CLAIM_IDS_FIELD_NUMBER: _builtins.int
+    WITHDRAW_FIELD_NUMBER: _builtins.int
     source: _builtins.str
     """Required."""
+    withdraw: _builtins.bool
+    """Also skip the claims' fires that no subscriber has been given yet."""
     @_builtins.property
     def claim_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """None: all of the source."""
@@ -319,10 +414,11 @@ class CancelRequest(_message.Message):
         *,
         source: _builtins.str = ...,
         claim_ids: _abc.Iterable[_builtins.str] | None = ...,
+        withdraw: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["claim_ids", b"claim_ids", "source", b"source"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["claim_ids", b"claim_ids", "source", b"source", "withdraw", b"withdraw"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -335,16 +431,20 @@ class CancelResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     CANCELLED_COUNT_FIELD_NUMBER: _builtins.int
+    WITHDRAWN_COUNT_FIELD_NUMBER: _builtins.int
     cancelled_count: _builtins.int
     """How many pending deadlines were removed."""
+    withdrawn_count: _builtins.int
+    """How many fires `withdraw` skipped."""
     def __init__(
         self,
         *,
         cancelled_count: _builtins.int = ...,
+        withdrawn_count: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cancelled_count", b"cancelled_count"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cancelled_count", b"cancelled_count", "withdrawn_count", b"withdrawn_count"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

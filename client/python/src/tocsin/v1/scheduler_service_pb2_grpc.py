@@ -74,6 +74,11 @@ class SchedulerServiceStub(object):
                 request_serializer=tocsin_dot_v1_dot_scheduler__service__pb2.GetStatusRequest.SerializeToString,
                 response_deserializer=tocsin_dot_v1_dot_scheduler__service__pb2.GetStatusResponse.FromString,
                 _registered_method=True)
+        self.ArmStream = channel.stream_stream(
+                '/tocsin.v1.SchedulerService/ArmStream',
+                request_serializer=tocsin_dot_v1_dot_scheduler__service__pb2.ArmStreamRequest.SerializeToString,
+                response_deserializer=tocsin_dot_v1_dot_scheduler__service__pb2.ArmStreamResponse.FromString,
+                _registered_method=True)
 
 
 class SchedulerServiceServicer(object):
@@ -133,6 +138,16 @@ class SchedulerServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ArmStream(self, request_iterator, context):
+        """Carries many Arm calls, at less cost for each. Requests start in the order sent, up to 32 at once, and are
+        answered as they finish, each with its own response or error. To order two writes, wait for the first answer.
+        The server ends the stream when it stops, when the token is revoked, or at a message that is malformed or over
+        the limits on a request. It first answers every request that it has started.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_SchedulerServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -170,6 +185,11 @@ def add_SchedulerServiceServicer_to_server(servicer, server):
                     servicer.GetStatus,
                     request_deserializer=tocsin_dot_v1_dot_scheduler__service__pb2.GetStatusRequest.FromString,
                     response_serializer=tocsin_dot_v1_dot_scheduler__service__pb2.GetStatusResponse.SerializeToString,
+            ),
+            'ArmStream': grpc.stream_stream_rpc_method_handler(
+                    servicer.ArmStream,
+                    request_deserializer=tocsin_dot_v1_dot_scheduler__service__pb2.ArmStreamRequest.FromString,
+                    response_serializer=tocsin_dot_v1_dot_scheduler__service__pb2.ArmStreamResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -366,6 +386,33 @@ class SchedulerService(object):
             '/tocsin.v1.SchedulerService/GetStatus',
             tocsin_dot_v1_dot_scheduler__service__pb2.GetStatusRequest.SerializeToString,
             tocsin_dot_v1_dot_scheduler__service__pb2.GetStatusResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ArmStream(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_stream(
+            request_iterator,
+            target,
+            '/tocsin.v1.SchedulerService/ArmStream',
+            tocsin_dot_v1_dot_scheduler__service__pb2.ArmStreamRequest.SerializeToString,
+            tocsin_dot_v1_dot_scheduler__service__pb2.ArmStreamResponse.FromString,
             options,
             channel_credentials,
             insecure,

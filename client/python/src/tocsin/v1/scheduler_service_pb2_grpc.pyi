@@ -52,6 +52,12 @@ class SchedulerServiceStub:
     """Lists pending deadlines, soonest first."""
     GetStatus: _grpc.UnaryUnaryMultiCallable[_scheduler_service_pb2.GetStatusRequest, _scheduler_service_pb2.GetStatusResponse]
     """Reports the server's time, version and counts."""
+    ArmStream: _grpc.StreamStreamMultiCallable[_scheduler_service_pb2.ArmStreamRequest, _scheduler_service_pb2.ArmStreamResponse]
+    """Carries many Arm calls, at less cost for each. Requests start in the order sent, up to 32 at once, and are
+    answered as they finish, each with its own response or error. To order two writes, wait for the first answer.
+    The server ends the stream when it stops, when the token is revoked, or at a message that is malformed or over
+    the limits on a request. It first answers every request that it has started.
+    """
 
 @_typing.type_check_only
 class SchedulerServiceAsyncStub(SchedulerServiceStub):
@@ -77,6 +83,12 @@ class SchedulerServiceAsyncStub(SchedulerServiceStub):
     """Lists pending deadlines, soonest first."""
     GetStatus: _aio.UnaryUnaryMultiCallable[_scheduler_service_pb2.GetStatusRequest, _scheduler_service_pb2.GetStatusResponse]  # type: ignore[assignment]
     """Reports the server's time, version and counts."""
+    ArmStream: _aio.StreamStreamMultiCallable[_scheduler_service_pb2.ArmStreamRequest, _scheduler_service_pb2.ArmStreamResponse]  # type: ignore[assignment]
+    """Carries many Arm calls, at less cost for each. Requests start in the order sent, up to 32 at once, and are
+    answered as they finish, each with its own response or error. To order two writes, wait for the first answer.
+    The server ends the stream when it stops, when the token is revoked, or at a message that is malformed or over
+    the limits on a request. It first answers every request that it has started.
+    """
 
 class SchedulerServiceServicer(metaclass=_abc_1.ABCMeta):
     """Arms deadlines and answers questions about time.
@@ -141,5 +153,17 @@ class SchedulerServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_scheduler_service_pb2.GetStatusResponse, _abc.Awaitable[_scheduler_service_pb2.GetStatusResponse]]:
         """Reports the server's time, version and counts."""
+
+    @_abc_1.abstractmethod
+    def ArmStream(
+        self,
+        request_iterator: _MaybeAsyncIterator[_scheduler_service_pb2.ArmStreamRequest],
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_scheduler_service_pb2.ArmStreamResponse], _abc.AsyncIterator[_scheduler_service_pb2.ArmStreamResponse]]:
+        """Carries many Arm calls, at less cost for each. Requests start in the order sent, up to 32 at once, and are
+        answered as they finish, each with its own response or error. To order two writes, wait for the first answer.
+        The server ends the stream when it stops, when the token is revoked, or at a message that is malformed or over
+        the limits on a request. It first answers every request that it has started.
+        """
 
 def add_SchedulerServiceServicer_to_server(servicer: SchedulerServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...
