@@ -8,8 +8,13 @@ export const KINDS = ["cron", "at", "every", "daily", "weekly", "monthly"] as co
 type Kind = (typeof KINDS)[number];
 
 /** The flags that mean something only beside certain kinds. */
-export const DETAILS: readonly { key: "dayRule" | "anchor" | "time"; name: string; kinds: readonly Kind[] }[] = [
+export const DETAILS: readonly {
+  key: "dayRule" | "dialect" | "anchor" | "time";
+  name: string;
+  kinds: readonly Kind[];
+}[] = [
   { key: "dayRule", name: "--day-rule", kinds: ["cron"] },
+  { key: "dialect", name: "--dialect", kinds: ["cron"] },
   { key: "anchor", name: "--anchor", kinds: ["every"] },
   { key: "time", name: "--time", kinds: ["weekly", "monthly"] },
 ];
@@ -17,6 +22,7 @@ export const DETAILS: readonly { key: "dayRule" | "anchor" | "time"; name: strin
 interface ScheduleOptions {
   cron?: string;
   dayRule?: string;
+  dialect?: string;
   at?: string;
   every?: string;
   anchor?: string;
@@ -44,6 +50,7 @@ export function addScheduleFlags(command: Command, declare = flag): Command {
     declare("--time <times>", "the times for --weekly or --monthly", list),
     declare("--anchor <instant>", "with --every: fire at this instant and each interval after it"),
     declare("--day-rule <rule>", "with cron: literal-star (default) or full-range"),
+    declare("--dialect <name>", "with cron: vixie, to read it as a crontab does"),
     declare("--timezone <zone>", "an IANA zone, as in Europe/Berlin (default: UTC)"),
   ];
   for (const option of options) command.addOption(option.helpGroup("Schedule (give one of the first six):"));
@@ -94,7 +101,7 @@ export function scheduleInputOf(kind: Kind, options: ScheduleOptions): Exclude<S
   };
   switch (kind) {
     case "cron":
-      return { cron: { expression: cron, dayRule: options.dayRule } };
+      return { cron: { expression: cron, dayRule: options.dayRule, dialect: options.dialect } };
     case "at":
       return { at: { time: at } };
     case "every":

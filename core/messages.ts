@@ -3,7 +3,12 @@
 
 import { fromJson, fromJsonString, type JsonValue, toJsonString } from "@bufbuild/protobuf";
 import { type Duration, type Timestamp, type Value, ValueSchema } from "@bufbuild/protobuf/wkt";
-import { DayRule, type Schedule as ScheduleMessage, ScheduleSchema } from "../gen/tocsin/v1/schedule_pb.js";
+import {
+  CronDialect,
+  DayRule,
+  type Schedule as ScheduleMessage,
+  ScheduleSchema,
+} from "../gen/tocsin/v1/schedule_pb.js";
 import { invalid } from "./errors.js";
 import {
   parseSchedule,
@@ -91,6 +96,7 @@ export function unknownEnumValue(value: number, field: string): Error {
 }
 
 const DAY_RULES = { "literal-star": DayRule.LITERAL_STAR, "full-range": DayRule.FULL_RANGE };
+const DIALECTS = { vixie: CronDialect.VIXIE };
 
 /** `field` is the schedule's path in the request. */
 export function scheduleOf(message: ScheduleMessage | undefined, field: string): Schedule {
@@ -107,8 +113,9 @@ export function scheduleOf(message: ScheduleMessage | undefined, field: string):
 function kindOf({ kind }: ScheduleMessage, field: string): object {
   switch (kind.case) {
     case "cron": {
-      const { expression, dayRule } = kind.value;
-      return { cron: { expression, dayRule: nameOf(DAY_RULES, dayRule, `${field}.cron.dayRule`) } };
+      const dayRule = nameOf(DAY_RULES, kind.value.dayRule, `${field}.cron.dayRule`);
+      const dialect = nameOf(DIALECTS, kind.value.dialect, `${field}.cron.dialect`);
+      return { cron: { expression: kind.value.expression, dayRule, dialect } };
     }
     case "at":
       return { at: { time: dateOf(kind.value.time, `${field}.at.time`) } };

@@ -5,7 +5,7 @@ import { formatDuration } from "../../core/schedule/duration.js";
 import { WEEKDAY_NAMES } from "../../core/schedule/wall-rule.js";
 import { FireState } from "../../gen/tocsin/v1/fire_pb.js";
 import type { Job } from "../../gen/tocsin/v1/job_pb.js";
-import { DayRule, type Schedule, type TimeOfDay } from "../../gen/tocsin/v1/schedule_pb.js";
+import { CronDialect, DayRule, type Schedule, type TimeOfDay } from "../../gen/tocsin/v1/schedule_pb.js";
 import { jsonText, nameOf } from "../fire-text.js";
 import { formatTimestamp } from "../messages.js";
 import { printTable } from "../terminal.js";
@@ -22,7 +22,13 @@ function scheduleFields(schedule: Schedule | undefined): Record<string, string> 
   const kind = schedule?.kind;
   switch (kind?.case) {
     case "cron":
-      return { cron: kind.value.expression, dayRule: kind.value.dayRule === DayRule.FULL_RANGE ? "full-range" : "" };
+      return {
+        cron: kind.value.expression,
+        dayRule: kind.value.dayRule === DayRule.FULL_RANGE ? "full-range" : "",
+        dialect: kind.value.dialect
+          ? (CronDialect[kind.value.dialect] ?? String(kind.value.dialect)).toLowerCase()
+          : "",
+      };
     case "at":
       return { at: formatTimestamp(kind.value.time) };
     case "every":

@@ -11,6 +11,7 @@ const FIELDS = [
   "time",
   "anchor",
   "dayRule",
+  "dialect",
   "timezone",
   ...JOB_FIELDS.map(({ name }) => name),
 ] as const;

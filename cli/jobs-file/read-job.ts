@@ -26,6 +26,7 @@ export function readJob(id: string, line: number, written: Fields): Job {
     ...scheduleInputOf(kindOf(fields, line), {
       cron: read("cron", textOf),
       dayRule: read("dayRule", textOf),
+      dialect: read("dialect", textOf),
       at: instantText("at"),
       every: read("every", textOf),
       anchor: instantText("anchor", "start"),

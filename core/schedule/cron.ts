@@ -10,7 +10,7 @@ import {
   parseCronField,
   type Refusal,
 } from "./cron-field.js";
-import type { DayRule } from "./schedule.js";
+import type { CronDialect, DayRule } from "./schedule.js";
 import { ScheduleError, show } from "./schedule-error.js";
 import type { WallRule } from "./wall-rule.js";
 
@@ -28,8 +28,30 @@ const MACROS = new Map([
   ["@annually", "0 0 1 1 *"],
 ]);
 
+type Days = Pick<WallRule, "daysOfMonth" | "daysOfWeek" | "needsBothDays">;
+
+/** How each dialect, and each day rule of an expression that has none, combines the two day fields. */
+const DAYS: Record<CronDialect | DayRule, (dates: CronField, weekdays: CronField) => Days> = {
+  DAY_RULE_LITERAL_STAR: (dates, weekdays) => eitherDay(dates, dates.text !== "*", weekdays, weekdays.text !== "*"),
+  DAY_RULE_FULL_RANGE: byRange,
+  CRON_DIALECT_VIXIE(dates, weekdays) {
+    // Vixie cron looks only at a field's first character, so a star with a step counts as a star.
+    if (!dates.text.startsWith("*") && !weekdays.text.startsWith("*")) return eitherDay(dates, true, weekdays, true);
+    const days = byRange(dates, weekdays);
+    return { ...days, needsBothDays: days.daysOfMonth.length > 0 && days.daysOfWeek.length > 0 };
+  },
+};
+
+function byRange(dates: CronField, weekdays: CronField): Days {
+  return eitherDay(dates, dates.values.length < 31, weekdays, weekdays.values.length < 7);
+}
+
+function eitherDay(dates: CronField, byDate: boolean, weekdays: CronField, byWeekday: boolean): Days {
+  return { daysOfMonth: byDate ? dates.values : [], daysOfWeek: byWeekday || !byDate ? weekdays.values : [] };
+}
+
 /** What an expression matches, and its canonical spelling. */
-export function parseCron(written: string, dayRule: DayRule): { expression: string; rule: WallRule } {
+export function parseCron(written: string, reading: CronDialect | DayRule): { expression: string; rule: WallRule } {
   const refusal = (problem: string) => new ScheduleError("cron.expression", `${show(written)} ${problem}`);
   if (written.length > MAX_EXPRESSION_BYTES || new TextEncoder().encode(written).length > MAX_EXPRESSION_BYTES) {
     throw refusal("is longer than the limit of 1,024 bytes; shorten it with ranges and steps");
@@ -47,14 +69,10 @@ export function parseCron(written: string, dayRule: DayRule): { expression: stri
   ] as const;
   const [minute, hour, dayOfMonth, month, dayOfWeek] = fields;
 
-  const restricts = (day: CronField, allDays: number) =>
-    dayRule === "DAY_RULE_FULL_RANGE" ? day.values.length < allDays : day.text !== "*";
-  const byDate = restricts(dayOfMonth, 31);
   const rule: WallRule = {
     minutesOfDay: minutesOfDay(hour.values, minute.values),
     months: month.values,
-    daysOfMonth: byDate ? dayOfMonth.values : [],
-    daysOfWeek: restricts(dayOfWeek, 7) || !byDate ? dayOfWeek.values : [],
+    ...DAYS[reading](dayOfMonth, dayOfWeek),
     fixedTime: !minute.text.startsWith("*") && !hour.text.startsWith("*"),
   };
   if (!matchesSomeDay(rule))
@@ -92,8 +110,8 @@ function minutesOfDay(hours: number[], minutes: number[]): number[] {
   return result;
 }
 
-function matchesSomeDay({ months, daysOfMonth, daysOfWeek }: WallRule): boolean {
-  return (
-    daysOfWeek.length > 0 || months.some((month) => daysOfMonth.some((day) => day <= daysInMonth(A_LEAP_YEAR, month)))
-  );
+function matchesSomeDay({ months, daysOfMonth, daysOfWeek, needsBothDays }: WallRule): boolean {
+  if (daysOfWeek.length > 0 && !needsBothDays) return true;
+  // Over the years, a date that exists falls on every weekday.
+  return months.some((month) => daysOfMonth.some((day) => day <= daysInMonth(A_LEAP_YEAR, month)));
 }

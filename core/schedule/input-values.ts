@@ -1,7 +1,7 @@
 // Readers for the parts of a schedule's input. Like protobuf JSON, they take null for absent, snake_case keys and
 // integers in quotes.
 
-import type { DayRule } from "./schedule.js";
+import type { CronDialect, DayRule } from "./schedule.js";
 import { ScheduleError, show } from "./schedule-error.js";
 import { unknownKeyProblem } from "./unknown-key.js";
 import { sortedSet, WEEKDAY_NAMES } from "./wall-rule.js";
@@ -16,6 +16,13 @@ const DAY_RULES = new Map<string, DayRule>([
   ["literal_star", "DAY_RULE_LITERAL_STAR"],
   ["2", "DAY_RULE_FULL_RANGE"],
   ["full_range", "DAY_RULE_FULL_RANGE"],
+]);
+
+const DIALECTS = new Map<string, CronDialect | undefined>([
+  ["0", undefined],
+  ["unspecified", undefined],
+  ["1", "CRON_DIALECT_VIXIE"],
+  ["vixie", "CRON_DIALECT_VIXIE"],
 ]);
 
 export function readObject<Key extends string>(
@@ -49,15 +56,20 @@ export function required(value: unknown, field: string, example: string): unknow
   return value;
 }
 
-export function readDayRule(value: unknown = "unspecified"): DayRule {
+/** An enum's number or name as the tables above spell it. */
+function enumKey(value: unknown, prefix: RegExp): string {
   const text = typeof value === "string" || typeof value === "number" ? String(value) : "";
-  const rule = DAY_RULES.get(
-    text
-      .trim()
-      .toLowerCase()
-      .replaceAll("-", "_")
-      .replace(/^day_rule_/, ""),
-  );
+  return text.trim().toLowerCase().replaceAll("-", "_").replace(prefix, "");
+}
+
+export function readDialect(value: unknown = "unspecified"): CronDialect | undefined {
+  const key = enumKey(value, /^cron_dialect_/);
+  if (DIALECTS.has(key)) return DIALECTS.get(key);
+  throw new ScheduleError("cron.dialect", `${show(value)} is not a dialect; use vixie, or leave it out`);
+}
+
+export function readDayRule(value: unknown = "unspecified"): DayRule {
+  const rule = DAY_RULES.get(enumKey(value, /^day_rule_/));
   if (rule !== undefined) return rule;
   throw new ScheduleError("cron.dayRule", `${show(value)} is not a day rule; use literal-star or full-range`);
 }

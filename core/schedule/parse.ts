@@ -2,7 +2,16 @@ import { AtSchedule } from "./at-schedule.js";
 import { parseCron } from "./cron.js";
 import { parseDuration } from "./duration.js";
 import { EverySchedule } from "./every-schedule.js";
-import { ROOT, readDayRule, readDaysOfMonth, readDaysOfWeek, readObject, readTimes, required } from "./input-values.js";
+import {
+  ROOT,
+  readDayRule,
+  readDaysOfMonth,
+  readDaysOfWeek,
+  readDialect,
+  readObject,
+  readTimes,
+  required,
+} from "./input-values.js";
 import { formatInstant, type Instant, parseInstant } from "./instant.js";
 import type { Schedule, ScheduleInput, ScheduleJson, TimeOfDay } from "./schedule.js";
 import { ScheduleError, show } from "./schedule-error.js";
@@ -33,7 +42,7 @@ export function parseSchedule(input: Schedule | ScheduleInput): Schedule {
 
 /** The rule of a schedule that is neither `at` nor `every`. */
 export function wallRuleOf({ cron, daily, weekly, monthly }: ScheduleJson): WallRule {
-  if (cron) return parseCron(cron.expression, cron.dayRule).rule;
+  if (cron) return parseCron(cron.expression, cron.dialect ?? cron.dayRule).rule;
   const times = (daily ?? weekly ?? monthly)?.times ?? [];
   return {
     minutesOfDay: times.map(({ hour, minute }) => hour * 60 + minute),
@@ -59,13 +68,18 @@ function readText(text: string): unknown {
 }
 
 function readCron(value: unknown, timezone: string): Schedule {
-  const { expression: written = "", dayRule: writtenRule } = readObject(value, "cron", ["expression", "dayRule"]);
+  const members = readObject(value, "cron", ["expression", "dayRule", "dialect"]);
+  const { expression: written = "" } = members;
   if (typeof written !== "string") {
     throw new ScheduleError("cron.expression", `${show(written)} is not text; write it like "0 9 * * MON-FRI"`);
   }
-  const dayRule = readDayRule(writtenRule);
-  const { expression, rule } = parseCron(written, dayRule);
-  return new WallSchedule({ timezone, cron: { expression, dayRule } }, rule);
+  const dayRule = readDayRule(members.dayRule);
+  const dialect = readDialect(members.dialect);
+  if (dialect && dayRule === "DAY_RULE_FULL_RANGE") {
+    throw new ScheduleError("cron.dayRule", "does not go with a dialect, which has its own day rule; keep one");
+  }
+  const { expression, rule } = parseCron(written, dialect ?? dayRule);
+  return new WallSchedule({ timezone, cron: { expression, dayRule, ...(dialect && { dialect }) } }, rule);
 }
 
 function readAt(value: unknown, timezone: string): Schedule {

@@ -11,12 +11,16 @@ export interface Schedule {
 
 export type Occurrences = ReturnType<Schedule["between"]>;
 export type DayRule = "DAY_RULE_LITERAL_STAR" | "DAY_RULE_FULL_RANGE";
+export type CronDialect = "CRON_DIALECT_VIXIE";
 export type TimeOfDay = { hour: number; minute: number };
 
-/** The canonical form: protobuf JSON of `tocsin.v1.Schedule`, with exactly one kind and its defaults filled in. */
+/**
+ * The canonical form: protobuf JSON of `tocsin.v1.Schedule`, with exactly one kind and its defaults filled in.
+ * An unset `dialect` is left out, since a stored job is compared by this JSON.
+ */
 export type ScheduleJson = {
   timezone: string;
-  cron?: { expression: string; dayRule: DayRule };
+  cron?: { expression: string; dayRule: DayRule; dialect?: CronDialect };
   at?: { time: string };
   every?: { interval: string; anchor?: string };
   daily?: { times: TimeOfDay[] };
@@ -33,8 +37,8 @@ export type ScheduleInput =
   | {
       /** An IANA name or alias, in any letter case. Default: UTC. */
       timezone?: string;
-      /** `dayRule` is `literal-star` (default) or `full-range`, or their protobuf names. */
-      cron?: { expression: string; dayRule?: string };
+      /** `dayRule` is `literal-star` (default) or `full-range`, and `dialect` is `vixie`; or their protobuf names. */
+      cron?: { expression: string; dayRule?: string; dialect?: string };
       at?: { time: Instant };
       /** `interval` is text such as `1h30m`, or milliseconds. */
       every?: { interval: string | number; anchor?: Instant };

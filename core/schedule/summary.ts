@@ -82,6 +82,7 @@ function describeDays(rule: WallRule): string {
   // Sunday goes last, unless it begins a run.
   const days = daysOfWeek.includes(1) && !daysOfWeek.includes(6) ? daysOfWeek : daysOfWeek.map((day) => day || 7);
   const weekdays = listRuns(sortedSet(days), (day) => WEEKDAY_NAMES[day % 7] as string);
+  if (rule.needsBothDays) return `${dates}, but only on ${weekdays}`;
   if (daysOfMonth.length > 0) return `${dates} and also on every ${weekdays}`;
   return weekdays.includes("through") ? weekdays : `on ${weekdays}`;
 }

@@ -90,12 +90,13 @@ export class WallMatcher {
   }
 }
 
-function dayMask({ daysOfMonth, daysOfWeek }: WallRule, firstWeekday: number): number {
-  let mask = daysOfMonth.reduce((days, day) => days | (1 << (day - 1)), 0);
+function dayMask({ daysOfMonth, daysOfWeek, needsBothDays }: WallRule, firstWeekday: number): number {
+  const dates = daysOfMonth.reduce((days, day) => days | (1 << (day - 1)), 0);
+  let weekdays = 0;
   for (const weekday of daysOfWeek) {
-    for (let bit = (weekday - firstWeekday + 7) % 7; bit < 31; bit += 7) mask |= 1 << bit;
+    for (let bit = (weekday - firstWeekday + 7) % 7; bit < 31; bit += 7) weekdays |= 1 << bit;
   }
-  return mask;
+  return needsBothDays ? dates & weekdays : dates | weekdays;
 }
 
 function lowestBit(mask: number): number {

@@ -6,6 +6,8 @@ export interface WallRule {
   readonly daysOfMonth: readonly number[];
   /** 0 is Sunday. */
   readonly daysOfWeek: readonly number[];
+  /** A day must be in both lists instead. Neither is then empty or full. */
+  readonly needsBothDays?: boolean;
   /** A fixed time survives a daylight-saving gap and ignores the second pass of a repeated hour. */
   readonly fixedTime: boolean;
 }

@@ -14,6 +14,7 @@ test("saving a job as it was opened changes nothing", async () => {
   const server = await startServer();
   const schedules = [
     { cron: { expression: "@daily" } },
+    { timezone, cron: { expression: "0 0 */2 * mon", dialect: "CRON_DIALECT_VIXIE" } },
     { timezone, cron: { expression: "0 0 1-31 * mon", dayRule: "DAY_RULE_FULL_RANGE" } },
     { timezone, at: { time: "2030-11-03T05:30:00Z" } },
     { timezone, at: { time: "2030-11-03T06:30:00.250Z" } },

@@ -12,7 +12,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file tocsin/v1/schedule.proto.
  */
 export const file_tocsin_v1_schedule: GenFile = /*@__PURE__*/
-  fileDesc("Chh0b2NzaW4vdjEvc2NoZWR1bGUucHJvdG8SCXRvY3Npbi52MSKkAgoIU2NoZWR1bGUSEAoIdGltZXpvbmUYASABKAkSJwoEY3JvbhgCIAEoCzIXLnRvY3Npbi52MS5Dcm9uU2NoZWR1bGVIABIjCgJhdBgDIAEoCzIVLnRvY3Npbi52MS5BdFNjaGVkdWxlSAASKQoFZXZlcnkYBCABKAsyGC50b2NzaW4udjEuRXZlcnlTY2hlZHVsZUgAEikKBWRhaWx5GAUgASgLMhgudG9jc2luLnYxLkRhaWx5U2NoZWR1bGVIABIrCgZ3ZWVrbHkYBiABKAsyGS50b2NzaW4udjEuV2Vla2x5U2NoZWR1bGVIABItCgdtb250aGx5GAcgASgLMhoudG9jc2luLnYxLk1vbnRobHlTY2hlZHVsZUgAQgYKBGtpbmQiSAoMQ3JvblNjaGVkdWxlEhIKCmV4cHJlc3Npb24YASABKAkSJAoIZGF5X3J1bGUYAiABKA4yEi50b2NzaW4udjEuRGF5UnVsZSI2CgpBdFNjaGVkdWxlEigKBHRpbWUYASABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wImgKDUV2ZXJ5U2NoZWR1bGUSKwoIaW50ZXJ2YWwYASABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SKgoGYW5jaG9yGAIgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcCI0Cg1EYWlseVNjaGVkdWxlEiMKBXRpbWVzGAEgAygLMhQudG9jc2luLnYxLlRpbWVPZkRheSJLCg5XZWVrbHlTY2hlZHVsZRIUCgxkYXlzX29mX3dlZWsYASADKAUSIwoFdGltZXMYAiADKAsyFC50b2NzaW4udjEuVGltZU9mRGF5Ik0KD01vbnRobHlTY2hlZHVsZRIVCg1kYXlzX29mX21vbnRoGAEgAygFEiMKBXRpbWVzGAIgAygLMhQudG9jc2luLnYxLlRpbWVPZkRheSIpCglUaW1lT2ZEYXkSDAoEaG91chgBIAEoBRIOCgZtaW51dGUYAiABKAUqVwoHRGF5UnVsZRIYChREQVlfUlVMRV9VTlNQRUNJRklFRBAAEhkKFURBWV9SVUxFX0xJVEVSQUxfU1RBUhABEhcKE0RBWV9SVUxFX0ZVTExfUkFOR0UQAmIGcHJvdG8z", [file_google_protobuf_duration, file_google_protobuf_timestamp]);
+  fileDesc("Chh0b2NzaW4vdjEvc2NoZWR1bGUucHJvdG8SCXRvY3Npbi52MSKkAgoIU2NoZWR1bGUSEAoIdGltZXpvbmUYASABKAkSJwoEY3JvbhgCIAEoCzIXLnRvY3Npbi52MS5Dcm9uU2NoZWR1bGVIABIjCgJhdBgDIAEoCzIVLnRvY3Npbi52MS5BdFNjaGVkdWxlSAASKQoFZXZlcnkYBCABKAsyGC50b2NzaW4udjEuRXZlcnlTY2hlZHVsZUgAEikKBWRhaWx5GAUgASgLMhgudG9jc2luLnYxLkRhaWx5U2NoZWR1bGVIABIrCgZ3ZWVrbHkYBiABKAsyGS50b2NzaW4udjEuV2Vla2x5U2NoZWR1bGVIABItCgdtb250aGx5GAcgASgLMhoudG9jc2luLnYxLk1vbnRobHlTY2hlZHVsZUgAQgYKBGtpbmQicQoMQ3JvblNjaGVkdWxlEhIKCmV4cHJlc3Npb24YASABKAkSJAoIZGF5X3J1bGUYAiABKA4yEi50b2NzaW4udjEuRGF5UnVsZRInCgdkaWFsZWN0GAMgASgOMhYudG9jc2luLnYxLkNyb25EaWFsZWN0IjYKCkF0U2NoZWR1bGUSKAoEdGltZRgBIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXAiaAoNRXZlcnlTY2hlZHVsZRIrCghpbnRlcnZhbBgBIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIqCgZhbmNob3IYAiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wIjQKDURhaWx5U2NoZWR1bGUSIwoFdGltZXMYASADKAsyFC50b2NzaW4udjEuVGltZU9mRGF5IksKDldlZWtseVNjaGVkdWxlEhQKDGRheXNfb2Zfd2VlaxgBIAMoBRIjCgV0aW1lcxgCIAMoCzIULnRvY3Npbi52MS5UaW1lT2ZEYXkiTQoPTW9udGhseVNjaGVkdWxlEhUKDWRheXNfb2ZfbW9udGgYASADKAUSIwoFdGltZXMYAiADKAsyFC50b2NzaW4udjEuVGltZU9mRGF5IikKCVRpbWVPZkRheRIMCgRob3VyGAEgASgFEg4KBm1pbnV0ZRgCIAEoBSpDCgtDcm9uRGlhbGVjdBIcChhDUk9OX0RJQUxFQ1RfVU5TUEVDSUZJRUQQABIWChJDUk9OX0RJQUxFQ1RfVklYSUUQASpXCgdEYXlSdWxlEhgKFERBWV9SVUxFX1VOU1BFQ0lGSUVEEAASGQoVREFZX1JVTEVfTElURVJBTF9TVEFSEAESFwoTREFZX1JVTEVfRlVMTF9SQU5HRRACYgZwcm90bzM", [file_google_protobuf_duration, file_google_protobuf_timestamp]);
 
 /**
  * When something recurs. Set exactly one kind.
@@ -111,6 +111,14 @@ export type CronSchedule = Message<"tocsin.v1.CronSchedule"> & {
    * @generated from field: tocsin.v1.DayRule day_rule = 2;
    */
   dayRule: DayRule;
+
+  /**
+   * Reads the expression as another scheduler does. A dialect brings its own day rule, so it cannot
+   * go with DAY_RULE_FULL_RANGE. Default: none.
+   *
+   * @generated from field: tocsin.v1.CronDialect dialect = 3;
+   */
+  dialect: CronDialect;
 };
 
 /**
@@ -276,6 +284,34 @@ export const TimeOfDaySchema: GenMessage<TimeOfDay> = /*@__PURE__*/
   messageDesc(file_tocsin_v1_schedule, 7);
 
 /**
+ * A scheduler whose reading of a cron expression differs from Tocsin's own.
+ *
+ * @generated from enum tocsin.v1.CronDialect
+ */
+export enum CronDialect {
+  /**
+   * Tocsin's own reading.
+   *
+   * @generated from enum value: CRON_DIALECT_UNSPECIFIED = 0;
+   */
+  UNSPECIFIED = 0,
+
+  /**
+   * Vixie cron, and so cronie and Debian's cron. If either day field starts with `*`, a day must
+   * match both: `0 0 *\/2 * MON` fires on the Mondays that have an odd date.
+   *
+   * @generated from enum value: CRON_DIALECT_VIXIE = 1;
+   */
+  VIXIE = 1,
+}
+
+/**
+ * Describes the enum tocsin.v1.CronDialect.
+ */
+export const CronDialectSchema: GenEnum<CronDialect> = /*@__PURE__*/
+  enumDesc(file_tocsin_v1_schedule, 0);
+
+/**
  * When both day fields of a cron expression are restricted, either may match. This says what
  * "restricted" means.
  *
@@ -308,5 +344,5 @@ export enum DayRule {
  * Describes the enum tocsin.v1.DayRule.
  */
 export const DayRuleSchema: GenEnum<DayRule> = /*@__PURE__*/
-  enumDesc(file_tocsin_v1_schedule, 0);
+  enumDesc(file_tocsin_v1_schedule, 1);
 

@@ -1,6 +1,6 @@
 import { JOB_FIELDS, type JobField, type JobFieldName } from "../../../core/job/fields.js";
 import { WEEKDAY_NAMES } from "../../../core/schedule/wall-rule.js";
-import { DayRule } from "../../../gen/tocsin/v1/schedule_pb.js";
+import { CronDialect, DayRule } from "../../../gen/tocsin/v1/schedule_pb.js";
 import type { FieldName, ScheduleKind } from "./job-form.js";
 
 export interface Choice<Value> {
@@ -27,6 +27,11 @@ export const DAYS_OF_MONTH: Choice<number>[] = Array.from({ length: 31 }, (_, in
   value: index + 1,
   label: String(index + 1),
 }));
+
+export const DIALECTS: Choice<CronDialect>[] = [
+  { value: CronDialect.UNSPECIFIED, label: "None", hint: "0 0 */2 * MON fires on odd dates and on Mondays." },
+  { value: CronDialect.VIXIE, label: "Vixie (crontab)", hint: "0 0 */2 * MON fires on Mondays with an odd date." },
+];
 
 export const DAY_RULES: Choice<DayRule>[] = [
   { value: DayRule.LITERAL_STAR, label: "Only * and ? mean any day", hint: "0 0 1-31 * MON fires every day." },
@@ -65,6 +70,7 @@ export const LABELS: Record<FieldName, string> = {
   timezone: "Time zone",
   expression: "Cron expression",
   dayRule: "Day rule",
+  dialect: "Dialect",
   time: "Date and time",
   interval: "Every",
   anchor: "Anchor",

@@ -2,12 +2,13 @@ import type { ReactNode } from "react";
 import { JOB_FIELDS } from "../../../core/job/fields.js";
 import type { Job } from "../../../gen/tocsin/v1/job_pb.js";
 import { Card, Table } from "../ui/index.js";
-import { type Choice, DAY_RULES, DAYS_OF_WEEK, KINDS, LABELS, labelOf, shownText } from "./choices.js";
+import { type Choice, DAY_RULES, DAYS_OF_WEEK, DIALECTS, KINDS, LABELS, labelOf, shownText } from "./choices.js";
 import { changedFields, type FieldName, formOf, isInUse, type JobForm, KIND_FIELDS } from "./job-form.js";
 
 const CHOICES: Partial<Record<FieldName, Choice<unknown>[]>> = {
   kind: KINDS,
   dayRule: DAY_RULES,
+  dialect: DIALECTS,
   daysOfWeek: DAYS_OF_WEEK,
 };
 

@@ -52,8 +52,8 @@ export function SelectField({
   name,
   choices,
   fallback = "",
-}: ChoiceProps<"dayRule" | TextName, string | number> & { fallback?: string }): ReactNode {
-  const value = draft.form[name] || fallback;
+}: ChoiceProps<"dayRule" | "dialect" | TextName, string | number> & { fallback?: string }): ReactNode {
+  const value = draft.form[name] === "" ? fallback : draft.form[name];
   return (
     <Field
       label={LABELS[name]}

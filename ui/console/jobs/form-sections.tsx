@@ -2,7 +2,7 @@ import { type ReactNode, useId } from "react";
 import type { JobField } from "../../../core/job/fields.js";
 import { zoneNames } from "../../../core/schedule/zone-data.js";
 import { Card } from "../ui/index.js";
-import { DAY_RULES, DAYS_OF_MONTH, DAYS_OF_WEEK, KINDS, SHOWN_FIELDS } from "./choices.js";
+import { DAY_RULES, DAYS_OF_MONTH, DAYS_OF_WEEK, DIALECTS, KINDS, SHOWN_FIELDS } from "./choices.js";
 import { ChipsField, DATE_TIME, type Draft, JobControl, SelectField, TextField } from "./form-controls.js";
 
 export function NameSection({ draft, isNew }: { draft: Draft; isNew: boolean }): ReactNode {
@@ -53,7 +53,8 @@ export function ScheduleSection({ draft }: { draft: Draft }): ReactNode {
               className="mono"
               hint="Minute, hour, day, month, weekday; or @daily."
             />
-            <SelectField draft={draft} name="dayRule" choices={DAY_RULES} />
+            <SelectField draft={draft} name="dialect" choices={DIALECTS} />
+            {!draft.form.dialect && <SelectField draft={draft} name="dayRule" choices={DAY_RULES} />}
           </>
         )}
         <TextField draft={draft} name="timezone" list={zonesId} placeholder="UTC" hint="Such as Europe/Berlin." />

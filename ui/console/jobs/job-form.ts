@@ -12,7 +12,7 @@ import { choiceName, isSet } from "../../../core/job/message.js";
 import { inexactNumbers } from "../../../core/json-text.js";
 import { formatDuration } from "../../../core/schedule/duration.js";
 import type { Job } from "../../../gen/tocsin/v1/job_pb.js";
-import { DayRule, type Schedule } from "../../../gen/tocsin/v1/schedule_pb.js";
+import { CronDialect, DayRule, type Schedule } from "../../../gen/tocsin/v1/schedule_pb.js";
 import { minuteOfDay, writeWallTime } from "./wall-time.js";
 
 export type ScheduleKind = NonNullable<Schedule["kind"]["case"]>;
@@ -28,6 +28,7 @@ export interface JobForm extends TypedFields {
   timezone: string;
   expression: string;
   dayRule: DayRule;
+  dialect: CronDialect;
   time: string;
   interval: string;
   anchor: string;
@@ -40,7 +41,7 @@ export interface JobForm extends TypedFields {
 export type FieldName = keyof JobForm;
 
 export const KIND_FIELDS: Record<ScheduleKind, FieldName[]> = {
-  cron: ["expression", "dayRule"],
+  cron: ["expression", "dialect", "dayRule"],
   at: ["time"],
   every: ["interval", "anchor"],
   daily: ["times"],
@@ -48,8 +49,9 @@ export const KIND_FIELDS: Record<ScheduleKind, FieldName[]> = {
   monthly: ["daysOfMonth", "times"],
 };
 
-/** False for a field of another kind of schedule, which is neither shown nor saved. */
-export function isInUse({ kind }: JobForm, name: FieldName): boolean {
+/** False for a field of another kind of schedule, or a day rule beside a dialect: neither is shown or saved. */
+export function isInUse({ kind, dialect }: JobForm, name: FieldName): boolean {
+  if (name === "dayRule" && dialect) return false;
   return KIND_FIELDS[kind].includes(name) || !Object.values(KIND_FIELDS).flat().includes(name);
 }
 
@@ -61,6 +63,7 @@ export function blankForm(timezone: string): JobForm {
     timezone,
     expression: "0 9 * * MON-FRI",
     dayRule: DayRule.LITERAL_STAR,
+    dialect: CronDialect.UNSPECIFIED,
     time: "",
     interval: "15m",
     anchor: "",
@@ -115,7 +118,12 @@ export function changedFields(before: JobForm, after: JobForm): FieldName[] {
 function scheduleFields({ kind }: Schedule, zone: string): Partial<JobForm> {
   switch (kind.case) {
     case "cron":
-      return { kind: "cron", expression: kind.value.expression, dayRule: kind.value.dayRule || DayRule.LITERAL_STAR };
+      return {
+        kind: "cron",
+        expression: kind.value.expression,
+        dayRule: kind.value.dayRule || DayRule.LITERAL_STAR,
+        dialect: kind.value.dialect,
+      };
     case "at":
       return { kind: "at", time: instantText(kind.value.time, zone) };
     case "every": {

@@ -83,6 +83,7 @@ function readField(field: JobField, typed: string | boolean, zone: string, opene
 function kindInput(form: JobForm, zone: string): Exclude<ScheduleInput, string> {
   switch (form.kind) {
     case "cron":
+      if (form.dialect) return { cron: { expression: form.expression, dialect: String(form.dialect) } };
       return { cron: { expression: form.expression, dayRule: DayRule[form.dayRule] } };
     case "at":
       return {
