@@ -2,6 +2,7 @@
 export type ErrorCode =
   | "invalid_argument"
   | "not_found"
+  | "permission_denied"
   | "failed_precondition"
   | "aborted"
   | "resource_exhausted"

@@ -2,10 +2,13 @@
 // server read the same kinds of file, so the rules are here. Core does no I/O, so each side hands in Node's functions.
 
 import { invalid } from "./errors.js";
+import { MAX_TOPICS } from "./limits.js";
 
 const MAX_FILE_BYTES = 1024 * 1024;
 /** What an Authorization header carries unchanged through every client and proxy. */
 const TOKEN = /^[!-~]+$/;
+const LIMITED_TOKEN = /^(\S+)\s+topics=(.*)$/;
+const TOPIC_PATTERN = /^[^\s*"'\uFFFD]+\*?$/;
 const CERTIFICATE = /-----BEGIN CERTIFICATE-----[^-]*(?:-----END CERTIFICATE-----)?/g;
 const ENCRYPTED_KEY = /^(?:-----BEGIN |Proc-Type: 4,)ENCRYPTED/m;
 
@@ -15,16 +18,48 @@ export function isToken(text: string): boolean {
   return TOKEN.test(text);
 }
 
-/** The tokens in a file's text, less empty lines and `#` comments. An error never quotes the text. */
-export function tokensIn(text: string): [string, ...string[]] {
-  // Trimming takes a BOM too.
-  const lines = text.split(/\r\n?|\n/).map((line) => line.trim());
-  const counts = (line: string) => line !== "" && !line.startsWith("#");
-  const faulty = lines.findIndex((line) => counts(line) && !isToken(line));
-  if (faulty >= 0) throw new Error(`line ${faulty + 1} is not a token; ${TOKEN_RULE}, saved as UTF-8`);
-  const [first, ...others] = lines.filter(counts);
+export interface TokenLine {
+  readonly token: string;
+  /** Each a topic, or the start of topics followed by `*`. Absent: the token has no limit. */
+  readonly topics: readonly string[] | undefined;
+}
+
+/** The lines of a file of tokens, less empty ones and `#` comments. An error never quotes the text. */
+export function tokenLinesIn(text: string): [TokenLine, ...TokenLine[]] {
+  const lines = new Map<string, TokenLine>();
+  for (const [index, untrimmed] of text.split(/\r\n?|\n/).entries()) {
+    // Trimming takes a BOM too.
+    const line = untrimmed.trim();
+    if (line === "" || line.startsWith("#")) continue;
+    const { token, topics } = tokenLineOf(line, `line ${index + 1}`);
+    if (lines.has(token) && lines.get(token)?.topics?.join() !== topics?.join()) {
+      throw new Error(`line ${index + 1} repeats a token with other topics; list them all on one line`);
+    }
+    lines.set(token, { token, topics });
+  }
+  const [first, ...others] = lines.values();
   if (first === undefined) throw new Error("holds no token; write one on each line");
   return [first, ...others];
+}
+
+function tokenLineOf(line: string, place: string): TokenLine {
+  const [, token = line, list] = LIMITED_TOKEN.exec(line) ?? [];
+  if (!isToken(token)) {
+    throw new Error(`${place} is not a token; ${TOKEN_RULE}, saved as UTF-8, and only "topics=A,B" may follow it`);
+  }
+  // Taken as a token, a limit that has slipped onto its own line would be easy to guess, and leave the real one unlimited.
+  if (token.startsWith("topics=")) throw new Error(`${place} has topics but no token; put them after it, on its line`);
+  const topics = list?.split(",").map((topic) => topic.trim());
+  if (topics?.some((topic) => !TOPIC_PATTERN.test(topic))) {
+    throw new Error(`${place} has a bad list of topics; write "topics=A,B*", with no quotes, and "*" only at an end`);
+  }
+  if (topics && topics.length > MAX_TOPICS) throw new Error(`${place} has over ${MAX_TOPICS} topics; use a prefix`);
+  return { token, topics };
+}
+
+export function tokensIn(text: string): [string, ...string[]] {
+  const [first, ...others] = tokenLinesIn(text);
+  return [first.token, ...others.map(({ token }) => token)];
 }
 
 export interface SecretFile {
@@ -59,6 +94,10 @@ export class SecretFileReader<Key extends PrivateKey> {
 
   tokens(file: SecretFile): [string, ...string[]] {
     return this.#read(file, tokensIn);
+  }
+
+  tokenLines(file: SecretFile): TokenLine[] {
+    return this.#read(file, tokenLinesIn);
   }
 
   /** Node would skip what it cannot read in a CA file, and then trust nobody without saying why. */

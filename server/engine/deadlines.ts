@@ -11,7 +11,9 @@ import {
 import { EPHEMERIS_IMPORT, MarkSet, pin } from "./marks.js";
 import type { DeadlineKey, DeadlineRecord, Mark } from "./records.js";
 import { type ArmContext, type ArmReport, arm, isDeadline, selectionsFor, wantedBy } from "./rules/arm.js";
+import { confineArm } from "./rules/confine-arm.js";
 import type { Changes, DeadlineFilter, Page, PageRequest, Transaction } from "./store.js";
+import { type TopicLimit, within } from "./topic-limit.js";
 import type { Transactor } from "./transactor.js";
 
 const IMPORTED_PER_WRITE = 10_000;
@@ -24,6 +26,7 @@ export interface ArmRequest {
   /** Set by a directory watch, whose deadlines never fire twice, however old they are. */
   readonly watchId?: string | undefined;
   readonly traceparent?: string | undefined;
+  readonly limit?: TopicLimit | undefined;
 }
 
 /** The deadlines in an Ephemeris store. */
@@ -46,31 +49,40 @@ export class Deadlines {
   async arm(request: ArmRequest): Promise<ArmReport> {
     checkOptionalId("topic", request.topic);
     const bundles = checkedBundles(request);
-    const { watchId, traceparent } = request;
+    const { watchId, traceparent, limit } = request;
+    if (request.topic) limit?.check("topic", request.topic);
     const context: ArmContext = { topic: request.topic || undefined, watchId, traceparent };
     return this.#transactor.commit(async (transaction, changes, nowMs) => {
       const wanted = bundles.map((bundle) => wantedBy(bundle, context, nowMs));
-      const pending = await transaction.lockDeadlines(selectionsFor(bundles));
+      const stored = await transaction.lockDeadlines(selectionsFor(bundles));
+      const pending = limit ? confineArm(wanted, stored, limit) : stored;
       const keys: DeadlineKey[] = [];
       for (const { claims } of wanted) for (const claim of claims) if (isDeadline(claim)) keys.push(claim);
       const haveFired = await transaction.haveFired(keys);
       const fired = new Set(keys.filter((_, index) => haveFired[index]));
       if (watchId !== undefined) await reconcilePins(transaction, changes, keys, fired);
-      return arm(wanted, pending, fired, context, changes.deadlines);
+      const report = arm(wanted, pending, fired, context, changes.deadlines);
+      // A claim that one bundle removes and the next arms again has no topic left to keep.
+      if (limit) for (const { topic } of report.armed) limit.check("topic", topic);
+      return report;
     });
   }
 
   /** Without claim ids, cancels all of the source. Returns how many deadlines were pending. */
-  async cancel(source: string, claimIds: readonly string[] = []): Promise<number> {
+  async cancel(source: string, claimIds: readonly string[] = [], limit?: TopicLimit): Promise<number> {
     checkId("source", source);
     checkLength("claimIds", claimIds, MAX_CLAIMS_PER_ARM);
     for (const [index, claimId] of claimIds.entries()) checkId(`claimIds[${index}]`, claimId);
     const isWhole = claimIds.length === 0;
     // A source can outgrow memory over many requests, so a very large one goes in several writes.
-    const selection = isWhole ? { source, limit: MAX_CLAIMS_PER_ARM } : { source, claimIds: [...new Set(claimIds)] };
+    // The store's pick could hold other topics alone, so a caller with a limit picks from all.
+    const selection = isWhole
+      ? { source, limit: limit ? undefined : MAX_CLAIMS_PER_ARM }
+      : { source, claimIds: [...new Set(claimIds)] };
     for (let total = 0; ; ) {
       const count = await this.#transactor.commit(async (transaction, changes) => {
-        for (const before of await transaction.lockDeadlines([selection])) changes.deadlines.push({ before });
+        const pending = within(limit, await transaction.lockDeadlines([selection]));
+        for (const before of pending.slice(0, MAX_CLAIMS_PER_ARM)) changes.deadlines.push({ before });
         return changes.deadlines.length;
       });
       total += count;

@@ -16,6 +16,7 @@ import { type FireRecord, isDryRun } from "./records.js";
 import { reviseFires } from "./revise-fires.js";
 import { type Ack, acknowledge, extend, isHeld, recover } from "./rules/delivery.js";
 import type { FireFilter, Page, PageRequest } from "./store.js";
+import { reaches, type TopicLimit, within } from "./topic-limit.js";
 import type { Transactor } from "./transactor.js";
 
 export interface Extension {
@@ -32,26 +33,33 @@ export class Fires {
   }
 
   /** Returns the ids that match no fire. */
-  async ack(acks: readonly Ack[]): Promise<string[]> {
+  async ack(acks: readonly Ack[], limit?: TopicLimit): Promise<string[]> {
     checkLength("acks", acks, MAX_BATCH);
-    return reviseFires(this.#transactor, acks.map(checkedAck), acknowledge);
+    return reviseFires(this.#transactor, acks.map(checkedAck), (fire, ack, nowMs) =>
+      reaches(limit, fire.topic) ? acknowledge(fire, ack, nowMs) : undefined,
+    );
   }
 
   /** Returns the ids of the fires that are not held as given. */
-  async extend(extensions: readonly Extension[], ackTimeoutMs?: number): Promise<string[]> {
+  async extend(extensions: readonly Extension[], ackTimeoutMs?: number, limit?: TopicLimit): Promise<string[]> {
     checkLength("fires", extensions, MAX_BATCH);
     for (const [index, extension] of extensions.entries()) checkReference("fires", index, extension);
     if (ackTimeoutMs !== undefined) checkSpan("ackTimeout", ackTimeoutMs, 1, MAX_ACK_TIMEOUT_MS);
     return reviseFires(this.#transactor, extensions, (fire, { attempt }, nowMs) =>
-      isHeld(fire, attempt) ? extend(fire, ackTimeoutMs, nowMs) : undefined,
+      reaches(limit, fire.topic) && isHeld(fire, attempt) ? extend(fire, ackTimeoutMs, nowMs) : undefined,
     );
   }
 
-  async recover(fireId: string, resultJson?: string, expectedAttempt?: number): Promise<FireRecord> {
+  async recover(
+    fireId: string,
+    resultJson?: string,
+    expectedAttempt?: number,
+    limit?: TopicLimit,
+  ): Promise<FireRecord> {
     checkId("fireId", fireId);
     checkValue("result", resultJson);
     return this.#transactor.commit(async (transaction, changes, nowMs) => {
-      const before = found(fireId, isFireId(fireId) ? await transaction.lockFires([fireId]) : []);
+      const before = found(fireId, isFireId(fireId) ? within(limit, await transaction.lockFires([fireId])) : []);
       if (before.state !== "failed" || isDryRun(before)) {
         const message = `fireId: ${quote(fireId)} is ${isDryRun(before) ? "a dry run" : before.state}; only a failed fire can be recovered`;
         throw new TocsinError("failed_precondition", message);
@@ -66,9 +74,9 @@ export class Fires {
     });
   }
 
-  async get(fireId: string): Promise<FireRecord> {
+  async get(fireId: string, limit?: TopicLimit): Promise<FireRecord> {
     checkId("fireId", fireId);
-    return found(fireId, isFireId(fireId) ? await this.#transactor.store.readFires([fireId]) : []);
+    return found(fireId, isFireId(fireId) ? within(limit, await this.#transactor.store.readFires([fireId])) : []);
   }
 
   async list(filter: FireFilter, page: PageRequest): Promise<Page<FireRecord>> {

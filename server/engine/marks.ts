@@ -119,6 +119,9 @@ export function targetIn({ name, value }: Mark): StoredTarget {
   return { name, kind: kind as TargetKind, seenAtMs: Number(seenAtMs) };
 }
 
+/** The value is the key that seals the page tokens of callers who are limited to topics. */
+export const PAGE_KEY: MarkKey = { scope: "page-key", name: "1" };
+
 /** An Ephemeris store has been imported in full. The value is its path. */
 export const EPHEMERIS_IMPORT: MarkKey = { scope: "import", name: "ephemeris" };
 

@@ -91,6 +91,7 @@ function streaming(handler: Handler, onFault: OnFault): Handler {
 const CODES: Record<ErrorCode, Code> = {
   invalid_argument: Code.InvalidArgument,
   not_found: Code.NotFound,
+  permission_denied: Code.PermissionDenied,
   failed_precondition: Code.FailedPrecondition,
   aborted: Code.Aborted,
   resource_exhausted: Code.ResourceExhausted,

@@ -13,6 +13,7 @@ import { type FireRecord, isOfferable } from "../records.js";
 import { reviseFires } from "../revise-fires.js";
 import { handBack, lose, release } from "../rules/delivery.js";
 import type { Change, Queue } from "../store.js";
+import type { TopicLimit } from "../topic-limit.js";
 import type { Transactor } from "../transactor.js";
 import { Subscriber, type SubscriberLimits } from "./subscriber.js";
 import { SubscriberGroup } from "./subscriber-group.js";
@@ -45,6 +46,8 @@ export interface SubscribeOptions {
   readonly dryRuns?: boolean | undefined;
   /** The subscriber's own name for the stream, for `drain`. */
   readonly subscriptionId?: string | undefined;
+  /** That of its caller, who has checked the topics against it. It decides who may `drain` the stream. */
+  readonly limit?: TopicLimit | undefined;
   /** The kinds of the targets among the topics, by topic. `Targets.subscribe` looks them up. */
   readonly targetKinds?: ReadonlyMap<string, TargetKind> | undefined;
 }
@@ -56,6 +59,7 @@ interface Subscription {
   readonly subscriber: Subscriber;
   readonly group: SubscriberGroup;
   readonly subscriptionId?: string | undefined;
+  readonly limit?: TopicLimit | undefined;
 }
 
 /** Moves waiting fires to the subscribers of this process, and takes them back from those that leave. */
@@ -128,7 +132,7 @@ export class Dispatcher {
       },
     });
     this.#groups.set(key, group);
-    this.#subscriptions.set(subscriber.id, { subscriber, group, subscriptionId });
+    this.#subscriptions.set(subscriber.id, { subscriber, group, subscriptionId, limit: options.limit });
     group.subscribers.add(subscriber);
     if (targetKinds) group.targetKinds = targetKinds;
     this.#startRound(group);
@@ -136,10 +140,14 @@ export class Dispatcher {
   }
 
   /** Assigns the subscription no more fires, and returns those that it holds. */
-  async drain(subscriptionId: string): Promise<{ fireId: string; attempt: number }[]> {
+  async drain(subscriptionId: string, limit?: TopicLimit): Promise<{ fireId: string; attempt: number }[]> {
     checkId("subscriptionId", subscriptionId);
-    const { subscriber, group } =
-      [...this.#subscriptions.values()].findLast((candidate) => candidate.subscriptionId === subscriptionId) ?? {};
+    const named = [...this.#subscriptions.values()].filter(
+      (candidate) => candidate.subscriptionId === subscriptionId && (!limit || limit.covers(candidate.limit)),
+    );
+    // A caller with fewer topics must not catch another's Drain by giving its own stream the same name.
+    const isPeer = (candidate: Subscription) => candidate.limit?.covers(limit) ?? true;
+    const { subscriber, group } = named.findLast(isPeer) ?? named.at(-1) ?? {};
     if (!subscriber || !group || subscriber.closed) {
       throw new TocsinError("not_found", `subscriptionId: this server has no open stream ${quote(subscriptionId)}`);
     }

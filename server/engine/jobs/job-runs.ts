@@ -9,8 +9,9 @@ import { draftOf } from "../rules/fire-job.js";
 import { newFire } from "../rules/new-fire.js";
 import type { Settings } from "../settings.js";
 import type { Changes, Page, PageRequest, Transaction } from "../store.js";
+import { nameTaken, reaches, type TopicLimit } from "../topic-limit.js";
 import type { Transactor } from "../transactor.js";
-import { foundJob } from "./jobs.js";
+import { foundJob, isBatchOf, jobsWithin } from "./jobs.js";
 
 export interface BatchRequest {
   readonly jobId: string;
@@ -32,18 +33,23 @@ export class JobRuns {
     this.#settings = settings;
   }
 
-  async run(id: string, requestId?: string, traceparent?: string): Promise<FireRecord> {
+  async run(id: string, requestId?: string, traceparent?: string, limit?: TopicLimit): Promise<FireRecord> {
     checkId("id", id);
     checkOptionalId("requestId", requestId);
     return this.#transactor.commit(async (transaction, changes, nowMs) => {
-      const jobs = await transaction.lockJobs([id]);
+      const jobs = jobsWithin(limit, await transaction.lockJobs([id]));
       const key = requestId ? requestKey("run", id, requestId) : undefined;
       return this.#once(
         transaction,
         changes,
         key,
         nowMs,
-        (ids) => transaction.lockFires(ids),
+        async (ids) => {
+          const [fire] = await transaction.lockFires(ids);
+          if (!fire || reaches(limit, fire.topic)) return fire;
+          foundJob("id", id, jobs);
+          throw nameTaken("requestId", quote(requestId ?? ""));
+        },
         () => {
           const origin = { cause: "manual", runKey: requestId || undefined } as const;
           const draft = draftOf(foundJob("id", id, jobs), nowMs, this.#settings.defaultMode, origin);
@@ -59,20 +65,28 @@ export class JobRuns {
     });
   }
 
-  async startBatch({ jobId, count, intervalMs = 60_000, requestId }: BatchRequest): Promise<BatchRecord> {
+  async startBatch(
+    { jobId, count, intervalMs = 60_000, requestId }: BatchRequest,
+    limit?: TopicLimit,
+  ): Promise<BatchRecord> {
     checkId("jobId", jobId);
     checkRange("count", count, 2, 60);
     checkSpan("interval", intervalMs, MIN_INTERVAL_MS, MAX_DELAY_MS);
     checkOptionalId("requestId", requestId);
     return this.#transactor.commit(async (transaction, changes, nowMs) => {
-      const jobs = await transaction.lockJobs([jobId]);
+      const jobs = jobsWithin(limit, await transaction.lockJobs([jobId]));
       const key = requestId ? requestKey("batch", jobId, requestId) : undefined;
       return this.#once(
         transaction,
         changes,
         key,
         nowMs,
-        (ids) => transaction.lockBatches(ids),
+        async (ids) => {
+          const [batch] = await transaction.lockBatches(ids);
+          if (!batch || !limit || isBatchOf(jobs, batch)) return batch;
+          foundJob("jobId", jobId, jobs);
+          throw nameTaken("requestId", quote(requestId ?? ""));
+        },
         () => {
           const after: BatchRecord = {
             kind: "batch",
@@ -93,19 +107,32 @@ export class JobRuns {
     });
   }
 
-  async getBatch(id: string): Promise<BatchRecord> {
+  async getBatch(id: string, limit?: TopicLimit): Promise<BatchRecord> {
     checkId("id", id);
-    return foundBatch(id, isFireId(id) ? await this.#transactor.store.readBatches([id]) : []);
+    const { store } = this.#transactor;
+    const batch = foundBatch(id, isFireId(id) ? await store.readBatches([id]) : []);
+    if (limit && !isBatchOf(jobsWithin(limit, await store.readJobs([batch.jobId])), batch)) throw noSuchBatch(id);
+    return batch;
   }
 
-  async listBatches(jobId: string, page: PageRequest): Promise<Page<BatchRecord>> {
+  async listBatches(jobId: string, page: PageRequest, limit?: TopicLimit): Promise<Page<BatchRecord>> {
     checkId("jobId", jobId);
-    return this.#transactor.store.listBatches(jobId, page);
+    const { store } = this.#transactor;
+    if (!limit) return store.listBatches(jobId, page);
+    const jobs = jobsWithin(limit, await store.readJobs([jobId]));
+    if (jobs.length === 0) return { records: [], more: false };
+    const { records, more } = await store.listBatches(jobId, page);
+    const own = records.filter((batch) => isBatchOf(jobs, batch));
+    // The newest come first, so only those of earlier jobs follow one of an earlier job.
+    return { records: own, more: more && own.length === records.length };
   }
 
-  async cancelBatch(id: string): Promise<BatchRecord> {
+  async cancelBatch(id: string, limit?: TopicLimit): Promise<BatchRecord> {
     checkId("id", id);
+    const seen = limit && (await this.getBatch(id, limit));
     return this.#transactor.commit(async (transaction, changes, nowMs) => {
+      // The job may have moved to another topic since.
+      if (seen && !isBatchOf(jobsWithin(limit, await transaction.lockJobs([seen.jobId])), seen)) throw noSuchBatch(id);
       const before = foundBatch(id, isFireId(id) ? await transaction.lockBatches([id]) : []);
       const after = cancelBatch(before, this.#settings.retentionMs, nowMs);
       if (after !== before) changes.batches.push({ before, after });
@@ -119,12 +146,12 @@ export class JobRuns {
     changes: Changes,
     key: MarkKey | undefined,
     nowMs: number,
-    read: (ids: string[]) => Promise<T[]>,
+    read: (ids: string[]) => Promise<T | undefined>,
     make: () => T,
   ): Promise<T> {
     if (!key) return make();
     const [before] = await transaction.lockMarks([key]);
-    const [earlier] = before ? await read([before.value]) : [];
+    const earlier = before && (await read([before.value]));
     if (earlier) return earlier;
     const made = make();
     changes.marks.push({ before, after: { ...key, value: made.id, expiresAtMs: nowMs + this.#settings.retentionMs } });
@@ -134,5 +161,9 @@ export class JobRuns {
 
 function foundBatch(id: string, [batch]: readonly BatchRecord[]): BatchRecord {
   if (batch) return batch;
-  throw new TocsinError("not_found", `id: there is no batch ${quote(id)}; it may be past retention`);
+  throw noSuchBatch(id);
+}
+
+function noSuchBatch(id: string): TocsinError {
+  return new TocsinError("not_found", `id: there is no batch ${quote(id)}; it may be past retention`);
 }

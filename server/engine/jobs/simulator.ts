@@ -1,5 +1,5 @@
 import { quote, TocsinError } from "../../../core/errors.js";
-import { definitionOf, type JobDraft } from "../../../core/job/definition.js";
+import type { JobDraft } from "../../../core/job/definition.js";
 import { checkId } from "../../../core/limits.js";
 import type { Dispatcher } from "../delivery/dispatcher.js";
 import type { FireWatchers } from "../delivery/fire-watchers.js";
@@ -9,8 +9,9 @@ import { newJob } from "../rules/define-job.js";
 import { draftOf } from "../rules/fire-job.js";
 import { newFire } from "../rules/new-fire.js";
 import type { Settings } from "../settings.js";
+import type { TopicLimit } from "../topic-limit.js";
 import type { Transactor } from "../transactor.js";
-import { foundJob } from "./jobs.js";
+import { definitionWithin, foundJob, jobsWithin } from "./jobs.js";
 
 /** How long a dry run waits for a subscriber with room. */
 const PATIENCE_MS = 10_000;
@@ -32,9 +33,9 @@ export class Simulator {
   }
 
   /** `subject` is a stored job's id, or a draft. */
-  async simulate(subject: string | JobDraft, signal?: AbortSignal): Promise<FireRecord> {
+  async simulate(subject: string | JobDraft, signal?: AbortSignal, limit?: TopicLimit): Promise<FireRecord> {
     const { transactor, dispatcher, watchers } = this.#parts;
-    const job = await this.#jobOf(subject);
+    const job = await this.#jobOf(subject, limit);
     const { topic } = job.definition;
     if (!transactor.store.sharing && !dispatcher.mayDeliverDryRun(topic)) throw noSubscriber(topic);
     const news = watchers.watch([topic]);
@@ -60,14 +61,14 @@ export class Simulator {
     }
   }
 
-  async #jobOf(subject: string | JobDraft): Promise<JobRecord> {
+  async #jobOf(subject: string | JobDraft, limit: TopicLimit | undefined): Promise<JobRecord> {
     const { store, clock } = this.#parts.transactor;
     if (typeof subject === "string") {
       checkId("id", subject);
-      return foundJob("id", subject, await store.readJobs([subject]));
+      return foundJob("id", subject, jobsWithin(limit, await store.readJobs([subject])));
     }
     const identity = { id: subject.id, incarnation: "", traceparent: undefined };
-    return { ...newJob(identity, definitionOf(subject, "job"), clock.nowMs()), revision: 0 };
+    return { ...newJob(identity, definitionWithin(limit, subject, "job"), clock.nowMs()), revision: 0 };
   }
 
   #send(job: JobRecord): Promise<FireRecord> {

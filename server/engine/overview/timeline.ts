@@ -1,7 +1,9 @@
 import { checkSpan, MAX_DELAY_MS } from "../../../core/limits.js";
+import { dueAtMsOf } from "../records.js";
 import type { DueCounts } from "../store.js";
 import type { Transactor } from "../transactor.js";
 import { bucketStartMs, bucketStartsMs, bucketWidthMs, MAX_BUCKETS, MINUTE_MS } from "./buckets.js";
+import type { Census } from "./census.js";
 
 const MAX_COUNTED_TIMERS = 250_000;
 /** A smaller count is made afresh for each caller. */
@@ -34,10 +36,13 @@ export class Timeline {
     this.#transactor = transactor;
   }
 
-  async read(horizonMs: number): Promise<TimelineReport> {
+  /** With a census, counts only its timers. */
+  async read(horizonMs: number, census?: Census): Promise<TimelineReport> {
     checkSpan("horizon", horizonMs, MINUTE_MS, MAX_DELAY_MS);
     const widthMs = bucketWidthMs(horizonMs);
-    const { atMs, counts } = this.#recentCount(widthMs) ?? this.#count(widthMs);
+    const { atMs, counts } = census
+      ? this.#countIn(census, widthMs)
+      : (this.#recentCount(widthMs) ?? this.#count(widthMs));
     const { deadlines, jobs, stoppedAtMs = Number.POSITIVE_INFINITY } = await counts;
     const starts = bucketStartsMs(atMs, atMs + horizonMs, widthMs);
     return {
@@ -45,6 +50,22 @@ export class Timeline {
       buckets: starts.map((startMs, at) => ({ startMs, deadlines: deadlines[at] ?? 0, jobs: jobs[at] ?? 0 })),
       countedAtMs: atMs,
       incompleteFromMs: stoppedAtMs < (starts.at(-1) as number) + widthMs ? stoppedAtMs : undefined,
+    };
+  }
+
+  #countIn({ upcoming, stoppedAtMs }: Census, widthMs: number): { atMs: number; counts: DueCounts } {
+    const atMs = this.#transactor.clock.nowMs();
+    const startOf = (dueAtMs: number) => bucketStartMs(Math.max(dueAtMs, atMs), widthMs);
+    const [deadlines, jobs]: [number[], number[]] = [[], []];
+    for (const timer of upcoming) {
+      const at = (startOf(dueAtMsOf(timer) as number) - startOf(atMs)) / widthMs;
+      const counts = timer.kind === "job" ? jobs : deadlines;
+      if (at < MAX_BUCKETS) counts[at] = (counts[at] ?? 0) + 1;
+    }
+    // The exact time may be that of another topic's deadline.
+    return {
+      atMs,
+      counts: { deadlines, jobs, stoppedAtMs: stoppedAtMs === undefined ? undefined : startOf(stoppedAtMs) },
     };
   }
 

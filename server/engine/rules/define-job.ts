@@ -99,6 +99,7 @@ export function ranJobMark({ id, definition, revision, createdAtMs, lastRunAtMs,
   const ran: RanJob = {
     digest: digestOf(definition),
     atTime: definition.schedule.at?.time,
+    topic: definition.topic,
     history: { revision, createdAtMs, lastRunAtMs, runCount },
   };
   return { ...ranJobKey(id), value: JSON.stringify(ran), expiresAtMs: undefined };
@@ -113,7 +114,13 @@ export function alreadyRan(job: JobRecord, mark: Mark | undefined): JobRecord | 
   return same ? { ...job, ...history, nextFireAtMs: undefined } : undefined;
 }
 
+/** Nothing if the mark does not say, in which case only a caller without a limit reaches it. */
+export function ranJobTopic(mark: Mark): string | undefined {
+  return (JSON.parse(mark.value) as RanJob).topic;
+}
+
 interface RanJob {
+  readonly topic?: string;
   readonly digest: string;
   readonly atTime: string | undefined;
   readonly history: Pick<JobRecord, "revision" | "createdAtMs" | "lastRunAtMs" | "runCount">;

@@ -2,8 +2,9 @@ import type { DescMethod } from "@bufbuild/protobuf";
 import { Code, ConnectError } from "@connectrpc/connect";
 import type { HttpRequest } from "../requests/checked-handler.js";
 import { ENCODING_HEADERS } from "../wire.js";
-import { mayCall, type Role, refusalOf } from "./roles.js";
-import type { Tokens } from "./tokens.js";
+import { limitedRefusalOf } from "./limits.js";
+import { mayCall, refusalOf } from "./roles.js";
+import type { Grant, Tokens } from "./tokens.js";
 
 const BEARER = /^bearer +(\S+)$/i;
 const MAX_PUBLIC_REQUEST_BYTES = 16 * 1024;
@@ -17,9 +18,8 @@ export interface Call {
   signal: AbortSignal;
 }
 
-export interface Admission {
-  role: Role;
-  /** For the handler: a stream's also aborts when its token loses the role. */
+export interface Admission extends Grant {
+  /** For the handler: a stream's also aborts when its token loses the role or a topic. */
   signal: AbortSignal;
 }
 
@@ -33,18 +33,35 @@ export function admit(tokens: Tokens | undefined, { authorization, method, signa
   if (token === undefined) {
     return unauthenticated('this server needs a token: send it in the header "Authorization: Bearer TOKEN"');
   }
-  const role = tokens.roleOf(token);
-  if (role === undefined) return unauthenticated("the token is not accepted: use one from the server's token file");
-  if (method === undefined) return { role, signal };
+  const grant = tokens.grantOf(token);
+  if (grant === undefined) return unauthenticated("the token is not accepted: use one from the server's token file");
+  const { role, limit } = grant;
+  if (method === undefined) return { role, limit, signal };
   if (!mayCall(role, method)) return refusalOf(role, method);
-  if (method.methodKind === "unary") return { role, signal };
+  const refusal = limit && limitedRefusalOf(method);
+  if (refusal) return refusal;
+  if (method.methodKind === "unary") return { role, limit, signal };
 
   const stream = new AbortController();
   signal.addEventListener("abort", () => stream.abort(signal.reason));
   tokens.onChange(() => {
-    if (tokens.roleOf(token) !== role) stream.abort(unauthenticated("the token was revoked: use a current one"));
+    const reason = reasonToEnd(method, grant, tokens.grantOf(token));
+    if (reason) stream.abort(reason);
   }, signal);
-  return { role, signal: stream.signal };
+  return { role, limit, signal: stream.signal };
+}
+
+/** Why a stream cannot go on under the grant that it was opened with, if it cannot. */
+function reasonToEnd(method: DescMethod, opened: Grant, current: Grant | undefined): ConnectError | undefined {
+  if (current?.role !== opened.role) return unauthenticated("the token was revoked: use a current one");
+  if (current.limit && !current.limit.covers(opened.limit)) {
+    return unauthenticated("the token has lost topics: open the stream again");
+  }
+  // A subscriber keeps its fires when its token gains topics. A stream of requests would go on refusing those topics.
+  if (method.methodKind === "bidi_streaming" && opened.limit && !opened.limit.covers(current.limit)) {
+    return new ConnectError("the token has gained topics: open the stream again", Code.Unavailable);
+  }
+  return undefined;
 }
 
 function unauthenticated(message: string): ConnectError {

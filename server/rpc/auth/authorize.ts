@@ -1,6 +1,7 @@
 import type { DescMethod } from "@bufbuild/protobuf";
 import { Code, ConnectError, type HandlerContext } from "@connectrpc/connect";
 import { TocsinError } from "../../../core/errors.js";
+import { limitedRefusalOf, limitOf } from "./limits.js";
 import { PUBLIC_VIEWS, type PublicView } from "./public-view.js";
 import { mayCall, refusalOf, roleOf } from "./roles.js";
 
@@ -15,7 +16,8 @@ const MAX_STREAMS = 50;
 /**
  * The one place where a request is authorised with its message at hand. Each passes here on the way to its service:
  * a unary call, the opening of a stream, and each request that ArmStream or AckStream carries, as an Arm or an Ack.
- * `admit` has already refused what the headers alone rule out, so that no stranger's body is read.
+ * `admit` has already refused what the headers alone rule out, so that no stranger's body is read. Whose a stored
+ * record is can change until its transaction, so a limit to topics goes on to the engine: see limits.ts.
  */
 export function authorized(method: DescMethod, handler: Handler): Handler {
   const view = PUBLIC_VIEWS.get(method);
@@ -23,6 +25,8 @@ export function authorized(method: DescMethod, handler: Handler): Handler {
   return (request, context) => {
     const role = roleOf(context);
     if (!mayCall(role, method)) throw refusalOf(role, method);
+    const refusal = limitOf(context) && limitedRefusalOf(method);
+    if (refusal) throw refusal;
     return (role === "public" && forPublic ? forPublic : handler)(request, context);
   };
 }

@@ -2,6 +2,7 @@ import { Code, ConnectError, createContextValues } from "@connectrpc/connect";
 import { quote } from "../../../core/errors.js";
 import type { Logger } from "../../../core/logger.js";
 import { admit, smallRequest } from "../auth/admit.js";
+import { LIMIT } from "../auth/limits.js";
 import { ROLE, TOKEN_REQUIRED } from "../auth/roles.js";
 import type { Tokens } from "../auth/tokens.js";
 import type { HttpHandler } from "../requests/checked-handler.js";
@@ -50,6 +51,7 @@ export function createDispatcher(options: DispatchOptions): RequestHandler {
     try {
       const contextValues = createContextValues()
         .set(ROLE, admitted.role)
+        .set(LIMIT, admitted.limit)
         .set(TOKEN_REQUIRED, tokens !== undefined)
         .set(STREAM_HOST, options);
       const whole = { ...toConnectRequest(request, admitted.signal), contextValues };

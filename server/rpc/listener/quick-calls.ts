@@ -3,6 +3,7 @@ import { create, type DescMethod, fromBinary, type Message, type MessageInitShap
 import { Code, ConnectError, createContextValues } from "@connectrpc/connect";
 import { admit } from "../auth/admit.js";
 import type { UnaryHandler } from "../auth/authorize.js";
+import { LIMIT } from "../auth/limits.js";
 import { ROLE } from "../auth/roles.js";
 import type { Tokens } from "../auth/tokens.js";
 import { connectOptions } from "../connect-options.js";
@@ -47,6 +48,7 @@ export function createQuickCalls({ quick, guards, tokens, onCall }: QuickOptions
     if (!message) return false;
 
     const values = createContextValues().set(ROLE, admitted.role);
+    if (admitted.limit) values.set(LIMIT, admitted.limit);
     const requestHeader = { get: (name: string) => headers[name]?.toString() ?? null };
     const answer = (await handle(message as never, { values, requestHeader })) as MessageInitShape<
       DescMethod["output"]

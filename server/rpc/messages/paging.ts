@@ -1,4 +1,4 @@
-import { invalid, quote } from "../../../core/errors.js";
+import { invalid, quote, type TocsinError } from "../../../core/errors.js";
 import { checkRange } from "../../../core/limits.js";
 import type { Page, PageRequest } from "../../engine/store.js";
 import { ByteBudget } from "./byte-budget.js";
@@ -21,7 +21,7 @@ export async function readPage<T>(
   checkRange("pageSize", pageSize, 0, MAX_PAGE_SIZE);
   const after = pageToken === "" ? undefined : Buffer.from(pageToken, "base64url").toString();
   if (after !== undefined && !(tokenOf(after) === pageToken && listing.isCursor(after))) {
-    throw invalid(`pageToken: ${quote(pageToken)} is not from this list; pass a nextPageToken, or none to start`);
+    throw notFromThisList(pageToken);
   }
   const page = await read({ limit: pageSize || DEFAULT_PAGE_SIZE, after });
   const records = new ByteBudget().fit(page.records, listing.bytesOf);
@@ -29,6 +29,10 @@ export async function readPage<T>(
   const isCut = records.length < page.records.length;
   if (page.resumeAfter !== undefined && !isCut) return { records, nextPageToken: tokenOf(page.resumeAfter) };
   return { records, nextPageToken: (page.more || isCut) && last ? tokenOf(listing.cursorOf(last)) : "" };
+}
+
+export function notFromThisList(pageToken: string): TocsinError {
+  return invalid(`pageToken: ${quote(pageToken)} is not from this list; pass a nextPageToken, or none to start`);
 }
 
 function tokenOf(cursor: string): string {

@@ -12,9 +12,11 @@ import type { Engine } from "../../engine/engine.js";
 import { ManualClock } from "../../engine/manual-clock.js";
 import type { Tally } from "../../engine/overview/activity.js";
 import { DAY_MS, MINUTE_MS } from "../../engine/overview/buckets.js";
+import { subscriptionsWithin, takeCensus } from "../../engine/overview/census.js";
 import { reportTopics } from "../../engine/overview/topics.js";
 import type { DeadlineRecord, JobRecord } from "../../engine/records.js";
 import { VERSION } from "../../version.js";
+import { limitOf } from "../auth/limits.js";
 import { type Role, roleOf, TOKEN_REQUIRED } from "../auth/roles.js";
 import { toPendingDeadline } from "../messages/fire.js";
 
@@ -48,12 +50,17 @@ export function consoleService(engine: Engine): ServiceImpl<typeof ConsoleServic
       return { version, zones: [...zones], links: [...links] };
     },
 
-    async getOverview({ horizon, window }) {
+    async getOverview({ horizon, window }, context) {
+      const limit = limitOf(context);
       const nowMs = clock.nowMs();
-      const activity = engine.activity.read(nowMs, spanMs(window) ?? DEFAULT_WINDOW_MS);
-      const timeline = await engine.timeline.read(spanMs(horizon) ?? DEFAULT_HORIZON_MS);
-      const [counts, upcoming] = await Promise.all([store.readCounts(), store.readUpcoming(MAX_UPCOMING)]);
-      const { queues } = engine.dispatcher;
+      // Activity is not kept by topic.
+      const activity = limit ? undefined : engine.activity.read(nowMs, spanMs(window) ?? DEFAULT_WINDOW_MS);
+      const census = limit && (await takeCensus(store, limit));
+      const timeline = await engine.timeline.read(spanMs(horizon) ?? DEFAULT_HORIZON_MS, census);
+      const [counts, upcoming] = census
+        ? [census, census.upcoming.slice(0, MAX_UPCOMING)]
+        : await Promise.all([store.readCounts(), store.readUpcoming(MAX_UPCOMING)]);
+      const queues = subscriptionsWithin(limit, engine.dispatcher.queues);
       const topics = reportTopics(counts.topics, queues);
       const firesIn = (state: "waiting" | "delivered" | "failed") =>
         topics.reduce((total, topic) => total + topic[state], 0);
@@ -74,13 +81,14 @@ export function consoleService(engine: Engine): ServiceImpl<typeof ConsoleServic
           incompleteFrom: toTimestamp(timeline.incompleteFromMs),
         },
         upcoming: upcoming.map(toUpcoming),
-        activity: {
+        activity: activity && {
           bucketWidth: toDuration(activity.widthMs),
           buckets: activity.buckets.map(toActivityBucket),
           since: toTimestamp(engine.activity.sinceMs),
         },
         topics: topics.slice(0, MAX_TOPICS_SHOWN),
         topicCount: topics.length,
+        countsIncomplete: census?.stoppedAtMs !== undefined,
       };
     },
   };

@@ -2,7 +2,7 @@ import type { ServiceImpl } from "@connectrpc/connect";
 import { invalid } from "../../../core/errors.js";
 import { idFault } from "../../../core/limits.js";
 import { nameOf, spanMs, toTimestamp, valueJson } from "../../../core/messages.js";
-import { type DeclaredTarget, TARGET_KINDS } from "../../../core/targets.js";
+import { type DeclaredTarget, TARGET_KINDS, targetTopic } from "../../../core/targets.js";
 import type { Ack as AckMessage, FireService, Target } from "../../../gen/tocsin/v1/fire_service_pb.js";
 import type { Engine } from "../../engine/engine.js";
 import { isFireId } from "../../engine/fire-ids.js";
@@ -10,10 +10,12 @@ import { type FireRecord, isDryRun } from "../../engine/records.js";
 import type { Ack } from "../../engine/rules/delivery.js";
 import { approximateBytes, textBytes } from "../../engine/sizes.js";
 import type { TargetReport } from "../../engine/targets.js";
+import { LimitedPages } from "../auth/limited-pages.js";
+import { checkTopicsWithin, limitOf, subscribedTopics } from "../auth/limits.js";
 import { roleOf } from "../auth/roles.js";
 import { ByteBudget } from "../messages/byte-budget.js";
 import { FIRE_STATES, toFire } from "../messages/fire.js";
-import { type Listing, readPage } from "../messages/paging.js";
+import type { Listing } from "../messages/paging.js";
 import { streamFires } from "./stream-fires.js";
 
 const FIRE_LISTING: Listing<FireRecord> = {
@@ -29,53 +31,79 @@ const TARGET_LISTING: Listing<TargetReport> = {
 };
 
 export function fireService(engine: Engine): Omit<ServiceImpl<typeof FireService>, "ackStream"> {
+  const pages = new LimitedPages(engine.transactor);
   return {
-    async *subscribe({ ackTimeout, targets, ...request }, { signal }) {
-      const options = { ...request, ackTimeoutMs: spanMs(ackTimeout) };
-      yield* streamFires(await engine.targets.subscribe(options, targets.map(declaredTargetOf)), signal);
+    async *subscribe({ ackTimeout, targets, ...request }, context) {
+      const limit = limitOf(context);
+      const options = {
+        ...request,
+        topics: subscribedTopics(limit, request.topics),
+        limit,
+        ackTimeoutMs: spanMs(ackTimeout),
+      };
+      yield* streamFires(await engine.targets.subscribe(options, targets.map(declaredTargetOf)), context.signal);
     },
 
-    async drain({ subscriptionId }) {
-      return { fires: await engine.dispatcher.drain(subscriptionId) };
+    async drain({ subscriptionId }, context) {
+      return { fires: await engine.dispatcher.drain(subscriptionId, limitOf(context)) };
     },
 
-    async ack({ acks }) {
-      return { unknownFireIds: cut(await engine.fires.ack(acks.map(ackOf))) };
+    async ack({ acks }, context) {
+      return { unknownFireIds: cut(await engine.fires.ack(acks.map(ackOf), limitOf(context))) };
     },
 
-    async extend({ fires, ackTimeout }) {
+    async extend({ fires, ackTimeout }, context) {
       const extensions = fires.map(({ fireId, attempt }) => ({ fireId, attempt: attempt || undefined }));
-      return { lostFireIds: cut(await engine.fires.extend(extensions, spanMs(ackTimeout))) };
+      return { lostFireIds: cut(await engine.fires.extend(extensions, spanMs(ackTimeout), limitOf(context))) };
     },
 
     watch({ topics }, context) {
+      const limit = limitOf(context);
+      checkTopicsWithin(limit, topics);
       // The public view would drop the others, but the empty messages would still tell of them.
       const only =
-        roleOf(context) === "public" ? (fire: FireRecord) => fire.job !== undefined && !isDryRun(fire) : undefined;
+        roleOf(context) === "public"
+          ? (fire: FireRecord) => fire.job !== undefined && !isDryRun(fire)
+          : limit && ((fire: FireRecord) => limit.allows(fire.topic));
       return streamFires(engine.watchers.watch(topics, only), context.signal, engine.watchers.live());
     },
 
-    async listFires(request) {
+    async listFires(request, context) {
+      const limit = limitOf(context);
+      if (request.topic) limit?.check("topic", request.topic);
+      // One topic has an index, which spares sifting the fires of all others.
+      const [onlyTopic] = limit?.exact.size === 1 && limit.prefixes.length === 0 ? limit.exact : [];
       const filter = {
-        topic: request.topic || undefined,
+        topic: request.topic || onlyTopic,
         source: request.source || undefined,
         jobId: request.jobId || undefined,
         state: nameOf(FIRE_STATES, request.state, "state"),
       };
-      const page = await readPage(request, FIRE_LISTING, (range) => engine.fires.list(filter, range));
+      const page = await pages.read(request, limit, {
+        name: "fires",
+        listing: FIRE_LISTING,
+        read: (range) => engine.fires.list(filter, range),
+        topicOf: (fire) => fire.topic,
+      });
       return { fires: page.records.map(toFire), nextPageToken: page.nextPageToken };
     },
 
-    async getFire({ fireId }) {
-      return { fire: toFire(await engine.fires.get(fireId)) };
+    async getFire({ fireId }, context) {
+      return { fire: toFire(await engine.fires.get(fireId, limitOf(context))) };
     },
 
-    async recoverFire({ fireId, result, expectedAttempt }) {
-      return { fire: toFire(await engine.fires.recover(fireId, valueJson(result, "result"), expectedAttempt)) };
+    async recoverFire({ fireId, result, expectedAttempt }, context) {
+      const resultJson = valueJson(result, "result");
+      return { fire: toFire(await engine.fires.recover(fireId, resultJson, expectedAttempt, limitOf(context))) };
     },
 
-    async listTargets(request) {
-      const { records, nextPageToken } = await readPage(request, TARGET_LISTING, (page) => engine.targets.list(page));
+    async listTargets(request, context) {
+      const { records, nextPageToken } = await pages.read(request, limitOf(context), {
+        name: "targets",
+        listing: TARGET_LISTING,
+        read: (page) => engine.targets.list(page),
+        topicOf: (target) => targetTopic(target.name),
+      });
       const targets = records.map(({ name, kind, hasWorker, seenAtMs }) => ({
         name,
         kind: TARGET_KINDS[kind],

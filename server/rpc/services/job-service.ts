@@ -10,6 +10,8 @@ import type { JobOutcome } from "../../engine/jobs/jobs.js";
 import type { BatchRecord, JobRecord } from "../../engine/records.js";
 import { searchFor } from "../../engine/search.js";
 import { textBytes } from "../../engine/sizes.js";
+import { LimitedPages } from "../auth/limited-pages.js";
+import { limitOf } from "../auth/limits.js";
 import { ByteBudget } from "../messages/byte-budget.js";
 import { toFire } from "../messages/fire.js";
 import { JOB_ACTIONS, jobBytes, toBatch, toJob } from "../messages/job.js";
@@ -28,11 +30,12 @@ const BATCH_LISTING: Listing<BatchRecord> = {
 };
 
 export function jobService({ jobs, jobRuns, simulator, transactor }: Engine): ServiceImpl<typeof JobService> {
+  const pages = new LimitedPages(transactor);
   const withProgress = async (batch: BatchRecord) => toBatch(batch, await transactor.store.readFires(batch.fireIds));
   return {
     async putJob({ job, expectedRevision }, context) {
-      const traceparent = traceparentOf(context);
-      const { action, after } = await jobs.put(jobDraftOf(job, "job"), { expectedRevision, traceparent });
+      const options = { expectedRevision, traceparent: traceparentOf(context), limit: limitOf(context) };
+      const { action, after } = await jobs.put(jobDraftOf(job, "job"), options);
       return { job: after && toJob(after), action: JOB_ACTIONS[action] };
     },
 
@@ -44,6 +47,7 @@ export function jobService({ jobs, jobRuns, simulator, transactor }: Engine): Se
         prunePrefix: prune ? prunePrefix : undefined,
         validateOnly,
         traceparent: traceparentOf(context),
+        limit: limitOf(context),
       });
       const changed = outcomes.filter(({ action }) => action !== "unchanged" && action !== "already-ran");
       const countOf = (wanted: JobOutcome["action"]) => changed.filter(({ action }) => action === wanted).length;
@@ -62,52 +66,56 @@ export function jobService({ jobs, jobRuns, simulator, transactor }: Engine): Se
       };
     },
 
-    async getJob({ id }) {
-      return { job: toJob(await jobs.get(id)) };
+    async getJob({ id }, context) {
+      return { job: toJob(await jobs.get(id, limitOf(context))) };
     },
 
-    async listJobs(request) {
+    async listJobs(request, context) {
       const filter = { idPrefix: request.idPrefix || undefined, search: searchFor("idContains", request.idContains) };
-      const { records, nextPageToken } = await readPage(request, JOB_LISTING, (page) => jobs.list(filter, page));
+      const { records, nextPageToken } = await pages.read(request, limitOf(context), {
+        name: "jobs",
+        listing: JOB_LISTING,
+        read: (page) => jobs.list(filter, page),
+        topicOf: (job) => job.definition.topic,
+      });
       return { jobs: records.map(toJob), nextPageToken };
     },
 
-    async pauseJob({ id }) {
-      return { job: toJob(await jobs.pause(id)) };
+    async pauseJob({ id }, context) {
+      return { job: toJob(await jobs.pause(id, limitOf(context))) };
     },
 
-    async resumeJob({ id }) {
-      return { job: toJob(await jobs.resume(id)) };
+    async resumeJob({ id }, context) {
+      return { job: toJob(await jobs.resume(id, limitOf(context))) };
     },
 
-    async deleteJob({ id }) {
-      await jobs.delete(id);
+    async deleteJob({ id }, context) {
+      await jobs.delete(id, limitOf(context));
       return {};
     },
 
     async runJob({ id, requestId }, context) {
-      return { fire: toFire(await jobRuns.run(id, requestId, traceparentOf(context))) };
+      return { fire: toFire(await jobRuns.run(id, requestId, traceparentOf(context), limitOf(context))) };
     },
 
-    async simulateJob({ subject }, { signal }) {
+    async simulateJob({ subject }, context) {
       if (subject.case === undefined) throw invalid("id: is missing; give the id of a stored job, or a draft as job");
       const job = subject.case === "id" ? subject.value : jobDraftOf(subject.value, "job");
-      return { fire: toFire(await simulator.simulate(job, signal)) };
+      return { fire: toFire(await simulator.simulate(job, context.signal, limitOf(context))) };
     },
 
-    async startBatch({ jobId, count, interval, requestId }) {
-      return {
-        batch: await withProgress(await jobRuns.startBatch({ jobId, count, intervalMs: spanMs(interval), requestId })),
-      };
+    async startBatch({ jobId, count, interval, requestId }, context) {
+      const request = { jobId, count, intervalMs: spanMs(interval), requestId };
+      return { batch: await withProgress(await jobRuns.startBatch(request, limitOf(context))) };
     },
 
-    async getBatch({ id }) {
-      return { batch: await withProgress(await jobRuns.getBatch(id)) };
+    async getBatch({ id }, context) {
+      return { batch: await withProgress(await jobRuns.getBatch(id, limitOf(context))) };
     },
 
-    async listBatches(request) {
+    async listBatches(request, context) {
       const { records, nextPageToken } = await readPage(request, BATCH_LISTING, (page) =>
-        jobRuns.listBatches(request.jobId, page),
+        jobRuns.listBatches(request.jobId, page, limitOf(context)),
       );
       const batches = [];
       // One at a time, since each reads up to 60 fires with their payloads.
@@ -115,8 +123,8 @@ export function jobService({ jobs, jobRuns, simulator, transactor }: Engine): Se
       return { batches, nextPageToken };
     },
 
-    async cancelBatch({ id }) {
-      return { batch: await withProgress(await jobRuns.cancelBatch(id)) };
+    async cancelBatch({ id }, context) {
+      return { batch: await withProgress(await jobRuns.cancelBatch(id, limitOf(context))) };
     },
   };
 }

@@ -7,29 +7,38 @@ import { zoneDataVersion } from "../../../core/schedule/zone-data.js";
 import type { SchedulerService } from "../../../gen/tocsin/v1/scheduler_service_pb.js";
 import type { Engine } from "../../engine/engine.js";
 import { ManualClock } from "../../engine/manual-clock.js";
+import { subscriptionsWithin, takeCensus } from "../../engine/overview/census.js";
 import { searchFor } from "../../engine/search.js";
 import { approximateBytes } from "../../engine/sizes.js";
 import { VERSION } from "../../version.js";
+import { LimitedPages } from "../auth/limited-pages.js";
+import { limitOf } from "../auth/limits.js";
 import { bundleOf, DEADLINE_LISTING, toArmResponse } from "../messages/arm.js";
 import { ByteBudget } from "../messages/byte-budget.js";
 import { toFire, toPendingDeadline } from "../messages/fire.js";
-import { readPage } from "../messages/paging.js";
 import { traceparentOf } from "../messages/traceparent.js";
 
 const MAX_NEXT_FIRES = 1000;
 
 export function schedulerService(engine: Engine): Omit<ServiceImpl<typeof SchedulerService>, "armStream"> {
   const { clock, store } = engine.transactor;
+  const pages = new LimitedPages(engine.transactor);
   return {
     async arm(request, context) {
       const { documents, topic } = request;
       const bundles = request.bundles.map(bundleOf);
-      const report = await engine.deadlines.arm({ bundles, documents, topic, traceparent: traceparentOf(context) });
+      const report = await engine.deadlines.arm({
+        bundles,
+        documents,
+        topic,
+        traceparent: traceparentOf(context),
+        limit: limitOf(context),
+      });
       return toArmResponse(report, request);
     },
 
-    async cancel({ source, claimIds }) {
-      return { cancelledCount: await engine.deadlines.cancel(source, claimIds) };
+    async cancel({ source, claimIds }, context) {
+      return { cancelledCount: await engine.deadlines.cancel(source, claimIds, limitOf(context)) };
     },
 
     nextFire({ count = 1, ...request }) {
@@ -69,28 +78,37 @@ export function schedulerService(engine: Engine): Omit<ServiceImpl<typeof Schedu
       };
     },
 
-    async listDeadlines(request) {
+    async listDeadlines(request, context) {
       const filter = {
         source: request.source || undefined,
         search: searchFor("sourceContains", request.sourceContains),
       };
-      const page = await readPage(request, DEADLINE_LISTING, (range) => engine.deadlines.list(filter, range));
+      const page = await pages.read(request, limitOf(context), {
+        name: "deadlines",
+        listing: DEADLINE_LISTING,
+        read: (range) => engine.deadlines.list(filter, range),
+        topicOf: (deadline) => deadline.topic,
+      });
       return { deadlines: page.records.map(toPendingDeadline), nextPageToken: page.nextPageToken };
     },
 
-    async getStatus() {
-      const { deadlines, jobs, unreadableRecords, topics } = await store.readCounts();
+    async getStatus(_, context) {
+      const limit = limitOf(context);
+      const census = limit && (await takeCensus(store, limit));
+      const queues = subscriptionsWithin(limit, engine.dispatcher.queues);
+      const { deadlines, jobs, unreadableRecords, topics } = census ?? (await store.readCounts());
       return {
         now: toTimestamp(clock.nowMs()),
         version: VERSION,
         pendingDeadlines: deadlines,
         jobs,
         unfinishedFires: topics.reduce((total, { waiting, delivered }) => total + waiting + delivered, 0),
-        subscribers: engine.dispatcher.queues.reduce((total, { subscribers }) => total + subscribers, 0),
+        subscribers: queues.reduce((total, { subscribers }) => total + subscribers, 0),
         failedFires: topics.reduce((total, { failed }) => total + failed, 0),
         unreadableRecords,
         zoneDataVersion: zoneDataVersion(),
         manualClock: clock instanceof ManualClock,
+        countsIncomplete: census?.stoppedAtMs !== undefined,
       };
     },
   };
