@@ -1,5 +1,6 @@
 import { toJsonString } from "@bufbuild/protobuf";
 import { type Value, ValueSchema } from "@bufbuild/protobuf/wkt";
+import { excerptOf, targetResultOf } from "../core/target-result.js";
 import {
   type Deadline,
   type Fire,
@@ -10,7 +11,7 @@ import {
   SkipReason,
 } from "../gen/tocsin/v1/fire_pb.js";
 import { formatTimestamp } from "./messages.js";
-import { printTable } from "./terminal.js";
+import { print, printTable } from "./terminal.js";
 
 const NOTE_CHARACTERS = 80;
 
@@ -59,10 +60,20 @@ export function subjectOf({ timer }: Fire): string {
   return timer.case === "deadline" ? `${timer.value.source} ${timer.value.claimId}` : "";
 }
 
+/** How a target's command or call ended, and a line of what it said. */
+function targetNoteOf(fire: Fire): string {
+  const result = targetResultOf(fire);
+  if (!result) return "";
+  // The error comes first, since it may name a cause that the status does not, such as a timeout.
+  const outcome = (fire.state !== FireState.DONE && fire.error) || result.status;
+  const excerpt = excerptOf(result);
+  return [outcome, outcome.includes(excerpt) ? "" : excerpt].filter(Boolean).join(": ");
+}
+
 /** A job's result, or why the fire was skipped or last failed, short enough for a row. */
 export function noteOf(fire: Fire): string {
   const isDoneJob = fire.timer.case === "job" && fire.state === FireState.DONE;
-  const note = isDoneJob ? jsonText(fire.result) : skipReasonOf(fire) || fire.error;
+  const note = skipReasonOf(fire) || targetNoteOf(fire) || (isDoneJob ? jsonText(fire.result) : fire.error);
   return note.length > NOTE_CHARACTERS ? `${note.slice(0, NOTE_CHARACTERS)}…` : note;
 }
 
@@ -92,6 +103,7 @@ export function printFires(fires: readonly Fire[]): void {
 export function printFire(fire: Fire): void {
   const deadline = fire.timer.case === "deadline" ? fire.timer.value : undefined;
   const job = jobFireOf(fire);
+  const result = targetResultOf(fire);
   const fields = [
     ["id", fire.id],
     ["idempotency key", fire.idempotencyKey],
@@ -114,7 +126,10 @@ export function printFire(fire: Fire): void {
     ["finished", formatTimestamp(fire.finishedAt)],
     ["skipped", skipReasonOf(fire)],
     ["error", fire.error],
-    ["result", jsonText(fire.result)],
+    ["result", result ? [result.status, JSON.stringify(result.rest)].filter(Boolean).join(" ") : jsonText(fire.result)],
   ];
   printTable(fields.filter(([, value]) => value !== ""));
+  if (!result?.text) return;
+  print(`${result.textName}:`);
+  for (const line of result.text.trimEnd().split(/\r\n|[\r\n]/)) print(`  ${line.replaceAll("\t", "    ")}`);
 }

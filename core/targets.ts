@@ -23,6 +23,17 @@ export const TARGET_DEFAULTS = {
   command: { maxAttempts: 1, overlap: "skip" },
 } as const satisfies Record<TargetKind, object>;
 
+/** The kind by its value in the API. Undefined for one that this version does not know. */
+export function targetKindOf(value: TargetKindMessage): TargetKind | undefined {
+  return (Object.keys(TARGET_KINDS) as TargetKind[]).find((kind) => TARGET_KINDS[kind] === value);
+}
+
+/** What a kind supplies for a job's field, if it is known and supplies anything. */
+export function targetDefault(kind: TargetKind | undefined, field: string): string | number | undefined {
+  const defaults: Record<string, string | number> | undefined = kind && TARGET_DEFAULTS[kind];
+  return defaults?.[field];
+}
+
 export function targetTopic(name: string): string {
   return TARGET_TOPIC_PREFIX + name;
 }

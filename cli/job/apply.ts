@@ -1,7 +1,5 @@
 import type { Command } from "commander";
 import { invalid } from "../../core/errors.js";
-import { readFields } from "../../core/job/fields.js";
-import { toJobMessage } from "../../core/job/message.js";
 import { ApplyJobsResponseSchema, type JobChange } from "../../gen/tocsin/v1/job_service_pb.js";
 import { type ConnectionOptions, clientCommand, withClient } from "../connection.js";
 import { examples, type FlagParser, typedFlag } from "../flags.js";
@@ -9,17 +7,7 @@ import { readJobsFile } from "../jobs-file/jobs-file.js";
 import { printJson } from "../messages.js";
 import { counted, print, remark } from "../terminal.js";
 import { addZoneDataFlag } from "../zone-data-flag.js";
-import { definitionFields } from "./job-text.js";
-
-/** A new job's fields that say nothing, since they are the defaults. */
-const DEFAULTS = definitionFields(
-  toJobMessage(
-    "",
-    "",
-    undefined,
-    readFields((field) => field.default),
-  ),
-).set("timezone", "UTC");
+import { definitionFields, givenFields } from "./job-text.js";
 
 interface ApplyOptions extends ConnectionOptions {
   dryRun?: boolean;
@@ -74,10 +62,7 @@ async function apply(path: string, options: ApplyOptions): Promise<void> {
 function linesOf({ before, after }: JobChange): string[] {
   if (!after) return [`- ${before?.id}`];
   const now = definitionFields(after);
-  if (!before) {
-    const given = [...now].filter(([field, value]) => DEFAULTS.get(field) !== value);
-    return [`+ ${after.id}`, ...given.map(([field, value]) => `    ${field}: ${value}`)];
-  }
+  if (!before) return [`+ ${after.id}`, ...givenFields(after).map(([field, value]) => `    ${field}: ${value}`)];
   const was = definitionFields(before);
   const changed = [...new Set([...was.keys(), ...now.keys()])].filter((field) => was.get(field) !== now.get(field));
   return [

@@ -1,9 +1,11 @@
 import { type Duration, durationMs, type Timestamp, type Value } from "@bufbuild/protobuf/wkt";
-import { JOB_FIELDS, type JobField } from "../../core/job/fields.js";
-import { choiceName, isSet } from "../../core/job/message.js";
+import { JOB_FIELDS, type JobField, readFields } from "../../core/job/fields.js";
+import { choiceName, isSet, toJobMessage } from "../../core/job/message.js";
 import { formatDuration } from "../../core/schedule/duration.js";
 import { WEEKDAY_NAMES } from "../../core/schedule/wall-rule.js";
+import { isTargetTopic, type TargetKind, targetDefault, targetKindOf } from "../../core/targets.js";
 import { FireState } from "../../gen/tocsin/v1/fire_pb.js";
+import type { Target } from "../../gen/tocsin/v1/fire_service_pb.js";
 import type { Job } from "../../gen/tocsin/v1/job_pb.js";
 import { CronDialect, DayRule, type Schedule, type TimeOfDay } from "../../gen/tocsin/v1/schedule_pb.js";
 import { jsonText, nameOf } from "../fire-text.js";
@@ -63,17 +65,46 @@ function fieldText(field: JobField, value: unknown): string {
   }
 }
 
-/** The fields of the definition that are set, named and written as in a jobs file. */
-export function definitionFields(job: Job): Map<string, string> {
+function followsTarget(job: Job, field: JobField): boolean {
+  return !!field.followsTarget && isTargetTopic(job.topic);
+}
+
+function unsetText(job: Job, field: JobField, kind: TargetKind | undefined): string {
+  return followsTarget(job, field) ? `${targetDefault(kind, field.key) ?? ""} (target's default)`.trimStart() : "";
+}
+
+/** The fields that are set, named and written as in a jobs file, and those that a target of `kind` supplies. */
+export function definitionFields(job: Job, kind?: TargetKind): Map<string, string> {
   const fields = {
     description: job.description,
     ...scheduleFields(job.schedule),
     timezone: job.schedule?.timezone ?? "",
     ...Object.fromEntries(
-      JOB_FIELDS.map((field) => [field.name, isSet(job, field) ? fieldText(field, job[field.name]) : ""]),
+      JOB_FIELDS.map((field) => [
+        field.name,
+        isSet(job, field) ? fieldText(field, job[field.name]) : unsetText(job, field, kind),
+      ]),
     ),
   };
   return new Map(Object.entries(fields).filter(([, value]) => value !== ""));
+}
+
+/** The fields of a job that sets nothing. */
+const DEFAULTS = definitionFields(
+  toJobMessage(
+    "",
+    "",
+    undefined,
+    readFields((field) => field.default),
+  ),
+).set("timezone", "UTC");
+
+/** The fields that differ from leaving them out. On a target's topic, even `overlap: allow` does. */
+export function givenFields(job: Job): [name: string, text: string][] {
+  return [...definitionFields(job)].filter(([name, text]) => {
+    const field = JOB_FIELDS.find((candidate) => candidate.name === name);
+    return field && followsTarget(job, field) ? isSet(job, field) : DEFAULTS.get(name) !== text;
+  });
 }
 
 function nextOf(job: Job): string {
@@ -100,12 +131,20 @@ export function printJobs(jobs: readonly Job[]): void {
   ]);
 }
 
-export function printJob(job: Job): void {
+function workerOf(job: Job, target: Target | undefined): string {
+  if (!isTargetTopic(job.topic)) return "";
+  if (target?.hasWorker) return "connected";
+  return `${target ? "none at the moment" : "none has ever run this target"}; its fires wait for one`;
+}
+
+/** `target` is the one that the job's topic names, if a worker has declared it. */
+export function printJob(job: Job, target: Target | undefined): void {
   const { lastFire } = job;
   const rows = [
     ["id", job.id],
     ["schedule", job.summary],
-    ...definitionFields(job),
+    ...definitionFields(job, target && targetKindOf(target.kind)),
+    ["worker", workerOf(job, target)],
     ["revision", String(job.revision)],
     ["created", formatTimestamp(job.createdAt)],
     ["next", nextOf(job)],

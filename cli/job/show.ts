@@ -1,5 +1,6 @@
 import { create } from "@bufbuild/protobuf";
 import type { Command } from "commander";
+import { isTargetTopic, targetTopic } from "../../core/targets.js";
 import { GetJobResponseSchema, ListJobsResponseSchema } from "../../gen/tocsin/v1/job_service_pb.js";
 import { type ConnectionOptions, clientCommand, withClient } from "../connection.js";
 import { examples, typedFlag } from "../flags.js";
@@ -19,11 +20,22 @@ export function addGetCommand(parent: Command): void {
     .description("Show a job's definition and where it stands.")
     .argument("<id>", "the job's id")
     .addHelpText("after", examples("tocsin job get report", "tocsin job get report --json | jq .job.nextFireAt"))
-    .action(async (id: string, options: ConnectionOptions) => {
-      const response = await withClient(options, (client, call) => client.jobs.getJob({ id }, call));
-      if (options.json) printJson(GetJobResponseSchema, response);
-      else if (response.job) printJob(response.job);
+    .action(get);
+}
+
+async function get(id: string, options: ConnectionOptions): Promise<void> {
+  const { response, target } = await withClient(options, async (client, call) => {
+    const response = await client.jobs.getJob({ id }, call);
+    const topic = response.job?.topic ?? "";
+    if (options.json || !isTargetTopic(topic)) return { response, target: undefined };
+    const { items: targets } = await readPages(Number.POSITIVE_INFINITY, async (page) => {
+      const { targets, nextPageToken } = await client.fires.listTargets(page, call);
+      return { items: targets, nextPageToken };
     });
+    return { response, target: targets.find(({ name }) => targetTopic(name) === topic) };
+  });
+  if (options.json) printJson(GetJobResponseSchema, response);
+  else if (response.job) printJob(response.job, target);
 }
 
 export function addListCommand(parent: Command): void {

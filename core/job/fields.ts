@@ -93,7 +93,7 @@ const TABLE = [
       skip: {
         value: CatchUp.SKIP,
         label: "Skip late ones",
-        hint: "Occurrences over a minute late are recorded as skipped.",
+        hint: "Occurrences past “Late after”, or a minute without it, are recorded as skipped.",
       },
     },
     default: "once",
@@ -205,7 +205,7 @@ const TABLE = [
     minMs: 1,
     maxMs: MAX_DELAY_MS,
     flag: { argument: "duration", help: "stop the handler when it has run for this long" },
-    form: { section: "delivery", label: "Timeout", hint: "Stops the handler when it has run for this long." },
+    form: { section: "delivery", label: "Timeout", hint: "Stops an attempt that runs for this long, such as 10m." },
   },
   {
     name: "firstRetryDelay",
@@ -223,7 +223,7 @@ const TABLE = [
     minMs: 1,
     maxMs: MAX_DELAY_MS,
     flag: { argument: "duration", help: "the longest wait between attempts (default: 5m)" },
-    form: { section: "delivery", label: "Longest retry delay", placeholder: "5m" },
+    form: { section: "delivery", label: "Longest retry delay", hint: "The doubling stops here.", placeholder: "5m" },
   },
   {
     name: "lateAfter",
@@ -240,7 +240,7 @@ const TABLE = [
     kind: "switch",
     flag: { help: "create the job paused; a job that exists stays as it is" },
     form: { section: "limits", label: "Create the job paused" },
-    fact: { label: "At its creation", text: () => "It was to be paused" },
+    fact: { label: "When first created", text: () => "Starts paused" },
   },
 ] as const satisfies readonly Field[];
 

@@ -38,9 +38,17 @@ test("saving a job as it was opened changes nothing", async () => {
     maxAttempts: 1,
     mode: "JOB_MODE_TEST",
     deleteAfterRun: true,
+    timeout: "90.5s",
+    firstRetryDelay: "0.25s",
+    longestRetryDelay: "3600s",
+    lateAfter: "300s",
+    startPaused: true,
   };
   const jobs = [
     ...schedules.flatMap((schedule) => [{ schedule }, { schedule, ...everyField }]),
+    ...[{}, { overlap: "OVERLAP_ALLOW", maxAttempts: 20 }, { overlap: "OVERLAP_REPLACE" }].flatMap((fields) =>
+      ["jobs", "target:backup"].map((topic) => ({ schedule: schedules[0], topic, ...fields })),
+    ),
     ...[null, "", 0, false, { mass: [1e20, -(2 ** 60)] }].map((payload) => ({ schedule: schedules[0], payload })),
   ];
   for (const [index, definition] of jobs.entries()) {
@@ -96,6 +104,7 @@ test.each([
   [{ payload: '{"id": 1234567890123456789}' }, "payload", "At payload.id: 1234567890123456789 is beyond 2^53"],
   [{ payload: "9007199254740993" }, "payload", "put it in quotes"],
   [{ jitter: "-1s" }, "jitter", "negative"],
+  [{ firstRetryDelay: "1m", longestRetryDelay: "5s" }, "longestRetryDelay", "shorter than the first retry delay"],
   [{ maxRuns: "0" }, "maxRuns", "from 1"],
   [{ maxAttempts: "1.5" }, "maxAttempts", "whole number"],
   [{ startAt: "2030-02-01 00:00", endAt: "2030-01-01 00:00" }, "endAt", "before the start"],

@@ -1,3 +1,4 @@
+import { isTargetTopic } from "../../../core/targets.js";
 import type { Queue, TopicCounts } from "../store.js";
 
 export interface TopicReport extends TopicCounts {
@@ -19,7 +20,7 @@ export function reportTopics(
   const topics = new Map([...idle, ...counts].map((entry) => [entry.topic, entry]));
   return Array.from(topics.values(), (entry) => ({
     ...entry,
-    subscribers: ofAllTopics + (byName.get(entry.topic) ?? 0),
+    subscribers: (isTargetTopic(entry.topic) ? 0 : ofAllTopics) + (byName.get(entry.topic) ?? 0),
   })).sort((a, b) => Number(needsAttention(b)) - Number(needsAttention(a)) || (a.topic < b.topic ? -1 : 1));
 }
 

@@ -9,17 +9,25 @@ export function CancelDialog({ deadline, onClose }: { deadline: Deadline; onClos
   const { source, claimId } = deadline;
   const { mutateAsync } = useMutation(SchedulerService.method.cancel);
   const [wholeSource, setWholeSource] = useState(false);
+  const [withdraw, setWithdraw] = useState(false);
   async function cancel(): Promise<void> {
-    const { cancelledCount } = await mutateAsync({ source, claimIds: wholeSource ? [] : [claimId] });
+    const { cancelledCount, withdrawnCount } = await mutateAsync({
+      source,
+      claimIds: wholeSource ? [] : [claimId],
+      withdraw,
+    });
+    const withdrawn = withdraw ? ` Withdrew ${plural(withdrawnCount, "fire")}.` : "";
     const name = `${claimId} of ${source}`;
     if (cancelledCount > 0) {
-      return toast(`Cancelled ${wholeSource ? `${plural(cancelledCount, "deadline")} of ${source}` : name}.`);
+      return toast(
+        `Cancelled ${wholeSource ? `${plural(cancelledCount, "deadline")} of ${source}` : name}.${withdrawn}`,
+      );
     }
     // The count is also 0 when the answer was lost and the browser sent the request again.
     toast(
       wholeSource
-        ? `No deadline of ${source} is pending any more: each has been cancelled or has fired.`
-        : `${name} is not pending any more: it has been cancelled or has fired.`,
+        ? `No deadline of ${source} is pending any more: each has been cancelled or has fired.${withdrawn}`
+        : `${name} is not pending any more: it has been cancelled or has fired.${withdrawn}`,
     );
   }
   return (
@@ -37,6 +45,10 @@ export function CancelDialog({ deadline, onClose }: { deadline: Deadline; onClos
       <label>
         <input type="checkbox" checked={wholeSource} onChange={(event) => setWholeSource(event.target.checked)} />{" "}
         Cancel every deadline of this source
+      </label>
+      <label>
+        <input type="checkbox" checked={withdraw} onChange={(event) => setWithdraw(event.target.checked)} /> Also
+        withdraw fires that no subscriber has been given yet
       </label>
     </ConfirmDialog>
   );

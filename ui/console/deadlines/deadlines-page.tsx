@@ -1,3 +1,5 @@
+import { toJsonString } from "@bufbuild/protobuf";
+import { ValueSchema } from "@bufbuild/protobuf/wkt";
 import { type ReactNode, useState } from "react";
 import { Link } from "wouter";
 import type { Deadline } from "../../../gen/tocsin/v1/fire_pb.js";
@@ -19,6 +21,20 @@ import { ArmCard } from "./arm-card.js";
 import { CancelDialog } from "./cancel-dialog.js";
 import { useDeadlines } from "./use-deadlines.js";
 import "./deadlines.css";
+
+/** A row has room for less, and a payload can be 64 KiB. */
+const SHOWN_CHARACTERS = 1000;
+
+function Payload({ deadline: { payload } }: { deadline: Deadline }): ReactNode {
+  if (!payload) return null;
+  const json = toJsonString(ValueSchema, payload);
+  const text = json.length > SHOWN_CHARACTERS ? `${json.slice(0, SHOWN_CHARACTERS)}…` : json;
+  return (
+    <code className="clamp" title={text}>
+      {text}
+    </code>
+  );
+}
 
 export function DeadlinesPage(): ReactNode {
   const source = useQueryParam("source");
@@ -82,6 +98,10 @@ export function DeadlinesPage(): ReactNode {
                   ),
                 },
                 { header: "Topic", cell: (row) => <span className="clamp">{row.topic}</span> },
+                deadlines.some((row) => row.payload) && {
+                  header: "Payload",
+                  cell: (row) => <Payload deadline={row} />,
+                },
                 { header: "Fires", kind: "fit", cell: (row) => <RelativeTime at={row.fireAt} /> },
                 {
                   header: "At",

@@ -5,6 +5,7 @@ import { type Fire, FireCause, JobMode, SkipReason } from "../../../gen/tocsin/v
 import { formatSpan, plural } from "../format.js";
 import { jobPath } from "../jobs/routes.js";
 import { AbsoluteTime, Badge, Facts, JsonBlock, StateBadge, TextBlock } from "../ui/index.js";
+import { FireResult } from "./fire-result.js";
 import { RecoverActions } from "./recover-actions.js";
 
 export const SKIP_REASONS: Record<SkipReason, string> = {
@@ -70,8 +71,8 @@ export function FireDetail({ fire }: { fire: Fire }): ReactNode {
           Trace: code(fire.traceparent),
         }}
       />
-      <JsonBlock label="Payload" value={job?.payload} />
-      <JsonBlock label="Result" value={fire.result} />
+      <JsonBlock label="Payload" value={fire.timer.value?.payload} />
+      <FireResult fire={fire} />
     </div>
   );
 }

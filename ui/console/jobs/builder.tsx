@@ -140,8 +140,8 @@ export function Builder({ latest }: { latest?: StoredJob }): ReactNode {
           <PreviewPanel title="Preview" timing={timing} stored={opened && (latest?.job ?? opened)} count={8} />
         </aside>
         <div className="stack">
-          <FieldsSection draft={draft} section="limits" title="Limits" />
-          <FieldsSection draft={draft} section="delivery" title="Delivery" />
+          <FieldsSection draft={draft} section="limits" title="Limits" isNew={!opened} />
+          <FieldsSection draft={draft} section="delivery" title="Delivery" isNew={!opened} />
           {simulated && (
             <div className="builder-simulation" tabIndex={-1}>
               <Simulation

@@ -1,5 +1,6 @@
 import { JOB_FIELDS, type JobField, type JobFieldName } from "../../../core/job/fields.js";
 import { WEEKDAY_NAMES } from "../../../core/schedule/wall-rule.js";
+import { isTargetTopic, type TargetKind, targetDefault } from "../../../core/targets.js";
 import { CronDialect, DayRule } from "../../../gen/tocsin/v1/schedule_pb.js";
 import type { FieldName, ScheduleKind } from "./job-form.js";
 
@@ -44,15 +45,30 @@ export function choicesOf({ choices, unset }: JobField & { kind: "choice" }): Ch
   return unset ? [{ value: "", ...unset }, ...named] : named;
 }
 
+/** The field as it works on a topic. */
+export function fieldOn(field: JobField, topic: string, kind?: TargetKind): JobField {
+  return field.followsTarget && isTargetTopic(topic) ? followingTarget(field, kind) : field;
+}
+
+/** The field with the default of a target's `kind`, which may be unknown, in place of its own. */
+export function followingTarget(field: JobField, kind: TargetKind | undefined): JobField {
+  const value = targetDefault(kind, field.key);
+  const choice = field.kind === "choice" ? field.choices[String(value)] : undefined;
+  const label = value === undefined ? "Target's default" : `Target's default: ${choice?.label ?? value}`;
+  const followed = { ...field, default: undefined, form: { ...field.form, placeholder: label } };
+  if (followed.kind !== "choice") return followed;
+  return { ...followed, unset: { label, hint: choice?.hint ?? "The kind of target decides." } };
+}
+
 /** What the form holds for a job's field, as it is shown. */
 export function shownText(field: JobField, typed: string | boolean): string {
   if (field.kind === "choice") return labelOf(choicesOf(field), String(typed || (field.default ?? "")));
   if (field.kind === "switch") return typed ? "Yes" : "No";
-  return String(typed);
+  return String(typed || (field.followsTarget ? (field.default ?? field.form.placeholder) : ""));
 }
 
 /** The job's fields as the console shows them: by section, and in the table's order but for these, which lead. */
-const LEADING: readonly JobFieldName[] = ["payload", "topic", "mode"];
+const LEADING: readonly JobFieldName[] = ["payload", "topic", "mode", "catchUp", "lateAfter"];
 export const SHOWN_FIELDS: readonly JobField[] = [
   ...LEADING.flatMap((name) => JOB_FIELDS.filter((field) => field.name === name)),
   ...JOB_FIELDS.filter(({ name, form }) => form.section === "delivery" && !LEADING.includes(name)),

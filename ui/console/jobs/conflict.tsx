@@ -2,7 +2,17 @@ import type { ReactNode } from "react";
 import { JOB_FIELDS } from "../../../core/job/fields.js";
 import type { Job } from "../../../gen/tocsin/v1/job_pb.js";
 import { Card, Table } from "../ui/index.js";
-import { type Choice, DAY_RULES, DAYS_OF_WEEK, DIALECTS, KINDS, LABELS, labelOf, shownText } from "./choices.js";
+import {
+  type Choice,
+  DAY_RULES,
+  DAYS_OF_WEEK,
+  DIALECTS,
+  fieldOn,
+  KINDS,
+  LABELS,
+  labelOf,
+  shownText,
+} from "./choices.js";
 import { changedFields, type FieldName, formOf, isInUse, type JobForm, KIND_FIELDS } from "./job-form.js";
 
 const CHOICES: Partial<Record<FieldName, Choice<unknown>[]>> = {
@@ -84,7 +94,7 @@ function fieldsToKeep(original: JobForm, theirs: JobForm, mine: JobForm): FieldN
 function show(form: JobForm, name: FieldName): string {
   if (!isInUse(form, name)) return "–";
   const field = JOB_FIELDS.find((candidate) => candidate.name === name);
-  if (field) return shownText(field, form[field.name]) || "–";
+  if (field) return shownText(fieldOn(field, form.topic), form[field.name]) || "–";
   return (
     [form[name]]
       .flat()

@@ -2,8 +2,9 @@ import { type ReactNode, useId } from "react";
 import type { JobField } from "../../../core/job/fields.js";
 import { zoneNames } from "../../../core/schedule/zone-data.js";
 import { Card } from "../ui/index.js";
-import { DAY_RULES, DAYS_OF_MONTH, DAYS_OF_WEEK, DIALECTS, KINDS, SHOWN_FIELDS } from "./choices.js";
+import { DAY_RULES, DAYS_OF_MONTH, DAYS_OF_WEEK, DIALECTS, fieldOn, KINDS, SHOWN_FIELDS } from "./choices.js";
 import { ChipsField, DATE_TIME, type Draft, JobControl, SelectField, TextField } from "./form-controls.js";
+import { NoWorkerNotice, TargetPicker, useTargets } from "./targets.js";
 
 export function NameSection({ draft, isNew }: { draft: Draft; isNew: boolean }): ReactNode {
   return (
@@ -72,16 +73,29 @@ interface SectionProps {
   draft: Draft;
   section: JobField["form"]["section"];
   title: string;
+  isNew: boolean;
 }
 
 /** The fields of the job's table that belong to a section. JSON and switches take the whole width. */
-export function FieldsSection({ draft, section, title }: SectionProps): ReactNode {
+export function FieldsSection({ draft, section, title, isNew }: SectionProps): ReactNode {
+  const targets = useTargets();
+  const topic = draft.form.topic.trim();
+  // Starting paused means nothing to a job that exists. The form keeps its value all the same.
+  const fields = SHOWN_FIELDS.filter(({ name, form }) => form.section === section && (isNew || name !== "startPaused"));
   const controls = (isWanted: (kind: JobField["kind"]) => boolean) =>
-    SHOWN_FIELDS.filter((field) => field.form.section === section && isWanted(field.kind)).map((field) => (
-      <JobControl key={field.name} draft={draft} field={field} />
-    ));
+    fields
+      .filter((field) => isWanted(field.kind))
+      .map((field) => (
+        <JobControl key={field.name} draft={draft} field={fieldOn(field, topic, targets?.get(topic)?.kind)} />
+      ));
   return (
     <Card title={title}>
+      {section === "delivery" && (
+        <>
+          <TargetPicker targets={targets} topic={topic} onPick={(picked) => draft.change({ topic: picked })} />
+          <NoWorkerNotice targets={targets} topic={topic} />
+        </>
+      )}
       {controls((kind) => kind === "json")}
       <div className="field-pairs">{controls((kind) => kind !== "json" && kind !== "switch")}</div>
       {controls((kind) => kind === "switch")}

@@ -4,6 +4,7 @@ import { useQuery } from "@connectrpc/connect-query";
 import { keepPreviousData } from "@tanstack/react-query";
 import type { ReactNode } from "react";
 import { Link } from "wouter";
+import { excerptOf, targetResultOf } from "../../../core/target-result.js";
 import { type Fire, FireCause, FireState, type JobFire, SkipReason } from "../../../gen/tocsin/v1/fire_pb.js";
 import { FireService } from "../../../gen/tocsin/v1/fire_service_pb.js";
 import type { Job } from "../../../gen/tocsin/v1/job_pb.js";
@@ -120,10 +121,14 @@ function hasDetails(fire: Fire, job: Job | undefined): boolean {
 function Details({ fire, job }: { fire: Fire; job: Job | undefined }): ReactNode {
   if (!hasDetails(fire, job)) return null;
   const missedCount = jobOf(fire)?.missedCount ?? 0n;
-  const result = fire.result && toJsonString(ValueSchema, fire.result);
+  const target = targetResultOf(fire);
+  const result = target ? excerptOf(target) : fire.result && toJsonString(ValueSchema, fire.result);
+  // A target's error usually names the status already.
+  const status = target && !fire.error.includes(target.status) && target.status;
   const isOlder = job && isFromOlderDefinition(fire, job);
   return (
     <div className="row">
+      {status && <span className="history-status">{status}</span>}
       {fire.error && <span className="history-error clamp">{fire.error.slice(0, SHOWN_CHARACTERS)}</span>}
       {result && <code className="clamp">{result.slice(0, SHOWN_CHARACTERS)}</code>}
       {fire.skipReason !== SkipReason.UNSPECIFIED && <span className="muted">{SKIP_REASONS[fire.skipReason]}</span>}

@@ -11,6 +11,7 @@ import { JOB_FIELDS, type JobField, type TableEntry } from "../../../core/job/fi
 import { choiceName, isSet } from "../../../core/job/message.js";
 import { inexactNumbers } from "../../../core/json-text.js";
 import { formatDuration } from "../../../core/schedule/duration.js";
+import { isTargetTopic } from "../../../core/targets.js";
 import type { Job } from "../../../gen/tocsin/v1/job_pb.js";
 import { CronDialect, DayRule, type Schedule } from "../../../gen/tocsin/v1/schedule_pb.js";
 import { minuteOfDay, writeWallTime } from "./wall-time.js";
@@ -87,8 +88,11 @@ export function formOf(job: Job): JobForm {
 
 function typedFields(job: Job | undefined, zone: string): TypedFields {
   const entries = JOB_FIELDS.map((field) => {
-    if (job && isSet(job, field)) return [field.name, typedValue(field, job[field.name], zone)];
-    return [field.name, field.kind === "switch" ? false : ""];
+    if (!job || !isSet(job, field)) return [field.name, field.kind === "switch" ? false : ""];
+    const typed = typedValue(field, job[field.name], zone);
+    // On an ordinary topic the server fills these defaults in. They must not go with the job if it moves to a target.
+    const isFilledIn = field.followsTarget && !isTargetTopic(job.topic) && typed === String(field.default);
+    return [field.name, isFilledIn ? "" : typed];
   });
   return Object.fromEntries(entries);
 }

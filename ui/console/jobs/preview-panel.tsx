@@ -46,6 +46,9 @@ export function PreviewPanel({ title, timing, stored, count }: Props): ReactNode
         {preview.summary}
       </p>
       {stored?.paused && <p className="notice tone-warn">The job is paused, and does not fire until it is resumed.</p>}
+      {!stored && timing.startPaused && (
+        <p className="notice tone-warn">The job starts paused, and does not fire until it is resumed.</p>
+      )}
       {preview.fires.length > 0 && <Fires preview={preview} nowMs={nowMs} />}
       {preview.ending && (
         <p className={preview.fires.length > 0 ? "muted small" : "notice tone-warn"}>

@@ -53,6 +53,10 @@ export function readForm(form: JobForm, opened?: Job): Reading {
   const id = opened?.id ?? form.id.trim();
   if (id === "") errors.id = "Give the job an id, such as reports/daily";
   const values = readFields((field) => limits[field.key] ?? read(field));
+  const { firstRetryDelayMs = 0, longestRetryDelayMs = firstRetryDelayMs } = values;
+  if (longestRetryDelayMs < firstRetryDelayMs) {
+    errors.longestRetryDelay = "This is shorter than the first retry delay; swap them or leave one out";
+  }
   if (!timing || Object.keys(errors).length > 0) return { timing, errors };
   return { job: toJobMessage(id, form.description, timing.schedule.json, values), timing, errors };
 }

@@ -1,13 +1,24 @@
 import { toJson } from "@bufbuild/protobuf";
 import { type Value, ValueSchema } from "@bufbuild/protobuf/wkt";
-import type { ReactNode } from "react";
+import { type ReactNode, useCallback } from "react";
 
-export function TextBlock({ label, text, bad }: { label: string; text: string; bad?: boolean }): ReactNode {
-  if (!text) return null;
+interface Props {
+  label: string;
+  text: string;
+  bad?: boolean;
+  /** Stands in for an empty text, which otherwise shows nothing. */
+  whenEmpty?: string;
+  /** Opens scrolled to the last line. */
+  showsEnd?: boolean;
+}
+
+export function TextBlock({ label, text, bad, whenEmpty, showsEnd }: Props): ReactNode {
+  const scrollToEnd = useCallback((block: HTMLElement | null) => void block?.scrollTo(0, block.scrollHeight), []);
+  if (!text && !whenEmpty) return null;
   return (
     <figure className={bad ? "text-block bad" : "text-block"}>
       <figcaption>{label}</figcaption>
-      <pre>{text}</pre>
+      {text ? <pre ref={showsEnd ? scrollToEnd : undefined}>{text}</pre> : <p className="muted">{whenEmpty}</p>}
     </figure>
   );
 }
