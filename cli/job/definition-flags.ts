@@ -18,9 +18,13 @@ export function addDefinitionFlags(command: Command): Command {
   return command;
 }
 
+function optionName(field: JobField): string {
+  return field.flag.name ?? field.name;
+}
+
 /** `catchUp` is `--catch-up`, whose value Commander keeps under `catchUp` again. */
 function flagOf(field: JobField): Option {
-  const name = `--${field.name.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`)}`;
+  const name = `--${optionName(field).replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`)}`;
   const { argument = "value", help } = field.flag;
   return field.kind === "switch" ? typedFlag(name, help) : typedFlag(`${name} <${argument}>`, help, parserOf(field));
 }
@@ -32,7 +36,7 @@ export function hasDefinition(command: Command, cronWords: readonly string[]): b
 }
 
 export function readDefinition(command: Command, id: string, cronWords: readonly string[]): Job {
-  const values = readFields(({ name }) => command.getOptionValue(name));
+  const values = readFields((field) => command.getOptionValue(optionName(field)));
   return toJobMessage(id, command.getOptionValue("description"), readSchedule(command, cronWords).json, values);
 }
 
@@ -40,5 +44,6 @@ export function readDefinition(command: Command, id: string, cronWords: readonly
 export function throwWithoutPath(error: unknown): never {
   if (!(error instanceof CommandFailure) || !error.message.startsWith("job.")) throw error;
   const { field, problem } = splitRefusal(error.message.slice("job.".length));
-  throw new CommandFailure(error.exitCode, field ? `${field}: ${problem}` : problem, { cause: error });
+  const option = JOB_FIELDS.find(({ name }) => name === field)?.flag.name ?? field;
+  throw new CommandFailure(error.exitCode, option ? `${option}: ${problem}` : problem, { cause: error });
 }

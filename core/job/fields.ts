@@ -45,8 +45,8 @@ type Field = Kind & {
   readonly default?: FieldValue;
   /** On a target's topic the `default` is left out, and the target's kind supplies one. */
   readonly followsTarget?: true;
-  /** The flag's argument, which a switch lacks, and its line of help. */
-  readonly flag: { readonly argument?: string; readonly help: string };
+  /** The flag's argument, which a switch lacks, its line of help, and its name where the field's own is taken. */
+  readonly flag: { readonly name?: string; readonly argument?: string; readonly help: string };
   /** The card of the console's form that it stands on, and its wording there. */
   readonly form: {
     readonly section: "limits" | "delivery";
@@ -204,7 +204,8 @@ const TABLE = [
     kind: "span",
     minMs: 1,
     maxMs: MAX_DELAY_MS,
-    flag: { argument: "duration", help: "stop the handler when it has run for this long" },
+    // `--timeout` is how long every command waits for the server.
+    flag: { name: "runTimeout", argument: "duration", help: "stop the handler when it has run for this long" },
     form: { section: "delivery", label: "Timeout", hint: "Stops an attempt that runs for this long, such as 10m." },
   },
   {

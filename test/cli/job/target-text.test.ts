@@ -35,3 +35,11 @@ test("the job commands show a target's defaults, and its command's output as tex
   });
   expect((await job(["history", "b"])).stdout).toMatch(/failed .* exit code 3: \\u001b\[2Jdisk "full"\n/);
 });
+
+test("--run-timeout is the job's timeout, and --timeout the command's own", { timeout: 90_000 }, async () => {
+  const { address } = await startSidecar();
+  const put = (...flags) => tocsin(["job", "put", "a", "@yearly", "--json", "--address", address, ...flags]);
+  expect(JSON.parse((await put("--timeout", "50s")).stdout).job.timeout).toBeUndefined();
+  expect(JSON.parse((await put("--run-timeout", "10m")).stdout).job.timeout).toBe("600s");
+  expect((await put("--run-timeout", "0s")).stderr).toMatch(/^error: --run-timeout: /);
+});
