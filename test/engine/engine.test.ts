@@ -207,3 +207,15 @@ test("a subscriber is passed over after a timeout that another replica ended", a
   await engine.dispatcher.settled();
   expect(frozen.held.size).toBe(0);
 });
+
+test("among many idle queues, a poll looks only into the one where another replica has put a fire", async () => {
+  const { engine, store, arm } = await startEngine();
+  const streams = Array.from({ length: 50 }, (_, n) => engine.dispatcher.subscribe({ topics: [`t${n}`] }));
+  await arm({ a: T }, { topic: "t7" });
+  await engine.dispatcher.settled();
+  await new Ticker(new Transactor(store, new ManualClock(T)), new FireIds(), withDefaults({})).tick(10);
+  const transact = vi.spyOn(store, "transact");
+  await engine.dispatcher.poll();
+  await engine.dispatcher.settled();
+  expect([streams[7].held.size, transact.mock.calls.length]).toEqual([1, 1]);
+});

@@ -42,7 +42,7 @@ const BREAKS = [
   ["a tick assigns past a fire that came back", DISPATCHER, "transactor.onDraft =", "transactor.unheard ="],
   ["a tick assigns past a failed round", DISPATCHER, "|| this.#transactor.failures !== this.#polledFailures", ""],
   ["a tick waits for ever", DISPATCHER, "(group) => group.round));", "() => new Promise(() => {})));"],
-  ["what a tick left is not delivered", DISPATCHER, "this.#startRounds(groups);", ""],
+  ["what a tick left is not delivered", DISPATCHER, "this.#continueAfter(groups);", ""],
   ["a replica does not tell of new fires", "engine/delivery/hints.js", 'sharing.announce("backlog");', ";"],
   ["a replica does not tell of another's room", "engine/delivery/hints.js", 'sharing.announce("room");', ";"],
   ["a poll does not recount", DISPATCHER, "holders.length > 0", "false"],

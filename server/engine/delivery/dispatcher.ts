@@ -55,6 +55,9 @@ export interface SubscribeOptions {
 /** Turns some of the new fires among these changes into delivered ones. */
 export type Assigner = (fires: Change<FireRecord>[], nowMs: number) => void;
 
+/** With more groups than this, as with many targets, asking which topics have fires costs less than a round for each. */
+const MAX_BLIND_ROUNDS = 8;
+
 interface Subscription {
   readonly subscriber: Subscriber;
   readonly group: SubscriberGroup;
@@ -70,6 +73,8 @@ export class Dispatcher {
   readonly #groups = new Map<string, SubscriberGroup>();
   /** By the subscriber's id, which is a fire's `holder`. One that has left stays until its fires are taken back. */
   readonly #subscriptions = new Map<string, Subscription>();
+  /** Groups that are cooling down, and wait for the rounds of others to end. */
+  readonly #deferred = new Set<SubscriberGroup>();
   readonly #tasks = new Set<Promise<void>>();
   #lastPoll: Promise<unknown> = Promise.resolve();
   /** The poll that waits for the last one to end. All who ask meanwhile share it. */
@@ -170,8 +175,8 @@ export class Dispatcher {
 
   /** Any queue may hold fires that this process has not heard of. */
   checkQueues(): void {
-    for (const group of this.#groups.values()) group.noteArrival();
-    this.#startRounds(this.#groups.values());
+    if (this.#groups.size > MAX_BLIND_ROUNDS) this.#track(this.poll());
+    else this.#noteArrivals([...this.#groups.values()]);
   }
 
   /**
@@ -193,7 +198,7 @@ export class Dispatcher {
     });
     const round = Promise.allSettled([result]).then(() => {
       for (const group of groups) group.round = undefined;
-      this.#startRounds(groups);
+      this.#continueAfter(groups);
     });
     for (const group of groups) group.round = round;
     this.#track(round);
@@ -235,32 +240,46 @@ export class Dispatcher {
     this.#startRounds(new Set([...affected, ...entered, ...left]));
   }
 
+  #noteArrivals(groups: readonly SubscriberGroup[]): void {
+    for (const group of groups) group.noteArrival();
+    this.#startRounds(groups);
+  }
+
   #groupsOf(topics: ReadonlySet<string>): SubscriberGroup[] {
     return topics.size === 0 ? [] : [...this.#groups.values()].filter((group) => group.takesAny(topics));
   }
 
-  /** A group that is cooling down starts last, and so gets only the fires that the others leave. */
   #startRounds(groups: Iterable<SubscriberGroup>): void {
-    const nowMs = this.#transactor.clock.nowMs();
-    const coolingDown: SubscriberGroup[] = [];
-    for (const group of groups) {
-      if (group.isCoolingDown(nowMs)) coolingDown.push(group);
-      else this.#startRound(group);
-    }
-    for (const group of coolingDown) this.#startRound(group);
+    for (const group of groups) this.#startRound(group);
   }
 
   /** Starts a round if one is of use, and the next when that has ended. */
   #startRound(group: SubscriberGroup): void {
-    if (this.#stopped || group.round || !group.needsRound(this.#transactor.clock.nowMs())) return;
+    const nowMs = this.#transactor.clock.nowMs();
+    if (this.#stopped || group.round || !group.needsRound(nowMs)) return;
+    const rivals = [...this.#groups.values()].filter((other) => other !== group && other.competesWith(group));
+    // A group that is cooling down gets only the fires that the others leave.
+    const goesFirst = (rival: SubscriberGroup) =>
+      !rival.isCoolingDown(nowMs) && (rival.round || rival.needsRound(nowMs));
+    if (group.isCoolingDown(nowMs) && rivals.some(goesFirst)) {
+      this.#deferred.add(group);
+      this.#startRounds(rivals.filter(goesFirst));
+      return;
+    }
     // A store may run transactions side by side, so rounds that compete for fires are put in order here.
-    const earlier = [...this.#groups.values()].filter((other) => other.round && other.competesWith(group));
+    const earlier = rivals.flatMap((rival) => rival.round ?? []);
     const run = () => group.runRound(this.#transactor);
-    const round = earlier.length === 0 ? run() : Promise.allSettled(earlier.map((other) => other.round)).then(run);
-    group.round = round.finally(() => {
+    group.round = (earlier.length === 0 ? run() : Promise.allSettled(earlier).then(run)).finally(() => {
       group.round = undefined;
     });
-    this.#track(group.round.then(() => this.#startRound(group)));
+    this.#track(group.round.then(() => this.#continueAfter([group])));
+  }
+
+  /** For groups whose round has just ended. */
+  #continueAfter(groups: readonly SubscriberGroup[]): void {
+    const deferred = [...this.#deferred];
+    this.#deferred.clear();
+    this.#startRounds([...groups, ...deferred]);
   }
 
   /** Returns the fires of a subscriber that has left to their queues. */
@@ -298,8 +317,10 @@ export class Dispatcher {
         if (fire.lostAttempts > 0 && !fire.answered) holder.timedOutAtMs = this.#transactor.clock.nowMs();
       }
     }
+    const counts = this.#groups.size > MAX_BLIND_ROUNDS ? await store.readCounts() : undefined;
+    const waiting = new Set(counts?.topics.filter((topic) => topic.waiting > 0).map(({ topic }) => topic));
     this.#polledFailures = failures;
-    this.checkQueues();
+    this.#noteArrivals(counts ? this.#groupsOf(waiting) : [...this.#groups.values()]);
   }
 
   #track(task: Promise<void>): void {

@@ -22,7 +22,7 @@ test("behind PgBouncer a replica writes and sends hints, and leaves nothing on t
   direct.sharing.onHint(() => heard++);
   // The second hint leaves after all that the replica does on connecting.
   await until(() => {
-    pooled.sharing.announce("freed");
+    pooled.sharing.announce("room");
     return heard > 1;
   });
 
