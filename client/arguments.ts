@@ -12,7 +12,7 @@ export function invalid(field: string, value: unknown, remedy: string): ConnectE
 /** Whether the server turned a request down for what it held, so that sending it again cannot help. */
 export function isRefusal(error: unknown): boolean {
   const { code } = ConnectError.from(error);
-  return code === Code.InvalidArgument || code === Code.ResourceExhausted;
+  return code === Code.InvalidArgument || code === Code.ResourceExhausted || code === Code.PermissionDenied;
 }
 
 export function text(value: unknown, field: string): string {

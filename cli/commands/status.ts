@@ -15,13 +15,14 @@ export function addStatusCommand(program: Command): void {
 async function showStatus(options: ConnectionOptions): Promise<void> {
   const status = await withClient(options, (client, call) => client.scheduler.getStatus({}, call));
   if (options.json) return printJson(GetStatusResponseSchema, status);
+  const atLeast = status.countsIncomplete ? "at least " : "";
   printTable([
     ["address", options.address],
     ["version", status.version],
     ["zone data", status.zoneDataVersion],
     ["time", `${formatTimestamp(status.now)}${status.manualClock ? " (manual clock)" : ""}`],
-    ["pending deadlines", String(status.pendingDeadlines)],
-    ["jobs", String(status.jobs)],
+    ["pending deadlines", atLeast + status.pendingDeadlines],
+    ["jobs", atLeast + status.jobs],
     ["unfinished fires", String(status.unfinishedFires)],
     ["failed fires", String(status.failedFires)],
     ["subscribers", String(status.subscribers)],

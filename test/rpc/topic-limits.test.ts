@@ -3,6 +3,7 @@ import { fromJson, toJson } from "@bufbuild/protobuf";
 import { Code, createClient, createContextValues } from "@connectrpc/connect";
 import { createConnectTransport, createGrpcTransport, Http2SessionManager } from "@connectrpc/connect-node";
 import { describe, expect, onTestFinished, test } from "vitest";
+import { createClient as createTocsinClient } from "../../client/index.js";
 import { silentLogger } from "../../core/logger.js";
 import { tokenLinesIn, tokensIn } from "../../core/secret-files.js";
 import { TopicLimit } from "../../server/engine/topic-limit.js";
@@ -68,7 +69,7 @@ async function guard(server) {
       tokens.onChange(resolve, over.signal);
       secret.swap({ ...TOKENS, full });
     });
-  return { as, rewrite };
+  return { as, rewrite, url: listener.url };
 }
 
 async function* sendAndWait(message, signal) {
@@ -337,6 +338,16 @@ test("Backup and Tick need an unlimited token, and a limited reader still only r
   for (const name of namesWith("refused")) await refused(as("tenant")(name), DENIED);
   await refused(as("viewer")("PutJob", { job: job("mine") }), DENIED);
   expect(await as("tenant")("GetSession")).toMatchObject({ role: "ROLE_WRITE" });
+});
+
+test("a taken name fails only its own call among those that the client sends together", async () => {
+  const { server } = await startShared();
+  const client = createTocsinClient({ address: (await guard(server)).url, token: "worker" });
+  onTestFinished(() => client.close());
+  const arm = (id) => client.arm({ source: "s", claims: [{ id, ttlSeconds: 60 }] }, { topic: "mine" });
+  const outcomes = await Promise.allSettled(["a", "b", "c", "theirs", "d", "e"].map(arm));
+  expect(outcomes.splice(3, 1)).toMatchObject([{ reason: DENIED }]);
+  expect(outcomes).toMatchObject(Array(5).fill({ value: { armedCount: 1 } }));
 });
 
 test("a job that takes over a deleted job's id inherits none of its runs, batches or request ids", async () => {

@@ -45,6 +45,11 @@ export function OverviewPage(): ReactNode {
         {(overview) => (
           <>
             <Counts overview={overview} />
+            {overview.countsIncomplete && (
+              <p className="muted small">
+                The store is too large to count by topic, so your token may have more deadlines and jobs than are shown.
+              </p>
+            )}
             <Attention overview={overview} />
             <div className="coming">
               <Card title="Coming up" actions={horizonPicker}>
