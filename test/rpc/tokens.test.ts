@@ -22,7 +22,7 @@ import { FULL_TOKEN, mountSecret, READ_TOKEN, startSecuredSidecar } from "../sup
 const READS = new Set([
   ...["NextFire", "MissedCount", "ListDeadlines", "GetStatus", "Watch", "ListFires", "GetFire"],
   ...["GetJob", "ListJobs", "GetBatch", "ListBatches", "Check", "List", "ServerReflectionInfo"],
-  ...["GetSession", "GetOverview", "GetZoneData"],
+  ...["GetSession", "GetOverview", "GetZoneData", "ListTargets"],
 ]);
 
 async function everyMethod() {
