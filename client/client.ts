@@ -46,7 +46,16 @@ const CLIENT_OPTIONS = [
   "tlsClientKeyFile",
 ];
 const ARM_OPTIONS = ["topic", "traceparent"];
-const SUBSCRIBE_OPTIONS = ["topics", "concurrency", "maxInFlight", "ackTimeout", "dryRuns", "onError", "signal"];
+const SUBSCRIBE_OPTIONS = [
+  "topics",
+  "targets",
+  "concurrency",
+  "maxInFlight",
+  "ackTimeout",
+  "dryRuns",
+  "onError",
+  "signal",
+];
 
 export interface TocsinClient {
   /** SchedulerService, as generated. */

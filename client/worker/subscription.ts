@@ -1,4 +1,5 @@
 import { Code, ConnectError } from "@connectrpc/connect";
+import { type DeclaredTarget, TARGET_KINDS, targetTopic } from "../../core/targets.js";
 import type { Fire } from "../../gen/tocsin/v1/fire_pb.js";
 import { checkKeys, invalid, spanMs, wholeNumber } from "../arguments.js";
 import type { FireHandler } from "./handler.js";
@@ -11,6 +12,8 @@ const MAX_IN_FLIGHT = 10_000;
 export interface SubscribeOptions {
   /** Default: all topics; for job handlers, `jobs` if any is by id. The topics of `byTopic` are added. */
   topics?: readonly string[];
+  /** The targets that the handler runs, so that their kinds' defaults hold. Their topics are added to `topics`. */
+  targets?: readonly DeclaredTarget[];
   /** How many handlers run at once. Default: 10. */
   concurrency?: number;
   /** How many fires are held, running or queued. Default: ten times `concurrency`, at most 10,000. */
@@ -41,9 +44,10 @@ export interface Subscription {
 
 /** `client.subscribe`: checks the options, and runs a worker with them. */
 export function subscribe(link: Link, handler: FireHandler, options: SubscribeOptions): Subscription {
-  const { topics = [], signal } = options;
+  const { topics = [], targets = [], signal } = options;
   if (typeof handler !== "function") throw invalid("handler", handler, "pass a function as the first argument");
   if (!Array.isArray(topics)) throw invalid("topics", topics, "pass an array");
+  checkTargets(targets);
   const concurrency = wholeNumber(options.concurrency ?? 10, "concurrency", 1, MAX_IN_FLIGHT);
   const prefetch = options.maxInFlight ?? Math.min(10 * concurrency, MAX_IN_FLIGHT);
   const maxInFlight = wholeNumber(prefetch, "maxInFlight", 1, MAX_IN_FLIGHT);
@@ -53,7 +57,8 @@ export function subscribe(link: Link, handler: FireHandler, options: SubscribeOp
   const closed = deferred();
   const reporter = new ErrorReporter(options.onError);
   const worker = new Worker(link, handler, {
-    topics,
+    topics: [...new Set([...topics, ...targets.map(({ name }) => targetTopic(name))])],
+    targets,
     concurrency,
     maxInFlight,
     ackTimeoutMs,
@@ -86,6 +91,19 @@ export function subscribe(link: Link, handler: FireHandler, options: SubscribeOp
     close();
   });
   return { ready: ready.promise, closed: closed.promise, close };
+}
+
+function checkTargets(targets: readonly DeclaredTarget[]): void {
+  if (!Array.isArray(targets)) throw invalid("targets", targets, "pass an array");
+  for (const [index, target] of targets.entries()) {
+    const field = `targets[${index}]`;
+    checkKeys(target, field, ["name", "kind"]);
+    const { name, kind } = target;
+    if (typeof name !== "string" || name === "") throw invalid(`${field}.name`, name, "pass the target's name");
+    if (!Object.hasOwn(TARGET_KINDS, kind)) {
+      throw invalid(`${field}.kind`, kind, `use ${Object.keys(TARGET_KINDS).join(" or ")}`);
+    }
+  }
 }
 
 /** Passes a subscription's troubles to `onError`, or else warns of each kind once until the next connection. */
