@@ -1,8 +1,9 @@
 import type { Command } from "commander";
-import type { TocsinClient } from "../client/index.js";
+import type { ClientOptions, TocsinClient } from "../client/index.js";
 import { DEFAULT_ADDRESS } from "../core/address.js";
 import { invalid, quote } from "../core/errors.js";
 import { formatDuration } from "../core/schedule/duration.js";
+import { findOwnToken } from "../host/own-token.js";
 import { CommandFailure, ExitCode } from "./failure.js";
 import { duration, type FlagParser, flag, jsonFlag } from "./flags.js";
 
@@ -58,6 +59,16 @@ export function clientCommand(parent: Command, name: string): Command {
   return command;
 }
 
+export function clientOptionsOf(options: ConnectionOptions): ClientOptions & { address: string } {
+  return {
+    address: options.address,
+    tokenFile: options.tokenFile,
+    tlsCaFile: options.tlsCa,
+    tlsClientCertFile: options.tlsClientCert,
+    tlsClientKeyFile: options.tlsClientKey,
+  };
+}
+
 /** Runs `work` with a client, closes that, and gives a failed RPC its exit code. */
 export async function withClient<T>(
   options: ConnectionOptions,
@@ -66,13 +77,8 @@ export async function withClient<T>(
   const { createClient } = await import("../client/index.js");
   let client: TocsinClient | undefined;
   try {
-    client = createClient({
-      address: options.address,
-      tokenFile: options.tokenFile,
-      tlsCaFile: options.tlsCa,
-      tlsClientCertFile: options.tlsClientCert,
-      tlsClientKeyFile: options.tlsClientKey,
-    });
+    const hasToken = options.tokenFile !== undefined || process.env.TOCSIN_TOKEN;
+    client = createClient({ ...clientOptionsOf(options), ...(hasToken ? {} : findOwnToken(options.address)) });
     return await work(client, { timeoutMs: options.timeout });
   } catch (error) {
     throw await explained(error, options);
@@ -81,7 +87,7 @@ export async function withClient<T>(
   }
 }
 
-async function explained(error: unknown, options: ConnectionOptions): Promise<unknown> {
+export async function explained(error: unknown, options: ConnectionOptions): Promise<unknown> {
   const { Code, ConnectError } = await import("@connectrpc/connect");
   if (!(error instanceof ConnectError)) return error;
   const failure = (exitCode: number, message: string) => new CommandFailure(exitCode, message, { cause: error });

@@ -1,4 +1,4 @@
-// The groups of flags that the long-running commands (serve, watch and flow) are made of.
+// The groups of flags that the long-running commands (serve, work, watch and flow) are made of.
 
 import type { Command } from "commander";
 import { invalid, quote } from "../core/errors.js";
@@ -59,7 +59,10 @@ export function addSecurityFlags(serve: Command): void {
     flag("--tls-cert <file>", "serve TLS with this PEM certificate chain"),
     flag("--tls-key <file>", "the certificate's PEM private key"),
     flag("--tls-client-ca <file>", "require a client certificate from one of these PEM authorities"),
-    flag("--allow-unauthenticated", "listen beyond loopback with neither tokens nor client certificates"),
+    flag(
+      "--allow-unauthenticated",
+      "run targets, or listen beyond loopback, with neither tokens nor client certificates",
+    ),
   ];
   for (const option of options) serve.addOption(option.helpGroup("Security options:"));
 }

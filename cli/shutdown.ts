@@ -31,3 +31,41 @@ export async function runUntilStopped(
 export function exitSoon(): void {
   setTimeout(() => process.exit(), LINGER_MS).unref();
 }
+
+/** Listens for SIGHUP from its creation, so that one during the start neither ends the process nor is lost. */
+export class Reloads {
+  #reload: (() => Promise<void>) | undefined;
+  #running: Promise<void> | undefined;
+  #isRequested = false;
+
+  constructor() {
+    process.on("SIGHUP", () => {
+      this.#isRequested = true;
+      this.#next();
+    });
+  }
+
+  /** Reloads run one at a time. One that rejects must have changed nothing. */
+  start(logger: Logger, reload: () => Promise<void>): void {
+    this.#reload = () =>
+      reload().then(
+        () => logger.info({}, "reloaded"),
+        (error: Error) => logger.error({ problem: error.message }, "not reloaded; the previous file stays in use"),
+      );
+    this.#next();
+  }
+
+  async stop(): Promise<void> {
+    this.#reload = undefined;
+    await this.#running;
+  }
+
+  #next(): void {
+    if (!this.#isRequested || !this.#reload || this.#running) return;
+    this.#isRequested = false;
+    this.#running = this.#reload().then(() => {
+      this.#running = undefined;
+      this.#next();
+    });
+  }
+}

@@ -6,6 +6,7 @@ type Subcommand = readonly [name: string, summary: string, load: () => Promise<(
 /** In the order of `tocsin --help`. */
 export const SUBCOMMANDS: readonly Subcommand[] = [
   ["serve", "run the sidecar", async () => (await import("./commands/serve.js")).addServeCommand],
+  ["work", "run a jobs file's targets for a sidecar", async () => (await import("./commands/work.js")).addWorkCommand],
   [
     "watch",
     "wake the Flow runs in a folder (no server)",
@@ -29,6 +30,11 @@ export const SUBCOMMANDS: readonly Subcommand[] = [
   ["tail", "follow fires live, consuming nothing", async () => (await import("./commands/tail.js")).addTailCommand],
   ["tick", "fire what is due; move a manual clock", async () => (await import("./commands/tick.js")).addTickCommand],
   ["status", "show the server's time and counts", async () => (await import("./commands/status.js")).addStatusCommand],
+  [
+    "console",
+    "print the link to the web console",
+    async () => (await import("./commands/console.js")).addConsoleCommand,
+  ],
   ["backup", "save a running server's records", async () => (await import("./commands/backup.js")).addBackupCommand],
   [
     "restore",

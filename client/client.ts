@@ -7,6 +7,7 @@ import {
 } from "@connectrpc/connect";
 import { MAX_INT32 } from "../core/limits.js";
 import { AdminService } from "../gen/tocsin/v1/admin_service_pb.js";
+import { ConsoleService, type GetSessionResponse } from "../gen/tocsin/v1/console_service_pb.js";
 import { FireService } from "../gen/tocsin/v1/fire_service_pb.js";
 import type { Job } from "../gen/tocsin/v1/job_pb.js";
 import { type JobAction, JobService } from "../gen/tocsin/v1/job_service_pb.js";
@@ -27,6 +28,7 @@ import { DEFAULT_TIMING, type Timing } from "./transport/timing.js";
 import { traced } from "./transport/tracing.js";
 import type { FireHandler } from "./worker/handler.js";
 import { type JobHandlers, subscribeToJobs } from "./worker/job-router.js";
+import type { Link } from "./worker/link.js";
 import { type CloseOptions, type SubscribeOptions, type Subscription, subscribe } from "./worker/subscription.js";
 
 export interface ClientOptions extends CredentialOptions {
@@ -85,10 +87,19 @@ export function createClient(options: ClientOptions = {}): TocsinClient {
   return createTimedClient(options, DEFAULT_TIMING);
 }
 
-export function createTimedClient(options: ClientOptions, timing: Timing): TocsinClient {
+/** For the command's own workers. */
+export interface ClientHooks {
+  /** The Authorization header, where the options and variables give no token. */
+  authorization?(): string;
+  /** Runs before a subscription opens a stream. A rejection counts as a failure to connect. */
+  beforeStream?(getSession: () => Promise<GetSessionResponse>): Promise<void>;
+}
+
+export function createTimedClient(options: ClientOptions, timing: Timing, hooks: ClientHooks = {}): TocsinClient {
   checkKeys(options, "options", CLIENT_OPTIONS);
   const connection = openConnection(options);
-  const authorization = authorizationOf(options, typeof options.transport === "object" ? {} : process.env);
+  const authorization =
+    authorizationOf(options, typeof options.transport === "object" ? {} : process.env) ?? hooks.authorization;
   const subscriptions = new Set<Subscription>();
   let closing: Promise<void> | undefined;
   let closed = false;
@@ -114,6 +125,15 @@ export function createTimedClient(options: ClientOptions, timing: Timing): Tocsi
   const jobs = createServiceClient(JobService, transport);
   const queue = new ArmQueue(createServiceClient(SchedulerService, streaming));
   const checkedJobs = checkedClient(JobService, transport);
+
+  const { beforeStream } = hooks;
+  const hookedFires: Link["fires"] | undefined = beforeStream && {
+    ...fires,
+    async *subscribe(request, call) {
+      await beforeStream(() => createServiceClient(ConsoleService, transport).getSession({}));
+      yield* fires.subscribe(request, call);
+    },
+  };
 
   async function close(closeOptions?: CloseOptions): Promise<void> {
     // Handlers may still arm while they drain.
@@ -156,7 +176,7 @@ export function createTimedClient(options: ClientOptions, timing: Timing): Tocsi
     subscribe(handler, subscribeOptions = {}) {
       if (closing) throw closedError();
       checkKeys(subscribeOptions, "options", SUBSCRIBE_OPTIONS);
-      const link = { fires, drop: connection.drop, timing };
+      const link = { fires: hookedFires ?? fires, drop: connection.drop, timing };
       const subscription =
         typeof handler === "object"
           ? subscribeToJobs(link, jobs, handler, subscribeOptions)

@@ -5,10 +5,27 @@ import { formatListenAddress, isLoopback, type ListenAddress } from "../server/r
 import type { Security } from "../server/rpc/listener/index.js";
 import { TlsTerminator } from "../server/rpc/listener/tls.js";
 import { type SecurityOptions, TOKEN_FILE_VARIABLE } from "./inputs.js";
+import type { OwnToken } from "./own-token.js";
+
+/** No file is followed, since the token is this process's for as long as it runs. */
+class FixedTokens extends Tokens {
+  override follow(): void {}
+}
+
+/** Whether the operator has said who may call. If not, a sidecar with targets makes a token of its own. */
+export function isAccessDecided({ tokenFile, tlsClientCa, allowUnauthenticated }: SecurityOptions): boolean {
+  return tokenFile !== undefined || tlsClientCa !== undefined || allowUnauthenticated === true;
+}
 
 /** Reads the files that the options name, and refuses a server that would be open by accident. It binds nothing. */
-export function loadSecurity(options: SecurityOptions, address: ListenAddress, logger: Logger): Security {
-  const tokens = loadTokens(options);
+export function loadSecurity(
+  options: SecurityOptions,
+  address: ListenAddress,
+  logger: Logger,
+  ownToken?: OwnToken,
+): Security {
+  const tokens =
+    loadTokens(options) ?? (ownToken && new FixedTokens({ field: "the sidecar's own token", path: ownToken.path }));
   const tls = loadTls(options);
   if (tls && address.kind === "unix") {
     throw invalid("--tls-cert: clients speak no TLS over a unix socket; listen on HOST:PORT, or leave TLS out");
@@ -23,6 +40,12 @@ export function loadSecurity(options: SecurityOptions, address: ListenAddress, l
     logger.warn({ listen }, "anyone who can reach this address may do everything");
   }
   if (isExposed && tokens && !tls) logger.warn({ listen }, "tokens cross the network unencrypted; add --tls-cert");
+  if (ownToken && (process.env.TOCSIN_TOKEN_FILE || process.env.TOCSIN_TOKEN)) {
+    logger.warn(
+      {},
+      `TOCSIN_TOKEN_FILE and TOCSIN_TOKEN are for clients, and are not accepted; set ${TOKEN_FILE_VARIABLE}`,
+    );
+  }
   if (!tokens && (process.env.TOCSIN_TOKEN_FILE || process.env.TOCSIN_TOKEN)) {
     logger.warn(
       {},

@@ -1,27 +1,19 @@
-import { jobDraftOf } from "../core/job/message.js";
 import { zoneDataVersion } from "../core/schedule/zone-data.js";
-import type { Job } from "../gen/tocsin/v1/job_pb.js";
-import type { Engine } from "../server/engine/engine.js";
 import { ManualClock } from "../server/engine/manual-clock.js";
 import { checkBindable } from "../server/rpc/listener/bind.js";
 import { ConsoleFiles } from "../server/rpc/listener/console-files.js";
 import { type Listener, listen } from "../server/rpc/listener/index.js";
 import { tocsinRoutes } from "../server/rpc/routes.js";
 import { parseListenAddress, type SecurityOptions } from "./inputs.js";
+import { applyJobs, type JobSet, RunningJobSet } from "./job-set.js";
 import { Monitor } from "./monitor.js";
+import { OwnToken, signInLink } from "./own-token.js";
 import { logFailures, Runtime, type RuntimeOptions } from "./runtime.js";
-import { loadSecurity } from "./security.js";
+import { isAccessDecided, loadSecurity } from "./security.js";
 import { VERSION } from "./version.js";
 
 /** How long a stopping server waits for the acks of fires that are held. */
 const ACK_GRACE_MS = 3000;
-
-/** What a jobs file defines. */
-export interface JobSet {
-  readonly jobs: readonly Job[];
-  /** Rewrites a refusal of one of the jobs, so that it names the place in the file. */
-  locate(error: unknown): unknown;
-}
 
 export interface SidecarOptions
   extends Pick<RuntimeOptions, "store" | "settings" | "logger" | "watch" | "watchPollMs" | "workers" | "signal"> {
@@ -32,12 +24,16 @@ export interface SidecarOptions
   readonly security: SecurityOptions;
   /** Time starts here, and moves only by Tick. Default: the real clock. */
   readonly manualClockAtMs?: number | undefined;
-  /** Gives the jobs to apply at the start. */
+  /** Gives the jobs to apply and the targets to run, at the start and at each reload. */
   readonly readJobs?: (() => Promise<JobSet>) | undefined;
 }
 
 export interface Sidecar {
   readonly runtime: Runtime;
+  /** Opens the console with the sidecar's own token, if it made one. */
+  readonly signInLink: string | undefined;
+  /** Reads the jobs and targets again. If it rejects, nothing has changed. One reload must end before the next. */
+  reload(): Promise<void>;
   /** Stops delivering, gives fires that are held a moment to be acknowledged, and closes everything. */
   close(): Promise<void>;
 }
@@ -47,20 +43,34 @@ export interface Sidecar {
  * mistyped flag or a taken port leaves the store untouched. If it rejects, nothing is left open.
  */
 export async function startSidecar(options: SidecarOptions): Promise<Sidecar> {
-  const { logger, manualClockAtMs } = options;
+  const jobSet = await options.readJobs?.();
+  const ownToken = jobSet?.targets.length && !isAccessDecided(options.security) ? new OwnToken() : undefined;
+  try {
+    return await start(options, jobSet, ownToken);
+  } catch (error) {
+    ownToken?.remove();
+    throw error;
+  }
+}
+
+async function start(
+  options: SidecarOptions,
+  jobSet: JobSet | undefined,
+  ownToken: OwnToken | undefined,
+): Promise<Sidecar> {
+  const { logger, manualClockAtMs, readJobs } = options;
   const onError = logFailures(logger);
   const address = parseListenAddress(options.listen);
-  const security = loadSecurity(options.security, address, logger);
+  const security = loadSecurity(options.security, address, logger, ownToken);
   await checkBindable(address);
 
   const monitor = new Monitor();
   const consoleFiles = ConsoleFiles.load();
   let runtime: Runtime | undefined;
-  let listener: Listener;
+  let listener: Listener | undefined;
   try {
     await monitor.listen(options.probeListen, logger);
     const { onCommit, onSync, onCall } = monitor.metrics ?? {};
-    const jobSet = await options.readJobs?.();
     runtime = await Runtime.start({
       ...options,
       store: { ...options.store, onSync },
@@ -72,40 +82,45 @@ export async function startSidecar(options: SidecarOptions): Promise<Sidecar> {
     });
     const routes = tocsinRoutes(runtime.engine, onError);
     listener = await listen({ address, security, routes, consoleFiles, isReady: monitor.isReady, logger, onCall });
+    await ownToken?.publish(listener.address);
   } catch (error) {
+    await listener?.close();
     await Promise.resolve(runtime?.close()).finally(() => monitor.close());
     throw error;
   }
+  // Only a start that can no longer fail runs a target, since a command that is cut off is not run again.
+  const mayRunTargets = ownToken !== undefined || isAccessDecided(options.security);
+  const running = jobSet && new RunningJobSet(runtime, jobSet, mayRunTargets, logger);
   monitor.markServing(runtime.engine);
   logger.info({ url: listener.url, version: VERSION, zoneData: zoneDataVersion() }, "listening");
-  if (consoleFiles && address.kind !== "unix") logger.info({ console: browserUrl(listener.url) }, "console ready");
+  const consoleUrl = consoleFiles && address.kind !== "unix" ? browserUrl(listener.url) : undefined;
+  if (ownToken)
+    logger.info({ tokenFile: ownToken.path }, 'calls need the token in this file; "tocsin console" signs in');
+  if (consoleUrl) logger.info({ console: consoleUrl }, "console ready");
 
   return {
     runtime,
+    signInLink: consoleUrl && ownToken && signInLink(consoleUrl, ownToken.token),
+    async reload() {
+      if (readJobs) await running?.replace(await readJobs());
+    },
     close() {
       // The probes answer "stopping" for as long as the rest takes to close.
       monitor.markStopping();
-      return stop(runtime, listener).finally(() => monitor.close());
+      return stop(runtime, listener, running, ownToken).finally(() => monitor.close());
     },
   };
 }
 
-async function stop(runtime: Runtime, listener: Listener): Promise<void> {
+async function stop(runtime: Runtime, listener: Listener, jobSet?: RunningJobSet, ownToken?: OwnToken): Promise<void> {
   try {
     // The listener stays open meanwhile, since the acks of remote workers come through it.
-    await Promise.all([runtime.engine.drain(ACK_GRACE_MS), runtime.drain()]);
+    await Promise.all([jobSet?.close(), runtime.engine.drain(ACK_GRACE_MS), runtime.drain()]);
+    ownToken?.remove();
     await runtime.engine.endStreams();
     await listener.close();
   } finally {
     await runtime.close();
-  }
-}
-
-async function applyJobs(engine: Engine, { jobs, locate }: JobSet): Promise<void> {
-  try {
-    await engine.jobs.apply(jobs.map((job, index) => jobDraftOf(job, `jobs[${index}]`)));
-  } catch (error) {
-    throw locate(error);
   }
 }
 

@@ -6,6 +6,7 @@ import { DEFAULT_ADDRESS } from "../../core/address.js";
 import { invalid, quote } from "../../core/errors.js";
 import { formatDuration } from "../../core/schedule/duration.js";
 import { formatListenAddress, type ListenAddress, parseListenAddress } from "../../host/inputs.js";
+import { findOwnToken } from "../../host/own-token.js";
 import { timeout } from "../connection.js";
 import { CommandFailure, ExitCode } from "../failure.js";
 import { examples, flag } from "../flags.js";
@@ -15,7 +16,7 @@ import { print } from "../terminal.js";
 
 const DEFAULT_TIMEOUT_MS = 2000;
 const LOOPBACK_FOR: Readonly<Record<string, string>> = { "0.0.0.0": "127.0.0.1", "::": "::1" };
-const HEALTH_CHECK: RequestOptions = {
+const HEALTH_CHECK = {
   method: "POST",
   path: "/grpc.health.v1.Health/Check",
   headers: { "content-type": "application/json" },
@@ -52,7 +53,9 @@ async function askProbes(target: string, { live, timeout }: HealthFlags): Promis
 }
 
 async function askApi({ address, live, timeout }: HealthFlags): Promise<void> {
-  const { status, body } = await ask(address, HEALTH_CHECK, timeout);
+  const own = findOwnToken(formatListenAddress(reachable(address)));
+  const headers = { ...HEALTH_CHECK.headers, ...(own && { authorization: `Bearer ${own.token}` }) };
+  const { status, body } = await ask(own?.address ?? address, { ...HEALTH_CHECK, headers }, timeout);
   if (status === 401) throw invalid(`${address} needs a token; give the server's --probe-listen instead`);
   const isServing = body.includes('"SERVING"');
   if (!isServing && !body.includes('"NOT_SERVING"')) throw strangeAnswer(address, status, "--listen");

@@ -1,7 +1,9 @@
 import { setFlagsFromString } from "node:v8";
 import type { Command } from "commander";
+import { invalid } from "../../core/errors.js";
 import { parseWatchTarget, type SecurityOptions, type WatchTarget } from "../../host/inputs.js";
-import { acceptDataLossFlag, duration, examples, type FlagParser, flag, instant, oneOf } from "../flags.js";
+import { acceptDataLossFlag, duration, examples, type FlagParser, flag, instant, oneOf, typedFlag } from "../flags.js";
+import type { JobsSource } from "../jobs-file/source.js";
 import {
   addLogFlags,
   addRetentionFlags,
@@ -11,7 +13,8 @@ import {
   type SettingsFlags,
   settingsOf,
 } from "../server-flags.js";
-import { runUntilStopped } from "../shutdown.js";
+import { Reloads, runUntilStopped } from "../shutdown.js";
+import { remark } from "../terminal.js";
 import { addZoneDataFlag } from "../zone-data-flag.js";
 
 interface ServeFlags extends SettingsFlags, SecurityOptions, LogFlags {
@@ -21,6 +24,7 @@ interface ServeFlags extends SettingsFlags, SecurityOptions, LogFlags {
   acceptDataLoss?: boolean;
   manualClock?: number;
   jobs?: string;
+  prune?: boolean;
   watch?: WatchTarget[];
   watchPoll?: number;
 }
@@ -40,7 +44,8 @@ export function addServeCommand(program: Command): void {
     )
     .addOption(acceptDataLossFlag())
     .addOption(flag("--probe-listen <address>", "serve /healthz, /readyz and /metrics here, to anyone (default: off)"))
-    .addOption(flag("--jobs <file>", "apply this YAML or JSON jobs file at start, without pruning"))
+    .addOption(flag("--jobs <file>", "apply this jobs file and run its targets; SIGHUP reloads it"))
+    .addOption(typedFlag("--prune", "with --jobs: delete every job that the file does not list"))
     .addOption(flag("--manual-clock <instant>", "for tests: time starts here and moves only by Tick", instant))
     .addOption(
       flag(
@@ -74,6 +79,7 @@ export function addServeCommand(program: Command): void {
       "after",
       examples(
         "tocsin serve",
+        "tocsin serve --jobs jobs.yaml",
         "tocsin serve --watch ./my-flow-project",
         "tocsin serve --listen unix:/run/tocsin.sock --store /var/lib/tocsin --retention 30d",
       ),
@@ -85,7 +91,15 @@ export function addServeCommand(program: Command): void {
   addLogFlags(command);
 }
 
+function sourceOf({ jobs, prune }: ServeFlags): JobsSource | undefined {
+  if (jobs !== undefined) return { path: jobs, prunePrefix: prune ? "" : undefined };
+  if (prune) throw invalid("--prune: goes with --jobs; add that, or leave it out");
+  return undefined;
+}
+
 async function serve(flags: ServeFlags): Promise<void> {
+  const source = sourceOf(flags);
+  const reloads = source && new Reloads();
   // Loaded here, so that printing the help does not load a server.
   const [{ startSidecar }, { createLogger }] = await Promise.all([
     import("../../host/sidecar.js"),
@@ -94,21 +108,30 @@ async function serve(flags: ServeFlags): Promise<void> {
   // Left alone, V8 lets the heap grow to four times what is live before it collects, which a sidecar cannot afford.
   setFlagsFromString("--heap-growing-percent=100");
   const logger = createLogger(flags);
-  const { jobs } = flags;
-  await runUntilStopped(logger, (signal) =>
-    startSidecar({
+  const readJobs = source && (async () => (await import("../jobs-file/source.js")).loadJobSet(source, logger));
+  await runUntilStopped(logger, async (signal) => {
+    const sidecar = await startSidecar({
       listen: flags.listen,
       probeListen: flags.probeListen,
       security: flags,
       store: { location: flags.store, field: "--store", acceptDataLoss: flags.acceptDataLoss },
       settings: settingsOf(flags),
       manualClockAtMs: flags.manualClock,
-      readJobs:
-        jobs === undefined ? undefined : async () => (await import("../jobs-file/jobs-file.js")).readJobsFile(jobs),
+      readJobs,
       watch: flags.watch,
       watchPollMs: flags.watchPoll,
       logger,
       signal,
-    }),
-  );
+    });
+    // The link holds the token, so it goes to a person and never into a log that may be shipped.
+    if (sidecar.signInLink && process.stderr.isTTY && flags.logFormat !== "json")
+      remark(`Console: ${sidecar.signInLink}`);
+    reloads?.start(logger, sidecar.reload);
+    return {
+      async close() {
+        await reloads?.stop();
+        await sidecar.close();
+      },
+    };
+  });
 }

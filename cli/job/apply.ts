@@ -24,7 +24,7 @@ const prefix: FlagParser<string> = (text, field) => {
 export function addApplyCommand(parent: Command): void {
   addZoneDataFlag(clientCommand(parent, "apply"))
     .summary("put the jobs of a YAML or JSON file")
-    .description("Put the jobs of a YAML or JSON file, all or none, and print what changed.")
+    .description("Put the jobs of a YAML or JSON file, all or none, and print what changed. Its targets stay here.")
     .argument("<file>", 'a jobs file, or "-" for standard input')
     .addOption(typedFlag("--dry-run", "print what would change, and change nothing"))
     .addOption(typedFlag("--prune", "also delete the jobs that the file does not list"))
@@ -42,7 +42,8 @@ export function addApplyCommand(parent: Command): void {
 
 async function apply(path: string, options: ApplyOptions): Promise<void> {
   const { dryRun, prunePrefix } = options;
-  const { jobs, locate } = await readJobsFile(path);
+  const { jobs, locate, requireJobs } = await readJobsFile(path);
+  requireJobs();
   const request = { jobs, prune: options.prune || prunePrefix !== undefined, prunePrefix, validateOnly: dryRun };
   const response = await withClient(options, (client, call) => client.jobs.applyJobs(request, call)).catch((error) => {
     throw locate(error);

@@ -1,19 +1,32 @@
 import type { Command, Option } from "commander";
 import { JOB_FIELDS, type JobField, readFields } from "../../core/job/fields.js";
 import { toJobMessage } from "../../core/job/message.js";
+import { checkId } from "../../core/limits.js";
+import { targetTopic } from "../../core/targets.js";
 import type { Job } from "../../gen/tocsin/v1/job_pb.js";
 import { CommandFailure } from "../failure.js";
-import { typedFlag } from "../flags.js";
+import { type FlagParser, typedFlag } from "../flags.js";
 import { addScheduleFlags, readSchedule } from "../schedule-flags.js";
 import { parserOf, splitRefusal } from "./definition.js";
 
 const GROUP = "Definition:";
 
+const targetName: FlagParser<string> = (text, field) => {
+  checkId(field, text);
+  return text;
+};
+
 /** Adds the arguments and flags that `readDefinition` reads. */
 export function addDefinitionFlags(command: Command): Command {
   command.usage("[options] <id> [cron]").argument("<id>", "the job's id");
   addScheduleFlags(command.argument("[cron...]", "a cron expression in quotes; the same as --cron"), typedFlag);
-  const options = [typedFlag("--description <text>", "for people"), ...JOB_FIELDS.map(flagOf)];
+  const options = [
+    typedFlag("--description <text>", "for people"),
+    typedFlag("--target <name>", "the target that runs it; the same as --topic target:NAME", targetName).conflicts(
+      "topic",
+    ),
+    ...JOB_FIELDS.map(flagOf),
+  ];
   for (const option of options) command.addOption(option.helpGroup(GROUP));
   return command;
 }
@@ -36,7 +49,10 @@ export function hasDefinition(command: Command, cronWords: readonly string[]): b
 }
 
 export function readDefinition(command: Command, id: string, cronWords: readonly string[]): Job {
-  const values = readFields((field) => command.getOptionValue(optionName(field)));
+  const target: string | undefined = command.getOptionValue("target");
+  const values = readFields((field) =>
+    field.name === "topic" && target ? targetTopic(target) : command.getOptionValue(optionName(field)),
+  );
   return toJobMessage(id, command.getOptionValue("description"), readSchedule(command, cronWords).json, values);
 }
 

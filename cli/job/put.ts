@@ -25,6 +25,7 @@ export function addPutCommand(parent: Command): void {
       "after",
       examples(
         `tocsin job put report "0 9 * * MON-FRI" --timezone Europe/Berlin --payload '{"to": "ops"}'`,
+        "tocsin job put digest --daily 07:00 --target mail",
         "tocsin job put sync --every 5m --overlap skip --jitter 30s",
         "tocsin job put launch --at 2030-01-31T09:00:00Z --max-attempts 1 --delete-after-run",
       ),

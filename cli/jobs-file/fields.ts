@@ -4,6 +4,10 @@ import { closestKey } from "../../core/schedule/unknown-key.js";
 import { KINDS } from "../schedule-flags.js";
 import { Mistake, type Tree } from "./yaml-tree.js";
 
+export const COMMAND_DETAILS = ["cwd", "env", "stdin", "shell"] as const;
+/** What a target does, which a job may also say itself. */
+export const TARGET_FIELDS = ["command", "http", ...COMMAND_DETAILS] as const;
+
 const FIELDS = [
   "id",
   "description",
@@ -13,6 +17,8 @@ const FIELDS = [
   "dayRule",
   "dialect",
   "timezone",
+  "target",
+  ...TARGET_FIELDS,
   ...JOB_FIELDS.map(({ name }) => name),
 ] as const;
 
@@ -24,8 +30,7 @@ export function plainKey(key: string): string {
   return key.replace(/[-_]/g, "").toLowerCase();
 }
 
-const FIELDS_BY_PLAIN_KEY = new Map(FIELDS.map((field) => [plainKey(field), field]));
-const PAUSE_REMEDY = 'a pause is not kept in the file, so use "tocsin job pause"';
+const PAUSE_REMEDY = 'a pause is not kept in the file, so use startPaused or "tocsin job pause"';
 const REMEDIES = new Map([
   ["schedule", `put one of ${KINDS.join(", ")} directly in the job`],
   ["times", "use time, which takes a list"],
@@ -33,14 +38,27 @@ const REMEDIES = new Map([
   ["enabled", PAUSE_REMEDY],
 ]);
 
+const SECRET_REMEDIES = new Map([
+  ["secret", "a secret is not kept in the file, so use secretFile or secretEnv in http"],
+]);
+
 export function fieldsOf(job: Tree): Fields {
   if (job.kind !== "map") throw new Mistake(job.line, "is not a map of fields; give it some, such as every: 5m");
-  const fields: Fields = {};
-  for (const [key, member] of job.members) {
-    const field = FIELDS_BY_PLAIN_KEY.get(plainKey(key));
+  return membersOf(job, FIELDS, REMEDIES);
+}
+
+/** A map's members under their proper names. `remedies` has advice on wrong keys, by plain key. */
+export function membersOf<Name extends string>(
+  map: Tree & { kind: "map" },
+  names: readonly Name[],
+  remedies: ReadonlyMap<string, string> = SECRET_REMEDIES,
+): Partial<Record<Name, Tree>> {
+  const fields: Partial<Record<Name, Tree>> = {};
+  for (const [key, member] of map.members) {
+    const field = names.find((name) => name === key) ?? names.find((name) => plainKey(name) === plainKey(key));
     if (field === undefined) {
-      const meant = closestKey(key, FIELDS);
-      const remedy = REMEDIES.get(plainKey(key)) ?? (meant ? `did you mean ${meant}?` : `use ${FIELDS.join(", ")}`);
+      const meant = closestKey(key, names);
+      const remedy = remedies.get(plainKey(key)) ?? (meant ? `did you mean ${meant}?` : `use ${names.join(", ")}`);
       throw new Mistake(member.line, `${quote(key)} is not a field; ${remedy}`);
     }
     const first = fields[field];

@@ -1,7 +1,9 @@
 import { type FieldValue, type JobField, readFields } from "../../core/job/fields.js";
 import { toJobMessage } from "../../core/job/message.js";
+import { checkId } from "../../core/limits.js";
 import { parseSchedule, type Schedule } from "../../core/schedule/index.js";
 import { readZoneName } from "../../core/schedule/zone-data.js";
+import { targetTopic } from "../../core/targets.js";
 import type { Job } from "../../gen/tocsin/v1/job_pb.js";
 import { parserOf } from "../job/definition.js";
 import { DETAILS, KINDS, scheduleInputOf } from "../schedule-flags.js";
@@ -37,7 +39,18 @@ export function readJob(id: string, line: number, written: Fields): Job {
     }),
   });
   const values = readFields((field) => read(field.name, (tree) => readField(field, tree, timezone)));
-  return toJobMessage(id, read("description", textOf), schedule.json, values);
+  return toJobMessage(id, read("description", textOf), schedule.json, { ...values, topic: topicOf(id, fields) });
+}
+
+function topicOf(id: string, fields: Fields): string | undefined {
+  const [first, second] = (["command", "http", "target", "topic"] as const).filter((key) => fields[key]);
+  if (!first) return undefined;
+  if (second) throw new Mistake((fields[second] as Tree).line, `${second}: stands beside ${first}; keep one`);
+  if (first === "command" || first === "http") return targetTopic(id);
+  const text = textOf(fields[first] as Tree, first);
+  if (first === "topic") return text;
+  checkId(first, text);
+  return targetTopic(text);
 }
 
 /** A field is written as its flag is, except that JSON may be any YAML and an instant may be in the job's zone. */

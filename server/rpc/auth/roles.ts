@@ -38,6 +38,8 @@ export const ROLE = createContextKey<Role>("full", { description: "the caller's 
 
 export const TOKEN_REQUIRED = createContextKey(false, { description: "whether the server has tokens" });
 
+export const CERTIFICATE_REQUIRED = createContextKey(false, { description: "whether the server has mutual TLS" });
+
 /** The role of a handler's caller. */
 export function roleOf(context: HandlerContext): Role {
   return context.values.get(ROLE);

@@ -3,7 +3,7 @@ import { quote } from "../../../core/errors.js";
 import type { Logger } from "../../../core/logger.js";
 import { admit, smallRequest } from "../auth/admit.js";
 import { LIMIT } from "../auth/limits.js";
-import { ROLE, TOKEN_REQUIRED } from "../auth/roles.js";
+import { CERTIFICATE_REQUIRED, ROLE, TOKEN_REQUIRED } from "../auth/roles.js";
 import type { Tokens } from "../auth/tokens.js";
 import type { HttpHandler } from "../requests/checked-handler.js";
 import type { Routes } from "../routes.js";
@@ -22,6 +22,8 @@ interface DispatchOptions extends StreamHost {
   guards: readonly Guard[];
   /** Asked after the guards, about every call. */
   tokens?: Tokens;
+  /** Every connection has shown a client certificate. */
+  isMutualTls?: boolean;
   /** Served past the guards, with no token. */
   consoleFiles?: ConsoleFiles;
   logger: Logger;
@@ -53,6 +55,7 @@ export function createDispatcher(options: DispatchOptions): RequestHandler {
         .set(ROLE, admitted.role)
         .set(LIMIT, admitted.limit)
         .set(TOKEN_REQUIRED, tokens !== undefined)
+        .set(CERTIFICATE_REQUIRED, options.isMutualTls === true)
         .set(STREAM_HOST, options);
       const whole = { ...toConnectRequest(request, admitted.signal), contextValues };
       const call = admitted.role === "public" ? smallRequest(whole) : whole;

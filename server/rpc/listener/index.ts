@@ -72,6 +72,7 @@ export async function listen(options: ListenOptions): Promise<Listener> {
       closing: closing.signal,
       guards,
       tokens,
+      isMutualTls: tls?.isMutual,
       consoleFiles,
       logger,
       onCall,

@@ -17,7 +17,7 @@ import { reportTopics } from "../../engine/overview/topics.js";
 import type { DeadlineRecord, JobRecord } from "../../engine/records.js";
 import { VERSION } from "../../version.js";
 import { limitOf } from "../auth/limits.js";
-import { type Role, roleOf, TOKEN_REQUIRED } from "../auth/roles.js";
+import { CERTIFICATE_REQUIRED, type Role, roleOf, TOKEN_REQUIRED } from "../auth/roles.js";
 import { toPendingDeadline } from "../messages/fire.js";
 
 const DEFAULT_HORIZON_MS = DAY_MS;
@@ -38,6 +38,7 @@ export function consoleService(engine: Engine): ServiceImpl<typeof ConsoleServic
       return {
         role: ROLES[roleOf(context)],
         tokenRequired: context.values.get(TOKEN_REQUIRED),
+        clientCertificateRequired: context.values.get(CERTIFICATE_REQUIRED),
         version: VERSION,
         now: toTimestamp(clock.nowMs()),
         manualClock: clock instanceof ManualClock,

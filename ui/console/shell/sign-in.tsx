@@ -29,6 +29,9 @@ export function SignIn({ reason }: { reason: string }): ReactNode {
       <Card>
         <form className="stack" onSubmit={submit}>
           <PageHeader title="Sign in" subtitle={reason} />
+          <p>
+            If the sidecar made a token of its own, <code>tocsin console</code> prints a link that signs you in.
+          </p>
           <Field label="Token" hint="It is kept in this tab until you close it or sign out." error={error}>
             <input
               type="password"

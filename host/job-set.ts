@@ -1,0 +1,79 @@
+import { invalid, TocsinError } from "../core/errors.js";
+import { jobDraftOf } from "../core/job/message.js";
+import type { Logger } from "../core/logger.js";
+import type { Job } from "../gen/tocsin/v1/job_pb.js";
+import type { Engine } from "../server/engine/engine.js";
+import { logFailures, type Runtime } from "./runtime.js";
+import { type Target, TargetWorkers } from "./target-workers.js";
+
+/** What a jobs file defines. */
+export interface JobSet {
+  readonly jobs: readonly Job[];
+  readonly targets: readonly Target[];
+  /** Stored jobs whose id starts with this are deleted unless they are listed. Default: none are. */
+  readonly prunePrefix?: string | undefined;
+  /** Rewrites a refusal of one of the jobs, so that it names the place in the file. */
+  locate(error: unknown): unknown;
+}
+
+export async function applyJobs(engine: Engine, { jobs, prunePrefix, locate }: JobSet): Promise<void> {
+  try {
+    const drafts = jobs.map((job, index) => jobDraftOf(job, `jobs[${index}]`));
+    await engine.jobs.apply(drafts, { prunePrefix });
+  } catch (error) {
+    throw locate(error);
+  }
+}
+
+/** The jobs file of a running sidecar: its jobs have been applied, and this runs its targets. */
+export class RunningJobSet {
+  readonly #engine: Engine;
+  readonly #workers: TargetWorkers;
+  readonly #mayRunTargets: boolean;
+  readonly #logger: Logger;
+  /** The jobs that this process has put, and not yet deleted. */
+  readonly #ids: Set<string>;
+
+  constructor(runtime: Runtime, applied: JobSet, mayRunTargets: boolean, logger: Logger) {
+    const logFailure = logFailures(logger);
+    const onError = (error: unknown, fire?: unknown) => fire ?? logFailure(error);
+    this.#engine = runtime.engine;
+    this.#mayRunTargets = mayRunTargets;
+    this.#logger = logger;
+    this.#ids = new Set(applied.jobs.map(({ id }) => id));
+    this.#workers = new TargetWorkers((handler, plan) => {
+      const worker = runtime.startWorker({ ...plan, handler, dryRuns: true, onError });
+      return (timeoutMs) => runtime.stopWorker(worker, timeoutMs);
+    }, logger);
+    this.#workers.update(applied.targets);
+  }
+
+  /** Moves to a new version of the file. If that is refused, nothing has changed. */
+  async replace(next: JobSet): Promise<void> {
+    if (next.targets.length > 0 && !this.#mayRunTargets) {
+      throw invalid("the file has targets, which any local process could set off; restart, so that a token is made");
+    }
+    await applyJobs(this.#engine, next);
+    this.#workers.update(next.targets);
+    const listed = new Set(next.jobs.map(({ id }) => id));
+    const dropped = [...this.#ids].filter((id) => !listed.has(id));
+    for (const id of listed) this.#ids.add(id);
+    await Promise.all(dropped.map((id) => this.#delete(id)));
+  }
+
+  close(): Promise<void> {
+    return this.#workers.close();
+  }
+
+  async #delete(id: string): Promise<void> {
+    try {
+      await this.#engine.jobs.delete(id);
+    } catch (error) {
+      if (!(error instanceof TocsinError && error.code === "not_found")) {
+        return this.#logger.error({ job: id, err: error }, "a job that left the file is not deleted; reload again");
+      }
+    }
+    this.#ids.delete(id);
+    this.#logger.info({ job: id }, "deleted a job that left the file");
+  }
+}

@@ -1,0 +1,109 @@
+import { Code, ConnectError } from "@connectrpc/connect";
+import { type ClientOptions, createTimedClient, type TocsinClient } from "../client/client.js";
+import { DEFAULT_TIMING } from "../client/transport/timing.js";
+import { invalid } from "../core/errors.js";
+import type { Logger } from "../core/logger.js";
+import type { GetSessionResponse } from "../gen/tocsin/v1/console_service_pb.js";
+import { findOwnToken } from "./own-token.js";
+import { type Target, TargetWorkers } from "./target-workers.js";
+
+export interface RemoteTargetsOptions {
+  readonly client: ClientOptions & { readonly address: string };
+  /** Run commands and use secrets even for a sidecar that anyone can call. Default: false. */
+  readonly allowUnauthenticated?: boolean | undefined;
+  readonly logger: Logger;
+}
+
+/** Runs targets for a sidecar elsewhere, through any outage. */
+export class RemoteTargets {
+  /** Rejects if the first sidecar that answers is not guarded, or if one finds the targets invalid. */
+  readonly refused: Promise<never>;
+  readonly #options: RemoteTargetsOptions;
+  readonly #client: TocsinClient;
+  readonly #workers: TargetWorkers;
+  #refuse: (error: unknown) => void = () => {};
+  #needsGuard = false;
+  /** What the sidecar said of itself when a stream was last opened. */
+  #session: GetSessionResponse | undefined;
+  #asking: Promise<void> | undefined;
+  #ownToken: string | undefined;
+  #lastTrouble: string | undefined;
+
+  constructor(targets: readonly Target[], options: RemoteTargetsOptions) {
+    const address = findOwnToken(options.client.address)?.address ?? options.client.address;
+    this.#options = { ...options, client: { ...options.client, address } };
+    this.refused = new Promise((_, reject) => {
+      this.#refuse = reject;
+    });
+    this.refused.catch(() => {});
+    this.#client = createTimedClient(this.#options.client, DEFAULT_TIMING, {
+      authorization: () => (this.#ownToken ? `Bearer ${this.#ownToken}` : ""),
+      // Whatever answers after an outage may be another sidecar, or the same one with other flags.
+      beforeStream: (getSession) => {
+        this.#asking ??= this.#check(getSession).finally(() => {
+          this.#asking = undefined;
+        });
+        return this.#asking;
+      },
+    });
+    this.#workers = new TargetWorkers((handler, plan) => {
+      // It holds no fire that it cannot start, so that another worker can have it.
+      const subscription = this.#client.subscribe(handler, {
+        ...plan,
+        maxInFlight: plan.concurrency,
+        dryRuns: true,
+        onError: (error) => this.#report(error),
+      });
+      subscription.ready.then(
+        () => options.logger.info({ address, targets: plan.targets.map(({ name }) => name) }, "subscribed"),
+        () => {},
+      );
+      subscription.closed.catch(this.#refuse);
+      return (timeout) => subscription.close({ timeout });
+    }, options.logger);
+    this.update(targets);
+  }
+
+  /** If it throws, nothing has changed. */
+  update(targets: readonly Target[]): void {
+    const needsGuard = !this.#options.allowUnauthenticated && targets.some((target) => target.needsGuard);
+    if (needsGuard && this.#session && !isGuarded(this.#session)) throw invalid(this.#unguarded());
+    this.#needsGuard = needsGuard;
+    this.#workers.update(targets);
+  }
+
+  async close(): Promise<void> {
+    await this.#workers.close();
+    await this.#client.close();
+  }
+
+  async #check(getSession: () => Promise<GetSessionResponse>): Promise<void> {
+    const { address } = this.#options.client;
+    // A sidecar makes a new token at each start.
+    const found = findOwnToken(address);
+    this.#ownToken = found?.address === address ? found.token : undefined;
+    const session = await getSession();
+    const isFirst = this.#session === undefined;
+    this.#session = session;
+    if (this.#needsGuard && !isGuarded(session)) {
+      if (isFirst) this.#refuse(invalid(this.#unguarded()));
+      throw new ConnectError(this.#unguarded(), Code.FailedPrecondition);
+    }
+  }
+
+  #unguarded(): string {
+    const problem = `${this.#options.client.address} takes calls from anyone, who could then set off these targets`;
+    return `${problem}; give the sidecar --token-file or --tls-client-ca, or add --allow-unauthenticated here`;
+  }
+
+  /** Every worker meets the same outage, again and again. */
+  #report({ rawMessage: cause }: ConnectError): void {
+    const { client, logger } = this.#options;
+    if (cause !== this.#lastTrouble) logger.warn({ address: client.address, cause }, "a call to the sidecar failed");
+    this.#lastTrouble = cause;
+  }
+}
+
+function isGuarded({ tokenRequired, clientCertificateRequired }: GetSessionResponse): boolean {
+  return tokenRequired || clientCertificateRequired;
+}
