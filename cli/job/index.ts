@@ -1,5 +1,6 @@
 import type { Command } from "commander";
 import { examples } from "../flags.js";
+import { addImportCommand } from "../import/command.js";
 import { addApplyCommand } from "./apply.js";
 import { addBatchCommand } from "./batch.js";
 import { addHistoryCommand } from "./history.js";
@@ -24,6 +25,7 @@ export function addJobCommand(program: Command): void {
   for (const add of [
     addPutCommand,
     addApplyCommand,
+    addImportCommand,
     addGetCommand,
     addListCommand,
     addPauseCommand,

@@ -28,6 +28,9 @@ const MACROS = new Map([
   ["@annually", "0 0 1 1 *"],
 ]);
 
+/** For an expression that is well formed, but names a date such as 31 February. */
+export class NeverMatchesError extends ScheduleError {}
+
 type Days = Pick<WallRule, "daysOfMonth" | "daysOfWeek" | "needsBothDays">;
 
 /** How each dialect, and each day rule of an expression that has none, combines the two day fields. */
@@ -75,8 +78,10 @@ export function parseCron(written: string, reading: CronDialect | DayRule): { ex
     ...DAYS[reading](dayOfMonth, dayOfWeek),
     fixedTime: !minute.text.startsWith("*") && !hour.text.startsWith("*"),
   };
-  if (!matchesSomeDay(rule))
-    throw refusal("never matches: none of its months has such a day; change the day or the month");
+  if (!matchesSomeDay(rule)) {
+    const problem = "never matches: none of its months has such a day; change the day or the month";
+    throw new NeverMatchesError("cron.expression", `${show(written)} ${problem}`);
+  }
   return { expression: macro ?? fields.map((each) => each.text).join(" "), rule };
 }
 
