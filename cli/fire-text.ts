@@ -73,21 +73,32 @@ function targetNoteOf(fire: Fire): string {
 /** A job's result, or why the fire was skipped or last failed, short enough for a row. */
 export function noteOf(fire: Fire): string {
   const isDoneJob = fire.timer.case === "job" && fire.state === FireState.DONE;
-  const note = skipReasonOf(fire) || targetNoteOf(fire) || (isDoneJob ? jsonText(fire.result) : fire.error);
+  return shortened(skipReasonOf(fire) || targetNoteOf(fire) || (isDoneJob ? jsonText(fire.result) : fire.error));
+}
+
+function shortened(note: string): string {
   return note.length > NOTE_CHARACTERS ? `${note.slice(0, NOTE_CHARACTERS)}…` : note;
 }
 
 export function printDeadlines(deadlines: readonly Deadline[]): void {
-  printTable([
+  const rows = deadlines.map(({ fireAt, topic, source, claimId }) => [formatTimestamp(fireAt), topic, source, claimId]);
+  printWithPayloads(
     ["DUE", "TOPIC", "SOURCE", "CLAIM"],
-    ...deadlines.map(({ fireAt, topic, source, claimId }) => [formatTimestamp(fireAt), topic, source, claimId]),
-  ]);
+    rows,
+    deadlines.map(({ payload }) => payload),
+  );
+}
+
+/** Adds a column for the rows' payloads, if any has one. */
+function printWithPayloads(heading: string[], rows: string[][], payloads: readonly (Value | undefined)[]): void {
+  if (!payloads.some(Boolean)) printTable([heading, ...rows]);
+  else printTable([[...heading, "PAYLOAD"], ...rows.map((row, at) => [...row, shortened(jsonText(payloads[at]))])]);
 }
 
 export function printFires(fires: readonly Fire[]): void {
-  printTable([
+  printWithPayloads(
     ["ID", "DUE", "STATE", "ATTEMPT", "TOPIC", "FOR", "NOTE"],
-    ...fires.map((fire) => [
+    fires.map((fire) => [
       fire.id,
       formatTimestamp(fire.scheduledAt),
       stateOf(fire),
@@ -96,7 +107,9 @@ export function printFires(fires: readonly Fire[]): void {
       subjectOf(fire),
       noteOf(fire),
     ]),
-  ]);
+    // A job's payload is the same in each fire, and is shown with the job.
+    fires.map(({ timer }) => (timer.case === "deadline" ? timer.value.payload : undefined)),
+  );
 }
 
 /** Every field that is set, one to a line. */
@@ -119,7 +132,7 @@ export function printFire(fire: Fire): void {
     ["batch", job?.batchId ?? ""],
     ["mode", job ? nameOf(JobMode, job.mode) : ""],
     ["missed", String(job?.missedCount || "")],
-    ["payload", jsonText(job?.payload)],
+    ["payload", jsonText(fire.timer.value?.payload)],
     ["due", formatTimestamp(fire.scheduledAt)],
     ["fired", formatTimestamp(fire.firedAt)],
     ["retry", formatTimestamp(fire.retryAt)],

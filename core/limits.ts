@@ -77,13 +77,17 @@ export function checkLength(field: string, list: readonly unknown[], max: number
   throw invalid(`${field}: has ${list.length} entries; the limit is ${max.toLocaleString("en-US")} in one request`);
 }
 
-/** Checks a payload or a result. */
-export function checkValue(field: string, json: string | undefined): void {
-  if (json === undefined) return;
+/** What is wrong with a payload or a result, if anything. */
+export function valueFault(json: string): string | undefined {
   if (isLongerThan(json, MAX_VALUE_BYTES)) {
-    throw invalid(`${field}: has ${byteLength(json)} bytes as JSON; the limit is 64 KiB, so send a reference instead`);
+    return `has ${byteLength(json)} bytes as JSON; the limit is 64 KiB, so send a reference instead`;
   }
-  if (nestsDeeperThan(json, MAX_VALUE_DEPTH)) {
-    throw invalid(`${field}: is nested too deep; the limit is ${MAX_VALUE_DEPTH} levels`);
-  }
+  return nestsDeeperThan(json, MAX_VALUE_DEPTH)
+    ? `is nested too deep; the limit is ${MAX_VALUE_DEPTH} levels`
+    : undefined;
+}
+
+export function checkValue(field: string, json: string | undefined): void {
+  const fault = json && valueFault(json);
+  if (fault) throw invalid(`${field}: ${fault}`);
 }

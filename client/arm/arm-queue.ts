@@ -9,13 +9,13 @@ import {
 } from "../../gen/tocsin/v1/scheduler_service_pb.js";
 import { isRefusal } from "../arguments.js";
 import { type TraceOptions, traced } from "../transport/tracing.js";
+import type { SizedBundle } from "./bundle-input.js";
 
 const MAX_MERGED_RPCS = 2;
 const MAX_RPCS = 32;
 const MAX_MERGED_BYTES = 256 * 1024;
 /** How many waiting calls are looked at for one request. */
 const MAX_SCANNED_CALLS = 4096;
-const CLAIM_OVERHEAD_BYTES = 40;
 
 export interface ArmOptions extends TraceOptions {
   /** The topic of the fires. Default: that of the claim's pending deadline, else `deadlines`. */
@@ -70,9 +70,7 @@ export class ArmQueue {
     this.#scheduler = scheduler;
   }
 
-  arm(bundle: Bundle, topic: string, traceparent?: string): Promise<ArmResult> {
-    let bytes = bundle.source.length + bundle.runId.length;
-    for (const claim of bundle.claims) bytes += claim.id.length + CLAIM_OVERHEAD_BYTES;
+  arm({ bundle, bytes }: SizedBundle, topic: string, traceparent?: string): Promise<ArmResult> {
     return new Promise((resolve, reject) => {
       this.#add({ source: bundle.source, bundle, topic, traceparent, bytes, resolve, reject });
     });

@@ -1,6 +1,9 @@
 import type { Timestamp } from "@bufbuild/protobuf/wkt";
+import { Code, ConnectError } from "@connectrpc/connect";
+import { toValue } from "../../core/messages.js";
 import type { Bundle, Claim } from "../../gen/tocsin/v1/scheduler_service_pb.js";
 import { checkKeys, deadlineMs, invalid, text } from "../arguments.js";
+import { payloadJson } from "../json-value.js";
 
 /** Something that can expire. An instant is a Date, RFC 3339 text with a zone, or epoch milliseconds. */
 export interface ClaimInput {
@@ -12,6 +15,8 @@ export interface ClaimInput {
   ttlSeconds?: number;
   /** Default: the time of arming. */
   ttlFrom?: Date | string | number;
+  /** Handed to its fire, as `JSON.stringify` writes it. A whole number beyond 2^53 is refused. */
+  payload?: unknown;
 }
 
 /** The claims of one source. */
@@ -24,27 +29,56 @@ export interface BundleInput {
   claims: readonly ClaimInput[];
 }
 
+/** A bundle as it is sent, and about how much of a request it fills. */
+export interface SizedBundle {
+  bundle: Bundle;
+  bytes: number;
+}
+
+const CLAIM_OVERHEAD_BYTES = 40;
 const BUNDLE_KEYS = ["source", "runId", "replace", "claims"];
-const CLAIM_KEYS = ["id", "expiresAt", "ttlSeconds", "ttlFrom"];
+const CLAIM_KEYS = ["id", "expiresAt", "ttlSeconds", "ttlFrom", "payload"];
 
 /**
  * Refuses an unknown key, since a claim whose time is misspelled would remove its deadline, and whatever cannot be
  * encoded, which would fail the calls that this one is merged with. The messages are literals, since `create` would
  * be most of the cost of a claim.
  */
-export function toBundle(input: BundleInput): Bundle {
+export function toBundle(input: BundleInput): SizedBundle {
   checkKeys(input, "bundle", BUNDLE_KEYS);
   const { source, runId, replace, claims } = input;
   if (!Array.isArray(claims)) throw invalid("claims", claims, "pass an array of claims");
   if (typeof (replace ?? false) !== "boolean") throw invalid("replace", replace, "use true or false");
-  return {
+  let bytes = 0;
+  const bundle: Bundle = {
     $typeName: "tocsin.v1.Bundle",
     source: text(source, "source"),
     runId: text(runId ?? "", "runId"),
     replace: replace ?? false,
     withdraw: false,
-    claims: Array.from(claims, toClaim),
+    claims: Array.from(claims, (claimInput: ClaimInput, index) => {
+      const claim = toClaim(claimInput, index);
+      bytes += claim.id.length + CLAIM_OVERHEAD_BYTES;
+      if (claimInput.payload !== undefined) {
+        const json = readPayload(claimInput.payload, index);
+        claim.payload = toValue(json);
+        bytes += json.length;
+      }
+      return claim;
+    }),
   };
+  return { bundle, bytes: bytes + bundle.source.length + bundle.runId.length };
+}
+
+function readPayload(payload: unknown, index: number): string {
+  try {
+    return payloadJson(payload);
+  } catch (error) {
+    throw new ConnectError(
+      `claims[${index}].payload cannot be kept: ${(error as Error).message}`,
+      Code.InvalidArgument,
+    );
+  }
 }
 
 function toClaim(input: ClaimInput, index: number): Claim {
@@ -61,6 +95,7 @@ function toClaim(input: ClaimInput, index: number): Claim {
     expiresAt: expiresAt == null ? undefined : toTimestamp(deadlineMs(expiresAt, `${field}.expiresAt`)),
     ttlSeconds: ttlSeconds ?? undefined,
     ttlFrom: ttlFrom == null ? undefined : toTimestamp(deadlineMs(ttlFrom, `${field}.ttlFrom`)),
+    payload: undefined,
   };
 }
 

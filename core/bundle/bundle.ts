@@ -13,6 +13,8 @@ export interface Claim {
   ttlSeconds?: number | undefined;
   /** Where the ttl starts. Default: the time of arming. */
   ttlFromMs?: number | undefined;
+  /** Handed to its fire. */
+  payloadJson?: string | undefined;
   /** Set when reading the claim has already shown that it arms nothing. */
   skip?: Skip | undefined;
 }

@@ -1,4 +1,4 @@
-import { type Bundle, DocumentError, readDocument } from "../../core/bundle/index.js";
+import { type Bundle, type Claim, DocumentError, readDocument } from "../../core/bundle/index.js";
 import { invalid } from "../../core/errors.js";
 import {
   checkId,
@@ -7,6 +7,7 @@ import {
   idFault,
   MAX_ARMED_TEXT_BYTES,
   MAX_CLAIMS_PER_ARM,
+  valueFault,
 } from "../../core/limits.js";
 import { EPHEMERIS_IMPORT, MarkSet, pin } from "./marks.js";
 import type { DeadlineKey, DeadlineRecord, Mark } from "./records.js";
@@ -168,7 +169,7 @@ function checkedBundles({ bundles = [], documents = [], topic = "" }: ArmRequest
   }
   if (all.reduce((bytes, bundle) => bytes + textBytesOf(bundle, topic), 0) > MAX_ARMED_TEXT_BYTES) {
     throw invalid(
-      "claims: their ids, sources, run ids and topics add up to over the limit of 32 MiB; split the request",
+      "claims: their ids, sources, run ids, topics and payloads add up to over the limit of 32 MiB; split the request",
     );
   }
   return all;
@@ -176,7 +177,11 @@ function checkedBundles({ bundles = [], documents = [], topic = "" }: ArmRequest
 
 function textBytesOf({ source, runId = "", claims }: Bundle, topic: string): number {
   const sharedBytes = Buffer.byteLength(source + runId + topic);
-  return claims.reduce((bytes, { id }) => bytes + sharedBytes + id.length, 0);
+  let bytes = 0;
+  for (const { id, payloadJson } of claims) {
+    bytes += sharedBytes + id.length + (payloadJson === undefined ? 0 : Buffer.byteLength(payloadJson));
+  }
+  return bytes;
 }
 
 function readDocumentAt(text: string, index: number): Bundle {
@@ -192,6 +197,12 @@ export function bundleFault({ source, runId = "", claims }: Bundle): string | un
   if (source === "") return "source: is empty; name who made the claims";
   if (idFault(source)) return `source: ${idFault(source)}`;
   if (idFault(runId)) return `runId: ${idFault(runId)}`;
-  const index = claims.findIndex((claim) => idFault(claim.id));
-  return index < 0 ? undefined : `claims[${index}].id: ${idFault(claims[index]?.id ?? "")}`;
+  const index = claims.findIndex(claimFault);
+  return index < 0 ? undefined : `claims[${index}].${claimFault(claims[index] as Claim)}`;
+}
+
+function claimFault({ id, payloadJson }: Claim): string | undefined {
+  if (idFault(id)) return `id: ${idFault(id)}`;
+  const fault = payloadJson && valueFault(payloadJson);
+  return fault && `payload: ${fault}`;
 }

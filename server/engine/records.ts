@@ -20,6 +20,7 @@ export interface DeadlineRecord extends DeadlineKey {
   /** The directory watch that armed it, if one did. */
   readonly watchId: string | undefined;
   readonly traceparent: string | undefined;
+  readonly payloadJson: string | undefined;
 }
 
 export type JobMode = NonNullable<JobDefinition["mode"]>;
@@ -75,6 +76,7 @@ export interface DeadlineOrigin {
   readonly claimId: string;
   readonly runId: string;
   readonly fromManifest: boolean;
+  readonly payloadJson: string | undefined;
 }
 
 export interface JobOrigin {
@@ -179,6 +181,10 @@ export function amend(fire: FireRecord, changes: Partial<FireRecord>): FireRecor
 
 export function dueAtMsOf(timer: Timer): number | undefined {
   return timer.kind === "deadline" ? timer.fireAtMs : timer.dueAtMs;
+}
+
+export function payloadJsonOf(fire: FireRecord): string | undefined {
+  return fire.deadline ? fire.deadline.payloadJson : fire.job?.payloadJson;
 }
 
 export function isUnfinished({ state }: { readonly state?: FireState | undefined }): boolean {

@@ -1,4 +1,4 @@
-import type { FireRecord } from "./records.js";
+import { type FireRecord, payloadJsonOf } from "./records.js";
 
 /** Field names, times and numbers, at their longest in protobuf JSON. */
 const FIRE_OVERHEAD_BYTES = 480;
@@ -6,9 +6,12 @@ const FIRE_OVERHEAD_BYTES = 480;
 const ELEMENT_OVERHEAD_BYTES = 16;
 
 /** Errs on the large side of what a fire takes in memory and on the wire. */
-export function approximateBytes({ topic, error, resultJson, deadline, job }: FireRecord): number {
+export function approximateBytes(fire: FireRecord): number {
+  const { topic, error, resultJson, deadline, job } = fire;
   const origin = deadline ? textBytes(deadline.source, deadline.claimId, deadline.runId, topic) : textBytes(job?.id);
-  return FIRE_OVERHEAD_BYTES + origin + textBytes(topic, error) + valueBytes(resultJson) + valueBytes(job?.payloadJson);
+  return (
+    FIRE_OVERHEAD_BYTES + origin + textBytes(topic, error) + valueBytes(resultJson) + valueBytes(payloadJsonOf(fire))
+  );
 }
 
 export function textBytes(...texts: (string | undefined)[]): number {

@@ -173,7 +173,7 @@ export interface DeadlineSelection {
 }
 
 export interface Queue {
-  /** None: all topics. */
+  /** None: all topics but those of targets, whose backlog then costs the take nothing. */
   readonly topics: readonly string[];
   /** Include dry runs. */
   readonly dryRuns: boolean;

@@ -34,12 +34,12 @@ const CAUSES = ["schedule", "manual", "batch", "simulation"] as const;
 const MODES = ["live", "test"] as const;
 
 export function encodeDeadline(deadline: DeadlineRecord): string {
-  const { source, claimId, fireAtMs, runId, topic, fromManifest, watchId, traceparent } = deadline;
-  return JSON.stringify([source, claimId, fireAtMs, runId, topic, +fromManifest, watchId, traceparent]);
+  const { source, claimId, fireAtMs, runId, topic, fromManifest, watchId, traceparent, payloadJson } = deadline;
+  return JSON.stringify([source, claimId, fireAtMs, runId, topic, +fromManifest, watchId, traceparent, payloadJson]);
 }
 
 export function decodeDeadline(text: string): DeadlineRecord {
-  const row = new Row(JSON.parse(text), 8);
+  const row = new Row(JSON.parse(text), 9, 8);
   return {
     kind: "deadline",
     source: row.text(),
@@ -50,6 +50,7 @@ export function decodeDeadline(text: string): DeadlineRecord {
     fromManifest: row.flag(),
     watchId: row.absent() ? undefined : row.text(),
     traceparent: row.absent() ? undefined : row.text(),
+    payloadJson: row.absent() ? undefined : row.jsonText(),
   };
 }
 
@@ -220,7 +221,7 @@ export function encodeFire(fire: FireRecord): string {
     fire.resultJson,
     fire.skipReason,
     fire.traceparent,
-    deadline && [deadline.source, deadline.claimId, deadline.runId, +deadline.fromManifest],
+    deadline && [deadline.source, deadline.claimId, deadline.runId, +deadline.fromManifest, deadline.payloadJson],
     job && [
       job.id,
       job.incarnation,
@@ -264,7 +265,7 @@ export function decodeFire(text: string): FireRecord {
     resultJson: row.absent() ? undefined : row.jsonText(),
     skipReason: row.absent() ? undefined : row.oneOf(SKIP_REASONS),
     traceparent: row.absent() ? undefined : row.text(),
-    deadline: row.absent() ? undefined : readDeadlineOrigin(row.row(4)),
+    deadline: row.absent() ? undefined : readDeadlineOrigin(row.row(5, 4)),
     job: row.absent() ? undefined : readJobOrigin(row.row(15, 10)),
     lostAttempts: row.absent() ? 0 : row.number(),
     waitMs: row.absent() ? undefined : row.number(),
@@ -276,7 +277,13 @@ export function decodeFire(text: string): FireRecord {
 }
 
 function readDeadlineOrigin(row: Row): DeadlineOrigin {
-  return { source: row.text(), claimId: row.text(), runId: row.text(), fromManifest: row.flag() };
+  return {
+    source: row.text(),
+    claimId: row.text(),
+    runId: row.text(),
+    fromManifest: row.flag(),
+    payloadJson: row.absent() ? undefined : row.jsonText(),
+  };
 }
 
 function readJobOrigin(row: Row): JobOrigin {

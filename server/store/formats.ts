@@ -6,7 +6,10 @@
 
 const STEPS = [
   "first-release",
-  /** Records have more fields, and failed fires have an index apart from the one that retention follows. */
+  /**
+   * Records have more fields, failed fires have an index apart from the one that retention follows, the queue of all
+   * topics leaves out those of targets, and a source's undelivered fires can be found.
+   */
   "keep-failed-fires",
 ] as const;
 

@@ -1,4 +1,4 @@
-import type { FireRecord, Timer } from "../engine/records.js";
+import { type FireRecord, payloadJsonOf, type Timer } from "../engine/records.js";
 import { MAX_READ_BYTES } from "../engine/store.js";
 
 /** Gathers the records of a take or a page until their number or their size says to stop. */
@@ -22,10 +22,11 @@ export class ReadBudget<T> {
 }
 
 export function fireBytes(fire: FireRecord): number {
-  return bytesOf(fire.job?.payloadJson) + bytesOf(fire.resultJson) + bytesOf(fire.error);
+  return bytesOf(payloadJsonOf(fire)) + bytesOf(fire.resultJson) + bytesOf(fire.error);
 }
 
 export function timerBytes(timer: Timer): number {
+  if (timer.kind === "deadline") return bytesOf(timer.payloadJson);
   return timer.kind === "job" ? bytesOf(timer.definition.payloadJson) : 0;
 }
 

@@ -6,7 +6,8 @@ import { batch, deadline, fire, fireId, job, jobFire, keyOfFire, listAll, look, 
 
 // A plain model of a store, in maps, and random transactions that are applied to both.
 
-const NAMES = ["a", "a\0", "a\0b", "ab", "é", "\uffff", "😀"];
+const NAMES = ["a", "a\0", "a\0b", "ab", "é", "\uffff", "😀", "target:a"];
+const PAYLOADS = [undefined, '{"a":"\\n"}', `"${"é".repeat(2000)}"`];
 const LAST_MS = 60;
 
 const identify = {
@@ -130,7 +131,9 @@ export class Model {
 
       const offerable = sorted(fires)
         .filter((record) => isOfferable(record) && (queue.dryRuns || !isDryRun(record)))
-        .filter((record) => queue.topics.length === 0 || queue.topics.includes(record.topic));
+        .filter((record) =>
+          queue.topics.length === 0 ? record.topic !== "target:a" : queue.topics.includes(record.topic),
+        );
       const offered = await transaction.takeOfferable(queue, limit);
       expect([offered.records, offered.more]).toEqual([offerable.slice(0, limit), offerable.length > limit]);
 
@@ -203,7 +206,8 @@ export class Model {
     const atMs = this.below(LAST_MS);
     const maybeAtMs = this.below(3) === 0 ? undefined : atMs;
     const [name, otherName] = [this.pick(NAMES), this.pick(NAMES)];
-    if (kind === "deadlines") return deadline({ source: name, claimId: otherName, fireAtMs: atMs });
+    if (kind === "deadlines")
+      return deadline({ source: name, claimId: otherName, fireAtMs: atMs, payloadJson: this.pick(PAYLOADS) });
     if (kind === "jobs") return job({ id: name, dueAtMs: maybeAtMs });
     if (kind === "marks") {
       const fired = this.#invent("fires");
@@ -226,7 +230,8 @@ export class Model {
       resultJson: text(),
       error: text(),
     };
-    if (number % 2 === 0) return fire(id, { ...fields, deadline: { ...fire(id).deadline, source: owner } });
+    const origin = { ...fire(id).deadline, source: NAMES[(number >> 1) % 3], payloadJson: PAYLOADS[number % 3] };
+    if (number % 2 === 0) return fire(id, { ...fields, deadline: origin });
     return jobFire(id, fields, { id: owner, cause: number % 3 === 0 ? "simulation" : "manual", payloadJson: text() });
   }
 }

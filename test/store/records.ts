@@ -13,6 +13,7 @@ export function deadline(fields = {}) {
     fromManifest: false,
     watchId: undefined,
     traceparent: undefined,
+    payloadJson: undefined,
     ...fields,
   };
 }
@@ -109,7 +110,7 @@ export function fire(id, fields = {}) {
     resultJson: undefined,
     skipReason: undefined,
     traceparent: undefined,
-    deadline: { source: "source", claimId: id, runId: "run", fromManifest: false },
+    deadline: { source: "source", claimId: id, runId: "run", fromManifest: false, payloadJson: undefined },
     job: undefined,
     ...fields,
   };

@@ -47,7 +47,19 @@ export function wantedBy(bundle: Bundle, context: ArmContext, nowMs: number): Wa
   const claims = bundle.claims.map((claim): DeadlineRecord | SkippedClaim => {
     const fireAtMs = deadlineOf(claim, nowMs);
     if (typeof fireAtMs !== "number") return { source, claimId: claim.id, ...fireAtMs };
-    return { kind: "deadline", source, claimId: claim.id, fireAtMs, runId, topic, fromManifest, watchId, traceparent };
+    const { id: claimId, payloadJson } = claim;
+    return {
+      kind: "deadline",
+      source,
+      claimId,
+      fireAtMs,
+      runId,
+      topic,
+      fromManifest,
+      watchId,
+      traceparent,
+      payloadJson,
+    };
   });
   return { bundle, claims };
 }
@@ -140,11 +152,12 @@ function removeUnlisted(pending: Pending, bundle: Bundle, { watchId }: ArmContex
 
 /** The same record if nothing differs, so that arming again costs no write. */
 function rearmed(pending: DeadlineRecord, wanted: DeadlineRecord): DeadlineRecord {
-  const { topic, runId, fromManifest, watchId = pending.watchId } = wanted;
+  const { topic, runId, fromManifest, payloadJson, watchId = pending.watchId } = wanted;
   const same =
     topic === pending.topic &&
     runId === pending.runId &&
     fromManifest === pending.fromManifest &&
+    payloadJson === pending.payloadJson &&
     watchId === pending.watchId;
-  return same ? pending : { ...pending, topic, runId, fromManifest, watchId };
+  return same ? pending : { ...pending, topic, runId, fromManifest, watchId, payloadJson };
 }

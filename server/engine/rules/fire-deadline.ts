@@ -19,7 +19,7 @@ export function fireDeadline(
   nowMs: number,
   changes: Changes,
 ): FireDraft {
-  const { source, claimId, runId, fromManifest } = deadline;
+  const { source, claimId, runId, fromManifest, payloadJson } = deadline;
   changes.deadlines.push({ before: deadline, after: undefined });
   if (deadline.watchId !== undefined && !marks.get(pin(deadline))) changes.marks.push({ after: pin(deadline) });
   const limited = minFireIntervalMs > 0 && isRateLimited(deadline, marks, minFireIntervalMs, nowMs, changes);
@@ -29,7 +29,7 @@ export function fireDeadline(
     maxAttempts: isTargetTopic(deadline.topic) ? undefined : DEFAULT_MAX_ATTEMPTS,
     skipReason: limited ? "rate-limited" : undefined,
     traceparent: deadline.traceparent,
-    deadline: { source, claimId, runId, fromManifest },
+    deadline: { source, claimId, runId, fromManifest, payloadJson },
     job: undefined,
   };
 }

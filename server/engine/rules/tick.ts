@@ -84,6 +84,7 @@ export function tick(
 
   for (const timer of due.timers) {
     if (timer.kind === "deadline") {
+      payloadBytes += timer.payloadJson?.length ?? 0;
       drafts.push(fireDeadline(timer, due.marks, settings.minFireIntervalMs, nowMs, changes));
     } else if (timer.kind === "job") {
       const job = { stored: timer, current: refresh(timer, nowMs), unfinishedFires: timer.unfinishedFires };

@@ -1,6 +1,6 @@
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import type { Bundle } from "../../../core/bundle/index.js";
-import { instantMs } from "../../../core/messages.js";
+import { instantMs, valueJson } from "../../../core/messages.js";
 import { MAX_INSTANT_MS } from "../../../core/schedule/instant.js";
 import {
   type ArmRequest,
@@ -11,7 +11,7 @@ import {
 } from "../../../gen/tocsin/v1/scheduler_service_pb.js";
 import type { DeadlineRecord } from "../../engine/records.js";
 import type { ArmReport, SkippedClaim } from "../../engine/rules/arm.js";
-import { textBytes } from "../../engine/sizes.js";
+import { textBytes, valueBytes } from "../../engine/sizes.js";
 import { deadlineCursor, deadlineKeyAt } from "../../engine/store.js";
 import { ByteBudget } from "./byte-budget.js";
 import { toPendingDeadline } from "./fire.js";
@@ -31,7 +31,8 @@ const SKIP_REASONS = { "no-deadline": ClaimSkipReason.NO_DEADLINE, invalid: Clai
 export const DEADLINE_LISTING: Listing<DeadlineRecord> = {
   cursorOf: deadlineCursor,
   isCursor: isDeadlineCursor,
-  bytesOf: ({ source, runId, claimId, topic }) => ENTRY_OVERHEAD_BYTES + textBytes(source, runId, claimId, topic),
+  bytesOf: ({ source, runId, claimId, topic, payloadJson }) =>
+    ENTRY_OVERHEAD_BYTES + textBytes(source, runId, claimId, topic) + valueBytes(payloadJson),
 };
 
 export function bundleOf({ source, runId, claims, replace }: BundleMessage, index: number): Bundle {
@@ -39,11 +40,12 @@ export function bundleOf({ source, runId, claims, replace }: BundleMessage, inde
     source,
     runId: runId || undefined,
     replace,
-    claims: claims.map(({ id, expiresAt, ttlSeconds, ttlFrom }, position) => ({
+    claims: claims.map(({ id, expiresAt, ttlSeconds, ttlFrom, payload }, position) => ({
       id,
       expiresAtMs: instantMs(expiresAt, "up", () => `bundles[${index}].claims[${position}].expiresAt`),
       ttlSeconds,
       ttlFromMs: instantMs(ttlFrom, "up", () => `bundles[${index}].claims[${position}].ttlFrom`),
+      payloadJson: payload && valueJson(payload, `bundles[${index}].claims[${position}].payload`),
     })),
   };
 }

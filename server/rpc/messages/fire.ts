@@ -53,6 +53,7 @@ export function toDeadline(origin: records.DeadlineOrigin, fireAtMs: number, top
     fireAt: toTimestamp(fireAtMs),
     topic,
     fromManifest,
+    payload: toValue(origin.payloadJson),
   };
 }
 

@@ -1,6 +1,15 @@
-import { amend, type FireRecord, isDryRun, isOfferable, isUnfinished } from "../../engine/records.js";
+import { isTargetTopic } from "../../../core/targets.js";
+import {
+  amend,
+  type FireRecord,
+  isDryRun,
+  isOfferable,
+  isUnfinished,
+  isUntouched,
+  payloadJsonOf,
+} from "../../engine/records.js";
 import { failedAtMsOf, retainedFromMsOf } from "../../engine/rules/retention.js";
-import { offerablePrefix, prefixOf, Space, timeKey } from "./keys.js";
+import { offerablePrefix, prefixOf, Space, timeKey, untouchedPrefix } from "./keys.js";
 
 /** One fire in a page. */
 export interface Slot {
@@ -22,11 +31,17 @@ const MAX_INLINE_CHARACTERS = 256;
 const RECORD_BYTES = 400;
 
 export function textsOf(fire: FireRecord): Texts {
-  return [fire.job?.payloadJson, fire.resultJson, fire.error];
+  return [payloadJsonOf(fire), fire.resultJson, fire.error];
 }
 
 export function withTexts(fire: FireRecord, [payloadJson, resultJson, error]: Texts): FireRecord {
-  return amend(fire, { error, resultJson, job: fire.job && { ...fire.job, payloadJson } });
+  const { deadline, job } = fire;
+  return amend(fire, {
+    error,
+    resultJson,
+    deadline: deadline && { ...deadline, payloadJson },
+    job: job && { ...job, payloadJson },
+  });
 }
 
 export function largeValueKey(fireId: string, position: number): string {
@@ -38,7 +53,7 @@ function isLarge(text: string | undefined): text is string {
 }
 
 export function slotOf(fire: FireRecord): Slot {
-  if (!isLarge(fire.job?.payloadJson) && !isLarge(fire.resultJson) && !isLarge(fire.error)) {
+  if (!isLarge(payloadJsonOf(fire)) && !isLarge(fire.resultJson) && !isLarge(fire.error)) {
     return { fire, largeBytes: undefined, line: undefined };
   }
   const texts = textsOf(fire);
@@ -52,8 +67,9 @@ export function slotOf(fire: FireRecord): Slot {
 export function weighPage(page: FirePage): number {
   let bytes = RECORD_BYTES;
   for (const { fire, line } of page) {
-    const { source = "", claimId = "", runId = "" } = fire.deadline ?? {};
-    bytes += RECORD_BYTES + (line ? 2 * line.length : source.length + claimId.length + runId.length);
+    const { source = "", claimId = "", runId = "", payloadJson = "" } = fire.deadline ?? {};
+    bytes +=
+      RECORD_BYTES + (line ? 2 * line.length : source.length + claimId.length + runId.length + payloadJson.length);
   }
   return bytes;
 }
@@ -115,11 +131,24 @@ export function stateEntries(pageId: string, page: FirePage): Set<string> {
     entries.add(prefixOf(Space.byState, fire.state) + pageId);
     if (fire.job && isUnfinished(fire)) entries.add(prefixOf(Space.unfinishedByJob, fire.job.id) + pageId);
     if (isOfferable(fire)) {
-      entries.add(offerablePrefix(isDryRun(fire)) + pageId);
+      if (!isTargetTopic(fire.topic)) entries.add(offerablePrefix(isDryRun(fire)) + pageId);
       entries.add(offerablePrefix(isDryRun(fire), fire.topic) + pageId);
     }
   }
   for (const entry of timeEntries(pageId, page, TIME_INDEXES)) entries.add(entry);
+  for (const entry of untouchedEntries(pageId, page)) entries.add(entry);
+  return entries;
+}
+
+/** An entry for each source that has a fire in the page which no subscriber has had. One may be repeated. */
+export function untouchedEntries(pageId: string, page: FirePage): string[] {
+  const entries: string[] = [];
+  let source: string | undefined;
+  for (const { fire } of page) {
+    if (!fire.deadline || fire.deadline.source === source || !isUntouched(fire)) continue;
+    source = fire.deadline.source;
+    entries.push(untouchedPrefix(source) + pageId);
+  }
   return entries;
 }
 

@@ -123,10 +123,19 @@ export function firedKey(fireAtMs: number, source: string, claimId: string): str
   return timeKey(Space.fired, fireAtMs, deadlineKey(source, claimId));
 }
 
-/** Without a topic, the queue of all topics. */
+/** Without a topic, the queue of all topics but those of targets. */
 export function offerablePrefix(dryRun: boolean, topic?: string): string {
   const lane = dryRun ? "1" : "0";
   return topic === undefined ? Space.offerable + lane : prefixOf(Space.offerableByTopic + lane, topic);
+}
+
+/**
+ * What the entries of the pages with a source's untouched fires start with. They are short-lived, and a scan steps over
+ * deleted keys until it meets a live one. So they stand right after the source's lasting entries, and not in a space of
+ * their own, where a scan would walk what all other sources have left behind.
+ */
+export function untouchedPrefix(source: string): string {
+  return prefixOf(Space.bySource, source) + END;
 }
 
 /** The position of the first of the sorted `keys`, from `start` on, that is not less than `key`. */

@@ -16,7 +16,7 @@ import {
   type Page,
   type PageRequest,
 } from "../../engine/store.js";
-import { ReadBudget } from "../read-budget.js";
+import { ReadBudget, timerBytes } from "../read-budget.js";
 import { allEntries } from "./fire-page.js";
 import {
   afterTime,
@@ -57,8 +57,9 @@ export async function listDeadlines(
   const prefix = source === undefined ? Space.deadline : prefixOf(Space.deadline, source);
   if (source !== undefined) {
     const keys = await reader.view.keys(under(prefix), MAX_SORTED_DEADLINES);
-    if (keys.length < MAX_SORTED_DEADLINES) {
-      const sorted = (await reader.records(deadlines, keys))
+    const all = keys.length < MAX_SORTED_DEADLINES ? withinOneRead(reader, keys) : undefined;
+    if (all) {
+      const sorted = all
         .map((record) => ({ record, entry: timeKey(Space.due, record.fireAtMs, deadlines.key(record)) }))
         .filter(({ entry }) => entry >= gte)
         .sort((a, b) => (a.entry < b.entry ? -1 : 1));
@@ -72,6 +73,17 @@ export async function listDeadlines(
       afterTime(entry).startsWith(prefix) ? reader.timed<DeadlineRecord>(entry) : undefined,
     );
   return search ? searchKeys(parts, DUE_DEADLINE_KEYS, search, fill) : fill(parts);
+}
+
+/** Nothing if their payloads are more than one page may hold. */
+function withinOneRead(reader: Reader, keys: readonly string[]): DeadlineRecord[] | undefined {
+  const budget = new ReadBudget<DeadlineRecord>(keys.length);
+  for (const key of keys) {
+    if (budget.spent) return undefined;
+    const record = reader.record(deadlines, key);
+    if (record) budget.add(record, timerBytes(record));
+  }
+  return budget.records;
 }
 
 export function listJobs(reader: Reader, filter: JobFilter, { limit, after }: PageRequest): Promise<Page<JobRecord>> {

@@ -1,8 +1,8 @@
 import type { Logger } from "../../../core/logger.js";
 import { type FormatStep, stepsAfter } from "../formats.js";
 import { Draft } from "./draft.js";
-import { earliest, timeEntries } from "./fire-page.js";
-import { pageIdIn, prefixOf, Space, successor, timeKey } from "./keys.js";
+import { earliest, stateEntries, timeEntries, untouchedEntries } from "./fire-page.js";
+import { FILLER, offerablePrefix, pageIdIn, prefixOf, Space, successor, timeKey } from "./keys.js";
 import { Reader } from "./reader.js";
 import { type Database, SyncedView, under } from "./view.js";
 
@@ -21,19 +21,36 @@ interface Migration {
   rewrite(key: string, reader: Reader, draft: Draft): void;
 }
 
-const MIGRATIONS: Record<FormatStep, Migration | undefined> = {
-  "first-release": undefined,
-  "keep-failed-fires": {
-    prefix: prefixOf(Space.byState, "failed"),
-    rewrite(key, reader, draft) {
-      const pageId = pageIdIn(key);
-      const page = reader.page(pageId);
-      // Format 1 has one entry for all of a page's finished fires.
-      const finishedAtMs = earliest(page, (fire) => fire.finishedAtMs);
-      const before = Number.isFinite(finishedAtMs) ? [timeKey(Space.finished, finishedAtMs, pageId)] : [];
-      draft.moveEntries(new Set(before), new Set(timeEntries(pageId, page, [Space.finished, Space.failed])));
-    },
+const INDEX_FAILED_FIRES: Migration = {
+  prefix: prefixOf(Space.byState, "failed"),
+  rewrite(key, reader, draft) {
+    const pageId = pageIdIn(key);
+    const page = reader.page(pageId);
+    // Format 1 has one entry for all of a page's finished fires.
+    const finishedAtMs = earliest(page, (fire) => fire.finishedAtMs);
+    const before = Number.isFinite(finishedAtMs) ? [timeKey(Space.finished, finishedAtMs, pageId)] : [];
+    draft.moveEntries(new Set(before), new Set(timeEntries(pageId, page, [Space.finished, Space.failed])));
   },
+};
+
+const INDEX_WAITING_FIRES: Migration = {
+  prefix: prefixOf(Space.byState, "waiting"),
+  rewrite(key, reader, draft) {
+    const pageId = pageIdIn(key);
+    const page = reader.page(pageId);
+    for (const entry of untouchedEntries(pageId, page)) draft.set(entry, FILLER);
+    // Format 1 also has the fires of targets in the queue of all topics.
+    const entries = stateEntries(pageId, page);
+    for (const entry of [offerablePrefix(false) + pageId, offerablePrefix(true) + pageId]) {
+      if (!entries.has(entry) && reader.view.get(entry) !== undefined) draft.set(entry, null);
+    }
+  },
+};
+
+/** Those of a step are in the order of their prefixes, so that one key says how far the step has got. */
+const MIGRATIONS: Record<FormatStep, readonly Migration[]> = {
+  "first-release": [],
+  "keep-failed-fires": [INDEX_FAILED_FIRES, INDEX_WAITING_FIRES],
 };
 
 /** Brings a store from its stored version to this release's. */
@@ -41,10 +58,9 @@ export async function migrate(db: Database, storedVersion: number, logger: Logge
   let resumeKey = db.getSync(RESUME_KEY);
   for (const { step, version } of stepsAfter(resumeKey === undefined ? storedVersion : storedVersion - 1)) {
     logger.info({ format: version }, "Migrating the store");
-    const migration = MIGRATIONS[step];
     do {
       const draft = new Draft();
-      resumeKey = migration && (await draftSlice(db, migration, resumeKey ?? migration.prefix, draft));
+      resumeKey = await draftSlice(db, MIGRATIONS[step], resumeKey ?? "", draft);
       draft.set(FORMAT_KEY, String(version));
       draft.set(RESUME_KEY, resumeKey ?? null);
       await write(db, draft);
@@ -53,12 +69,20 @@ export async function migrate(db: Database, storedVersion: number, logger: Logge
 }
 
 /** Returns the key at which the next slice begins, unless this is the last. */
-async function draftSlice(db: Database, migration: Migration, gte: string, draft: Draft): Promise<string | undefined> {
+async function draftSlice(
+  db: Database,
+  migrations: readonly Migration[],
+  from: string,
+  draft: Draft,
+): Promise<string | undefined> {
+  const [migration, next] = migrations.filter(({ prefix }) => from < under(prefix).lt);
+  if (!migration) return undefined;
+  const gte = from > migration.prefix ? from : migration.prefix;
   // What it cannot read stays as it is, and is set aside when the open store meets it.
   const reader = new Reader(new SyncedView(db));
   const keys = await reader.view.keys({ ...under(migration.prefix), gte }, KEYS_PER_SLICE);
   for (const key of keys) migration.rewrite(key, reader, draft);
-  return keys.length < KEYS_PER_SLICE ? undefined : successor(keys.at(-1) as string);
+  return keys.length < KEYS_PER_SLICE ? next?.prefix : successor(keys.at(-1) as string);
 }
 
 function write(db: Database, { keys, values }: Draft): Promise<void> {

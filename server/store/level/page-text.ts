@@ -80,30 +80,32 @@ function standsAlike(a: FireRecord, b: FireRecord): boolean {
   );
 }
 
-/** The end of the id, then how much later it was due, its claim id, and its source and run id if they differ. */
+/**
+ * The end of the id, then how much later it was due, its claim id, its source and run id if they differ, and its
+ * payload if it has one.
+ */
 function dittoLine(previous: FireRecord, fire: FireRecord): string {
-  const { source, claimId, runId } = fire.deadline as DeadlineOrigin;
+  const { source, claimId, runId, payloadJson } = fire.deadline as DeadlineOrigin;
   const laterMs = fire.scheduledAtMs - previous.scheduledAtMs;
   const sameOwner = source === previous.deadline?.source && runId === previous.deadline.runId;
-  return (
-    DITTO +
-    fire.id.slice(PAGE_ID_LENGTH) +
-    JSON.stringify(sameOwner ? [laterMs, claimId] : [laterMs, claimId, source, runId])
-  );
+  const fields = sameOwner ? [laterMs, claimId] : [laterMs, claimId, source, runId];
+  if (payloadJson !== undefined) fields.push(payloadJson);
+  return DITTO + fire.id.slice(PAGE_ID_LENGTH) + JSON.stringify(fields);
 }
 
 function decodeDitto(line: string, previous: FireRecord | undefined): Slot {
   if (!previous?.deadline) throw new Error("the fire that it repeats cannot be read");
   const idEnd = line.slice(1, 3);
   const fields: unknown[] = JSON.parse(line.slice(3));
-  const sameOwner = fields.length === 2;
-  const row = new Row(fields, sameOwner ? 2 : 4);
+  const sameOwner = fields.length < 4;
+  const row = new Row(fields, 5, 2);
   const scheduledAtMs = previous.scheduledAtMs + row.number();
   if (!ID_END.test(idEnd) || !isInstant(scheduledAtMs)) throw new Error("the id or the time is not a fire's");
   const claimId = row.text();
   const source = sameOwner ? previous.deadline.source : row.text();
   const runId = sameOwner ? previous.deadline.runId : row.text();
-  const deadline = { source, claimId, runId, fromManifest: previous.deadline.fromManifest };
+  const payloadJson = row.absent() ? undefined : row.jsonText();
+  const deadline = { source, claimId, runId, fromManifest: previous.deadline.fromManifest, payloadJson };
   const fire = amend(previous, { id: pageIdOf(previous.id) + idEnd, scheduledAtMs, deadline });
   return { fire, largeBytes: undefined, line: undefined };
 }

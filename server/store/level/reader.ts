@@ -7,6 +7,9 @@ import { decodePage } from "./page-text.js";
 import { deadlines, decodeAt, type Table, tableOf } from "./tables.js";
 import type { View } from "./view.js";
 
+/** Few enough to hold in memory when each has the largest payload. */
+export const RECORDS_PER_READ = 512;
+
 /** Turns a view's values into records. What it cannot read it leaves out, and notes for repair. */
 export class Reader {
   readonly view: View;
@@ -40,7 +43,7 @@ export class Reader {
     return this.#timed(entry, key, this.view.get(key));
   }
 
-  /** Like `timed`, for many. Deadlines are small and read together; the rest only as far as they are asked for. */
+  /** Like `timed`, for many. Deadlines are read together; the rest only as far as they are asked for. */
   async timedMany<T>(entries: readonly string[]): Promise<(position: number) => T | undefined> {
     const keys = entries.map(afterTime);
     if (!keys.every((key) => tableOf(key) === deadlines)) return (at) => this.timed(entries[at] as string);

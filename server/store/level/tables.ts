@@ -31,6 +31,7 @@ export const deadlines: Table<DeadlineRecord> = {
   key: (deadline) => deadlineKey(deadline.source, deadline.claimId),
   encode: encodeDeadline,
   decode: decodeDeadline,
+  bytes: timerBytes,
   timeEntry: (deadline, key) => timeKey(Space.due, deadline.fireAtMs, key),
 };
 

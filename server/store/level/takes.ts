@@ -1,3 +1,4 @@
+import { isTargetTopic } from "../../../core/targets.js";
 import { FIRES_PER_PAGE } from "../../engine/fire-ids.js";
 import { type FireRecord, isDryRun, isOfferable } from "../../engine/records.js";
 import type { Queue, Taken } from "../../engine/store.js";
@@ -5,7 +6,7 @@ import { fireBytes, ReadBudget } from "../read-budget.js";
 import { allEntries, earliest, INDEXED_TIMES, type Slot, type TimeIndex } from "./fire-page.js";
 import { offerablePrefix, pageIdIn, timeIn } from "./keys.js";
 import type { QueueHead, QueueHeads } from "./queue-heads.js";
-import type { Reader } from "./reader.js";
+import { RECORDS_PER_READ, type Reader } from "./reader.js";
 
 // A take that meets damage is run again after the repair, so its first answer need not be complete.
 
@@ -21,12 +22,15 @@ export async function takeTimed<T>(
   let entries = await head.first(reader.view, 1);
   if (entries[0] !== undefined && timeIn(entries[0]) <= nowMs) entries = await firstThrough(reader, head, nowMs, limit);
   const dueCount = Math.min(limit, entries.findLastIndex((entry) => timeIn(entry) <= nowMs) + 1);
-  const recordAt = await reader.timedMany<T>(entries.slice(0, dueCount));
   const budget = new ReadBudget<T>(limit);
   let at = 0;
-  for (; at < dueCount && !budget.spent; at++) {
-    const record = recordAt(at);
-    if (record) budget.add(record, bytesOf(record));
+  while (at < dueCount && !budget.spent) {
+    const part = entries.slice(at, Math.min(at + RECORDS_PER_READ, dueCount));
+    const recordAt = await reader.timedMany<T>(part);
+    for (let position = 0; position < part.length && !budget.spent; position++, at++) {
+      const record = recordAt(position);
+      if (record) budget.add(record, bytesOf(record));
+    }
   }
   const next = entries[at];
   // The next entry is reported as a time or as more work, so it must be a true one.
@@ -91,7 +95,9 @@ export async function takeOfferable(
     .flatMap((topic) => (queue.dryRuns ? [false, true] : [false]).map((dryRun) => offerablePrefix(dryRun, topic)))
     .map((prefix) => heads.offerable(prefix));
   const qualifies = (fire: FireRecord): boolean =>
-    isOfferable(fire) && (queue.dryRuns || !isDryRun(fire)) && (topics.size === 0 || topics.has(fire.topic));
+    isOfferable(fire) &&
+    (queue.dryRuns || !isDryRun(fire)) &&
+    (topics.size === 0 ? !isTargetTopic(fire.topic) : topics.has(fire.topic));
 
   const budget = new ReadBudget<FireRecord>(limit);
   for (let at = 0, count = Math.ceil(limit / FIRES_PER_PAGE) + 2; ; count *= 4) {

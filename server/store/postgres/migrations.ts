@@ -9,6 +9,9 @@ import type { FormatStep } from "../formats.js";
 /** Rows that come and go are vacuumed by their number, not by their share of a table full of future timers. */
 const QUEUE_STORAGE = `autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 20000, vacuum_truncate = off`;
 
+/** The rows of the index `live_fires_untargeted`. A query must repeat this for the planner to use it. */
+export const OFFERABLE_TO_ALL = "offerable AND substr(topic, 1, 7) <> 'target:'::bytea";
+
 export const MIGRATIONS: Record<FormatStep, string> = {
   "first-release": `
   CREATE TABLE deadlines (
@@ -129,5 +132,7 @@ export const MIGRATIONS: Record<FormatStep, string> = {
   UPDATE finished_fires SET failed_at_ms = finished_at_ms, finished_at_ms = NULL
     WHERE state = 'failed' AND record !~ ',"simulation","(live|test)",null,[01]]]$';
   CREATE INDEX finished_fires_failed ON finished_fires (failed_at_ms) WHERE failed_at_ms IS NOT NULL;
+  DROP INDEX live_fires_offerable;
+  CREATE INDEX live_fires_untargeted ON live_fires (id) WHERE ${OFFERABLE_TO_ALL};
   `,
 };

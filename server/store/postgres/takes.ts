@@ -2,6 +2,7 @@ import type { FireRecord, Timer } from "../../engine/records.js";
 import type { Queue, Taken } from "../../engine/store.js";
 import { idArray } from "./arrays.js";
 import type { LockedRows } from "./locked-rows.js";
+import { OFFERABLE_TO_ALL } from "./migrations.js";
 import { RECORD_WITHIN_BUDGET, withinBudget } from "./read-limit.js";
 import type { Session } from "./session.js";
 import { BATCHES, DEADLINES, JOBS, LIVE_FIRES, type Table } from "./tables.js";
@@ -77,7 +78,7 @@ export async function takeOfferable(
   const { topics, dryRuns } = queue;
   const offerable = (count: string, locking: string) =>
     topics.length === 0
-      ? `SELECT record, ctid FROM live_fires WHERE offerable AND ($2 OR NOT dry_run) ORDER BY id LIMIT ${count} ${locking}`
+      ? `SELECT record, ctid FROM live_fires WHERE ${OFFERABLE_TO_ALL} AND ($2 OR NOT dry_run) ORDER BY id LIMIT ${count} ${locking}`
       : // With `topic =`, the planner could walk the index of all topics, through another topic's backlog.
         `SELECT record, ctid FROM unnest($3::bytea[]) AS wanted, LATERAL (
           SELECT id, record, ctid FROM live_fires

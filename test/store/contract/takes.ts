@@ -70,16 +70,29 @@ export function testTakes() {
     expect((await look(store, (t) => t.takeWoken(5, 1000))).records).toHaveLength(900);
   });
 
+  it("offers a target's fires only to a queue that names its topic", async ({ store }) => {
+    const topics = ["target:mail", "target", "target:", "a:target:mail"];
+    const fires = topics.map((topic, slot) => fire(fireId(1, slot), { topic }));
+    await insert(store, { fires });
+    const take = (queue) => look(store, (t) => t.takeOfferable(queue, 2));
+    expect(await take(ALL_TOPICS)).toEqual({ records: [fires[1], fires[3]], more: false });
+    expect(await take({ topics: ["target:mail"], dryRuns: false })).toEqual({ records: [fires[0]], more: false });
+  });
+
   it("stops a take or a page short once its payloads pass the limit", async ({ store }) => {
     const payloadJson = JSON.stringify("é".repeat(32_000));
     const fitting = Math.floor(MAX_READ_BYTES / Buffer.byteLength(payloadJson));
     await insert(store, {
       fires: times(fitting + 5, (index) => jobFire(fireId(1 + (index >> 6), index % 64), {}, { payloadJson })),
       jobs: times(fitting + 5, (index) => job({ id: `j${index}` }, { payloadJson })),
+      deadlines: times(fitting + 5, (index) => deadline({ claimId: `c${index}`, fireAtMs: 5, payloadJson })),
     });
     for (const { records, more } of [
       await look(store, (t) => t.takeOfferable(ALL_TOPICS, 1000)),
       await look(store, (t) => t.takeDue(1000, 1000)),
+      await look(store, (t) => t.takeDue(5, 1000)),
+      await store.listDeadlines({}, PAGE),
+      await store.listDeadlines({ source: "source" }, PAGE),
       await store.listFires({}, PAGE),
       await store.listJobs({}, PAGE),
     ]) {

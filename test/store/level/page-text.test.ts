@@ -29,6 +29,18 @@ test("a fire that stands as its neighbour does is stored as a ditto line", () =>
   expect(throughText(fires)).toEqual(fires);
 });
 
+test("a ditto line has its own payload, or none", () => {
+  const fires = [
+    neighbour("00", {}, { payloadJson: "0" }),
+    neighbour("01"),
+    neighbour("02", {}, { payloadJson: "null" }),
+    neighbour("03", {}, { source: "t", payloadJson: '"\\t"' }),
+    neighbour("04", {}, { source: "t" }),
+  ];
+  expect(encodePage(fires.map(slotOf)).match(/^=/gm)).toHaveLength(4);
+  expect(throughText(fires)).toEqual(fires);
+});
+
 const OTHER = {
   state: "failed",
   skipReason: "late",
