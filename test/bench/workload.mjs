@@ -32,7 +32,7 @@ export function scaled(count, { scale }) {
   return Math.max(1, Math.round((count * scale) / BATCH_SIZE)) * BATCH_SIZE;
 }
 
-async function keepInFlight(inFlight, calls, call) {
+export async function keepInFlight(inFlight, calls, call) {
   let started = 0;
   async function lane() {
     while (started++ < calls) await call();

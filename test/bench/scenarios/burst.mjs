@@ -3,7 +3,7 @@ import { preciseNowMs, trackDeliveries } from "../deliveries.mjs";
 import { compare, perSecond, whole } from "../rows.mjs";
 import { armInBatches, scaled } from "../workload.mjs";
 
-const COUNT = 50_000;
+export const COUNT = 50_000;
 /** Enough for the fastest systems to arm the warm-up. */
 const FIRST_LEAD_MS = 1500;
 const SPARE_LEAD_MS = 500;

@@ -3,6 +3,7 @@ import * as burst from "./burst.mjs";
 import * as churn from "./churn.mjs";
 import * as count from "./count.mjs";
 import * as growth from "./growth.mjs";
+import * as http from "./http.mjs";
 import * as lateness from "./lateness.mjs";
 import * as next from "./next.mjs";
 import * as single from "./single.mjs";
@@ -11,4 +12,4 @@ import * as single from "./single.mjs";
 // done; all systems must give the same `answer`, if there is one.
 // `rows(medians, options)` gives its lines of the table. It may also have `systemOptions(options)` for the
 // adapter, `runsOnce(systemName)`, and `appendix(figures)` for text below the table.
-export const SCENARIOS = { batch, single, burst, lateness, next, count, growth, churn };
+export const SCENARIOS = { batch, single, burst, http, lateness, next, count, growth, churn };

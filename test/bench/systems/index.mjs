@@ -11,6 +11,7 @@ import { redisVersion } from "../redis.mjs";
 //   settle()                       optional: untimed upkeep between arming and delivery
 //   consume(onItem, goal)          starts a subscriber tuned for "throughput" or "lateness", and gives `close()`
 //                                  and `confirmed()`: whether the store has confirmed an ack for all it delivered
+//   post()                         sends one HTTP request, and resolves at its answer
 //   nextFirer(expression, zone)    a function from a Date to the next fire
 //   count(expression, zone, a, b)  the number of fires in (a, b]
 //   close()
@@ -32,6 +33,8 @@ export const SYSTEMS = {
   },
   "tocsin-postgres": { label: "Tocsin on PostgreSQL", scenarios: QUEUE_WORK, peers: ["pg-boss"], times: 1 },
   "tocsin-unary": { label: "plain unary Arm", scenarios: ["single"] },
+  "tocsin-http": { label: "an HTTP target", scenarios: ["http"], peers: ["node-http"] },
+  "node-http": { label: "bare node:http", scenarios: ["http"] },
   leveldb: {
     label: "bare LevelDB",
     scenarios: ["batch", "single", "lateness"],
