@@ -2,6 +2,7 @@ import { setFlagsFromString } from "node:v8";
 import type { Command } from "commander";
 import { invalid } from "../../core/errors.js";
 import { parseWatchTarget, type SecurityOptions, type WatchTarget } from "../../host/inputs.js";
+import { runUnderInit } from "../../targets/command/init.js";
 import { acceptDataLossFlag, duration, examples, type FlagParser, flag, instant, oneOf, typedFlag } from "../flags.js";
 import type { JobsSource } from "../jobs-file/source.js";
 import {
@@ -98,6 +99,7 @@ function sourceOf({ jobs, prune }: ServeFlags): JobsSource | undefined {
 }
 
 async function serve(flags: ServeFlags): Promise<void> {
+  await runUnderInit();
   const source = sourceOf(flags);
   const reloads = source && new Reloads();
   // Loaded here, so that printing the help does not load a server.

@@ -1,5 +1,6 @@
 import type { Command } from "commander";
 import { invalid } from "../../core/errors.js";
+import { runUnderInit } from "../../targets/command/init.js";
 import { type ConnectionOptions, clientCommand, clientOptionsOf, explained } from "../connection.js";
 import { examples, flag } from "../flags.js";
 import type { JobsSource } from "../jobs-file/source.js";
@@ -31,6 +32,7 @@ export function addWorkCommand(program: Command): void {
 }
 
 async function work(source: JobsSource, flags: WorkFlags): Promise<void> {
+  await runUnderInit();
   const reloads = new Reloads();
   const stopping = stopRequested();
   const [{ RemoteTargets }, { loadJobSet }, { createLogger }] = await Promise.all([
