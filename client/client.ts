@@ -13,8 +13,8 @@ import type { Job } from "../gen/tocsin/v1/job_pb.js";
 import { type JobAction, JobService } from "../gen/tocsin/v1/job_service_pb.js";
 import { SchedulerService } from "../gen/tocsin/v1/scheduler_service_pb.js";
 import { checkKeys, invalid, wholeNumber } from "./arguments.js";
-import { type ArmOptions, ArmQueue, type ArmResult } from "./arm/arm-queue.js";
-import { type BundleInput, toBundle } from "./arm/bundle-input.js";
+import { type ArmOptions, ArmQueue, type ArmResult, type CancelOptions, type CancelResult } from "./arm/arm-queue.js";
+import { type BundleInput, isOn, toBundle } from "./arm/bundle-input.js";
 import { type JobInput, type PutJobOptions, toJob } from "./job-input.js";
 import { parseAddress } from "./transport/address.js";
 import { openConnectConnection } from "./transport/connect-connection.js";
@@ -73,7 +73,7 @@ export interface TocsinClient {
   /** Arms a whole TrustBundle or Flow manifest, given as JSON text or parsed. */
   armDocument(document: string | object, options?: ArmOptions): Promise<ArmResult>;
   /** Removes a source's pending deadlines: those of the claims listed, or all if there is no list. */
-  cancel(source: string, claimIds?: readonly string[]): Promise<{ cancelledCount: number }>;
+  cancel(source: string, claimIds?: readonly string[], options?: CancelOptions): Promise<CancelResult>;
   /** Creates or changes a job. Putting the same definition again changes nothing. */
   putJob(job: JobInput, options?: PutJobOptions): Promise<{ job: Job; action: JobAction }>;
   /** Runs the handler, or the job's own, for each fire until the subscription is closed, through any outage. */
@@ -161,10 +161,13 @@ export function createTimedClient(options: ClientOptions, timing: Timing, hooks:
       const json = typeof document === "string" ? document : JSON.stringify(document);
       return queue.armDocument(json, armOptions.topic ?? "", armOptions.traceparent);
     },
-    async cancel(source, claimIds) {
+    async cancel(source, claimIds, cancelOptions = {}) {
+      checkKeys(cancelOptions, "options", ["withdraw"]);
+      const withdraw = isOn(cancelOptions.withdraw, "withdraw");
       if (claimIds !== undefined && !Array.isArray(claimIds)) throw invalid("claimIds", claimIds, "pass an array");
       // On the wire an empty list means all, which a caller whose filter matched nothing does not mean.
-      return claimIds?.length === 0 ? { cancelledCount: 0 } : queue.cancel(source, [...(claimIds ?? [])]);
+      if (claimIds?.length === 0) return { cancelledCount: 0, withdrawnCount: 0 };
+      return queue.cancel(source, [...(claimIds ?? [])], withdraw);
     },
     async putJob(input, putOptions = {}) {
       checkKeys(putOptions, "options", ["expectedRevision", "traceparent"]);

@@ -5,7 +5,7 @@ export { FireService } from "../gen/tocsin/v1/fire_service_pb.js";
 export { BatchState, CatchUp, type Job, Overlap } from "../gen/tocsin/v1/job_pb.js";
 export { JobAction, JobService } from "../gen/tocsin/v1/job_service_pb.js";
 export { ClaimSkipReason, SchedulerService } from "../gen/tocsin/v1/scheduler_service_pb.js";
-export type { ArmOptions, ArmResult } from "./arm/arm-queue.js";
+export type { ArmOptions, ArmResult, CancelOptions, CancelResult } from "./arm/arm-queue.js";
 export type { BundleInput, ClaimInput } from "./arm/bundle-input.js";
 export { type ClientOptions, createClient, type TocsinClient } from "./client.js";
 export type { JobInput, PutJobOptions } from "./job-input.js";

@@ -96,5 +96,6 @@ function printOutcome(response: ArmResponse): void {
   }
   const moved = movedCount > 0 ? `, ${movedCount} moved from another topic` : "";
   const removed = removedCount > 0 ? `, ${counted(removedCount, "pending deadline")} removed` : "";
-  print(`${armedCount} armed, ${unchangedCount} unchanged, ${skippedCount} skipped${moved}${removed}`);
+  const withdrawn = response.withdrawnCount > 0 ? `, ${counted(response.withdrawnCount, "fire")} withdrawn` : "";
+  print(`${armedCount} armed, ${unchangedCount} unchanged, ${skippedCount} skipped${moved}${removed}${withdrawn}`);
 }

@@ -31,10 +31,24 @@ export interface ArmResult {
   movedCount: number;
   /** Pending deadlines that were removed with none in their place. */
   removedCount: number;
+  /** Fires that `withdraw` skipped. */
+  withdrawnCount: number;
   /** Claims that armed nothing. */
   skippedCount: number;
   /** Which those were, and why. A very long list is cut short; the count is exact. */
   skipped: SkippedClaim[];
+}
+
+export interface CancelOptions {
+  /** Also skip the claims' fires that no subscriber has been given yet. Default: false. */
+  withdraw?: boolean;
+}
+
+export interface CancelResult {
+  /** Pending deadlines that were removed. */
+  cancelledCount: number;
+  /** Fires that `withdraw` skipped. */
+  withdrawnCount: number;
 }
 
 /** What holds for a whole request, and so must be equal in calls that share one. */
@@ -82,10 +96,10 @@ export class ArmQueue {
     );
   }
 
-  cancel(source: string, claimIds: string[]): Promise<{ cancelledCount: number }> {
+  cancel(source: string, claimIds: string[], withdraw: boolean): Promise<CancelResult> {
     return this.#alone(source, async () => {
-      const { cancelledCount } = await this.#scheduler.cancel({ source, claimIds });
-      return { cancelledCount };
+      const { cancelledCount, withdrawnCount } = await this.#scheduler.cancel({ source, claimIds, withdraw });
+      return { cancelledCount, withdrawnCount };
     });
   }
 
@@ -183,11 +197,14 @@ export class ArmQueue {
 }
 
 function wholeResult(response: ArmResponse): ArmResult {
-  const { armedCount, unchangedCount, movedCount, removedCount, skippedCount, skipped } = response;
-  return { armedCount, unchangedCount, movedCount, removedCount, skippedCount, skipped };
+  const { armedCount, unchangedCount, movedCount, removedCount, withdrawnCount, skippedCount, skipped } = response;
+  return { armedCount, unchangedCount, movedCount, removedCount, withdrawnCount, skippedCount, skipped };
 }
 
-function shareOut({ outcomes, skipped, movedCounts, removedCounts }: ArmResponse, calls: BundleCall[]): void {
+function shareOut(
+  { outcomes, skipped, movedCounts, removedCounts, withdrawnCounts }: ArmResponse,
+  calls: BundleCall[],
+): void {
   let claimIndex = 0;
   let skippedIndex = 0;
   for (const [index, call] of calls.entries()) {
@@ -196,6 +213,7 @@ function shareOut({ outcomes, skipped, movedCounts, removedCounts }: ArmResponse
       unchangedCount: 0,
       movedCount: movedCounts[index] ?? 0,
       removedCount: removedCounts[index] ?? 0,
+      withdrawnCount: withdrawnCounts[index] ?? 0,
       skippedCount: 0,
       skipped: [],
     };

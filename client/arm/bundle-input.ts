@@ -26,6 +26,8 @@ export interface BundleInput {
   runId?: string;
   /** Also remove the source's deadlines whose claims are not listed. Default: false. */
   replace?: boolean;
+  /** Also skip the undelivered fires of claims that this bundle gives another time, or none. Default: false. */
+  withdraw?: boolean;
   claims: readonly ClaimInput[];
 }
 
@@ -36,7 +38,7 @@ export interface SizedBundle {
 }
 
 const CLAIM_OVERHEAD_BYTES = 40;
-const BUNDLE_KEYS = ["source", "runId", "replace", "claims"];
+const BUNDLE_KEYS = ["source", "runId", "replace", "withdraw", "claims"];
 const CLAIM_KEYS = ["id", "expiresAt", "ttlSeconds", "ttlFrom", "payload"];
 
 /**
@@ -46,16 +48,15 @@ const CLAIM_KEYS = ["id", "expiresAt", "ttlSeconds", "ttlFrom", "payload"];
  */
 export function toBundle(input: BundleInput): SizedBundle {
   checkKeys(input, "bundle", BUNDLE_KEYS);
-  const { source, runId, replace, claims } = input;
+  const { source, runId, replace, withdraw, claims } = input;
   if (!Array.isArray(claims)) throw invalid("claims", claims, "pass an array of claims");
-  if (typeof (replace ?? false) !== "boolean") throw invalid("replace", replace, "use true or false");
   let bytes = 0;
   const bundle: Bundle = {
     $typeName: "tocsin.v1.Bundle",
     source: text(source, "source"),
     runId: text(runId ?? "", "runId"),
-    replace: replace ?? false,
-    withdraw: false,
+    replace: isOn(replace, "replace"),
+    withdraw: isOn(withdraw, "withdraw"),
     claims: Array.from(claims, (claimInput: ClaimInput, index) => {
       const claim = toClaim(claimInput, index);
       bytes += claim.id.length + CLAIM_OVERHEAD_BYTES;
@@ -68,6 +69,11 @@ export function toBundle(input: BundleInput): SizedBundle {
     }),
   };
   return { bundle, bytes: bytes + bundle.source.length + bundle.runId.length };
+}
+
+export function isOn(value: boolean | undefined, field: string): boolean {
+  if (typeof (value ?? false) !== "boolean") throw invalid(field, value, "use true or false");
+  return value ?? false;
 }
 
 function readPayload(payload: unknown, index: number): string {

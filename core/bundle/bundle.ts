@@ -26,6 +26,8 @@ export interface Bundle {
   claims: readonly Claim[];
   /** Whether the source's claims that are not listed lose their deadlines. Default: false. */
   replace?: boolean | undefined;
+  /** Whether the undelivered fires that it outdates are skipped. Default: false. */
+  withdraw?: boolean | undefined;
   /** Whether this was read from a Flow manifest. Default: false. */
   fromManifest?: boolean | undefined;
 }

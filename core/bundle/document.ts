@@ -1,4 +1,5 @@
-import { holdsMoreValuesThan, nestsDeeperThan } from "../json-text.js";
+import { holdsMoreValuesThan, inexactMessage, inexactNumbers, nestsDeeperThan, pathText } from "../json-text.js";
+import { valueFault } from "../limits.js";
 import { type Bundle, type Claim, invalidClaim } from "./bundle.js";
 import { DocumentError, isAbsent, isObject, type JsonObject, requiredText, show } from "./json-fields.js";
 import { readManifest } from "./manifest.js";
@@ -18,20 +19,45 @@ export function readDocument(text: string): Bundle {
   const document = parseJson(text.replace(/^\uFEFF/, ""));
   if (!isObject(document))
     throw new DocumentError("not-a-bundle", `the document is ${show(document)}, not ${EXPECTED}`);
-  const bundle = readByKind(document);
+  const bundle = readByKind(document, text);
   return { ...bundle, claims: skipRepeats(bundle.claims) };
 }
 
-function readByKind(document: JsonObject): Bundle {
+function readByKind(document: JsonObject, text: string): Bundle {
   if (document.claims !== undefined) {
     return {
       source: requiredText(document.source, "source"),
       runId: isAbsent(document.runId) || document.runId === "" ? undefined : requiredText(document.runId, "runId"),
-      claims: readClaims(document, { needsEvent: false }),
+      claims: withPayloads(readClaims(document, { needsEvent: false }), document.claims as unknown[], text),
+      withdraw: readWithdraw(document.withdraw),
     };
   }
   if (document.run_id !== undefined && document.evidence !== undefined) return readManifest(document);
   throw new DocumentError("not-a-bundle", `the document is not ${EXPECTED}`);
+}
+
+function readWithdraw(value: unknown): boolean | undefined {
+  if (isAbsent(value) || typeof value === "boolean") return value ?? undefined;
+  throw new DocumentError("malformed", `withdraw is ${show(value)}: give true or false`);
+}
+
+/** Gives each claim the payload that is written with it, or skips the claim if that cannot be kept as it is. */
+function withPayloads(claims: Claim[], written: readonly unknown[], text: string): Claim[] {
+  const payloads = written.map((claim) => (isObject(claim) ? claim.payload : undefined));
+  if (payloads.every((payload) => payload === undefined)) return claims;
+  const inexact = new Map<unknown, string>();
+  for (const { path, text: digits } of inexactNumbers(text)) {
+    const [list, index, field] = path;
+    if (list !== "claims" || field !== "payload" || inexact.has(index)) continue;
+    inexact.set(index, inexactMessage(pathText("", path.slice(2)), digits));
+  }
+  return claims.map((claim, index) => {
+    if (claim.skip || payloads[index] === undefined) return claim;
+    const payloadJson = JSON.stringify(payloads[index]);
+    const overLimit = valueFault(payloadJson);
+    const fault = inexact.get(index) ?? (overLimit && `payload: ${overLimit}`);
+    return fault ? { id: claim.id, skip: invalidClaim(fault) } : { ...claim, payloadJson };
+  });
 }
 
 function checkLimits(text: string): void {

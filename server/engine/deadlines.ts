@@ -10,11 +10,23 @@ import {
   valueFault,
 } from "../../core/limits.js";
 import { EPHEMERIS_IMPORT, MarkSet, pin } from "./marks.js";
-import type { DeadlineKey, DeadlineRecord, Mark } from "./records.js";
+import type { DeadlineKey, DeadlineRecord, FireRecord, Mark } from "./records.js";
+import { FIRES_PER_TRANSACTION } from "./revise-fires.js";
 import { type ArmContext, type ArmReport, arm, isDeadline, selectionsFor, wantedBy } from "./rules/arm.js";
 import { confineArm } from "./rules/confine-arm.js";
-import type { Changes, DeadlineFilter, Page, PageRequest, Transaction } from "./store.js";
-import { type TopicLimit, within } from "./topic-limit.js";
+import { skip } from "./rules/delivery.js";
+import { Withdrawals } from "./rules/withdraw.js";
+import { textBytes } from "./sizes.js";
+import {
+  type Changes,
+  type DeadlineFilter,
+  type FireSelection,
+  MAX_READ_BYTES,
+  type Page,
+  type PageRequest,
+  type Transaction,
+} from "./store.js";
+import { reaches, type TopicLimit, within } from "./topic-limit.js";
 import type { Transactor } from "./transactor.js";
 
 const IMPORTED_PER_WRITE = 10_000;
@@ -28,6 +40,25 @@ export interface ArmRequest {
   readonly watchId?: string | undefined;
   readonly traceparent?: string | undefined;
   readonly limit?: TopicLimit | undefined;
+}
+
+export interface ArmAnswer extends ArmReport {
+  /** For each bundle, how many fires its `withdraw` skipped. */
+  readonly withdrawnCounts: number[];
+}
+
+export interface CancelRequest {
+  readonly source: string;
+  /** None: all of the source. */
+  readonly claimIds?: readonly string[] | undefined;
+  /** Also skip the claims' fires that no subscriber has had. */
+  readonly withdraw?: boolean | undefined;
+  readonly limit?: TopicLimit | undefined;
+}
+
+export interface CancelReport {
+  readonly cancelledCount: number;
+  readonly withdrawnCount: number;
 }
 
 /** The deadlines in an Ephemeris store. */
@@ -47,30 +78,42 @@ export class Deadlines {
     this.#transactor = transactor;
   }
 
-  async arm(request: ArmRequest): Promise<ArmReport> {
+  async arm(request: ArmRequest): Promise<ArmAnswer> {
     checkOptionalId("topic", request.topic);
     const bundles = checkedBundles(request);
     const { watchId, traceparent, limit } = request;
     if (request.topic) limit?.check("topic", request.topic);
     const context: ArmContext = { topic: request.topic || undefined, watchId, traceparent };
-    return this.#transactor.commit(async (transaction, changes, nowMs) => {
-      const wanted = bundles.map((bundle) => wantedBy(bundle, context, nowMs));
-      const stored = await transaction.lockDeadlines(selectionsFor(bundles));
-      const pending = limit ? confineArm(wanted, stored, limit) : stored;
-      const keys: DeadlineKey[] = [];
-      for (const { claims } of wanted) for (const claim of claims) if (isDeadline(claim)) keys.push(claim);
-      const haveFired = await transaction.haveFired(keys);
-      const fired = new Set(keys.filter((_, index) => haveFired[index]));
-      if (watchId !== undefined) await reconcilePins(transaction, changes, keys, fired);
-      const report = arm(wanted, pending, fired, context, changes.deadlines);
-      // A claim that one bundle removes and the next arms again has no topic left to keep.
-      if (limit) for (const { topic } of report.armed) limit.check("topic", topic);
-      return report;
-    });
+    const { report, withdrawals, isMeant, slice } = await this.#transactor.commit(
+      async (transaction, changes, nowMs) => {
+        const wanted = bundles.map((bundle) => wantedBy(bundle, context, nowMs));
+        const stored = await transaction.lockDeadlines(selectionsFor(bundles));
+        const pending = limit ? confineArm(wanted, stored, limit) : stored;
+        const keys: DeadlineKey[] = [];
+        for (const { claims } of wanted) for (const claim of claims) if (isDeadline(claim)) keys.push(claim);
+        const haveFired = await transaction.haveFired(keys);
+        const fired = new Set(keys.filter((_, index) => haveFired[index]));
+        if (watchId !== undefined) await reconcilePins(transaction, changes, keys, fired);
+        const report = arm(wanted, pending, fired, context, changes.deadlines);
+        // A claim that one bundle removes and the next arms again has no topic left to keep.
+        if (limit) for (const { topic } of report.armed) limit.check("topic", topic);
+        const withdrawals = new Withdrawals(wanted);
+        const isMeant = (fire: FireRecord) => reaches(limit, fire.topic) && withdrawals.bundleFor(fire) !== undefined;
+        const slice = await withdrawSlice(transaction, changes, withdrawals.selections, isMeant, nowMs);
+        return { report, withdrawals, isMeant, slice };
+      },
+    );
+    const withdrawnCounts = bundles.map(() => 0);
+    const count = (fire: FireRecord): void => {
+      const position = withdrawals.bundleFor(fire) as number;
+      withdrawnCounts[position] = (withdrawnCounts[position] as number) + 1;
+    };
+    slice.withdrawn.forEach(count);
+    if (slice.rest.length > 0) for await (const fire of this.#withdrawRest(slice, isMeant)) count(fire);
+    return { ...report, withdrawnCounts };
   }
 
-  /** Without claim ids, cancels all of the source. Returns how many deadlines were pending. */
-  async cancel(source: string, claimIds: readonly string[] = [], limit?: TopicLimit): Promise<number> {
+  async cancel({ source, claimIds = [], withdraw = false, limit }: CancelRequest): Promise<CancelReport> {
     checkId("source", source);
     checkLength("claimIds", claimIds, MAX_CLAIMS_PER_ARM);
     for (const [index, claimId] of claimIds.entries()) checkId(`claimIds[${index}]`, claimId);
@@ -80,14 +123,33 @@ export class Deadlines {
     const selection = isWhole
       ? { source, limit: limit ? undefined : MAX_CLAIMS_PER_ARM }
       : { source, claimIds: [...new Set(claimIds)] };
-    for (let total = 0; ; ) {
-      const count = await this.#transactor.commit(async (transaction, changes) => {
-        const pending = within(limit, await transaction.lockDeadlines([selection]));
-        for (const before of pending.slice(0, MAX_CLAIMS_PER_ARM)) changes.deadlines.push({ before });
-        return changes.deadlines.length;
+    const selections = withdraw ? [{ source, claimIds: selection.claimIds }] : [];
+    const isMeant = (fire: FireRecord) => reaches(limit, fire.topic);
+    const report = { cancelledCount: 0, withdrawnCount: 0 };
+    for (;;) {
+      const { count, more, slice } = await this.#transactor.commit(async (transaction, changes, nowMs) => {
+        const pending = within(limit, await transaction.lockDeadlines([selection])).slice(0, MAX_CLAIMS_PER_ARM);
+        for (const before of pending) changes.deadlines.push({ before });
+        const slice = await withdrawSlice(transaction, changes, selections, isMeant, nowMs);
+        return { count: pending.length, more: isWhole && mayBePart(pending), slice };
       });
-      total += count;
-      if (!isWhole || count < MAX_CLAIMS_PER_ARM) return total;
+      report.cancelledCount += count;
+      report.withdrawnCount += slice.withdrawn.length;
+      // While deadlines are left, a tick may make fires behind the place that the withdrawal has reached.
+      if (more) continue;
+      for await (const _ of this.#withdrawRest(slice, isMeant)) report.withdrawnCount++;
+      return report;
+    }
+  }
+
+  /** Goes on where the first slice ended, with a write for each further one, and yields the fires that it skips. */
+  async *#withdrawRest({ rest }: Withdrawn, isMeant: (fire: FireRecord) => boolean): AsyncGenerator<FireRecord> {
+    while (rest.length > 0) {
+      const slice = await this.#transactor.commit((transaction, changes, nowMs) =>
+        withdrawSlice(transaction, changes, rest, isMeant, nowMs),
+      );
+      yield* slice.withdrawn;
+      rest = slice.rest;
     }
   }
 
@@ -120,6 +182,36 @@ export class Deadlines {
       for (const mark of marks) if (!existing.get(mark)) changes.marks.push({ after: mark });
     });
   }
+}
+
+/** The fires that one write has skipped, and where to look for more. */
+interface Withdrawn {
+  readonly withdrawn: readonly FireRecord[];
+  readonly rest: readonly FireSelection[];
+}
+
+/** Call it after `lockDeadlines`, so that a deadline which a tick is taking is either removed or found as a fire. */
+async function withdrawSlice(
+  transaction: Transaction,
+  changes: Changes,
+  selections: readonly FireSelection[],
+  isMeant: (fire: FireRecord) => boolean,
+  nowMs: number,
+): Promise<Withdrawn> {
+  if (selections.length === 0) return { withdrawn: [], rest: [] };
+  const { records, rest } = await transaction.lockUntouchedFires(selections, FIRES_PER_TRANSACTION);
+  const withdrawn = records.filter(isMeant);
+  for (const before of withdrawn) changes.fires.push({ before, after: skip(before, "withdrawn", nowMs) });
+  return { withdrawn, rest };
+}
+
+/** Whether the store may have stopped at the number or the size of a source's deadlines. */
+function mayBePart(deadlines: readonly DeadlineRecord[]): boolean {
+  let bytes = 0;
+  for (const { source, claimId, runId, topic, payloadJson } of deadlines) {
+    bytes += textBytes(source, claimId, runId, topic, payloadJson);
+  }
+  return deadlines.length === MAX_CLAIMS_PER_ARM || bytes > MAX_READ_BYTES;
 }
 
 function* slices<T>(records: readonly T[]): Generator<T[]> {

@@ -97,6 +97,11 @@ export interface Transaction {
    */
   haveFired(keys: readonly DeadlineKey[]): Promise<boolean[]>;
   lockFires(ids: readonly string[]): Promise<FireRecord[]>;
+  /**
+   * One slice, of at most `limit`, of the selected fires for which `isUntouched` holds. It reads neither finished fires
+   * nor other sources' backlog. After `lockDeadlines`, it sees the fires of a tick that held those deadlines.
+   */
+  lockUntouchedFires(selections: readonly FireSelection[], limit: number): Promise<UntouchedFires>;
   /** The waiting and delivered fires of a job. */
   lockUnfinishedFires(jobId: string): Promise<FireRecord[]>;
   /** Locks the ids also where no job has them yet. */
@@ -169,7 +174,23 @@ export interface DeadlineSelection {
   readonly source: string;
   /** Distinct ids. Absent: every claim of the source, or any `limit` of them. */
   readonly claimIds?: readonly string[] | undefined;
+  /** There may be fewer, if their ids and payloads are far past `MAX_READ_BYTES`. */
   readonly limit?: number | undefined;
+}
+
+/** The fires of a source's deadlines. A source appears in at most one selection of a call. */
+export interface FireSelection {
+  readonly source: string;
+  /** Absent: every claim of the source. */
+  readonly claimIds?: readonly string[] | undefined;
+  /** The store's own note of where an earlier slice ended. */
+  readonly after?: string | undefined;
+}
+
+export interface UntouchedFires {
+  readonly records: FireRecord[];
+  /** What to select for the next slice, which is needed unless this is empty. */
+  readonly rest: readonly FireSelection[];
 }
 
 export interface Queue {

@@ -57,7 +57,7 @@ describe.each(TRANSPORTS)("over %s", (transport) => {
       rawMessage: expect.stringContaining(`cannot reach Tocsin at 127.0.0.1:${port}`),
     });
     await startSidecar({ port });
-    expect(await client.cancel("s")).toEqual({ cancelledCount: 0 });
+    expect(await client.cancel("s")).toEqual({ cancelledCount: 0, withdrawnCount: 0 });
   });
 
   test("reaches a unix socket, and names one that is missing", async () => {
@@ -91,7 +91,7 @@ describe.each(TRANSPORTS)("over %s", (transport) => {
   test("an idle client lets its process end", async () => {
     const { address } = await startSidecar();
     const { finished } = runProgram({ address, transport }, "console.log(await client.cancel('s'))");
-    expect(await finished).toEqual({ status: 0, stdout: "{ cancelledCount: 0 }\n", stderr: "" });
+    expect(await finished).toEqual({ status: 0, stdout: "{ cancelledCount: 0, withdrawnCount: 0 }\n", stderr: "" });
   });
 
   test("a subscription keeps its process alive until it is closed, and warns once of an outage", async () => {

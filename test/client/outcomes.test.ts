@@ -75,7 +75,15 @@ test("merged arms each hear what they moved and removed, and no topic keeps the 
   ]);
   expect(arms).toBe(1);
   expect(results).toMatchObject([
-    { armedCount: 0, unchangedCount: 0, movedCount: 2, removedCount: 0, skippedCount: 0, skipped: [] },
+    {
+      armedCount: 0,
+      unchangedCount: 0,
+      movedCount: 2,
+      removedCount: 0,
+      withdrawnCount: 0,
+      skippedCount: 0,
+      skipped: [],
+    },
     { movedCount: 0, removedCount: 2, skippedCount: 1, skipped: [{ claimId: "a" }] },
   ]);
 });

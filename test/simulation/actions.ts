@@ -5,6 +5,7 @@ const CLAIMS = ["a", "b", "c"];
 const JOBS = ["j", "j2", "k"];
 const TOPICS = ["red", "blue"];
 const STREAMS = ["x", "y", "z"];
+const PAYLOADS = [undefined, undefined, "1", JSON.stringify("long".repeat(70))];
 const GRID_MS = 5000;
 
 /** By name: a weight, the part of the model that answers it if it is a call, and its parameters. */
@@ -14,7 +15,11 @@ const ACTIONS = {
     "deadlines",
     (random, world) => ({ topic: random.pick([...TOPICS, undefined]), bundles: bundles(random, world) }),
   ],
-  cancel: [2, "deadlines", (random) => ({ source: random.pick(SOURCES), claimIds: some(random, CLAIMS) })],
+  cancel: [
+    2,
+    "deadlines",
+    (random) => ({ source: random.pick(SOURCES), claimIds: some(random, CLAIMS), withdraw: random.chance(50) }),
+  ],
   put: [7, "jobs", put],
   pause: [1, "jobs", anyJob],
   resume: [2, "jobs", anyJob],
@@ -99,7 +104,12 @@ function bundles(random, world) {
   return random.list(1, 2, () => ({
     source: random.pick(SOURCES),
     replace: random.chance(15),
-    claims: random.list(0, 3, () => ({ id: random.chance(3) ? "" : random.pick(CLAIMS), ...expiry(random, world) })),
+    withdraw: random.chance(25),
+    claims: random.list(0, 3, () => ({
+      id: random.chance(3) ? "" : random.pick(CLAIMS),
+      payloadJson: random.pick(PAYLOADS),
+      ...expiry(random, world),
+    })),
   }));
 }
 

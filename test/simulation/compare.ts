@@ -15,7 +15,7 @@ export async function storedLines(store) {
     ...jobs.records.map((job) => jobLine(job, job.nextFireAtMs, job.unfinishedFires)),
     ...fires.records.map((fire) => {
       const { deadline, job } = fire;
-      return fireLine(fire, job?.id ?? `${deadline.source}/${deadline.claimId}`, job ?? {}, fire.wakeAtMs);
+      return fireLine(fire, job?.id ?? `${deadline.source}/${deadline.claimId}`, job ?? deadline, fire.wakeAtMs);
     }),
     countsLine(counts.deadlines, counts.jobs, counts.unreadableRecords),
     ...counts.topics.map(topicLine),
@@ -46,8 +46,8 @@ function expectedLines({ deadlines, jobs, fires }) {
   ];
 }
 
-function deadlineLine({ source, claimId, fireAtMs, topic }) {
-  return `deadline ${source}/${claimId} at ${fireAtMs} on ${topic}`;
+function deadlineLine({ source, claimId, fireAtMs, topic, payloadJson }) {
+  return `deadline ${source}/${claimId} at ${fireAtMs} on ${topic} payload ${payloadJson}`;
 }
 
 function jobLine({ id, revision, paused, runCount }, nextMs, unfinished) {

@@ -20,10 +20,10 @@ function ignore() {}
 /** Each resolves with what the model's method of that name returns. */
 const CALLS = {
   async arm({ deadlines }, { bundles, topic }) {
-    const { outcomes, movedCounts, removedCounts } = await deadlines.arm({ bundles, topic });
-    return { outcomes, movedCounts, removedCounts };
+    const { outcomes, movedCounts, removedCounts, withdrawnCounts } = await deadlines.arm({ bundles, topic });
+    return { outcomes, movedCounts, removedCounts, withdrawnCounts };
   },
-  cancel: ({ deadlines }, { source, claimIds }) => deadlines.cancel(source, claimIds),
+  cancel: ({ deadlines }, { source, claimIds, withdraw }) => deadlines.cancel({ source, claimIds, withdraw }),
   put: async ({ jobs }, { id, definition, expectedRevision }) =>
     (await jobs.put({ id, ...definition, schedule: scheduleOf(definition.schedule) }, { expectedRevision })).action,
   pause: ({ jobs }, { id }) => jobs.pause(id).then(ignore),

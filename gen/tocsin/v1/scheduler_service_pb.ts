@@ -55,8 +55,8 @@ export type Bundle = Message<"tocsin.v1.Bundle"> & {
   replace: boolean;
 
   /**
-   * Also skip the fires that no subscriber has been given yet, of each claim that this bundle moves to another
-   * time, lists with no deadline or removes by `replace`.
+   * Also skip the fires that no subscriber has been given yet, if this bundle lists their claim with another
+   * time or with no deadline, or leaves it out under `replace`. A fire of the very time that is listed stays.
    *
    * @generated from field: bool withdraw = 5;
    */

@@ -9,8 +9,9 @@ import {
   ClaimOutcome,
   ClaimSkipReason,
 } from "../../../gen/tocsin/v1/scheduler_service_pb.js";
+import type { ArmAnswer } from "../../engine/deadlines.js";
 import type { DeadlineRecord } from "../../engine/records.js";
-import type { ArmReport, SkippedClaim } from "../../engine/rules/arm.js";
+import type { SkippedClaim } from "../../engine/rules/arm.js";
 import { textBytes, valueBytes } from "../../engine/sizes.js";
 import { deadlineCursor, deadlineKeyAt } from "../../engine/store.js";
 import { ByteBudget } from "./byte-budget.js";
@@ -35,11 +36,12 @@ export const DEADLINE_LISTING: Listing<DeadlineRecord> = {
     ENTRY_OVERHEAD_BYTES + textBytes(source, runId, claimId, topic) + valueBytes(payloadJson),
 };
 
-export function bundleOf({ source, runId, claims, replace }: BundleMessage, index: number): Bundle {
+export function bundleOf({ source, runId, claims, replace, withdraw }: BundleMessage, index: number): Bundle {
   return {
     source,
     runId: runId || undefined,
     replace,
+    withdraw,
     claims: claims.map(({ id, expiresAt, ttlSeconds, ttlFrom, payload }, position) => ({
       id,
       expiresAtMs: instantMs(expiresAt, "up", () => `bundles[${index}].claims[${position}].expiresAt`),
@@ -50,7 +52,7 @@ export function bundleOf({ source, runId, claims, replace }: BundleMessage, inde
   };
 }
 
-export function toArmResponse(report: ArmReport, request: ArmRequest): MessageInitShape<typeof ArmResponseSchema> {
+export function toArmResponse(report: ArmAnswer, request: ArmRequest): MessageInitShape<typeof ArmResponseSchema> {
   const budget = new ByteBudget();
   // The skipped claims come first: they are the ones that need a look.
   const skipped = budget.fit(report.skipped, skippedBytes);
@@ -65,6 +67,8 @@ export function toArmResponse(report: ArmReport, request: ArmRequest): MessageIn
     removedCount: sum(report.removedCounts),
     movedCounts: request.reportOutcomes ? report.movedCounts : [],
     removedCounts: request.reportOutcomes ? report.removedCounts : [],
+    withdrawnCount: sum(report.withdrawnCounts),
+    withdrawnCounts: request.reportOutcomes ? report.withdrawnCounts : [],
   };
 }
 

@@ -37,8 +37,8 @@ export function schedulerService(engine: Engine): Omit<ServiceImpl<typeof Schedu
       return toArmResponse(report, request);
     },
 
-    async cancel({ source, claimIds }, context) {
-      return { cancelledCount: await engine.deadlines.cancel(source, claimIds, limitOf(context)) };
+    async cancel({ source, claimIds, withdraw }, context) {
+      return engine.deadlines.cancel({ source, claimIds, withdraw, limit: limitOf(context) });
     },
 
     nextFire({ count = 1, ...request }) {

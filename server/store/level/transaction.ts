@@ -10,14 +10,22 @@ import {
   type MarkKey,
   type Timer,
 } from "../../engine/records.js";
-import type { DeadlineSelection, Queue, Taken, Transaction } from "../../engine/store.js";
-import { timerBytes } from "../read-budget.js";
+import type {
+  DeadlineSelection,
+  FireSelection,
+  Queue,
+  Taken,
+  Transaction,
+  UntouchedFires,
+} from "../../engine/store.js";
+import { MAX_SELECTED_BYTES, timerBytes } from "../read-budget.js";
 import { Counter, readCounter } from "./counters.js";
 import { batchKey, escapeText, firedKey, jobKey, markKey, pageIdIn, prefixOf, Space } from "./keys.js";
 import type { QueueHeads } from "./queue-heads.js";
-import type { Reader } from "./reader.js";
+import { RECORDS_PER_READ, type Reader } from "./reader.js";
 import { batches, deadlines, jobs, marks, type Table } from "./tables.js";
 import { takeFiresThrough, takeOfferable, takeTimed } from "./takes.js";
+import { readUntouchedFires } from "./untouched.js";
 import { keysUnder, scan, under } from "./view.js";
 
 /** Runs a read against the state that earlier transactions left. */
@@ -37,17 +45,18 @@ export class LevelTransaction implements Transaction {
     return this.#read(async (reader) => {
       const keys: string[] = [];
       const wholeSources: string[] = [];
+      let picked: DeadlineRecord[] = [];
       for (const { source, claimIds, limit = Number.POSITIVE_INFINITY } of selections) {
         const prefix = prefixOf(Space.deadline, source);
         if (claimIds) {
           for (const claimId of claimIds) keys.push(prefix + escapeText(claimId));
         } else if (Number.isFinite(limit)) {
-          for (const key of await reader.view.keys(under(prefix), limit)) keys.push(key);
+          picked = picked.concat(await pickDeadlines(reader, prefix, limit));
         } else {
           wholeSources.push(prefix);
         }
       }
-      return reader.records(deadlines, keys.concat(await keysUnder(reader.view, wholeSources)));
+      return picked.concat(await reader.records(deadlines, keys.concat(await keysUnder(reader.view, wholeSources))));
     });
   }
 
@@ -73,6 +82,10 @@ export class LevelTransaction implements Transaction {
 
   lockFires(ids: readonly string[]): Promise<FireRecord[]> {
     return this.#read((reader) => reader.fires(ids));
+  }
+
+  lockUntouchedFires(selections: readonly FireSelection[], limit: number): Promise<UntouchedFires> {
+    return this.#read((reader) => readUntouchedFires(reader, selections, limit));
   }
 
   lockUnfinishedFires(jobId: string): Promise<FireRecord[]> {
@@ -129,4 +142,16 @@ export class LevelTransaction implements Transaction {
   #lock<T>(table: Table<T>, keys: string[]): Promise<T[]> {
     return this.#read((reader) => reader.records(table, [...new Set(keys)]));
   }
+}
+
+async function pickDeadlines(reader: Reader, prefix: string, limit: number): Promise<DeadlineRecord[]> {
+  const keys = await reader.view.keys(under(prefix), limit);
+  const picked: DeadlineRecord[] = [];
+  for (let start = 0, bytes = 0; start < keys.length && bytes <= MAX_SELECTED_BYTES; start += RECORDS_PER_READ) {
+    for (const deadline of await reader.records(deadlines, keys.slice(start, start + RECORDS_PER_READ))) {
+      picked.push(deadline);
+      bytes += timerBytes(deadline);
+    }
+  }
+  return picked;
 }

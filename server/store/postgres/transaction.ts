@@ -8,14 +8,24 @@ import type {
   MarkKey,
   Timer,
 } from "../../engine/records.js";
-import type { DeadlineSelection, Queue, Taken, Transaction } from "../../engine/store.js";
+import type {
+  DeadlineSelection,
+  FireSelection,
+  Queue,
+  Taken,
+  Transaction,
+  UntouchedFires,
+} from "../../engine/store.js";
+import { MAX_SELECTED_BYTES } from "../read-budget.js";
 import type { AdvisoryLocks } from "./advisory-locks.js";
 import { arrayOf, idArray } from "./arrays.js";
 import { FiredDeadlines } from "./fired.js";
 import type { LockedRow, LockedRows } from "./locked-rows.js";
+import { recordWithin, withinBudget } from "./read-limit.js";
 import type { Session } from "./session.js";
 import { BATCHES, DEADLINES, FINISHED_FIRES, JOBS, LIVE_FIRES, MARKS, type Table } from "./tables.js";
 import { takeDue, takeOfferable, takeThrough } from "./takes.js";
+import { lockUntouchedFires } from "./untouched.js";
 
 /** The reads of a READ COMMITTED transaction: a statement sees all that was committed while the one before waited. */
 export class PostgresTransaction implements Transaction {
@@ -63,6 +73,10 @@ export class PostgresTransaction implements Transaction {
       missing = moved.map(([id]) => id.toString());
     }
     return fires;
+  }
+
+  lockUntouchedFires(selections: readonly FireSelection[], limit: number): Promise<UntouchedFires> {
+    return lockUntouchedFires(this.#session, this.#locked, selections, limit);
   }
 
   lockUnfinishedFires(jobId: string): Promise<FireRecord[]> {
@@ -123,9 +137,9 @@ export class PostgresTransaction implements Transaction {
 
   async #lockWholeSources(selections: readonly DeadlineSelection[]): Promise<DeadlineRecord[]> {
     if (selections.length === 0) return [];
-    return this.#select(
-      DEADLINES,
-      `SELECT record, ctid FROM unnest($1::bytea[], $2::bigint[]) AS wanted (source, at_most),
+    const record = selections.every(({ limit }) => limit !== undefined) ? recordWithin(MAX_SELECTED_BYTES) : "record";
+    const rows = await this.#session.rows<[string | null, string]>(
+      `SELECT ${record}, ctid FROM unnest($1::bytea[], $2::bigint[]) AS wanted (source, at_most),
       LATERAL (SELECT record, ctid FROM deadlines WHERE source = wanted.source LIMIT at_most FOR UPDATE) AS locked`,
       [
         idArray(selections.map(({ source }) => source)),
@@ -135,6 +149,7 @@ export class PostgresTransaction implements Transaction {
         ),
       ],
     );
+    return this.#locked.decode(DEADLINES, withinBudget(rows));
   }
 
   async #lockClaims(selections: readonly DeadlineSelection[]): Promise<DeadlineRecord[]> {

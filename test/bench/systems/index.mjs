@@ -27,7 +27,7 @@ const QUEUE_WORK = ["batch", "single", "burst", "lateness"];
 export const SYSTEMS = {
   tocsin: {
     label: "Tocsin",
-    scenarios: [...QUEUE_WORK, "growth", "churn"],
+    scenarios: [...QUEUE_WORK, "payload", "growth", "churn"],
     peers: ["bullmq", "pg-boss"],
     version: () => versionAt("../../.."),
   },

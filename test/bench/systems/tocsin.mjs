@@ -33,10 +33,14 @@ export async function open(
     await client.close();
     await server.stop();
   }
-  const arm = (items) =>
+  const arm = (items, payloadOf) =>
     client.arm({
       source: items[0].source,
-      claims: items.map(({ claimId, dueAtMs }) => ({ id: claimId, expiresAt: dueAtMs })),
+      claims: items.map(({ claimId, dueAtMs, number }) =>
+        payloadOf
+          ? { id: claimId, expiresAt: dueAtMs, payload: payloadOf(number) }
+          : { id: claimId, expiresAt: dueAtMs },
+      ),
     });
 
   await start();

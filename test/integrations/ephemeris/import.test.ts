@@ -73,7 +73,7 @@ test("the import happens once, and an empty file does not use that up", async ()
   await run(server, "\n");
   await run(server, LOG);
   await expectImported(server);
-  await server.engine.deadlines.cancel(SOURCE);
+  await server.engine.deadlines.cancel({ source: SOURCE });
   server = await server.restart(T);
   await run(server, LOG);
   expect(await server.pending()).toEqual([]);

@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { isUntouched } from "./fires.js";
 
 /** The rules of "Deadlines" and "Rate limit" in docs/concepts.md. */
 export class Deadlines {
@@ -16,8 +17,8 @@ export class Deadlines {
   }
 
   arm({ bundles, topic }, nowMs) {
-    const report = { outcomes: [], movedCounts: [], removedCounts: [] };
-    for (const { source, claims, replace } of bundles) {
+    const report = { outcomes: [], movedCounts: [], removedCounts: [], withdrawnCounts: [] };
+    for (const { source, claims, replace, withdraw } of bundles) {
       const counts = { moved: 0, removed: 0 };
       if (replace) counts.removed += this.#remove(source, (claimId) => !claims.some(({ id }) => id === claimId));
       for (const claim of claims) {
@@ -29,12 +30,20 @@ export class Deadlines {
       }
       report.movedCounts.push(counts.moved);
       report.removedCounts.push(counts.removed);
+      const isOutdated = (claimId, atMs) => {
+        const listed = claims.filter(({ id }) => id === claimId);
+        const last = listed.findLast(({ ttlSeconds }) => !(ttlSeconds < 0));
+        return last ? fireAtMsOf(last, nowMs) !== atMs : replace && listed.length === 0;
+      };
+      report.withdrawnCounts.push(withdraw ? this.#withdraw(source, isOutdated, nowMs) : 0);
     }
     return report;
   }
 
-  cancel({ source, claimIds }) {
-    return this.#remove(source, (claimId) => claimIds.length === 0 || claimIds.includes(claimId));
+  cancel({ source, claimIds, withdraw }, nowMs) {
+    const isMeant = (claimId) => claimIds.length === 0 || claimIds.includes(claimId);
+    const withdrawnCount = withdraw ? this.#withdraw(source, isMeant, nowMs) : 0;
+    return { cancelledCount: this.#remove(source, isMeant), withdrawnCount };
   }
 
   /** Judges a fire that a tick made. */
@@ -48,7 +57,11 @@ export class Deadlines {
     const sinceMs = nowMs - (this.#lastFiredAtMs.get(claim) ?? -Infinity);
     const skipReason = sinceMs >= 0 && sinceMs < this.#minFireIntervalMs ? "rate-limited" : undefined;
     if (!skipReason) this.#lastFiredAtMs.set(claim, nowMs);
-    this.#fires.add({ id, claim, topic: deadline.topic, scheduledAtMs, dueAtMs: scheduledAtMs, skipReason }, nowMs);
+    const { topic, payloadJson } = deadline;
+    this.#fires.add(
+      { id, claim, source, claimId, topic, payloadJson, scheduledAtMs, dueAtMs: scheduledAtMs, skipReason },
+      nowMs,
+    );
   }
 
   overdue(nowMs) {
@@ -61,17 +74,26 @@ export class Deadlines {
     }
   }
 
-  #armClaim(source, { id, expiresAtMs, ttlSeconds, ttlFromMs }, topic, nowMs) {
+  #armClaim(source, listed, topic, nowMs) {
+    const { id, ttlSeconds, payloadJson } = listed;
     if (id === "" || ttlSeconds < 0) return "skipped";
     const claim = `${source}/${id}`;
     const previous = this.pending.get(claim);
     this.pending.delete(claim);
-    if (expiresAtMs === undefined && ttlSeconds === undefined) return "skipped";
-    const fireAtMs = expiresAtMs ?? (ttlFromMs ?? nowMs) + ttlSeconds * 1000;
+    const fireAtMs = fireAtMsOf(listed, nowMs);
+    if (fireAtMs === undefined) return "skipped";
     if (this.#fired.has(`${claim} ${fireAtMs}`)) return "unchanged";
-    this.pending.set(claim, { source, claimId: id, fireAtMs, topic });
+    this.pending.set(claim, { source, claimId: id, fireAtMs, topic, payloadJson });
     if (previous?.fireAtMs !== fireAtMs) return "armed";
     return previous.topic === topic ? "unchanged" : "moved";
+  }
+
+  #withdraw(source, isMeant, nowMs) {
+    const meant = this.#fires.where(
+      (fire) => fire.source === source && isUntouched(fire) && isMeant(fire.claimId, fire.scheduledAtMs),
+    );
+    for (const fire of meant) this.#fires.skip(fire, "withdrawn", nowMs);
+    return meant.length;
   }
 
   #remove(source, isMeant) {
@@ -79,4 +101,8 @@ export class Deadlines {
     for (const [claim] of meant) this.pending.delete(claim);
     return meant.length;
   }
+}
+
+function fireAtMsOf({ expiresAtMs, ttlSeconds, ttlFromMs }, nowMs) {
+  return expiresAtMs ?? (ttlSeconds === undefined ? undefined : (ttlFromMs ?? nowMs) + ttlSeconds * 1000);
 }

@@ -79,6 +79,35 @@ export function testTakes() {
     expect(await take({ topics: ["target:mail"], dryRuns: false })).toEqual({ records: [fires[0]], more: false });
   });
 
+  it.for([1, 7, 1000])("finds the selected untouched fires once each, in slices of %i", async (limit, { store }) => {
+    const states = [{}, {}, { handBacks: 1, answered: true }, { state: "done", finishedAtMs: 5 }, { wakeAtMs: 9 }];
+    const fires = times(60, (index) => {
+      const deadline = { ...fire("").deadline, source: ["a", "ab", "c"][index % 3], claimId: `c${index % 4}` };
+      return fire(fireId(index >> 3, index % 8), { ...states[index % 5], scheduledAtMs: 100 - index, deadline });
+    });
+    await insert(store, { fires });
+    const untouched = fires.filter(({ state, handBacks }) => state === "waiting" && handBacks === 0);
+    for (const claimIds of [undefined, ["c2"]]) {
+      const found = [];
+      for (
+        let rest = [
+          { source: "none", claimIds },
+          { source: "c", claimIds: ["c1"] },
+          { source: "a", claimIds },
+        ];
+        rest.length > 0;
+      ) {
+        const slice = await look(store, (t) => t.lockUntouchedFires(rest, limit));
+        expect(slice.records.length).toBeLessThanOrEqual(limit);
+        found.push(...slice.records);
+        rest = slice.rest;
+      }
+      const isSelected = ({ deadline: { source, claimId } }) =>
+        source === "c" ? claimId === "c1" : source === "a" && (claimIds?.includes(claimId) ?? true);
+      expect(found.sort((a, b) => (a.id < b.id ? -1 : 1))).toEqual(untouched.filter(isSelected));
+    }
+  });
+
   it("stops a take or a page short once its payloads pass the limit", async ({ store }) => {
     const payloadJson = JSON.stringify("é".repeat(32_000));
     const fitting = Math.floor(MAX_READ_BYTES / Buffer.byteLength(payloadJson));

@@ -30,6 +30,30 @@ test("arming waits for a tick that holds the deadline, and then sees its fire", 
   expect(await seen).toEqual([[], [true]]);
 });
 
+test.each([undefined, [fireId(1)]])("withdrawing claims %j waits for a tick, and finds its fire", async (claimIds) => {
+  const { a, b, blocked } = await pair();
+  const fired = fire(fireId(1));
+  const key = keyOfFire(fired);
+  await insert(a, { deadlines: [deadline(key)] });
+  const tick = await hold(a, (t) => t.takeDue(key.fireAtMs, 1));
+  const selections = [{ source: key.source, claimIds, limit: 10 }];
+  const seen = look(b, async (t) => [await t.lockDeadlines(selections), await t.lockUntouchedFires(selections, 10)]);
+  await blocked();
+  await tick.commit({ deadlines: [{ before: deadline(key) }], fires: [{ after: fired }] });
+  expect(await seen).toEqual([[], { records: [fired], rest: [] }]);
+});
+
+test("withdrawing waits for a delivery, and then leaves its fire alone", async () => {
+  const { a, b, blocked } = await pair();
+  const before = fire(fireId(1));
+  await insert(a, { fires: [before] });
+  const delivery = await hold(a, (t) => t.takeOfferable(ALL_TOPICS, 1));
+  const seen = look(b, (t) => t.lockUntouchedFires([{ source: "source" }], 10));
+  await blocked();
+  await delivery.commit({ fires: [{ before, after: { ...before, state: "delivered", attempt: 1, wakeAtMs: 5 } }] });
+  expect(await seen).toEqual({ records: [], rest: [] });
+});
+
 test.each([1000, Date.UTC(9000, 0)])(
   "arming sees a deadline of %i as fired at each stage of pruning it",
   async (atMs) => {

@@ -1,0 +1,44 @@
+import assert from "node:assert/strict";
+import { perSecond, rounded, workOf } from "../rows.mjs";
+import { armInBatches, armingRate, scaled } from "../workload.mjs";
+
+const PAYLOAD_BYTES = 200;
+const LEAST_SHARE = 0.7;
+const ROUNDS = 3;
+
+/** A reminder's data, which differs for each claim. */
+function payloadOf(number) {
+  const user = `user-${String(number).padStart(10, "0")}`;
+  return { user, email: `${user}@example.com`, plan: "pro", seats: 5, note: "x".repeat(100) };
+}
+
+/** Plain claims and claims with a payload take turns, so that both meet the same store and the same machine. */
+export async function measure(system, options) {
+  assert.equal(JSON.stringify(payloadOf(1)).length, PAYLOAD_BYTES);
+  const count = scaled(100_000 / ROUNDS, options);
+  const withPayloads = { ...system, armBatch: (items) => system.armBatch(items, payloadOf) };
+  const totals = [system, withPayloads].map((one) => ({ one, seconds: 0, cpuMs: 0 }));
+  for (let round = 0; round < ROUNDS; round++) {
+    for (const total of totals) {
+      const cpuBeforeMs = system.cpuMs?.();
+      total.seconds += count / (await armingRate(total.one, armInBatches, count));
+      // The first round also compiles the code.
+      if (round > 0) total.cpuMs += system.cpuMs?.() - cpuBeforeMs;
+    }
+  }
+  const [plainRate, rate] = totals.map(({ seconds }) => (ROUNDS * count) / seconds);
+  const [plainCpuUs, cpuUs] = totals.map(({ cpuMs }) => (cpuMs * 1000) / ((ROUNDS - 1) * 2 * count));
+  return { rate, plainRate, ...(system.cpuMs && { cpuUs, plainCpuUs }) };
+}
+
+export function rows(medians) {
+  const show = (rate, cpuUs) => perSecond(rate) + (cpuUs ? `, ${rounded(cpuUs)} µs of CPU each` : "");
+  return Object.entries(medians).map(([name, { rate, plainRate, cpuUs, plainCpuUs }]) => ({
+    work: workOf(`Arming in batches, with payloads of ${PAYLOAD_BYTES} bytes`, name),
+    figure: show(rate, cpuUs),
+    beside: `without ${show(plainRate, plainCpuUs)}`,
+    ratio: rate / plainRate,
+    target: `≥ ${LEAST_SHARE}×`,
+    met: rate / plainRate >= LEAST_SHARE,
+  }));
+}
