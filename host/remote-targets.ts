@@ -26,6 +26,7 @@ export class RemoteTargets {
   /** What the sidecar said of itself when a stream was last opened. */
   #session: GetSessionResponse | undefined;
   #asking: Promise<void> | undefined;
+  #checkFailed = false;
   #ownToken: string | undefined;
   #lastTrouble: string | undefined;
 
@@ -67,7 +68,8 @@ export class RemoteTargets {
   /** If it throws, nothing has changed. */
   update(targets: readonly Target[]): void {
     const needsGuard = !this.#options.allowUnauthenticated && targets.some((target) => target.needsGuard);
-    if (needsGuard && this.#session && !isGuarded(this.#session)) throw invalid(this.#unguarded());
+    // Streams that are open were not checked for these targets.
+    if (needsGuard && !this.#needsGuard && this.#session && !isGuarded(this.#session)) throw invalid(this.#unguarded());
     this.#needsGuard = needsGuard;
     this.#workers.update(targets);
   }
@@ -82,6 +84,8 @@ export class RemoteTargets {
     // A sidecar makes a new token at each start.
     const found = findOwnToken(address);
     this.#ownToken = found?.address === address ? found.token : undefined;
+    const hadFailed = this.#checkFailed;
+    this.#checkFailed = true;
     const session = await getSession();
     const isFirst = this.#session === undefined;
     this.#session = session;
@@ -89,6 +93,10 @@ export class RemoteTargets {
       if (isFirst) this.#refuse(invalid(this.#unguarded()));
       throw new ConnectError(this.#unguarded(), Code.FailedPrecondition);
     }
+    this.#checkFailed = false;
+    if (!hadFailed) return;
+    this.#lastTrouble = undefined;
+    this.#options.logger.info({ address }, "connected");
   }
 
   #unguarded(): string {

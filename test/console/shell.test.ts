@@ -36,6 +36,14 @@ test("keeps its data while the sidecar is away, and comes back by itself", async
   expect(await page.getByRole("alert").count()).toBe(0);
 });
 
+test("signs in from a link, and takes the token out of the address", async () => {
+  const { page, call, sidecar } = await startConsole({ role: "none" });
+  await arm(call, "licence");
+  await page.goto(`/deadlines?q=s#token=${FULL_TOKEN}`);
+  await page.getByRole("button", { name: "Cancel licence" }).waitFor();
+  expect(page.url()).toBe(`${sidecar.url}/deadlines?q=s`);
+});
+
 test("signs in at a shared URL, and out again", async () => {
   const { page, call, sidecar, allowErrors } = await startConsole({ role: "none" });
   allowErrors(/401.*GetSession$/);
