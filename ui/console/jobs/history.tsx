@@ -123,12 +123,10 @@ function Details({ fire, job }: { fire: Fire; job: Job | undefined }): ReactNode
   const missedCount = jobOf(fire)?.missedCount ?? 0n;
   const target = targetResultOf(fire);
   const result = target ? excerptOf(target) : fire.result && toJsonString(ValueSchema, fire.result);
-  // A target's error usually names the status already.
-  const status = target && !fire.error.includes(target.status) && target.status;
   const isOlder = job && isFromOlderDefinition(fire, job);
   return (
     <div className="row">
-      {status && <span className="history-status">{status}</span>}
+      {target?.status && <span className="history-status">{target.status}</span>}
       {fire.error && <span className="history-error clamp">{fire.error.slice(0, SHOWN_CHARACTERS)}</span>}
       {result && <code className="clamp">{result.slice(0, SHOWN_CHARACTERS)}</code>}
       {fire.skipReason !== SkipReason.UNSPECIFIED && <span className="muted">{SKIP_REASONS[fire.skipReason]}</span>}
