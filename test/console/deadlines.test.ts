@@ -113,3 +113,24 @@ test("names a chosen file that it refuses, and arms none of the others", async (
   }
   expect((await call("GetStatus")).pendingDeadlines).toBe(0);
 });
+
+test("shows a deadline's payload, and withdraws a fire that has not been delivered", async () => {
+  const { page, call, tick } = await startConsole();
+  const trial = (atMs) => ({
+    source: "user/7",
+    claims: [{ id: "trial", expiresAt: iso(atMs), payload: { plan: "<pro>" } }],
+  });
+  await call("Arm", { bundles: [trial(T + 1000)] });
+  await tick(T + 1000);
+  await call("Arm", { bundles: [trial(T + 60_000)] });
+  await page.goto("/deadlines");
+  await page.getByRole("cell", { name: '{"plan":"<pro>"}' }).waitFor();
+  await page.getByRole("button", { name: "Cancel trial" }).click();
+  await page.getByLabel("Also withdraw").check();
+  await page.getByRole("button", { name: "Cancel deadline" }).click();
+  await page.getByText("Cancelled trial of user/7. Withdrew 1 fire.").waitFor();
+
+  await page.goto(`/fires/${(await call("ListFires")).fires[0].id}`);
+  await page.getByText("Its deadline was withdrawn").waitFor();
+  await page.getByRole("figure", { name: "Payload" }).getByText('"plan": "<pro>"').waitFor();
+});
