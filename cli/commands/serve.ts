@@ -1,6 +1,7 @@
 import { setFlagsFromString } from "node:v8";
 import type { Command } from "commander";
 import { invalid } from "../../core/errors.js";
+import type { Logger } from "../../core/logger.js";
 import { parseWatchTarget, type SecurityOptions, type WatchTarget } from "../../host/inputs.js";
 import { runUnderInit } from "../../targets/command/init.js";
 import { acceptDataLossFlag, duration, examples, type FlagParser, flag, instant, oneOf, typedFlag } from "../flags.js";
@@ -26,6 +27,8 @@ interface ServeFlags extends SettingsFlags, SecurityOptions, LogFlags {
   manualClock?: number;
   jobs?: string;
   prune?: boolean;
+  crontab?: string;
+  crontabFormat?: "user" | "system";
   watch?: WatchTarget[];
   watchPoll?: number;
 }
@@ -47,6 +50,14 @@ export function addServeCommand(program: Command): void {
     .addOption(flag("--probe-listen <address>", "serve /healthz, /readyz and /metrics here, to anyone (default: off)"))
     .addOption(flag("--jobs <file>", "apply this jobs file and run its targets; SIGHUP reloads it"))
     .addOption(typedFlag("--prune", "with --jobs: delete every job that the file does not list"))
+    .addOption(flag("--crontab <file>", "run this crontab, as cron would; SIGHUP reloads it"))
+    .addOption(
+      flag(
+        "--crontab-format <format>",
+        "user, or system if each line names a user (default: by its path and content)",
+        oneOf({ user: "user", system: "system" }),
+      ),
+    )
     .addOption(flag("--manual-clock <instant>", "for tests: time starts here and moves only by Tick", instant))
     .addOption(
       flag(
@@ -81,6 +92,7 @@ export function addServeCommand(program: Command): void {
       examples(
         "tocsin serve",
         "tocsin serve --jobs jobs.yaml",
+        "tocsin serve --crontab /etc/crontab",
         "tocsin serve --watch ./my-flow-project",
         "tocsin serve --listen unix:/run/tocsin.sock --store /var/lib/tocsin --retention 30d",
       ),
@@ -92,16 +104,22 @@ export function addServeCommand(program: Command): void {
   addLogFlags(command);
 }
 
-function sourceOf({ jobs, prune }: ServeFlags): JobsSource | undefined {
+async function sourceOf(
+  { jobs, prune, crontab, crontabFormat }: ServeFlags,
+  logger: Logger,
+): Promise<JobsSource | undefined> {
+  if (jobs !== undefined && crontab !== undefined) {
+    throw invalid('--crontab: cannot go with --jobs; bring its lines into that file with "tocsin job import"');
+  }
   if (jobs !== undefined) return { path: jobs, prunePrefix: prune ? "" : undefined };
   if (prune) throw invalid("--prune: goes with --jobs; add that, or leave it out");
-  return undefined;
+  if (crontab === undefined) return undefined;
+  return (await import("../import/crontab-source.js")).crontabSource(crontab, crontabFormat, logger);
 }
 
 async function serve(flags: ServeFlags): Promise<void> {
   await runUnderInit();
-  const source = sourceOf(flags);
-  const reloads = source && new Reloads();
+  const reloads = (flags.jobs ?? flags.crontab) === undefined ? undefined : new Reloads();
   // Loaded here, so that printing the help does not load a server.
   const [{ startSidecar }, { createLogger }] = await Promise.all([
     import("../../host/sidecar.js"),
@@ -110,6 +128,7 @@ async function serve(flags: ServeFlags): Promise<void> {
   // Left alone, V8 lets the heap grow to four times what is live before it collects, which a sidecar cannot afford.
   setFlagsFromString("--heap-growing-percent=100");
   const logger = createLogger(flags);
+  const source = await sourceOf(flags, logger);
   const readJobs = source && (async () => (await import("../jobs-file/source.js")).loadJobSet(source, logger));
   await runUntilStopped(logger, async (signal) => {
     const sidecar = await startSidecar({

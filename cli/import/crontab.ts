@@ -17,6 +17,7 @@ import {
   type JobsFileText,
   NEVER_MATCHES,
   type Note,
+  variableProblem,
 } from "./imported.js";
 import { type Machine, thisMachine } from "./machine.js";
 
@@ -27,6 +28,8 @@ export interface CrontabOptions {
   readonly user?: string | undefined;
   /** Default: `cron/`. */
   readonly idPrefix?: string;
+  /** Given if the jobs are to run on this machine: the folder where relative paths start. */
+  readonly runsIn?: string;
   readonly machine?: Machine;
 }
 
@@ -38,6 +41,7 @@ const COMMON_USERS = new Set(["root", "nobody", "www-data", "ubuntu", "ec2-user"
 const SHELL_WORDS = new Set("cd command eval exec export for if set source test ulimit umask until while".split(" "));
 /** Of the BSDs and cronie: -n and -q are about mail and syslog, and -s allows one run at a time. */
 const OPTIONS = /^(?:-[nqs]+\s+)+/;
+const MAX_VARIABLE_CHARACTERS = 4 * 1024 * 1024;
 const MAX_RANDOM_DELAY_MINUTES = 24 * 60;
 
 export function crontabAsJobsFile(text: string, path: string, options: CrontabOptions = {}): JobsFileText {
@@ -54,6 +58,7 @@ class CrontabImport {
   readonly #variables = new Map<string, string>();
   readonly #countsByDigest = new Map<string, number>();
   readonly #notes: Note[] = [];
+  #variableCharacters = 0;
 
   constructor(text: string, path: string, options: CrontabOptions) {
     this.#lines = readCrontabLines(text);
@@ -107,8 +112,20 @@ class CrontabImport {
 
   #set(variable: Variable): void {
     const { name, value, line } = variable;
+    const problem = variableProblem(name);
+    if (problem) {
+      this.#note(variable, problem);
+      return;
+    }
     this.#variables.set(name, value);
     if (value === "") return;
+    if (
+      name === "HOME" &&
+      this.#options.runsIn !== undefined &&
+      !this.#machine.hasDirectory(resolve(this.#options.runsIn, value))
+    ) {
+      throw new Mistake(line, "HOME: is not a directory, and commands start there; name one that exists");
+    }
     if (name === "MAILTO")
       this.#note(variable, "MAILTO: no mail is sent; output goes to the log and the job's history");
     if (name === "CRON_TZ") checkSchedule({ timezone: value, cron: { expression: "@daily" } }, line);
@@ -139,6 +156,10 @@ class CrontabImport {
     if (/[nq]/.test(flags)) this.#note(entry, "-n and -q have no effect: no mail is sent, and every run is logged");
     const { command, stdin } = splitAtPercent(text.slice(flags.length));
     if (command === "") throw new Mistake(line, "has no command before its %; write a plain percent sign as \\%");
+    for (const [name, value] of this.#variables) this.#variableCharacters += name.length + value.length;
+    if (this.#variableCharacters > MAX_VARIABLE_CHARACTERS) {
+      throw new Mistake(line, "the variables, repeated for each job, come to over 4 MiB; split the file");
+    }
     const delayMinutes = Number(this.#variables.get("RANDOM_DELAY") ?? 0);
     const fields = {
       description: `${this.#fileName}, line ${line}`,

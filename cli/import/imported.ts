@@ -1,7 +1,7 @@
 // What an importer makes of another scheduler's file, and how that is written as a jobs file.
 
 import { Document, isScalar, Scalar, visit } from "yaml";
-import { invalid } from "../../core/errors.js";
+import { invalid, quote } from "../../core/errors.js";
 import { NeverMatchesError } from "../../core/schedule/cron.js";
 import { parseSchedule, ScheduleError, type ScheduleInput } from "../../core/schedule/index.js";
 import { Mistake } from "../jobs-file/yaml-tree.js";
@@ -61,6 +61,13 @@ function linesOf({ id, fields, comments = [], isLeftOut }: ImportedJob): string[
   const lines = document.toString({ lineWidth: 0, doubleQuotedAsJSON: true }).split("\n").slice(0, -1);
   const written = [...comments.map(asComment), ...lines.map((line) => (isLeftOut ? `# ${line}` : printable(line)))];
   return written.map((line) => `  ${line}`);
+}
+
+/** A note's text if a command cannot be given a variable of this name. */
+export function variableProblem(name: string): string | undefined {
+  return /^[A-Za-z_]\w*$/.test(name)
+    ? undefined
+    : `${quote(name)} is not a name that a shell can read, so the variable is left out`;
 }
 
 export const NEVER_MATCHES = "the schedule's date never comes, so the job is left out";

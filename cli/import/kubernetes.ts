@@ -13,6 +13,7 @@ import {
   type JobsFileText,
   NEVER_MATCHES,
   type Note,
+  variableProblem,
 } from "./imported.js";
 import { readManifests, type Section } from "./manifest.js";
 
@@ -193,11 +194,12 @@ class CronJobImport {
     }) as [string[], string[]];
     if (command.length === 0)
       this.#leaveOut(container.line, "the program is the image's entry point; put it at the start of command");
+    const env = [...this.#env].filter(([name]) => !variableProblem(name));
     return {
       command: [...command, ...args],
       stdin: "",
       cwd: container.text("workingDir") || undefined,
-      env: this.#env.size > 0 ? this.#env : undefined,
+      env: env.length > 0 ? new Map(env) : undefined,
     };
   }
 
@@ -210,6 +212,8 @@ class CronJobImport {
     for (const variable of container.sections("env")) {
       const name = variable.text("name") || variable.missing("name");
       const value = variable.text("value") ?? "";
+      const problem = variableProblem(name);
+      if (problem) this.#note(variable.line, problem);
       const needed = this.#unknownIn(value);
       if (variable.section("valueFrom") || needed) {
         const cause = needed ? `only the cluster knows $(${needed})` : "valueFrom is not carried over";

@@ -10,8 +10,13 @@ export interface Machine {
   readonly timezone: string | undefined;
   /** By the name of each user. Undefined where the directory does not exist. */
   readonly homes: ReadonlyMap<string, string | undefined>;
+  hasDirectory(path: string): boolean;
   /** `path` is a crontab's own PATH, which is searched as well as Tocsin's. */
   hasProgram(name: string, path: string | undefined): boolean;
+}
+
+function hasDirectory(path: string): boolean {
+  return existsSync(`${path}/.`);
 }
 
 export function thisMachine(): Machine {
@@ -19,13 +24,14 @@ export function thisMachine(): Machine {
   const rows = accounts.map((account) => account.split(":")).filter((row) => row.length === 7);
   const uid = process.getuid?.();
   const user = rows.find((row) => Number(row[2]) === uid)?.[0] ?? process.env.USER ?? String(uid);
-  const existing = (directory = "") => (existsSync(directory) ? directory : undefined);
+  const existing = (directory = "") => (directory && hasDirectory(directory) ? directory : undefined);
   const homes = new Map(rows.map((row) => [row[0] as string, existing(row[5])]));
   if (process.env.HOME) homes.set(user, existing(process.env.HOME));
   return {
     user,
     timezone: new Intl.DateTimeFormat().resolvedOptions().timeZone,
     homes,
+    hasDirectory,
     hasProgram: (name, path) =>
       [path, process.env.PATH].some((list) => list?.split(delimiter).some((folder) => existsSync(join(folder, name)))),
   };
