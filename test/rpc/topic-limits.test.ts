@@ -340,6 +340,24 @@ test("Backup and Tick need an unlimited token, and a limited reader still only r
   expect(await as("tenant")("GetSession")).toMatchObject({ role: "ROLE_WRITE" });
 });
 
+test.each([
+  ["Cancel", { source: "s", withdraw: true }],
+  ["Cancel", { source: "s", claimIds: ["own", "other"], withdraw: true }],
+  ["Arm", arming("mine", [], { replace: true, withdraw: true })],
+  ["Arm", arming("mine", [{ id: "own" }, { id: "other" }], { withdraw: true })],
+])("%s %j withdraws only the token's fires of a shared source", async (name, request) => {
+  const server = await startServer();
+  const { as } = await guard(server);
+  await server.arm([expiring("other", T + 1)], { topic: "theirs" });
+  await server.arm([expiring("own", T + 2)], { topic: "mine" });
+  await server.tick(T + 2);
+  expect(await as("tenant")(name, request)).toMatchObject({ withdrawnCount: 1 });
+  expect((await server.call("ListFires")).fires).toMatchObject([
+    { topic: "mine", skipReason: "SKIP_REASON_WITHDRAWN" },
+    { topic: "theirs", state: "FIRE_STATE_WAITING" },
+  ]);
+});
+
 test("a taken name fails only its own call among those that the client sends together", async () => {
   const { server } = await startShared();
   const client = createTocsinClient({ address: (await guard(server)).url, token: "worker" });
