@@ -1,7 +1,8 @@
 import type { Command } from "commander";
+import { invalid } from "../../core/errors.js";
 import { examples, oneOf, typedFlag } from "../flags.js";
 import { remark } from "../terminal.js";
-import { readTextFile } from "../text-file.js";
+import { nameOfFile, readTextFile } from "../text-file.js";
 import { addZoneDataFlag } from "../zone-data-flag.js";
 
 const MAX_FILE_BYTES = 8 * 1024 * 1024;
@@ -32,6 +33,8 @@ export function addImportCommand(parent: Command): void {
 
 async function printImported(path: string, { format, user }: ImportOptions): Promise<void> {
   const text = await readTextFile(path, MAX_FILE_BYTES);
+  // A failed `crontab -l` or `kubectl` leaves nothing, and a file of no jobs would prune them all.
+  if (text.trim() === "") throw invalid(`${nameOfFile(path)}: is empty; give a crontab or CronJob manifests`);
   const imported =
     format === "kubernetes" || (format === undefined && MANIFEST.test(text))
       ? (await import("./kubernetes.js")).cronJobsAsJobsFile(text, path, user ? Number(user) : process.getuid?.())

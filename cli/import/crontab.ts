@@ -185,7 +185,7 @@ class CrontabImport {
       if (word !== undefined && text !== undefined) return { user: word, text };
       throw new Mistake(entry.line, "needs a user and then a command, since this is a system crontab");
     }
-    if (word === "root") {
+    if (/^root(\s|$)/.test(entry.rest)) {
       throw new Mistake(entry.line, '"root" is a user, not a command; give the file as a system crontab');
     }
     if (word !== undefined && this.#options.format === undefined) {

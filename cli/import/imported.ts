@@ -41,7 +41,7 @@ export function asJobsFile(name: string, read: () => Imported): JobsFileText {
     const { heading, jobs, notes: found } = read();
     const notes = found.toSorted((a, b) => a.line - b.line).map(({ line, text }) => `${name}:${line}: ${text}`);
     const top = [...heading, ...(notes.length > 0 ? ["", ...notes] : [])].map(asComment);
-    const opening = jobs.some((job) => !job.isLeftOut) ? "jobs:" : "jobs: {}";
+    const opening = jobs.some((job) => !job.isLeftOut) ? "jobs:" : "jobs: {} # remove the braces when you add a job";
     return { text: `${[...top, "", opening, ...jobs.flatMap(linesOf)].join("\n").trimEnd()}\n`, notes };
   } catch (error) {
     throw error instanceof Mistake ? invalid(`${name}:${error.line}: ${error.message}`) : error;

@@ -13,6 +13,12 @@ test("job import prints a jobs file in the machine's zone, and warns on standard
   expect(stderr).toMatch(/^warning: standard input:1: MAILTO/);
 });
 
+test("job import refuses empty input, which a failed export leaves", async () => {
+  const { code, stdout, stderr } = await tocsin(["job", "import", "-"]);
+  expect([code, stdout]).toEqual([2, ""]);
+  expect(stderr).toContain("standard input: is empty");
+});
+
 test("serve --crontab follows the file through reloads and restarts, and leaves other jobs alone", async () => {
   const path = tempFile("crontab", "@yearly echo a\n@yearly echo b\n@reboot echo c\n");
   const folder = scratch();

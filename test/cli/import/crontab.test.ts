@@ -130,6 +130,7 @@ test.each([
   ["export A=1", 'no "export"'],
   ["CRON_TZ=Mars", "not an IANA time zone"],
   ["@often echo", "not a known macro"],
+  ["@daily root", "is a user"],
   ["@daily %input", "no command"],
   ["HOME=/gone", "not a directory"],
 ])("%j is a mistake on its line", (line, problem) => {
