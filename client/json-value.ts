@@ -3,9 +3,9 @@ import { type Value, ValueSchema } from "@bufbuild/protobuf/wkt";
 import {
   fitsDouble,
   inexactMessage,
+  inexactNumbers,
   type JsonPath,
   nestsDeeperThan,
-  parseExactJson,
   pathText,
 } from "../core/json-text.js";
 import { MAX_VALUE_BYTES, MAX_VALUE_DEPTH } from "../core/limits.js";
@@ -20,7 +20,8 @@ export function payloadJson(input: unknown): string {
   });
   checkLimits(text);
   // A plain number that large has most likely lost digits on its way here.
-  parseExactJson(text, "payload");
+  for (const number of inexactNumbers(text))
+    throw new Error(inexactMessage(pathText("payload", number.path), number.text));
   return text;
 }
 

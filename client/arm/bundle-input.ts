@@ -1,6 +1,5 @@
 import type { Timestamp } from "@bufbuild/protobuf/wkt";
 import { Code, ConnectError } from "@connectrpc/connect";
-import { toValue } from "../../core/messages.js";
 import type { Bundle, Claim } from "../../gen/tocsin/v1/scheduler_service_pb.js";
 import { checkKeys, deadlineMs, invalid, text } from "../arguments.js";
 import { payloadJson } from "../json-value.js";
@@ -59,12 +58,7 @@ export function toBundle(input: BundleInput): SizedBundle {
     withdraw: isOn(withdraw, "withdraw"),
     claims: Array.from(claims, (claimInput: ClaimInput, index) => {
       const claim = toClaim(claimInput, index);
-      bytes += claim.id.length + CLAIM_OVERHEAD_BYTES;
-      if (claimInput.payload !== undefined) {
-        const json = readPayload(claimInput.payload, index);
-        claim.payload = toValue(json);
-        bytes += json.length;
-      }
+      bytes += claim.id.length + (claim.payloadJson?.length ?? 0) + CLAIM_OVERHEAD_BYTES;
       return claim;
     }),
   };
@@ -101,7 +95,7 @@ function toClaim(input: ClaimInput, index: number): Claim {
     expiresAt: expiresAt == null ? undefined : toTimestamp(deadlineMs(expiresAt, `${field}.expiresAt`)),
     ttlSeconds: ttlSeconds ?? undefined,
     ttlFrom: ttlFrom == null ? undefined : toTimestamp(deadlineMs(ttlFrom, `${field}.ttlFrom`)),
-    payload: undefined,
+    payloadJson: input.payload === undefined ? undefined : readPayload(input.payload, index),
   };
 }
 

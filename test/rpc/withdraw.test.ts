@@ -26,7 +26,12 @@ function clientOf(server) {
 describe("a deadline's payload", () => {
   test("is listed, replaced by arming again, and handed to its fire after a restart", async () => {
     const first = await startServer();
-    const payloads = { long: { text: "é".repeat(5000) }, nothing: null, list: [1.5, { a: true }], gone: undefined };
+    const payloads = {
+      long: { text: "é".repeat(5000) },
+      nothing: null,
+      list: [1.5, { a: true, b: [null, {}] }],
+      gone: undefined,
+    };
     const claims = Object.entries(payloads).map(([id, payload]) => ({ id, expiresAt: T + 1, payload }));
     await first.arm(claims.map(({ id }) => ({ ...expiring(id, T + 1), payload: "old" })));
     await clientOf(first).arm({ source: "s", claims });
@@ -42,6 +47,13 @@ describe("a deadline's payload", () => {
     const arm = (payload) => server.arm([expiring("a", T), { ...expiring("b", T), payload }]);
     await expect(arm("x".repeat(65_535))).rejects.toThrow(/bundles\[0\]\.claims\[1\]\.payload: has 65537 bytes/);
     await expect(arm(JSON.parse("[".repeat(25) + "]".repeat(25)))).rejects.toThrow(/payload: is nested too deep/);
+    for (const [fields, message] of [
+      [{ payloadJson: "" }, /payloadJson: is not JSON/],
+      [{ payloadJson: '{"id": 9007199254740993}' }, /payloadJson\.id: 9007199254740993 is beyond/],
+      [{ payloadJson: "1", payload: 1 }, /give one of the two/],
+    ]) {
+      await expect(server.arm([{ ...expiring("a", T), ...fields }])).rejects.toThrow(message);
+    }
     const claims = [{ id: "a", ttlSeconds: 1, payload: { id: 2n ** 60n } }];
     await expect(clientOf(server).arm({ source: "s", claims })).rejects.toThrow(/claims\[0\]\.payload.*beyond 2\^53/);
     expect(await server.pending()).toEqual([]);

@@ -1,11 +1,15 @@
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import type { Bundle } from "../../../core/bundle/index.js";
+import { invalid } from "../../../core/errors.js";
+import { parseExactJson } from "../../../core/json-text.js";
+import { checkValue } from "../../../core/limits.js";
 import { instantMs, valueJson } from "../../../core/messages.js";
 import { MAX_INSTANT_MS } from "../../../core/schedule/instant.js";
 import {
   type ArmRequest,
   type ArmResponseSchema,
   type Bundle as BundleMessage,
+  type Claim as ClaimMessage,
   ClaimOutcome,
   ClaimSkipReason,
 } from "../../../gen/tocsin/v1/scheduler_service_pb.js";
@@ -42,14 +46,29 @@ export function bundleOf({ source, runId, claims, replace, withdraw }: BundleMes
     runId: runId || undefined,
     replace,
     withdraw,
-    claims: claims.map(({ id, expiresAt, ttlSeconds, ttlFrom, payload }, position) => ({
-      id,
-      expiresAtMs: instantMs(expiresAt, "up", () => `bundles[${index}].claims[${position}].expiresAt`),
-      ttlSeconds,
-      ttlFromMs: instantMs(ttlFrom, "up", () => `bundles[${index}].claims[${position}].ttlFrom`),
-      payloadJson: payload && valueJson(payload, `bundles[${index}].claims[${position}].payload`),
+    claims: claims.map((claim, position) => ({
+      id: claim.id,
+      expiresAtMs: instantMs(claim.expiresAt, "up", () => `bundles[${index}].claims[${position}].expiresAt`),
+      ttlSeconds: claim.ttlSeconds,
+      ttlFromMs: instantMs(claim.ttlFrom, "up", () => `bundles[${index}].claims[${position}].ttlFrom`),
+      payloadJson: payloadOf(claim, index, position),
     })),
   };
+}
+
+function payloadOf({ payload, payloadJson }: ClaimMessage, index: number, position: number): string | undefined {
+  if (payloadJson === undefined) return payload && valueJson(payload, `bundles[${index}].claims[${position}].payload`);
+  const field = `bundles[${index}].claims[${position}].payloadJson`;
+  if (payload) throw invalid(`${field}: is set beside payload; give one of the two`);
+  // The limits come first, so that text which is too large or too deep is never parsed.
+  checkValue(field, payloadJson);
+  try {
+    parseExactJson(payloadJson, field);
+    return payloadJson;
+  } catch (error) {
+    const { message } = error as Error;
+    throw invalid(error instanceof SyntaxError ? `${field}: is not JSON (${message})` : message);
+  }
 }
 
 export function toArmResponse(report: ArmAnswer, request: ArmRequest): MessageInitShape<typeof ArmResponseSchema> {

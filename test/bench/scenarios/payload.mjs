@@ -9,7 +9,7 @@ const ROUNDS = 3;
 /** A reminder's data, which differs for each claim. */
 function payloadOf(number) {
   const user = `user-${String(number).padStart(10, "0")}`;
-  return { user, email: `${user}@example.com`, plan: "pro", seats: 5, note: "x".repeat(100) };
+  return { user, email: `${user}@example.com`, plan: "pro", seats: 5, note: "x".repeat(103) };
 }
 
 /** Plain claims and claims with a payload take turns, so that both meet the same store and the same machine. */
