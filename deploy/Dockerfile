@@ -18,6 +18,8 @@ RUN ln -s /opt/tocsin/dist/cli/main.js /usr/local/bin/tocsin
 USER 1000:1000
 # The store is a folder inside the volume, whose root may hold lost+found.
 ENV TOCSIN_STORE=/var/lib/tocsin/store TOCSIN_PROBE_LISTEN=0.0.0.0:7447
+# Where a sidecar with targets keeps its own token, since the home folder may be read-only.
+ENV XDG_STATE_HOME=/var/lib/tocsin/state
 EXPOSE 7446 7447
 HEALTHCHECK --start-period=1m CMD ["tocsin", "health"]
 ENTRYPOINT ["tocsin"]

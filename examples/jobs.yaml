@@ -1,0 +1,4 @@
+jobs:
+  hello:
+    every: 5s
+    command: echo "It is $(date)"
