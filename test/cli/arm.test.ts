@@ -31,6 +31,17 @@ test("keeps a deadline's topic unless given one, and says what it moved or remov
   expect(await arm(bundle("ci", [{ id: "scan" }]))).toMatch(/1 skipped, 1 pending deadline removed\n$/);
 });
 
+test("shows a claim's payload in deadlines and fires, and withdraws its fire", async () => {
+  const options = await connected();
+  const input = bundle("trials", [{ id: "u1", expiresAt: "2020-01-01T00:00:00Z", payload: { plan: "pro" } }]);
+  expect((await tocsin(["arm", "-"], { ...options, input })).stdout).toMatch(/PAYLOAD\n.* u1 +\{"plan":"pro"\}/);
+  await tocsin(["tick"], options);
+  expect((await tocsin(["cancel", "trials", "--withdraw"], options)).stdout).toBe(
+    "0 deadlines cancelled, 1 fire withdrawn\n",
+  );
+  expect((await tocsin(["fires"], options)).stdout).toMatch(/skipped .* withdrawn +\{"plan":"pro"\}/);
+});
+
 test("shows what it armed, and why it skipped the rest", async () => {
   const claims = [{ id: "scan", expiresAt }, { id: "timeless" }, { id: "typo", expiresAt: "2090-02-30T00:00:00Z" }];
   const { code, stdout, stderr } = await tocsin(["arm", "-"], { ...(await connected()), input: bundle("ci", claims) });

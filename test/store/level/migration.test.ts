@@ -1,11 +1,14 @@
 import { spawnSync } from "node:child_process";
 import { Level } from "level";
 import { expect, test } from "vitest";
+import { pageIdOf } from "../../../server/engine/fire-ids.js";
 import { noChanges } from "../../../server/engine/store.js";
 import { FORMAT_VERSION } from "../../../server/store/formats.js";
 import { openLevelStore } from "../../../server/store/level/index.js";
+import { offerablePrefix, untouchedPrefix } from "../../../server/store/level/keys.js";
 import { FORMAT_KEY, RESUME_KEY } from "../../../server/store/level/migrate.js";
 import { opened } from "../../backup/rig.js";
+import { fire, fireId, insert } from "../records.js";
 import { expectWhole, releasedFolder } from "../releases/rig.js";
 
 const BUILT_STORE = new URL("../../../dist/server/store/level/index.js", import.meta.url).href;
@@ -68,4 +71,22 @@ test("a fire that cannot be read does not stop a migration, and is set aside lat
     return noChanges();
   });
   expect((await store.readCounts()).unreadableRecords).toBe(1);
+});
+
+test("a waiting fire of format 1 leaves the queue of all topics if it is a target's, and can be withdrawn", async () => {
+  const { location } = releasedFolder("a535dcf");
+  const store = await openLevelStore(location);
+  await insert(store, { fires: [fire(fireId(1), { topic: "target:mail" })] });
+  await store.close();
+  const expected = await entriesOf(location);
+  const pageId = pageIdOf(fireId(1));
+  const db = new Level(location);
+  await db.put(offerablePrefix(false) + pageId, "-");
+  await db.del(untouchedPrefix("source") + pageId);
+  await db.put(FORMAT_KEY, "1");
+  await db.close();
+  expect(await entriesOf(location)).not.toEqual(expected);
+  await (await openLevelStore(location)).close();
+  const ofPage = (entries) => [...entries.keys()].filter((key) => key.endsWith(pageId));
+  expect(ofPage(await entriesOf(location))).toEqual(ofPage(expected));
 });
