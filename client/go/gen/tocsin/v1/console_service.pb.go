@@ -124,7 +124,7 @@ type GetSessionResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// What the caller may do.
 	Role Role `protobuf:"varint,1,opt,name=role,proto3,enum=tocsin.v1.Role" json:"role,omitempty"`
-	// The server has a `--token-file`, so any role above ROLE_PUBLIC takes a token.
+	// The server has a `--token-file` or a token of its own, so any role above ROLE_PUBLIC takes a token.
 	TokenRequired bool `protobuf:"varint,2,opt,name=token_required,json=tokenRequired,proto3" json:"token_required,omitempty"`
 	// Tocsin's version.
 	Version string `protobuf:"bytes,3,opt,name=version,proto3" json:"version,omitempty"`
@@ -134,8 +134,10 @@ type GetSessionResponse struct {
 	ManualClock bool `protobuf:"varint,5,opt,name=manual_clock,json=manualClock,proto3" json:"manual_clock,omitempty"`
 	// The IANA release of the server's time zone rules, such as "2026f".
 	ZoneDataVersion string `protobuf:"bytes,6,opt,name=zone_data_version,json=zoneDataVersion,proto3" json:"zone_data_version,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// The server has a `--tls-client-ca`, so every caller has shown a certificate.
+	ClientCertificateRequired bool `protobuf:"varint,7,opt,name=client_certificate_required,json=clientCertificateRequired,proto3" json:"client_certificate_required,omitempty"`
+	unknownFields             protoimpl.UnknownFields
+	sizeCache                 protoimpl.SizeCache
 }
 
 func (x *GetSessionResponse) Reset() {
@@ -208,6 +210,13 @@ func (x *GetSessionResponse) GetZoneDataVersion() string {
 		return x.ZoneDataVersion
 	}
 	return ""
+}
+
+func (x *GetSessionResponse) GetClientCertificateRequired() bool {
+	if x != nil {
+		return x.ClientCertificateRequired
+	}
+	return false
 }
 
 // Asks for the time zone rules.
@@ -392,15 +401,18 @@ type GetOverviewResponse struct {
 	Timeline *Timeline `protobuf:"bytes,10,opt,name=timeline,proto3" json:"timeline,omitempty"`
 	// The next 10 deadlines and jobs to come due, soonest first, however far off.
 	Upcoming []*Upcoming `protobuf:"bytes,11,rep,name=upcoming,proto3" json:"upcoming,omitempty"`
-	// What this server did over the window.
+	// What this server did over the window. Absent for a token that is limited to topics.
 	Activity *Activity `protobuf:"bytes,12,opt,name=activity,proto3" json:"activity,omitempty"`
 	// Each topic that has a waiting, delivered or failed fire, or that a subscriber of this server names.
 	// Those with failed fires, or with waiting ones and no subscriber, come first; then by name. At most 200.
 	Topics []*TopicOverview `protobuf:"bytes,13,rep,name=topics,proto3" json:"topics,omitempty"`
 	// How many such topics there are.
-	TopicCount    int32 `protobuf:"varint,14,opt,name=topic_count,json=topicCount,proto3" json:"topic_count,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	TopicCount int32 `protobuf:"varint,14,opt,name=topic_count,json=topicCount,proto3" json:"topic_count,omitempty"`
+	// The token is limited to topics, and the store has more deadlines or jobs than one call reads for such a token.
+	// `pending_deadlines`, `jobs` and `upcoming` then cover only those that were read.
+	CountsIncomplete bool `protobuf:"varint,15,opt,name=counts_incomplete,json=countsIncomplete,proto3" json:"counts_incomplete,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *GetOverviewResponse) Reset() {
@@ -529,6 +541,13 @@ func (x *GetOverviewResponse) GetTopicCount() int32 {
 		return x.TopicCount
 	}
 	return 0
+}
+
+func (x *GetOverviewResponse) GetCountsIncomplete() bool {
+	if x != nil {
+		return x.CountsIncomplete
+	}
+	return false
 }
 
 // How many deadlines and jobs come due, and when. A job counts once, at its next fire; one that is paused,
@@ -1035,14 +1054,15 @@ var File_tocsin_v1_console_service_proto protoreflect.FileDescriptor
 const file_tocsin_v1_console_service_proto_rawDesc = "" +
 	"\n" +
 	"\x1ftocsin/v1/console_service.proto\x12\ttocsin.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14tocsin/v1/fire.proto\"\x13\n" +
-	"\x11GetSessionRequest\"\xf7\x01\n" +
+	"\x11GetSessionRequest\"\xb7\x02\n" +
 	"\x12GetSessionResponse\x12#\n" +
 	"\x04role\x18\x01 \x01(\x0e2\x0f.tocsin.v1.RoleR\x04role\x12%\n" +
 	"\x0etoken_required\x18\x02 \x01(\bR\rtokenRequired\x12\x18\n" +
 	"\aversion\x18\x03 \x01(\tR\aversion\x12,\n" +
 	"\x03now\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x03now\x12!\n" +
 	"\fmanual_clock\x18\x05 \x01(\bR\vmanualClock\x12*\n" +
-	"\x11zone_data_version\x18\x06 \x01(\tR\x0fzoneDataVersion\"\x14\n" +
+	"\x11zone_data_version\x18\x06 \x01(\tR\x0fzoneDataVersion\x12>\n" +
+	"\x1bclient_certificate_required\x18\a \x01(\bR\x19clientCertificateRequired\"\x14\n" +
 	"\x12GetZoneDataRequest\"[\n" +
 	"\x13GetZoneDataResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x12\x14\n" +
@@ -1050,7 +1070,7 @@ const file_tocsin_v1_console_service_proto_rawDesc = "" +
 	"\x05links\x18\x03 \x03(\tR\x05links\"|\n" +
 	"\x12GetOverviewRequest\x123\n" +
 	"\ahorizon\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\ahorizon\x121\n" +
-	"\x06window\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x06window\"\xcf\x04\n" +
+	"\x06window\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x06window\"\xfc\x04\n" +
 	"\x13GetOverviewResponse\x12,\n" +
 	"\x03now\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x03now\x12+\n" +
 	"\x11pending_deadlines\x18\x02 \x01(\x05R\x10pendingDeadlines\x12\x12\n" +
@@ -1067,7 +1087,8 @@ const file_tocsin_v1_console_service_proto_rawDesc = "" +
 	"\bactivity\x18\f \x01(\v2\x13.tocsin.v1.ActivityR\bactivity\x120\n" +
 	"\x06topics\x18\r \x03(\v2\x18.tocsin.v1.TopicOverviewR\x06topics\x12\x1f\n" +
 	"\vtopic_count\x18\x0e \x01(\x05R\n" +
-	"topicCount\"\xfd\x01\n" +
+	"topicCount\x12+\n" +
+	"\x11counts_incomplete\x18\x0f \x01(\bR\x10countsIncomplete\"\xfd\x01\n" +
 	"\bTimeline\x12<\n" +
 	"\fbucket_width\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\vbucketWidth\x123\n" +
 	"\abuckets\x18\x02 \x03(\v2\x19.tocsin.v1.TimelineBucketR\abuckets\x129\n" +

@@ -23,6 +23,56 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// A scheduler whose reading of a cron expression differs from Tocsin's own.
+type CronDialect int32
+
+const (
+	// Tocsin's own reading.
+	CronDialect_CRON_DIALECT_UNSPECIFIED CronDialect = 0
+	// Vixie cron, and so cronie and Debian's cron. If either day field starts with `*`, a day must
+	// match both: `0 0 */2 * MON` fires on the Mondays that have an odd date.
+	CronDialect_CRON_DIALECT_VIXIE CronDialect = 1
+)
+
+// Enum value maps for CronDialect.
+var (
+	CronDialect_name = map[int32]string{
+		0: "CRON_DIALECT_UNSPECIFIED",
+		1: "CRON_DIALECT_VIXIE",
+	}
+	CronDialect_value = map[string]int32{
+		"CRON_DIALECT_UNSPECIFIED": 0,
+		"CRON_DIALECT_VIXIE":       1,
+	}
+)
+
+func (x CronDialect) Enum() *CronDialect {
+	p := new(CronDialect)
+	*p = x
+	return p
+}
+
+func (x CronDialect) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (CronDialect) Descriptor() protoreflect.EnumDescriptor {
+	return file_tocsin_v1_schedule_proto_enumTypes[0].Descriptor()
+}
+
+func (CronDialect) Type() protoreflect.EnumType {
+	return &file_tocsin_v1_schedule_proto_enumTypes[0]
+}
+
+func (x CronDialect) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use CronDialect.Descriptor instead.
+func (CronDialect) EnumDescriptor() ([]byte, []int) {
+	return file_tocsin_v1_schedule_proto_rawDescGZIP(), []int{0}
+}
+
 // When both day fields of a cron expression are restricted, either may match. This says what
 // "restricted" means.
 type DayRule int32
@@ -61,11 +111,11 @@ func (x DayRule) String() string {
 }
 
 func (DayRule) Descriptor() protoreflect.EnumDescriptor {
-	return file_tocsin_v1_schedule_proto_enumTypes[0].Descriptor()
+	return file_tocsin_v1_schedule_proto_enumTypes[1].Descriptor()
 }
 
 func (DayRule) Type() protoreflect.EnumType {
-	return &file_tocsin_v1_schedule_proto_enumTypes[0]
+	return &file_tocsin_v1_schedule_proto_enumTypes[1]
 }
 
 func (x DayRule) Number() protoreflect.EnumNumber {
@@ -74,7 +124,7 @@ func (x DayRule) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use DayRule.Descriptor instead.
 func (DayRule) EnumDescriptor() ([]byte, []int) {
-	return file_tocsin_v1_schedule_proto_rawDescGZIP(), []int{0}
+	return file_tocsin_v1_schedule_proto_rawDescGZIP(), []int{1}
 }
 
 // When something recurs. Set exactly one kind.
@@ -249,7 +299,10 @@ type CronSchedule struct {
 	// Five fields (minute, hour, day of month, month, day of week), or a macro such as `@daily`.
 	Expression string `protobuf:"bytes,1,opt,name=expression,proto3" json:"expression,omitempty"`
 	// When a day field counts as unrestricted. Default: DAY_RULE_LITERAL_STAR.
-	DayRule       DayRule `protobuf:"varint,2,opt,name=day_rule,json=dayRule,proto3,enum=tocsin.v1.DayRule" json:"day_rule,omitempty"`
+	DayRule DayRule `protobuf:"varint,2,opt,name=day_rule,json=dayRule,proto3,enum=tocsin.v1.DayRule" json:"day_rule,omitempty"`
+	// Reads the expression as another scheduler does. A dialect brings its own day rule, so it cannot
+	// go with DAY_RULE_FULL_RANGE. Default: none.
+	Dialect       CronDialect `protobuf:"varint,3,opt,name=dialect,proto3,enum=tocsin.v1.CronDialect" json:"dialect,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -296,6 +349,13 @@ func (x *CronSchedule) GetDayRule() DayRule {
 		return x.DayRule
 	}
 	return DayRule_DAY_RULE_UNSPECIFIED
+}
+
+func (x *CronSchedule) GetDialect() CronDialect {
+	if x != nil {
+		return x.Dialect
+	}
+	return CronDialect_CRON_DIALECT_UNSPECIFIED
 }
 
 // Fires once.
@@ -624,12 +684,13 @@ const file_tocsin_v1_schedule_proto_rawDesc = "" +
 	"\x05daily\x18\x05 \x01(\v2\x18.tocsin.v1.DailyScheduleH\x00R\x05daily\x123\n" +
 	"\x06weekly\x18\x06 \x01(\v2\x19.tocsin.v1.WeeklyScheduleH\x00R\x06weekly\x126\n" +
 	"\amonthly\x18\a \x01(\v2\x1a.tocsin.v1.MonthlyScheduleH\x00R\amonthlyB\x06\n" +
-	"\x04kind\"]\n" +
+	"\x04kind\"\x8f\x01\n" +
 	"\fCronSchedule\x12\x1e\n" +
 	"\n" +
 	"expression\x18\x01 \x01(\tR\n" +
 	"expression\x12-\n" +
-	"\bday_rule\x18\x02 \x01(\x0e2\x12.tocsin.v1.DayRuleR\adayRule\"<\n" +
+	"\bday_rule\x18\x02 \x01(\x0e2\x12.tocsin.v1.DayRuleR\adayRule\x120\n" +
+	"\adialect\x18\x03 \x01(\x0e2\x16.tocsin.v1.CronDialectR\adialect\"<\n" +
 	"\n" +
 	"AtSchedule\x12.\n" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"z\n" +
@@ -647,7 +708,10 @@ const file_tocsin_v1_schedule_proto_rawDesc = "" +
 	"\x05times\x18\x02 \x03(\v2\x14.tocsin.v1.TimeOfDayR\x05times\"7\n" +
 	"\tTimeOfDay\x12\x12\n" +
 	"\x04hour\x18\x01 \x01(\x05R\x04hour\x12\x16\n" +
-	"\x06minute\x18\x02 \x01(\x05R\x06minute*W\n" +
+	"\x06minute\x18\x02 \x01(\x05R\x06minute*C\n" +
+	"\vCronDialect\x12\x1c\n" +
+	"\x18CRON_DIALECT_UNSPECIFIED\x10\x00\x12\x16\n" +
+	"\x12CRON_DIALECT_VIXIE\x10\x01*W\n" +
 	"\aDayRule\x12\x18\n" +
 	"\x14DAY_RULE_UNSPECIFIED\x10\x00\x12\x19\n" +
 	"\x15DAY_RULE_LITERAL_STAR\x10\x01\x12\x17\n" +
@@ -667,40 +731,42 @@ func file_tocsin_v1_schedule_proto_rawDescGZIP() []byte {
 	return file_tocsin_v1_schedule_proto_rawDescData
 }
 
-var file_tocsin_v1_schedule_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_tocsin_v1_schedule_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
 var file_tocsin_v1_schedule_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_tocsin_v1_schedule_proto_goTypes = []any{
-	(DayRule)(0),                  // 0: tocsin.v1.DayRule
-	(*Schedule)(nil),              // 1: tocsin.v1.Schedule
-	(*CronSchedule)(nil),          // 2: tocsin.v1.CronSchedule
-	(*AtSchedule)(nil),            // 3: tocsin.v1.AtSchedule
-	(*EverySchedule)(nil),         // 4: tocsin.v1.EverySchedule
-	(*DailySchedule)(nil),         // 5: tocsin.v1.DailySchedule
-	(*WeeklySchedule)(nil),        // 6: tocsin.v1.WeeklySchedule
-	(*MonthlySchedule)(nil),       // 7: tocsin.v1.MonthlySchedule
-	(*TimeOfDay)(nil),             // 8: tocsin.v1.TimeOfDay
-	(*timestamppb.Timestamp)(nil), // 9: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),   // 10: google.protobuf.Duration
+	(CronDialect)(0),              // 0: tocsin.v1.CronDialect
+	(DayRule)(0),                  // 1: tocsin.v1.DayRule
+	(*Schedule)(nil),              // 2: tocsin.v1.Schedule
+	(*CronSchedule)(nil),          // 3: tocsin.v1.CronSchedule
+	(*AtSchedule)(nil),            // 4: tocsin.v1.AtSchedule
+	(*EverySchedule)(nil),         // 5: tocsin.v1.EverySchedule
+	(*DailySchedule)(nil),         // 6: tocsin.v1.DailySchedule
+	(*WeeklySchedule)(nil),        // 7: tocsin.v1.WeeklySchedule
+	(*MonthlySchedule)(nil),       // 8: tocsin.v1.MonthlySchedule
+	(*TimeOfDay)(nil),             // 9: tocsin.v1.TimeOfDay
+	(*timestamppb.Timestamp)(nil), // 10: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),   // 11: google.protobuf.Duration
 }
 var file_tocsin_v1_schedule_proto_depIdxs = []int32{
-	2,  // 0: tocsin.v1.Schedule.cron:type_name -> tocsin.v1.CronSchedule
-	3,  // 1: tocsin.v1.Schedule.at:type_name -> tocsin.v1.AtSchedule
-	4,  // 2: tocsin.v1.Schedule.every:type_name -> tocsin.v1.EverySchedule
-	5,  // 3: tocsin.v1.Schedule.daily:type_name -> tocsin.v1.DailySchedule
-	6,  // 4: tocsin.v1.Schedule.weekly:type_name -> tocsin.v1.WeeklySchedule
-	7,  // 5: tocsin.v1.Schedule.monthly:type_name -> tocsin.v1.MonthlySchedule
-	0,  // 6: tocsin.v1.CronSchedule.day_rule:type_name -> tocsin.v1.DayRule
-	9,  // 7: tocsin.v1.AtSchedule.time:type_name -> google.protobuf.Timestamp
-	10, // 8: tocsin.v1.EverySchedule.interval:type_name -> google.protobuf.Duration
-	9,  // 9: tocsin.v1.EverySchedule.anchor:type_name -> google.protobuf.Timestamp
-	8,  // 10: tocsin.v1.DailySchedule.times:type_name -> tocsin.v1.TimeOfDay
-	8,  // 11: tocsin.v1.WeeklySchedule.times:type_name -> tocsin.v1.TimeOfDay
-	8,  // 12: tocsin.v1.MonthlySchedule.times:type_name -> tocsin.v1.TimeOfDay
-	13, // [13:13] is the sub-list for method output_type
-	13, // [13:13] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	3,  // 0: tocsin.v1.Schedule.cron:type_name -> tocsin.v1.CronSchedule
+	4,  // 1: tocsin.v1.Schedule.at:type_name -> tocsin.v1.AtSchedule
+	5,  // 2: tocsin.v1.Schedule.every:type_name -> tocsin.v1.EverySchedule
+	6,  // 3: tocsin.v1.Schedule.daily:type_name -> tocsin.v1.DailySchedule
+	7,  // 4: tocsin.v1.Schedule.weekly:type_name -> tocsin.v1.WeeklySchedule
+	8,  // 5: tocsin.v1.Schedule.monthly:type_name -> tocsin.v1.MonthlySchedule
+	1,  // 6: tocsin.v1.CronSchedule.day_rule:type_name -> tocsin.v1.DayRule
+	0,  // 7: tocsin.v1.CronSchedule.dialect:type_name -> tocsin.v1.CronDialect
+	10, // 8: tocsin.v1.AtSchedule.time:type_name -> google.protobuf.Timestamp
+	11, // 9: tocsin.v1.EverySchedule.interval:type_name -> google.protobuf.Duration
+	10, // 10: tocsin.v1.EverySchedule.anchor:type_name -> google.protobuf.Timestamp
+	9,  // 11: tocsin.v1.DailySchedule.times:type_name -> tocsin.v1.TimeOfDay
+	9,  // 12: tocsin.v1.WeeklySchedule.times:type_name -> tocsin.v1.TimeOfDay
+	9,  // 13: tocsin.v1.MonthlySchedule.times:type_name -> tocsin.v1.TimeOfDay
+	14, // [14:14] is the sub-list for method output_type
+	14, // [14:14] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_tocsin_v1_schedule_proto_init() }
@@ -721,7 +787,7 @@ func file_tocsin_v1_schedule_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tocsin_v1_schedule_proto_rawDesc), len(file_tocsin_v1_schedule_proto_rawDesc)),
-			NumEnums:      1,
+			NumEnums:      2,
 			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   0,

@@ -148,8 +148,8 @@ type Bundle struct {
 	Claims []*Claim `protobuf:"bytes,3,rep,name=claims,proto3" json:"claims,omitempty"`
 	// Also remove the source's deadlines whose claims are not listed.
 	Replace bool `protobuf:"varint,4,opt,name=replace,proto3" json:"replace,omitempty"`
-	// Also skip the fires that no subscriber has been given yet, of each claim that this bundle moves to another
-	// time, lists with no deadline or removes by `replace`.
+	// Also skip the fires that no subscriber has been given yet, if this bundle lists their claim with another
+	// time or with no deadline, or leaves it out under `replace`. A fire of the very time that is listed stays.
 	Withdraw      bool `protobuf:"varint,5,opt,name=withdraw,proto3" json:"withdraw,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -232,7 +232,9 @@ type Claim struct {
 	// Default: the time of arming, so arming a bare ttl again renews it.
 	TtlFrom *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=ttl_from,json=ttlFrom,proto3" json:"ttl_from,omitempty"`
 	// Handed to its fire. At most 64 KiB as JSON, nested 24 deep. Arming again replaces it.
-	Payload       *structpb.Value `protobuf:"bytes,5,opt,name=payload,proto3" json:"payload,omitempty"`
+	Payload *structpb.Value `protobuf:"bytes,5,opt,name=payload,proto3" json:"payload,omitempty"`
+	// The payload as JSON text, in place of `payload`, which costs both sides several times as much to carry.
+	PayloadJson   *string `protobuf:"bytes,6,opt,name=payload_json,json=payloadJson,proto3,oneof" json:"payload_json,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -300,6 +302,13 @@ func (x *Claim) GetPayload() *structpb.Value {
 		return x.Payload
 	}
 	return nil
+}
+
+func (x *Claim) GetPayloadJson() string {
+	if x != nil && x.PayloadJson != nil {
+		return *x.PayloadJson
+	}
+	return ""
 }
 
 // At most 100,000 claims and 16 MiB, applied as one atomic write: bundles in order, then documents.
@@ -1492,8 +1501,11 @@ type GetStatusResponse struct {
 	ManualClock bool `protobuf:"varint,9,opt,name=manual_clock,json=manualClock,proto3" json:"manual_clock,omitempty"`
 	// The release of IANA's time zone rules in use, such as `2026f`.
 	ZoneDataVersion string `protobuf:"bytes,10,opt,name=zone_data_version,json=zoneDataVersion,proto3" json:"zone_data_version,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// The token is limited to topics, and the store has more deadlines or jobs than one call reads for such a token.
+	// `pending_deadlines` and `jobs` then count only those that were read.
+	CountsIncomplete bool `protobuf:"varint,11,opt,name=counts_incomplete,json=countsIncomplete,proto3" json:"counts_incomplete,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *GetStatusResponse) Reset() {
@@ -1596,6 +1608,13 @@ func (x *GetStatusResponse) GetZoneDataVersion() string {
 	return ""
 }
 
+func (x *GetStatusResponse) GetCountsIncomplete() bool {
+	if x != nil {
+		return x.CountsIncomplete
+	}
+	return false
+}
+
 var File_tocsin_v1_scheduler_service_proto protoreflect.FileDescriptor
 
 const file_tocsin_v1_scheduler_service_proto_rawDesc = "" +
@@ -1606,7 +1625,7 @@ const file_tocsin_v1_scheduler_service_proto_rawDesc = "" +
 	"\x06run_id\x18\x02 \x01(\tR\x05runId\x12(\n" +
 	"\x06claims\x18\x03 \x03(\v2\x10.tocsin.v1.ClaimR\x06claims\x12\x18\n" +
 	"\areplace\x18\x04 \x01(\bR\areplace\x12\x1a\n" +
-	"\bwithdraw\x18\x05 \x01(\bR\bwithdraw\"\xf1\x01\n" +
+	"\bwithdraw\x18\x05 \x01(\bR\bwithdraw\"\xaa\x02\n" +
 	"\x05Claim\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x129\n" +
 	"\n" +
@@ -1614,8 +1633,10 @@ const file_tocsin_v1_scheduler_service_proto_rawDesc = "" +
 	"\vttl_seconds\x18\x03 \x01(\x05H\x00R\n" +
 	"ttlSeconds\x88\x01\x01\x125\n" +
 	"\bttl_from\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\attlFrom\x120\n" +
-	"\apayload\x18\x05 \x01(\v2\x16.google.protobuf.ValueR\apayloadB\x0e\n" +
-	"\f_ttl_seconds\"\xb5\x01\n" +
+	"\apayload\x18\x05 \x01(\v2\x16.google.protobuf.ValueR\apayload\x12&\n" +
+	"\fpayload_json\x18\x06 \x01(\tH\x01R\vpayloadJson\x88\x01\x01B\x0e\n" +
+	"\f_ttl_secondsB\x0f\n" +
+	"\r_payload_json\"\xb5\x01\n" +
 	"\n" +
 	"ArmRequest\x12+\n" +
 	"\abundles\x18\x01 \x03(\v2\x11.tocsin.v1.BundleR\abundles\x12\x1c\n" +
@@ -1706,7 +1727,7 @@ const file_tocsin_v1_scheduler_service_proto_rawDesc = "" +
 	"\x15ListDeadlinesResponse\x121\n" +
 	"\tdeadlines\x18\x01 \x03(\v2\x13.tocsin.v1.DeadlineR\tdeadlines\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\x12\n" +
-	"\x10GetStatusRequest\"\x8a\x03\n" +
+	"\x10GetStatusRequest\"\xb7\x03\n" +
 	"\x11GetStatusResponse\x12,\n" +
 	"\x03now\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x03now\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\tR\aversion\x12+\n" +
@@ -1718,7 +1739,8 @@ const file_tocsin_v1_scheduler_service_proto_rawDesc = "" +
 	"\x12unreadable_records\x18\b \x01(\x05R\x11unreadableRecords\x12!\n" +
 	"\fmanual_clock\x18\t \x01(\bR\vmanualClock\x12*\n" +
 	"\x11zone_data_version\x18\n" +
-	" \x01(\tR\x0fzoneDataVersion*\x97\x01\n" +
+	" \x01(\tR\x0fzoneDataVersion\x12+\n" +
+	"\x11counts_incomplete\x18\v \x01(\bR\x10countsIncomplete*\x97\x01\n" +
 	"\fClaimOutcome\x12\x1d\n" +
 	"\x19CLAIM_OUTCOME_UNSPECIFIED\x10\x00\x12\x17\n" +
 	"\x13CLAIM_OUTCOME_ARMED\x10\x01\x12\x1b\n" +

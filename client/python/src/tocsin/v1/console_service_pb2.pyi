@@ -85,16 +85,19 @@ class GetSessionResponse(_message.Message):
     NOW_FIELD_NUMBER: _builtins.int
     MANUAL_CLOCK_FIELD_NUMBER: _builtins.int
     ZONE_DATA_VERSION_FIELD_NUMBER: _builtins.int
+    CLIENT_CERTIFICATE_REQUIRED_FIELD_NUMBER: _builtins.int
     role: Global___Role.ValueType
     """What the caller may do."""
     token_required: _builtins.bool
-    """The server has a `--token-file`, so any role above ROLE_PUBLIC takes a token."""
+    """The server has a `--token-file` or a token of its own, so any role above ROLE_PUBLIC takes a token."""
     version: _builtins.str
     """Tocsin's version."""
     manual_clock: _builtins.bool
     """Time moves only by Tick."""
     zone_data_version: _builtins.str
     """The IANA release of the server's time zone rules, such as "2026f"."""
+    client_certificate_required: _builtins.bool
+    """The server has a `--tls-client-ca`, so every caller has shown a certificate."""
     @_builtins.property
     def now(self) -> _timestamp_pb2.Timestamp:
         """The server's time. Count down from this, not from the viewer's clock."""
@@ -108,10 +111,11 @@ class GetSessionResponse(_message.Message):
         now: _timestamp_pb2.Timestamp | None = ...,
         manual_clock: _builtins.bool = ...,
         zone_data_version: _builtins.str = ...,
+        client_certificate_required: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["now", b"now"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["manual_clock", b"manual_clock", "now", b"now", "role", b"role", "token_required", b"token_required", "version", b"version", "zone_data_version", b"zone_data_version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["client_certificate_required", b"client_certificate_required", "manual_clock", b"manual_clock", "now", b"now", "role", b"role", "token_required", b"token_required", "version", b"version", "zone_data_version", b"zone_data_version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -220,6 +224,7 @@ class GetOverviewResponse(_message.Message):
     ACTIVITY_FIELD_NUMBER: _builtins.int
     TOPICS_FIELD_NUMBER: _builtins.int
     TOPIC_COUNT_FIELD_NUMBER: _builtins.int
+    COUNTS_INCOMPLETE_FIELD_NUMBER: _builtins.int
     pending_deadlines: _builtins.int
     """Deadlines that have yet to fire."""
     jobs: _builtins.int
@@ -238,6 +243,10 @@ class GetOverviewResponse(_message.Message):
     """The store is one that replicas share, so others may have subscribers and activity of their own."""
     topic_count: _builtins.int
     """How many such topics there are."""
+    counts_incomplete: _builtins.bool
+    """The token is limited to topics, and the store has more deadlines or jobs than one call reads for such a token.
+    `pending_deadlines`, `jobs` and `upcoming` then cover only those that were read.
+    """
     @_builtins.property
     def now(self) -> _timestamp_pb2.Timestamp:
         """The server's time."""
@@ -252,7 +261,7 @@ class GetOverviewResponse(_message.Message):
 
     @_builtins.property
     def activity(self) -> Global___Activity:
-        """What this server did over the window."""
+        """What this server did over the window. Absent for a token that is limited to topics."""
 
     @_builtins.property
     def topics(self) -> _containers.RepeatedCompositeFieldContainer[Global___TopicOverview]:
@@ -277,10 +286,11 @@ class GetOverviewResponse(_message.Message):
         activity: Global___Activity | None = ...,
         topics: _abc.Iterable[Global___TopicOverview] | None = ...,
         topic_count: _builtins.int = ...,
+        counts_incomplete: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["activity", b"activity", "now", b"now", "timeline", b"timeline"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["activity", b"activity", "delivered_fires", b"delivered_fires", "failed_fires", b"failed_fires", "jobs", b"jobs", "now", b"now", "pending_deadlines", b"pending_deadlines", "shared_store", b"shared_store", "subscribers", b"subscribers", "timeline", b"timeline", "topic_count", b"topic_count", "topics", b"topics", "unreadable_records", b"unreadable_records", "upcoming", b"upcoming", "waiting_fires", b"waiting_fires"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["activity", b"activity", "counts_incomplete", b"counts_incomplete", "delivered_fires", b"delivered_fires", "failed_fires", b"failed_fires", "jobs", b"jobs", "now", b"now", "pending_deadlines", b"pending_deadlines", "shared_store", b"shared_store", "subscribers", b"subscribers", "timeline", b"timeline", "topic_count", b"topic_count", "topics", b"topics", "unreadable_records", b"unreadable_records", "upcoming", b"upcoming", "waiting_fires", b"waiting_fires"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -21,6 +21,30 @@ else:
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
+class _CronDialect:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _CronDialectEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_CronDialect.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    CRON_DIALECT_UNSPECIFIED: _CronDialect.ValueType  # 0
+    """Tocsin's own reading."""
+    CRON_DIALECT_VIXIE: _CronDialect.ValueType  # 1
+    """Vixie cron, and so cronie and Debian's cron. If either day field starts with `*`, a day must
+    match both: `0 0 */2 * MON` fires on the Mondays that have an odd date.
+    """
+
+class CronDialect(_CronDialect, metaclass=_CronDialectEnumTypeWrapper):
+    """A scheduler whose reading of a cron expression differs from Tocsin's own."""
+
+CRON_DIALECT_UNSPECIFIED: CronDialect.ValueType  # 0
+"""Tocsin's own reading."""
+CRON_DIALECT_VIXIE: CronDialect.ValueType  # 1
+"""Vixie cron, and so cronie and Debian's cron. If either day field starts with `*`, a day must
+match both: `0 0 */2 * MON` fires on the Mondays that have an odd date.
+"""
+Global___CronDialect: _TypeAlias = CronDialect  # noqa: Y015
+
 class _DayRule:
     ValueType = _typing.NewType("ValueType", _builtins.int)
     V: _TypeAlias = ValueType  # noqa: Y015
@@ -118,19 +142,25 @@ class CronSchedule(_message.Message):
 
     EXPRESSION_FIELD_NUMBER: _builtins.int
     DAY_RULE_FIELD_NUMBER: _builtins.int
+    DIALECT_FIELD_NUMBER: _builtins.int
     expression: _builtins.str
     """Five fields (minute, hour, day of month, month, day of week), or a macro such as `@daily`."""
     day_rule: Global___DayRule.ValueType
     """When a day field counts as unrestricted. Default: DAY_RULE_LITERAL_STAR."""
+    dialect: Global___CronDialect.ValueType
+    """Reads the expression as another scheduler does. A dialect brings its own day rule, so it cannot
+    go with DAY_RULE_FULL_RANGE. Default: none.
+    """
     def __init__(
         self,
         *,
         expression: _builtins.str = ...,
         day_rule: Global___DayRule.ValueType = ...,
+        dialect: Global___CronDialect.ValueType = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["day_rule", b"day_rule", "expression", b"expression"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["day_rule", b"day_rule", "dialect", b"dialect", "expression", b"expression"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

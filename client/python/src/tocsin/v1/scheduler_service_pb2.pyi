@@ -98,8 +98,8 @@ class Bundle(_message.Message):
     replace: _builtins.bool
     """Also remove the source's deadlines whose claims are not listed."""
     withdraw: _builtins.bool
-    """Also skip the fires that no subscriber has been given yet, of each claim that this bundle moves to another
-    time, lists with no deadline or removes by `replace`.
+    """Also skip the fires that no subscriber has been given yet, if this bundle lists their claim with another
+    time or with no deadline, or leaves it out under `replace`. A fire of the very time that is listed stays.
     """
     @_builtins.property
     def claims(self) -> _containers.RepeatedCompositeFieldContainer[Global___Claim]:
@@ -133,10 +133,13 @@ class Claim(_message.Message):
     TTL_SECONDS_FIELD_NUMBER: _builtins.int
     TTL_FROM_FIELD_NUMBER: _builtins.int
     PAYLOAD_FIELD_NUMBER: _builtins.int
+    PAYLOAD_JSON_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """Unique within its source. Required."""
     ttl_seconds: _builtins.int
     """The deadline, as seconds after ttl_from. 0 is valid."""
+    payload_json: _builtins.str
+    """The payload as JSON text, in place of `payload`, which costs both sides several times as much to carry."""
     @_builtins.property
     def expires_at(self) -> _timestamp_pb2.Timestamp:
         """The deadline. Wins over ttl_seconds."""
@@ -157,13 +160,19 @@ class Claim(_message.Message):
         ttl_seconds: _builtins.int | None = ...,
         ttl_from: _timestamp_pb2.Timestamp | None = ...,
         payload: _struct_pb2.Value | None = ...,
+        payload_json: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_ttl_seconds", b"_ttl_seconds", "expires_at", b"expires_at", "payload", b"payload", "ttl_from", b"ttl_from", "ttl_seconds", b"ttl_seconds"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_payload_json", b"_payload_json", "_ttl_seconds", b"_ttl_seconds", "expires_at", b"expires_at", "payload", b"payload", "payload_json", b"payload_json", "ttl_from", b"ttl_from", "ttl_seconds", b"ttl_seconds"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_ttl_seconds", b"_ttl_seconds", "expires_at", b"expires_at", "id", b"id", "payload", b"payload", "ttl_from", b"ttl_from", "ttl_seconds", b"ttl_seconds"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_payload_json", b"_payload_json", "_ttl_seconds", b"_ttl_seconds", "expires_at", b"expires_at", "id", b"id", "payload", b"payload", "payload_json", b"payload_json", "ttl_from", b"ttl_from", "ttl_seconds", b"ttl_seconds"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__payload_json: _TypeAlias = _typing.Literal["payload_json"]  # noqa: Y015
+    _WhichOneofArgType__payload_json: _TypeAlias = _typing.Literal["_payload_json", b"_payload_json"]  # noqa: Y015
     _WhichOneofReturnType__ttl_seconds: _TypeAlias = _typing.Literal["ttl_seconds"]  # noqa: Y015
     _WhichOneofArgType__ttl_seconds: _TypeAlias = _typing.Literal["_ttl_seconds", b"_ttl_seconds"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__payload_json) -> _WhichOneofReturnType__payload_json | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__ttl_seconds) -> _WhichOneofReturnType__ttl_seconds | None: ...
 
 Global___Claim: _TypeAlias = Claim  # noqa: Y015
@@ -777,6 +786,7 @@ class GetStatusResponse(_message.Message):
     UNREADABLE_RECORDS_FIELD_NUMBER: _builtins.int
     MANUAL_CLOCK_FIELD_NUMBER: _builtins.int
     ZONE_DATA_VERSION_FIELD_NUMBER: _builtins.int
+    COUNTS_INCOMPLETE_FIELD_NUMBER: _builtins.int
     version: _builtins.str
     """Tocsin's version."""
     pending_deadlines: _builtins.int
@@ -795,6 +805,10 @@ class GetStatusResponse(_message.Message):
     """Time moves only by Tick."""
     zone_data_version: _builtins.str
     """The release of IANA's time zone rules in use, such as `2026f`."""
+    counts_incomplete: _builtins.bool
+    """The token is limited to topics, and the store has more deadlines or jobs than one call reads for such a token.
+    `pending_deadlines` and `jobs` then count only those that were read.
+    """
     @_builtins.property
     def now(self) -> _timestamp_pb2.Timestamp:
         """The server's time."""
@@ -812,10 +826,11 @@ class GetStatusResponse(_message.Message):
         unreadable_records: _builtins.int = ...,
         manual_clock: _builtins.bool = ...,
         zone_data_version: _builtins.str = ...,
+        counts_incomplete: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["now", b"now"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["failed_fires", b"failed_fires", "jobs", b"jobs", "manual_clock", b"manual_clock", "now", b"now", "pending_deadlines", b"pending_deadlines", "subscribers", b"subscribers", "unfinished_fires", b"unfinished_fires", "unreadable_records", b"unreadable_records", "version", b"version", "zone_data_version", b"zone_data_version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["counts_incomplete", b"counts_incomplete", "failed_fires", b"failed_fires", "jobs", b"jobs", "manual_clock", b"manual_clock", "now", b"now", "pending_deadlines", b"pending_deadlines", "subscribers", b"subscribers", "unfinished_fires", b"unfinished_fires", "unreadable_records", b"unreadable_records", "version", b"version", "zone_data_version", b"zone_data_version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
