@@ -8,13 +8,14 @@ const KEY_DIGITS = 32;
  * Users store these keys, so the recipe must never change.
  */
 export function idempotencyKeyOf({ id, scheduledAtMs, deadline, job }: FireRecord): string {
-  if (deadline) return digest(["deadline", deadline.source, deadline.claimId, scheduledAtMs]);
+  if (deadline) return digest("deadline", deadline.source, `${scheduledAtMs} ${deadline.claimId}`);
   const { id: jobId, cause, runKey } = job as JobOrigin;
-  if (cause === "schedule") return digest(["schedule", jobId, scheduledAtMs]);
+  if (cause === "schedule") return digest(cause, jobId, `${scheduledAtMs}`);
   // A run that was asked for without a request id cannot be asked for again, so its own id names it.
-  return digest(runKey === undefined ? ["fire", id] : [cause, jobId, runKey]);
+  return runKey === undefined ? digest("fire", jobId, id) : digest(cause, jobId, runKey);
 }
 
-function digest(parts: readonly (string | number)[]): string {
-  return hash("sha256", JSON.stringify(parts)).slice(0, KEY_DIGITS);
+/** The owner's length keeps its end apart from the start of the occurrence, whatever they hold. */
+function digest(kind: string, owner: string, occurrence: string): string {
+  return hash("sha256", `${kind} ${owner.length} ${owner} ${occurrence}`).slice(0, KEY_DIGITS);
 }

@@ -150,9 +150,16 @@ export interface Mark extends MarkKey {
   readonly expiresAtMs: number | undefined;
 }
 
-/** A changed copy. Spelled out, since a spread has a new shape in V8 each time, which slows all code that reads it. */
 export function amend(fire: FireRecord, changes: Partial<FireRecord>): FireRecord {
-  const copy: FireRecord = {
+  return Object.assign(copyOf(fire), changes);
+}
+
+/**
+ * A copy to change, for the rules that every fire passes, where `amend` would be most of the cost. Spelled out, since a
+ * spread has a new shape in V8 each time, which slows all code that reads it.
+ */
+export function copyOf(fire: FireRecord): { -readonly [Field in keyof FireRecord]: FireRecord[Field] } {
+  return {
     id: fire.id,
     topic: fire.topic,
     state: fire.state,
@@ -176,7 +183,6 @@ export function amend(fire: FireRecord, changes: Partial<FireRecord>): FireRecor
     lostAttempts: fire.lostAttempts,
     waitMs: fire.waitMs,
   };
-  return Object.assign(copy, changes);
 }
 
 export function dueAtMsOf(timer: Timer): number | undefined {

@@ -24,7 +24,7 @@ const BREAKS = [
   ["delivery ignores a clock that stepped back", "engine/rules/delivery.js", "nowMs < dueAtMs", "false"],
   ["a fire gets one attempt too many", "engine/rules/delivery.js", ">= maxAttemptsOf(fire)", "> maxAttemptsOf(fire)"],
   ["a stale error counts", "engine/rules/delivery.js", "|| !isCurrent)", ")"],
-  ["an ack's result is dropped", "engine/rules/delivery.js", "error: undefined, resultJson", "error: undefined"],
+  ["an ack's result is dropped", "engine/rules/delivery.js", "done.resultJson = resultJson;", ""],
   ["a restart forgets delivered fires", "engine/engine.js", "await releaseAbandonedFires(transactor);", ";"],
   ["maxInFlight ignores what is held", "engine/delivery/subscriber.js", "- this.held.size", ""],
   ["nothing is made up after a failed write", "engine/transactor.js", "this.#failures++", ""],

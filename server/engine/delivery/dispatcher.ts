@@ -332,6 +332,9 @@ export class Dispatcher {
 /** The topics of the fires that stood in a queue before these changes, or stand in one after them. */
 export function topicsOf(changes: readonly Change<FireRecord>[], side: "before" | "after"): Set<string> {
   const topics = new Set<string>();
-  for (const { [side]: fire } of changes) if (fire && isOfferable(fire)) topics.add(fire.topic);
+  for (const { before, after } of changes) {
+    const fire = side === "before" ? before : after;
+    if (fire && isOfferable(fire)) topics.add(fire.topic);
+  }
   return topics;
 }

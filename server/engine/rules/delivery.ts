@@ -1,5 +1,5 @@
 import { DEFAULT_MAX_ATTEMPTS } from "../../../core/limits.js";
-import { amend, type FireRecord, isDryRun, isUnfinished, isUntouched, type SkipReason } from "../records.js";
+import { amend, copyOf, type FireRecord, isDryRun, isUnfinished, isUntouched, type SkipReason } from "../records.js";
 
 // Each rule takes a fire to its next state, and returns the same record when nothing changes.
 
@@ -53,17 +53,15 @@ export function postpone(fire: FireRecord, delayMs: number, nowMs: number): Fire
 }
 
 export function offer(fire: FireRecord, holder: string, ackTimeoutMs: number, nowMs: number): FireRecord {
-  const attempt = fire.attempt + 1;
-  const wakeAtMs = nowMs + ackTimeoutMs;
-  return amend(fire, {
-    state: "delivered",
-    attempt,
-    answered: false,
-    holder,
-    ackTimeoutMs,
-    wakeAtMs,
-    waitMs: undefined,
-  });
+  const offered = copyOf(fire);
+  offered.state = "delivered";
+  offered.attempt++;
+  offered.answered = false;
+  offered.holder = holder;
+  offered.ackTimeoutMs = ackTimeoutMs;
+  offered.wakeAtMs = nowMs + ackTimeoutMs;
+  offered.waitMs = undefined;
+  return offered;
 }
 
 export function acknowledge(fire: FireRecord, ack: Ack, nowMs: number): FireRecord {
@@ -163,22 +161,29 @@ function wait(fire: FireRecord, delayMs: number, nowMs: number): FireRecord {
 }
 
 function succeed(fire: FireRecord, resultJson: string | undefined, nowMs: number): FireRecord {
-  return finish(fire, "done", { answered: true, error: undefined, resultJson }, nowMs);
+  const done = endedCopy(fire, "done", nowMs);
+  done.answered = true;
+  done.error = undefined;
+  done.resultJson = resultJson;
+  return done;
 }
 
 function finish(
   fire: FireRecord,
-  state: "done" | "failed" | "skipped",
+  state: "failed" | "skipped",
   outcome: Partial<FireRecord>,
   nowMs: number,
 ): FireRecord {
-  const ended = {
-    state,
-    holder: undefined,
-    ackTimeoutMs: undefined,
-    wakeAtMs: undefined,
-    waitMs: undefined,
-    finishedAtMs: nowMs,
-  };
-  return Object.assign(amend(fire, ended), outcome);
+  return Object.assign(endedCopy(fire, state, nowMs), outcome);
+}
+
+function endedCopy(fire: FireRecord, state: FireRecord["state"], nowMs: number): ReturnType<typeof copyOf> {
+  const ended = copyOf(fire);
+  ended.state = state;
+  ended.holder = undefined;
+  ended.ackTimeoutMs = undefined;
+  ended.wakeAtMs = undefined;
+  ended.waitMs = undefined;
+  ended.finishedAtMs = nowMs;
+  return ended;
 }
