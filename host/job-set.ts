@@ -12,6 +12,8 @@ export interface JobSet {
   readonly targets: readonly Target[];
   /** Stored jobs whose id starts with this are deleted unless they are listed. Default: none are. */
   readonly prunePrefix?: string | undefined;
+  /** Throws if the file has no section for jobs, as when it is cut short. That must not delete any. */
+  requireJobs(): void;
   /** Rewrites a refusal of one of the jobs, so that it names the place in the file. */
   locate(error: unknown): unknown;
 }
@@ -53,6 +55,7 @@ export class RunningJobSet {
     if (next.targets.length > 0 && !this.#mayRunTargets) {
       throw invalid("the file has targets, which any local process could set off; restart, so that a token is made");
     }
+    if (this.#ids.size > 0) next.requireJobs();
     await applyJobs(this.#engine, next);
     this.#workers.update(next.targets);
     const listed = new Set(next.jobs.map(({ id }) => id));

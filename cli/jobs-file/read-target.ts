@@ -79,11 +79,15 @@ function readTarget(name: string, line: number, fields: TargetFields, isInline: 
     kind: command ? "command" : "http",
     isInline,
     concurrency: parsed(fields.concurrency, "concurrency", integer(1, MAX_BATCH)) ?? DEFAULT_CONCURRENCY,
-    // A header that is written in place may well be a key too.
-    needsGuard: command !== undefined || values.some(({ from, field }) => from !== "text" || field !== "url"),
+    needsGuard: command !== undefined || values.some(mayBeSecret),
     secretVariables: values.filter(({ from }) => from === "env").map(({ text }) => text),
     createHandler: create,
   };
+}
+
+/** A header that is written in place may well be a key too, and so may the user or the query of a URL. */
+function mayBeSecret({ from, field, text }: Value): boolean {
+  return from !== "text" || field !== "url" || /[@?]/.test(text);
 }
 
 interface Kind {
@@ -145,6 +149,7 @@ function readHttp(tree: Tree, timeout: number | undefined): Kind {
       locating({ ...fields, secret: fields.secretEnv }, tree.line, () =>
         handlers.httpTarget({
           url: reveal(url, folder),
+          secretPath: url.from !== "text",
           method,
           headers: revealAll(headers, folder),
           secretFile: secretFile && resolve(folder, secretFile.text),

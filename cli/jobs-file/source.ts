@@ -15,6 +15,13 @@ export interface JobsSource {
 
 /** Reads the file and the secrets that it names. It starts nothing, and every error names its line. */
 export async function loadJobSet({ path, translate, prunePrefix }: JobsSource, logger: Logger): Promise<JobSet> {
-  const { jobs, locate, createTargets } = await readJobsFile(path, translate);
-  return { jobs, locate, prunePrefix, targets: createTargets({ handlers, folder: dirname(resolve(path)), logger }) };
+  const { jobs, locate, requireJobs, createTargets } = await readJobsFile(path, translate);
+  if (prunePrefix !== undefined) requireJobs();
+  return {
+    jobs,
+    locate,
+    requireJobs,
+    prunePrefix,
+    targets: createTargets({ handlers, folder: dirname(resolve(path)), logger }),
+  };
 }

@@ -27,6 +27,8 @@ const files = new SecretFileReader({ statSync, readFileSync, getSystemErrorMap, 
 export interface EndpointOptions {
   /** `http://` or `https://`. A user and password in it are sent as basic authentication. */
   url: string;
+  /** The URL's path is a secret too, as that of a chat's webhook is. Default: false. */
+  secretPath?: boolean | undefined;
   /** Default: `POST`. `GET` and `HEAD` send no payload. */
   method?: string | undefined;
   /** Sent with each request. Their values are treated as secrets. */
@@ -47,6 +49,7 @@ export interface Endpoint {
   readonly headers: Readonly<Record<string, string>>;
   readonly signingKeys: readonly Buffer[];
   readonly origin: string;
+  /** As far as it may be shown. */
   readonly path: string;
   /** What must be masked if an answer repeats it. */
   readonly secrets: readonly Buffer[];
@@ -72,6 +75,7 @@ export function endpointOf(options: EndpointOptions): Endpoint {
       .split("&")
       .map((pair) => pair.slice(pair.indexOf("=") + 1)),
     ...url.searchParams.values(),
+    ...(options.secretPath ? url.pathname.split("/").flatMap((part) => [part, percentDecode(part)]) : []),
     // An answer may repeat a token without the "Bearer" before it.
     ...Object.values(headers).flatMap((value) => [value, value.slice(value.indexOf(" ") + 1)]),
     ...signingKeys.map((key) => key.toString("base64")),
@@ -93,7 +97,7 @@ export function endpointOf(options: EndpointOptions): Endpoint {
     headers,
     signingKeys,
     origin: url.origin,
-    path: url.pathname,
+    path: options.secretPath ? "" : url.pathname,
     secrets: [...new Set(secrets)].filter((text) => text.length >= MIN_SECRET_LENGTH).map((text) => Buffer.from(text)),
   };
 }

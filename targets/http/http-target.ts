@@ -9,7 +9,7 @@ import type { Fire } from "../../gen/tocsin/v1/fire_pb.js";
 import { factsOf, isDryRun, onStop, payloadJsonOf, timeoutMsOf } from "../target.js";
 import { type Endpoint, type EndpointOptions, endpointOf } from "./endpoint.js";
 
-const OPTIONS = ["url", "method", "headers", "secretFile", "secret", "caFile", "timeout"];
+const OPTIONS = ["url", "secretPath", "method", "headers", "secretFile", "secret", "caFile", "timeout"];
 const KEPT_BODY_BYTES = 4096;
 const BODY_WAIT_MS = 1000;
 const MAX_RETRY_AFTER_MS = 86_400_000;

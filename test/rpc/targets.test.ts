@@ -51,6 +51,20 @@ test("an HTTP target's fire is tried again, no sooner than its ack asks", async 
   expect(await server.fire(fire)).toMatchObject({ attempt: 1, retryAt: "2030-01-01T00:02:00Z" });
 });
 
+test("a fire that an HTTP target had tried is run only once when the target becomes a command", async () => {
+  const before = await startServer();
+  await before.arm([expiring("a", T)], { topic: TOPIC });
+  const stream = await before.subscribe(declaring("HTTP"));
+  await before.tick(T);
+  await before.ack(await stream.take(), { error: "503" });
+  const server = await before.restart(T + MINUTE);
+  const worker = await server.subscribe(declaring("COMMAND"));
+  await server.call("Tick");
+  const [fire] = await worker.take();
+  await server.ack([fire], { error: "exit 1" });
+  expect((await server.fire(fire)).state).toBe("FIRE_STATE_FAILED");
+});
+
 test.each([
   [{ topics: ["other"], targets: [{ name: "backup", kind: "TARGET_KIND_HTTP" }] }, 'add "target:backup" to topics'],
   [{ topics: [TOPIC], targets: [{ name: "backup" }] }, "targets[0].kind: is missing"],

@@ -64,6 +64,13 @@ test("silence fails at the timeout, which a job's own replaces", async () => {
   expect(await run(httpTarget({ url, timeout: 1 }), { timeout: { seconds: 60n } })).toMatchObject({ status: 200 });
 });
 
+test("a secret path shows neither in a dry run nor in an answer", async () => {
+  const { url } = await receiver((request, response) => response.writeHead(404).end(`Cannot POST ${request.url}`));
+  const target = httpTarget({ url: `${url}/hush`, secretPath: true });
+  expect((await run(target, { dryRun: true })).url).toBe(new URL(url).origin);
+  expect((await run(target)).result.body).toBe("Cannot POST /****/****");
+});
+
 test("no secret shows in a dry run, an answer that repeats the request, or an error", async () => {
   const { url, calls } = await receiver((request, response) => {
     if (calls.length > 1) request.socket.destroy();

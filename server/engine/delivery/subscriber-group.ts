@@ -1,3 +1,4 @@
+import { DEFAULT_MAX_ATTEMPTS } from "../../../core/limits.js";
 import { isTargetTopic, TARGET_DEFAULTS, type TargetKind } from "../../../core/targets.js";
 import { amend, type FireRecord, isOfferable } from "../records.js";
 import { FIRES_PER_TRANSACTION } from "../revise-fires.js";
@@ -150,7 +151,9 @@ export class SubscriberGroup {
   /** A target's fire learns its attempts this late, since it may be made before any worker has declared the target. */
   #withAttempts(fire: FireRecord): FireRecord {
     const kind = fire.maxAttempts === undefined ? this.targetKinds.get(fire.topic) : undefined;
-    return kind ? amend(fire, { maxAttempts: TARGET_DEFAULTS[kind].maxAttempts }) : fire;
+    const maxAttempts = kind ? TARGET_DEFAULTS[kind].maxAttempts : DEFAULT_MAX_ATTEMPTS;
+    // The usual number is left unset, so that a target which becomes a command does not get its fires twenty times.
+    return maxAttempts === DEFAULT_MAX_ATTEMPTS ? fire : amend(fire, { maxAttempts });
   }
 
   /** The suspect, postponed, if it has held the queue up for long enough. */

@@ -117,9 +117,11 @@ export function tick(
 function replaceFires(unfinished: readonly FireRecord[], drafts: FireDraft[], nowMs: number, changes: Changes): void {
   if (unfinished.length === 0) return;
   const runs = drafts.filter((draft) => draft.job?.cause === "schedule" && !draft.skipReason);
-  const incarnations = new Set(runs.map((draft) => draft.job?.incarnation));
+  // A job that has moved leaves the fires on its old topic alone: they are other subscribers' work.
+  const topics = new Map(runs.map((draft) => [draft.job?.incarnation, draft.topic]));
   for (const before of unfinished) {
-    if (before.job?.cause !== "schedule" || !incarnations.has(before.job.incarnation) || !isUntouched(before)) continue;
+    if (before.job?.cause !== "schedule" || topics.get(before.job.incarnation) !== before.topic || !isUntouched(before))
+      continue;
     changes.fires.push({ before, after: skip(before, "replaced", nowMs) });
   }
 }

@@ -48,6 +48,15 @@ test("paths start at the file, values stay as written, and a secret reaches only
   expect(await outputOf(other)).toMatch(/^\[]\nfrom-file/);
 });
 
+test("a file with no section for jobs cannot prune", async () => {
+  const path = tempFile("jobs.yaml", target(`http: ${URL}`));
+  await expect(loadJobSet({ path, prunePrefix: "" }, silentLogger)).rejects.toThrow(/jobs\.yaml:1: .*jobs/);
+});
+
+test("a key in a URL needs a guarded sidecar", async () => {
+  expect((await load(target(`http: ${URL}?token=hush`))).targets).toMatchObject([{ needsGuard: true }]);
+});
+
 test("the jobs are read without the secrets, and a file of targets is not a list of no jobs", () => {
   const targets = target(`http: {url: "${URL}", secretFile: absent}`);
   expect(parseJobsFile(targets + job("target: t"), "jobs.yaml").jobs).toHaveLength(1);

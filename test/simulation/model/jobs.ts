@@ -147,7 +147,8 @@ export class Jobs {
     const overlaps = definition.overlap === "skip" && wasHeld;
     const skipReason = isLate ? "late" : overlaps ? "overlap" : undefined;
     const deliverByMs = dueAtMs + lateAfterMs;
-    const isReplaced = (fire) => fire.job === job && fire.dueAtMs > 0 && isUntouched(fire);
+    const isReplaced = (fire) =>
+      fire.job === job && fire.topic === definition.topic && fire.dueAtMs > 0 && isUntouched(fire);
     if (definition.overlap === "replace" && !skipReason) {
       for (const fire of this.#fires.where(isReplaced)) this.#fires.skip(fire, "replaced", nowMs);
     }
