@@ -105,7 +105,8 @@ export class RemoteTargets {
   }
 
   /** Every worker meets the same outage, again and again. */
-  #report({ rawMessage: cause }: ConnectError): void {
+  #report({ code, rawMessage }: ConnectError): void {
+    const cause = code === Code.Unauthenticated ? `${rawMessage}; work takes it from --token-file` : rawMessage;
     const { client, logger } = this.#options;
     if (cause !== this.#lastTrouble) logger.warn({ address: client.address, cause }, "a call to the sidecar failed");
     this.#lastTrouble = cause;

@@ -155,6 +155,12 @@ class CrontabImport {
     const flags = OPTIONS.exec(text)?.[0] ?? "";
     if (/[nq]/.test(flags)) this.#note(entry, "-n and -q have no effect: no mail is sent, and every run is logged");
     const { command, stdin } = splitAtPercent(text.slice(flags.length));
+    if (/\bdate\b[^%]*\+["']?$/.test(command) && stdin !== "") {
+      this.#note(
+        entry,
+        "% ends the command here, as under cron, and the rest is its input; write \\% in a date format",
+      );
+    }
     if (command === "") throw new Mistake(line, "has no command before its %; write a plain percent sign as \\%");
     for (const [name, value] of this.#variables) this.#variableCharacters += name.length + value.length;
     if (this.#variableCharacters > MAX_VARIABLE_CHARACTERS) {

@@ -56,7 +56,7 @@ async function run(id: string, options: RunOptions): Promise<void> {
       const started = await client.jobs.runJob({ id, requestId }, call);
       if (!options.wait || !started.fire || isFinished(started.fire)) return started;
       const { id: fireId, topic } = started.fire;
-      remark(`Waiting for a subscriber of topic ${topic} to finish fire ${fireId}.`);
+      remark(`Waiting for fire ${fireId}, on topic ${topic}, to finish.`);
       const read = async () => (await client.fires.getFire({ fireId }, call)).fire;
       return { ...started, fire: await pollUntil<Fire | undefined>(started.fire, isFinished, read, call) };
     }),

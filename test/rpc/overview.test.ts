@@ -19,6 +19,7 @@ test("a server without tokens lets every caller write", async () => {
     zoneDataVersion: zoneDataVersion(),
     role: "ROLE_WRITE",
     tokenRequired: false,
+    clientCertificateRequired: false,
     version: VERSION,
     now: "2030-01-01T00:00:00Z",
     manualClock: true,

@@ -91,6 +91,11 @@ test("an id outlasts a move and other edits, identical lines both run, and no se
   expect(inspect(before.stored, { depth: null })).not.toContain("hunter2");
 });
 
+test("a date format that % cuts short gets a note", () => {
+  const { notes } = imported("0 3 * * * echo $(date +%F)\n0 3 * * * echo $(date +\\%F)\n0 3 * * * cat%text\n");
+  expect(notes).toEqual([expect.stringMatching(/^tab:1: % ends the command/)]);
+});
+
 test("what is not carried over is named with its line", () => {
   const { notes, jobs, text } = imported('MAILTO=ops\nMAILTO=""\n@reboot echo a\n0 0 31 2 * echo b\nTZ=UTC\na.b=1\n');
   expect(notes.map((note) => note.split(" ", 2).join(" "))).toEqual([
