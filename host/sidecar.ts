@@ -43,33 +43,24 @@ export interface Sidecar {
  * mistyped flag or a taken port leaves the store untouched. If it rejects, nothing is left open.
  */
 export async function startSidecar(options: SidecarOptions): Promise<Sidecar> {
-  const jobSet = await options.readJobs?.();
-  const ownToken = jobSet?.targets.length && !isAccessDecided(options.security) ? new OwnToken() : undefined;
-  try {
-    return await start(options, jobSet, ownToken);
-  } catch (error) {
-    ownToken?.remove();
-    throw error;
-  }
-}
-
-async function start(
-  options: SidecarOptions,
-  jobSet: JobSet | undefined,
-  ownToken: OwnToken | undefined,
-): Promise<Sidecar> {
   const { logger, manualClockAtMs, readJobs } = options;
   const onError = logFailures(logger);
   const address = parseListenAddress(options.listen);
-  const security = loadSecurity(options.security, address, logger, ownToken);
   await checkBindable(address);
 
   const monitor = new Monitor();
   const consoleFiles = ConsoleFiles.load();
+  let jobSet: JobSet | undefined;
+  let ownToken: OwnToken | undefined;
   let runtime: Runtime | undefined;
   let listener: Listener | undefined;
   try {
     await monitor.listen(options.probeListen, logger);
+    // Only now, since a large file or a slow volume must not be taken for a dead process either.
+    const read = await readJobs?.();
+    jobSet = read;
+    if (read?.targets.length && !isAccessDecided(options.security)) ownToken = new OwnToken();
+    const security = loadSecurity(options.security, address, logger, ownToken);
     const { onCommit, onSync, onCall } = monitor.metrics ?? {};
     runtime = await Runtime.start({
       ...options,
@@ -78,12 +69,13 @@ async function start(
       onError,
       onCommit,
       onAudit: (record) => logger.info(record, "audit"),
-      prepare: jobSet && ((engine) => applyJobs(engine, jobSet)),
+      prepare: read && ((engine) => applyJobs(engine, read)),
     });
     const routes = tocsinRoutes(runtime.engine, onError);
     listener = await listen({ address, security, routes, consoleFiles, isReady: monitor.isReady, logger, onCall });
     await ownToken?.publish(listener.address);
   } catch (error) {
+    ownToken?.remove();
     await listener?.close();
     await Promise.resolve(runtime?.close()).finally(() => monitor.close());
     throw error;

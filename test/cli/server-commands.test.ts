@@ -31,7 +31,7 @@ test("cancel removes some claims or a whole source, and status counts the rest",
   const { options } = await sidecarWith(["a", "b", "c"]);
   expect((await tocsin(["cancel", "ci", "a"], options)).stdout).toBe("1 deadline cancelled\n");
   expect((await tocsin(["status"], options)).stdout).toMatch(/00Z \(manual clock\)\npending deadlines +2\n/);
-  expect(await tocsinJson(["cancel", "ci"], options)).toEqual({ cancelledCount: 2 });
+  expect(await tocsinJson(["cancel", "ci"], options)).toEqual({ cancelledCount: 2, withdrawnCount: 0 });
   expect(await tocsinJson(["status"], options)).toMatchObject({ now: START, pendingDeadlines: 0 });
 });
 
