@@ -1,12 +1,17 @@
 // A target is a handler that Tocsin brings along. The operator defines it in a file, and a caller of the API can only
-// name it, by its topic. The server never learns more of a target than its name and its kind.
+// name it, by its topic. The server never learns its command, its URL or its keys.
 
 import { TargetKind as TargetKindMessage } from "../gen/tocsin/v1/fire_service_pb.js";
+import type { PactTarget } from "../gen/tocsin/v1/pact_pb.js";
 
 export const TARGET_TOPIC_PREFIX = "target:";
 
 /** With their values in the API. */
-export const TARGET_KINDS = { http: TargetKindMessage.HTTP, command: TargetKindMessage.COMMAND };
+export const TARGET_KINDS = {
+  http: TargetKindMessage.HTTP,
+  command: TargetKindMessage.COMMAND,
+  pact: TargetKindMessage.PACT,
+};
 
 export type TargetKind = keyof typeof TARGET_KINDS;
 
@@ -14,6 +19,8 @@ export type TargetKind = keyof typeof TARGET_KINDS;
 export interface DeclaredTarget {
   readonly name: string;
   readonly kind: TargetKind;
+  /** For a Pact target: what the screens show of it, and which journal its executor keeps. */
+  readonly pact?: PactTarget | undefined;
 }
 
 /** What holds for a target's fires and jobs where they set nothing of their own. */
@@ -21,6 +28,8 @@ export const TARGET_DEFAULTS = {
   http: { maxAttempts: 20, overlap: "allow" },
   // Few commands are safe to run twice, or beside themselves.
   command: { maxAttempts: 1, overlap: "skip" },
+  // A payment is neither dropped nor raced by the next one. Its journal makes a further attempt safe.
+  pact: { maxAttempts: 20, overlap: "wait" },
 } as const satisfies Record<TargetKind, object>;
 
 /** The kind by its value in the API. Undefined for one that this version does not know. */

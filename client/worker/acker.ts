@@ -145,5 +145,16 @@ function toAck(held: Answer): Ack {
   const { error = "", permanent = false, result, retryAfter, backoff } = held.outcome;
   const { id: fireId, attempt } = held.fire;
   const handBacks = retryAfter && held.fire.handBacks;
-  return { $typeName: "tocsin.v1.Ack", fireId, attempt, error, permanent, result, retryAfter, handBacks, backoff };
+  return {
+    $typeName: "tocsin.v1.Ack",
+    fireId,
+    attempt,
+    error,
+    permanent,
+    result,
+    retryAfter,
+    handBacks,
+    backoff,
+    conclusive: false,
+  };
 }

@@ -19,7 +19,11 @@ interface KnownTarget {
 /** By topic. Undefined until they have been read, and for the public, who may not read them. */
 export type Targets = ReadonlyMap<string, KnownTarget> | undefined;
 
-const KIND_LABELS: Record<TargetKind, string> = { http: "calls a URL", command: "runs a command" };
+const KIND_LABELS: Record<TargetKind, string> = {
+  http: "calls a URL",
+  command: "runs a command",
+  pact: "sends a transaction",
+};
 
 /** Every target that a worker has ever declared. */
 export function useTargets(isWanted = true): Targets {
