@@ -1,5 +1,5 @@
 import { crc32 } from "node:zlib";
-import type { Session } from "./session.js";
+import type { Session } from "../../../postgres/session.js";
 
 /** Ids share this many locks, so no request can fill the server's lock table. Replicas must agree on it. */
 const BUCKETS = 256;

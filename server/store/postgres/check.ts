@@ -1,17 +1,17 @@
 import { invalid, quote } from "../../../core/errors.js";
 import { silentLogger } from "../../../core/logger.js";
+import { hangUp } from "../../../postgres/connector.js";
+import { type Location, parseLocation, refusal } from "../../../postgres/location.js";
+import { DatabaseFailure, type Session } from "../../../postgres/session.js";
 import type { FireRecord, JobRecord } from "../../engine/records.js";
 import { CheckReport, countsAsUnfinished } from "../check-report.js";
 import { stepsAfter } from "../formats.js";
 import { TopicTallies } from "../level/counters.js";
 import type { Value } from "./arrays.js";
-import { hangUp } from "./connector.js";
 import { readCounts } from "./counts.js";
 import { Database } from "./database.js";
-import { type Location, parseLocation, refusal } from "./location.js";
 import { readVersion } from "./migrate.js";
 import { MIGRATIONS } from "./migrations.js";
-import { DatabaseFailure, type Session } from "./session.js";
 import { BATCHES, DEADLINES, FINISHED_FIRES, JOBS, LIVE_FIRES, MARKS, type Table, tableOfFire } from "./tables.js";
 import { decodeReadable } from "./unreadable.js";
 

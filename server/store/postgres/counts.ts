@@ -1,6 +1,6 @@
+import type { Session } from "../../../postgres/session.js";
 import type { Change, Changes, Counts } from "../../engine/store.js";
 import { type Column, Parameters } from "./parameters.js";
-import type { Session } from "./session.js";
 
 // A count is the sum of its rows. Each server process adds to rows of its own, so no writer waits for another.
 

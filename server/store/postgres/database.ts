@@ -2,15 +2,15 @@ import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { TocsinError } from "../../../core/errors.js";
 import type { Logger } from "../../../core/logger.js";
+import { Connections } from "../../../postgres/connections.js";
+import { type Location, refusal } from "../../../postgres/location.js";
+import { DatabaseFailure, type Session, StandbyFailure } from "../../../postgres/session.js";
 import { FORMAT_VERSION, newerFormat } from "../formats.js";
 import { AdvisoryLocks } from "./advisory-locks.js";
-import { Connections } from "./connections.js";
 import { addToCounts } from "./counts.js";
 import { DatabaseClock } from "./database-clock.js";
 import { Health } from "./health.js";
-import { type Location, refusal } from "./location.js";
 import { migrate } from "./migrate.js";
-import { DatabaseFailure, type Session, StandbyFailure } from "./session.js";
 import { longestStandbyWaitMs, STANDBY_IS_DOWN } from "./standby.js";
 import { moveUnreadable, UnreadableRows } from "./unreadable.js";
 

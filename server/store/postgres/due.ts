@@ -1,6 +1,6 @@
+import type { Session } from "../../../postgres/session.js";
 import type { DeadlineRecord, JobRecord } from "../../engine/records.js";
 import type { Buckets, DueCounts } from "../../engine/store.js";
-import type { Session } from "./session.js";
 import { DEADLINES, JOBS } from "./tables.js";
 import { decodeRows } from "./unreadable.js";
 

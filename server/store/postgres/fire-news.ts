@@ -1,9 +1,9 @@
 import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
+import type { Session } from "../../../postgres/session.js";
 import type { FireRecord } from "../../engine/records.js";
 import { decodeFire, encodeFire } from "../codec.js";
 import type { Database } from "./database.js";
-import type { Session } from "./session.js";
 
 // While a replica has a row in `followers`, the others add each transaction's changed fires to `fire_news`.
 

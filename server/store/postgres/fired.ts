@@ -1,7 +1,7 @@
+import type { Session } from "../../../postgres/session.js";
 import { FIRED_SCOPE, fireAtMsIn, firedMarkKey } from "../../engine/marks.js";
 import type { DeadlineKey } from "../../engine/records.js";
 import { arrayOf, idArray } from "./arrays.js";
-import type { Session } from "./session.js";
 
 // A deadline has fired if it has a fire or a fired mark. Pruning swaps the one for the other in one commit, and locks no
 // source. So every statement that looks for fires also reads, in the same snapshot, how far the marks reach: a fire that

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { TocsinError } from "../../../core/errors.js";
 import type { Logger } from "../../../core/logger.js";
-import { DatabaseFailure, StandbyFailure } from "./session.js";
+import { DatabaseFailure, StandbyFailure } from "../../../postgres/session.js";
 
 const PROBE_PAUSE_MS = 250;
 

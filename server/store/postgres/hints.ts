@@ -1,9 +1,9 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type pg from "pg";
+import { hangUp } from "../../../postgres/connector.js";
+import { isPooled } from "../../../postgres/session.js";
 import type { Hint } from "../../engine/store.js";
-import { hangUp } from "./connector.js";
 import type { Database } from "./database.js";
-import { isPooled } from "./session.js";
 
 const ANNOUNCE_PAUSE_MS = 10;
 const RECONNECT_PAUSE_MS = 1000;

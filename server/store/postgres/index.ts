@@ -1,7 +1,7 @@
 import { type Logger, silentLogger } from "../../../core/logger.js";
+import { parseLocation } from "../../../postgres/location.js";
 import type { Store, SyncListener } from "../../engine/store.js";
 import { Database } from "./database.js";
-import { parseLocation } from "./location.js";
 import { PostgresStore } from "./postgres-store.js";
 
 export interface PostgresOptions {

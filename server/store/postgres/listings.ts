@@ -1,3 +1,4 @@
+import type { Session } from "../../../postgres/session.js";
 import {
   type BatchRecord,
   type DeadlineRecord,
@@ -18,7 +19,6 @@ import { idArray } from "./arrays.js";
 import type { Database } from "./database.js";
 import { Parameters } from "./parameters.js";
 import { RECORD_WITHIN_BUDGET, withinBudget } from "./read-limit.js";
-import type { Session } from "./session.js";
 import { BATCHES, DEADLINES, FINISHED_FIRES, FIRES, JOBS, LIVE_FIRES, MARKS, type Relation } from "./tables.js";
 import { decodeRows } from "./unreadable.js";
 

@@ -1,9 +1,9 @@
+import type { Connections } from "../../../postgres/connections.js";
+import { type Location, refusal } from "../../../postgres/location.js";
+import type { Session } from "../../../postgres/session.js";
 import { FORMAT_VERSION, newerFormat, stepsAfter } from "../formats.js";
 import type { AdvisoryLocks } from "./advisory-locks.js";
-import type { Connections } from "./connections.js";
-import { type Location, refusal } from "./location.js";
 import { MIGRATIONS } from "./migrations.js";
-import type { Session } from "./session.js";
 
 const OLDEST_SERVER = 13;
 const MIGRATION_TIMEOUT_MS = 3_600_000;

@@ -1,3 +1,4 @@
+import type { Session } from "../../../postgres/session.js";
 import type { Clock } from "../../engine/clock.js";
 import { isNews } from "../../engine/delivery/fire-watchers.js";
 import type { FireRecord } from "../../engine/records.js";
@@ -5,7 +6,6 @@ import type { Change, Hint, Sharing } from "../../engine/store.js";
 import type { Database } from "./database.js";
 import { Follower, sendNews } from "./fire-news.js";
 import { Hints } from "./hints.js";
-import type { Session } from "./session.js";
 
 export class PostgresSharing implements Sharing {
   readonly clock: Clock;

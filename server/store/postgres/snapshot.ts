@@ -1,8 +1,8 @@
+import { hangUp } from "../../../postgres/connector.js";
+import { DatabaseFailure, type Session } from "../../../postgres/session.js";
 import { MAX_SNAPSHOT_PART, noRecords, type Records } from "../../engine/store.js";
 import { ReadBudget } from "../read-budget.js";
-import { hangUp } from "./connector.js";
 import type { Database } from "./database.js";
-import { DatabaseFailure, type Session } from "./session.js";
 import { BATCHES, DEADLINES, FIRES, JOBS, MARKS, type Relation } from "./tables.js";
 import { decodeReadable } from "./unreadable.js";
 

@@ -1,5 +1,5 @@
+import type { Session } from "../../../postgres/session.js";
 import type { AdvisoryLocks } from "./advisory-locks.js";
-import type { Session } from "./session.js";
 
 // While a synchronous standby is down, each commit waits for it in the server. No timeout ends that wait, and the
 // backend stays when its client hangs up. Cancelling it would show everyone a write that no standby has, which a

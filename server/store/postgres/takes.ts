@@ -1,10 +1,10 @@
+import type { Session } from "../../../postgres/session.js";
 import type { FireRecord, Timer } from "../../engine/records.js";
 import type { Queue, Taken } from "../../engine/store.js";
 import { idArray } from "./arrays.js";
 import type { LockedRows } from "./locked-rows.js";
 import { OFFERABLE_TO_ALL } from "./migrations.js";
 import { RECORD_WITHIN_BUDGET, withinBudget } from "./read-limit.js";
-import type { Session } from "./session.js";
 import { BATCHES, DEADLINES, JOBS, LIVE_FIRES, type Table } from "./tables.js";
 
 // A take is two statements. The first locks rows, passing over those that others hold. The

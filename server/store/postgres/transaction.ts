@@ -1,3 +1,4 @@
+import type { Session } from "../../../postgres/session.js";
 import type {
   BatchRecord,
   DeadlineKey,
@@ -22,7 +23,6 @@ import { arrayOf, idArray } from "./arrays.js";
 import { FiredDeadlines } from "./fired.js";
 import type { LockedRow, LockedRows } from "./locked-rows.js";
 import { recordWithin, withinBudget } from "./read-limit.js";
-import type { Session } from "./session.js";
 import { BATCHES, DEADLINES, FINISHED_FIRES, JOBS, LIVE_FIRES, MARKS, type Table } from "./tables.js";
 import { takeDue, takeOfferable, takeThrough } from "./takes.js";
 import { lockUntouchedFires } from "./untouched.js";

@@ -1,6 +1,6 @@
+import type { Session } from "../../../postgres/session.js";
 import { arrayOf } from "./arrays.js";
 import { Addends, addToCounts } from "./counts.js";
-import type { Session } from "./session.js";
 import { FINISHED_FIRES, FIRES, LIVE_FIRES, type Relation } from "./tables.js";
 
 /** Ends a transaction that met them. It is run again once they have been set aside. */

@@ -1,9 +1,9 @@
+import type { Session } from "../../../postgres/session.js";
 import { type DeadlineOrigin, isUntouched } from "../../engine/records.js";
 import { deadlineCursor, deadlineKeyAt, type FireSelection, type UntouchedFires } from "../../engine/store.js";
 import { arrayOf, idArray } from "./arrays.js";
 import type { LockedRows } from "./locked-rows.js";
 import { RECORD_WITHIN_BUDGET, withinBudget } from "./read-limit.js";
-import type { Session } from "./session.js";
 import { LIVE_FIRES } from "./tables.js";
 
 // Walks each source's waiting fires along `live_fires_of_deadline`, which holds no finished fire. It waits for a row

@@ -1,9 +1,9 @@
+import type { Session } from "../../../postgres/session.js";
 import type { FireRecord } from "../../engine/records.js";
 import type { Change, Changes } from "../../engine/store.js";
 import { addendsOf, countsStatement } from "./counts.js";
 import type { LockedRows } from "./locked-rows.js";
 import { Parameters } from "./parameters.js";
-import type { Session } from "./session.js";
 import { BATCHES, DEADLINES, FINISHED_FIRES, JOBS, LIVE_FIRES, MARKS, type Table, tableOfFire } from "./tables.js";
 
 /** Sends every write as one statement. Its parts touch different rows, so their order does not matter. */

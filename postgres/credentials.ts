@@ -2,7 +2,7 @@ import { existsSync, readFileSync, statSync } from "node:fs";
 import { homedir } from "node:os";
 import { join } from "node:path";
 import { type ConnectionOptions, createSecureContext, type SecureVersion } from "node:tls";
-import { quote } from "../../../core/errors.js";
+import { quote } from "../core/errors.js";
 import type { Address, Keyword, UrlSettings } from "./url-settings.js";
 
 // The certificates and the password file, from where psql takes them. They are read for each new connection, so

@@ -1,4 +1,4 @@
-import { invalid, quote, type TocsinError } from "../../../core/errors.js";
+import { invalid, quote, type TocsinError } from "../core/errors.js";
 
 // Reads a URL by the rules of libpq, the library behind psql. They differ from a browser's and from the driver's:
 // hosts come in lists, `+` is no space, a parameter overrides the part before it, and a PG* variable fills each gap.

@@ -1,5 +1,5 @@
 import pg from "pg";
-import { TocsinError } from "../../../core/errors.js";
+import { TocsinError } from "../core/errors.js";
 
 /** The server or the connection failed, as opposed to the work that was using it. */
 export class DatabaseFailure extends Error {

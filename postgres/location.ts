@@ -1,5 +1,5 @@
 import { userInfo } from "node:os";
-import { invalid, quote, TocsinError } from "../../../core/errors.js";
+import { invalid, quote, TocsinError } from "../core/errors.js";
 import { sslModeOf, tlsOptionsOf } from "./credentials.js";
 import { type Address, type Keyword, UrlSettings } from "./url-settings.js";
 
