@@ -5,6 +5,7 @@
 // malformed. After an unknown `send`, the node may well have the command.
 
 import type { JsonValue } from "@bufbuild/protobuf";
+import { ConnectError } from "@connectrpc/connect";
 import { formatDuration } from "../../core/schedule/duration.js";
 import { buildCommand, type SignedCommand, type UnsignedCommand } from "./command.js";
 import {
@@ -19,6 +20,7 @@ import {
   memberOf,
   parseAnswer,
 } from "./node-answers.js";
+import { dataOf } from "./option-values.js";
 import type { ChainRuntime, PactValue } from "./options.js";
 import type { NodeSettings } from "./settings.js";
 
@@ -100,14 +102,20 @@ export class PactNode {
 
   /** Runs code with no signer and no payer, and keeps nothing. */
   read(code: string, data: Readonly<Record<string, PactValue>> = {}, signal?: AbortSignal): Promise<LocalOutcome> {
-    return this.#attempt(signal, (call) => {
+    return this.#attempt<LocalOutcome>(signal, async (call) => {
+      let checked: Record<string, PactValue>;
+      try {
+        checked = dataOf(data, "data", []);
+      } catch (error) {
+        return { kind: "refused", reason: ConnectError.from(error).rawMessage };
+      }
       const creationTime = Math.floor(Date.now() / 1000) - 60;
       const command = buildCommand({
         network: this.#node.network,
         chain: this.#node.chain,
         sender: "",
         code,
-        data,
+        data: checked,
         params: {},
         signers: [],
         gasLimit: this.#runtime.transactionGasLimit,

@@ -111,12 +111,20 @@ export function pactValueOf(value: unknown, field: string, onReference = refuseR
   return Object.fromEntries(entries.map(([key, member]) => [key, inner(member, key)]));
 }
 
+/** Pact could read data that has one of these keys as a single number or time. */
+export function checkDataKey(key: string, field: string): void {
+  if (TYPE_OF_TAG.has(key) || key === "timep") {
+    throw badOption(field, "is a name that Pact gives to a type; choose another");
+  }
+}
+
 /** Transaction data, which may use none of the names that are `taken`. */
 export function dataOf(value: unknown, field: string, taken: readonly string[]): Record<string, PactValue> {
   return Object.fromEntries(
     entriesOf(value === undefined ? {} : value, field).map(([key, member]) => {
       const path = pathText(field, [key]);
       if (taken.includes(key)) throw badOption(path, "is a name that the target already uses; choose another");
+      checkDataKey(key, path);
       return [key, pactValueOf(member, path)];
     }),
   );

@@ -6,6 +6,7 @@ import { type PactParam, PactParamSchema } from "../../gen/tocsin/v1/pact_pb.js"
 import { badOption } from "../target.js";
 import {
   amountOf,
+  checkDataKey,
   entriesOf,
   flagOf,
   listOf,
@@ -17,8 +18,6 @@ import {
 } from "./option-values.js";
 
 const NAME = /^[A-Za-z][\w-]{0,62}$/;
-/** Pact would read data that has one of these keys as a single number or time. */
-const RESERVED_NAMES = ["int", "decimal", "time", "timep"];
 const MAX_PARAMS = 100;
 const MAX_LENGTH = 65_536;
 const TYPES_WITH_LIMIT = {
@@ -45,7 +44,7 @@ export function paramSettingsOf(options: unknown = {}): ParamSettings {
   for (const [name, value] of entries) {
     if (!NAME.test(name)) throw badOption("params", "has a bad name; use a letter, then letters, digits, - and _");
     const field = `params.${name}`;
-    if (RESERVED_NAMES.includes(name)) throw badOption(field, "is a name that Pact gives to a type; choose another");
+    checkDataKey(name, field);
     const given = objectOf(value, field, KEYS);
     const param = paramOf(name, given, field);
     params.push(param);
