@@ -132,7 +132,9 @@ function readPrivateFile(path: string, field: string): string {
 
 /** Bare digits are YAML too. The failsafe schema keeps a key that has no letters from being read as a number. */
 function partsOf(text: string, field: string): { secret: unknown; publics: unknown[] } {
-  const document = parseDocument(text, { schema: "failsafe", logLevel: "error" });
+  // A key that is pasted from a web page often comes with no-break spaces.
+  const plain = text.replace(/\r\n?/g, "\n").replaceAll("\u00a0", " ");
+  const document = parseDocument(plain, { schema: "failsafe", logLevel: "error" });
   // The parser's messages quote the text.
   if (document.errors.length > 0) return { secret: undefined, publics: [] };
   const [secret, other] = [document.get("secret"), document.get("secretKey")];

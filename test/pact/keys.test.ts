@@ -37,6 +37,7 @@ test.each([
   ["followed by the public key", SEED + PUBLIC_KEY],
   ["Pact's YAML", `public: ${PUBLIC_KEY}\nsecret: ${SEED}\n`],
   ["YAML from Windows", `\uFEFFsecret: "0X${SEED}"\r\npublic: '${PUBLIC_KEY.toUpperCase()}'\r\n`],
+  ["pasted, with no-break spaces and CR", `public:\u00a0${PUBLIC_KEY}\rsecret:\u00a0${SEED}\r`],
   ["a wallet's JSON", JSON.stringify({ publicKey: PUBLIC_KEY, secretKey: SEED + PUBLIC_KEY })],
 ])("reads a key: %s", (_, content) => expect(readKeyFile(saved(content)).publicKey).toBe(PUBLIC_KEY));
 
