@@ -4,18 +4,25 @@ import type { Logger } from "../core/logger.js";
 import type { Job } from "../gen/tocsin/v1/job_pb.js";
 import type { Engine } from "../server/engine/engine.js";
 import { logFailures, type Runtime } from "./runtime.js";
-import { type Target, TargetWorkers } from "./target-workers.js";
+import { PACT_ELSEWHERE, type Target, TargetWorkers } from "./target-workers.js";
 
 /** What a jobs file defines. */
 export interface JobSet {
   readonly jobs: readonly Job[];
   readonly targets: readonly Target[];
+  /** The names of its Pact targets, which only a process of their own runs. */
+  readonly pactTargets: readonly string[];
   /** Stored jobs whose id starts with this are deleted unless they are listed. Default: none are. */
   readonly prunePrefix?: string | undefined;
   /** Throws if the file has no section for jobs, as when it is cut short. That must not delete any. */
   requireJobs(): void;
   /** Rewrites a refusal of one of the jobs, so that it names the place in the file. */
   locate(error: unknown): unknown;
+}
+
+/** If so, not just anyone may call the sidecar, even where another process runs them. */
+export function hasTargets({ targets, pactTargets }: JobSet): boolean {
+  return targets.length + pactTargets.length > 0;
 }
 
 export async function applyJobs(engine: Engine, { jobs, prunePrefix, locate }: JobSet): Promise<void> {
@@ -47,17 +54,17 @@ export class RunningJobSet {
       const worker = runtime.startWorker({ ...plan, handler, dryRuns: true, onError });
       return (timeoutMs) => runtime.stopWorker(worker, timeoutMs);
     }, logger);
-    this.#workers.update(applied.targets);
+    this.#run(applied);
   }
 
   /** Moves to a new version of the file. If that is refused, nothing has changed. */
   async replace(next: JobSet): Promise<void> {
-    if (next.targets.length > 0 && !this.#mayRunTargets) {
+    if (hasTargets(next) && !this.#mayRunTargets) {
       throw invalid("the file has targets, which any local process could set off; restart, so that a token is made");
     }
     if (this.#ids.size > 0) next.requireJobs();
     await applyJobs(this.#engine, next);
-    this.#workers.update(next.targets);
+    this.#run(next);
     const listed = new Set(next.jobs.map(({ id }) => id));
     const dropped = [...this.#ids].filter((id) => !listed.has(id));
     for (const id of listed) this.#ids.add(id);
@@ -66,6 +73,11 @@ export class RunningJobSet {
 
   close(): Promise<void> {
     return this.#workers.close();
+  }
+
+  #run({ targets, pactTargets }: JobSet): void {
+    this.#workers.update(targets);
+    if (pactTargets.length > 0) this.#logger.info({ targets: pactTargets }, PACT_ELSEWHERE);
   }
 
   async #delete(id: string): Promise<void> {

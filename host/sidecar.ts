@@ -5,7 +5,7 @@ import { ConsoleFiles } from "../server/rpc/listener/console-files.js";
 import { type Listener, listen } from "../server/rpc/listener/index.js";
 import { tocsinRoutes } from "../server/rpc/routes.js";
 import { parseListenAddress, type SecurityOptions } from "./inputs.js";
-import { applyJobs, type JobSet, RunningJobSet } from "./job-set.js";
+import { applyJobs, hasTargets, type JobSet, RunningJobSet } from "./job-set.js";
 import { Monitor } from "./monitor.js";
 import { OwnToken, signInLink } from "./own-token.js";
 import { logFailures, Runtime, type RuntimeOptions } from "./runtime.js";
@@ -59,7 +59,7 @@ export async function startSidecar(options: SidecarOptions): Promise<Sidecar> {
     // Only now, since a large file or a slow volume must not be taken for a dead process either.
     const read = await readJobs?.();
     jobSet = read;
-    if (read?.targets.length && !isAccessDecided(options.security)) ownToken = new OwnToken();
+    if (read && hasTargets(read) && !isAccessDecided(options.security)) ownToken = new OwnToken();
     const security = loadSecurity(options.security, address, logger, ownToken);
     const { onCommit, onSync, onCall } = monitor.metrics ?? {};
     runtime = await Runtime.start({

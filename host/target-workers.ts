@@ -17,6 +17,9 @@ import type { Fire } from "../gen/tocsin/v1/fire_pb.js";
 const STOP_TIMEOUT_MS = 20_000;
 const BUSY_RETRY_MS = 1000;
 
+/** What a process logs of the Pact targets in its file, unless it is their executor. */
+export const PACT_ELSEWHERE = 'Pact targets are not run here; their fires wait for "tocsin work FILE --journal DIR"';
+
 /** A target that is ready to run: its secrets are read. */
 export interface Target extends DeclaredTarget {
   readonly handler: FireHandler;
@@ -54,7 +57,7 @@ export class TargetWorkers {
   /** Runs these targets from here on. Handlers that are running go on undisturbed. */
   update(targets: readonly Target[]): void {
     this.#targetsByTopic = new Map(targets.map((target) => [targetTopic(target.name), target]));
-    const plans = new Map(plansFor(targets).map((plan) => [JSON.stringify(plan), plan]));
+    const plans = new Map(plansFor(targets).map((plan) => [keyOf(plan), plan]));
     for (const [key, stop] of this.#workers) {
       if (plans.has(key)) continue;
       this.#workers.delete(key);
@@ -95,6 +98,10 @@ export class TargetWorkers {
   };
 }
 
+function keyOf(plan: WorkerPlan): string {
+  return JSON.stringify(plan, (_, value) => (typeof value === "bigint" ? String(value) : value));
+}
+
 function plansFor(targets: readonly Target[]): WorkerPlan[] {
   const groups = targets.filter(({ isInline }) => !isInline).map((target) => [target]);
   const inline = targets.filter(({ isInline }) => isInline);
@@ -103,7 +110,7 @@ function plansFor(targets: readonly Target[]): WorkerPlan[] {
     const slots = group.reduce((sum, { concurrency }) => sum + concurrency, 0);
     return {
       topics: group.map(({ name }) => targetTopic(name)),
-      targets: group.map(({ name, kind }) => ({ name, kind })),
+      targets: group.map(({ name, kind, pact }) => ({ name, kind, ...(pact && { pact }) })),
       concurrency: Math.min(slots, MAX_BATCH),
     };
   });

@@ -34,6 +34,7 @@ const PAUSE_REMEDY = 'a pause is not kept in the file, so use startPaused or "to
 const REMEDIES = new Map([
   ["schedule", `put one of ${KINDS.join(", ")} directly in the job`],
   ["times", "use time, which takes a list"],
+  ["pact", 'a Pact target needs a name, so write it under "targets:" and give the job a target'],
   ["paused", PAUSE_REMEDY],
   ["enabled", PAUSE_REMEDY],
 ]);

@@ -1,14 +1,18 @@
+import { dirname, resolve } from "node:path";
 import { invalid, quote } from "../../core/errors.js";
 import { MAX_BATCH } from "../../core/limits.js";
 import { targetTopic } from "../../core/targets.js";
 import type { Job } from "../../gen/tocsin/v1/job_pb.js";
+import type { PactParam } from "../../gen/tocsin/v1/pact_pb.js";
 import type { Target } from "../../host/target-workers.js";
+import type { PactTargetOptions } from "../../targets/pact/options.js";
 import { splitRefusal } from "../job/definition.js";
 import { nameOfFile, readTextFile } from "../text-file.js";
 import { type Field, type Fields, fieldsOf, plainKey } from "./fields.js";
 import { readJob } from "./read-job.js";
+import type { WrittenPactTarget } from "./read-pact.js";
 import { readInlineTarget, readNamedTarget, type Surroundings, type WrittenTarget } from "./read-target.js";
-import { isNull, textOf } from "./values.js";
+import { isNull, jsonOf, textOf } from "./values.js";
 import { Mistake, readTree, type Tree } from "./yaml-tree.js";
 
 const MAX_FILE_BYTES = 8 * 1024 * 1024;
@@ -16,12 +20,22 @@ const NO_JOBS = 'has no jobs; list them under "jobs:", or write "jobs: []" if th
 
 export interface JobsFile {
   readonly jobs: Job[];
-  /** Reads the targets' secrets and makes their handlers. */
-  createTargets(surroundings: Omit<Surroundings, "secretVariables">): Target[];
+  readonly pactTargets: readonly ListedPactTarget[];
+  /** Reads the secrets of the targets other than Pact's, and makes their handlers. */
+  createTargets(surroundings: Omit<Surroundings, "secretVariables" | "folder">): Target[];
+  /** Checks the Pact targets, and the payloads of their jobs. Only a file that has one loads the code for that. */
+  checkPact(): Promise<void>;
   /** Throws if the file has only targets, which must not be taken for a list of no jobs. */
   requireJobs(): void;
   /** Turns a refusal that starts like `jobs[3].jitter:` into one that names the line. Other errors pass unchanged. */
   locate(error: unknown): unknown;
+}
+
+export interface ListedPactTarget {
+  readonly name: string;
+  readonly concurrency: number;
+  /** `use` gets the options, with a node's secret URL only if asked. What it refuses is traced to its line. */
+  withOptions<T>(secrets: "read" | "unread", use: (options: PactTargetOptions) => T | Promise<T>): Promise<T>;
 }
 
 interface Entry {
@@ -35,11 +49,13 @@ export async function readJobsFile(
   translate: (text: string, name: string) => string = (text) => text,
 ): Promise<JobsFile> {
   const name = nameOfFile(path);
-  return parseJobsFile(translate(await readTextFile(path, MAX_FILE_BYTES), name), name);
+  const file = parseJobsFile(translate(await readTextFile(path, MAX_FILE_BYTES), name), name, dirname(resolve(path)));
+  await file.checkPact();
+  return file;
 }
 
-/** Every error starts with `name:line:`. */
-export function parseJobsFile(text: string, name: string): JobsFile {
+/** Every error starts with `name:line:`. Relative paths start at `folder`. */
+export function parseJobsFile(text: string, name: string, folder = "."): JobsFile {
   const named = ({ line, message }: Mistake) => invalid(`${name}:${line}: ${message}`);
   try {
     const root = readTree(text);
@@ -52,16 +68,37 @@ export function parseJobsFile(text: string, name: string): JobsFile {
         throw error instanceof Mistake ? inJob(entry.id, error) : atField(entry, (error as Error).message);
       }
     });
-    const targets = targetsOf(sections.targets, entries);
+    const all = targetsOf(sections.targets, entries);
+    const targets = all.filter((target) => target.kind !== "pact");
+    const pactTargets = all
+      .filter((target) => target.kind === "pact")
+      .map(
+        ({ name, concurrency, optionsOf, locate }): ListedPactTarget => ({
+          name,
+          concurrency,
+          async withOptions(secrets, use) {
+            try {
+              return await use(optionsOf(folder, secrets));
+            } catch (error) {
+              throw named(inside("target", name, locate(error)));
+            }
+          },
+        }),
+      );
     return {
       jobs,
+      pactTargets,
+      async checkPact() {
+        const mistake = pactTargets.length > 0 && (await checkPact(pactTargets, entries, jobs));
+        if (mistake) throw named(mistake);
+      },
       createTargets(surroundings) {
-        const secretVariables = [...new Set(targets.flatMap((target) => target.secretVariables))];
+        const secretVariables = [...new Set(all.flatMap((target) => target.secretVariables))];
         try {
           return targets.map(({ createHandler, ...target }) => ({
             ...target,
             handler: within(target.isInline ? "job" : "target", target.name, () =>
-              createHandler({ ...surroundings, secretVariables }),
+              createHandler({ ...surroundings, folder, secretVariables }),
             ),
           }));
         } catch (error) {
@@ -98,7 +135,7 @@ function sectionsOf(root: Tree): { jobs?: Tree; targets?: Tree } {
   return sections;
 }
 
-function targetsOf(section: Tree | undefined, entries: readonly Entry[]): WrittenTarget[] {
+function targetsOf(section: Tree | undefined, entries: readonly Entry[]): (WrittenTarget | WrittenPactTarget)[] {
   if (section && section.kind !== "map" && !isNull(section)) {
     throw new Mistake(section.line, "targets: is not a map; write each target under its name");
   }
@@ -124,12 +161,41 @@ function targetsOf(section: Tree | undefined, entries: readonly Entry[]): Writte
   return targets;
 }
 
+/** Throws for a target that is wrong, and returns the mistake in the first payload that its target would refuse. */
+async function checkPact(
+  targets: readonly ListedPactTarget[],
+  entries: readonly Entry[],
+  jobs: readonly Job[],
+): Promise<Mistake | undefined> {
+  const [{ settingsOf }, { checkPayload, problemsText }] = await Promise.all([
+    import("../../targets/pact/settings.js"),
+    import("../../core/pact/params.js"),
+  ]);
+  const paramsByTopic = new Map<string, readonly PactParam[]>();
+  for (const { name, withOptions } of targets) {
+    paramsByTopic.set(targetTopic(name), await withOptions("unread", (options) => settingsOf(name, options).params));
+  }
+  for (const [index, { id, line, fields }] of entries.entries()) {
+    const params = paramsByTopic.get(jobs[index]?.topic ?? "");
+    const { payload } = fields;
+    const checked = params && checkPayload(params, payload && jsonOf(payload, "payload"));
+    if (!checked || checked.ok) continue;
+    const member = payload?.kind === "map" ? payload.members.get(checked.problems[0]?.name ?? "") : undefined;
+    return inJob(id, new Mistake((member ?? payload)?.line ?? line, problemsText(checked.problems)));
+  }
+  return undefined;
+}
+
 function within<T>(owner: "job" | "target", name: string, read: () => T): T {
   try {
     return read();
   } catch (error) {
-    throw error instanceof Mistake ? new Mistake(error.line, `${owner} ${quote(name)}: ${error.message}`) : error;
+    throw error instanceof Mistake ? inside(owner, name, error) : error;
   }
+}
+
+function inside(owner: "job" | "target", name: string, { line, message }: Mistake): Mistake {
+  return new Mistake(line, `${owner} ${quote(name)}: ${message}`);
 }
 
 function entriesOf(jobs: Tree): Entry[] {
@@ -156,8 +222,8 @@ function entriesOf(jobs: Tree): Entry[] {
   });
 }
 
-function inJob(id: string, { line, message }: Mistake): Mistake {
-  return new Mistake(line, `job ${quote(id)}: ${message}`);
+function inJob(id: string, mistake: Mistake): Mistake {
+  return inside("job", id, mistake);
 }
 
 function atField({ id, line, fields }: Entry, refusal: string): Mistake {

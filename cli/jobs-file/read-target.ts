@@ -1,7 +1,6 @@
 // A target is read in two steps. Its form is checked with the rest of the file. Its secrets are read and its handler is
 // made only by the process that runs it, so that `job apply` works on a machine that has none of them.
 
-import { readFileSync } from "node:fs";
 import { resolve } from "node:path";
 import type { FireHandler } from "../../client/index.js";
 import { checkId, MAX_BATCH, MAX_DELAY_MS } from "../../core/limits.js";
@@ -9,15 +8,16 @@ import type { Logger } from "../../core/logger.js";
 import { targetTopic } from "../../core/targets.js";
 import type { Target } from "../../host/target-workers.js";
 import type * as Handlers from "../../targets/index.js";
-import { causeOf } from "../failure.js";
 import { duration, type FlagParser, integer } from "../flags.js";
 import { COMMAND_DETAILS, type Fields, membersOf, TARGET_FIELDS } from "./fields.js";
+import { readPactOptions, type WrittenPactTarget } from "./read-pact.js";
+import { readValue, reveal, type Value } from "./secrets.js";
 import { isNull, textOf } from "./values.js";
 import { Mistake, type Tree } from "./yaml-tree.js";
 
 const DEFAULT_CONCURRENCY = 10;
 const HTTP_FIELDS = ["url", "method", "headers", "secretFile", "secretEnv", "caFile"] as const;
-const NAMED_TARGET_FIELDS = [...TARGET_FIELDS, "timeout", "concurrency"] as const;
+const NAMED_TARGET_FIELDS = [...TARGET_FIELDS, "pact", "timeout", "concurrency"] as const;
 
 type TargetFields = Partial<Record<(typeof NAMED_TARGET_FIELDS)[number], Tree>>;
 
@@ -32,23 +32,23 @@ export interface Surroundings {
 }
 
 export interface WrittenTarget extends Omit<Target, "handler"> {
+  readonly kind: "command" | "http";
   readonly secretVariables: readonly string[];
   /** Every error is a `Mistake`. */
   createHandler(surroundings: Surroundings): FireHandler;
 }
 
-/** Text that is written in place, or is a secret that a file or a variable holds. */
-interface Value {
-  readonly from: "text" | "file" | "env";
-  readonly text: string;
-  readonly field: string;
-  readonly line: number;
-}
-
-export function readNamedTarget(name: string, tree: Tree): WrittenTarget {
-  if (tree.kind !== "map") throw new Mistake(tree.line, "is not a map of fields; give it a command or http");
-  const target = readTarget(name, tree.line, withoutNulls(membersOf(tree, NAMED_TARGET_FIELDS)), false);
-  if (!target) throw new Mistake(tree.line, "does nothing; give it a command or http");
+export function readNamedTarget(name: string, tree: Tree): WrittenTarget | WrittenPactTarget {
+  if (tree.kind !== "map") throw new Mistake(tree.line, "is not a map of fields; give it a command, http or pact");
+  const { pact, ...fields } = withoutNulls(membersOf(tree, NAMED_TARGET_FIELDS));
+  if (pact) {
+    const other = NAMED_TARGET_FIELDS.find((key) => key !== "concurrency" && key in fields) as keyof typeof fields;
+    if (fields[other]) throw new Mistake(fields[other].line, `${other}: does not go with pact; leave it out`);
+    checkName(name, tree.line);
+    return { name, kind: "pact", concurrency: concurrencyOf(fields), ...readPactOptions(pact) };
+  }
+  const target = readTarget(name, tree.line, fields, false);
+  if (!target) throw new Mistake(tree.line, "does nothing; give it a command, http or pact");
   return target;
 }
 
@@ -65,10 +65,7 @@ function readTarget(name: string, line: number, fields: TargetFields, isInline: 
   }
   const written = command ?? http;
   if (!written) return undefined;
-  onLine(line, () => {
-    checkId("its name", name);
-    checkId("its topic", targetTopic(name));
-  });
+  checkName(name, line);
   const timeout = parsed(fields.timeout, "timeout", duration);
   if (timeout === 0 || (timeout ?? 0) > MAX_DELAY_MS) {
     throw new Mistake(fields.timeout?.line ?? line, "timeout: is out of range; use 1ms to 366d");
@@ -78,11 +75,22 @@ function readTarget(name: string, line: number, fields: TargetFields, isInline: 
     name,
     kind: command ? "command" : "http",
     isInline,
-    concurrency: parsed(fields.concurrency, "concurrency", integer(1, MAX_BATCH)) ?? DEFAULT_CONCURRENCY,
+    concurrency: concurrencyOf(fields),
     needsGuard: command !== undefined || values.some(mayBeSecret),
     secretVariables: values.filter(({ from }) => from === "env").map(({ text }) => text),
     createHandler: create,
   };
+}
+
+function checkName(name: string, line: number): void {
+  onLine(line, () => {
+    checkId("its name", name);
+    checkId("its topic", targetTopic(name));
+  });
+}
+
+function concurrencyOf({ concurrency }: TargetFields): number {
+  return parsed(concurrency, "concurrency", integer(1, MAX_BATCH)) ?? DEFAULT_CONCURRENCY;
 }
 
 /** A header that is written in place may well be a key too, and so may the user or the query of a URL. */
@@ -165,30 +173,6 @@ function valuesOf(tree: Tree | undefined, field: string): Map<string, Value> {
   if (!tree) return new Map();
   if (tree.kind !== "map") throw new Mistake(tree.line, `${field}: is not a map; write it like {NAME: value}`);
   return new Map([...tree.members].map(([key, member]) => [key, readValue(member, `${field}.${key}`)]));
-}
-
-function readValue(tree: Tree, field: string): Value {
-  const { line } = tree;
-  if (tree.kind === "scalar") return { from: "text", text: tree.text, field, line };
-  const [[from, name] = [], second] = tree.kind === "map" ? tree.members : [];
-  if ((from === "file" || from === "env") && name && !second) return { from, text: textOf(name, field), field, line };
-  throw new Mistake(line, `${field}: is not valid; give text, {file: PATH} or {env: VARIABLE}`);
-}
-
-/** An error quotes neither path nor name, since a secret given in place of one is a common slip. */
-function reveal({ from, text, field, line }: Value, folder: string): string {
-  if (from === "text") return text;
-  let secret: string | undefined;
-  try {
-    secret = (from === "env" ? process.env[text] : readFileSync(resolve(folder, text), "utf8"))?.trim();
-  } catch (error) {
-    throw new Mistake(line, `${field}: its file cannot be read (${causeOf(error)}); name a readable file`);
-  }
-  if (secret) return secret;
-  throw new Mistake(
-    line,
-    `${field}: its ${from === "env" ? "variable is unset or" : "file is"} empty; give it a value`,
-  );
 }
 
 function revealAll(values: Map<string, Value>, folder: string): Record<string, string> {

@@ -1,4 +1,3 @@
-import { dirname, resolve } from "node:path";
 import type { Logger } from "../../core/logger.js";
 import type { JobSet } from "../../host/job-set.js";
 import * as handlers from "../../targets/index.js";
@@ -13,15 +12,16 @@ export interface JobsSource {
   readonly prunePrefix?: string | undefined;
 }
 
-/** Reads the file and the secrets that it names. It starts nothing, and every error names its line. */
+/** Reads the file and the secrets that it names, but none of a Pact target. It starts nothing, and every error names its line. */
 export async function loadJobSet({ path, translate, prunePrefix }: JobsSource, logger: Logger): Promise<JobSet> {
-  const { jobs, locate, requireJobs, createTargets } = await readJobsFile(path, translate);
+  const { jobs, locate, requireJobs, createTargets, pactTargets } = await readJobsFile(path, translate);
   if (prunePrefix !== undefined) requireJobs();
   return {
     jobs,
     locate,
     requireJobs,
     prunePrefix,
-    targets: createTargets({ handlers, folder: dirname(resolve(path)), logger }),
+    targets: createTargets({ handlers, logger }),
+    pactTargets: pactTargets.map(({ name }) => name),
   };
 }
