@@ -91,7 +91,7 @@ export class RemoteTargets {
     this.#session = session;
     if (this.#needsGuard && !isGuarded(session)) {
       if (isFirst) this.#refuse(invalid(this.#unguarded()));
-      throw new ConnectError(this.#unguarded(), Code.FailedPrecondition);
+      throw new ConnectError(this.#unguarded(), Code.Unavailable);
     }
     this.#checkFailed = false;
     if (!hadFailed) return;

@@ -35,7 +35,7 @@ export class FireStream {
     this.#events = events;
   }
 
-  /** Resolves when the last stream is over. Rejects if the server finds the request invalid. */
+  /** Resolves when the last stream is over. Rejects if the server finds the request invalid, or the worker unfit. */
   async run(): Promise<void> {
     const { timing, drop } = this.#link;
     const options = { timing, signal: this.#stop.signal, onSilence: drop };
@@ -48,6 +48,8 @@ export class FireStream {
         this.#enter("down");
         if (this.#draining) return;
         if (event.error.code === Code.InvalidArgument && !event.wasLive) throw event.error;
+        // A Pact target is not for this worker, which no further try will change.
+        if (event.error.code === Code.FailedPrecondition) throw event.error;
         this.#events.broken(event.error);
       }
     }

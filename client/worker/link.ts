@@ -8,7 +8,7 @@ import type { Timing } from "../transport/timing.js";
 
 /** The way to the server. */
 export interface Link {
-  /** The calls of FireService that a worker makes. A request that must not be repeated fails with `InvalidArgument`. */
+  /** The calls of FireService that a worker makes. A request that must not be repeated fails with `InvalidArgument`, and a stream also with `FailedPrecondition`. */
   fires: {
     subscribe(request: SubscribeRequest, options: CallOptions): AsyncIterable<{ fires: Fire[] }>;
     ack(request: { acks: Ack[] }, options: CallOptions): Promise<unknown>;

@@ -36,7 +36,7 @@ export interface CloseOptions {
 export interface Subscription {
   /** Resolves when the first stream is live. Rejects if the subscription ends before that. */
   readonly ready: Promise<void>;
-  /** Resolves when the subscription has drained. Rejects if the server refused its options. */
+  /** Resolves when the subscription has drained. Rejects if the server refused its options or its targets. */
   readonly closed: Promise<void>;
   /** Starts nothing new, lets running handlers finish, acknowledges them and hands back the other fires. */
   close(options?: CloseOptions): Promise<void>;
@@ -93,11 +93,11 @@ export function subscribe(link: Link, handler: FireHandler, options: SubscribeOp
   return { ready: ready.promise, closed: closed.promise, close };
 }
 
-function checkTargets(targets: readonly DeclaredTarget[]): void {
+export function checkTargets(targets: readonly DeclaredTarget[]): void {
   if (!Array.isArray(targets)) throw invalid("targets", targets, "pass an array");
   for (const [index, target] of targets.entries()) {
     const field = `targets[${index}]`;
-    checkKeys(target, field, ["name", "kind"]);
+    checkKeys(target, field, ["name", "kind", "pact"]);
     const { name, kind } = target;
     if (typeof name !== "string" || name === "") throw invalid(`${field}.name`, name, "pass the target's name");
     if (!Object.hasOwn(TARGET_KINDS, kind)) {

@@ -47,7 +47,7 @@ export class Worker {
       concurrency: Math.min(concurrency, maxInFlight),
       ackTimeout: durationFromMs(ackTimeoutMs),
       dryRuns,
-      targets: options.targets?.map(({ name, kind }) => ({ name, kind: TARGET_KINDS[kind] })),
+      targets: options.targets?.map(({ name, kind, pact }) => ({ name, kind: TARGET_KINDS[kind], pact })),
     });
     this.#link = link;
     this.#options = options;
@@ -72,7 +72,7 @@ export class Worker {
     return this.#pool.isEmpty;
   }
 
-  /** Takes fires until the worker is closed, through any outage. Rejects if the server finds the options invalid. */
+  /** Takes fires until the worker is closed, through any outage. Rejects if the server refuses it for good. */
   run(): Promise<void> {
     return this.#stream.run();
   }

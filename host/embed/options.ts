@@ -2,6 +2,7 @@ import type { FireHandler } from "../../client/worker/handler.js";
 import { invalid, quote } from "../../core/errors.js";
 import type { Logger } from "../../core/logger.js";
 import { unknownKeyProblem } from "../../core/schedule/unknown-key.js";
+import type { DeclaredTarget } from "../../core/targets.js";
 import type { Fire } from "../../gen/tocsin/v1/fire_pb.js";
 import type { Clock } from "../../server/engine/clock.js";
 import type { AuditRecord } from "../../server/engine/jobs/audit.js";
@@ -18,6 +19,8 @@ export interface SchedulerOptions {
   trigger?: FireHandler;
   /** The trigger's topics. Default: all. */
   topics?: readonly string[];
+  /** The targets that the trigger runs, such as a Pact executor's `declared`. Their topics are added to `topics`. */
+  targets?: readonly DeclaredTarget[];
   /** The most fires that the trigger handles at once. Default: 10. */
   concurrency?: number;
   /** What `--watch` takes: each is `DIR` or `TOPIC=DIR`. */
@@ -56,6 +59,7 @@ const OPTIONS = Object.keys({
   clock: true,
   trigger: true,
   topics: true,
+  targets: true,
   concurrency: true,
   watch: true,
   watchPoll: true,

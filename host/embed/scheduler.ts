@@ -2,10 +2,11 @@ import { type ConnectRouter, createRouterTransport } from "@connectrpc/connect";
 import { checkKeys } from "../../client/arguments.js";
 import { createTimedClient, type TocsinClient } from "../../client/client.js";
 import { DEFAULT_TIMING } from "../../client/transport/timing.js";
-import type { CloseOptions } from "../../client/worker/subscription.js";
+import { type CloseOptions, checkTargets } from "../../client/worker/subscription.js";
 import { callHook } from "../../core/call-hook.js";
 import type { Logger } from "../../core/logger.js";
 import { parseDuration } from "../../core/schedule/duration.js";
+import { targetTopic } from "../../core/targets.js";
 import type { Fire } from "../../gen/tocsin/v1/fire_pb.js";
 import { follow, ManualClock } from "../../server/engine/manual-clock.js";
 import { isDryRun, isUnfinished } from "../../server/engine/records.js";
@@ -30,7 +31,9 @@ export interface Scheduler extends Omit<TocsinClient, "subscribe" | "close"> {
 /** Starts the scheduler inside this process. */
 export async function createScheduler(options: SchedulerOptions): Promise<Scheduler> {
   checkOptions(options);
-  const { clock, trigger: handler, topics, concurrency, dryRuns, logger = consoleLogger } = options;
+  const { clock, trigger: handler, targets = [], concurrency, dryRuns, logger = consoleLogger } = options;
+  checkTargets(targets);
+  const topics = [...(options.topics ?? []), ...targets.map(({ name }) => targetTopic(name))];
   const onError = errorHookOf(options);
   const watchPollMs = optionalSpanMs(options.watchPoll, "watchPoll");
   const watch = (options.watch ?? []).map((text) => parseWatchTarget(text, "watch"));
@@ -56,10 +59,14 @@ export async function createScheduler(options: SchedulerOptions): Promise<Schedu
     onCommit: (changes) => reportFinishedFires(changes, options, onError),
     watch,
     watchPollMs,
-    workers: handler ? [{ handler, topics, concurrency, dryRuns, onError }] : [],
+    workers: handler ? [{ handler, topics, targets, concurrency, dryRuns, onError }] : [],
   });
   const { engine } = runtime;
   const [trigger] = runtime.workers;
+  await trigger?.ready.catch(async (refusal: unknown) => {
+    await runtime.close();
+    throw refusal;
+  });
   let closing: Promise<void> | undefined;
   const catchUp = () => settle(engine, trigger, () => closing !== undefined);
   const stopFollowing = clock instanceof ManualClock ? follow(clock, catchUp) : undefined;

@@ -4,15 +4,17 @@ import { DEFAULT_TIMING, type Timing } from "../../client/transport/timing.js";
 import { type FireContext, type FireHandler, RetryLater } from "../../client/worker/handler.js";
 import type { Link } from "../../client/worker/link.js";
 import { Worker } from "../../client/worker/worker.js";
-import { TocsinError } from "../../core/errors.js";
+import { type ErrorCode, TocsinError } from "../../core/errors.js";
 import { checkRange, MAX_ACK_TIMEOUT_MS, MAX_BATCH } from "../../core/limits.js";
-import { type DeclaredTarget, kindsByTopic } from "../../core/targets.js";
+import { type DeclaredTarget, isTargetTopic, kindsByTopic } from "../../core/targets.js";
 import { Waiters } from "../../core/waiters.js";
 import type { Fire } from "../../gen/tocsin/v1/fire_pb.js";
+import type { SubscribeRequest } from "../../gen/tocsin/v1/fire_service_pb.js";
 import type { Subscriber } from "../../server/engine/delivery/subscriber.js";
 import type { Engine } from "../../server/engine/engine.js";
 import { ManualClock } from "../../server/engine/manual-clock.js";
 import { toFire } from "../../server/rpc/messages/fire.js";
+import { declarationOf } from "../../server/rpc/messages/target.js";
 import { ackOf } from "../../server/rpc/services/fire-service.js";
 
 const ACK_TIMEOUT_MS = 30_000;
@@ -49,25 +51,25 @@ export function startTrigger(engine: Engine, handler: FireHandler, options: Trig
 
 /** The client's worker loop, linked straight to an engine in the same process. */
 export class Trigger {
+  /** Resolves once its targets are stored, or it is closed. Rejects if they are refused, which also goes to `onError`. */
+  readonly ready: Promise<void>;
   readonly #engine: Engine;
   readonly #subscriptionId = randomUUID();
   readonly #subscriber: Subscriber;
-  readonly #targets: readonly DeclaredTarget[];
   readonly #worker: Worker;
   readonly #handled = new Waiters(() => this.#isHandled());
   #gathering: Promise<unknown> | undefined;
   #closing = false;
 
   constructor(engine: Engine, handler: FireHandler, options: TriggerOptions) {
-    const { topics = [], concurrency = 10, dryRuns = false, onError } = options;
+    const { topics = [], targets = [], concurrency = 10, dryRuns = false, onError } = options;
     checkRange("concurrency", concurrency, 1, MAX_BATCH);
     // A manual clock waits for the handlers, so there they have no timeout to extend.
     const extending = !(engine.transactor.clock instanceof ManualClock);
     const ackTimeoutMs = extending ? ACK_TIMEOUT_MS : MAX_ACK_TIMEOUT_MS;
     const request = { topics, concurrency, maxInFlight: concurrency, ackTimeoutMs, dryRuns };
     this.#engine = engine;
-    this.#targets = options.targets ?? [];
-    const targetKinds = kindsByTopic(this.#targets);
+    const targetKinds = kindsByTopic(targets);
     // Subscribe here and not when the worker asks, so that bad options throw to the caller.
     this.#subscriber = engine.dispatcher.subscribe({ ...request, targetKinds, subscriptionId: this.#subscriptionId });
 
@@ -81,8 +83,11 @@ export class Trigger {
         throw error;
       }
     };
+    let onLive = (): void => {};
     this.#worker = new Worker(this.#link(), run, {
       ...request,
+      targets,
+      onLive: () => onLive(),
       extending,
       onEmpty: () => this.#handled.check(),
       reporter: {
@@ -90,7 +95,16 @@ export class Trigger {
         resultNotKept: (fire, reason) => onError(engineErrorOf(reason), fire),
       },
     });
-    this.#worker.run().catch(onError);
+    this.ready = new Promise((resolve, reject) => {
+      onLive = resolve;
+      this.#worker.run().then(resolve, (error: unknown) => {
+        this.#subscriber.close();
+        this.#handled.check();
+        reject(engineErrorOf(error));
+        onError(engineErrorOf(error));
+      });
+    });
+    this.ready.catch(() => {});
   }
 
   /** Starts no handler until `makeFires` has ended and its fires are delivered, so that they start together. */
@@ -122,7 +136,7 @@ export class Trigger {
     const { fires, dispatcher } = this.#engine;
     return {
       fires: {
-        subscribe: (_, { signal }) => this.#deliveries(signal),
+        subscribe: (request, { signal }) => this.#deliveries(request, signal),
         ack: (request) => (async () => fires.ack(request.acks.map(ackOf)))().catch(throwForWorker),
         extend: async (request) => ({ lostFireIds: await fires.extend(request.fires) }),
         drain: async () => ({ fires: await dispatcher.drain(this.#subscriptionId) }),
@@ -132,15 +146,21 @@ export class Trigger {
     };
   }
 
-  async *#deliveries(signal: AbortSignal | undefined): AsyncGenerator<{ fires: Fire[] }> {
+  async *#deliveries(request: SubscribeRequest, signal: AbortSignal | undefined): AsyncGenerator<{ fires: Fire[] }> {
     const subscriber = this.#subscriber;
-    if (this.#targets.length > 0) await this.#engine.targets.declare(subscriber, this.#targets);
-    if (signal?.aborted) subscriber.close();
-    signal?.addEventListener("abort", () => subscriber.close());
-    yield { fires: [] };
-    for (let records = await subscriber.next(); records; records = await subscriber.next()) {
-      yield { fires: records.map(toFire) };
-      this.#handled.check();
+    try {
+      if (request.topics.some(isTargetTopic) || request.targets.length > 0) {
+        await this.#engine.targets.declare(subscriber, request.topics, request.targets.map(declarationOf));
+      }
+      if (signal?.aborted) subscriber.close();
+      signal?.addEventListener("abort", () => subscriber.close());
+      yield { fires: [] };
+      for (let records = await subscriber.next(); records; records = await subscriber.next()) {
+        yield { fires: records.map(toFire) };
+        this.#handled.check();
+      }
+    } catch (error) {
+      throwForWorker(error);
     }
     this.#handled.check();
     // If it was the engine that ended the stream, there is nothing to reconnect to.
@@ -148,10 +168,15 @@ export class Trigger {
   }
 }
 
-/** The worker knows by Connect's code that an ack is refused, and so not worth repeating. */
+const REFUSALS: Partial<Record<ErrorCode, Code>> = {
+  invalid_argument: Code.InvalidArgument,
+  failed_precondition: Code.FailedPrecondition,
+};
+
+/** The worker knows by Connect's code that a request is refused, and so not worth repeating. */
 function throwForWorker(error: unknown): never {
-  const isRefusal = error instanceof TocsinError && error.code === "invalid_argument";
-  throw isRefusal ? ConnectError.from(error, Code.InvalidArgument) : error;
+  const code = error instanceof TocsinError && REFUSALS[error.code];
+  throw code ? ConnectError.from(error, code) : error;
 }
 
 /** Undoes `throwForWorker`, since the host expects the engine's own errors. */

@@ -108,6 +108,9 @@ function checkedAck(ack: Ack, index: number): Ack {
   if (permanent && error === undefined) {
     throw invalid(`acks[${index}].permanent: is set without an error; say in "error" what went wrong`);
   }
+  if (ack.conclusive && (retryAfterMs !== undefined || (error !== undefined && !permanent))) {
+    throw invalid(`acks[${index}].conclusive: is for a success or a permanent error; leave it out, or end the fire`);
+  }
   if (ack.backoffMs !== undefined) {
     checkSpan(`acks[${index}].backoff`, ack.backoffMs, 0, MAX_DELAY_MS);
     if (error === undefined)

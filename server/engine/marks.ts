@@ -103,6 +103,9 @@ export interface StoredTarget {
   readonly kind: TargetKind;
   /** When it last had a worker. */
   readonly seenAtMs: number;
+  /** That of the last worker that declared it as a Pact target, whatever its kind is since. */
+  readonly journalId: string | undefined;
+  readonly pactJson: string | undefined;
 }
 
 /** The target behind a topic that starts with `target:`. */
@@ -110,13 +113,17 @@ export function targetKey(topic: string): MarkKey {
   return { scope: TARGET_SCOPE, name: topic.slice(TARGET_TOPIC_PREFIX.length) };
 }
 
-export function targetMark(topic: string, kind: TargetKind, seenAtMs: number): Mark {
-  return { ...targetKey(topic), value: `${kind}:${seenAtMs}`, expiresAtMs: undefined };
+/** The value is `KIND:SEEN_AT`, then the journal's id and the description, if any, each after a space. */
+export function targetMark({ name, kind, seenAtMs, journalId, pactJson }: StoredTarget): Mark {
+  const value = [`${kind}:${seenAtMs}`, journalId, pactJson].filter(Boolean).join(" ");
+  return { scope: TARGET_SCOPE, name, value, expiresAtMs: undefined };
 }
 
 export function targetIn({ name, value }: Mark): StoredTarget {
-  const [kind, seenAtMs] = value.split(":");
-  return { name, kind: kind as TargetKind, seenAtMs: Number(seenAtMs) };
+  const [head = "", journalId] = value.split(" ", 2);
+  const [kind, seenAtMs] = head.split(":");
+  const pactJson = journalId && value.slice(head.length + journalId.length + 2);
+  return { name, kind: kind as TargetKind, seenAtMs: Number(seenAtMs), journalId, pactJson: pactJson || undefined };
 }
 
 /** The value is the key that seals the page tokens of callers who are limited to topics. */

@@ -179,7 +179,12 @@ function ack(random, world) {
     { error: "hopeless", permanent: true },
     { retryAfterMs: random.pick([0, GRID_MS]) },
   ]);
-  return { ...delivery(random, world), ...outcome };
+  const ends = outcome.error ? outcome.permanent : outcome.retryAfterMs === undefined;
+  const conclusive = world.hasConclusiveAcks && ends && random.chance(40);
+  const ended =
+    conclusive && random.pick(world.model.fires.where(({ state }) => state === "skipped" || state === "failed"));
+  const subject = ended && random.chance(60) ? { fireId: ended.id } : delivery(random, world);
+  return { ...subject, ...outcome, ...(conclusive && { conclusive }) };
 }
 
 function recover(random, world) {

@@ -25,6 +25,7 @@ const BREAKS = [
   ["a fire gets one attempt too many", "engine/rules/delivery.js", ">= maxAttemptsOf(fire)", "> maxAttemptsOf(fire)"],
   ["a stale error counts", "engine/rules/delivery.js", "|| !isCurrent)", ")"],
   ["an ack's result is dropped", "engine/rules/delivery.js", "done.resultJson = resultJson;", ""],
+  ["a conclusive ack is an ordinary one", "engine/rules/delivery.js", "if (ack.conclusive)", "if (false)"],
   ["a restart forgets delivered fires", "engine/engine.js", "await releaseAbandonedFires(transactor);", ";"],
   ["maxInFlight ignores what is held", "engine/delivery/subscriber.js", "- this.held.size", ""],
   ["nothing is made up after a failed write", "engine/transactor.js", "this.#failures++", ""],

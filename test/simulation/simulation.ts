@@ -37,6 +37,8 @@ export class Simulation {
     this.settings = randomSettings(this.#random);
     // Every second seed has replicas.
     this.replicaCount = [1, 2, 1, 3][seed % 4];
+    // In the other seeds a skipped fire stays so until it is pruned.
+    this.hasConclusiveAcks = seed % 8 >= 5;
     this.model = new Model(this.settings, this.replicaCount > 1);
   }
 

@@ -71,7 +71,8 @@ export type SubscribeRequest = Message<"tocsin.v1.SubscribeRequest"> & {
 
   /**
    * The targets that this subscriber runs, each of whose topics it must list. The server keeps them, and applies
-   * the defaults of their kinds.
+   * the defaults of their kinds. A subscriber that lists a Pact target's topic without declaring it is refused with
+   * FAILED_PRECONDITION. If it is connected already, it gets no more fires, and that error once it holds none.
    *
    * @generated from field: repeated tocsin.v1.Target targets = 7;
    */
@@ -120,7 +121,7 @@ export type Target = Message<"tocsin.v1.Target"> & {
   seenAt?: Timestamp | undefined;
 
   /**
-   * With TARGET_KIND_PACT. At most 64 KiB.
+   * With TARGET_KIND_PACT, and then required. At most 64 KiB as JSON.
    *
    * @generated from field: tocsin.v1.PactTarget pact = 5;
    */
@@ -226,6 +227,7 @@ export type Ack = Message<"tocsin.v1.Ack"> & {
   /**
    * The true outcome of work that outlived its delivery. A success, or an error with permanent, is recorded whatever
    * the attempt, also on a fire that has failed or been skipped since. A fire that is done stays as it is.
+   * With any other outcome it is refused.
    *
    * @generated from field: bool conclusive = 9;
    */

@@ -132,7 +132,7 @@ export type PactTarget = Message<"tocsin.v1.PactTarget"> & {
   hasTestNode: boolean;
 
   /**
-   * A link to a live transaction, with `{requestKey}` in it. Optional.
+   * An http(s) link to a live transaction, with `{requestKey}` in it. Optional.
    *
    * @generated from field: string explorer_url = 17;
    */
@@ -147,7 +147,7 @@ export type PactTarget = Message<"tocsin.v1.PactTarget"> & {
 
   /**
    * Names the executor's journal. A worker that declares another than the stored one is refused with
-   * FAILED_PRECONDITION, since it would not know what has been paid.
+   * FAILED_PRECONDITION, since it would not know what has been paid. From 1 to 128 letters, digits and `_.:-`.
    *
    * @generated from field: string journal_id = 19;
    */

@@ -230,7 +230,7 @@ export class Dispatcher {
       if (after?.holder) this.#subscriptions.get(after.holder)?.subscriber.hold(after);
       const former = before?.holder && this.#subscriptions.get(before.holder);
       if (!former) continue;
-      former.subscriber.held.delete(before.id);
+      former.subscriber.release(before.id);
       former.subscriber.timedOutAtMs = after?.answered ? undefined : nowMs;
       affected.add(former.group);
     }

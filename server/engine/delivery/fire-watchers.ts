@@ -65,7 +65,10 @@ export class FireWatchers {
 
 /** An extended timeout or a pruned fire is no news. */
 export function isNews({ before, after }: Change<FireRecord>): boolean {
-  return after !== undefined && (before?.state !== after.state || before.error !== after.error);
+  return (
+    after !== undefined &&
+    (before?.state !== after.state || before.error !== after.error || before.resultJson !== after.resultJson)
+  );
 }
 
 class Watcher implements FireStream {

@@ -5,10 +5,13 @@ import { FIRES_PER_TRANSACTION } from "../revise-fires.js";
 import { type Need, needOf, offer, postpone, withhold } from "../rules/delivery.js";
 import type { Change, Queue } from "../store.js";
 import type { Transactor } from "../transactor.js";
+import { guardRound, needsGuard } from "./pact-guard.js";
 import type { Subscriber } from "./subscriber.js";
 
 const FIRST_PATIENCE_MS = 10_000;
 const STEP_ASIDE_FACTOR = 4;
+/** How often a fire that waits for an earlier one of its job looks again. */
+const TURN_CHECK_MS = 5000;
 
 /**
  * The subscribers of this process that asked for the same topics, and so share one queue.
@@ -89,12 +92,20 @@ export class SubscriberGroup {
     this.#mayHaveBacklog = false;
     const changeCount = this.#changeCount;
     const { more, oldestNeeds } = await transactor.commit(async (transaction, changes, nowMs) => {
-      const capacities = this.#capacities(nowMs);
+      let capacities = this.#capacities(nowMs);
       const room = capacities.reduce((total, capacity) => total + capacity.room, 0);
       if (room === 0) return { more: true };
       const taken = await transaction.takeOfferable(this.queue, Math.min(room, this.#readLimit));
+      const subscribers = capacities.map(({ subscriber }) => subscriber);
+      let behind: ReadonlySet<string> | undefined;
+      if (taken.records.length > 0 && subscribers.some(needsGuard)) {
+        behind = await guardRound(transaction, subscribers, taken.records);
+        capacities = capacities.filter(({ subscriber }) => !subscriber.draining);
+      }
       for (const before of taken.records) {
-        const after = this.#assign(before, capacities, nowMs);
+        const after = behind?.has(before.id)
+          ? postpone(before, TURN_CHECK_MS, nowMs)
+          : this.#assign(before, capacities, nowMs);
         if (!after) {
           // Enough for as many as this round assigned, the fire that it stopped at, and one to grow by.
           this.#readLimit = changes.fires.length + 2;
@@ -112,6 +123,7 @@ export class SubscriberGroup {
   /** Assigns a transaction's new fires before they are first written, as far as the subscribers can take them. */
   assignNew(fires: Change<FireRecord>[], nowMs: number): void {
     const capacities = this.#capacities(nowMs);
+    if (capacities.some(({ subscriber }) => needsGuard(subscriber))) return;
     for (const [index, { before, after }] of fires.entries()) {
       if (before || !after || !isOfferable(after) || !this.takes(after.topic)) continue;
       const assigned = this.#assign(after, capacities, nowMs);

@@ -1,5 +1,7 @@
 import { randomBytes } from "node:crypto";
+import type { TocsinError } from "../../../core/errors.js";
 import type { FireRecord } from "../records.js";
+import type { Declaration } from "../rules/declare-target.js";
 import { needOf } from "../rules/delivery.js";
 import { type FireStream, Notifier } from "./fire-stream.js";
 
@@ -26,7 +28,9 @@ export class Subscriber implements FireStream {
   readonly ackTimeoutMs: number;
   /** The attempt of each fire, by id. */
   readonly held = new Map<string, number>();
-  /** It has asked for no more fires. */
+  /** Its topics that are targets', each with what it has declared of that target. */
+  targets: ReadonlyMap<string, Declaration | undefined> = new Map();
+  /** It has asked for no more fires, or is refused. */
   draining = false;
   /** When it let a fire time out, unless it has answered one since. */
   timedOutAtMs: number | undefined;
@@ -39,6 +43,7 @@ export class Subscriber implements FireStream {
   #recounted: Set<string> | undefined;
   /** The last fire that it was given alone. */
   #suspectId: string | undefined;
+  #refusal: TocsinError | undefined;
   #closed = false;
 
   constructor({ maxInFlight, concurrency, ackTimeoutMs }: SubscriberLimits, events: SubscriberEvents) {
@@ -56,6 +61,10 @@ export class Subscriber implements FireStream {
 
   get closed(): boolean {
     return this.#closed;
+  }
+
+  get isRefused(): boolean {
+    return this.#refusal !== undefined;
   }
 
   /** Held fires that never left the server. */
@@ -77,6 +86,20 @@ export class Subscriber implements FireStream {
     this.#notifier.notify();
   }
 
+  release(fireId: string): void {
+    this.held.delete(fireId);
+    if (this.#endsInRefusal()) this.#notifier.notify();
+  }
+
+  /** It gets no more fires, and its stream fails once it holds none, so that work under way is not cut off. */
+  refuse(refusal: TocsinError): void {
+    // One that is leaving anyway, as after a reload of its file, has nothing to be told.
+    if (this.draining) return;
+    this.draining = true;
+    this.#refusal = refusal;
+    if (this.#endsInRefusal()) this.#notifier.notify();
+  }
+
   /** Returns the ids of the fires to ask the store about. Give `endRecount` the answer. */
   beginRecount(): string[] {
     this.#recounted = new Set(this.held.keys());
@@ -87,14 +110,15 @@ export class Subscriber implements FireStream {
   endRecount(stillHeld: readonly string[]): string[] {
     for (const fireId of stillHeld) this.#recounted?.delete(fireId);
     const gone = [...(this.#recounted ?? [])];
-    for (const fireId of gone) this.held.delete(fireId);
+    for (const fireId of gone) this.release(fireId);
     this.#recounted = undefined;
     return gone;
   }
 
   async next(quietMs?: number): Promise<FireRecord[] | undefined> {
-    if (!this.#closed && this.#unsent.length === 0) await this.#notifier.wait(quietMs);
+    if (!this.#closed && this.#unsent.length === 0 && !this.#endsInRefusal()) await this.#notifier.wait(quietMs);
     if (this.#closed) return undefined;
+    if (this.#endsInRefusal()) throw this.#refusal;
     // Some may have timed out, or been acknowledged by id, while the reader was away.
     const fires = this.#unsent.filter((fire) => this.held.has(fire.id));
     this.#unsent = [];
@@ -107,5 +131,9 @@ export class Subscriber implements FireStream {
     this.#closed = true;
     this.#notifier.notify();
     this.#events.onClose();
+  }
+
+  #endsInRefusal(): boolean {
+    return this.#refusal !== undefined && this.held.size === 0;
   }
 }

@@ -1,5 +1,6 @@
+import { MarkSet, targetKey } from "../marks.js";
 import { type FireRecord, isDryRun, type JobRecord } from "../records.js";
-import { place, tally } from "../rules/tally-job.js";
+import { holdForTarget, mayBeHeldByTarget, place, tally } from "../rules/tally-job.js";
 import type { Change, Changes, Transaction } from "../store.js";
 
 /** Runs at the end of every transaction, so that no rule about fires has to remember their jobs. */
@@ -19,6 +20,14 @@ export async function tallyJobs(transaction: Transaction, changes: Changes, nowM
   for (const { before, after } of jobs.values()) {
     if (after !== before) changes.jobs.push({ before, after: after && place(after, before, nowMs) });
   }
+  const followers = changes.jobs.flatMap(({ before, after }, index) =>
+    after && mayBeHeldByTarget(after, nowMs) ? [{ before, after, index }] : [],
+  );
+  if (followers.length === 0) return;
+  const topics = new Set(followers.map(({ after }) => after.definition.topic));
+  const marks = new MarkSet(await transaction.lockMarks(Array.from(topics, targetKey)));
+  for (const { before, after, index } of followers)
+    changes.jobs[index] = { before, after: holdForTarget(after, marks) };
 }
 
 function concernsJob({ before, after }: Change<FireRecord>): boolean {

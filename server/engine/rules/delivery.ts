@@ -17,6 +17,8 @@ export interface Ack {
   readonly retryAfterMs?: number | undefined;
   /** With an error: the least wait before the next attempt. */
   readonly backoffMs?: number | undefined;
+  /** A success or a permanent error that holds whatever has become of the fire since, unless it is done. */
+  readonly conclusive?: boolean | undefined;
 }
 
 /**
@@ -65,6 +67,7 @@ export function offer(fire: FireRecord, holder: string, ackTimeoutMs: number, no
 }
 
 export function acknowledge(fire: FireRecord, ack: Ack, nowMs: number): FireRecord {
+  if (ack.conclusive) return conclude(fire, ack, nowMs);
   const { error, resultJson, retryAfterMs } = ack;
   if (error === undefined && retryAfterMs === undefined) {
     return isUnfinished(fire) || fire.state === "failed" ? succeed(fire, resultJson, nowMs) : fire;
@@ -84,6 +87,14 @@ export function acknowledge(fire: FireRecord, ack: Ack, nowMs: number): FireReco
   const answer = { answered: true, lostAttempts: 0, error, resultJson };
   if (ack.permanent || isLastAttempt(fire)) return finish(fire, "failed", answer, nowMs);
   return wait(amend(fire, answer), Math.max(backoffMs(fire), ack.backoffMs ?? 0), nowMs);
+}
+
+function conclude(fire: FireRecord, { error, resultJson }: Ack, nowMs: number): FireRecord {
+  const isRepeat = fire.state === "failed" && fire.answered && fire.error === error && fire.resultJson === resultJson;
+  if (fire.state === "done" || isRepeat) return fire;
+  const ran = amend(fire, { skipReason: undefined });
+  if (error === undefined) return succeed(ran, resultJson, nowMs);
+  return finish(ran, "failed", { answered: true, lostAttempts: 0, error, resultJson }, nowMs);
 }
 
 /** Takes back a delivered fire as if it had never been offered. */

@@ -15,8 +15,7 @@ const LATE_AFTER_MS = 60_000;
 const MAX_SINGLE_SKIPS = 1000;
 
 /** Whether the overlap policy makes the job wait. */
-export function isHeldBack(job: JobRecord, unfinishedFires: number): boolean {
-  const { overlap } = job.definition;
+export function isHeldBack(job: JobRecord, overlap: Overlap | undefined, unfinishedFires: number): boolean {
   if (overlap === "skip" || overlap === "replace") return false;
   return overlapping(job, unfinishedFires) >= (overlap === "wait" ? 1 : MAX_UNFINISHED_FIRES);
 }
@@ -50,7 +49,7 @@ export function nextFireOf(
   nowMs: number,
 ): JobFired | undefined {
   const { definition, nextFireAtMs: firstMs } = job;
-  if (firstMs === undefined || job.paused || isHeldBack(job, unfinishedFires)) return undefined;
+  if (firstMs === undefined || job.paused || isHeldBack(job, overlap, unfinishedFires)) return undefined;
   const lateAfterMs = definition.lateAfterMs ?? (definition.catchUp === "skip" ? LATE_AFTER_MS : undefined);
   // Under `replace`, each occurrence of a backlog would only take the place of the one before.
   const takesLatest = definition.catchUp === "once" || overlap === "replace";

@@ -1,7 +1,8 @@
-import { firstOccurrence, plan } from "../../../core/job/occurrences.js";
+import { firstOccurrence, isAllowed, plan } from "../../../core/job/occurrences.js";
+import type { MarkSet } from "../marks.js";
 import { type FireRecord, isUnfinished, type JobRecord } from "../records.js";
 import type { Change } from "../store.js";
-import { isHeldBack } from "./fire-job.js";
+import { isHeldBack, overlapOf } from "./fire-job.js";
 import { jitterOf } from "./jitter.js";
 import { noteEarlyFire } from "./replan.js";
 
@@ -12,8 +13,15 @@ export function tally(job: JobRecord, { before, after }: Change<FireRecord>, now
   const isLast = !before || job.lastFire?.id === after.id;
   const lastFire = isLast ? { id: after.id, state: after.state, firedAtMs: after.firedAtMs } : job.lastFire;
   const tallied = noteEarlyFire({ ...job, unfinishedFires, lastFire }, after);
+  if (before?.state === "skipped" && after.job.cause === "schedule") return count(tallied, nowMs);
   const isDropped = after.state === "skipped" && (after.skipReason === "late" || after.skipReason === "replaced");
   return before && isDropped ? uncount(tallied, after, nowMs) : tallied;
+}
+
+/** A skipped fire whose outcome is then reported was a run after all. */
+function count(uncounted: JobRecord, nowMs: number): JobRecord {
+  const job = { ...uncounted, runCount: uncounted.runCount + 1 };
+  return job.nextFireAtMs === undefined || isAllowed(job, job.nextFireAtMs) ? job : plan(job, undefined, nowMs);
 }
 
 /** A fire that was dropped before its first delivery was no run, so it gives the job's run limit one back. */
@@ -27,11 +35,21 @@ function uncount(counted: JobRecord, fire: FireRecord, nowMs: number): JobRecord
 /** Gives a changed job its place in the due index. */
 export function place(job: JobRecord, before: JobRecord | undefined, nowMs: number): JobRecord {
   const { nextFireAtMs } = job;
-  if (nextFireAtMs === undefined || job.paused || isHeldBack(job, job.unfinishedFires)) {
+  if (nextFireAtMs === undefined || job.paused || isHeldBack(job, job.definition.overlap, job.unfinishedFires)) {
     return { ...job, dueAtMs: undefined };
   }
   const keepsPlace =
     job.dueAtMs !== undefined && before?.nextFireAtMs === nextFireAtMs && before.revision === job.revision;
   // A job with a backlog queues behind all that is due by now, so that it starves nothing.
   return keepsPlace ? job : { ...job, dueAtMs: Math.max(nowMs, nextFireAtMs + jitterOf(job, nextFireAtMs)) };
+}
+
+/** Whether a job that has been placed needs `holdForTarget`. Until it is due, it is spared the look at its target. */
+export function mayBeHeldByTarget({ definition, dueAtMs, unfinishedFires }: JobRecord, nowMs: number): boolean {
+  return definition.overlap === undefined && unfinishedFires > 0 && dueAtMs !== undefined && dueAtMs <= nowMs;
+}
+
+/** Takes a job out of the due index if the overlap policy of its target's kind makes it wait. */
+export function holdForTarget(job: JobRecord, marks: MarkSet): JobRecord {
+  return isHeldBack(job, overlapOf(job, marks), job.unfinishedFires) ? { ...job, dueAtMs: undefined } : job;
 }

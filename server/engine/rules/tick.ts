@@ -13,7 +13,7 @@ import { advanceBatch, cancelBatch } from "./batch.js";
 import { ranJobMark } from "./define-job.js";
 import { skip } from "./delivery.js";
 import { fireDeadline, marksToFire } from "./fire-deadline.js";
-import { draftOf, nextFireOf, overlapOf } from "./fire-job.js";
+import { draftOf, isHeldBack, nextFireOf, overlapOf } from "./fire-job.js";
 import { type FireDraft, newFire } from "./new-fire.js";
 import { refresh } from "./replan.js";
 
@@ -147,7 +147,9 @@ function fireBatch(
 /** Writes the advanced job or, after its last fire under `deleteAfterRun`, the mark that takes its place. */
 function saveJob({ stored, current }: DueJob, marks: MarkSet, changes: Changes): void {
   if (current.nextFireAtMs !== undefined || !current.definition.deleteAfterRun) {
-    changes.jobs.push({ before: stored, after: current });
+    // A job that its target holds back is still in the due index, and only a changed record is given a new place.
+    const isHeld = isHeldBack(current, overlapOf(current, marks), current.unfinishedFires);
+    changes.jobs.push({ before: stored, after: isHeld ? { ...current } : current });
     return;
   }
   changes.jobs.push({ before: stored });

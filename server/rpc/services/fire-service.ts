@@ -1,14 +1,13 @@
 import type { ServiceImpl } from "@connectrpc/connect";
-import { invalid } from "../../../core/errors.js";
 import { idFault } from "../../../core/limits.js";
-import { nameOf, spanMs, toTimestamp, valueJson } from "../../../core/messages.js";
-import { type DeclaredTarget, TARGET_KINDS, targetTopic } from "../../../core/targets.js";
-import type { Ack as AckMessage, FireService, Target } from "../../../gen/tocsin/v1/fire_service_pb.js";
+import { nameOf, spanMs, valueJson } from "../../../core/messages.js";
+import { targetTopic } from "../../../core/targets.js";
+import type { Ack as AckMessage, FireService } from "../../../gen/tocsin/v1/fire_service_pb.js";
 import type { Engine } from "../../engine/engine.js";
 import { isFireId } from "../../engine/fire-ids.js";
 import { type FireRecord, isDryRun } from "../../engine/records.js";
 import type { Ack } from "../../engine/rules/delivery.js";
-import { approximateBytes, textBytes } from "../../engine/sizes.js";
+import { approximateBytes, textBytes, valueBytes } from "../../engine/sizes.js";
 import type { TargetReport } from "../../engine/targets.js";
 import { LimitedPages } from "../auth/limited-pages.js";
 import { checkTopicsWithin, limitOf, subscribedTopics } from "../auth/limits.js";
@@ -16,6 +15,7 @@ import { roleOf } from "../auth/roles.js";
 import { ByteBudget } from "../messages/byte-budget.js";
 import { FIRE_STATES, toFire } from "../messages/fire.js";
 import type { Listing } from "../messages/paging.js";
+import { declarationOf, toTarget } from "../messages/target.js";
 import { streamFires } from "./stream-fires.js";
 
 const FIRE_LISTING: Listing<FireRecord> = {
@@ -27,7 +27,7 @@ const FIRE_LISTING: Listing<FireRecord> = {
 const TARGET_LISTING: Listing<TargetReport> = {
   cursorOf: (target) => target.name,
   isCursor: (name) => !idFault(name),
-  bytesOf: (target) => 120 + textBytes(target.name),
+  bytesOf: (target) => 120 + textBytes(target.name) + valueBytes(target.pactJson),
 };
 
 export function fireService(engine: Engine): Omit<ServiceImpl<typeof FireService>, "ackStream"> {
@@ -41,7 +41,7 @@ export function fireService(engine: Engine): Omit<ServiceImpl<typeof FireService
         limit,
         ackTimeoutMs: spanMs(ackTimeout),
       };
-      yield* streamFires(await engine.targets.subscribe(options, targets.map(declaredTargetOf)), context.signal);
+      yield* streamFires(await engine.targets.subscribe(options, targets.map(declarationOf)), context.signal);
     },
 
     async drain({ subscriptionId }, context) {
@@ -104,21 +104,9 @@ export function fireService(engine: Engine): Omit<ServiceImpl<typeof FireService
         read: (page) => engine.targets.list(page),
         topicOf: (target) => targetTopic(target.name),
       });
-      const targets = records.map(({ name, kind, hasWorker, seenAtMs }) => ({
-        name,
-        kind: TARGET_KINDS[kind],
-        hasWorker,
-        seenAt: toTimestamp(seenAtMs),
-      }));
-      return { targets, nextPageToken };
+      return { targets: records.map(toTarget), nextPageToken };
     },
   };
-}
-
-function declaredTargetOf({ name, kind }: Target, index: number): DeclaredTarget {
-  const known = nameOf(TARGET_KINDS, kind, `targets[${index}].kind`);
-  if (!known) throw invalid(`targets[${index}].kind: is missing; say what the target does`);
-  return { name, kind: known };
 }
 
 function cut(ids: string[]): string[] {
@@ -126,7 +114,7 @@ function cut(ids: string[]): string[] {
 }
 
 export function ackOf(
-  { fireId, attempt, handBacks, error, permanent, result, retryAfter, backoff }: AckMessage,
+  { fireId, attempt, handBacks, error, permanent, result, retryAfter, backoff, conclusive }: AckMessage,
   index: number,
 ): Ack {
   return {
@@ -138,5 +126,6 @@ export function ackOf(
     resultJson: result && valueJson(result, `acks[${index}].result`),
     retryAfterMs: spanMs(retryAfter),
     backoffMs: spanMs(backoff),
+    conclusive,
   };
 }

@@ -56,6 +56,7 @@ export const marks: Table<Mark> = {
   key: (mark) => markKey(mark.scope, mark.name),
   encode: encodeMark,
   decode: decodeMark,
+  bytes: (mark) => Buffer.byteLength(mark.value),
   timeEntry: ({ expiresAtMs }, key) =>
     expiresAtMs === undefined ? undefined : timeKey(Space.markExpiry, expiresAtMs, key),
 };

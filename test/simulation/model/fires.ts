@@ -89,7 +89,7 @@ export class Fires {
   observe(transact, nowMs) {
     const states = new Map(this.where(() => true).map((fire) => [fire, fire.state]));
     transact();
-    for (const [fire, state] of states) if (fire.state !== state) this.onChange(fire, nowMs);
+    for (const [fire, state] of states) if (fire.state !== state) this.onChange(fire, state, nowMs);
   }
 
   /** The attempt counts. */
@@ -118,7 +118,15 @@ export class Fires {
     for (const { id } of this.where(isOld)) this.byId.delete(id);
   }
 
+  #conclude(fire, { error, resultJson }, nowMs) {
+    const isRepeat = fire.state === "failed" && fire.answered && fire.error === error && fire.resultJson === resultJson;
+    if (fire.state === "done" || isRepeat) return;
+    Object.assign(fire, { skipReason: undefined, answered: true, lost: 0, error, resultJson });
+    finish(fire, error === undefined ? "done" : "failed", nowMs);
+  }
+
   #acknowledge(fire, ack, nowMs) {
+    if (ack.conclusive) return this.#conclude(fire, ack, nowMs);
     const { attempt = fire.attempt, handBacks = fire.handBacks, error, permanent, resultJson, retryAfterMs } = ack;
     if (error === undefined && retryAfterMs === undefined) {
       if (isUnfinished(fire) || fire.state === "failed") succeed(fire, resultJson, nowMs);
@@ -127,12 +135,12 @@ export class Fires {
     const isOutdated = attempt !== fire.attempt || handBacks !== fire.handBacks;
     const isRepeat = fire.answered && !(permanent && fire.attempt === 0);
     const explainsFailure = fire.state === "failed" && !isOutdated && !fire.answered && error !== undefined;
-    if (explainsFailure) Object.assign(fire, { answered: true, lost: 0, resultJson });
+    if (explainsFailure) Object.assign(fire, { answered: true, lost: 0, error, resultJson });
     if (!isUnfinished(fire) || isOutdated || isRepeat) return;
     fire.answered = true;
     if (retryAfterMs > 0) fire.lost = 0;
     if (retryAfterMs !== undefined) return this.handBack(fire, retryAfterMs, nowMs);
-    Object.assign(fire, { lost: 0, resultJson });
+    Object.assign(fire, { lost: 0, error, resultJson });
     if (permanent) finish(fire, "failed", nowMs);
     else this.release(fire, Math.max(backoffMs(fire), ack.backoffMs ?? 0), nowMs);
   }

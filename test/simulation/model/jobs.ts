@@ -29,7 +29,7 @@ export class Jobs {
 
   constructor(fires) {
     this.#fires = fires;
-    fires.onChange = (fire, nowMs) => this.#follow(fire, nowMs);
+    fires.onChange = (fire, formerState, nowMs) => this.#follow(fire, formerState, nowMs);
   }
 
   put({ id, definition, expectedRevision }, nowMs, made) {
@@ -238,12 +238,15 @@ export class Jobs {
   }
 
   /** Hears of each change to the state of a fire. */
-  #follow(fire, nowMs) {
+  #follow(fire, formerState, nowMs) {
     const { job } = fire;
     if (!job || this.byId.get(job.id) !== job) return;
     if (job.rewind) {
       const isEarly = fire.state === "waiting" && fire.dueAtMs > 0 && fire.scheduledAtMs > job.nextMs;
       if (isEarly || job.rewind.earlyFire === fire) job.rewind.earlyFire = isEarly ? fire : undefined;
+    }
+    if (formerState === "skipped" && ++job.runCount >= job.definition.maxRuns && job.nextMs !== undefined) {
+      plan(job, undefined, nowMs);
     }
     if (!["late", "replaced"].includes(fire.skipReason) || fire.state !== "skipped") return;
     const wasLastRun = job.runCount-- === job.definition.maxRuns && job.nextMs === undefined;
