@@ -2,6 +2,7 @@
 // text, and spans are text such as "24h" or milliseconds.
 
 import type { JsonValue } from "@bufbuild/protobuf";
+import type { PactTransactionResult } from "../../core/pact/result.js";
 
 /** A value as Pact reads it. A bare number would be a decimal, so there are none. */
 export type PactValue =
@@ -148,3 +149,16 @@ export interface ResolverContext {
 
 /** Turns a fire into the transactions to send, in order. None means that there is nothing to do. */
 export type Resolver = (context: ResolverContext) => Promise<readonly PlannedStep[]> | readonly PlannedStep[];
+
+export type AuditEvent = {
+  readonly idempotencyKey: string;
+  readonly target: string;
+  readonly mode: "live" | "test";
+} /** The command `cmd` has been signed, and is sent once the hook has returned. */ & (
+  | { readonly type: "signed"; readonly requestKey: string; readonly step: string | undefined; readonly cmd: string }
+  /** A transaction has ended, or was refused. */
+  | { readonly type: "outcome"; readonly transaction: PactTransactionResult }
+);
+
+/** Hears of each event at least once: if it throws, or takes over 30 s, it is called again. */
+export type AuditHook = (event: AuditEvent) => unknown;
