@@ -21,6 +21,7 @@ export const SUBCOMMANDS: readonly Subcommand[] = [
   ["cancel", "remove pending deadlines", async () => (await import("./commands/cancel.js")).addCancelCommand],
   ["deadlines", "list pending deadlines", async () => (await import("./commands/deadlines.js")).addDeadlinesCommand],
   ["job", "keep, run and inspect recurring jobs", async () => (await import("./job/index.js")).addJobCommand],
+  ["pact", "make Pact keys, and look transactions up", async () => (await import("./pact/index.js")).addPactCommand],
   ["fires", "list fires, or show one", async () => (await import("./commands/fires.js")).addFiresCommand],
   [
     "recover",

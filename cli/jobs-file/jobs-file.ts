@@ -21,6 +21,8 @@ const NO_JOBS = 'has no jobs; list them under "jobs:", or write "jobs: []" if th
 export interface JobsFile {
   readonly jobs: Job[];
   readonly pactTargets: readonly ListedPactTarget[];
+  /** The names of its other targets. */
+  readonly otherTargets: readonly string[];
   /** Reads the secrets of the targets other than Pact's, and makes their handlers. */
   createTargets(surroundings: Omit<Surroundings, "secretVariables" | "folder">): Target[];
   /** Checks the Pact targets, and the payloads of their jobs. Only a file that has one loads the code for that. */
@@ -88,6 +90,7 @@ export function parseJobsFile(text: string, name: string, folder = "."): JobsFil
     return {
       jobs,
       pactTargets,
+      otherTargets: targets.map(({ name }) => name),
       async checkPact() {
         const mistake = pactTargets.length > 0 && (await checkPact(pactTargets, entries, jobs));
         if (mistake) throw named(mistake);
