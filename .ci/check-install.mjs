@@ -65,6 +65,26 @@ function checkExports() {
   console.log(`${specifiers.length} exports work by import, by require and under tsc`);
 }
 
+function checkPact() {
+  const body = [
+    'const publicKey = "d75a980182b10ab7d54bfed3c964073a0ee172f3daa62325af021a68f707511a";',
+    'const signers = [{ publicKey, capabilities: [{ name: "coin.GAS" }] }];',
+    'const place = { node: "http://127.0.0.1:1", network: "testnet06", chain: "1", sender: "ci", signers };',
+    'const targets = { ci: { ...place, code: "1", maxFee: "0.01", maxPerDay: 1 } };',
+    "const keyResolver = { listPublicKeys: () => [publicKey], sign: () => new Uint8Array() };",
+    'createPactExecutor({ targets, keyResolver, journal: "journal" }).then((executor) => {',
+    "  console.log(executor.declared[0].pact.journalId);",
+    "  return executor.close();",
+    "});",
+  ];
+  write("pact.mjs", [`import { createPactExecutor } from "${name}/pact";`, ...body]);
+  write("pact.cjs", [`const { createPactExecutor } = require("${name}/pact");`, ...body]);
+  const journalId = (file) => execFileSync(process.execPath, [file], { cwd: app, encoding: "utf8" });
+  assert.match(journalId("pact.mjs"), /^[0-9a-f-]{36}\n$/);
+  assert.equal(journalId("pact.cjs"), journalId("pact.mjs"));
+  console.log("a Pact executor opens its journal by import and by require");
+}
+
 async function listeningUrl(server) {
   for await (const line of createInterface({ input: server.stderr })) {
     if (line.includes('"listening"')) return JSON.parse(line).url;
@@ -93,4 +113,5 @@ mkdirSync(app);
 write("package.json", [JSON.stringify({ name: "app", private: true })]);
 run("npm", "install", "--engine-strict", spec, "@types/node@20");
 checkExports();
+checkPact();
 await checkCommand();

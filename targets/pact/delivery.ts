@@ -230,12 +230,15 @@ export class Delivery {
     }
   }
 
+  /** One order lifts both refusals, so the one that warns of a second payment comes first. */
   async #checkTime(entry: Entry, to: Destination): Promise<void> {
+    const isUnknown = entry.orderedAtMs === undefined && entry.submissions.length === 0;
+    const replacedAtMs = isUnknown ? await this.#work.journal.replacedAtMs() : undefined;
+    if (replacedAtMs !== undefined && this.#scheduledAtMs <= replacedAtMs) {
+      const problem = "it was due before the journal was replaced, so it may have been paid";
+      throw new Refuse(`${problem}; check the chain, and order a transaction if it was not`, true);
+    }
     this.#checkLateness(to, Math.max(entry.orderedAtMs ?? 0, entry.lastOutcomeAtMs));
-    if (entry.orderedAtMs !== undefined || entry.submissions.length > 0) return;
-    if (this.#scheduledAtMs > ((await this.#work.journal.replacedAtMs()) ?? Number.NEGATIVE_INFINITY)) return;
-    const problem = "it was due before the journal was replaced, so it may have been paid";
-    throw new Refuse(`${problem}; check the chain, and order a transaction if it was not`, true);
   }
 
   /** An order, or the end of the step before, starts the count anew. */

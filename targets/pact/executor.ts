@@ -1,6 +1,6 @@
 // Puts the executor together: its targets, its journal, the handler and the follower.
 
-import { setMaxListeners } from "node:events";
+import { once, setMaxListeners } from "node:events";
 import { isDeepStrictEqual } from "node:util";
 import { checkKeys } from "../../client/arguments.js";
 import type { TocsinClient } from "../../client/client.js";
@@ -60,7 +60,7 @@ export interface PactExecutor {
   readonly declared: DeclaredTarget[];
   /** For a subscription of your own. It answers dry runs. */
   readonly handler: FireHandler;
-  /** Needed beside `handler`. It resolves when the executor is closed, and rejects if the journal is lost. */
+  /** Needed beside `handler`, once that is subscribed. It resolves when the executor is closed, and rejects if the journal is lost. */
   follow(fires: Fires): Promise<void>;
 }
 
@@ -124,8 +124,13 @@ export async function createPactExecutor(options: PactExecutorOptions): Promise<
       }
     });
 
-  async function follow(fires: Fires, until?: AbortSignal): Promise<void> {
-    await run(until, (signal) => follower.run(fires, signal));
+  async function follow(fires: Fires, until?: AbortSignal, ready?: Promise<void>): Promise<void> {
+    await run(until, async (signal) => {
+      // The sidecar may refuse this journal as one that has been replaced, whose commands must not be sent again.
+      const aborted = ready && !signal.aborted ? once(signal, "abort") : undefined;
+      await Promise.race([ready?.catch(() => aborted), aborted]);
+      await follower.run(fires, signal);
+    });
     if (loss) throw loss;
   }
 
@@ -145,7 +150,7 @@ export async function createPactExecutor(options: PactExecutorOptions): Promise<
         targets.size === 0
           ? undefined
           : client.subscribe(handler, { ...subscribeOptions, targets: declared(), dryRuns: true }),
-      (until) => follow(client.fires, until),
+      (until, ready) => follow(client.fires, until, ready),
     );
     const forget = (): boolean => subscriptions.delete(subscription);
     subscriptions.add(subscription);

@@ -78,7 +78,7 @@ export class Follower {
     const work = this.#work;
     if (entry.pending) {
       const target = work.targets().get(entry.pending.command.target);
-      this.putOff(entry.key, target?.settings.pollIntervalMs ?? DEFAULT_POLL_INTERVAL_MS);
+      if (target) this.putOff(entry.key, target.settings.pollIntervalMs);
       await track(work, entry, signal);
       if (entry.pending) return;
     }

@@ -16,14 +16,14 @@ export class ExecutorSubscription implements Subscription {
   #failure: unknown;
   #closeOptions: CloseOptions | undefined;
 
-  /** `follow` runs until its signal aborts or the executor stops. */
-  constructor(open: OpenStream, follow: (until: AbortSignal) => Promise<void>) {
+  /** `follow` runs until its signal aborts or the executor stops. It is told when the sidecar has taken the targets. */
+  constructor(open: OpenStream, follow: (until: AbortSignal, ready: Promise<void>) => Promise<void>) {
     this.#open = open;
     this.ready = new Promise((resolve) => {
       this.#settleReady = resolve;
     });
     this.renew();
-    this.closed = follow(this.#ending.signal)
+    this.closed = follow(this.#ending.signal, this.ready)
       .catch((error) => this.#end(error))
       .then(async () => {
         this.#end();

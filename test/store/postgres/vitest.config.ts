@@ -11,6 +11,7 @@ export default defineConfig({
       "test/cli/check.test.ts",
       "test/backup/*.test.ts",
       "test/store/releases/*.test.ts",
+      "test/pact/journal.test.ts",
       "test/engine/retention.test.ts",
     ],
     globalSetup: "test/store/postgres/global-setup.ts",
