@@ -27,7 +27,7 @@ export async function runUntilStopped(
   await service.close();
 }
 
-/** A call into Flow that never returns, or a handle that it left open, must not keep the process from ending. */
+/** A call into Flow or a resolver that never returns, or a handle that it left open, must not keep the process from ending. */
 export function exitSoon(): void {
   setTimeout(() => process.exit(), LINGER_MS).unref();
 }

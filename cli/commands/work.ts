@@ -8,7 +8,7 @@ import { type ConnectionOptions, clientCommand, clientOptionsOf, explained } fro
 import { examples, flag, typedFlag } from "../flags.js";
 import { journalFlag } from "../pact/journal-flag.js";
 import { addLogFlags, type LogFlags } from "../server-flags.js";
-import { Reloads, stopRequested } from "../shutdown.js";
+import { exitSoon, Reloads, stopRequested } from "../shutdown.js";
 import { addZoneDataFlag } from "../zone-data-flag.js";
 
 interface WorkFlags extends ConnectionOptions, LogFlags {
@@ -34,7 +34,10 @@ export function addWorkCommand(program: Command): void {
         "tocsin work jobs.yaml --journal /var/lib/tocsin-journal",
       ),
     )
-    .action(work);
+    .action((path: string, flags: WorkFlags) =>
+      // A module of resolvers may hold a timer or a connection open.
+      work(path, flags).finally(() => flags.resolvers && exitSoon()),
+    );
   // A worker waits for its server without limit, and prints no response.
   for (const option of command.options) if (["timeout", "json"].includes(option.name())) option.hideHelp();
   addZoneDataFlag(command);

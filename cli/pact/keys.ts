@@ -5,6 +5,9 @@ import { examples, flag } from "../flags.js";
 import { readPages } from "../paging.js";
 import { print, printTable, remark } from "../terminal.js";
 
+/** Wider than a table pads a column by itself. */
+const KEY_DIGITS = 64;
+
 interface ListedSigner {
   readonly target: string;
   readonly mode: "live" | "test";
@@ -57,7 +60,7 @@ async function listSigners(path: string | undefined, options: ConnectionOptions)
     return remark(path === undefined ? "No executor has declared a Pact target." : `${path} has no Pact targets.`);
   }
   printTable([
-    ["TARGET", "MODE", "PUBLIC KEY", "SIGNS FOR"],
+    ["TARGET", "MODE", "PUBLIC KEY".padEnd(KEY_DIGITS), "SIGNS FOR"],
     ...signers.map(({ target, mode, publicKey, capabilities }) => [target, mode, publicKey, capabilities.join(" ")]),
   ]);
 }

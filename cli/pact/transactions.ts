@@ -1,5 +1,6 @@
 import { toJson } from "@bufbuild/protobuf";
 import type { Command } from "commander";
+import { quote } from "../../core/errors.js";
 import type { PactResult, PactTransactionResult } from "../../core/pact/result.js";
 import { type Fire, FireSchema, FireState } from "../../gen/tocsin/v1/fire_pb.js";
 import { type ConnectionOptions, clientCommand, withClient } from "../connection.js";
@@ -77,7 +78,14 @@ async function reorder(fireId: string, options: JournalOptions): Promise<void> {
 }
 
 async function fireOf(fireId: string, options: ConnectionOptions): Promise<Fire> {
-  const { fire } = await withClient(options, (client, call) => client.fires.getFire({ fireId }, call));
+  const { Code, ConnectError } = await import("@connectrpc/connect");
+  const { fire } = await withClient(options, (client, call) =>
+    client.fires.getFire({ fireId }, call).catch((error: unknown) => {
+      if (ConnectError.from(error).code !== Code.NotFound) throw error;
+      const remedy = `"tocsin pact status" also takes its idempotency key, which the executor's log has`;
+      throw new CommandFailure(ExitCode.failure, `the sidecar has no fire ${quote(fireId)}; ${remedy}`);
+    }),
+  );
   return fire as Fire;
 }
 

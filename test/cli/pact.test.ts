@@ -72,6 +72,29 @@ test("work signs only with a journal, a private key file and a guarded sidecar",
   expect((await open.call("ListTargets")).targets).toEqual([]);
 });
 
+test("a journal's password is in no message, and a resolver can neither see it nor keep the process alive", async () => {
+  const { cwd, write } = payroll();
+  write({ code: undefined, resolver: "plan" });
+  const module = "console.log(process.env.TOCSIN_JOURNAL); setInterval(() => {}, 1000); export const plan = () => [];";
+  writeFileSync(join(cwd, "resolvers.mjs"), module);
+  const env = { TOCSIN_JOURNAL: "postgres://u:hunter2@127.0.0.1:1/j", TOCSIN_ADDRESS: deadAddress() };
+  const { code, stdout, stderr } = await tocsin(["work", "jobs.json", "--resolvers", "resolvers.mjs"], { cwd, env });
+  expect([code, stdout]).toEqual([1, "undefined\n"]);
+  expect(stderr).toMatch(/^error: the journal at 127.0.0.1:1.* is unavailable/);
+  expect(stderr).not.toContain("hunter2");
+});
+
+test("only a file with a Pact target loads Pact's code, and applying it loads none that reads keys", async () => {
+  const { cwd } = payroll();
+  writeFileSync(join(cwd, "plain.yaml"), "jobs: {a: {every: 1h, command: date}}");
+  const env = { NODE_DEBUG: "esm", TOCSIN_ADDRESS: deadAddress() };
+  const loaded = async (file) => (await tocsin(["job", "apply", file], { cwd, env })).stderr;
+  expect(await loaded("plain.yaml")).not.toContain("targets/pact/");
+  const withPact = await loaded("jobs.json");
+  expect(withPact).toContain("targets/pact/settings.js");
+  expect(withPact).not.toContain("targets/pact/keys.js");
+});
+
 test("a failed transfer is looked up, reordered once and paid, through a reload and under one journal", async () => {
   const node = await startStandIn({ mineEveryMs: 20 });
   onTestFinished(() => node.close());
