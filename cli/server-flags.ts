@@ -2,8 +2,9 @@
 
 import type { Command } from "commander";
 import { invalid, quote } from "../core/errors.js";
+import { batchSettingsOf, MAX_BATCH_RUNS } from "../core/job/batch-settings.js";
 import { MAX_POLL_MS, MIN_POLL_MS, type SettingsInput, TOKEN_FILE_VARIABLE } from "../host/inputs.js";
-import { duration, type FlagParser, flag, oneOf, typedFlag } from "./flags.js";
+import { duration, type FlagParser, flag, integer, oneOf, typedFlag } from "./flags.js";
 
 /** The flags that become the engine's settings. */
 export interface SettingsFlags {
@@ -12,6 +13,9 @@ export interface SettingsFlags {
   forgetFiredAfter?: number;
   minFireInterval?: number;
   defaultMode?: SettingsInput["defaultMode"];
+  batchMin?: number;
+  batchMax?: number;
+  batchInterval?: number;
 }
 
 export function settingsOf(flags: SettingsFlags): SettingsInput {
@@ -21,7 +25,21 @@ export function settingsOf(flags: SettingsFlags): SettingsInput {
     forgetFiredAfterMs: flags.forgetFiredAfter,
     minFireIntervalMs: flags.minFireInterval,
     defaultMode: flags.defaultMode,
+    batches: batchSettingsOf(
+      { min: flags.batchMin, max: flags.batchMax, intervalMs: flags.batchInterval },
+      { min: "--batch-min", max: "--batch-max", intervalMs: "--batch-interval" },
+    ),
   };
+}
+
+export function addBatchFlags(command: Command): void {
+  const runs = integer(1, MAX_BATCH_RUNS);
+  command
+    .addOption(flag("--batch-min <count>", "the fewest runs in a batch (default: 2)", runs))
+    .addOption(flag("--batch-max <count>", "the most runs in a batch, up to 1000 (default: 60)", runs))
+    .addOption(
+      flag("--batch-interval <span>", "the time between a batch's runs, unless it gives one (default: 1m)", duration),
+    );
 }
 
 export function addRetentionFlags(command: Command): void {

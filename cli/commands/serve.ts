@@ -7,6 +7,7 @@ import { runUnderInit } from "../../targets/command/init.js";
 import { acceptDataLossFlag, duration, examples, type FlagParser, flag, instant, oneOf, typedFlag } from "../flags.js";
 import type { JobsSource } from "../jobs-file/source.js";
 import {
+  addBatchFlags,
   addLogFlags,
   addRetentionFlags,
   addSecurityFlags,
@@ -99,6 +100,7 @@ export function addServeCommand(program: Command): void {
     )
     .action(serve);
   addRetentionFlags(command);
+  addBatchFlags(command);
   addZoneDataFlag(command);
   addSecurityFlags(command);
   addLogFlags(command);
@@ -118,6 +120,7 @@ async function sourceOf(
 }
 
 async function serve(flags: ServeFlags): Promise<void> {
+  const settings = settingsOf(flags);
   await runUnderInit();
   const reloads = (flags.jobs ?? flags.crontab) === undefined ? undefined : new Reloads();
   // Loaded here, so that printing the help does not load a server.
@@ -136,7 +139,7 @@ async function serve(flags: ServeFlags): Promise<void> {
       probeListen: flags.probeListen,
       security: flags,
       store: { location: flags.store, field: "--store", acceptDataLoss: flags.acceptDataLoss },
-      settings: settingsOf(flags),
+      settings,
       manualClockAtMs: flags.manualClock,
       readJobs,
       watch: flags.watch,

@@ -1,6 +1,7 @@
 import { create } from "@bufbuild/protobuf";
 import type { Command } from "commander";
 import type { TocsinClient } from "../../client/index.js";
+import { MAX_INT32 } from "../../core/limits.js";
 import { toDuration } from "../../core/messages.js";
 import { type Batch, BatchState } from "../../gen/tocsin/v1/job_pb.js";
 import { GetBatchResponseSchema, ListBatchesResponseSchema } from "../../gen/tocsin/v1/job_service_pb.js";
@@ -35,8 +36,16 @@ export function addBatchCommand(parent: Command): void {
   clientCommand(batch, "start")
     .description("Start a batch. Its first run is due at once.")
     .argument("<job>", "the job's id")
-    .addOption(typedFlag("--count <count>", "how many runs, from 2 to 60", integer(2, 60)).makeOptionMandatory())
-    .addOption(typedFlag("--interval <duration>", "the time between them (default: 1m)", duration))
+    .addOption(
+      typedFlag(
+        "--count <count>",
+        "how many runs, within the server's --batch-min and --batch-max",
+        integer(0, MAX_INT32),
+      ).makeOptionMandatory(),
+    )
+    .addOption(
+      typedFlag("--interval <duration>", "the time between them (default: the server's --batch-interval)", duration),
+    )
     .addOption(typedFlag("--request-id <id>", "makes it safe to repeat: the same id gives the same batch"))
     .addOption(waitFlag())
     .addHelpText("after", examples("tocsin job batch start sync --count 10 --interval 30s --wait"))
@@ -111,12 +120,14 @@ async function waitFor(first: Batch, client: TocsinClient, call: Call): Promise<
     );
   let batch = first;
   let reported = "";
+  let finished = 0;
   return pollUntil(
     false,
     (hasEnded) => hasEnded,
     async () => {
-      const hasEnded =
-        batch.state !== BatchState.RUNNING && (await Promise.all(batch.fireIds.map(isFinished))).every(Boolean);
+      const { state, fireIds } = batch;
+      while (finished < fireIds.length && (await isFinished(fireIds[finished] as string))) finished++;
+      const hasEnded = state !== BatchState.RUNNING && finished === fireIds.length;
       batch = (await client.jobs.getBatch({ id: first.id }, call)).batch ?? batch;
       if (progressOf(batch) !== reported) remark(progressOf(batch));
       reported = progressOf(batch);

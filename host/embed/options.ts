@@ -37,6 +37,12 @@ export interface SchedulerOptions {
   forgetFiredAfter?: string | number;
   /** The mode of jobs that set none. Default: `"live"`. */
   defaultMode?: "live" | "test";
+  /** The fewest runs in a batch. Default: 2. */
+  batchMin?: number;
+  /** The most runs in a batch, up to 1,000. Default: 60. */
+  batchMax?: number;
+  /** The time between a batch's runs, unless its request gives one. Default: 60 s. */
+  batchInterval?: string | number;
   /** What `--zone-data` takes: a file of newer zone rules. They hold for the whole process. Default: Tocsin's own. */
   zoneData?: string;
   /** The trigger checks `dryRun`, and may be given dry runs. Default: false. */
@@ -68,6 +74,9 @@ const OPTIONS = Object.keys({
   failedRetention: true,
   forgetFiredAfter: true,
   defaultMode: true,
+  batchMin: true,
+  batchMax: true,
+  batchInterval: true,
   zoneData: true,
   dryRuns: true,
   onError: true,

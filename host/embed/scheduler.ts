@@ -4,6 +4,7 @@ import { createTimedClient, type TocsinClient } from "../../client/client.js";
 import { DEFAULT_TIMING } from "../../client/transport/timing.js";
 import { type CloseOptions, checkTargets } from "../../client/worker/subscription.js";
 import { callHook } from "../../core/call-hook.js";
+import { batchSettingsOf } from "../../core/job/batch-settings.js";
 import type { Logger } from "../../core/logger.js";
 import { parseDuration } from "../../core/schedule/duration.js";
 import { targetTopic } from "../../core/targets.js";
@@ -43,6 +44,14 @@ export async function createScheduler(options: SchedulerOptions): Promise<Schedu
     failedRetentionMs: optionalSpanMs(options.failedRetention, "failedRetention"),
     forgetFiredAfterMs: optionalSpanMs(options.forgetFiredAfter, "forgetFiredAfter"),
     defaultMode: options.defaultMode,
+    batches: batchSettingsOf(
+      {
+        min: options.batchMin,
+        max: options.batchMax,
+        intervalMs: optionalSpanMs(options.batchInterval, "batchInterval"),
+      },
+      { min: "batchMin", max: "batchMax", intervalMs: "batchInterval" },
+    ),
   };
   if (options.zoneData !== undefined) await loadZoneDataFile(options.zoneData, "zoneData");
 

@@ -23,7 +23,7 @@ import { Timeline } from "./overview/timeline.js";
 import { Pruner } from "./pruner.js";
 import type { FireRecord } from "./records.js";
 import { FIRES_PER_TRANSACTION, releaseAbandonedFires, wakeFires } from "./revise-fires.js";
-import { type SettingsInput, withDefaults } from "./settings.js";
+import { type Settings, type SettingsInput, withDefaults } from "./settings.js";
 import type { Changes, Store } from "./store.js";
 import { Targets } from "./targets.js";
 import { earliestDueAtMs, Ticker, type TickReport } from "./ticker.js";
@@ -58,6 +58,7 @@ export interface EngineOptions extends SettingsInput {
  */
 export class Engine {
   readonly transactor: Transactor;
+  readonly settings: Settings;
   readonly deadlines: Deadlines;
   readonly fires: Fires;
   readonly jobs: Jobs;
@@ -113,6 +114,7 @@ export class Engine {
     this.timeline = new Timeline(transactor);
     this.activity = new Activity(transactor);
     const settings = withDefaults(options);
+    this.settings = settings;
     this.jobs = new Jobs(transactor, fireIds, settings);
     this.jobRuns = new JobRuns(transactor, fireIds, settings);
     this.simulator = new Simulator({

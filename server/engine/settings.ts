@@ -1,3 +1,4 @@
+import { type BatchSettings, DEFAULT_BATCH_SETTINGS } from "../../core/job/batch-settings.js";
 import type { JobMode } from "./records.js";
 
 /** What the operator decides about the rules. */
@@ -12,6 +13,7 @@ export interface Settings {
   readonly forgetFiredAfterMs: number | undefined;
   /** For jobs that set no mode. */
   readonly defaultMode: JobMode;
+  readonly batches: BatchSettings;
 }
 
 export type SettingsInput = { readonly [Name in keyof Settings]?: Settings[Name] | undefined };
@@ -22,6 +24,7 @@ export function withDefaults({
   failedRetentionMs,
   forgetFiredAfterMs,
   defaultMode = "live",
+  batches = DEFAULT_BATCH_SETTINGS,
 }: SettingsInput): Settings {
-  return { minFireIntervalMs, retentionMs, failedRetentionMs, forgetFiredAfterMs, defaultMode };
+  return { minFireIntervalMs, retentionMs, failedRetentionMs, forgetFiredAfterMs, defaultMode, batches };
 }

@@ -222,3 +222,32 @@ test("a delay that is out of range fails the attempt, and does not hold up the c
   expect((await tocsin.fires.listFires({})).fires).toMatchObject([{ attempt: 1, error: refusal }]);
   expect(errors).toEqual([[refusal, undefined]]);
 });
+
+test("a trigger declares its Pact target, and is refused with another journal or with none", async () => {
+  const store = scratch();
+  const executor = (journalId) => ({
+    store,
+    trigger: () => 1,
+    targets: [{ name: "pay", kind: "pact", pact: { journalId } }],
+  });
+  const { tocsin, clock } = await embed(executor("one"));
+  await tocsin.arm(claim("a", 1), { topic: "target:pay" });
+  await clock.advance(1);
+  expect((await tocsin.fires.listFires({})).fires).toMatchObject([{ state: FireState.DONE }]);
+  await tocsin.close();
+  await expect(embed(executor("two"))).rejects.toThrow("--replace-journal one");
+  await expect(embed({ store, trigger: () => 1, topics: ["target:pay"] })).rejects.toThrow("is a Pact target");
+});
+
+test("batches keep to the operator's bounds and spacing", async () => {
+  const { tocsin, clock } = await embed({ batchMin: 3, batchMax: 150, batchInterval: "1s", trigger: () => {} });
+  await tocsin.putJob({ id: "j", schedule: "@yearly" });
+  for (const count of [2, 151]) {
+    await expect(tocsin.jobs.startBatch({ jobId: "j", count })).rejects.toThrow("from 3 to 150");
+  }
+  const { batch } = await tocsin.jobs.startBatch({ jobId: "j", count: 150 });
+  await clock.advance(120_000);
+  expect((await tocsin.jobs.getBatch({ id: batch.id })).batch.doneCount).toBe(121);
+  await expect(embed({ batchMin: 61 })).rejects.toThrow("batchMin: 61 is above batchMax, which is 60");
+  await expect(embed({ batchMax: 1001 })).rejects.toThrow("batchMax: 1001 is out of range");
+});

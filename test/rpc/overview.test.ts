@@ -16,6 +16,9 @@ const filled = ({ buckets }) =>
 test("a server without tokens lets every caller write", async () => {
   const server = await startServer();
   expect(await server.call("GetSession")).toEqual({
+    batchMin: 2,
+    batchMax: 60,
+    batchInterval: "60s",
     zoneDataVersion: zoneDataVersion(),
     role: "ROLE_WRITE",
     tokenRequired: false,

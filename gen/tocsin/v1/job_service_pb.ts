@@ -554,14 +554,14 @@ export type StartBatchRequest = Message<"tocsin.v1.StartBatchRequest"> & {
   jobId: string;
 
   /**
-   * From 2 to 60.
+   * Within the server's bounds, which GetSession tells: from 2 to 60, unless its operator says otherwise.
    *
    * @generated from field: int32 count = 2;
    */
   count: number;
 
   /**
-   * From 100 ms to 366 days. Default: 60 s.
+   * From 100 ms to 366 days. Default: the server's, which is 60 s unless its operator says otherwise.
    *
    * @generated from field: google.protobuf.Duration interval = 3;
    */

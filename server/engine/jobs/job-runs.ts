@@ -16,7 +16,7 @@ import { foundJob, isBatchOf, jobsWithin } from "./jobs.js";
 export interface BatchRequest {
   readonly jobId: string;
   readonly count: number;
-  /** Default: 60 s. */
+  /** Default: the operator's. */
   readonly intervalMs?: number | undefined;
   readonly requestId?: string | undefined;
 }
@@ -66,11 +66,10 @@ export class JobRuns {
   }
 
   async startBatch(
-    { jobId, count, intervalMs = 60_000, requestId }: BatchRequest,
+    { jobId, count, intervalMs = this.#settings.batches.intervalMs, requestId }: BatchRequest,
     limit?: TopicLimit,
   ): Promise<BatchRecord> {
     checkId("jobId", jobId);
-    checkRange("count", count, 2, 60);
     checkSpan("interval", intervalMs, MIN_INTERVAL_MS, MAX_DELAY_MS);
     checkOptionalId("requestId", requestId);
     return this.#transactor.commit(async (transaction, changes, nowMs) => {
@@ -88,6 +87,8 @@ export class JobRuns {
           throw nameTaken("requestId", quote(requestId ?? ""));
         },
         () => {
+          // Not before, so that a repeated request finds its batch even if the bounds have changed since.
+          checkRange("count", count, this.#settings.batches.min, this.#settings.batches.max);
           const after: BatchRecord = {
             kind: "batch",
             id: this.#fireIds.sequence(nowMs)(),

@@ -6,7 +6,7 @@ import { summarize } from "../../../core/schedule/index.js";
 import { type BatchSchema, BatchState, type Job, LastFireSchema } from "../../../gen/tocsin/v1/job_pb.js";
 import { JobAction } from "../../../gen/tocsin/v1/job_service_pb.js";
 import type { JobOutcome } from "../../engine/jobs/jobs.js";
-import type { BatchRecord, FireRecord, JobRecord } from "../../engine/records.js";
+import type { BatchRecord, FireState, JobRecord } from "../../engine/records.js";
 import { textBytes, valueBytes } from "../../engine/sizes.js";
 import { FIRE_STATES } from "./fire.js";
 
@@ -55,8 +55,8 @@ export function jobBytes(job: JobRecord | undefined): number {
   );
 }
 
-/** `fires` are those of the batch that are still stored. */
-export function toBatch(batch: BatchRecord, fires: readonly FireRecord[]): MessageInitShape<typeof BatchSchema> {
+/** `states` are those of the batch's fires that are still stored. */
+export function toBatch(batch: BatchRecord, states: readonly FireState[]): MessageInitShape<typeof BatchSchema> {
   return {
     id: batch.id,
     jobId: batch.jobId,
@@ -66,7 +66,7 @@ export function toBatch(batch: BatchRecord, fires: readonly FireRecord[]): Messa
     createdAt: toTimestamp(batch.createdAtMs),
     nextFireAt: toTimestamp(batch.state === "running" ? batch.dueAtMs : undefined),
     fireIds: [...batch.fireIds],
-    doneCount: fires.filter((fire) => fire.state === "done").length,
-    failedCount: fires.filter((fire) => fire.state === "failed").length,
+    doneCount: states.filter((state) => state === "done").length,
+    failedCount: states.filter((state) => state === "failed").length,
   };
 }

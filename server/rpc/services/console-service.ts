@@ -33,6 +33,7 @@ const ROLES: Record<Role, RoleMessage> = {
 
 export function consoleService(engine: Engine): ServiceImpl<typeof ConsoleService> {
   const { clock, store } = engine.transactor;
+  const { batches } = engine.settings;
   return {
     getSession(_, context) {
       return {
@@ -43,6 +44,9 @@ export function consoleService(engine: Engine): ServiceImpl<typeof ConsoleServic
         now: toTimestamp(clock.nowMs()),
         manualClock: clock instanceof ManualClock,
         zoneDataVersion: zoneDataVersion(),
+        batchMin: batches.min,
+        batchMax: batches.max,
+        batchInterval: toDuration(batches.intervalMs),
       };
     },
 

@@ -7,7 +7,7 @@ import type { JobService } from "../../../gen/tocsin/v1/job_service_pb.js";
 import type { Engine } from "../../engine/engine.js";
 import { isFireId } from "../../engine/fire-ids.js";
 import type { JobOutcome } from "../../engine/jobs/jobs.js";
-import type { BatchRecord, JobRecord } from "../../engine/records.js";
+import type { BatchRecord, FireState, JobRecord } from "../../engine/records.js";
 import { searchFor } from "../../engine/search.js";
 import { textBytes } from "../../engine/sizes.js";
 import { LimitedPages } from "../auth/limited-pages.js";
@@ -28,10 +28,19 @@ const BATCH_LISTING: Listing<BatchRecord> = {
   isCursor: isFireId,
   bytesOf: (batch) => 300 + textBytes(batch.jobId) + 30 * batch.fireIds.length,
 };
+/** Bounds the payloads and results that counting a batch's progress holds in memory. */
+const FIRES_PER_READ = 100;
 
 export function jobService({ jobs, jobRuns, simulator, transactor }: Engine): ServiceImpl<typeof JobService> {
   const pages = new LimitedPages(transactor);
-  const withProgress = async (batch: BatchRecord) => toBatch(batch, await transactor.store.readFires(batch.fireIds));
+  const withProgress = async (batch: BatchRecord) => {
+    const states: FireState[] = [];
+    for (let start = 0; start < batch.fireIds.length; start += FIRES_PER_READ) {
+      const fires = await transactor.store.readFires(batch.fireIds.slice(start, start + FIRES_PER_READ));
+      states.push(...fires.map(({ state }) => state));
+    }
+    return toBatch(batch, states);
+  };
   return {
     async putJob({ job, expectedRevision }, context) {
       const options = { expectedRevision, traceparent: traceparentOf(context), limit: limitOf(context) };
@@ -118,7 +127,7 @@ export function jobService({ jobs, jobRuns, simulator, transactor }: Engine): Se
         jobRuns.listBatches(request.jobId, page, limitOf(context)),
       );
       const batches = [];
-      // One at a time, since each reads up to 60 fires with their payloads.
+      // One at a time, since each reads its fires with their payloads.
       for (const batch of records) batches.push(await withProgress(batch));
       return { batches, nextPageToken };
     },

@@ -1,8 +1,10 @@
+import { create } from "@bufbuild/protobuf";
 import { durationFromMs, durationMs, timestampMs } from "@bufbuild/protobuf/wkt";
 import { useMutation, useQuery } from "@connectrpc/connect-query";
 import { type ReactNode, useState } from "react";
 import { formatDuration, parseDuration } from "../../../core/schedule/duration.js";
 import { readInteger } from "../../../core/schedule/input-values.js";
+import { ConsoleService, GetSessionResponseSchema } from "../../../gen/tocsin/v1/console_service_pb.js";
 import { type Batch, BatchState } from "../../../gen/tocsin/v1/job_pb.js";
 import { JobService } from "../../../gen/tocsin/v1/job_service_pb.js";
 import { formatInstant } from "../format.js";
@@ -89,9 +91,12 @@ export function Batches({ jobId }: { jobId: string }): ReactNode {
 
 function StartBatch({ jobId, onClose }: { jobId: string; onClose: () => void }): ReactNode {
   const { mutateAsync: startBatch } = useMutation(JobService.method.startBatch);
-  const [countText, setCountText] = useState("5");
-  const [intervalText, setIntervalText] = useState("1m");
-  const count = check(() => readInteger(countText, "count", 2, 60));
+  // The console shows no page before it has the session.
+  const { data: session = create(GetSessionResponseSchema) } = useQuery(ConsoleService.method.getSession, {});
+  const { batchMin, batchMax, batchInterval } = session;
+  const [countText, setCountText] = useState(String(Math.min(Math.max(5, batchMin), batchMax)));
+  const [intervalText, setIntervalText] = useState(batchInterval ? formatDuration(durationMs(batchInterval)) : "");
+  const count = check(() => readInteger(countText, "count", batchMin, batchMax));
   const intervalMs = check(() => parseDuration(intervalText, "interval"));
   const start = async () => {
     if (count.value === undefined || intervalMs.value === undefined) throw new Error("Correct the marked fields.");
@@ -105,7 +110,7 @@ function StartBatch({ jobId, onClose }: { jobId: string; onClose: () => void }):
       <p>
         The first fire of <strong>{jobId}</strong> is made at once. Its schedule is left alone.
       </p>
-      <Field label="Number of fires" hint="From 2 to 60." error={count.error}>
+      <Field label="Number of fires" hint={`From ${batchMin} to ${batchMax}.`} error={count.error}>
         <input inputMode="numeric" value={countText} onChange={(event) => setCountText(event.target.value)} />
       </Field>
       <Field label="Time between them" hint="Such as 30s, 5m or 1h." error={intervalMs.error}>
