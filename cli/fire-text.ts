@@ -1,5 +1,6 @@
 import { toJsonString } from "@bufbuild/protobuf";
 import { type Value, ValueSchema } from "@bufbuild/protobuf/wkt";
+import { pactResultOf } from "../core/pact/read-result.js";
 import { excerptOf, targetResultOf } from "../core/target-result.js";
 import {
   type Deadline,
@@ -11,6 +12,7 @@ import {
   SkipReason,
 } from "../gen/tocsin/v1/fire_pb.js";
 import { formatTimestamp } from "./messages.js";
+import { pactNoteOf, pactRowsOf } from "./pact-text.js";
 import { print, printTable } from "./terminal.js";
 
 const NOTE_CHARACTERS = 80;
@@ -72,6 +74,9 @@ function targetNoteOf(fire: Fire): string {
 
 /** A job's result, or why the fire was skipped or last failed, short enough for a row. */
 export function noteOf(fire: Fire): string {
+  const pact = pactResultOf(fire);
+  // A fire keeps its last attempt's result while it is tried again, and when it is then skipped.
+  if (pact && fire.state !== FireState.SKIPPED) return pactNoteOf(pact, shortened);
   const isDoneJob = fire.timer.case === "job" && fire.state === FireState.DONE;
   return shortened(skipReasonOf(fire) || targetNoteOf(fire) || (isDoneJob ? jsonText(fire.result) : fire.error));
 }
@@ -117,6 +122,10 @@ export function printFire(fire: Fire): void {
   const deadline = fire.timer.case === "deadline" ? fire.timer.value : undefined;
   const job = jobFireOf(fire);
   const result = targetResultOf(fire);
+  const pact = pactResultOf(fire);
+  const resultText = result
+    ? [result.status, JSON.stringify(result.rest)].filter(Boolean).join(" ")
+    : jsonText(fire.result);
   const fields = [
     ["id", fire.id],
     ["idempotency key", fire.idempotencyKey],
@@ -139,7 +148,7 @@ export function printFire(fire: Fire): void {
     ["finished", formatTimestamp(fire.finishedAt)],
     ["skipped", skipReasonOf(fire)],
     ["error", fire.error],
-    ["result", result ? [result.status, JSON.stringify(result.rest)].filter(Boolean).join(" ") : jsonText(fire.result)],
+    ...(pact ? pactRowsOf(pact) : [["result", resultText]]),
   ];
   printTable(fields.filter(([, value]) => value !== ""));
   if (!result?.text) return;

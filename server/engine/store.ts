@@ -39,6 +39,7 @@ export interface Store {
   readFires(ids: readonly string[]): Promise<FireRecord[]>;
   readJobs(ids: readonly string[]): Promise<JobRecord[]>;
   readBatches(ids: readonly string[]): Promise<BatchRecord[]>;
+  readMarks(keys: readonly MarkKey[]): Promise<Mark[]>;
   /** Given the ids of fires by their supposed `holder`, those of each that it does hold. It reads no payload. */
   readHeld(supposed: ReadonlyMap<string, readonly string[]>): Promise<Map<string, string[]>>;
   /** Takes no longer with more records. */

@@ -64,6 +64,11 @@ export class Targets {
     return { records, more: marks.more };
   }
 
+  /** Those that are stored of the targets behind these topics. It takes no lock, so any caller may set it off. */
+  async read(topics: readonly string[]): Promise<StoredTarget[]> {
+    return (await this.#transactor.store.readMarks(topics.map(targetKey))).map(targetIn);
+  }
+
   /** Notes that the targets of this process's workers are still served, if it is time to. */
   async renew(): Promise<void> {
     const nowMs = this.#transactor.clock.nowMs();

@@ -42,7 +42,10 @@ export function tocsinRoutes(engine: Engine, onFault: OnFault): Routes {
   /** Every request reaches its service through one of these, whichever way it came. */
   function handlerOf(method: DescMethod): Handler {
     const wrap = method.methodKind === "unary" ? unary : streaming;
-    return wrap(authorized(method, implementationOf(method)), onFault);
+    return wrap(
+      authorized(method, implementationOf(method), (topics) => engine.targets.read(topics)),
+      onFault,
+    );
   }
 
   function implementationOf(method: DescMethod): Handler {

@@ -22,6 +22,7 @@ describe("a Pact target", () => {
     await before.subscribe(executor("one", { ...pact, replacesJournalId: "none" }));
     await before.tick(T + 2 * MINUTE);
     await before.engine.targets.renew();
+    expect(await before.engine.targets.read(["target:other", TOPIC, TOPIC])).toMatchObject([{ journalId: "one" }]);
     expect(await listed(await before.restart(T + HOUR))).toMatchObject([
       { seenAt: "2030-01-01T00:02:00Z", pact: { ...pact, journalId: "one", replacesJournalId: "" } },
     ]);

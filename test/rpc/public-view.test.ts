@@ -72,6 +72,38 @@ test("GetSession tells the roles apart, and a wrong token is not the public", as
   }
 });
 
+test("the public sees a Pact fire's statuses, and its request keys only while the target says so", async () => {
+  const { anyone, writer } = await startPublicSidecar();
+  const declare = (publicRequestKeys) =>
+    writer("Subscribe", {
+      topics: ["target:pay"],
+      targets: [{ name: "pay", kind: "TARGET_KIND_PACT", pact: { journalId: "j", publicRequestKeys } }],
+    });
+  await writer("PutJob", { job: hourly({ topic: "target:pay" }) });
+  const next = await declare(true);
+  await writer("RunJob", { id: "report" });
+  const [{ id: fireId }] = (await next()).fires;
+  const watched = await anyone("Watch");
+  const requestKey = "k".repeat(43);
+  const transactions = [
+    { status: "refused", requestKey: "private key", reason: "private" },
+    { status: "succeeded", requestKey, step: "private", network: "private", data: "private", fee: "1" },
+  ];
+  const result = { status: "succeeded", mode: "live", requestKey, transactions, more: "private" };
+  await writer("Ack", { acks: [{ fireId, result }] });
+
+  const outcome = (key) => ({
+    status: "succeeded",
+    mode: "live",
+    ...key,
+    transactions: [{ status: "refused" }, { status: "succeeded", ...key }],
+  });
+  expect((await watched()).fires[0].result).toEqual(outcome({ requestKey }));
+  expect((await anyone("GetFire", { fireId })).fire.result).toEqual(outcome({ requestKey }));
+  await declare(false);
+  expect((await anyone("ListFires", { jobId: "report" })).fires[0].result).toEqual(outcome({}));
+});
+
 test("the public sees jobs and outcomes, and a reader sees all", async () => {
   const { anyone, reader, writer } = await startPublicSidecar();
   const { hiddenIds, doneId, failedId, batchId } = await fillWithSecrets(writer);

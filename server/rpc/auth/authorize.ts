@@ -2,7 +2,7 @@ import type { DescMethod } from "@bufbuild/protobuf";
 import { Code, ConnectError, type HandlerContext } from "@connectrpc/connect";
 import { TocsinError } from "../../../core/errors.js";
 import { limitedRefusalOf, limitOf } from "./limits.js";
-import { PUBLIC_VIEWS, type PublicView } from "./public-view.js";
+import { PUBLIC_VIEWS, type PublicView, type ReadTargets } from "./public-view.js";
 import { mayCall, refusalOf, roleOf } from "./roles.js";
 
 export type Handler = (request: never, context: HandlerContext) => unknown;
@@ -19,9 +19,9 @@ const MAX_STREAMS = 50;
  * `admit` has already refused what the headers alone rule out, so that no stranger's body is read. Whose a stored
  * record is can change until its transaction, so a limit to topics goes on to the engine: see limits.ts.
  */
-export function authorized(method: DescMethod, handler: Handler): Handler {
+export function authorized(method: DescMethod, handler: Handler, readTargets: ReadTargets): Handler {
   const view = PUBLIC_VIEWS.get(method);
-  const forPublic = view && (method.methodKind === "unary" ? unary : streaming)(view, handler);
+  const forPublic = view && (method.methodKind === "unary" ? unary : streaming)(view, handler, readTargets);
   return (request, context) => {
     const role = roleOf(context);
     if (!mayCall(role, method)) throw refusalOf(role, method);
@@ -31,17 +31,17 @@ export function authorized(method: DescMethod, handler: Handler): Handler {
   };
 }
 
-function unary({ narrow, show }: PublicView, handler: Handler): Handler {
+function unary({ narrow, show }: PublicView, handler: Handler, readTargets: ReadTargets): Handler {
   return async (request, context) => {
     try {
-      return show(await handler(narrow(request) as never, context), request);
+      return await show(await handler(narrow(request) as never, context), request, readTargets);
     } catch (error) {
       throw publicError(error);
     }
   };
 }
 
-function streaming({ narrow, show }: PublicView, handler: Handler): Handler {
+function streaming({ narrow, show }: PublicView, handler: Handler, readTargets: ReadTargets): Handler {
   let open = 0;
   return async function* (request, context) {
     if (open >= MAX_STREAMS) {
@@ -51,7 +51,7 @@ function streaming({ narrow, show }: PublicView, handler: Handler): Handler {
     open++;
     try {
       for await (const response of handler(narrow(request) as never, context) as AsyncIterable<unknown>) {
-        yield show(response, request);
+        yield await show(response, request, readTargets);
       }
     } catch (error) {
       throw publicError(error);

@@ -1,25 +1,34 @@
 import { create, type DescMethod, type MessageShape } from "@bufbuild/protobuf";
 import { Code, ConnectError } from "@connectrpc/connect";
+import { toValue } from "../../../core/messages.js";
+import { pactResultOf } from "../../../core/pact/read-result.js";
+import type { PactResult } from "../../../core/pact/result.js";
+import { targetTopic } from "../../../core/targets.js";
 import { ConsoleService } from "../../../gen/tocsin/v1/console_service_pb.js";
 import { type Fire, FireState } from "../../../gen/tocsin/v1/fire_pb.js";
 import { FireService } from "../../../gen/tocsin/v1/fire_service_pb.js";
 import type { Batch, Job } from "../../../gen/tocsin/v1/job_pb.js";
 import { JobService } from "../../../gen/tocsin/v1/job_service_pb.js";
 import { noSuchFire } from "../../engine/fires.js";
+import type { StoredTarget } from "../../engine/marks.js";
 import { DEFAULT_PAGE_SIZE } from "../messages/paging.js";
+import { pactTargetOf } from "../messages/target.js";
 
 // All that a caller without a token is shown. Each list names what is kept, so a new field stays private.
 
 const MAX_PAGE_SIZE = 100;
-/** Each batch on a page costs a read of up to 60 fires. */
+/** Each batch on a page costs a read of its fires. */
 const MAX_BATCHES_PAGE_SIZE = 10;
+
+/** The stored targets behind some topics. */
+export type ReadTargets = (topics: readonly string[]) => Promise<StoredTarget[]>;
 
 /** The public's side of one RPC. */
 export interface PublicView {
   /** The request to run instead. Throws if it asks about what is hidden. */
   narrow(request: unknown): unknown;
   /** `request` is the caller's own. */
-  show(response: unknown, request: unknown): unknown;
+  show(response: unknown, request: unknown, readTargets: ReadTargets): object | Promise<object>;
 }
 
 function keep<T extends object>(message: T, fields: readonly (keyof T)[]): Partial<T> {
@@ -46,8 +55,23 @@ function publicFire({ timer, ...fire }: Fire): object | undefined {
   };
 }
 
-function publicFires(fires: readonly Fire[]): object[] {
-  return fires.flatMap((fire) => publicFire(fire) ?? []);
+async function publicFires(fires: readonly Fire[], readTargets: ReadTargets): Promise<object[]> {
+  const results = fires.map(pactResultOf);
+  const topics = new Set(fires.filter((_, index) => results[index]).map(({ topic }) => topic));
+  const targets = topics.size > 0 ? await readTargets([...topics]) : [];
+  const pactsByTopic = new Map(targets.map((target) => [targetTopic(target.name), pactTargetOf(target)]));
+  return fires.flatMap((fire, index) => {
+    const [shown, result, pact] = [publicFire(fire), results[index], pactsByTopic.get(fire.topic)];
+    if (!shown || !result || !pact) return shown ?? [];
+    return { ...shown, result: toValue(JSON.stringify(publicPactResult(result, pact.publicRequestKeys))) };
+  });
+}
+
+/** A request key leads to the whole transaction on its chain, with the accounts and amounts. */
+function publicPactResult(result: PactResult, withKeys: boolean): object {
+  const fields = withKeys ? (["status", "requestKey"] as const) : (["status"] as const);
+  const transactions = result.transactions.map((transaction) => keep(transaction, fields));
+  return { ...keep(result, [...fields, "mode"]), transactions };
 }
 
 function publicBatch(batch: Batch): object {
@@ -67,11 +91,15 @@ function needsToken(message: string): ConnectError {
 
 function view<Method extends DescMethod>(
   method: Method,
-  show: (response: MessageShape<Method["output"]>, request: MessageShape<Method["input"]>) => object,
+  show: (
+    response: MessageShape<Method["output"]>,
+    request: MessageShape<Method["input"]>,
+    readTargets: ReadTargets,
+  ) => object | Promise<object>,
   narrow = (request: MessageShape<Method["input"]>) => request,
 ): [DescMethod, PublicView] {
-  const showWhole = (response: never, request: never) =>
-    show(create<Method["output"]>(method.output, response), request);
+  const showWhole = (response: never, request: never, readTargets: ReadTargets) =>
+    show(create<Method["output"]>(method.output, response), request, readTargets);
   return [method, { narrow, show: showWhole }];
 }
 
@@ -97,15 +125,18 @@ export const PUBLIC_VIEWS: ReadonlyMap<DescMethod, PublicView> = new Map([
     ({ batches, nextPageToken }) => ({ batches: batches.map(publicBatch), nextPageToken }),
     (request) => withPageUpTo(MAX_BATCHES_PAGE_SIZE, request),
   ),
-  view(getFire, ({ fire }) => {
-    const shown = fire && publicFire(fire);
+  view(getFire, async ({ fire }, _, readTargets) => {
+    const [shown] = await publicFires(fire ? [fire] : [], readTargets);
     if (!shown) throw noSuchFire(fire?.id ?? "");
     return { fire: shown };
   }),
   view(
     listFires,
-    ({ fires, nextPageToken }, { state }) => ({
-      fires: publicFires(fires.filter((fire) => !state || fire.state === state)),
+    async ({ fires, nextPageToken }, { state }, readTargets) => ({
+      fires: await publicFires(
+        fires.filter((fire) => !state || fire.state === state),
+        readTargets,
+      ),
       nextPageToken,
     }),
     (request) => {
@@ -119,7 +150,7 @@ export const PUBLIC_VIEWS: ReadonlyMap<DescMethod, PublicView> = new Map([
   ),
   view(
     watch,
-    ({ fires }) => ({ fires: publicFires(fires) }),
+    async ({ fires }, _, readTargets) => ({ fires: await publicFires(fires, readTargets) }),
     (request) => {
       if (request.topics.length > 0) throw needsToken("topics: the public cannot filter by them; leave them out");
       return request;

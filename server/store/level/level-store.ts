@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { TocsinError } from "../../../core/errors.js";
 import type { Logger } from "../../../core/logger.js";
-import type { BatchRecord, DeadlineRecord, FireRecord, JobRecord, Mark } from "../../engine/records.js";
+import type { BatchRecord, DeadlineRecord, FireRecord, JobRecord, Mark, MarkKey } from "../../engine/records.js";
 import type {
   Buckets,
   Changes,
@@ -20,11 +20,11 @@ import type {
 import { readCounts } from "./counters.js";
 import { countDue, readUpcoming } from "./due-index.js";
 import { openDatabase } from "./format.js";
-import { batchKey, jobKey } from "./keys.js";
+import { batchKey, jobKey, markKey } from "./keys.js";
 import { listBatches, listDeadlines, listFires, listJobs, listMarks, readOldestUnfinished } from "./listings.js";
 import { Reader } from "./reader.js";
 import { readEverything } from "./snapshot.js";
-import { batches, jobs } from "./tables.js";
+import { batches, jobs, marks } from "./tables.js";
 import { type Database, reasonOf, SyncedView } from "./view.js";
 import { Writer } from "./writer.js";
 
@@ -110,6 +110,11 @@ export class LevelStore implements Store {
 
   readBatches(ids: readonly string[]): Promise<BatchRecord[]> {
     return this.#read((reader) => reader.records(batches, [...new Set(ids)].map(batchKey)));
+  }
+
+  readMarks(keys: readonly MarkKey[]): Promise<Mark[]> {
+    const markKeys = new Set(keys.map(({ scope, name }) => markKey(scope, name)));
+    return this.#read((reader) => reader.records(marks, [...markKeys]));
   }
 
   readHeld(supposed: ReadonlyMap<string, readonly string[]>): Promise<Map<string, string[]>> {

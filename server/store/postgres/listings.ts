@@ -6,6 +6,7 @@ import {
   isUnfinished,
   type JobRecord,
   type Mark,
+  type MarkKey,
 } from "../../engine/records.js";
 import {
   type DeadlineFilter,
@@ -109,6 +110,12 @@ export function listMarks(session: Session, scope: string, page: PageRequest): P
 export async function readByIds<T>(session: Session, from: Relation<T>, ids: readonly string[]): Promise<T[]> {
   const text = `SELECT record FROM ${from.name} WHERE id = ANY ($1::bytea[])`;
   return decodeRows(from, await session.rows<[string]>(text, [idArray(ids)]));
+}
+
+export async function readMarks(session: Session, keys: readonly MarkKey[]): Promise<Mark[]> {
+  const text = "SELECT record FROM marks WHERE (scope, name) IN (SELECT * FROM unnest($1::bytea[], $2::bytea[]))";
+  const values = [idArray(keys.map(({ scope }) => scope)), idArray(keys.map(({ name }) => name))];
+  return decodeRows(MARKS, await session.rows<[string]>(text, values));
 }
 
 export async function readHeld(

@@ -1,4 +1,4 @@
-import type { BatchRecord, DeadlineRecord, FireRecord, JobRecord, Mark } from "../../engine/records.js";
+import type { BatchRecord, DeadlineRecord, FireRecord, JobRecord, Mark, MarkKey } from "../../engine/records.js";
 import type {
   Buckets,
   Changes,
@@ -25,6 +25,7 @@ import {
   listMarks,
   readByIds,
   readHeld,
+  readMarks,
   readOldestUnfinished,
 } from "./listings.js";
 import { LockedRows } from "./locked-rows.js";
@@ -103,6 +104,10 @@ export class PostgresStore implements Store {
 
   readBatches(ids: readonly string[]): Promise<BatchRecord[]> {
     return this.#database.read((session) => readByIds(session, BATCHES, ids));
+  }
+
+  readMarks(keys: readonly MarkKey[]): Promise<Mark[]> {
+    return this.#database.read((session) => readMarks(session, keys));
   }
 
   readHeld(supposed: ReadonlyMap<string, readonly string[]>): Promise<Map<string, string[]>> {

@@ -65,6 +65,8 @@ export function testRecords() {
       fires: (await store.listFires({}, PAGE)).records,
     }).toStrictEqual(records);
     expect(await store.readJobs(["k", "absent"])).toStrictEqual([records.jobs[1]]);
+    const markKeys = ["other", "absent"].map((name) => ({ scope: "scope", name }));
+    expect(await store.readMarks(markKeys)).toStrictEqual([records.marks[1]]);
     expect(await store.readFires([fireId(1), fireId(1, 1)])).toStrictEqual([records.fires[1]]);
   });
 
