@@ -1,8 +1,11 @@
 import { Code } from "@connectrpc/connect";
 import { describe, expect, inject, onTestFinished, test } from "vitest";
 import { createClient } from "../../client/index.js";
+import { restoreBackup } from "../../server/backup/restore.js";
+import { writeBackup } from "../../server/backup/write-backup.js";
 import { HOUR, hourly, hoursOf, MINUTE, put } from "../support/jobs.js";
 import { expiring, startServer, T } from "../support/server.js";
+import { freshStore } from "../support/stores.js";
 
 const TOPIC = "target:pay";
 const executor = (journalId, pact = {}, name = "pay") => ({
@@ -26,6 +29,18 @@ describe("a Pact target", () => {
     expect(await listed(await before.restart(T + HOUR))).toMatchObject([
       { seenAt: "2030-01-01T00:02:00Z", pact: { ...pact, journalId: "one", replacesJournalId: "" } },
     ]);
+  });
+
+  test("is in a backup, with its journal's id", async () => {
+    const before = await startServer();
+    await before.subscribe(executor("one", { code: "(f)" }));
+    const place = await freshStore();
+    const store = await place.open();
+    await restoreBackup(writeBackup(before.engine.transactor.store, T).bytes, store);
+    await store.close();
+    const server = await startServer({ place });
+    expect(await listed(server)).toMatchObject([{ pact: { code: "(f)" } }]);
+    await expect(server.subscribe(executor("two"))).rejects.toMatchObject(refused(/--replace-journal one$/));
   });
 
   test("is listed in pages that a stock client takes", async () => {

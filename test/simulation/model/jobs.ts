@@ -234,7 +234,8 @@ export class Jobs {
   #skip(job, occurrences, skipReason, made, nowMs) {
     assert(made, `${job.id} dropped an occurrence that was due, and left no skipped fire`);
     const missedCount = occurrences.length - (skipReason === "job-deleted" ? 1 : 0);
-    this.#addFire(job, { id: made.id, scheduledAtMs: occurrences.at(-1), skipReason, missedCount }, nowMs);
+    const scheduledAtMs = occurrences.at(-1);
+    this.#addFire(job, { id: made.id, scheduledAtMs, dueAtMs: scheduledAtMs, skipReason, missedCount }, nowMs);
   }
 
   /** Hears of each change to the state of a fire. */
