@@ -105,6 +105,8 @@ export interface StoredTarget {
   readonly seenAtMs: number;
   /** That of the last worker that declared it as a Pact target, whatever its kind is since. */
   readonly journalId: string | undefined;
+  /** Each change of journal so far, as `OLD>NEW`. */
+  readonly replacements: readonly string[];
   readonly pactJson: string | undefined;
 }
 
@@ -113,17 +115,19 @@ export function targetKey(topic: string): MarkKey {
   return { scope: TARGET_SCOPE, name: topic.slice(TARGET_TOPIC_PREFIX.length) };
 }
 
-/** The value is `KIND:SEEN_AT`, then the journal's id and the description, if any, each after a space. */
-export function targetMark({ name, kind, seenAtMs, journalId, pactJson }: StoredTarget): Mark {
-  const value = [`${kind}:${seenAtMs}`, journalId, pactJson].filter(Boolean).join(" ");
+/** The value is `KIND:SEEN_AT`, then `JOURNAL,REPLACEMENT,…` and the description, if any, each after a space. */
+export function targetMark({ name, kind, seenAtMs, journalId, replacements, pactJson }: StoredTarget): Mark {
+  const journals = journalId && [journalId, ...replacements].join(",");
+  const value = [`${kind}:${seenAtMs}`, journals, pactJson].filter(Boolean).join(" ");
   return { scope: TARGET_SCOPE, name, value, expiresAtMs: undefined };
 }
 
 export function targetIn({ name, value }: Mark): StoredTarget {
-  const [head = "", journalId] = value.split(" ", 2);
+  const [head = "", journals] = value.split(" ", 2);
   const [kind, seenAtMs] = head.split(":");
-  const pactJson = journalId && value.slice(head.length + journalId.length + 2);
-  return { name, kind: kind as TargetKind, seenAtMs: Number(seenAtMs), journalId, pactJson: pactJson || undefined };
+  const [journalId, ...replacements] = journals?.split(",") ?? [];
+  const pactJson = (journals && value.slice(head.length + journals.length + 2)) || undefined;
+  return { name, kind: kind as TargetKind, seenAtMs: Number(seenAtMs), journalId, replacements, pactJson };
 }
 
 /** The value is the key that seals the page tokens of callers who are limited to topics. */

@@ -128,6 +128,30 @@ test("the sidecar refuses a second journal, unless that replaces the first, whic
   await expect(first.closed).rejects.toThrow("journal");
 });
 
+test("a journal that was found again keeps its place when its stopgap restarts with the same flags", async () => {
+  const { executor, start, client } = await withSidecar();
+  const options = { onError() {} };
+  const idOf = ({ declared }) => declared[0].pact.journalId;
+  await executor.subscribe(client, options).ready;
+  const flags = { journal: scratch(), replaceJournal: idOf(executor) };
+  const stopgap = await start(flags);
+  await stopgap.subscribe(client, options).ready;
+  await (await start(flags)).subscribe(client, options).ready;
+  await (await start({ replaceJournal: idOf(stopgap) })).subscribe(client, options).ready;
+  await expect((await start(flags)).subscribe(client, options).ready).rejects.toThrow("has gone back to journal");
+  await (await start({ ...flags, journal: scratch() })).subscribe(client, options).ready;
+});
+
+test("a refused fire is paid by a recovery", async () => {
+  const { node, executor, target, client, run, ended } = await withSidecar({ maxFee: "0.000001" });
+  node.mineEvery(10);
+  executor.subscribe(client);
+  const fire = await ended(await run(), "FAILED");
+  await executor.update({ payroll: target({ maxFee: "0.01" }) });
+  await client.fires.recoverFire({ fireId: fire.id });
+  expect((await ended(fire, "DONE")).result.status).toBe("succeeded");
+});
+
 test("a subscription declares its updates, takes no other fires when it has no targets, and ends with its journal", async () => {
   const { executor, target, client, server, journal } = await withSidecar();
   const subscribe = vi.spyOn(client, "subscribe");

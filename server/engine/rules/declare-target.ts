@@ -20,8 +20,24 @@ export function declare(stored: StoredTarget | undefined, declared: Declaration,
   const { name, kind, journalId, replacesJournalId, pactJson } = declared;
   const refusal = kind === "pact" && replacesJournalId !== stored?.journalId && refusalOf(stored, declared);
   if (refusal) throw refusal;
+  const replacements = stored ? replacementsAfter(stored, declared) : [];
   // The journal's id outlasts another kind, or a mistake in a file would open the name to any journal.
-  return { name, kind, seenAtMs: nowMs, journalId: journalId ?? stored?.journalId, pactJson };
+  return { name, kind, seenAtMs: nowMs, journalId: journalId ?? stored?.journalId, replacements, pactJson };
+}
+
+/**
+ * A journal distrusts only what was due before it first replaced another. If a restart with the same flags could do that
+ * again, after the other had come back, it would pay whatever the other had paid meanwhile.
+ */
+function replacementsAfter(stored: StoredTarget, { journalId }: Declaration): readonly string[] {
+  if (!stored.journalId || !journalId || stored.journalId === journalId) return stored.replacements;
+  const replacement = `${stored.journalId}>${journalId}`;
+  if (!stored.replacements.includes(replacement)) return [...stored.replacements, replacement];
+  throw new TocsinError(
+    "failed_precondition",
+    `target ${quote(stored.name)} has gone back to journal ${stored.journalId} since journal ${journalId} replaced ` +
+      "it, so this one does not know what has been paid; use that journal or, if it is truly lost, a new one",
+  );
 }
 
 /** Why a subscriber of the target's topic, which has declared this much of it, may have no more of its fires. */
