@@ -86,6 +86,10 @@ export function hashOf(cmd: string): string {
   return Buffer.from(blake2b(Buffer.from(cmd), { dkLen: 32 })).toString("base64url");
 }
 
+export function createdAtMs(cmd: string): number {
+  return (JSON.parse(cmd) as { meta: { creationTime: number } }).meta.creationTime * 1000;
+}
+
 /** No block whose parent has this time or a later one can hold the command. */
 export function expiresAtMs(cmd: string): number {
   const { meta } = JSON.parse(cmd) as { meta: { creationTime: number; ttl: number } };

@@ -17,7 +17,7 @@ import { checkBudget, takeBudget } from "./journal/budget.js";
 import type { Entry, Mode } from "./journal/entry.js";
 import { isIdempotencyKey, Overtaken } from "./journal/journal.js";
 import type { Destination, LoadedTarget } from "./loaded-target.js";
-import { type Params, paramsOf, planSteps, prepare } from "./prepare.js";
+import { nonceOf, type Params, paramsOf, planSteps, prepare } from "./prepare.js";
 import { errorOf, executionFacts, gasFacts, refusedResult, resultOf, summary } from "./report.js";
 import { messageOf, Refuse, Wait } from "./stops.js";
 import { auditOutcomes, track, type Workplace } from "./tracker.js";
@@ -95,9 +95,13 @@ export class Delivery {
     }
   }
 
-  /** A refusal holds for the attempt that it answered, and for any that was under way. A recovered fire tries again. */
+  /**
+   * A refusal holds for the attempt that it answered, and for any that was under way. A recovered fire tries again, and
+   * is known by the error that it keeps. One without may come from a restore, after a person has paid in another way.
+   */
   #isRefused({ refusal, isRefusalLifted }: Entry): boolean {
     if (!refusal?.delivery || isRefusalLifted) return false;
+    if (this.#fire.error === "") return true;
     const { fireId, attempt } = refusal.delivery;
     return (
       refusal.index >= (this.#firstLength as number) || (fireId === this.#fire.id && attempt === this.#fire.attempt)
@@ -121,7 +125,7 @@ export class Delivery {
         this.#signal.throwIfAborted();
         return await journal.append(entry, { type: "plan", ...origin, resolver: settings.resolver, payload, steps });
       }
-      const name = `tocsin:${entry.key}:${entry.submissions.length}`;
+      const name = nonceOf(entry.key, entry.submissions.length);
       const { execution, ...command } = await prepare(to, step, params, name, this.#signal);
       // The node may have been slow.
       await this.#checkTime(entry, to);
@@ -168,7 +172,7 @@ export class Delivery {
       const params = paramsOf(to, this.#payload());
       for (const step of settings.resolver === undefined ? [undefined] : await this.#plan(to, params, true)) {
         name = step?.name;
-        const nonce = `tocsin:${this.#fire.idempotencyKey}:${results.length}`;
+        const nonce = nonceOf(this.#fire.idempotencyKey, results.length);
         const { execution, ...command } = await prepare(to, step, params, nonce, this.#signal);
         const spending = { settings, mode: this.#mode, texts: params.texts, nowMs: Date.now() };
         const excess = await checkBudget(this.#work.journal, spending, results.length + 1);

@@ -177,6 +177,19 @@ export class PactNode {
     });
   }
 
+  /** Any block of this height, which may be an orphan. A compacted node has no old ones. */
+  blockAt(height: number, signal?: AbortSignal): Promise<BlockOutcome | { readonly kind: "absent" }> {
+    return this.#attempt<BlockOutcome | { kind: "absent" }>(signal, async (call) => {
+      const request = { query: `minheight=${height}&maxheight=${height}&limit=1`, accept: HEADER_AS_OBJECT };
+      const items = memberOf(this.#jsonOf(await call(`/chain/${this.#node.chain}/header`, request)), "items");
+      if (!Array.isArray(items)) throw new BadAnswer("the node's answer has no valid items");
+      if (items.length === 0) return { kind: "absent" };
+      const block = blockIn(items[0], "height", "hash", "creationTime");
+      if (block.height !== height) throw new BadAnswer("the node answered with another block");
+      return { kind: "block", ...block };
+    });
+  }
+
   async #local(call: Call, { cmd, hash }: UnsignedCommand, preflight: boolean): Promise<LocalOutcome> {
     const query = `preflight=${preflight}&signatureVerification=false`;
     const answer = await call(`${this.#api}/local`, { query, body: { cmd, hash, sigs: [] } });
@@ -204,7 +217,9 @@ export class PactNode {
   #jsonOf({ status, text }: Answer): JsonValue {
     if (status === 200) return parseAnswer(text);
     const said = status >= 300 && status < 400 ? "a redirect, which is not followed" : this.#clean(text);
-    throw new BadAnswer(`the node answered ${status}${said && `: ${said}`}`);
+    const { network, chain } = this.#node;
+    const hint = status === 404 ? `; check its URL, and that it serves chain ${chain} of ${network}` : "";
+    throw new BadAnswer(`the node answered ${status}${said && `: ${said}`}${hint}`);
   }
 
   /** One short line without credentials, which a terminal can show. */

@@ -83,6 +83,18 @@ function checkPlan(to: Destination, planned: unknown): PlannedStep[] {
   return JSON.parse(JSON.stringify(steps));
 }
 
+/** Names an occurrence's command, counting from 0. */
+export function nonceOf(idempotencyKey: string, index: number): string {
+  return `tocsin:${idempotencyKey}:${index}`;
+}
+
+/** That of a plan's step, or else of the target's code. */
+export function transactionOf({ settings, place, signers }: Destination, step: PlannedStep | undefined): Transaction {
+  return step
+    ? refusing("the plan does not suit the target", () => transactionOfStep(step, "step", settings, place, signers))
+    : { code: place.code as string, data: settings.data, signers };
+}
+
 /** Makes the command for a plan's step, or else for the target's code, and pre-flights it. */
 export async function prepare(
   to: Destination,
@@ -91,11 +103,9 @@ export async function prepare(
   nonce: string,
   signal: AbortSignal,
 ): Promise<Prepared> {
-  const { settings, place, signers } = to;
+  const { settings, place } = to;
   const { gasCeiling, maxFee, runtime } = settings;
-  const transaction: Transaction = step
-    ? refusing("the plan does not suit the target", () => transactionOfStep(step, "step", settings, place, signers))
-    : { code: place.code as string, data: settings.data, signers };
+  const transaction = transactionOf(to, step);
   const creationTime = Math.floor(Date.now() / 1000) - BACKDATE_SECONDS;
   const ttlSeconds = Math.min(settings.ttlSeconds + BACKDATE_SECONDS, MAX_TTL_SECONDS);
   const gasPrice = refusing("there is no gas price", () => gasPriceAt(settings, creationTime));

@@ -5,21 +5,27 @@
 
 import type { Logger } from "../../core/logger.js";
 import type { PactTransactionResult } from "../../core/pact/result.js";
-import { expiresAtMs, hashOf, signCommand } from "./command.js";
+import { createdAtMs, expiresAtMs, hashOf, signCommand } from "./command.js";
 import type { Command, Entry, Submission } from "./journal/entry.js";
 import type { Journal } from "./journal/journal.js";
 import { journalError } from "./journal/records.js";
 import type { LoadedTarget } from "./loaded-target.js";
-import { PactNode } from "./node.js";
+import { type Block, PactNode } from "./node.js";
 import { NodeAddress } from "./node-address.js";
 import type { AuditHook } from "./options.js";
 import { commandResult, executionFacts, fitted, gasFacts } from "./report.js";
 import { KADENA } from "./runtimes.js";
 import { bounded, messageOf, Wait } from "./stops.js";
+import { isMadeBy } from "./stored-command.js";
 
 const HOOK_TIMEOUT_MS = 30_000;
 /** How many times a block past the ttl must be seen, each followed by one more empty poll than the time before. */
 const EXPIRY_ROUNDS = 4;
+/** A compacted node keeps the results and the headers of only its last 3,000 blocks, which is about twice this long. */
+const REMEMBERED_MS = 12 * 3_600_000;
+const FIRST_LOOK_BACK_BLOCKS = 1500;
+/** A node takes a command that leads its parent block by up to 95 s. */
+const MAX_LEAD_MS = 95_000;
 
 /** What the handler and the follower share. */
 export interface Workplace {
@@ -103,8 +109,13 @@ export async function auditOutcomes(work: Workplace, entry: Entry, signal: Abort
 /** The signatures are stored, so that the command can be sent again after its key or its target is gone. */
 async function sign(work: Workplace, entry: Entry, command: Command, signal: AbortSignal) {
   const { target, mode, step, cmd, hash: requestKey } = command;
-  const keys = work.targets().get(target)?.keys.resolver;
-  if (!keys) throw new Wait(`${requestKey} is not signed, and this executor does not have its target`);
+  const loaded = work.targets().get(target);
+  const to = loaded?.[mode];
+  if (!loaded || !to) throw new Wait(`${requestKey} is not signed, and this executor does not have its target`);
+  if (!isMadeBy(to, entry, command)) {
+    throw new Wait(`${requestKey} is not what its target would make as it stands, so it is not signed and will expire`);
+  }
+  const keys = loaded.keys.resolver;
   const { sigs } = await bounded("the keyResolver", HOOK_TIMEOUT_MS, signal, () => signCommand(cmd, keys));
   const event = { type: "signed", idempotencyKey: entry.key, target, mode, step, requestKey, cmd } as const;
   await bounded("it", HOOK_TIMEOUT_MS, signal, () => work.audit?.(event)).catch((error) => {
@@ -125,6 +136,7 @@ async function hasExpired(node: PactNode, command: Command, signal: AbortSignal)
     const block = await node.confirmedBlock(command.confirmations, signal);
     if (block.kind === "unknown") throw new Wait(block.reason);
     if (block.timeMs < expiresAtMs(command.cmd)) return false;
+    await checkMemory(node, command, block, signal);
     for (let poll = 0; poll < round; poll++) {
       const polled = await node.poll(command.hash, 0, signal);
       if (polled.kind === "unknown") throw new Wait(polled.reason);
@@ -132,6 +144,23 @@ async function hasExpired(node: PactNode, command: Command, signal: AbortSignal)
     }
   }
   return true;
+}
+
+/** An empty poll shows nothing of an old command, unless the node still has a block from before it. */
+async function checkMemory(node: PactNode, command: Command, confirmed: Block, signal: AbortSignal): Promise<void> {
+  const sinceMs = createdAtMs(command.cmd) - MAX_LEAD_MS;
+  if (confirmed.timeMs - sinceMs < REMEMBERED_MS) return;
+  for (let back = FIRST_LOOK_BACK_BLOCKS, block = confirmed; block.timeMs > sinceMs && block.height > 1; back *= 2) {
+    // Every node has block 0.
+    const found = await node.blockAt(Math.max(1, confirmed.height - back), signal);
+    if (found.kind === "unknown") throw new Wait(found.reason);
+    if (found.kind === "absent") {
+      throw new Wait(
+        `the node has dropped the blocks that could hold ${command.hash}; give the target a node with all`,
+      );
+    }
+    block = found;
+  }
 }
 
 /** The target's node if that is still on the command's network, so that a dead one can be replaced. Else the stored. */

@@ -81,7 +81,7 @@ export function fireOf(job = {}, more = {}) {
 }
 
 /** As it is delivered after a recovery. */
-export const recovered = (fire, attempts = 1) => ({ ...fire, attempt: fire.attempt + attempts });
+export const recovered = (fire, attempts = 1) => ({ ...fire, attempt: fire.attempt + attempts, error: "it failed" });
 
 /** The result, with the `error` if the fire has failed for good. */
 export async function deliver(executor, fire, signal = new AbortController().signal) {

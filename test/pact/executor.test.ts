@@ -302,6 +302,12 @@ describe("modes", () => {
     expect(readdirSync(journal, { recursive: true }).sort()).toEqual(["journal.json", "tmp"]);
   });
 
+  test("a dry run on a node of another network names the likely cause", async () => {
+    const { executor } = await rig({ network: "testnet06" });
+    const { error } = await deliver(executor, fireOf({ dryRun: true, cause: "FIRE_CAUSE_SIMULATION" }));
+    expect(error).toContain("404; check its URL, and that it serves chain 1 of testnet06");
+  });
+
   test("test mode has its own node, keys and budget", async () => {
     const { node, executor, target, settle } = await rig({ maxPerDay: 1 });
     const sandbox = await fundedNode({ network: "testnet06" }, OTHER_PUBLIC_KEY);
