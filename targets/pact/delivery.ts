@@ -20,7 +20,7 @@ import type { Destination, LoadedTarget } from "./loaded-target.js";
 import { nonceOf, type Params, paramsOf, planSteps, prepare } from "./prepare.js";
 import { errorOf, executionFacts, gasFacts, refusedResult, resultOf, summary } from "./report.js";
 import { messageOf, Refuse, Wait } from "./stops.js";
-import { auditOutcomes, track, type Workplace } from "./tracker.js";
+import { auditOutcomes, confirmFailure, track, type Workplace } from "./tracker.js";
 
 export const DEFAULT_POLL_INTERVAL_MS = 5000;
 /** Any other cause, such as one that a later sidecar adds, might repeat an occurrence under a new key. */
@@ -117,6 +117,8 @@ export class Delivery {
     try {
       this.#checkCause();
       this.#checkSameWork(entry, to);
+      const previous = entry.submissions.at(-1);
+      if (previous) await confirmFailure(this.#work, previous, this.#signal);
       await this.#checkTime(entry, to);
       const payload = entry.plan ? entry.plan.payload : this.#payload();
       const params = paramsOf(to, payload);
@@ -136,7 +138,7 @@ export class Delivery {
       );
       if (excess) throw new Refuse(excess);
       this.#signal.throwIfAborted();
-      const place = { ...origin, node: to.url, confirmations: settings.confirmations };
+      const place = { ...origin, node: to.place.address.plainUrl, confirmations: settings.confirmations };
       await journal.append(entry, { type: "command", ...place, ...command, step: step?.name, gas: execution.gas });
     } catch (error) {
       if (error instanceof HandlerError) {

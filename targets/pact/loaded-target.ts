@@ -15,7 +15,6 @@ export interface Destination {
   readonly origin: Origin;
   readonly settings: PactSettings;
   readonly place: NodeSettings;
-  readonly url: string;
   readonly node: PactNode;
   readonly signers: readonly Signer[];
   readonly resolver: Resolver | undefined;
@@ -57,11 +56,10 @@ async function loadTarget(name: string, options: PactTargetOptions, seams: Seams
     throw badOption("resolver", "is not among the executor's resolvers, which a program gives to createPactExecutor");
   }
   const keys = await loadKeys(settings, seams.keyResolver);
-  const destination = (mode: Mode, place: NodeSettings, url: string, signers: readonly Signer[]): Destination => ({
+  const destination = (mode: Mode, place: NodeSettings, signers: readonly Signer[]): Destination => ({
     origin: { target: name, mode, network: place.network, chain: place.chain },
     settings,
     place,
-    url,
     node: new PactNode(place, settings.runtime),
     signers,
     resolver,
@@ -69,8 +67,7 @@ async function loadTarget(name: string, options: PactTargetOptions, seams: Seams
   return {
     settings,
     keys,
-    live: destination("live", settings.live, options.node, keys.live),
-    test:
-      settings.test && options.test && keys.test && destination("test", settings.test, options.test.node, keys.test),
+    live: destination("live", settings.live, keys.live),
+    test: settings.test && keys.test && destination("test", settings.test, keys.test),
   };
 }

@@ -8,6 +8,8 @@ import { badOption } from "../target.js";
 const MIN_SECRET_LENGTH = 6;
 
 export class NodeAddress {
+  /** The URL, if it is only an origin and so holds no credentials. */
+  readonly plainUrl: string | undefined;
   readonly #url: URL;
   readonly #authorization: string | undefined;
   readonly #secrets: readonly string[];
@@ -20,6 +22,7 @@ export class NodeAddress {
     if (url.pathname.includes("/chainweb/0.0")) {
       throw badOption(field, "has the path of the API, which Tocsin adds; end it before /chainweb/0.0");
     }
+    this.plainUrl = url.href === `${url.origin}/` ? url.origin : undefined;
     const userInfo = [url.username, url.password];
     const basic = userInfo.some(Boolean) ? Buffer.from(percentDecode(userInfo.join(":"))).toString("base64") : "";
     const queryValues = url.search.split(/[?&]/).map((pair) => pair.slice(pair.indexOf("=") + 1));

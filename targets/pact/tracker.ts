@@ -15,7 +15,7 @@ import { NodeAddress } from "./node-address.js";
 import type { AuditHook } from "./options.js";
 import { commandResult, executionFacts, fitted, gasFacts } from "./report.js";
 import { KADENA } from "./runtimes.js";
-import { bounded, messageOf, Wait } from "./stops.js";
+import { bounded, messageOf, Refuse, Wait } from "./stops.js";
 import { isMadeBy } from "./stored-command.js";
 
 const HOOK_TIMEOUT_MS = 30_000;
@@ -87,6 +87,28 @@ export async function track(work: Workplace, entry: Entry, signal: AbortSignal):
   if (sent.kind === "refused") await decline(sent.reason);
   if (sent.kind === "unknown") throw new Wait(sent.reason);
   if (polled?.kind === "unknown") throw new Wait(polled.reason);
+}
+
+/**
+ * For the command before an ordered one. A failure that was taken at less than a safe depth can still be reorganised into
+ * a success, so the next command waits for that depth.
+ */
+export async function confirmFailure(
+  work: Workplace,
+  { command, outcome }: Submission,
+  signal: AbortSignal,
+): Promise<void> {
+  const target = work.targets().get(command.target);
+  const { confirmations } = target?.settings.runtime ?? KADENA;
+  if (outcome?.status !== "failed" || command.confirmations >= confirmations) return;
+  const node = nodeFor(command, target);
+  const polled = await node.poll(command.hash, confirmations, signal);
+  if (polled.kind === "mined" && polled.succeeded) {
+    throw new Refuse(`${command.hash} has succeeded after all, in a reorganisation; settle the fire`);
+  }
+  if (polled.kind === "mined") return;
+  if (Date.now() >= expiresAtMs(command.cmd) && (await hasExpired(node, { ...command, confirmations }, signal))) return;
+  throw new Wait(`the failure of ${command.hash} is not yet ${confirmations} blocks deep`);
 }
 
 /** Tells the audit hook of the outcomes that it has not heard of. False if it failed. */
@@ -164,9 +186,11 @@ async function checkMemory(node: PactNode, command: Command, confirmed: Block, s
 }
 
 /** The target's node if that is still on the command's network, so that a dead one can be replaced. Else the stored. */
-function nodeFor({ node, network, chain, mode }: Command, target: LoadedTarget | undefined): PactNode {
+function nodeFor({ node, network, chain, mode, target: name }: Command, target: LoadedTarget | undefined): PactNode {
   const current = target?.[mode]?.place;
-  const address = current?.network === network ? current.address : new NodeAddress(node, "node");
+  const stored = node === undefined ? undefined : new NodeAddress(node, "node");
+  const address = current?.network === network ? current.address : stored;
+  if (!address) throw new Wait(`the journal keeps no secret URL, so put the target ${name} back on ${network}`);
   // Following uses nothing of a runtime but its `fetch`.
   return new PactNode({ address, network, chain }, target?.settings.runtime ?? KADENA);
 }

@@ -2,6 +2,7 @@
 
 import { expect, test, vi } from "vitest";
 import { hashOf } from "../../targets/pact/command.js";
+import { orderTransaction } from "../../targets/pact/index.js";
 import { Journal } from "../../targets/pact/journal/journal.js";
 import { deliver, fireOf, HOUR, recovered, rig } from "./executor-rig.js";
 import { payroll } from "./target-options.js";
@@ -110,4 +111,28 @@ test("an old command expires once the node has shown a block from before it", as
   node.mine(2997);
   expect((await deliver(executor, fire)).status).toBe("expired");
   expect(new Set(node.calls.flatMap(({ query }) => query.minheight ?? [])).size).toBe(2);
+});
+
+test("an order sends nothing if a reorganisation turns the failure into a success", async () => {
+  const { node, executor, journal, settle, requestKeys } = await rig();
+  const fire = fireOf();
+  await deliver(executor, fire);
+  node.fund("k:1a2b", "-990");
+  expect((await settle(fire)).status).toBe("failed");
+  node.reorganise(1);
+  node.fund("k:1a2b", "990");
+  await orderTransaction(journal, fire.idempotencyKey);
+  expect((await settle(recovered(fire))).error).toContain("has succeeded after all");
+  expect(requestKeys()).toHaveLength(1);
+  expect(node.balance("k:3c4d")).toBe("25.5");
+});
+
+test("the credentials in a node's URL stay out of the journal", async () => {
+  const { node, executor, journal: path, target, settle } = await rig();
+  await executor.update({ payroll: target({ node: node.url.replace("//", "//user:hunter22@") }) });
+  const fire = fireOf();
+  expect((await settle(fire)).status).toBe("succeeded");
+  const journal = await Journal.open(path, "write");
+  expect(JSON.stringify((await journal.read(fire.idempotencyKey)).submissions)).not.toContain("hunter22");
+  journal.close();
 });

@@ -30,7 +30,8 @@ export interface Command extends Origin {
   readonly type: "command";
   readonly cmd: string;
   readonly hash: string;
-  readonly node: string;
+  /** Absent if the URL may hold a secret. */
+  readonly node: string | undefined;
   readonly confirmations: number;
   readonly step: string | undefined;
   /** Of its pre-flight. */
