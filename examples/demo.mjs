@@ -1,59 +1,12 @@
 // A deadline outlives the process that accepted it: arm, kill -9, restart, and the fire arrives.
-import { spawn } from "node:child_process";
-import { once } from "node:events";
-import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { createInterface } from "node:readline";
 import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
+import { fail, folder, lineWith, start, startSidecar, stop, TOCSIN } from "./processes.mjs";
 
 const EXPIRES_IN_MS = 3000;
-const TOCSIN = fileURLToPath(new URL("../dist/cli/main.js", import.meta.url));
 const SUBSCRIBER = fileURLToPath(new URL("subscriber.mjs", import.meta.url));
-
-const folder = mkdtempSync(join(tmpdir(), "tocsin-demo-"));
-const children = [];
-process.on("exit", () => {
-  for (const child of children) child.kill("SIGKILL");
-  rmSync(folder, { recursive: true, force: true, maxRetries: 3 });
-});
-for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(signal, () => process.exit(1));
-
-function start(args, stdio) {
-  // The settings of a real sidecar must not reach this one.
-  const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => !name.startsWith("TOCSIN_")));
-  const child = spawn(process.execPath, args, { env, stdio });
-  children.push(child);
-  return Object.assign(child, { exited: once(child, "exit") });
-}
-
-function fail(message) {
-  console.error(message);
-  process.exit(1);
-}
-
-async function lineWith(text, input) {
-  const earlier = [];
-  for await (const line of createInterface({ input })) {
-    if (line.includes(text)) return line;
-    earlier.push(line);
-  }
-  fail([`The process ended before it printed ${text}.`, ...earlier].join("\n"));
-}
-
-async function startSidecar() {
-  const args = [TOCSIN, "serve", "--listen", "127.0.0.1:0", "--store", join(folder, "store")];
-  const child = start(args, ["ignore", "ignore", "pipe"]);
-  const { url } = JSON.parse(await lineWith('"listening"', child.stderr));
-  console.log(`process ${child.pid} listens on ${url}`);
-  return Object.assign(child, { url });
-}
-
-async function stop(child, signal) {
-  child.kill(signal);
-  await child.exited;
-}
 
 console.log("1. Start a sidecar on an empty store.");
 const first = await startSidecar();

@@ -13,3 +13,17 @@ test("the demo delivers a fire across a kill, and leaves no file or process behi
   expect(pids).toHaveLength(2);
   for (const pid of pids) expect(() => process.kill(pid, 0)).toThrow("ESRCH");
 });
+
+test("the Pact demo pays once through a 504 and a kill, and shows the request key in the history", async () => {
+  const temp = scratch();
+  const { code, stdout, stderr } = await tocsin([], { script: "examples/pact/demo.mjs", env: { TMPDIR: temp } });
+  expect({ code, stderr }).toEqual({ code: 0, stderr: "" });
+  const [, history, requestKey] = /\n5\. (.*)The node saw 1 transaction: (\S+)/s.exec(stdout);
+  expect(stdout).toMatch(/simulated.*sent 0 commands/s);
+  expect(history).toContain(requestKey);
+  expect(stdout).toContain("The landlord has 25.5, and the payer 74.499993.");
+  expect(readdirSync(temp)).toEqual([]);
+  const pids = [...stdout.matchAll(/process (\d+) /g)].map(([, pid]) => Number(pid));
+  expect(pids).toHaveLength(3);
+  for (const pid of pids) expect(() => process.kill(pid, 0)).toThrow("ESRCH");
+});
