@@ -1,13 +1,18 @@
 import type { Readable } from "node:stream";
 import { TocsinError } from "../../core/errors.js";
+import { targetTopic } from "../../core/targets.js";
 import { systemClock } from "../engine/clock.js";
 import { Recounter } from "../engine/jobs/recounter.js";
+import { TARGET_SCOPE, targetIn } from "../engine/marks.js";
 import { releaseAbandonedFires } from "../engine/revise-fires.js";
+import { handBack, lose } from "../engine/rules/delivery.js";
 import type { Store } from "../engine/store.js";
 import { Transactor } from "../engine/transactor.js";
 import { BackupReader, type BackupSummary } from "./backup-reader.js";
 import { addCounts, KINDS, noCounts, type RecordCounts, totalOf } from "./format.js";
 import { RestoreTarget } from "./restore-target.js";
+
+const TARGETS_PER_PAGE = 100;
 
 export type Step = "checking" | "clearing" | "restoring" | "reading back";
 export type OnProgress = (step: Step, recordCount: number) => void;
@@ -40,9 +45,24 @@ export async function restoreBackup(bytes: Readable, store: Store, onProgress: O
   const transactor = new Transactor(store, store.sharing?.clock ?? systemClock);
   // A fire that could not be read when the backup was taken would hold its job back for ever.
   await new Recounter(transactor).recountAll();
+  const pactTopics = await pactTopicsIn(store);
   // Their subscriptions were another server's. A shared store would wait out their ack timeouts, of up to a week.
-  await releaseAbandonedFires(transactor, "the backup was taken");
+  // A Pact target's fire keeps its attempt: it may have been paid since, which only a delivery finds out, and the
+  // executor's journal lets no delivery pay again.
+  await releaseAbandonedFires(transactor, (fire, nowMs) =>
+    pactTopics.has(fire.topic) ? handBack(fire, 0, nowMs) : lose(fire, "the backup was taken", nowMs),
+  );
   await target.release();
+}
+
+async function pactTopicsIn(store: Store): Promise<Set<string>> {
+  const topics = new Set<string>();
+  for (let after: string | undefined, more = true; more; ) {
+    const page = await store.listMarks(TARGET_SCOPE, { limit: TARGETS_PER_PAGE, after });
+    for (const { name, kind } of page.records.map(targetIn)) if (kind === "pact") topics.add(targetTopic(name));
+    [after, more] = [page.records.at(-1)?.name, page.more];
+  }
+  return topics;
 }
 
 async function readBack(store: Store, expected: RecordCounts, onProgress: OnProgress): Promise<void> {

@@ -48,11 +48,14 @@ export function wakeFires(transactor: Transactor): Promise<number | undefined> {
 }
 
 /** Takes back every delivered fire: the streams that held them ended with the last process. */
-export async function releaseAbandonedFires(transactor: Transactor, cause = "the server stopped"): Promise<void> {
+export async function releaseAbandonedFires(
+  transactor: Transactor,
+  rule = (fire: FireRecord, nowMs: number): FireRecord => lose(fire, "the server stopped", nowMs),
+): Promise<void> {
   for (let after: string | undefined, more = true; more; ) {
     const page = await transactor.store.listFires({ state: "delivered" }, { limit: FIRES_PER_TRANSACTION, after });
     const requests = page.records.map(({ id }) => ({ fireId: id }));
-    await reviseFires(transactor, requests, (fire, _, nowMs) => lose(fire, cause, nowMs));
+    await reviseFires(transactor, requests, (fire, _, nowMs) => rule(fire, nowMs));
     [after, more] = [page.records.at(-1)?.id, page.more];
   }
 }
