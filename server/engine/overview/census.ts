@@ -1,6 +1,6 @@
 import { type DeadlineRecord, dueAtMsOf, type JobRecord } from "../records.js";
 import { type Counts, deadlineCursor, type Page, type PageRequest, type Queue, type Store } from "../store.js";
-import { type TopicLimit, within } from "../topic-limit.js";
+import { reaches, type TopicLimit, within } from "../topic-limit.js";
 
 // What a caller that is limited to topics is told of the whole. The store counts fires by topic, but deadlines and
 // jobs only in total, so those are counted here by reading them, up to a bound.
@@ -40,6 +40,20 @@ export async function takeCensus(store: Store, limit: TopicLimit): Promise<Censu
     // Jobs are listed by id, so one that was not read may be due at any time.
     stoppedAtMs: jobs.stoppedAt ? 0 : deadlines.stoppedAt?.fireAtMs,
   };
+}
+
+/** How many of a source's deadlines the caller reaches, within the bound of a census. */
+export async function countSource(
+  store: Store,
+  source: string,
+  limit: TopicLimit | undefined,
+): Promise<{ count: number; isIncomplete: boolean }> {
+  const { own, stoppedAt } = await readOwn(
+    (page) => store.listDeadlines({ source }, page),
+    deadlineCursor,
+    ({ topic }) => reaches(limit, topic),
+  );
+  return { count: own.length, isIncomplete: stoppedAt !== undefined };
 }
 
 async function readOwn<T>(

@@ -1,4 +1,5 @@
 import type { ServiceImpl } from "@connectrpc/connect";
+import { invalid } from "../../../core/errors.js";
 import { checkRange } from "../../../core/limits.js";
 import { instantMs, scheduleOf, toTimestamp } from "../../../core/messages.js";
 import { nextFires, summarize } from "../../../core/schedule/index.js";
@@ -7,7 +8,7 @@ import { zoneDataVersion } from "../../../core/schedule/zone-data.js";
 import type { SchedulerService } from "../../../gen/tocsin/v1/scheduler_service_pb.js";
 import type { Engine } from "../../engine/engine.js";
 import { ManualClock } from "../../engine/manual-clock.js";
-import { subscriptionsWithin, takeCensus } from "../../engine/overview/census.js";
+import { countSource, subscriptionsWithin, takeCensus } from "../../engine/overview/census.js";
 import { searchFor } from "../../engine/search.js";
 import { approximateBytes } from "../../engine/sizes.js";
 import { VERSION } from "../../version.js";
@@ -79,6 +80,7 @@ export function schedulerService(engine: Engine): Omit<ServiceImpl<typeof Schedu
     },
 
     async listDeadlines(request, context) {
+      if (request.countTotal && !request.source) throw invalid("source: is empty; name the source to count");
       const filter = {
         source: request.source || undefined,
         search: searchFor("sourceContains", request.sourceContains),
@@ -89,7 +91,13 @@ export function schedulerService(engine: Engine): Omit<ServiceImpl<typeof Schedu
         read: (range) => engine.deadlines.list(filter, range),
         topicOf: (deadline) => deadline.topic,
       });
-      return { deadlines: page.records.map(toPendingDeadline), nextPageToken: page.nextPageToken };
+      const total = request.countTotal ? await countSource(store, request.source, limitOf(context)) : undefined;
+      return {
+        deadlines: page.records.map(toPendingDeadline),
+        nextPageToken: page.nextPageToken,
+        totalCount: total?.count,
+        totalIncomplete: total?.isIncomplete,
+      };
     },
 
     async getStatus(_, context) {
