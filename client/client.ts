@@ -68,6 +68,8 @@ export interface TocsinClient {
   readonly jobs: Client<typeof JobService>;
   /** AdminService, as generated. */
   readonly admin: Client<typeof AdminService>;
+  /** The Connect transport under these services, with the token. `createHandler` relays over it. */
+  readonly transport: Transport;
   /** Arms a bundle, and resolves once that is on disk. Concurrent calls share an RPC but not their outcome. */
   arm(bundle: BundleInput, options?: ArmOptions): Promise<ArmResult>;
   /** Arms a whole TrustBundle or Flow manifest, given as JSON text or parsed. */
@@ -152,6 +154,7 @@ export function createTimedClient(options: ClientOptions, timing: Timing, hooks:
       startBatch: withRequestId(checkedJobs.startBatch, timing),
     },
     admin: checkedClient(AdminService, transport),
+    transport,
     async arm(bundle, armOptions = {}) {
       checkKeys(armOptions, "options", ARM_OPTIONS);
       return queue.arm(toBundle(bundle), armOptions.topic ?? "", armOptions.traceparent);

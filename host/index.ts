@@ -3,5 +3,8 @@ export type { Clock } from "../server/engine/clock.js";
 export type { AuditRecord } from "../server/engine/jobs/audit.js";
 export { ManualClock } from "../server/engine/manual-clock.js";
 export { connectOptions } from "../server/rpc/connect-options.js";
+export type { Access, Authorize, Call } from "../server/rpc/gateway/access.js";
+export { toNodeListener } from "../server/rpc/gateway/node-listener.js";
 export type { SchedulerOptions } from "./embed/options.js";
 export { createScheduler, type Scheduler } from "./embed/scheduler.js";
+export { createHandler, type HandlerOptions } from "./handler.js";

@@ -10,6 +10,7 @@ import { SchedulerService } from "../../gen/tocsin/v1/scheduler_service_pb.js";
 import type { Engine } from "../engine/engine.js";
 import { authorized, type Handler, type UnaryHandler } from "./auth/authorize.js";
 import { connectOptions } from "./connect-options.js";
+import { pactTargetOf } from "./messages/target.js";
 import { withRequestChecks } from "./requests/checked-handler.js";
 import { adminService } from "./services/admin-service.js";
 import { consoleService } from "./services/console-service.js";
@@ -39,13 +40,13 @@ export function tocsinRoutes(engine: Engine, onFault: OnFault): Routes {
   const { arm, armStream } = SchedulerService.method;
   const { ack, ackStream } = FireService.method;
 
+  const readTargets = async (topics: readonly string[]) =>
+    (await engine.targets.read(topics)).map((target) => ({ name: target.name, pact: pactTargetOf(target) }));
+
   /** Every request reaches its service through one of these, whichever way it came. */
   function handlerOf(method: DescMethod): Handler {
     const wrap = method.methodKind === "unary" ? unary : streaming;
-    return wrap(
-      authorized(method, implementationOf(method), (topics) => engine.targets.read(topics)),
-      onFault,
-    );
+    return wrap(authorized(method, implementationOf(method), readTargets), onFault);
   }
 
   function implementationOf(method: DescMethod): Handler {

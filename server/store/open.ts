@@ -3,7 +3,7 @@ import type { Logger } from "../../core/logger.js";
 import { findPostgresUrl } from "../../postgres/find-url.js";
 import type { Store } from "../engine/store.js";
 import type { CheckReport } from "./check-report.js";
-import { openLevelStore, openMemoryStore, type StoreOptions } from "./level/index.js";
+import type { StoreOptions } from "./level/index.js";
 
 const REMEDY = 'give a directory, a postgres:// URL or "memory"';
 
@@ -14,9 +14,11 @@ export async function openStore(
   logger: Logger,
   options: Omit<StoreOptions, "logger"> = {},
 ): Promise<Store> {
-  if (location === "memory") return openMemoryStore({ ...options, logger });
+  // Loaded on demand, so that an app which only relays to a sidecar needs no native binding.
+  const level = () => import("./level/index.js");
+  if (location === "memory") return (await level()).openMemoryStore({ ...options, logger });
   const url = findPostgresUrl(location, field, REMEDY);
-  if (url === undefined) return openLevelStore(location, { ...options, logger });
+  if (url === undefined) return (await level()).openLevelStore(location, { ...options, logger });
   const { openPostgresStore } = await import("./postgres/index.js");
   return openPostgresStore(url, { field, logger, onSync: options.onSync });
 }

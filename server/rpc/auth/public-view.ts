@@ -9,10 +9,9 @@ import { type Fire, FireState } from "../../../gen/tocsin/v1/fire_pb.js";
 import { FireService } from "../../../gen/tocsin/v1/fire_service_pb.js";
 import type { Batch, Job } from "../../../gen/tocsin/v1/job_pb.js";
 import { JobService } from "../../../gen/tocsin/v1/job_service_pb.js";
+import type { PactTarget } from "../../../gen/tocsin/v1/pact_pb.js";
 import { noSuchFire } from "../../engine/fires.js";
-import type { StoredTarget } from "../../engine/marks.js";
 import { DEFAULT_PAGE_SIZE } from "../messages/paging.js";
-import { pactTargetOf } from "../messages/target.js";
 
 // All that a caller without a token is shown. Each list names what is kept, so a new field stays private.
 
@@ -21,7 +20,7 @@ const MAX_PAGE_SIZE = 100;
 const MAX_BATCHES_PAGE_SIZE = 10;
 
 /** The stored targets behind some topics. */
-export type ReadTargets = (topics: readonly string[]) => Promise<StoredTarget[]>;
+export type ReadTargets = (topics: readonly string[]) => Promise<{ name: string; pact?: PactTarget | undefined }[]>;
 
 /** The public's side of one RPC. */
 export interface PublicView {
@@ -45,10 +44,14 @@ function publicJob(job: Job): object {
   };
 }
 
-/** Nothing for the fire of a deadline, or for a dry run, which may be of a draft. */
-function publicFire({ timer, ...fire }: Fire): object | undefined {
-  if (timer.case !== "job" || timer.value.dryRun) return undefined;
-  const job = keep(timer.value, ["id", "revision", "missedCount", "cause", "mode", "batchId", "jitter"]);
+/** Not the fire of a deadline, nor a dry run, which may be of a draft. */
+export function isPublicFire(fire: Fire): fire is Fire & { timer: { case: "job" } } {
+  return fire.timer.case === "job" && !fire.timer.value.dryRun;
+}
+
+function publicFire(fire: Fire): object | undefined {
+  if (!isPublicFire(fire)) return undefined;
+  const job = keep(fire.timer.value, ["id", "revision", "missedCount", "cause", "mode", "batchId", "jitter"]);
   return {
     ...keep(fire, ["id", "state", "attempt", "scheduledAt", "firedAt", "finishedAt", "retryAt", "skipReason"]),
     timer: { case: "job", value: job },
@@ -59,7 +62,7 @@ async function publicFires(fires: readonly Fire[], readTargets: ReadTargets): Pr
   const results = fires.map(pactResultOf);
   const topics = new Set(fires.filter((_, index) => results[index]).map(({ topic }) => topic));
   const targets = topics.size > 0 ? await readTargets([...topics]) : [];
-  const pactsByTopic = new Map(targets.map((target) => [targetTopic(target.name), pactTargetOf(target)]));
+  const pactsByTopic = new Map(targets.map((target) => [targetTopic(target.name), target.pact]));
   return fires.flatMap((fire, index) => {
     const [shown, result, pact] = [publicFire(fire), results[index], pactsByTopic.get(fire.topic)];
     if (!shown || !result || !pact) return shown ?? [];

@@ -1,11 +1,19 @@
 import type { DescMethod } from "@bufbuild/protobuf";
 import { Code, ConnectError, createContextKey, type HandlerContext } from "@connectrpc/connect";
+import { Role as RoleMessage } from "../../../gen/tocsin/v1/console_service_pb.js";
 import { PUBLIC_VIEWS } from "./public-view.js";
 
 /** From the least trusted to the most. Each may call all that those before it may. */
 const ROLES = ["public", "read", "full"] as const;
 
 export type Role = (typeof ROLES)[number];
+
+/** As GetSession reports them. */
+export const ROLE_MESSAGES: Record<Role, RoleMessage> = {
+  public: RoleMessage.PUBLIC,
+  read: RoleMessage.READ,
+  full: RoleMessage.WRITE,
+};
 
 /** The least role that may call each RPC. One that is not listed needs "full", unless it has a public view. */
 const LEAST_ROLES: Readonly<Record<string, Role>> = {

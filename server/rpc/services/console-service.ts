@@ -2,11 +2,10 @@ import type { MessageInitShape } from "@bufbuild/protobuf";
 import type { ServiceImpl } from "@connectrpc/connect";
 import { spanMs, toDuration, toTimestamp } from "../../../core/messages.js";
 import { currentZoneData, zoneDataVersion } from "../../../core/schedule/zone-data.js";
-import {
-  type ActivityBucketSchema,
-  type ConsoleService,
-  Role as RoleMessage,
-  type UpcomingSchema,
+import type {
+  ActivityBucketSchema,
+  ConsoleService,
+  UpcomingSchema,
 } from "../../../gen/tocsin/v1/console_service_pb.js";
 import type { Engine } from "../../engine/engine.js";
 import { ManualClock } from "../../engine/manual-clock.js";
@@ -17,7 +16,7 @@ import { reportTopics } from "../../engine/overview/topics.js";
 import type { DeadlineRecord, JobRecord } from "../../engine/records.js";
 import { VERSION } from "../../version.js";
 import { limitOf } from "../auth/limits.js";
-import { CERTIFICATE_REQUIRED, type Role, roleOf, TOKEN_REQUIRED } from "../auth/roles.js";
+import { CERTIFICATE_REQUIRED, ROLE_MESSAGES, roleOf, TOKEN_REQUIRED } from "../auth/roles.js";
 import { toPendingDeadline } from "../messages/fire.js";
 
 const DEFAULT_HORIZON_MS = DAY_MS;
@@ -25,19 +24,13 @@ const DEFAULT_WINDOW_MS = 60 * MINUTE_MS;
 const MAX_UPCOMING = 10;
 const MAX_TOPICS_SHOWN = 200;
 
-const ROLES: Record<Role, RoleMessage> = {
-  public: RoleMessage.PUBLIC,
-  read: RoleMessage.READ,
-  full: RoleMessage.WRITE,
-};
-
 export function consoleService(engine: Engine): ServiceImpl<typeof ConsoleService> {
   const { clock, store } = engine.transactor;
   const { batches } = engine.settings;
   return {
     getSession(_, context) {
       return {
-        role: ROLES[roleOf(context)],
+        role: ROLE_MESSAGES[roleOf(context)],
         tokenRequired: context.values.get(TOKEN_REQUIRED),
         clientCertificateRequired: context.values.get(CERTIFICATE_REQUIRED),
         version: VERSION,

@@ -4,7 +4,7 @@ import { approximateBytes } from "../../engine/sizes.js";
 import { ByteBudget } from "../messages/byte-budget.js";
 import { toFire } from "../messages/fire.js";
 
-const HEARTBEAT_MS = 15_000;
+export const HEARTBEAT_MS = 15_000;
 
 /** The messages of a Subscribe or Watch stream: an empty one first and when it is quiet, and none over 1 MiB. */
 export async function* streamFires(
