@@ -279,3 +279,16 @@ test.each([
   });
   expect(await response.json()).toEqual({ code: "invalid_argument", message: expect.stringMatching(message) });
 });
+
+test("countTotal gives what a Cancel of the source would remove, up to a bound", async () => {
+  const server = await startServer();
+  const claims = (count) => Array.from({ length: count }, (_, index) => expiring(`c${index}`, T + 1000));
+  const count = (source) => server.call("ListDeadlines", { source, pageSize: 1, countTotal: true });
+  await server.arm(claims(1001));
+  await server.arm(claims(10_001), { source: "large" });
+  expect(await count("s")).toMatchObject({ deadlines: [{}], totalCount: 1001, totalIncomplete: false });
+  expect(await server.call("Cancel", { source: "s" })).toMatchObject({ cancelledCount: 1001 });
+  expect(await count("s")).toMatchObject({ totalCount: 0, totalIncomplete: false });
+  expect(await count("large")).toMatchObject({ totalCount: 10_000, totalIncomplete: true });
+  await expect(count("")).rejects.toThrow("source: is empty");
+});

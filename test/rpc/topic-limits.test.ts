@@ -159,6 +159,7 @@ const CASES = {
       const page = await tenant("ListDeadlines", request);
       expect([ids(page.deadlines), page.nextPageToken]).toEqual([["mine"], ""]);
     }
+    expect(await tenant("ListDeadlines", { source: "s", countTotal: true })).toMatchObject({ totalCount: 1 });
   },
   async GetStatus({ tenant }) {
     await tenant("RunJob", { id: "mine" });

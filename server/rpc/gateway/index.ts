@@ -111,7 +111,12 @@ export function createGateway(options: GatewayOptions): (request: Request) => Pr
     const call = callOf(request, handler, sent);
     const ask = async () => judge(await authorize(request, call), method);
     const role = await ask();
-    if (role instanceof ConnectError) return errorResponse(contentType, role);
+    if (role instanceof ConnectError) {
+      const refusal = errorResponse(contentType, role);
+      // A demand for a confirmation is in the metadata.
+      for (const [name, value] of role.metadata) refusal.header?.set(name, value);
+      return refusal;
+    }
     const admitted = asRole(role, sent);
     if (admitted instanceof ConnectError) return errorResponse(contentType, admitted);
     if (isStream) keepAuthorized(role, () => ask().catch(fault), exchange);

@@ -24,7 +24,6 @@ const ABOUT_THE_REQUEST = [
   Code.FailedPrecondition,
   Code.Aborted,
   Code.ResourceExhausted,
-  Code.DeadlineExceeded,
 ];
 /** A refused topic or name is reported under its field. A refused token or Host is not. */
 const STARTS_WITH_FIELD = /^[\w.[\]]+: /;
@@ -37,29 +36,32 @@ export function createRelay(transport: Transport, onError: (error: unknown) => v
 
   function failure(reason: unknown, signal?: AbortSignal): ConnectError {
     if (signal?.aborted) return ConnectError.from(signal.reason, Code.Canceled);
-    const { code, rawMessage, metadata } = ConnectError.from(reason);
-    const isAnswer = !metadata.keys().next().done;
+    const { code, rawMessage } = ConnectError.from(reason);
     const isAboutRequest =
       ABOUT_THE_REQUEST.includes(code) || (code === Code.PermissionDenied && STARTS_WITH_FIELD.test(rawMessage));
-    if (isAnswer && isAboutRequest) return new ConnectError(rawMessage, code);
+    if (isAboutRequest) return new ConnectError(rawMessage, code);
     onError(reason);
     const hidden = (what: string, as: Code) => new ConnectError(`${what}; the app's log has the cause`, as);
     // Passed on as it is, this would look like the end of the user's own sign-in.
     if (code === Code.Unauthenticated) return hidden("Tocsin does not accept this app's token", Code.Unavailable);
     if (code === Code.PermissionDenied) return hidden("Tocsin does not let this app make the call", code);
-    if (isAnswer && code === Code.Internal) return hidden("internal error", code);
+    if (code === Code.Internal) return hidden("internal error", code);
     return hidden("Tocsin is unavailable", Code.Unavailable);
   }
 
   async function unary(method: DescMethod, request: Message, context: HandlerContext): Promise<Message> {
     const traceparent = traceparentOf(context);
     // A dry run lasts as long as its job may, which can be longer than the client's default timeout.
-    const timeoutMs = method === JobService.method.simulateJob ? 0 : undefined;
+    const isDryRun = method === JobService.method.simulateJob;
     const { signal } = context;
     try {
       const header = traceparent ? { traceparent } : undefined;
-      return (await transport.unary(method as DescMethodUnary, signal, timeoutMs, header, request)).message;
+      return (await transport.unary(method as DescMethodUnary, signal, isDryRun ? 0 : undefined, header, request))
+        .message;
     } catch (error) {
+      // With no timeout set, this one is Tocsin's word on the dry run. A client's own may name the address.
+      const { code, rawMessage } = ConnectError.from(error);
+      if (isDryRun && code === Code.DeadlineExceeded) throw new ConnectError(rawMessage, code);
       throw failure(error, signal);
     }
   }
