@@ -52,16 +52,13 @@ export function createRelay(transport: Transport, onError: (error: unknown) => v
   async function unary(method: DescMethod, request: Message, context: HandlerContext): Promise<Message> {
     const traceparent = traceparentOf(context);
     // A dry run lasts as long as its job may, which can be longer than the client's default timeout.
-    const isDryRun = method === JobService.method.simulateJob;
+    const timeoutMs = method === JobService.method.simulateJob ? 0 : undefined;
     const { signal } = context;
     try {
       const header = traceparent ? { traceparent } : undefined;
-      return (await transport.unary(method as DescMethodUnary, signal, isDryRun ? 0 : undefined, header, request))
+      return (await transport.unary(method as DescMethodUnary, signal, timeoutMs, header, request))
         .message;
     } catch (error) {
-      // With no timeout set, this one is Tocsin's word on the dry run. A client's own may name the address.
-      const { code, rawMessage } = ConnectError.from(error);
-      if (isDryRun && code === Code.DeadlineExceeded) throw new ConnectError(rawMessage, code);
       throw failure(error, signal);
     }
   }
