@@ -1,3 +1,4 @@
+import { execFileSync } from "node:child_process";
 import { once, setMaxListeners } from "node:events";
 import { Code } from "@connectrpc/connect";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
@@ -139,6 +140,14 @@ describe("authorize", () => {
 });
 
 describe("in front of a sidecar", () => {
+  test("the entry loads no native binding, which a bundler would lose", () => {
+    const entry = new URL("../../dist/host/index.js", import.meta.url);
+    const script = `await import("${entry}"); console.log(process.report.getReport().sharedObjects.join());`;
+    expect(execFileSync(process.execPath, ["--input-type=module", "-e", script], { encoding: "utf8" })).not.toContain(
+      ".node",
+    );
+  });
+
   test("of the browser's headers only the trace context goes on", async () => {
     const { as, sidecar } = await startApp({ remote: {} });
     const traceparent = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01";

@@ -56,8 +56,7 @@ export function createRelay(transport: Transport, onError: (error: unknown) => v
     const { signal } = context;
     try {
       const header = traceparent ? { traceparent } : undefined;
-      return (await transport.unary(method as DescMethodUnary, signal, timeoutMs, header, request))
-        .message;
+      return (await transport.unary(method as DescMethodUnary, signal, timeoutMs, header, request)).message;
     } catch (error) {
       throw failure(error, signal);
     }
