@@ -7,7 +7,14 @@ const { ALREADY_BUILT } = process.env;
 if (ALREADY_BUILT && realpathSync(ALREADY_BUILT) === realpathSync(".")) process.exit(0);
 
 rmSync("dist", { recursive: true, force: true });
-for (const command of ["tsc", "vite build ui/console --logLevel warn"]) {
+const COMMANDS = [
+  // This also writes the declarations of core/ and gen/, which the next command replaces.
+  "tsc --project ui/react/tsconfig.build.json",
+  "tsc",
+  "vite build ui/react --logLevel warn",
+  "vite build ui/console --logLevel warn",
+];
+for (const command of COMMANDS) {
   const { status } = spawnSync(command, { stdio: "inherit", shell: true });
   if (status !== 0) process.exit(status ?? 1);
 }

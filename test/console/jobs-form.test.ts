@@ -1,9 +1,9 @@
 import { fromJson, toJson } from "@bufbuild/protobuf";
 import { expect, test } from "vitest";
 import { JobSchema } from "../../gen/tocsin/v1/job_pb.js";
-import { errorsOf } from "../../ui/console/jobs/field-errors.js";
-import { blankForm, formOf } from "../../ui/console/jobs/job-form.js";
-import { readForm } from "../../ui/console/jobs/read-form.js";
+import { errorsOf } from "../../ui/react/jobs/field-errors.js";
+import { blankForm, formOf } from "../../ui/react/jobs/job-form.js";
+import { readForm } from "../../ui/react/jobs/read-form.js";
 import { startServer } from "../support/server.js";
 
 const typed = (fields) => readForm({ ...blankForm("America/New_York"), id: "report", ...fields });

@@ -54,7 +54,7 @@ test("any id has a page and a builder of its own, and stays text", async () => {
   for (const id of ids) {
     await page.getByRole("table").getByRole("link", { name: id, exact: true }).click();
     await page.reload();
-    await see(page.locator(".page-header"), `about ${id}`);
+    await see(page.locator(".tocsin-page-header"), `about ${id}`);
     await page.getByRole("link", { name: "Edit", exact: true }).click();
     expect(await page.getByLabel("Id", { exact: true }).inputValue()).toBe(id);
     await page.getByRole("navigation").getByRole("link", { name: "Jobs" }).click();
@@ -147,7 +147,7 @@ test.each(["read", "public"])("the %s role sees outcomes and no actions", async 
   await client.putJob(yearly("report", { payload: "private payload" }));
   client.subscribe({ byId: { report: () => Promise.reject(new PermanentError("private error")) } });
   await client.jobs.startBatch({ jobId: "report", count: 2 });
-  const actions = page.getByRole("main").locator("button, .button");
+  const actions = page.getByRole("main").locator("button, .tocsin-button");
   await open("/jobs");
   await see(rowsOf(page, "Jobs"), "Failed");
   expect(await actions.count()).toBe(0);

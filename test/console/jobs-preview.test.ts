@@ -2,9 +2,9 @@ import { fromJson, toJson } from "@bufbuild/protobuf";
 import { expect, test } from "vitest";
 import { type Job, JobSchema } from "../../gen/tocsin/v1/job_pb.js";
 import { ManualClock } from "../../server/engine/manual-clock.js";
-import { blankForm, formOf } from "../../ui/console/jobs/job-form.js";
-import { previewOf } from "../../ui/console/jobs/preview.js";
-import { readForm } from "../../ui/console/jobs/read-form.js";
+import { blankForm, formOf } from "../../ui/react/jobs/job-form.js";
+import { previewOf } from "../../ui/react/jobs/preview.js";
+import { readForm } from "../../ui/react/jobs/read-form.js";
 import { iso, startServer, T } from "../support/server.js";
 
 const form = (fields) => ({ ...blankForm("America/New_York"), id: "report", ...fields });

@@ -1,13 +1,8 @@
-import { fileURLToPath } from "node:url";
 import { defineConfig } from "vite";
+import { WITHOUT_ZONE_DATA } from "../react/vite.config.js";
 
 export default defineConfig({
-  resolve: {
-    // The console takes its zone rules from the server, which may have newer ones than this build.
-    alias: {
-      "moment-timezone/data/packed/latest.json": fileURLToPath(new URL("server/no-zone-data.json", import.meta.url)),
-    },
-  },
+  resolve: { alias: WITHOUT_ZONE_DATA },
   build: {
     outDir: "../../dist/console",
     emptyOutDir: true,

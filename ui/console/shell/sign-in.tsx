@@ -1,8 +1,9 @@
 import { Code, createClient } from "@connectrpc/connect";
 import { type FormEvent, type ReactNode, useState } from "react";
 import { ConsoleService } from "../../../gen/tocsin/v1/console_service_pb.js";
-import { errorText, hasCode, switchToken, transport } from "../server/connection.js";
-import { Card, Field, PageHeader } from "../ui/index.js";
+import { errorText, hasCode } from "../../react/data/errors.js";
+import { Card, Field, PageHeader } from "../../react/parts/index.js";
+import { switchToken, transport } from "../token.js";
 
 const REFUSED = "The sidecar does not accept this token.";
 
@@ -25,9 +26,10 @@ export function SignIn({ reason }: { reason: string }): ReactNode {
   }
 
   return (
-    <div className="sign-in">
+    <div className="tocsin-sign-in">
+      <title>Sign in · Tocsin</title>
       <Card>
-        <form className="stack" onSubmit={submit}>
+        <form className="tocsin-stack" onSubmit={submit}>
           <PageHeader title="Sign in" subtitle={reason} />
           <p>
             If the sidecar made a token of its own, <code>tocsin console</code> prints a link that signs you in.
@@ -41,7 +43,7 @@ export function SignIn({ reason }: { reason: string }): ReactNode {
               onChange={(event) => setTyped(event.target.value)}
             />
           </Field>
-          <button type="submit" className="button primary">
+          <button type="submit" className="tocsin-button tocsin-primary">
             Sign in
           </button>
         </form>

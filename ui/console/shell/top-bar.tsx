@@ -1,10 +1,9 @@
 import type { ReactNode } from "react";
 import { Link } from "wouter";
-import { usePathSegments } from "../address-bar.js";
-import { hasToken, switchToken } from "../server/connection.js";
-import type { RoleName } from "../server/session.js";
-import { Badge } from "../ui/index.js";
-import { ThemeSwitch } from "./theme-switch.js";
+import type { RoleName } from "../../react/data/session.js";
+import { Badge } from "../../react/parts/index.js";
+import { usePathSegments } from "../places.js";
+import { hasToken, switchToken } from "../token.js";
 
 const SECTIONS = [
   ["", "Overview"],
@@ -13,18 +12,24 @@ const SECTIONS = [
   ["fires", "Fires"],
 ] as const;
 
-export function TopBar({ access, status }: { access: RoleName | undefined; status: ReactNode }): ReactNode {
+interface Props {
+  access: RoleName | undefined;
+  status: ReactNode;
+  themeSwitch: ReactNode;
+}
+
+export function TopBar({ access, status, themeSwitch }: Props): ReactNode {
   const [current] = usePathSegments();
   const sections = SECTIONS.filter(([segment]) => access !== "public" || segment === "jobs");
   return (
-    <header className="top-bar">
+    <header className="tocsin-top-bar">
       <div>
-        <Link href="/" className="brand">
+        <Link href="/" className="tocsin-brand">
           <img src="/favicon.svg" alt="" width={26} height={26} />
           <span>Tocsin</span>
         </Link>
         {access && (
-          <nav className="sections" aria-label="Sections">
+          <nav className="tocsin-sections" aria-label="Sections">
             {sections.map(([segment, label]) => (
               <Link key={segment} href={`/${segment}`} aria-current={segment === current ? "page" : undefined}>
                 {label}
@@ -32,17 +37,17 @@ export function TopBar({ access, status }: { access: RoleName | undefined; statu
             ))}
           </nav>
         )}
-        <div className="session row">
+        <div className="tocsin-session tocsin-row">
           {access === "read" && <Badge>Read only</Badge>}
           {status}
-          <ThemeSwitch />
+          {themeSwitch}
           {access === "public" && (
-            <Link href="/?sign-in=1" className="button small">
+            <Link href="/?sign-in=1" className="tocsin-button tocsin-small">
               Sign in
             </Link>
           )}
           {hasToken() && (
-            <button type="button" className="button small" onClick={() => switchToken(undefined)}>
+            <button type="button" className="tocsin-button tocsin-small" onClick={() => switchToken(undefined)}>
               Sign out
             </button>
           )}

@@ -1,0 +1,165 @@
+import { create } from "@bufbuild/protobuf";
+import { durationFromMs, durationMs, timestampMs } from "@bufbuild/protobuf/wkt";
+import { type ReactNode, useState } from "react";
+import { formatDuration, parseDuration } from "../../../core/schedule/duration.js";
+import { readInteger } from "../../../core/schedule/input-values.js";
+import { GetSessionResponseSchema } from "../../../gen/tocsin/v1/console_service_pb.js";
+import { type Batch, BatchState } from "../../../gen/tocsin/v1/job_pb.js";
+import { useCancelBatch, useStartBatch } from "../data/actions.js";
+import { useBatches } from "../data/reads.js";
+import { useRole, useSession } from "../data/session.js";
+import { formatInstant } from "../format.js";
+import {
+  AbsoluteTime,
+  Badge,
+  Card,
+  type Column,
+  ConfirmDialog,
+  Field,
+  LiveTable,
+  Loaded,
+  Pager,
+  type Tone,
+  usePageToken,
+  useToast,
+} from "../parts/index.js";
+import { sentence } from "./field-errors.js";
+import { Countdown } from "./job-status.js";
+
+const PAGE_SIZE = 5;
+const STATES: Record<BatchState, [label: string, tone: Tone]> = {
+  [BatchState.UNSPECIFIED]: ["Unknown", "neutral"],
+  [BatchState.RUNNING]: ["Running", "info"],
+  [BatchState.COMPLETED]: ["Completed", "good"],
+  [BatchState.CANCELLED]: ["Cancelled", "neutral"],
+};
+
+const COLUMNS: Column<Batch>[] = [
+  { header: "Started", kind: "fit", cell: (batch) => <AbsoluteTime at={batch.createdAt} /> },
+  { header: "State", kind: "fit", cell: ({ state }) => <Badge tone={STATES[state][1]}>{STATES[state][0]}</Badge> },
+  {
+    header: "Progress",
+    cell: ({ count, fireIds, doneCount, failedCount }) => (
+      <div className="tocsin-row">
+        <progress aria-label="Fires made" max={count} value={fireIds.length} />
+        {fireIds.length} of {count} fired, {doneCount} done{failedCount > 0 && `, ${failedCount} failed`}
+      </div>
+    ),
+  },
+  { header: "Interval", kind: "fit", cell: ({ interval }) => interval && formatDuration(durationMs(interval)) },
+  { header: "Next fire", kind: "fit", cell: (batch) => <Countdown at={batch.nextFireAt} /> },
+];
+const ACTIONS: Column<Batch> = {
+  header: "Actions",
+  kind: "actions",
+  cell: (batch) => batch.state === BatchState.RUNNING && <CancelBatch batch={batch} />,
+};
+
+export function Batches({ jobId }: { jobId: string }): ReactNode {
+  const mayWrite = useRole() === "write";
+  const pageToken = usePageToken("batches");
+  const query = useBatches({ jobId, pageSize: PAGE_SIZE, pageToken });
+  const [starting, setStarting] = useState(false);
+  const start = mayWrite && (
+    <button type="button" className="tocsin-button tocsin-small" onClick={() => setStarting(true)}>
+      Start a batch…
+    </button>
+  );
+  const empty = (
+    <p className="tocsin-muted">No batches. A batch runs the job several times, apart from its schedule.</p>
+  );
+  return (
+    <Card title="Batches" actions={start}>
+      {starting && <StartBatch jobId={jobId} onClose={() => setStarting(false)} />}
+      <Loaded query={query}>
+        {({ batches, nextPageToken }) => (
+          <>
+            <LiveTable
+              query={query}
+              label="Batches"
+              columns={[...COLUMNS, mayWrite && ACTIONS]}
+              rows={batches}
+              rowKey={({ id }) => id}
+              empty={empty}
+            />
+            <Pager nextPageToken={nextPageToken} param="batches" />
+          </>
+        )}
+      </Loaded>
+    </Card>
+  );
+}
+
+function StartBatch({ jobId, onClose }: { jobId: string; onClose: () => void }): ReactNode {
+  const { run: startBatch } = useStartBatch();
+  const { toast } = useToast();
+  // A screen shows nothing before it has the session.
+  const { data: session = create(GetSessionResponseSchema) } = useSession();
+  const { batchMin, batchMax, batchInterval } = session;
+  const [countText, setCountText] = useState(String(Math.min(Math.max(5, batchMin), batchMax)));
+  const [intervalText, setIntervalText] = useState(batchInterval ? formatDuration(durationMs(batchInterval)) : "");
+  const count = check(() => readInteger(countText, "count", batchMin, batchMax));
+  const intervalMs = check(() => parseDuration(intervalText, "interval"));
+  const start = async () => {
+    if (count.value === undefined || intervalMs.value === undefined) throw new Error("Correct the marked fields.");
+    const { batch } = await startBatch({ jobId, count: count.value, interval: durationFromMs(intervalMs.value) });
+    if (batch) toast(`Started ${batchName(batch)}.`);
+  };
+  return (
+    <ConfirmDialog title="Start a batch" confirmLabel="Start" onConfirm={start} onClose={onClose}>
+      <p>
+        The first fire of <strong>{jobId}</strong> is made at once. Its schedule is left alone.
+      </p>
+      <Field label="Number of fires" hint={`From ${batchMin} to ${batchMax}.`} error={count.error}>
+        <input inputMode="numeric" value={countText} onChange={(event) => setCountText(event.target.value)} />
+      </Field>
+      <Field label="Time between them" hint="Such as 30s, 5m or 1h." error={intervalMs.error}>
+        <input value={intervalText} onChange={(event) => setIntervalText(event.target.value)} />
+      </Field>
+    </ConfirmDialog>
+  );
+}
+
+function check(read: () => number): { value?: number; error?: string } {
+  try {
+    return { value: read() };
+  } catch (error) {
+    return { error: sentence((error as Error).message.replace(/^\w+: /, "")) };
+  }
+}
+
+function batchName({ jobId, count, createdAt }: Batch): string {
+  return `the batch of ${count} fires of ${jobId}${createdAt ? ` (${formatInstant(timestampMs(createdAt))})` : ""}`;
+}
+
+function CancelBatch({ batch }: { batch: Batch }): ReactNode {
+  const { run: cancelBatch } = useCancelBatch();
+  const { toast } = useToast();
+  const [asking, setAsking] = useState(false);
+  const cancel = async () => {
+    const answer = await cancelBatch({ id: batch.id });
+    const wasComplete = answer.batch?.state === BatchState.COMPLETED;
+    toast(wasComplete ? `Nothing was cancelled: ${batchName(batch)} had completed.` : `Cancelled ${batchName(batch)}.`);
+  };
+  return (
+    <>
+      <button type="button" className="tocsin-button tocsin-small" onClick={() => setAsking(true)}>
+        Cancel…
+      </button>
+      {asking && (
+        <ConfirmDialog
+          title="Cancel this batch?"
+          confirmLabel="Cancel the batch"
+          dismissLabel="Keep it"
+          danger
+          onConfirm={cancel}
+          onClose={() => setAsking(false)}
+        >
+          <p>
+            This stops <strong>{batchName(batch)}</strong>. The fires that it has made are still delivered.
+          </p>
+        </ConfirmDialog>
+      )}
+    </>
+  );
+}

@@ -1,0 +1,121 @@
+import { type ReactNode, useId } from "react";
+import type { JobField } from "../../../core/job/fields.js";
+import { zoneNames } from "../../../core/schedule/zone-data.js";
+import { useTargets } from "../data/reads.js";
+import { useHost } from "../host.js";
+import { Card } from "../parts/index.js";
+import { DAY_RULES, DAYS_OF_MONTH, DAYS_OF_WEEK, DIALECTS, fieldOn, KINDS, SHOWN_FIELDS } from "./choices.js";
+import { ChipsField, DATE_TIME, type Draft, JobControl, SelectField, TextField } from "./form-controls.js";
+import { NoWorkerNotice, TargetPicker } from "./targets.js";
+
+export function NameSection({ draft, isNew }: { draft: Draft; isNew: boolean }): ReactNode {
+  return (
+    <Card title="Job">
+      <TextField
+        draft={draft}
+        name="id"
+        readOnly={!isNew}
+        hint="Handlers know the job by it. It cannot be changed later."
+      />
+      <TextField draft={draft} name="description" rows={2} spellCheck autoCapitalize="sentences" />
+    </Card>
+  );
+}
+
+export function ScheduleSection({ draft }: { draft: Draft }): ReactNode {
+  const { kind } = draft.form;
+  const zonesId = useId();
+  return (
+    <Card title="Schedule">
+      <ChipsField draft={draft} name="kind" choices={KINDS} />
+      {kind === "weekly" && <ChipsField draft={draft} name="daysOfWeek" choices={DAYS_OF_WEEK} />}
+      {kind === "monthly" && <ChipsField draft={draft} name="daysOfMonth" choices={DAYS_OF_MONTH} />}
+      <div className="tocsin-field-pairs">
+        {(kind === "daily" || kind === "weekly" || kind === "monthly") && (
+          <TextField draft={draft} name="times" hint="One or more, such as 09:00, 17:30." />
+        )}
+        {kind === "at" && (
+          <TextField draft={draft} name="time" placeholder={DATE_TIME} hint="In the job's time zone." />
+        )}
+        {kind === "every" && (
+          <>
+            <TextField draft={draft} name="interval" hint="Such as 30s, 15m or 1h30m." />
+            <TextField
+              draft={draft}
+              name="anchor"
+              placeholder={DATE_TIME}
+              hint="Optional. Fires keep in step with it."
+            />
+          </>
+        )}
+        {kind === "cron" && (
+          <>
+            <TextField
+              draft={draft}
+              name="expression"
+              className="tocsin-mono"
+              hint="Minute, hour, day, month, weekday; or @daily."
+            />
+            <SelectField draft={draft} name="dialect" choices={DIALECTS} />
+            {!draft.form.dialect && <SelectField draft={draft} name="dayRule" choices={DAY_RULES} />}
+          </>
+        )}
+        <TextField draft={draft} name="timezone" list={zonesId} placeholder="UTC" hint="Such as Europe/Berlin." />
+      </div>
+      <datalist id={zonesId}>
+        {zoneNames().map((zone) => (
+          <option key={zone} value={zone} />
+        ))}
+      </datalist>
+    </Card>
+  );
+}
+
+interface SectionProps {
+  draft: Draft;
+  section: JobField["form"]["section"];
+  title: string;
+  isNew: boolean;
+}
+
+/** The fields of the job's table that belong to a section. JSON and switches take the whole width. */
+export function FieldsSection({ draft, section, title, isNew }: SectionProps): ReactNode {
+  const targets = useTargets().data;
+  const { PayloadEditor } = useHost().slots;
+  const topic = draft.form.topic.trim();
+  // Starting paused means nothing to a job that exists. The form keeps its value all the same.
+  const fields = SHOWN_FIELDS.filter(({ name, form }) => form.section === section && (isNew || name !== "startPaused"));
+  const controls = (isWanted: (kind: JobField["kind"]) => boolean) =>
+    fields
+      .filter((field) => isWanted(field.kind))
+      .map((field) => {
+        const target = targets?.get(topic);
+        const control = <JobControl key={field.name} draft={draft} field={fieldOn(field, topic, target?.kind)} />;
+        if (field.name !== "payload" || !PayloadEditor) return control;
+        return (
+          <PayloadEditor
+            key={field.name}
+            topic={topic}
+            target={target}
+            value={draft.form.payload}
+            error={draft.errors.payload}
+            onChange={(payload) => draft.change({ payload })}
+          >
+            {control}
+          </PayloadEditor>
+        );
+      });
+  return (
+    <Card title={title}>
+      {section === "delivery" && (
+        <>
+          <TargetPicker targets={targets} topic={topic} onPick={(picked) => draft.change({ topic: picked })} />
+          <NoWorkerNotice targets={targets} topic={topic} />
+        </>
+      )}
+      {controls((kind) => kind === "json")}
+      <div className="tocsin-field-pairs">{controls((kind) => kind !== "json" && kind !== "switch")}</div>
+      {controls((kind) => kind === "switch")}
+    </Card>
+  );
+}

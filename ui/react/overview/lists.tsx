@@ -1,0 +1,82 @@
+import type { ReactNode } from "react";
+import type { GetOverviewResponse, TopicOverview, Upcoming } from "../../../gen/tocsin/v1/console_service_pb.js";
+import { formatCount } from "../format.js";
+import type { Place } from "../host.js";
+import { Badge, Card, Empty, Link, RelativeTime, Table } from "../parts/index.js";
+
+const UPCOMING_SHOWN = 5;
+
+function timerOf({ timer }: Upcoming): { to: Place; name: string; origin: string } {
+  if (timer.case !== "deadline")
+    return { to: { screen: "job", id: timer.value ?? "" }, name: timer.value ?? "", origin: "Job" };
+  const { source, claimId } = timer.value;
+  return { to: { screen: "deadlines", filters: { source } }, name: claimId, origin: source };
+}
+
+export function UpcomingList({ upcoming }: { upcoming: Upcoming[] }): ReactNode {
+  if (upcoming.length === 0) return <Empty title="Nothing is scheduled">Arm a deadline or create a job.</Empty>;
+  return (
+    <ol className="tocsin-upcoming" aria-label="Next to fire">
+      {upcoming.slice(0, UPCOMING_SHOWN).map((entry) => {
+        const { to, name, origin } = timerOf(entry);
+        return (
+          <li key={JSON.stringify([to, name])}>
+            <Link to={to} title={name}>
+              {name}
+            </Link>
+            <RelativeTime at={entry.dueAt} />
+            <span className="tocsin-muted tocsin-small" title={origin}>
+              {origin}
+            </span>
+          </li>
+        );
+      })}
+    </ol>
+  );
+}
+
+const countColumn = (header: string, state: "waiting" | "delivered" | "failed") => ({
+  header,
+  kind: "number" as const,
+  cell: (row: TopicOverview) =>
+    row[state] > 0 ? (
+      <Link to={{ screen: "fires", filters: { state, topic: row.topic } }}>{formatCount(row[state])}</Link>
+    ) : (
+      <span className="tocsin-muted">0</span>
+    ),
+});
+
+export function Topics({ overview: { topics, topicCount } }: { overview: GetOverviewResponse }): ReactNode {
+  return (
+    <Card title="Topics" actions={topicCount > topics.length && `${topics.length} of ${formatCount(topicCount)}`}>
+      <Table
+        label="Topics"
+        rows={topics}
+        rowKey={({ topic }) => topic}
+        empty={
+          <Empty title="No topic is busy">
+            A topic shows here when a subscriber names it, or its fires wait or fail.
+          </Empty>
+        }
+        columns={[
+          {
+            header: "Topic",
+            cell: ({ topic }) => (
+              <Link className="tocsin-clamp" to={{ screen: "fires", filters: { topic } }}>
+                {topic}
+              </Link>
+            ),
+          },
+          {
+            header: "Subscribers",
+            kind: "number",
+            cell: ({ subscribers }) => (subscribers > 0 ? formatCount(subscribers) : <Badge tone="warn">None</Badge>),
+          },
+          countColumn("Waiting", "waiting"),
+          countColumn("Delivered", "delivered"),
+          countColumn("Failed", "failed"),
+        ]}
+      />
+    </Card>
+  );
+}

@@ -1,0 +1,14 @@
+export { Badge, StateBadge, type Tone } from "./badge.js";
+export { ConfirmDialog } from "./confirm-dialog.js";
+export { Field } from "./field.js";
+export { Card, Facts, PageHeader } from "./layout.js";
+export { Link, useNavigate } from "./link.js";
+export { LiveTable } from "./live-table.js";
+export { Pager, usePageToken } from "./pager.js";
+export { SearchBox } from "./search-box.js";
+export { singleClick } from "./single-click.js";
+export { Empty, InlineError, Loaded, Loading } from "./states.js";
+export { type Column, Table } from "./table.js";
+export { JsonBlock, TextBlock } from "./text-block.js";
+export { AbsoluteTime, RelativeTime } from "./time.js";
+export { useToast } from "./toast.js";
