@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { createInterface } from "node:readline";
 
@@ -28,7 +28,7 @@ function exportedSpecifiers() {
 }
 
 function checkExports() {
-  const specifiers = exportedSpecifiers();
+  const specifiers = exportedSpecifiers().filter((specifier) => !specifier.endsWith(".css"));
   const modules = specifiers.filter((specifier) => !specifier.endsWith(".json"));
   const check = (load, specifier) =>
     `if (Object.keys(${load}("${specifier}")).length === 0) throw new Error("${specifier} exports nothing");`;
@@ -112,6 +112,9 @@ async function checkCommand() {
 mkdirSync(app);
 write("package.json", [JSON.stringify({ name: "app", private: true })]);
 run("npm", "install", "--engine-strict", spec, "@types/node@20");
-checkExports();
+assert(!existsSync(join(app, "node_modules/react")), "React is installed for a project that did not ask for it");
 checkPact();
 await checkCommand();
+run("npm", "install", "react@19", "react-dom@19", "@types/react@19");
+run(process.execPath, "--eval", `require.resolve("${name}/react/styles.css")`);
+checkExports();

@@ -21,7 +21,7 @@ let launched: ReturnType<typeof chromium.launch> | undefined;
 afterAll(async () => (await launched)?.close());
 
 /** A page that fails the test on a console error, a CSP violation or a request to another origin. */
-async function openPage(origin, contextOptions) {
+export async function openPage(origin, contextOptions) {
   launched ??= chromium.launch({ executablePath: execFileSync("which", ["chromium"], { encoding: "utf8" }).trim() });
   const context = await (await launched).newContext({
     baseURL: origin,
