@@ -6,6 +6,7 @@ import { SessionProvider } from "./data/session.js";
 import type { Confirm } from "./data/transport.js";
 import { HostContext, type Links, type Slots, type Theme } from "./host.js";
 import { createScreenState, ScreenStateContext } from "./screen-state.js";
+import { useFencedSlots } from "./slots.js";
 import { useLatest } from "./use-latest.js";
 
 export type TocsinProviderProps = (
@@ -25,7 +26,7 @@ export type TocsinProviderProps = (
 
 /** One connection to Tocsin, with its cache and its live updates. It renders no element of its own. */
 export function TocsinProvider(props: TocsinProviderProps): ReactNode {
-  const { baseUrl, confirm, links, slots, theme = "light", storageKey = baseUrl ?? "", children } = props;
+  const { baseUrl, confirm, links, theme = "light", storageKey = baseUrl ?? "", children } = props;
   const transport = useMemo(() => {
     if (props.transport) return props.transport;
     if (baseUrl === undefined) throw new Error("TocsinProvider needs a transport or a baseUrl.");
@@ -35,7 +36,8 @@ export function TocsinProvider(props: TocsinProviderProps): ReactNode {
   const settings = useLatest({ transport, confirm, storageKey });
   const [connection] = useState(() => createConnection(settings));
   const [screenState] = useState(createScreenState);
-  const host = useMemo(() => ({ links, slots: slots ?? {}, theme }), [links, slots, theme]);
+  const slots = useFencedSlots(props.slots);
+  const host = useMemo(() => ({ links, slots, theme }), [links, slots, theme]);
   useEffect(() => {
     connection.queries.mount();
     return () => connection.queries.unmount();

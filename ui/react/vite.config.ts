@@ -14,9 +14,31 @@ export const WITHOUT_ZONE_DATA = {
   "moment-timezone/data/packed/latest.json": fileURLToPath(new URL("data/no-zone-data.json", import.meta.url)),
 };
 
+/** Matches what is in no slot, or in a slot's default rendering. It adds no specificity. */
+const NOT_THE_HOSTS = ":where(:not(.tocsin-host *), .tocsin-host .tocsin *)";
+
+/** A selector that ends in none of our classes, such as `.tocsin h1`, would also match the host's elements in a slot. */
+function stopAtSlots(selector: string): string {
+  if (!selector.startsWith(".tocsin ") || /\.tocsin-[^ ()]+$/.test(selector)) return selector;
+  return selector.replace(/(?=::)|$/, NOT_THE_HOSTS);
+}
+
 export default defineConfig({
   resolve: { alias: WITHOUT_ZONE_DATA },
   define: { "process.env.NODE_ENV": '"production"' },
+  css: {
+    postcss: {
+      plugins: [
+        {
+          postcssPlugin: "stop-at-slots",
+          OnceExit: (root) =>
+            void root.walkRules((rule) => {
+              rule.selectors = rule.selectors.map(stopAtSlots);
+            }),
+        },
+      ],
+    },
+  },
   plugins: [
     {
       name: "share-gen",
