@@ -37,7 +37,7 @@ const RECHECK_MS = 15_000;
 const RECHECKS_PER_STREAM = 20;
 
 /** The role under which the call may go on, or its refusal. Throws if the answer is none that `authorize` may give. */
-export function judge(answer: unknown, method: DescMethod): Role | ConnectError {
+export function judge(answer: unknown, method: DescMethod, { confirmation }: Call): Role | ConnectError {
   const role = ROLES.get(answer);
   if (role !== undefined && mayCall(role, method)) return role;
   if (role === "read")
@@ -52,7 +52,8 @@ export function judge(answer: unknown, method: DescMethod): Role | ConnectError 
   }
   const text = confirm.length > MAX_CONFIRM_CHARACTERS ? `${confirm.slice(0, MAX_CONFIRM_CHARACTERS)}…` : confirm;
   const metadata = { [CONFIRM_METADATA]: encodeURIComponent(text.toWellFormed()) };
-  return new ConnectError(`${method.name} needs a confirmation`, Code.PermissionDenied, metadata);
+  const message = confirmation ? "the confirmation was not accepted" : `${method.name} needs a confirmation`;
+  return new ConnectError(message, Code.PermissionDenied, metadata);
 }
 
 /**

@@ -109,7 +109,7 @@ export function createGateway(options: GatewayOptions): (request: Request) => Pr
 
     const sent = toConnectRequest(request, exchange.signal);
     const call = callOf(request, handler, sent);
-    const ask = async () => judge(await authorize(request, call), method);
+    const ask = async () => judge(await authorize(request, call), method, call);
     const role = await ask();
     if (role instanceof ConnectError) {
       const refusal = errorResponse(contentType, role);
