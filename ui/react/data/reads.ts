@@ -20,6 +20,7 @@ import {
   type ListJobsRequestSchema,
   type ListJobsResponse,
 } from "../../../gen/tocsin/v1/job_service_pb.js";
+import type { PactTarget } from "../../../gen/tocsin/v1/pact_pb.js";
 import { type ListDeadlinesRequestSchema, SchedulerService } from "../../../gen/tocsin/v1/scheduler_service_pb.js";
 import { hasCode } from "./errors.js";
 import { useSession } from "./session.js";
@@ -92,6 +93,8 @@ export interface Target {
   /** Absent if it is newer than this library. */
   kind: TargetKind | undefined;
   hasWorker: boolean;
+  /** What the operator fixed, for a Pact target. */
+  pact: PactTarget | undefined;
 }
 
 /** Every target that a worker has ever declared, by topic. The public may not read them, and gets no data. */
@@ -105,8 +108,8 @@ export function useTargets({ enabled = true }: { enabled?: boolean } = {}): Read
       do {
         const request = { pageSize: TARGETS_PAGE_SIZE, pageToken };
         const page = await createClient(FireService, transport).listTargets(request, { signal });
-        for (const { name, kind, hasWorker } of page.targets) {
-          found.set(targetTopic(name), { name, kind: targetKindOf(kind), hasWorker });
+        for (const { name, kind, hasWorker, pact } of page.targets) {
+          found.set(targetTopic(name), { name, kind: targetKindOf(kind), hasWorker, pact });
         }
         pageToken = page.nextPageToken;
       } while (pageToken !== "");

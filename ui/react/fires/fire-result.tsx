@@ -1,9 +1,11 @@
 import type { ReactNode } from "react";
+import { pactResultOf } from "../../../core/pact/read-result.js";
 import { type TargetResult, targetResultOf } from "../../../core/target-result.js";
 import type { Fire } from "../../../gen/tocsin/v1/fire_pb.js";
 import type { ResultProps } from "../host.js";
 import { useHost } from "../host.js";
 import { JsonBlock, TextBlock } from "../parts/index.js";
+import { PactTransactions } from "./pact-result.js";
 
 const TEXT_LABELS: Record<TargetResult["textName"], string> = { output: "Output", body: "Response body" };
 
@@ -16,7 +18,7 @@ export function ResultSlot({ fire, children }: ResultProps): ReactNode {
 export function FireResult({ fire }: { fire: Fire }): ReactNode {
   return (
     <ResultSlot fire={fire}>
-      <PlainResult fire={fire} />
+      {pactResultOf(fire) ? <PactTransactions fire={fire} /> : <PlainResult fire={fire} />}
     </ResultSlot>
   );
 }

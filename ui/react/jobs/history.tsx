@@ -1,6 +1,7 @@
 import { toJsonString } from "@bufbuild/protobuf";
 import { timestampMs, ValueSchema } from "@bufbuild/protobuf/wkt";
 import type { ReactNode } from "react";
+import { pactResultOf } from "../../../core/pact/read-result.js";
 import { excerptOf, targetResultOf } from "../../../core/target-result.js";
 import { type Fire, FireCause, FireState, type JobFire, SkipReason } from "../../../gen/tocsin/v1/fire_pb.js";
 import type { Job } from "../../../gen/tocsin/v1/job_pb.js";
@@ -8,6 +9,7 @@ import { useFires } from "../data/reads.js";
 import { useRole } from "../data/session.js";
 import { useChangeFilters, useFilter } from "../filters.js";
 import { CAUSES, SKIP_REASONS } from "../fires/fire-facts.js";
+import { PactTransactions } from "../fires/pact-result.js";
 import { RecoverActions } from "../fires/recover-actions.js";
 import { plural } from "../format.js";
 import {
@@ -118,12 +120,17 @@ function Details({ fire, job }: { fire: Fire; job: Job | undefined }): ReactNode
   if (!hasDetails(fire, job)) return null;
   const missedCount = jobOf(fire)?.missedCount ?? 0n;
   const target = targetResultOf(fire);
-  const result = target ? excerptOf(target) : fire.result && toJsonString(ValueSchema, fire.result);
+  const pact = pactResultOf(fire);
+  const result = target ? excerptOf(target) : !pact && fire.result && toJsonString(ValueSchema, fire.result);
+  // A Pact fire's error repeats the reason of its last transaction.
+  const reason = pact?.transactions.at(-1)?.reason;
+  const error = reason && fire.error.endsWith(reason) ? "" : fire.error;
   const isOlder = job && isFromOlderDefinition(fire, job);
   return (
     <div className="tocsin-row">
       {target?.status && <span className="tocsin-history-status">{target.status}</span>}
-      {fire.error && <span className="tocsin-history-error tocsin-clamp">{fire.error.slice(0, SHOWN_CHARACTERS)}</span>}
+      {error && <span className="tocsin-history-error tocsin-clamp">{error.slice(0, SHOWN_CHARACTERS)}</span>}
+      {pact && <PactTransactions fire={fire} compact />}
       {result && <code className="tocsin-clamp">{result.slice(0, SHOWN_CHARACTERS)}</code>}
       {fire.skipReason !== SkipReason.UNSPECIFIED && (
         <span className="tocsin-muted">{SKIP_REASONS[fire.skipReason]}</span>
