@@ -18,7 +18,14 @@ export function TextBlock({ label, text, bad, whenEmpty, showsEnd }: Props): Rea
   return (
     <figure className={bad ? "tocsin-text-block tocsin-bad" : "tocsin-text-block"}>
       <figcaption>{label}</figcaption>
-      {text ? <pre ref={showsEnd ? scrollToEnd : undefined}>{text}</pre> : <p className="tocsin-muted">{whenEmpty}</p>}
+      {text ? (
+        // biome-ignore lint/a11y/noNoninteractiveTabindex: long text scrolls, which a keyboard must be able to do.
+        <pre tabIndex={0} ref={showsEnd ? scrollToEnd : undefined}>
+          {text}
+        </pre>
+      ) : (
+        <p className="tocsin-muted">{whenEmpty}</p>
+      )}
     </figure>
   );
 }
