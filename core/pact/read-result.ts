@@ -48,6 +48,7 @@ function transactionOf(value: JsonValue): PactTransactionResult | undefined {
     events: Array.isArray(value.events) ? value.events : undefined,
     continuation: value.continuation,
     reason: textOf(value.reason),
+    needsOrder: value.needsOrder === true || undefined,
     truncated: value.truncated === true,
   };
 }

@@ -32,6 +32,8 @@ export interface PactTransactionResult {
   readonly continuation?: JsonValue;
   /** The node's reason, or the executor's. */
   readonly reason?: string;
+  /** It was refused for its age, so that recovering the fire is not enough to have it sent. */
+  readonly needsOrder?: boolean;
   /** The data, events or continuation were too large to keep with the fire. */
   readonly truncated?: boolean;
 }

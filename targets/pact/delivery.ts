@@ -151,7 +151,7 @@ export class Delivery {
         type: "refusal",
         target: origin.target,
         mode: this.#mode,
-        result: refusedResult(origin, step?.name, error.message),
+        result: { ...refusedResult(origin, step?.name, error.message), ...(error.needsOrder && { needsOrder: true }) },
         needsOrder: error.needsOrder,
         delivery: { fireId: this.#fire.id, attempt: this.#fire.attempt },
       });

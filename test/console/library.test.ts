@@ -8,9 +8,10 @@ import { startServer } from "../support/server.js";
 import { button, see } from "./jobs-support.js";
 import { openPage } from "./support.js";
 
-// The host has no router and no links. Its dialog is the browser's prompt.
+// With `show`, the host has no router and no links, and its dialog is the browser's prompt. With `showRouted` it keeps
+// the place and its filters, and asks with plain buttons.
 const HOST = `
-  import { createElement as h } from "react";
+  import { createElement as h, useState } from "react";
   import { createRoot } from "react-dom/client";
   import * as tocsin from "tocsin/react";
   const confirm = async ({ reason, method }) => prompt(method + ": " + reason) ?? undefined;
@@ -19,6 +20,18 @@ const HOST = `
     PayloadEditor: ({ topic, onChange, children }) =>
       h("div", null, h("button", { type: "button", onClick: () => onChange('"' + topic + '"') }, "Fill in"), children),
   };
+  function Routed({ start }) {
+    const [place, setPlace] = useState(start);
+    const [answer, setAnswer] = useState();
+    const links = { href: (to) => "#" + JSON.stringify(to), navigate: (href) => setPlace(JSON.parse(href.slice(1))) };
+    const ask = () => new Promise((resolve) => setAnswer(() => resolve)).finally(() => setAnswer());
+    const screen = { jobs: tocsin.JobList, fires: tocsin.FireList, fire: tocsin.FireDetail }[place.screen];
+    return h(tocsin.TocsinProvider, { baseUrl: "/a", links, confirm: ask },
+      h(screen, { id: place.id, filters: place.filters ?? {} }),
+      answer && h("button", { onClick: () => answer() }, "Decline"),
+      answer && h("button", { onClick: () => answer("sésame") }, "Prove"));
+  }
+  window.showRouted = (start) => createRoot(document.getElementById("root")).render(h(Routed, { start }));
   window.show = (panes) =>
     createRoot(document.getElementById("root")).render(
       panes.map(([name, screen, props]) =>
@@ -144,4 +157,38 @@ test("the slots wrap the defaults, and a builder with nowhere to go starts afres
   await see(page, "Saved audit.");
   expect((await a.call("GetJob", { id: "audit" })).job.payload).toBe("mail");
   expect(await page.getByLabel("Id", { exact: true }).inputValue()).toBe("");
+});
+
+test("a host's own element can ask for a confirmation over a dialog of the screens", async () => {
+  const { a, page, guarded } = await startHost();
+  await a.call("PutJob", job("audit"));
+  guarded.add("DeleteJob");
+  await page.evaluate(() => window.showRouted({ screen: "jobs" }));
+  await button(page, "Delete…").click();
+  await button(page, "Delete").click();
+  await button(page, "Decline").click();
+  await button(page, "Delete").click();
+  await button(page, "Prove").click();
+  await see(page, "Deleted audit.");
+});
+
+test("a host's router leads back from a fire to its list, as that was filtered", async () => {
+  const { a, page } = await startHost();
+  await a.call("PutJob", job("audit"));
+  await a.call("RunJob", { id: "audit" });
+  await page.evaluate(() => window.showRouted({ screen: "fires", filters: { state: "waiting" } }));
+  await page.getByRole("link", { name: "audit" }).click();
+  await page.getByRole("link", { name: "Fires" }).click();
+  expect(await page.getByLabel("State").inputValue()).toBe("waiting");
+});
+
+test("PublicJobs opens a job's history in place if the host has no page for it", async () => {
+  const { a, page, show } = await startHost();
+  await a.call("PutJob", job("audit"));
+  await a.call("RunJob", { id: "audit" });
+  await show(["a", "PublicJobs"]);
+  await button(page, "History of audit").click();
+  await see(page.getByRole("table", { name: "History" }), "Manual run");
+  await button(page, "All jobs").click();
+  await page.getByRole("table", { name: "Jobs" }).waitFor();
 });

@@ -85,7 +85,7 @@ test("shows the public only jobs, and a way to sign in", async () => {
   await page.getByRole("link", { name: "Sign in" }).click();
   await page.getByLabel("Token").fill(FULL_TOKEN);
   await page.keyboard.press("Enter");
-  await page.getByRole("heading", { name: "Overview" }).waitFor();
+  await page.getByRole("link", { name: "New job" }).waitFor();
 });
 
 test("follows the system's theme until one is chosen", async () => {

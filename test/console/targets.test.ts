@@ -58,7 +58,7 @@ test("the builder offers targets with a worker, and leaves overlap and attempts 
   expect(await field(page, "Target").locator("option").count()).toBe(2);
   expect(await chosen(page, "Overlap")).toBe("Target's default: Skip");
   await field(page, "Create the job paused").check();
-  await see(page, "The job starts paused, and does not fire until it is resumed.");
+  await see(page, "The job starts paused, and its schedule does not fire until it is resumed.");
   expect(await save("Create job", "new")).toEqual(unset);
   for (const text of ["Target's default: Skip", "Target's default: 1", "Paused"]) await see(page, text);
 

@@ -259,7 +259,8 @@ describe("an order", () => {
     const { node, settle, journal, pass } = await rig();
     const fire = fireOf();
     pass(25 * HOUR);
-    expect((await settle(fire)).error).toContain("later than maxLateness");
+    const refusal = { needsOrder: true, reason: expect.stringContaining("later than maxLateness") };
+    expect((await settle(fire)).transactions).toMatchObject([refusal]);
     expect((await settle(recovered(fire))).error).toContain("later than maxLateness");
     await orderTransaction(journal, fire.idempotencyKey);
     pass(25 * HOUR);

@@ -13,9 +13,10 @@ function withQuery(path: string, query: [string, string][]): string {
 
 export const LINKS: Links = {
   href: (place) =>
-    "id" in place
-      ? PATHS_BY_ID[place.screen](place.id)
-      : withQuery(PATHS[place.screen], Object.entries(place.filters ?? {})),
+    withQuery(
+      "id" in place ? PATHS_BY_ID[place.screen](place.id) : PATHS[place.screen],
+      Object.entries(place.filters ?? {}).filter((entry) => !isTrail(entry)),
+    ),
   navigate,
 };
 
@@ -32,6 +33,15 @@ export function useUrlFilters(): Required<FilterProps> {
       navigate(withQuery(location.pathname, query), { replace, state: Object.fromEntries(entries.filter(isTrail)) });
     },
   };
+}
+
+/** Puts the sign-in form in front of the page that the rest of the URL names. */
+export const SIGN_IN = "sign-in";
+
+/** The current URL, with the sign-in form or without it. */
+export function useSignInHref(signingIn: boolean): string {
+  const query = [...new URLSearchParams(useSearch())].filter(([name]) => name !== SIGN_IN);
+  return withQuery(usePathname(), signingIn ? [...query, [SIGN_IN, "1"]] : query);
 }
 
 /** The path's segments, decoded once. Wouter's own params are half decoded, which confuses ids that hold a `%`. */

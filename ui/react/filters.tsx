@@ -1,5 +1,5 @@
 import { createContext, type ReactNode, useCallback, useContext, useMemo } from "react";
-import type { FilterProps, Filters } from "./host.js";
+import type { FilterProps, Filters, Origin } from "./host.js";
 import { useScreenState, useSelected } from "./screen-state.js";
 import { useLatest } from "./use-latest.js";
 
@@ -7,20 +7,34 @@ import { useLatest } from "./use-latest.js";
 type ChangeFilters = (changes: Filters, how?: { replace: boolean }) => void;
 
 const NONE: Filters = {};
-const FiltersContext = createContext<{ filters: Filters; change: ChangeFilters }>({ filters: NONE, change() {} });
+const FiltersContext = createContext<{ filters: Filters; change: ChangeFilters; here?: Origin }>({
+  filters: NONE,
+  change() {},
+});
 
 /** A filter of the screen, or "". */
 export const useFilter = (name: string): string => useContext(FiltersContext).filters[name] ?? "";
 
 export const useChangeFilters = (): ChangeFilters => useContext(FiltersContext).change;
 
+export const JOBS: Origin = { to: { screen: "jobs" }, label: "Jobs" };
+export const FIRES: Origin = { to: { screen: "fires" }, label: "Fires" };
+
+/** The way back to the screen as it is filtered. */
+export function useOrigin(): Origin | undefined {
+  const { here, filters } = useContext(FiltersContext);
+  return here && { ...here, to: { ...here.to, filters } };
+}
+
 interface Props extends FilterProps {
   /** What the provider keeps them under, unless the host does. */
   name: string;
+  /** Where a job or a fire that is opened from this screen leads back to. */
+  here?: Origin;
   children: ReactNode;
 }
 
-export function Filtered({ name, filters: given, onFiltersChange, children }: Props): ReactNode {
+export function Filtered({ name, here, filters: given, onFiltersChange, children }: Props): ReactNode {
   const state = useScreenState();
   const kept = useSelected((selected) => selected.filters[name]);
   const filters = given ?? kept ?? NONE;
@@ -34,6 +48,6 @@ export function Filtered({ name, filters: given, onFiltersChange, children }: Pr
     },
     [latest, name, state],
   );
-  const value = useMemo(() => ({ filters, change }), [filters, change]);
+  const value = useMemo(() => ({ filters, change, here }), [filters, change, here]);
   return <FiltersContext.Provider value={value}>{children}</FiltersContext.Provider>;
 }

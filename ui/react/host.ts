@@ -16,7 +16,13 @@ export interface FilterProps {
 
 export type Place =
   | { screen: "overview" | "jobs" | "newJob" | "fires" | "deadlines"; filters?: Filters }
-  | { screen: "job" | "editJob" | "fire"; id: string };
+  | { screen: "job" | "editJob" | "fire"; id: string; filters?: Filters };
+
+/** A screen as a link back to it names it. */
+export interface Origin {
+  to: Place;
+  label: string;
+}
 
 export interface Links {
   /** A place with no address is shown as plain text. */

@@ -1,7 +1,7 @@
 // What the provider keeps for its screens, because it must outlive any one of them.
 
 import { createContext, useContext, useSyncExternalStore } from "react";
-import type { Filters } from "./host.js";
+import type { Filters, Origin } from "./host.js";
 
 export interface Toast {
   text: string;
@@ -13,6 +13,10 @@ export interface Toast {
 interface State {
   /** By screen, such as `fires` or `job report`. */
   filters: Readonly<Record<string, Filters>>;
+  /** The screen, with its filters, on which the link to this fire was followed. */
+  fireOrigin?: Origin & { fireId: string };
+  /** Likewise the list of jobs, when a job was last opened from it. */
+  jobOrigin?: Origin;
   toast: Toast | undefined;
   /** The screens on the page, in the order in which they came. */
   screenIds: readonly string[];

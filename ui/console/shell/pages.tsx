@@ -9,12 +9,15 @@ import {
   JobList,
   Overview,
   PublicJobs,
+  useFire,
   useSession,
 } from "../../react/index.js";
 import { Card, Empty, PageHeader } from "../../react/parts/index.js";
 import { routeOf } from "../job-routes.js";
-import { usePathSegments, useUrlFilters } from "../places.js";
+import { SIGN_IN, usePathSegments, useSignInHref, useUrlFilters } from "../places.js";
 import { SignIn } from "./sign-in.js";
+
+const ONLY_JOBS = "Without a token, only jobs are shown.";
 
 function page(title: string, content: ReactNode): ReactNode {
   return (
@@ -29,22 +32,25 @@ function page(title: string, content: ReactNode): ReactNode {
 export function Pages(): ReactNode {
   const [section, id] = usePathSegments();
   const filtered = useUrlFilters();
-  const signingIn = !!filtered.filters["sign-in"];
+  const withoutSignIn = useSignInHref(false);
   const { role } = useSession();
+  if (filtered.filters[SIGN_IN])
+    return role === "public" ? <SignIn reason={ONLY_JOBS} /> : <Redirect href={withoutSignIn} replace />;
   if (section === "jobs") return <JobPages />;
-  if (section === "fires" && id) return page("Fire", <FireDetail id={id} />);
+  if (section === "fires" && id)
+    return role === "public" ? <PublicFire id={id} /> : page("Fire", <FireDetail id={id} />);
   if (role === "public") {
-    return section || signingIn ? (
-      <SignIn reason="Without a token, only jobs are shown." />
-    ) : (
-      <Redirect href="/jobs" replace />
-    );
+    return withoutSignIn !== "/" ? <SignIn reason={ONLY_JOBS} /> : <Redirect href="/jobs" replace />;
   }
-  if (signingIn) return <Redirect href="/" replace />;
   if (section === "") return page("Overview", <Overview {...filtered} />);
   if (section === "deadlines" && !id) return page("Deadlines", <DeadlineList {...filtered} />);
   if (section === "fires") return page("Fires", <FireList {...filtered} />);
   return page("No such page", <PageHeader title="No such page" subtitle={<Link href="/">Go to the overview</Link>} />);
+}
+
+function PublicFire({ id }: { id: string }): ReactNode {
+  const { isMissing } = useFire(id);
+  return isMissing ? <SignIn reason="This fire is not shown without a token." /> : page("Fire", <FireDetail id={id} />);
 }
 
 function JobPages(): ReactNode {
@@ -58,6 +64,7 @@ function JobPages(): ReactNode {
   if (route && role === "write") {
     return route.screen === "new" ? page("New job", <JobBuilder />) : page("Edit job", <JobBuilder id={route.id} />);
   }
+  if (route && role === "public") return <SignIn reason="Changing jobs needs the write token" />;
   const title = route ? "Read-only" : "Not found";
   return page(
     title,

@@ -2,7 +2,7 @@ import type { ReactNode } from "react";
 import { Link } from "wouter";
 import type { RoleName } from "../../react/data/session.js";
 import { Badge } from "../../react/parts/index.js";
-import { usePathSegments } from "../places.js";
+import { usePathSegments, useSignInHref } from "../places.js";
 import { hasToken, switchToken } from "../token.js";
 
 const SECTIONS = [
@@ -20,6 +20,7 @@ interface Props {
 
 export function TopBar({ access, status, themeSwitch }: Props): ReactNode {
   const [current] = usePathSegments();
+  const signInHref = useSignInHref(true);
   const sections = SECTIONS.filter(([segment]) => access !== "public" || segment === "jobs");
   return (
     <header className="tocsin-top-bar">
@@ -42,7 +43,7 @@ export function TopBar({ access, status, themeSwitch }: Props): ReactNode {
           {status}
           {themeSwitch}
           {access === "public" && (
-            <Link href="/?sign-in=1" className="tocsin-button tocsin-small">
+            <Link href={signInHref} className="tocsin-button tocsin-small">
               Sign in
             </Link>
           )}

@@ -10,6 +10,8 @@ export interface Connection {
   /** Handed to each query, and never put in react-query's own context, which is the host's to use. */
   queries: QueryClient;
   sendOnce: SendOnce;
+  /** Emits `ask` before the host's dialog for a confirmation opens, and `answer` after it. */
+  demands: EventTarget;
   /** The release of the zone rules that were last loaded through this connection. */
   zoneDataVersion?: string;
 }
@@ -17,8 +19,10 @@ export interface Connection {
 export function createConnection(
   settings: () => { transport: Transport; confirm?: Confirm; storageKey: string },
 ): Connection {
+  const demands = new EventTarget();
   return {
-    transport: guardTransport(settings),
+    transport: guardTransport(settings, demands),
+    demands,
     // A sidecar on loopback answers while the browser thinks itself offline.
     queries: new QueryClient({ defaultOptions: { queries: { retry: false, networkMode: "always" } } }),
     sendOnce: createIntents(() => settings().storageKey),

@@ -11,7 +11,10 @@ const READ_TIMEOUT_MS = 30_000;
 /** Gives the proof that the server will check, or nothing if the user declined. `method` is such as `RunJob`. */
 export type Confirm = (demand: { reason: string; method: string }) => Promise<string | undefined>;
 
-export function guardTransport(settings: () => { transport: Transport; confirm?: Confirm }): Transport {
+export function guardTransport(
+  settings: () => { transport: Transport; confirm?: Confirm },
+  demands: EventTarget,
+): Transport {
   // A host has one dialog, so a demand waits for the one before it.
   let dialog: Promise<unknown> = Promise.resolve();
   return {
@@ -27,7 +30,14 @@ export function guardTransport(settings: () => { transport: Transport; confirm?:
         const reason = demandOf(error);
         const { confirm } = settings();
         if (reason === undefined || !confirm) throw error;
-        const asked = dialog.then(() => confirm({ reason, method: method.name }));
+        const asked = dialog.then(async () => {
+          demands.dispatchEvent(new Event("ask"));
+          try {
+            return await confirm({ reason, method: method.name });
+          } finally {
+            demands.dispatchEvent(new Event("answer"));
+          }
+        });
         dialog = asked.catch(() => {});
         const proof = await asked;
         if (typeof proof !== "string") throw declinedError();

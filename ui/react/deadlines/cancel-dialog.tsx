@@ -1,6 +1,9 @@
 import { type ReactNode, useState } from "react";
 import type { Deadline } from "../../../gen/tocsin/v1/fire_pb.js";
+import { SchedulerService } from "../../../gen/tocsin/v1/scheduler_service_pb.js";
 import { useCancelDeadlines } from "../data/actions.js";
+import { errorText } from "../data/errors.js";
+import { useCall } from "../data/use-read.js";
 import { plural } from "../format.js";
 import { ConfirmDialog, useToast } from "../parts/index.js";
 
@@ -32,16 +35,23 @@ export function CancelDialog({ deadline, onClose }: { deadline: Deadline; onClos
   }
   return (
     <ConfirmDialog
-      title="Cancel this deadline?"
+      title={wholeSource ? "Cancel this source's deadlines?" : "Cancel this deadline?"}
+      action={`Cancelling ${wholeSource ? "the deadlines" : claimId} of ${source}`}
       confirmLabel={wholeSource ? "Cancel all" : "Cancel deadline"}
       dismissLabel="Keep"
       danger
       onConfirm={cancel}
       onClose={onClose}
     >
-      <p>
-        <strong>{claimId}</strong> of <strong>{source}</strong> will not fire, unless it is armed again.
-      </p>
+      <div aria-live="polite">
+        {wholeSource ? (
+          <WholeSource source={source} />
+        ) : (
+          <p>
+            <strong>{claimId}</strong> of <strong>{source}</strong> will not fire, unless it is armed again.
+          </p>
+        )}
+      </div>
       <label>
         <input type="checkbox" checked={wholeSource} onChange={(event) => setWholeSource(event.target.checked)} />{" "}
         Cancel every deadline of this source
@@ -51,5 +61,19 @@ export function CancelDialog({ deadline, onClose }: { deadline: Deadline; onClos
         withdraw fires that no subscriber has been given yet
       </label>
     </ConfirmDialog>
+  );
+}
+
+function WholeSource({ source }: { source: string }): ReactNode {
+  const request = { source, countTotal: true, pageSize: 1 };
+  const { data, error, isFresh } = useCall(SchedulerService.method.listDeadlines, request, { costly: true });
+  // A count that is left from an earlier dialog may be far out.
+  const count =
+    data && isFresh && !error && `${data.totalIncomplete ? "At least " : ""}${plural(data.totalCount, "deadline")}`;
+  return (
+    <p>
+      <strong>{count || "Every deadline"}</strong> of <strong>{source}</strong> will be cancelled.{" "}
+      {!count && (error ? `They could not be counted: ${errorText(error)}` : "Counting them…")}
+    </p>
   );
 }

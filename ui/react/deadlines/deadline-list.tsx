@@ -83,7 +83,6 @@ function Deadlines(): ReactNode {
           ) : (
             <SearchBox label="Search by source" param="q" />
           )}
-          {query.isPrevious && <span className="tocsin-muted tocsin-loading">Searching…</span>}
         </div>
         <Loaded query={query}>
           {({ deadlines }) => (

@@ -1,7 +1,7 @@
 import type { ReactNode } from "react";
 import { FireState } from "../../../gen/tocsin/v1/fire_pb.js";
 import { useFires } from "../data/reads.js";
-import { Filtered, useChangeFilters, useFilter } from "../filters.js";
+import { FIRES, Filtered, useChangeFilters, useFilter } from "../filters.js";
 import type { FilterProps } from "../host.js";
 import {
   Card,
@@ -33,7 +33,7 @@ const STATES = new Map([
 export function FireList(props: FilterProps): ReactNode {
   return (
     <Screen>
-      <Filtered name="fires" {...props}>
+      <Filtered name="fires" here={FIRES} {...props}>
         <SettleProvider>
           <Fires />
         </SettleProvider>

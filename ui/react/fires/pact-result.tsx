@@ -62,12 +62,12 @@ function Heading({ transaction: { status, step, requestKey }, href }: Transactio
     <div className="tocsin-row">
       <Badge tone={tone}>{label}</Badge>
       {step && <strong>{step}</strong>}
-      {requestKey && <code title="Request key">{requestKey}</code>}
       {href && (
         <a href={href} target="_blank" rel="noreferrer" aria-label={`Explorer: ${requestKey}`}>
           Explorer
         </a>
       )}
+      {requestKey && <code title="Request key">{requestKey}</code>}
     </div>
   );
 }

@@ -38,7 +38,13 @@ function SettleDialog({ fire, onSettled, onClose }: Subject & { onClose: () => v
     toast(`Settled ${fireName(fire)}.`);
   };
   return (
-    <ConfirmDialog title="Settle this fire?" confirmLabel="Settle" onConfirm={settle} onClose={onClose}>
+    <ConfirmDialog
+      title="Settle this fire?"
+      confirmLabel="Settle"
+      action={`Settling ${fireName(fire)}`}
+      onConfirm={settle}
+      onClose={onClose}
+    >
       <p>
         <strong>{fireName(fire)}</strong> becomes done without running again. This cannot be undone.
       </p>

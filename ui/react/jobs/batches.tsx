@@ -1,6 +1,8 @@
 import { create } from "@bufbuild/protobuf";
 import { durationFromMs, durationMs, timestampMs } from "@bufbuild/protobuf/wkt";
 import { type ReactNode, useState } from "react";
+import { MIN_INTERVAL_MS } from "../../../core/job/definition.js";
+import { MAX_DELAY_MS } from "../../../core/limits.js";
 import { formatDuration, parseDuration } from "../../../core/schedule/duration.js";
 import { readInteger } from "../../../core/schedule/input-values.js";
 import { GetSessionResponseSchema } from "../../../gen/tocsin/v1/console_service_pb.js";
@@ -27,6 +29,7 @@ import { sentence } from "./field-errors.js";
 import { Countdown } from "./job-status.js";
 
 const PAGE_SIZE = 5;
+const INTERVAL_RANGE = `from ${formatDuration(MIN_INTERVAL_MS)} to ${formatDuration(MAX_DELAY_MS)}`;
 const STATES: Record<BatchState, [label: string, tone: Tone]> = {
   [BatchState.UNSPECIFIED]: ["Unknown", "neutral"],
   [BatchState.RUNNING]: ["Running", "info"],
@@ -55,7 +58,7 @@ const ACTIONS: Column<Batch> = {
   cell: (batch) => batch.state === BatchState.RUNNING && <CancelBatch batch={batch} />,
 };
 
-export function Batches({ jobId }: { jobId: string }): ReactNode {
+export function Batches({ jobId, paused }: { jobId: string; paused: boolean }): ReactNode {
   const mayWrite = useRole() === "write";
   const pageToken = usePageToken("batches");
   const query = useBatches({ jobId, pageSize: PAGE_SIZE, pageToken });
@@ -74,6 +77,11 @@ export function Batches({ jobId }: { jobId: string }): ReactNode {
       <Loaded query={query}>
         {({ batches, nextPageToken }) => (
           <>
+            {paused && batches.some(({ state }) => state === BatchState.RUNNING) && (
+              <p className="tocsin-notice tocsin-tone-warn">
+                A running batch goes on firing while the job is paused. Cancel it to stop it.
+              </p>
+            )}
             <LiveTable
               query={query}
               label="Batches"
@@ -99,25 +107,37 @@ function StartBatch({ jobId, onClose }: { jobId: string; onClose: () => void }):
   const [countText, setCountText] = useState(String(Math.min(Math.max(5, batchMin), batchMax)));
   const [intervalText, setIntervalText] = useState(batchInterval ? formatDuration(durationMs(batchInterval)) : "");
   const count = check(() => readInteger(countText, "count", batchMin, batchMax));
-  const intervalMs = check(() => parseDuration(intervalText, "interval"));
+  const intervalMs = check(() => readInterval(intervalText));
   const start = async () => {
     if (count.value === undefined || intervalMs.value === undefined) throw new Error("Correct the marked fields.");
     const { batch } = await startBatch({ jobId, count: count.value, interval: durationFromMs(intervalMs.value) });
     if (batch) toast(`Started ${batchName(batch)}.`);
   };
   return (
-    <ConfirmDialog title="Start a batch" confirmLabel="Start" onConfirm={start} onClose={onClose}>
+    <ConfirmDialog
+      title="Start a batch"
+      confirmLabel="Start"
+      action={`Starting a batch of ${jobId}`}
+      onConfirm={start}
+      onClose={onClose}
+    >
       <p>
         The first fire of <strong>{jobId}</strong> is made at once. Its schedule is left alone.
       </p>
       <Field label="Number of fires" hint={`From ${batchMin} to ${batchMax}.`} error={count.error}>
         <input inputMode="numeric" value={countText} onChange={(event) => setCountText(event.target.value)} />
       </Field>
-      <Field label="Time between them" hint="Such as 30s, 5m or 1h." error={intervalMs.error}>
+      <Field label="Time between them" hint={`Such as 30s, 5m or 1h, ${INTERVAL_RANGE}.`} error={intervalMs.error}>
         <input value={intervalText} onChange={(event) => setIntervalText(event.target.value)} />
       </Field>
     </ConfirmDialog>
   );
+}
+
+function readInterval(text: string): number {
+  const intervalMs = parseDuration(text, "interval");
+  if (intervalMs < MIN_INTERVAL_MS || intervalMs > MAX_DELAY_MS) throw new Error(`Use a time ${INTERVAL_RANGE}.`);
+  return intervalMs;
 }
 
 function check(read: () => number): { value?: number; error?: string } {
@@ -151,6 +171,7 @@ function CancelBatch({ batch }: { batch: Batch }): ReactNode {
           title="Cancel this batch?"
           confirmLabel="Cancel the batch"
           dismissLabel="Keep it"
+          action={`Cancelling ${batchName(batch)}`}
           danger
           onConfirm={cancel}
           onClose={() => setAsking(false)}

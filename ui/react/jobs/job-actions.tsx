@@ -57,6 +57,7 @@ export function JobActions({ job: { id, paused }, small, onDeleted }: Props): Re
         <ConfirmDialog
           title="Delete this job?"
           confirmLabel="Delete"
+          action={`Deleting ${id}`}
           danger
           onConfirm={confirmDelete}
           onClose={() => setDeleting(false)}

@@ -4,12 +4,13 @@ import { isTargetTopic, type TargetKind } from "../../../core/targets.js";
 import type { Job } from "../../../gen/tocsin/v1/job_pb.js";
 import { useJob, useTargets } from "../data/reads.js";
 import { useRole } from "../data/session.js";
-import { Filtered } from "../filters.js";
+import { Filtered, JOBS } from "../filters.js";
 import { SettleProvider } from "../fires/settle-dialog.js";
 import { formatCount } from "../format.js";
 import type { FilterProps } from "../host.js";
 import { AbsoluteTime, Card, Empty, Facts, JsonBlock, Link, Loaded, PageHeader, useNavigate } from "../parts/index.js";
 import { Screen, WithZoneData } from "../screen.js";
+import { useSelected } from "../screen-state.js";
 import { Batches } from "./batches.js";
 import { followingTarget, SHOWN_FIELDS, shownText } from "./choices.js";
 import { History } from "./history.js";
@@ -26,7 +27,7 @@ export type StoredJob = ReturnType<typeof useJob>;
 export function JobDetail({ id, ...filtered }: { id: string } & FilterProps): ReactNode {
   return (
     <Screen>
-      <Filtered key={id} name={`job ${id}`} {...filtered}>
+      <Filtered key={id} name={`job ${id}`} here={{ to: { screen: "job", id }, label: id }} {...filtered}>
         <WithZoneData>
           <SettleProvider>
             <OneJob id={id} />
@@ -40,11 +41,12 @@ export function JobDetail({ id, ...filtered }: { id: string } & FilterProps): Re
 function OneJob({ id }: { id: string }): ReactNode {
   const navigate = useNavigate();
   const role = useRole();
+  const back = useSelected(({ jobOrigin }) => jobOrigin) ?? JOBS;
   const stored = useJob(id);
   const { data: job, isMissing } = stored;
   const actions = job && role === "write" && (
     <>
-      <JobActions job={job} onDeleted={() => navigate({ screen: "jobs" })} />
+      <JobActions job={job} onDeleted={() => navigate(back.to)} />
       <Link className="tocsin-button tocsin-primary" to={{ screen: "editJob", id }} optional>
         Edit
       </Link>
@@ -52,12 +54,7 @@ function OneJob({ id }: { id: string }): ReactNode {
   );
   return (
     <>
-      <PageHeader
-        title={id}
-        subtitle={job?.description}
-        back={{ to: { screen: "jobs" }, label: "Jobs" }}
-        actions={actions}
-      />
+      <PageHeader title={id} subtitle={job?.description} back={back} actions={actions} />
       {job ? (
         <div className="tocsin-job-overview">
           <Definition job={job} />
@@ -66,7 +63,7 @@ function OneJob({ id }: { id: string }): ReactNode {
       ) : (
         <NoJob stored={stored} />
       )}
-      {job && <Batches jobId={id} />}
+      {job && <Batches jobId={id} paused={job.paused} />}
       {(job || isMissing) && <History jobId={id} job={job} />}
     </>
   );
@@ -85,7 +82,7 @@ function Definition({ job }: { job: Job }): ReactNode {
       <NoWorkerNotice targets={targets} topic={job.topic} />
       <Facts
         facts={{
-          "Next fire": <NextFire job={job} />,
+          "Next scheduled": <NextFire job={job} />,
           "Last outcome": <Outcome job={job} />,
           "Scheduled runs": formatCount(job.runCount) + (job.maxRuns ? ` of ${formatCount(job.maxRuns)}` : ""),
           "Unfinished fires": job.unfinishedFires > 0 && formatCount(job.unfinishedFires),

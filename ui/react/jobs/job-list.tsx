@@ -1,9 +1,9 @@
 import type { ReactNode } from "react";
 import type { Job } from "../../../gen/tocsin/v1/job_pb.js";
-import { useJobs } from "../data/reads.js";
+import { useJob, useJobs } from "../data/reads.js";
 import { useRole } from "../data/session.js";
-import { Filtered, useFilter } from "../filters.js";
-import type { FilterProps } from "../host.js";
+import { Filtered, JOBS, useChangeFilters, useFilter } from "../filters.js";
+import { type FilterProps, useHost } from "../host.js";
 import {
   Card,
   type Column,
@@ -17,7 +17,9 @@ import {
   usePageToken,
 } from "../parts/index.js";
 import { Screen } from "../screen.js";
+import { History } from "./history.js";
 import { JobActions } from "./job-actions.js";
+import { NoJob } from "./job-detail.js";
 import { Countdown, NextFire, Outcome } from "./job-status.js";
 
 const COLUMNS: Column<Job>[] = [
@@ -33,7 +35,7 @@ const COLUMNS: Column<Job>[] = [
     ),
   },
   { header: "Schedule", cell: (job) => <span className="tocsin-clamp">{job.summary}</span> },
-  { header: "Next fire", kind: "fit", cell: (job) => <NextFire job={job} /> },
+  { header: "Next scheduled", kind: "fit", cell: (job) => <NextFire job={job} /> },
   { header: "Last fire", kind: "fit", cell: (job) => <Countdown at={job.lastFire?.firedAt} /> },
   { header: "Outcome", kind: "fit", cell: (job) => <Outcome job={job} /> },
 ];
@@ -52,25 +54,68 @@ const ACTIONS: Column<Job> = {
 export function JobList(props: FilterProps): ReactNode {
   return (
     <Screen>
-      <Filtered name="jobs" {...props}>
+      <Filtered name="jobs" here={JOBS} {...props}>
         <Jobs />
       </Filtered>
     </Screen>
   );
 }
 
-/** The jobs with no actions, whoever is looking. What the public may read is for the server to decide. */
+/**
+ * The jobs with no actions, whoever is looking. What the public may read is for the server to decide. If the host has
+ * no page for a job, its history opens in place, by the filter `job`.
+ */
 export function PublicJobs(props: FilterProps): ReactNode {
   return (
     <Screen asPublic>
-      <Filtered name="publicJobs" {...props}>
-        <Jobs />
+      <Filtered name="publicJobs" here={JOBS} {...props}>
+        <JobsOrHistory />
       </Filtered>
     </Screen>
   );
 }
 
-function Jobs(): ReactNode {
+function JobsOrHistory(): ReactNode {
+  const id = useFilter("job");
+  const changeFilters = useChangeFilters();
+  const { links } = useHost();
+  if (id) return <JobHistory key={id} id={id} onBack={() => changeFilters({ job: "" })} />;
+  const history: Column<Job> = {
+    header: "History",
+    kind: "actions",
+    cell: (job) => (
+      <button
+        type="button"
+        className="tocsin-button tocsin-small"
+        aria-label={`History of ${job.id}`}
+        onClick={() => changeFilters({ job: job.id })}
+      >
+        History
+      </button>
+    ),
+  };
+  const hasPage = (job: Job) => links?.href({ screen: "job", id: job.id }) !== undefined;
+  return <Jobs lastColumn={(jobs) => !jobs.every(hasPage) && history} />;
+}
+
+function JobHistory({ id, onBack }: { id: string; onBack: () => void }): ReactNode {
+  const stored = useJob(id);
+  const back = (
+    <button type="button" className="tocsin-button" onClick={onBack}>
+      All jobs
+    </button>
+  );
+  return (
+    <>
+      <PageHeader title={id} subtitle={stored.data?.summary} actions={back} />
+      <Filtered name={`publicJob ${id}`}>
+        {stored.data ? <History jobId={id} job={stored.data} /> : <NoJob stored={stored} />}
+      </Filtered>
+    </>
+  );
+}
+
+function Jobs({ lastColumn }: { lastColumn?: (jobs: readonly Job[]) => Column<Job> | false }): ReactNode {
   const mayWrite = useRole() === "write";
   const search = useFilter("search").trim();
   const pageToken = usePageToken();
@@ -94,7 +139,7 @@ function Jobs(): ReactNode {
               <LiveTable
                 query={query}
                 label="Jobs"
-                columns={[...COLUMNS, mayWrite && ACTIONS]}
+                columns={[...COLUMNS, lastColumn ? lastColumn(jobs) : mayWrite && ACTIONS]}
                 rows={jobs}
                 rowKey={(job) => job.id}
                 empty={<NoJobs isNarrowed={!!(search || pageToken)} hasMore={!!nextPageToken} />}

@@ -46,15 +46,21 @@ export function PreviewPanel({ title, timing, stored, count }: Props): ReactNode
         {preview.summary}
       </p>
       {stored?.paused && (
-        <p className="tocsin-notice tocsin-tone-warn">The job is paused, and does not fire until it is resumed.</p>
+        <p className="tocsin-notice tocsin-tone-warn">
+          The schedule is paused. None of its times fires until the job is resumed. Manual runs and batches still fire.
+        </p>
       )}
       {!stored && timing.startPaused && (
-        <p className="tocsin-notice tocsin-tone-warn">The job starts paused, and does not fire until it is resumed.</p>
+        <p className="tocsin-notice tocsin-tone-warn">
+          The job starts paused, and its schedule does not fire until it is resumed.
+        </p>
       )}
-      {preview.fires.length > 0 && <Fires preview={preview} nowMs={nowMs} />}
+      {preview.fires.length > 0 && (
+        <Fires preview={preview} nowMs={nowMs} isPaused={stored ? stored.paused : !!timing.startPaused} />
+      )}
       {preview.ending && (
         <p className={preview.fires.length > 0 ? "tocsin-muted tocsin-small" : "tocsin-notice tocsin-tone-warn"}>
-          {preview.fires.length === 0 && "No fire is to come. "}
+          {preview.fires.length === 0 && "No scheduled fire is to come. "}
           {preview.ending}
         </p>
       )}
@@ -71,7 +77,8 @@ export function PreviewPanel({ title, timing, stored, count }: Props): ReactNode
   );
 }
 
-function Fires({ preview: { zone, fires }, nowMs }: { preview: Preview; nowMs: number }): ReactNode {
+function Fires({ preview, nowMs, isPaused }: { preview: Preview; nowMs: number; isPaused: boolean }): ReactNode {
+  const { zone, fires } = preview;
   const zones = zone === VIEWER_ZONE || !findZone(VIEWER_ZONE) ? [zone] : [zone, VIEWER_ZONE];
   const time = fires.some(({ atMs }) => atMs % 60_000 !== 0) ? SECOND : MINUTE;
   const viewerNote = (atMs: number, previousMs = atMs) =>
@@ -106,7 +113,7 @@ function Fires({ preview: { zone, fires }, nowMs }: { preview: Preview; nowMs: n
                 </div>
               </td>
             ))}
-            <td className="tocsin-countdown tocsin-muted">{formatRelative(atMs, nowMs)}</td>
+            <td className="tocsin-countdown tocsin-muted">{isPaused ? "if resumed" : formatRelative(atMs, nowMs)}</td>
           </tr>
         ))}
       </tbody>

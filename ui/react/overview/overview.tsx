@@ -38,7 +38,7 @@ function Counts({ overview }: { overview: GetOverviewResponse }): ReactNode {
 export function Overview(props: FilterProps): ReactNode {
   return (
     <Screen>
-      <Filtered name="overview" {...props}>
+      <Filtered name="overview" here={{ to: { screen: "overview" }, label: "Overview" }} {...props}>
         <SettleProvider>
           <Dashboard />
         </SettleProvider>

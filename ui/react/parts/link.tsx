@@ -1,4 +1,5 @@
 import type { MouseEvent, ReactNode } from "react";
+import { useOrigin } from "../filters.js";
 import { type Place, useHost } from "../host.js";
 import { useScreenState } from "../screen-state.js";
 
@@ -14,12 +15,15 @@ interface Props {
 export function Link({ to, optional, ...attributes }: Props): ReactNode {
   const { links } = useHost();
   const state = useScreenState();
+  const origin = useOrigin();
   const href = links?.href(to);
   if (href === undefined) return optional ? null : <span {...attributes} />;
   const follow = (event: MouseEvent) => {
     // With these keys the browser opens another tab or window.
     if (event.ctrlKey || event.metaKey || event.shiftKey || event.altKey) return;
-    const filters = "filters" in to && to.filters;
+    if (origin && to.screen === "fire") state.update(() => ({ fireOrigin: { ...origin, fireId: to.id } }));
+    if (origin?.to.screen === "jobs" && to.screen === "job") state.update(() => ({ jobOrigin: origin }));
+    const filters = !("id" in to) && to.filters;
     if (filters) state.update((old) => ({ filters: { ...old.filters, [to.screen]: filters } }));
     if (!links?.navigate) return;
     event.preventDefault();

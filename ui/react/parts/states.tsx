@@ -31,18 +31,26 @@ export function InlineError({ error }: { error: unknown }): ReactNode {
 }
 
 interface LoadedProps<T> {
-  query: { data: T | undefined; error: unknown };
+  query: { data: T | undefined; error: unknown; isPrevious?: boolean };
   children: (data: T) => ReactNode;
 }
 
-/** A query's data, its error, or that it is loading. The last data stays up while it cannot be read again. */
-export function Loaded<T>({ query: { data, error }, children }: LoadedProps<T>): ReactNode {
+/**
+ * A query's data, its error, or that it is loading. The last data stays up while it cannot be read again,
+ * and is dimmed while it stands in for another filter or page.
+ */
+export function Loaded<T>({ query: { data, error, isPrevious }, children }: LoadedProps<T>): ReactNode {
   if (data === undefined || hasCode(error, Code.NotFound)) return error ? <InlineError error={error} /> : <Loading />;
   // The screen reports a sidecar that is away, but not one that answers while its store is down.
   const warning = !!error && !isUnreachable(error) && `This may be out of date: ${errorText(error)}`;
   return (
     <>
       <InlineError error={warning} />
+      {isPrevious && (
+        <p className="tocsin-reloading tocsin-loading tocsin-small" role="status">
+          Loading…
+        </p>
+      )}
       {children(data)}
     </>
   );
