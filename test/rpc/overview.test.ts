@@ -19,6 +19,7 @@ test("a server without tokens lets every caller write", async () => {
     batchMin: 2,
     batchMax: 60,
     batchInterval: "60s",
+    defaultMode: "JOB_MODE_LIVE",
     zoneDataVersion: zoneDataVersion(),
     role: "ROLE_WRITE",
     tokenRequired: false,

@@ -17,7 +17,7 @@ import type { DeadlineRecord, JobRecord } from "../../engine/records.js";
 import { VERSION } from "../../version.js";
 import { limitOf } from "../auth/limits.js";
 import { CERTIFICATE_REQUIRED, ROLE_MESSAGES, roleOf, TOKEN_REQUIRED } from "../auth/roles.js";
-import { toPendingDeadline } from "../messages/fire.js";
+import { JOB_MODES, toPendingDeadline } from "../messages/fire.js";
 
 const DEFAULT_HORIZON_MS = DAY_MS;
 const DEFAULT_WINDOW_MS = 60 * MINUTE_MS;
@@ -26,7 +26,7 @@ const MAX_TOPICS_SHOWN = 200;
 
 export function consoleService(engine: Engine): ServiceImpl<typeof ConsoleService> {
   const { clock, store } = engine.transactor;
-  const { batches } = engine.settings;
+  const { batches, defaultMode } = engine.settings;
   return {
     getSession(_, context) {
       return {
@@ -40,6 +40,7 @@ export function consoleService(engine: Engine): ServiceImpl<typeof ConsoleServic
         batchMin: batches.min,
         batchMax: batches.max,
         batchInterval: toDuration(batches.intervalMs),
+        defaultMode: JOB_MODES[defaultMode],
       };
     },
 
