@@ -2,6 +2,7 @@
 
 import { createContext, useContext, useSyncExternalStore } from "react";
 import type { Filters, Origin } from "./host.js";
+import type { KeptDraft } from "./jobs/job-form.js";
 
 export interface Toast {
   text: string;
@@ -23,6 +24,8 @@ interface State {
 }
 
 interface ScreenState {
+  /** The builder's unsaved edits, by job id, or by undefined for a new job. A change tells no listener. */
+  drafts: Map<string | undefined, KeptDraft>;
   get(): State;
   update(changes: (state: State) => Partial<State>): void;
   subscribe(listener: () => void): () => void;
@@ -32,6 +35,7 @@ export function createScreenState(): ScreenState {
   let state: State = { filters: {}, toast: undefined, screenIds: [] };
   const listeners = new Set<() => void>();
   return {
+    drafts: new Map(),
     get: () => state,
     update(changes) {
       state = { ...state, ...changes(state) };

@@ -1,4 +1,5 @@
 import { type ReactNode, useEffect, useRef } from "react";
+import { Router } from "wouter";
 import { usePathname } from "wouter/use-browser-location";
 import { isRefused } from "../../react/data/errors.js";
 import { TocsinProvider, useSession } from "../../react/index.js";
@@ -6,6 +7,7 @@ import { AbsoluteTime, Badge, Loading } from "../../react/parts/index.js";
 import { Disconnected } from "../../react/screen.js";
 import { LINKS } from "../places.js";
 import { hasToken, transport } from "../token.js";
+import { askFirst } from "../unsaved.js";
 import { Pages } from "./pages.js";
 import { SignIn } from "./sign-in.js";
 import { ThemeSwitch, useTheme } from "./theme-switch.js";
@@ -63,7 +65,9 @@ export function App(): ReactNode {
   return (
     <TocsinProvider transport={transport} links={LINKS} theme={theme}>
       <div className="tocsin" data-tocsin-theme={theme}>
-        <Shell themeSwitch={<ThemeSwitch theme={theme} onChange={chooseTheme} />} />
+        <Router aroundNav={askFirst}>
+          <Shell themeSwitch={<ThemeSwitch theme={theme} onChange={chooseTheme} />} />
+        </Router>
       </div>
     </TocsinProvider>
   );

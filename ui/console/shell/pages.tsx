@@ -15,6 +15,7 @@ import {
 import { Card, Empty, PageHeader } from "../../react/parts/index.js";
 import { routeOf } from "../job-routes.js";
 import { SIGN_IN, usePathSegments, useSignInHref, useUrlFilters } from "../places.js";
+import { onDirtyChange } from "../unsaved.js";
 import { SignIn } from "./sign-in.js";
 
 const ONLY_JOBS = "Without a token, only jobs are shown.";
@@ -62,7 +63,9 @@ function JobPages(): ReactNode {
   }
   if (route?.screen === "job") return page(route.id, <JobDetail id={route.id} {...filtered} />);
   if (route && role === "write") {
-    return route.screen === "new" ? page("New job", <JobBuilder />) : page("Edit job", <JobBuilder id={route.id} />);
+    return route.screen === "new"
+      ? page("New job", <JobBuilder onDirtyChange={onDirtyChange} />)
+      : page("Edit job", <JobBuilder id={route.id} onDirtyChange={onDirtyChange} />);
   }
   if (route && role === "public") return <SignIn reason="Changing jobs needs the write token" />;
   const title = route ? "Read-only" : "Not found";

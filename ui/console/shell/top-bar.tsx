@@ -4,6 +4,7 @@ import type { RoleName } from "../../react/data/session.js";
 import { Badge } from "../../react/parts/index.js";
 import { usePathSegments, useSignInHref } from "../places.js";
 import { hasToken, switchToken } from "../token.js";
+import { mayLeave } from "../unsaved.js";
 
 const SECTIONS = [
   ["", "Overview"],
@@ -48,7 +49,11 @@ export function TopBar({ access, status, themeSwitch }: Props): ReactNode {
             </Link>
           )}
           {hasToken() && (
-            <button type="button" className="tocsin-button tocsin-small" onClick={() => switchToken(undefined)}>
+            <button
+              type="button"
+              className="tocsin-button tocsin-small"
+              onClick={() => mayLeave("Sign out, and lose your unsaved changes?") && switchToken(undefined)}
+            >
               Sign out
             </button>
           )}

@@ -1,39 +1,52 @@
 import { Code } from "@connectrpc/connect";
-import { type FormEvent, type ReactNode, useEffect, useRef, useState } from "react";
+import { type FormEvent, type ReactNode, useRef, useState } from "react";
 import { flushSync } from "react-dom";
+import { isTargetTopic } from "../../../core/targets.js";
+import type { Job } from "../../../gen/tocsin/v1/job_pb.js";
 import { usePutJob, useSimulateJob } from "../data/actions.js";
 import { errorText, hasCode, writeErrorText } from "../data/errors.js";
-import { useJob } from "../data/reads.js";
+import { useJob, useTargets } from "../data/reads.js";
 import { isSameVersion } from "../data/save-job.js";
 import { useRole } from "../data/session.js";
 import type { Place } from "../host.js";
 import { Card, Empty, Link, PageHeader, useNavigate, useToast } from "../parts/index.js";
 import { Screen, WithZoneData } from "../screen.js";
+import { useScreenState } from "../screen-state.js";
+import { BuilderFields, type Tab, tabsWithErrors } from "./builder-tabs.js";
 import { Conflict } from "./conflict.js";
 import { errorsOf, type FieldErrors } from "./field-errors.js";
 import type { Draft } from "./form-controls.js";
-import { FieldsSection, NameSection, ScheduleSection } from "./form-sections.js";
 import { NoJob, type StoredJob } from "./job-detail.js";
-import { blankForm, changedFields, formOf, type JobForm } from "./job-form.js";
+import { blankForm, editedFields, formOf, type JobForm } from "./job-form.js";
+import { isUnfinished } from "./pact-payload.js";
 import { PreviewPanel, VIEWER_ZONE } from "./preview-panel.js";
 import { readForm } from "./read-form.js";
 import { Simulation } from "./simulation.js";
+import { AskingLinks, LeaveDialog, type Leaving, RestoredNotice, useUnsaved } from "./unsaved.js";
 
 const ID_TAKEN = "A job with this id exists already; choose another id, or edit that job";
 const ALREADY_RAN = "A job with this id and schedule has run and was deleted; change the id or the schedule";
 
+interface Props {
+  id?: string;
+  /** Hears when the form comes to have unsaved changes, and when it ceases to or leaves the page. */
+  onDirtyChange?: (isDirty: boolean) => void;
+}
+
+type OpenProps = Props & { onSaved: (id: string) => void };
+
 /** The form for the job `id`, or for a new job. */
-export function JobBuilder({ id }: { id?: string }): ReactNode {
+export function JobBuilder(props: Props): ReactNode {
   return (
     <Screen>
       <WithZoneData>
-        <OpenBuilder key={JSON.stringify([id])} id={id} />
+        <OpenBuilder key={JSON.stringify([props.id])} {...props} />
       </WithZoneData>
     </Screen>
   );
 }
 
-function OpenBuilder({ id }: { id: string | undefined }): ReactNode {
+function OpenBuilder({ id, onDirtyChange }: Props): ReactNode {
   const mayWrite = useRole() === "write";
   const navigate = useNavigate();
   // Where the host has no page for the job, the builder stays and starts afresh.
@@ -45,19 +58,20 @@ function OpenBuilder({ id }: { id: string | undefined }): ReactNode {
         <Empty title="You may not change jobs" />
       </Card>
     );
-  return id === undefined ? (
-    <Builder key={saves} onSaved={onSaved} />
-  ) : (
-    <EditJob key={saves} id={id} onSaved={onSaved} />
-  );
+  const props = { onSaved, onDirtyChange };
+  return id === undefined ? <Builder key={saves} {...props} /> : <EditJob key={saves} id={id} {...props} />;
 }
 
-function EditJob({ id, onSaved }: { id: string; onSaved: (id: string) => void }): ReactNode {
-  const latest = useJob(id);
+function EditJob(props: OpenProps & { id: string }): ReactNode {
+  const latest = useJob(props.id);
+  // Its target decides how the form is laid out.
+  const awaitsTarget = useTargets().isLoading && isTargetTopic(latest.data?.topic ?? "");
+  const hasDraft = useScreenState().drafts.has(props.id);
   // Once open, the builder stays, whatever becomes of the job. It does not open on a cached copy, which may be old.
   const [isOpen, setOpen] = useState(false);
-  if (!isOpen && latest.data && latest.isFresh) setOpen(true);
-  if (isOpen) return <Builder latest={latest} onSaved={onSaved} />;
+  const isReady = latest.data ? latest.isFresh && !awaitsTarget : latest.isMissing && hasDraft;
+  if (!isOpen && isReady) setOpen(true);
+  if (isOpen) return <Builder latest={latest} {...props} />;
   return (
     <>
       <PageHeader title="Edit job" back={{ to: { screen: "jobs" }, label: "Jobs" }} />
@@ -67,10 +81,14 @@ function EditJob({ id, onSaved }: { id: string; onSaved: (id: string) => void })
 }
 
 /** `latest` may move on from the job that was opened. */
-function Builder({ latest, onSaved }: { latest?: StoredJob; onSaved: (id: string) => void }): ReactNode {
-  const [opened, setOpened] = useState(latest?.data);
-  const original = opened ? formOf(opened) : blankForm(VIEWER_ZONE);
-  const [form, setForm] = useState(original);
+function Builder({ id, latest, onSaved, onDirtyChange }: OpenProps & { latest?: StoredJob }): ReactNode {
+  const { drafts } = useScreenState();
+  const [restored, setRestored] = useState(() => drafts.get(id));
+  const [opened, setOpened] = useState(restored ? restored.opened : latest?.data);
+  const original = startOf(opened);
+  const [form, setForm] = useState(restored?.form ?? original);
+  const [tab, setTab] = useState<Tab>("Configuration");
+  const [leaving, setLeaving] = useState<Leaving>();
   const [wasSubmitted, setSubmitted] = useState(false);
   const [isSaving, setSaving] = useState(false);
   const [refusals, setRefusals] = useState<FieldErrors>({});
@@ -79,29 +97,43 @@ function Builder({ latest, onSaved }: { latest?: StoredJob; onSaved: (id: string
   const { toast, toastError } = useToast();
   const simulation = useSimulateJob();
   const element = useRef<HTMLFormElement>(null);
-  useLeaveWarning(changedFields(original, form).length > 0);
+  const hasEdits = editedFields(original, form).length > 0;
+  const release = useUnsaved({ id, opened, form, hasEdits, onDirtyChange });
+  if (restored && !hasEdits) setRestored(undefined);
 
-  const { job, timing, errors } = readForm(form, opened);
+  const target = useTargets().data?.get(form.topic.trim());
+  const params = target?.pact?.params;
+  const { job, timing, errors } = readForm(form, opened, params);
+  const showsMissing = wasSubmitted || !!opened;
+  // An id or a parameter that is yet to be typed is no mistake.
+  const untyped = { id: undefined, ...(params && isUnfinished(params, form.payload) && { payload: undefined }) };
   const draft: Draft = {
     form,
-    // An id that is yet to be typed is no mistake.
-    errors: { ...errors, ...(!wasSubmitted && { id: undefined }), ...refusals },
+    errors: { ...errors, ...(!showsMissing && untyped), ...refusals },
+    showsMissing,
     change(fields) {
       setForm({ ...form, ...fields });
       setRefusals({});
+      // The topic is on the first tab, which must stay in view if tabs come with the new one.
+      if ("topic" in fields) setTab("Configuration");
     },
   };
 
   const reveal = (selector: string, update: () => void = () => {}) => {
     flushSync(update);
-    const target = element.current?.querySelector<HTMLElement>(selector);
-    target?.focus({ preventScroll: true });
-    target?.scrollIntoView({ block: "center" });
+    const found = [...(element.current?.querySelectorAll<HTMLElement>(selector) ?? [])];
+    // A host's payload editor may mark no control, which leaves its tab.
+    const shown =
+      found.find((candidate) => !candidate.closest("[hidden]")) ??
+      element.current?.querySelector<HTMLElement>("[role=tab][aria-selected=true]");
+    shown?.focus({ preventScroll: true });
+    shown?.scrollIntoView({ block: "center" });
   };
   const refuse = (found: FieldErrors) =>
     reveal("[aria-invalid=true]", () => {
       setSubmitted(true);
       setRefusals(found);
+      if (params) setTab(tabsWithErrors({ ...errors, ...found })[0] ?? tab);
     });
   const fieldErrorsOf = (error: unknown) =>
     hasCode(error, Code.InvalidArgument) ? errorsOf(errorText(error)) : undefined;
@@ -120,7 +152,9 @@ function Builder({ latest, onSaved }: { latest?: StoredJob; onSaved: (id: string
         return reveal(".tocsin-builder-conflict", () => setSaving(false));
       }
       toast(outcome === "unchanged" ? `Nothing had changed in ${job.id}.` : `Saved ${job.id}.`);
-      onSaved(job.id);
+      release({ keep: false });
+      // The user may have left while the save was on its way.
+      if (element.current) onSaved(job.id);
     } catch (error) {
       const found = fieldErrorsOf(error);
       if (found) return refuse(found);
@@ -143,6 +177,14 @@ function Builder({ latest, onSaved }: { latest?: StoredJob; onSaved: (id: string
     setOpened(latest?.data);
     setForm(resolved);
   };
+  const discard = () =>
+    reveal("input", () => {
+      setOpened(latest?.data ?? opened);
+      setForm(startOf(latest?.data ?? opened));
+      setSubmitted(false);
+      setRefusals({});
+    });
+  const ask = (discards: boolean) => hasEdits && ((href: string) => setLeaving({ href, discards }));
   // Until a save has its answer, a newer version may be the builder's own.
   const awaitsAnswer = isSaving || put.isUnsure;
   const back: { to: Place; label: string } = opened
@@ -150,33 +192,36 @@ function Builder({ latest, onSaved }: { latest?: StoredJob; onSaved: (id: string
     : { to: { screen: "jobs" }, label: "Jobs" };
   return (
     <>
-      <PageHeader title={opened ? "Edit job" : "New job"} back={back} />
+      <AskingLinks ask={ask(false)}>
+        <PageHeader title={opened ? "Edit job" : "New job"} back={back} />
+      </AskingLinks>
+      {restored && <RestoredNotice onDiscard={discard} />}
+      {leaving && <LeaveDialog {...leaving} release={release} onClose={() => setLeaving(undefined)} />}
       <form ref={element} className="tocsin-builder" noValidate onSubmit={save}>
         <div className="tocsin-builder-conflict" tabIndex={-1}>
           {opened && !awaitsAnswer && !isSameVersion(opened, latest?.data) && (
             <Conflict opened={opened} latest={latest?.data} form={form} onResolve={resolve} />
           )}
         </div>
-        <div className="tocsin-stack">
-          <NameSection draft={draft} isNew={!opened} />
-          <ScheduleSection draft={draft} />
-        </div>
-        <aside className="tocsin-builder-preview">
-          <PreviewPanel title="Preview" timing={timing} stored={opened && (latest?.data ?? opened)} count={8} />
-        </aside>
-        <div className="tocsin-stack">
-          <FieldsSection draft={draft} section="limits" title="Limits" isNew={!opened} />
-          <FieldsSection draft={draft} section="delivery" title="Delivery" isNew={!opened} />
-          {simulated && (
-            <div className="tocsin-builder-simulation" tabIndex={-1}>
-              <Simulation
-                fire={simulation.data?.fire}
-                error={simulation.error}
-                isOutdated={changedFields(simulated, form).length > 0}
-              />
-            </div>
-          )}
-        </div>
+        <BuilderFields
+          draft={draft}
+          isNew={!opened}
+          target={target}
+          tab={tab}
+          onTab={setTab}
+          preview={
+            <PreviewPanel title="Preview" timing={timing} stored={opened && (latest?.data ?? opened)} count={8} />
+          }
+        />
+        {simulated && (
+          <div className="tocsin-builder-simulation" tabIndex={-1}>
+            <Simulation
+              fire={simulation.data?.fire}
+              error={simulation.error}
+              isOutdated={editedFields(simulated, form).length > 0}
+            />
+          </div>
+        )}
         <div className="tocsin-builder-actions tocsin-row">
           <button type="submit" className="tocsin-button tocsin-primary" aria-disabled={isSaving}>
             {opened ? "Save changes" : "Create job"}
@@ -184,20 +229,17 @@ function Builder({ latest, onSaved }: { latest?: StoredJob; onSaved: (id: string
           <button type="button" className="tocsin-button" aria-disabled={simulation.isPending} onClick={simulate}>
             Simulate
           </button>
-          <Link className="tocsin-button tocsin-quiet" to={back.to} optional>
-            Cancel
-          </Link>
+          <AskingLinks ask={ask(true)}>
+            <Link className="tocsin-button tocsin-quiet" to={back.to} optional>
+              Cancel
+            </Link>
+          </AskingLinks>
         </div>
       </form>
     </>
   );
 }
 
-function useLeaveWarning(hasChanges: boolean): void {
-  useEffect(() => {
-    if (!hasChanges) return;
-    const warn = (event: Event) => event.preventDefault();
-    addEventListener("beforeunload", warn);
-    return () => removeEventListener("beforeunload", warn);
-  }, [hasChanges]);
+function startOf(job: Job | undefined): JobForm {
+  return job ? formOf(job) : blankForm(VIEWER_ZONE);
 }

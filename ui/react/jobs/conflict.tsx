@@ -1,26 +1,9 @@
 import type { ReactNode } from "react";
-import { JOB_FIELDS } from "../../../core/job/fields.js";
 import type { Job } from "../../../gen/tocsin/v1/job_pb.js";
-import { Card, Table } from "../parts/index.js";
-import {
-  type Choice,
-  DAY_RULES,
-  DAYS_OF_WEEK,
-  DIALECTS,
-  fieldOn,
-  KINDS,
-  LABELS,
-  labelOf,
-  shownText,
-} from "./choices.js";
-import { changedFields, type FieldName, formOf, isInUse, type JobForm, KIND_FIELDS } from "./job-form.js";
-
-const CHOICES: Partial<Record<FieldName, Choice<unknown>[]>> = {
-  kind: KINDS,
-  dayRule: DAY_RULES,
-  dialect: DIALECTS,
-  daysOfWeek: DAYS_OF_WEEK,
-};
+import { Badge, Card, Table } from "../parts/index.js";
+import { LABELS } from "./choices.js";
+import { formOf, type JobForm } from "./job-form.js";
+import { merge } from "./merge.js";
 
 interface Props {
   opened: Job;
@@ -47,8 +30,8 @@ export function Conflict({ opened, latest, form, onResolve }: Props): ReactNode 
       </Card>
     );
   }
-  const [original, theirs] = [formOf(opened), formOf(latest)];
-  const myChanges = Object.fromEntries(fieldsToKeep(original, theirs, form).map((name) => [name, form[name]]));
+  const theirs = formOf(latest);
+  const merged = merge(formOf(opened), theirs, form);
   return (
     <Card title="This job was changed elsewhere">
       <p role="alert" className="tocsin-notice tocsin-tone-warn">
@@ -58,20 +41,30 @@ export function Conflict({ opened, latest, form, onResolve }: Props): ReactNode 
       <Table
         label="What changed"
         columns={[
-          { header: "Field", kind: "fit", cell: (name) => <strong>{LABELS[name]}</strong> },
-          { header: "As opened", cell: (name) => show(original, name) },
-          { header: "Theirs", cell: (name) => show(theirs, name) },
+          { header: "Field", kind: "fit", cell: (row) => <strong>{LABELS[row.name]}</strong> },
+          { header: "As opened", cell: (row) => row.opened },
+          { header: "Theirs", cell: (row) => row.theirs },
+          { header: "Yours", cell: (row) => row.mine ?? <span className="tocsin-muted">Unchanged</span> },
           {
-            header: "Yours",
-            cell: (name) => (name in myChanges ? show(form, name) : <span className="tocsin-muted">Unchanged</span>),
+            header: "With yours on top",
+            cell: (row) => (
+              <>
+                {row.merged} {row.dropsTheirs && <Badge tone="warn">Drops their change</Badge>}
+              </>
+            ),
           },
         ]}
-        rows={(Object.keys(LABELS) as FieldName[]).filter((name) => show(original, name) !== show(theirs, name))}
-        rowKey={(name) => name}
+        rows={merged.rows}
+        rowKey={(row) => row.name}
         empty={<p className="tocsin-muted">Its definition is the same as when you opened it.</p>}
       />
+      {merged.notes.map((note) => (
+        <p key={note} className="tocsin-notice tocsin-tone-warn">
+          {note}
+        </p>
+      ))}
       <div className="tocsin-row">
-        <button type="button" className="tocsin-button" onClick={() => onResolve({ ...theirs, ...myChanges })}>
+        <button type="button" className="tocsin-button" onClick={() => onResolve(merged.form)}>
           Put my changes on top
         </button>
         <button type="button" className="tocsin-button" onClick={() => onResolve(theirs)}>
@@ -79,26 +72,5 @@ export function Conflict({ opened, latest, form, onResolve }: Props): ReactNode 
         </button>
       </div>
     </Card>
-  );
-}
-
-/** The fields of `mine` that go on top of `theirs`. */
-function fieldsToKeep(original: JobForm, theirs: JobForm, mine: JobForm): FieldName[] {
-  const changed = changedFields(original, mine).filter((name) => isInUse(mine, name));
-  const schedule: FieldName[] = ["kind", ...KIND_FIELDS[mine.kind]];
-  // Part of a schedule means nothing on top of another kind, so an edited one goes whole.
-  const goesWhole = theirs.kind !== original.kind && schedule.some((name) => changed.includes(name));
-  return goesWhole ? [...changed, ...schedule] : changed;
-}
-
-function show(form: JobForm, name: FieldName): string {
-  if (!isInUse(form, name)) return "–";
-  const field = JOB_FIELDS.find((candidate) => candidate.name === name);
-  if (field) return shownText(fieldOn(field, form.topic), form[field.name]) || "–";
-  return (
-    [form[name]]
-      .flat()
-      .map((value) => labelOf(CHOICES[name] ?? [], value))
-      .join(", ") || "–"
   );
 }

@@ -11,6 +11,8 @@ export const DATE_TIME = "YYYY-MM-DD HH:MM";
 export interface Draft {
   form: JobForm;
   errors: FieldErrors;
+  /** A parameter that is yet to be typed is no mistake, until the job is submitted or if it is stored. */
+  showsMissing: boolean;
   change: (fields: Partial<JobForm>) => void;
 }
 

@@ -1,14 +1,16 @@
 import { type ReactNode, useId } from "react";
 import type { JobField } from "../../../core/job/fields.js";
 import { zoneNames } from "../../../core/schedule/zone-data.js";
-import { useTargets } from "../data/reads.js";
-import { useHost } from "../host.js";
+import { type Target, useTargets } from "../data/reads.js";
 import { Card } from "../parts/index.js";
-import { DAY_RULES, DAYS_OF_MONTH, DAYS_OF_WEEK, DIALECTS, fieldOn, KINDS, SHOWN_FIELDS } from "./choices.js";
+import { DAY_RULES, DAYS_OF_MONTH, DAYS_OF_WEEK, DIALECTS, fieldOn, KINDS } from "./choices.js";
 import { ChipsField, DATE_TIME, type Draft, JobControl, SelectField, TextField } from "./form-controls.js";
+import { PayloadSlot } from "./payload-field.js";
 import { NoWorkerNotice, TargetPicker } from "./targets.js";
 
 export function NameSection({ draft, isNew }: { draft: Draft; isNew: boolean }): ReactNode {
+  const targets = useTargets().data;
+  const topic = draft.form.topic.trim();
   return (
     <Card title="Job">
       <TextField
@@ -18,6 +20,7 @@ export function NameSection({ draft, isNew }: { draft: Draft; isNew: boolean }):
         hint="Handlers know the job by it. It cannot be changed later."
       />
       <TextField draft={draft} name="description" rows={2} spellCheck autoCapitalize="sentences" />
+      <TargetPicker targets={targets} topic={topic} onPick={(picked) => draft.change({ topic: picked })} />
     </Card>
   );
 }
@@ -73,46 +76,30 @@ export function ScheduleSection({ draft }: { draft: Draft }): ReactNode {
 
 interface SectionProps {
   draft: Draft;
-  section: JobField["form"]["section"];
+  target: Target | undefined;
   title: string;
-  isNew: boolean;
+  fields: readonly JobField[];
 }
 
-/** The fields of the job's table that belong to a section. JSON and switches take the whole width. */
-export function FieldsSection({ draft, section, title, isNew }: SectionProps): ReactNode {
+/** Fields of the job's table. JSON and switches take the whole width. */
+export function FieldsSection({ draft, target, title, fields }: SectionProps): ReactNode {
   const targets = useTargets().data;
-  const { PayloadEditor } = useHost().slots;
   const topic = draft.form.topic.trim();
-  // Starting paused means nothing to a job that exists. The form keeps its value all the same.
-  const fields = SHOWN_FIELDS.filter(({ name, form }) => form.section === section && (isNew || name !== "startPaused"));
   const controls = (isWanted: (kind: JobField["kind"]) => boolean) =>
     fields
       .filter((field) => isWanted(field.kind))
       .map((field) => {
-        const target = targets?.get(topic);
         const control = <JobControl key={field.name} draft={draft} field={fieldOn(field, topic, target?.kind)} />;
-        if (field.name !== "payload" || !PayloadEditor) return control;
+        if (field.name !== "payload") return control;
         return (
-          <PayloadEditor
-            key={field.name}
-            topic={topic}
-            target={target}
-            value={draft.form.payload}
-            error={draft.errors.payload}
-            onChange={(payload) => draft.change({ payload })}
-          >
+          <PayloadSlot key={field.name} draft={draft} target={target}>
             {control}
-          </PayloadEditor>
+          </PayloadSlot>
         );
       });
   return (
     <Card title={title}>
-      {section === "delivery" && (
-        <>
-          <TargetPicker targets={targets} topic={topic} onPick={(picked) => draft.change({ topic: picked })} />
-          <NoWorkerNotice targets={targets} topic={topic} />
-        </>
-      )}
+      {fields.some(({ name }) => name === "topic") && <NoWorkerNotice targets={targets} topic={topic} />}
       {controls((kind) => kind === "json")}
       <div className="tocsin-field-pairs">{controls((kind) => kind !== "json" && kind !== "switch")}</div>
       {controls((kind) => kind === "switch")}

@@ -17,6 +17,7 @@ import { History } from "./history.js";
 import { JobActions } from "./job-actions.js";
 import { formOf, type JobForm } from "./job-form.js";
 import { NextFire, Outcome } from "./job-status.js";
+import { ModeNotice, PactTargetFacts } from "./pact-facts.js";
 import { PreviewPanel } from "./preview-panel.js";
 import { readForm } from "./read-form.js";
 import { NoWorkerNotice } from "./targets.js";
@@ -44,6 +45,8 @@ function OneJob({ id }: { id: string }): ReactNode {
   const back = useSelected(({ jobOrigin }) => jobOrigin) ?? JOBS;
   const stored = useJob(id);
   const { data: job, isMissing } = stored;
+  const topic = job?.topic ?? "";
+  const pact = useTargets({ enabled: isTargetTopic(topic) }).data?.get(topic)?.pact;
   const actions = job && role === "write" && (
     <>
       <JobActions job={job} onDeleted={() => navigate(back.to)} />
@@ -55,6 +58,7 @@ function OneJob({ id }: { id: string }): ReactNode {
   return (
     <>
       <PageHeader title={id} subtitle={job?.description} back={back} actions={actions} />
+      {job && pact && <ModeNotice pact={pact} mode={formOf(job).mode} />}
       {job ? (
         <div className="tocsin-job-overview">
           <Definition job={job} />
@@ -63,6 +67,7 @@ function OneJob({ id }: { id: string }): ReactNode {
       ) : (
         <NoJob stored={stored} />
       )}
+      {pact && <PactTargetFacts pact={pact} />}
       {job && <Batches jobId={id} paused={job.paused} />}
       {(job || isMissing) && <History jobId={id} job={job} />}
     </>

@@ -41,6 +41,12 @@ export interface JobForm extends TypedFields {
 
 export type FieldName = keyof JobForm;
 
+export interface KeptDraft {
+  /** The version that the edits were made on, so that a change in the meantime is a conflict. */
+  opened: Job | undefined;
+  form: JobForm;
+}
+
 export const KIND_FIELDS: Record<ScheduleKind, FieldName[]> = {
   cron: ["expression", "dialect", "dayRule"],
   at: ["time"],
@@ -115,8 +121,13 @@ function typedValue(field: JobField, value: unknown, zone: string): string | boo
   }
 }
 
-export function changedFields(before: JobForm, after: JobForm): FieldName[] {
+function changedFields(before: JobForm, after: JobForm): FieldName[] {
   return (Object.keys(before) as FieldName[]).filter((name) => String(before[name]) !== String(after[name]));
+}
+
+/** The changed fields that would be saved. */
+export function editedFields(before: JobForm, after: JobForm): FieldName[] {
+  return changedFields(before, after).filter((name) => isInUse(after, name));
 }
 
 function scheduleFields({ kind }: Schedule, zone: string): Partial<JobForm> {

@@ -4,6 +4,7 @@ import { endsBeforeStart, MIN_INTERVAL_MS } from "../../../core/job/definition.j
 import { type FieldValue, type GivenValues, type JobField, readFields } from "../../../core/job/fields.js";
 import { toJobMessage } from "../../../core/job/message.js";
 import { parseExactJson } from "../../../core/json-text.js";
+import { checkPayload, problemsText } from "../../../core/pact/params.js";
 import { parseDuration } from "../../../core/schedule/duration.js";
 import { readInteger } from "../../../core/schedule/input-values.js";
 import { parseSchedule } from "../../../core/schedule/parse.js";
@@ -11,6 +12,7 @@ import type { Schedule, ScheduleInput } from "../../../core/schedule/schedule.js
 import { ScheduleError } from "../../../core/schedule/schedule-error.js";
 import { readZoneName } from "../../../core/schedule/zone-data.js";
 import type { Job } from "../../../gen/tocsin/v1/job_pb.js";
+import type { PactParam } from "../../../gen/tocsin/v1/pact_pb.js";
 import { DayRule } from "../../../gen/tocsin/v1/schedule_pb.js";
 import { errorsOf, type FieldErrors } from "./field-errors.js";
 import type { JobForm } from "./job-form.js";
@@ -29,8 +31,11 @@ export interface Reading {
   errors: FieldErrors;
 }
 
-/** Reads every field, so that all mistakes show at once. Sizes are left to the server. `opened` is the job being edited. */
-export function readForm(form: JobForm, opened?: Job): Reading {
+/**
+ * Reads every field, so that all mistakes show at once. Sizes are left to the server. `opened` is the job being edited,
+ * and `params` are those of its Pact target.
+ */
+export function readForm(form: JobForm, opened?: Job, params?: readonly PactParam[]): Reading {
   const errors: FieldErrors = {};
   const attempt = <Result>(read: () => Result): Result | undefined => {
     try {
@@ -57,6 +62,8 @@ export function readForm(form: JobForm, opened?: Job): Reading {
   if (longestRetryDelayMs < firstRetryDelayMs) {
     errors.longestRetryDelay = "This is shorter than the first retry delay; swap them or leave one out";
   }
+  const checked = params && !errors.payload && checkPayload(params, JSON.parse(values.payloadJson ?? "null"));
+  if (checked && !checked.ok) errors.payload = problemsText(checked.problems);
   if (!timing || Object.keys(errors).length > 0) return { timing, errors };
   return { job: toJobMessage(id, form.description, timing.schedule.json, values), timing, errors };
 }

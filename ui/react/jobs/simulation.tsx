@@ -1,7 +1,7 @@
 import type { ReactNode } from "react";
 import { type Fire, FireState } from "../../../gen/tocsin/v1/fire_pb.js";
-import { ResultSlot } from "../fires/fire-result.js";
-import { Card, InlineError, JsonBlock, StateBadge, TextBlock } from "../parts/index.js";
+import { FireResult } from "../fires/fire-result.js";
+import { Card, InlineError, StateBadge, TextBlock } from "../parts/index.js";
 
 interface Props {
   /** Absent while the answer is awaited, or if there was none. */
@@ -25,11 +25,7 @@ export function Simulation({ fire, error, isOutdated }: Props): ReactNode {
         <p className="tocsin-notice tocsin-tone-warn">The form has changed since this simulation.</p>
       )}
       <TextBlock label="Error" text={fire?.error ?? ""} bad />
-      {fire && (
-        <ResultSlot fire={fire}>
-          <JsonBlock label="Result" value={fire.result} />
-        </ResultSlot>
-      )}
+      {fire && <FireResult fire={fire} />}
       {fire?.state === FireState.DONE && !fire.result && <p>It reported no result.</p>}
     </Card>
   );

@@ -23,7 +23,7 @@ export function TargetPicker({ targets, topic, onPick }: Props & { onPick: (topi
   if (offered.length === 0) return null;
   const isTarget = isTargetTopic(topic);
   return (
-    <Field label="Target" hint="A command or URL that a worker runs for the job.">
+    <Field label="Target" hint="A command, URL or transaction that a worker runs for the job.">
       <select value={isTarget ? topic : ""} onChange={(event) => onPick(event.target.value)}>
         <option value="">None: a subscriber handles it</option>
         {isTarget && !targets?.get(topic)?.hasWorker && <option value={topic}>{topic} (no worker)</option>}

@@ -1,0 +1,73 @@
+import { join } from "node:path";
+import { expect, onTestFinished, test } from "vitest";
+import { createPactExecutor } from "../../targets/pact/index.js";
+import { fundedNode, keyFileOf } from "../pact/executor-rig.js";
+import { GAS, PUBLIC_KEY, payroll, SEED, TRANSFER } from "../pact/target-options.js";
+import { scratch } from "../support/sidecar.js";
+import { button, jobsConsole, see, yearly } from "./jobs-support.js";
+
+test("a Pact job is built in tabs and simulated, and a payload that does not fit is kept", async () => {
+  const { page, client, open } = await jobsConsole();
+  const node = await fundedNode();
+  const signers = [{ keyFile: keyFileOf(SEED), capabilities: [GAS, TRANSFER] }];
+  const targets = { payroll: payroll({ node: node.url, signers }) };
+  const executor = await createPactExecutor({ targets, journal: join(scratch(), "journal") });
+  onTestFinished(() => executor.close());
+  await executor.subscribe(client).ready;
+  const panel = page.getByRole("tabpanel");
+  const field = (label) => page.getByLabel(label, { exact: true });
+  const tab = (name) => page.getByRole("tab", { name, exact: true });
+  const isFocused = (control) => control.evaluate((element) => element === document.activeElement);
+  const payloadOf = async (id) => (await client.jobs.getJob({ id })).job.payload.kind.value.fields;
+
+  await open("/jobs/-/new");
+  await field("Id").fill("rent");
+  await field("Topic").fill("target:payroll");
+  await see(page, /^Live mode, by the server's default\. Its fires send real transactions on mainnet01, chain 1/);
+  expect(await isFocused(field("Topic"))).toBe(true);
+  await field("Mode").selectOption("Test");
+  await see(page, /^Test mode\. .*Nothing is sent/);
+  await field("Mode").selectOption("Live");
+
+  await tab("Configuration").press("ArrowLeft");
+  await field("Attempts").fill("none");
+  await tab("Execution, has an error").press("ArrowLeft");
+  await see(panel, PUBLIC_KEY);
+  await page.keyboard.press("ArrowLeft");
+  await see(panel, "k:1a2b");
+  expect(await panel.locator("input, select, textarea").count()).toBe(0);
+
+  await button(page, "Create job").click();
+  await tab("Payload, has an error").waitFor();
+  expect(await isFocused(field("to"))).toBe(true);
+  await field("to").selectOption("k:3c4d");
+  await field("amount").fill("100.000000000001");
+  await see(panel, '"100.000000000001" is above the most, 100');
+  await field("amount").fill("99.999999999999");
+  await see(panel, "A decimal with up to 12 places, from 0.1 up to 100.");
+  await button(page, "Simulate").click();
+  expect(await isFocused(field("Attempts"))).toBe(true);
+  await field("Attempts").fill("");
+  await button(page, "Simulate").click();
+  const simulation = page.getByRole("region", { name: "Simulation" });
+  await see(simulation, "Simulated");
+  expect(await simulation.innerText()).toMatch(/Pre-flight gas\s+[\d,]+\s+Gas limit\s+[\d,]+\s+Expected fee\s+0\.\d+/);
+  expect(node.sent).toEqual([]);
+  await button(page, "Create job").click();
+  await page.waitForURL("**/jobs/rent");
+  expect((await payloadOf("rent")).amount.kind.value).toBe("99.999999999999");
+  await page.getByText("What the target fixes").click();
+  await see(page.getByRole("region", { name: "Signers" }), PUBLIC_KEY);
+
+  const payload = { to: "k:3c4d", amount: "5", memo: "May" };
+  await client.putJob(yearly("old", { topic: "target:payroll", payload }));
+  await open("/jobs/old/edit");
+  await tab("Payload, has an error").waitFor();
+  await button(page, "Save changes").click();
+  const json = panel.getByRole("textbox", { name: "Payload" });
+  expect(JSON.parse(await json.inputValue())).toEqual(payload);
+  await see(panel.getByRole("alert"), /memo/);
+  await json.fill('{"to": "k:3c4d", "amount": "5"}');
+  await button(page, "Edit as a form").click();
+  expect(await field("amount").inputValue()).toBe("5");
+});
