@@ -101,7 +101,7 @@ const DIALECTS = { vixie: CronDialect.VIXIE };
 /** `field` is the schedule's path in the request. */
 export function scheduleOf(message: ScheduleMessage | undefined, field: string): Schedule {
   if (message === undefined)
-    throw invalid(`${field}: is missing; give one of cron, at, every, daily, weekly or monthly`);
+    throw invalid(`${field}: is missing; give one of cron, at, every, daily, weekly, monthly or rrule`);
   try {
     return parseSchedule({ timezone: message.timezone || undefined, ...kindOf(message, field) } as ScheduleInput);
   } catch (error) {
@@ -124,6 +124,8 @@ function kindOf({ kind }: ScheduleMessage, field: string): object {
       const intervalMs = interval && Number(interval.seconds) * 1000 + interval.nanos / 1_000_000;
       return { every: { interval: intervalMs, anchor: dateOf(anchor, `${field}.every.anchor`) } };
     }
+    case "rrule":
+      return { rrule: { text: kind.value.text } };
     case undefined:
       return {};
     default: {

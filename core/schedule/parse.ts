@@ -15,6 +15,7 @@ import {
 import { formatInstant, type Instant, parseInstant } from "./instant.js";
 import type { Schedule, ScheduleInput, ScheduleJson, TimeOfDay } from "./schedule.js";
 import { ScheduleError, show } from "./schedule-error.js";
+import { WallMatcher } from "./wall-matcher.js";
 import { ALL_MONTHS, ALL_WEEKDAYS, type WallRule } from "./wall-rule.js";
 import { WallSchedule } from "./wall-schedule.js";
 import { readZoneName } from "./zone-data.js";
@@ -79,7 +80,11 @@ function readCron(value: unknown, timezone: string): Schedule {
     throw new ScheduleError("cron.dayRule", "does not go with a dialect, which has its own day rule; keep one");
   }
   const { expression, rule } = parseCron(written, dialect ?? dayRule);
-  return new WallSchedule({ timezone, cron: { expression, dayRule, ...(dialect && { dialect }) } }, rule);
+  return new WallSchedule(
+    { timezone, cron: { expression, dayRule, ...(dialect && { dialect }) } },
+    new WallMatcher(rule),
+    rule.fixedTime,
+  );
 }
 
 function readAt(value: unknown, timezone: string): Schedule {
@@ -122,5 +127,6 @@ function timesOfDay(value: unknown, field: string): TimeOfDay[] {
 }
 
 function wallSchedule(json: ScheduleJson): Schedule {
-  return new WallSchedule(json, wallRuleOf(json));
+  const rule = wallRuleOf(json);
+  return new WallSchedule(json, new WallMatcher(rule), rule.fixedTime);
 }

@@ -10,8 +10,18 @@ export interface Schedule {
 }
 
 export type Occurrences = ReturnType<Schedule["between"]>;
+
+/** A set of readings of a clock without daylight saving, which are counted like milliseconds of UTC. */
+export interface Readings {
+  /** The first at or after `fromMs`. Infinity if there is none. */
+  firstFrom(fromMs: number): number;
+  /** Those in [fromMs, untilMs). */
+  within(fromMs: number, untilMs: number): Occurrences;
+}
+
 export type DayRule = "DAY_RULE_LITERAL_STAR" | "DAY_RULE_FULL_RANGE";
 export type CronDialect = "CRON_DIALECT_VIXIE";
+export type Roll = "ROLL_SKIP" | "ROLL_NEXT" | "ROLL_PREVIOUS";
 export type TimeOfDay = { hour: number; minute: number };
 
 /**
@@ -26,6 +36,8 @@ export type ScheduleJson = {
   daily?: { times: TimeOfDay[] };
   weekly?: { daysOfWeek: number[]; times: TimeOfDay[] };
   monthly?: { daysOfMonth: number[]; times: TimeOfDay[] };
+  rrule?: { text: string };
+  calendar?: { closedDates: string[]; closedDaysOfWeek: number[]; roll: Roll };
 };
 
 /** `{hour: 9, minute: 30}`, where an absent part is 0, or `"09:30"`. */
@@ -46,4 +58,8 @@ export type ScheduleInput =
       /** Days are names or numbers; 0 and 7 are Sunday. */
       weekly?: { daysOfWeek: readonly (number | string)[]; times: readonly TimeInput[] };
       monthly?: { daysOfMonth: readonly number[]; times: readonly TimeInput[] };
+      /** Lines of RFC 5545: `DTSTART`, `RRULE`, `RDATE` and `EXDATE`. */
+      rrule?: { text: string };
+      /** Dates are like `2030-12-25`. `roll` is `skip` (default), `next` or `previous`; or its protobuf name. */
+      calendar?: { closedDates?: readonly string[]; closedDaysOfWeek?: readonly (number | string)[]; roll?: string };
     };

@@ -1,22 +1,20 @@
 import { DAY_MS } from "./calendar.js";
 import { MAX_INSTANT_MS, MIN_INSTANT_MS } from "./instant.js";
-import type { Occurrences, Schedule, ScheduleJson } from "./schedule.js";
-import { WallMatcher } from "./wall-matcher.js";
-import type { WallRule } from "./wall-rule.js";
+import type { Occurrences, Readings, Schedule, ScheduleJson } from "./schedule.js";
 import { Zone, type ZoneSpan } from "./zone.js";
 
 /** Cron, daily, weekly and monthly: turns wall-clock matches into real time, one span of constant offset at a time. */
 export class WallSchedule implements Schedule {
   readonly json: ScheduleJson;
-  readonly #matcher: WallMatcher;
+  readonly #matcher: Readings;
   readonly #zone: Zone;
   readonly fixedTime: boolean;
 
-  constructor(json: ScheduleJson, rule: WallRule) {
+  constructor(json: ScheduleJson, readings: Readings, fixedTime: boolean) {
     this.json = json;
-    this.#matcher = new WallMatcher(rule);
+    this.#matcher = readings;
     this.#zone = Zone.named(json.timezone);
-    this.fixedTime = rule.fixedTime;
+    this.fixedTime = fixedTime;
   }
 
   nextAfter(afterMs: number): number | undefined {

@@ -12,7 +12,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file tocsin/v1/schedule.proto.
  */
 export const file_tocsin_v1_schedule: GenFile = /*@__PURE__*/
-  fileDesc("Chh0b2NzaW4vdjEvc2NoZWR1bGUucHJvdG8SCXRvY3Npbi52MSKkAgoIU2NoZWR1bGUSEAoIdGltZXpvbmUYASABKAkSJwoEY3JvbhgCIAEoCzIXLnRvY3Npbi52MS5Dcm9uU2NoZWR1bGVIABIjCgJhdBgDIAEoCzIVLnRvY3Npbi52MS5BdFNjaGVkdWxlSAASKQoFZXZlcnkYBCABKAsyGC50b2NzaW4udjEuRXZlcnlTY2hlZHVsZUgAEikKBWRhaWx5GAUgASgLMhgudG9jc2luLnYxLkRhaWx5U2NoZWR1bGVIABIrCgZ3ZWVrbHkYBiABKAsyGS50b2NzaW4udjEuV2Vla2x5U2NoZWR1bGVIABItCgdtb250aGx5GAcgASgLMhoudG9jc2luLnYxLk1vbnRobHlTY2hlZHVsZUgAQgYKBGtpbmQicQoMQ3JvblNjaGVkdWxlEhIKCmV4cHJlc3Npb24YASABKAkSJAoIZGF5X3J1bGUYAiABKA4yEi50b2NzaW4udjEuRGF5UnVsZRInCgdkaWFsZWN0GAMgASgOMhYudG9jc2luLnYxLkNyb25EaWFsZWN0IjYKCkF0U2NoZWR1bGUSKAoEdGltZRgBIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXAiaAoNRXZlcnlTY2hlZHVsZRIrCghpbnRlcnZhbBgBIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIqCgZhbmNob3IYAiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wIjQKDURhaWx5U2NoZWR1bGUSIwoFdGltZXMYASADKAsyFC50b2NzaW4udjEuVGltZU9mRGF5IksKDldlZWtseVNjaGVkdWxlEhQKDGRheXNfb2Zfd2VlaxgBIAMoBRIjCgV0aW1lcxgCIAMoCzIULnRvY3Npbi52MS5UaW1lT2ZEYXkiTQoPTW9udGhseVNjaGVkdWxlEhUKDWRheXNfb2ZfbW9udGgYASADKAUSIwoFdGltZXMYAiADKAsyFC50b2NzaW4udjEuVGltZU9mRGF5IikKCVRpbWVPZkRheRIMCgRob3VyGAEgASgFEg4KBm1pbnV0ZRgCIAEoBSpDCgtDcm9uRGlhbGVjdBIcChhDUk9OX0RJQUxFQ1RfVU5TUEVDSUZJRUQQABIWChJDUk9OX0RJQUxFQ1RfVklYSUUQASpXCgdEYXlSdWxlEhgKFERBWV9SVUxFX1VOU1BFQ0lGSUVEEAASGQoVREFZX1JVTEVfTElURVJBTF9TVEFSEAESFwoTREFZX1JVTEVfRlVMTF9SQU5HRRACYgZwcm90bzM", [file_google_protobuf_duration, file_google_protobuf_timestamp]);
+  fileDesc("Chh0b2NzaW4vdjEvc2NoZWR1bGUucHJvdG8SCXRvY3Npbi52MSL2AgoIU2NoZWR1bGUSEAoIdGltZXpvbmUYASABKAkSJwoEY3JvbhgCIAEoCzIXLnRvY3Npbi52MS5Dcm9uU2NoZWR1bGVIABIjCgJhdBgDIAEoCzIVLnRvY3Npbi52MS5BdFNjaGVkdWxlSAASKQoFZXZlcnkYBCABKAsyGC50b2NzaW4udjEuRXZlcnlTY2hlZHVsZUgAEikKBWRhaWx5GAUgASgLMhgudG9jc2luLnYxLkRhaWx5U2NoZWR1bGVIABIrCgZ3ZWVrbHkYBiABKAsyGS50b2NzaW4udjEuV2Vla2x5U2NoZWR1bGVIABItCgdtb250aGx5GAcgASgLMhoudG9jc2luLnYxLk1vbnRobHlTY2hlZHVsZUgAEikKBXJydWxlGAggASgLMhgudG9jc2luLnYxLlJydWxlU2NoZWR1bGVIABIlCghjYWxlbmRhchgJIAEoCzITLnRvY3Npbi52MS5DYWxlbmRhckIGCgRraW5kInEKDENyb25TY2hlZHVsZRISCgpleHByZXNzaW9uGAEgASgJEiQKCGRheV9ydWxlGAIgASgOMhIudG9jc2luLnYxLkRheVJ1bGUSJwoHZGlhbGVjdBgDIAEoDjIWLnRvY3Npbi52MS5Dcm9uRGlhbGVjdCI2CgpBdFNjaGVkdWxlEigKBHRpbWUYASABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wImgKDUV2ZXJ5U2NoZWR1bGUSKwoIaW50ZXJ2YWwYASABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SKgoGYW5jaG9yGAIgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcCI0Cg1EYWlseVNjaGVkdWxlEiMKBXRpbWVzGAEgAygLMhQudG9jc2luLnYxLlRpbWVPZkRheSJLCg5XZWVrbHlTY2hlZHVsZRIUCgxkYXlzX29mX3dlZWsYASADKAUSIwoFdGltZXMYAiADKAsyFC50b2NzaW4udjEuVGltZU9mRGF5Ik0KD01vbnRobHlTY2hlZHVsZRIVCg1kYXlzX29mX21vbnRoGAEgAygFEiMKBXRpbWVzGAIgAygLMhQudG9jc2luLnYxLlRpbWVPZkRheSIpCglUaW1lT2ZEYXkSDAoEaG91chgBIAEoBRIOCgZtaW51dGUYAiABKAUiHQoNUnJ1bGVTY2hlZHVsZRIMCgR0ZXh0GAEgASgJIlwKCENhbGVuZGFyEhQKDGNsb3NlZF9kYXRlcxgBIAMoCRIbChNjbG9zZWRfZGF5c19vZl93ZWVrGAIgAygFEh0KBHJvbGwYAyABKA4yDy50b2NzaW4udjEuUm9sbCqLAQoLQ3JvbkRpYWxlY3QSHAoYQ1JPTl9ESUFMRUNUX1VOU1BFQ0lGSUVEEAASFgoSQ1JPTl9ESUFMRUNUX1ZJWElFEAESFwoTQ1JPTl9ESUFMRUNUX1FVQVJUWhACEhcKE0NST05fRElBTEVDVF9TUFJJTkcQAxIUChBDUk9OX0RJQUxFQ1RfQVdTEAQqVwoHRGF5UnVsZRIYChREQVlfUlVMRV9VTlNQRUNJRklFRBAAEhkKFURBWV9SVUxFX0xJVEVSQUxfU1RBUhABEhcKE0RBWV9SVUxFX0ZVTExfUkFOR0UQAipNCgRSb2xsEhQKEFJPTExfVU5TUEVDSUZJRUQQABINCglST0xMX1NLSVAQARINCglST0xMX05FWFQQAhIRCg1ST0xMX1BSRVZJT1VTEANiBnByb3RvMw", [file_google_protobuf_duration, file_google_protobuf_timestamp]);
 
 /**
  * When something recurs. Set exactly one kind.
@@ -80,7 +80,22 @@ export type Schedule = Message<"tocsin.v1.Schedule"> & {
      */
     value: MonthlySchedule;
     case: "monthly";
+  } | {
+    /**
+     * By a recurrence rule.
+     *
+     * @generated from field: tocsin.v1.RruleSchedule rrule = 8;
+     */
+    value: RruleSchedule;
+    case: "rrule";
   } | { case: undefined; value?: undefined };
+
+  /**
+   * The days on which it must not fire. Not for `at`.
+   *
+   * @generated from field: tocsin.v1.Calendar calendar = 9;
+   */
+  calendar?: Calendar | undefined;
 };
 
 /**
@@ -284,6 +299,63 @@ export const TimeOfDaySchema: GenMessage<TimeOfDay> = /*@__PURE__*/
   messageDesc(file_tocsin_v1_schedule, 7);
 
 /**
+ * Fires by a recurrence rule of RFC 5545. A time in a daylight-saving gap or a repeated hour is treated as a
+ * cron expression's fixed time is.
+ *
+ * @generated from message tocsin.v1.RruleSchedule
+ */
+export type RruleSchedule = Message<"tocsin.v1.RruleSchedule"> & {
+  /**
+   * Lines of `DTSTART`, `RRULE`, `RDATE` and `EXDATE`.
+   *
+   * @generated from field: string text = 1;
+   */
+  text: string;
+};
+
+/**
+ * Describes the message tocsin.v1.RruleSchedule.
+ * Use `create(RruleScheduleSchema)` to create a new message.
+ */
+export const RruleScheduleSchema: GenMessage<RruleSchedule> = /*@__PURE__*/
+  messageDesc(file_tocsin_v1_schedule, 8);
+
+/**
+ * Closed days, in the schedule's zone.
+ *
+ * @generated from message tocsin.v1.Calendar
+ */
+export type Calendar = Message<"tocsin.v1.Calendar"> & {
+  /**
+   * Each as `2030-12-25`.
+   *
+   * @generated from field: repeated string closed_dates = 1;
+   */
+  closedDates: string[];
+
+  /**
+   * 1 is Monday, and 0 or 7 is Sunday.
+   *
+   * @generated from field: repeated int32 closed_days_of_week = 2;
+   */
+  closedDaysOfWeek: number[];
+
+  /**
+   * Default: ROLL_SKIP.
+   *
+   * @generated from field: tocsin.v1.Roll roll = 3;
+   */
+  roll: Roll;
+};
+
+/**
+ * Describes the message tocsin.v1.Calendar.
+ * Use `create(CalendarSchema)` to create a new message.
+ */
+export const CalendarSchema: GenMessage<Calendar> = /*@__PURE__*/
+  messageDesc(file_tocsin_v1_schedule, 9);
+
+/**
  * A scheduler whose reading of a cron expression differs from Tocsin's own.
  *
  * @generated from enum tocsin.v1.CronDialect
@@ -303,6 +375,27 @@ export enum CronDialect {
    * @generated from enum value: CRON_DIALECT_VIXIE = 1;
    */
   VIXIE = 1,
+
+  /**
+   * Quartz: seconds first, an optional year last, and 1 is Sunday.
+   *
+   * @generated from enum value: CRON_DIALECT_QUARTZ = 2;
+   */
+  QUARTZ = 2,
+
+  /**
+   * Spring: seconds first, and 0 or 7 is Sunday.
+   *
+   * @generated from enum value: CRON_DIALECT_SPRING = 3;
+   */
+  SPRING = 3,
+
+  /**
+   * EventBridge: no seconds, a year last, and 1 is Sunday.
+   *
+   * @generated from enum value: CRON_DIALECT_AWS = 4;
+   */
+  AWS = 4,
 }
 
 /**
@@ -345,4 +438,45 @@ export enum DayRule {
  */
 export const DayRuleSchema: GenEnum<DayRule> = /*@__PURE__*/
   enumDesc(file_tocsin_v1_schedule, 1);
+
+/**
+ * What becomes of an occurrence on a closed day. Occurrences that land together make one.
+ *
+ * @generated from enum tocsin.v1.Roll
+ */
+export enum Roll {
+  /**
+   * The same as ROLL_SKIP.
+   *
+   * @generated from enum value: ROLL_UNSPECIFIED = 0;
+   */
+  UNSPECIFIED = 0,
+
+  /**
+   * It is left out.
+   *
+   * @generated from enum value: ROLL_SKIP = 1;
+   */
+  SKIP = 1,
+
+  /**
+   * It moves to the next open day, at the same time.
+   *
+   * @generated from enum value: ROLL_NEXT = 2;
+   */
+  NEXT = 2,
+
+  /**
+   * It moves to the previous open day, at the same time.
+   *
+   * @generated from enum value: ROLL_PREVIOUS = 3;
+   */
+  PREVIOUS = 3,
+}
+
+/**
+ * Describes the enum tocsin.v1.Roll.
+ */
+export const RollSchema: GenEnum<Roll> = /*@__PURE__*/
+  enumDesc(file_tocsin_v1_schedule, 2);
 

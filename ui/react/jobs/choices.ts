@@ -85,6 +85,7 @@ export const LABELS: Record<FieldName, string> = {
   kind: "Kind",
   timezone: "Time zone",
   expression: "Cron expression",
+  rule: "Recurrence rule",
   dayRule: "Day rule",
   dialect: "Dialect",
   time: "Date and time",

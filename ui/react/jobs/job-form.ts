@@ -28,6 +28,7 @@ export interface JobForm extends TypedFields {
   kind: ScheduleKind;
   timezone: string;
   expression: string;
+  rule: string;
   dayRule: DayRule;
   dialect: CronDialect;
   time: string;
@@ -54,6 +55,7 @@ export const KIND_FIELDS: Record<ScheduleKind, FieldName[]> = {
   daily: ["times"],
   weekly: ["daysOfWeek", "times"],
   monthly: ["daysOfMonth", "times"],
+  rrule: ["rule"],
 };
 
 /** False for a field of another kind of schedule, or a day rule beside a dialect: neither is shown or saved. */
@@ -69,6 +71,7 @@ export function blankForm(timezone: string): JobForm {
     kind: "daily",
     timezone,
     expression: "0 9 * * MON-FRI",
+    rule: "",
     dayRule: DayRule.LITERAL_STAR,
     dialect: CronDialect.UNSPECIFIED,
     time: "",
@@ -139,6 +142,8 @@ function scheduleFields({ kind }: Schedule, zone: string): Partial<JobForm> {
         dayRule: kind.value.dayRule || DayRule.LITERAL_STAR,
         dialect: kind.value.dialect,
       };
+    case "rrule":
+      return { kind: "rrule", rule: kind.value.text };
     case "at":
       return { kind: "at", time: instantText(kind.value.time, zone) };
     case "every": {

@@ -107,6 +107,8 @@ function kindInput(form: JobForm, zone: string): Exclude<ScheduleInput, string> 
       const anchor = form.anchor.trim() === "" ? undefined : new Date(readWallTime(form.anchor, zone, "anchor", "up"));
       return { every: { interval, anchor } };
     }
+    case "rrule":
+      return { rrule: { text: form.rule } };
     case "daily":
       return { daily: { times: timesOf(form) } };
     case "weekly":
