@@ -2,7 +2,7 @@ import type { JsonValue } from "@bufbuild/protobuf";
 import { quote } from "../../core/errors.js";
 import { fitsDouble, inexactMessage, isInexact, type JsonPath, pathText } from "../../core/json-text.js";
 import { MAX_VALUE_DEPTH } from "../../core/limits.js";
-import { DAY_MS } from "../../core/schedule/calendar.js";
+import { DAY_MS } from "../../core/schedule/gregorian.js";
 import { parseInstant } from "../../core/schedule/instant.js";
 import { formatOffset, instantReaching, instantsReading } from "../../core/schedule/zone.js";
 import { Mistake, type Tree } from "./yaml-tree.js";

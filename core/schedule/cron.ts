@@ -1,4 +1,3 @@
-import { daysInMonth } from "./calendar.js";
 import {
   type CronField,
   DAY_OF_MONTH,
@@ -10,6 +9,7 @@ import {
   parseCronField,
   type Refusal,
 } from "./cron-field.js";
+import { daysInMonth } from "./gregorian.js";
 import type { CronDialect, DayRule } from "./schedule.js";
 import { ScheduleError, show } from "./schedule-error.js";
 import type { WallRule } from "./wall-rule.js";

@@ -1,4 +1,4 @@
-import { DAY_MS, HOUR_MS, MINUTE_MS } from "./calendar.js";
+import { DAY_MS, HOUR_MS, MINUTE_MS } from "./gregorian.js";
 import { MAX_INSTANT_MS } from "./instant.js";
 import { ScheduleError, show } from "./schedule-error.js";
 

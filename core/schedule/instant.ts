@@ -1,4 +1,4 @@
-import { DAY_MS, daysInMonth, firstDayOfMonth, HOUR_MS, MINUTE_MS } from "./calendar.js";
+import { DAY_MS, daysInMonth, firstDayOfMonth, HOUR_MS, MINUTE_MS } from "./gregorian.js";
 import { ScheduleError, show } from "./schedule-error.js";
 
 /** A point in time: a Date, milliseconds since 1970, or RFC 3339 text such as `2030-01-31T09:00:00Z`. */

@@ -1,4 +1,4 @@
-import { DAY_MS } from "./calendar.js";
+import { DAY_MS } from "./gregorian.js";
 import { formatInstant } from "./instant.js";
 import type { Schedule } from "./schedule.js";
 import { ScheduleError } from "./schedule-error.js";

@@ -4,7 +4,7 @@
 // before. Numbers are in base 60, so a digit after the point counts seconds. The library has a reader of its own, but
 // loading it would load all of Moment.
 
-import { DAY_MS, firstDayOfMonth } from "./calendar.js";
+import { DAY_MS, firstDayOfMonth } from "./gregorian.js";
 
 const DIGITS = "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWX";
 const NUMBER = /^(-?)([\da-zA-X]{0,7})(?:\.([\da-zA-X]))?$/;

@@ -1,6 +1,6 @@
 import cronstrue from "cronstrue";
-import { MINUTE_MS } from "./calendar.js";
 import { parseDuration, spellDuration } from "./duration.js";
+import { MINUTE_MS } from "./gregorian.js";
 import { formatInstant } from "./instant.js";
 import { parseSchedule, wallRuleOf } from "./parse.js";
 import type { Schedule, ScheduleInput, ScheduleJson } from "./schedule.js";

@@ -7,7 +7,7 @@ import {
   monthOfDay,
   weekdayOfDay,
   yearOfDay,
-} from "./calendar.js";
+} from "./gregorian.js";
 import type { Occurrences } from "./schedule.js";
 import { ALL_WEEKDAYS, matchesEveryDay, type WallRule } from "./wall-rule.js";
 

@@ -1,4 +1,4 @@
-import { DAY_MS } from "./calendar.js";
+import { DAY_MS } from "./gregorian.js";
 import { MAX_INSTANT_MS, MIN_INSTANT_MS } from "./instant.js";
 import type { Occurrences, Readings, Schedule, ScheduleJson } from "./schedule.js";
 import { Zone, type ZoneSpan } from "./zone.js";

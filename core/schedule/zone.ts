@@ -2,7 +2,7 @@
 // data ends in 2499. The Gregorian calendar repeats every 400 years, weekdays included, and so does any rule of the
 // form "the last Sunday of March". So a later instant is looked up a whole number of such cycles earlier.
 
-import { DAY_MS } from "./calendar.js";
+import { DAY_MS } from "./gregorian.js";
 import { type OffsetChanges, repeatsForEver, unpackZone } from "./packed-zone.js";
 import { ScheduleError, show } from "./schedule-error.js";
 import { currentZoneData, findZone, type ZoneData, zoneDataVersion } from "./zone-data.js";

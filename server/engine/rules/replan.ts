@@ -7,7 +7,7 @@ import {
   plan,
   zoneOffsetMs,
 } from "../../../core/job/occurrences.js";
-import { DAY_MS } from "../../../core/schedule/calendar.js";
+import { DAY_MS } from "../../../core/schedule/gregorian.js";
 import { WallSchedule } from "../../../core/schedule/wall-schedule.js";
 import { amend, type BatchRecord, type FireRecord, type JobRecord } from "../records.js";
 import { jitterOf } from "./jitter.js";

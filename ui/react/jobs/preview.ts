@@ -1,5 +1,5 @@
 import { nextFires } from "../../../core/job/preview.js";
-import { DAY_MS } from "../../../core/schedule/calendar.js";
+import { DAY_MS } from "../../../core/schedule/gregorian.js";
 import type { ScheduleJson } from "../../../core/schedule/schedule.js";
 import { summarize } from "../../../core/schedule/summary.js";
 import { instantsReading, offsetAt } from "../../../core/schedule/zone.js";

@@ -1,4 +1,4 @@
-import { MINUTE_MS } from "../../../core/schedule/calendar.js";
+import { MINUTE_MS } from "../../../core/schedule/gregorian.js";
 import {
   formatInstant,
   MAX_INSTANT_MS,
