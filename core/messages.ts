@@ -96,7 +96,12 @@ export function unknownEnumValue(value: number, field: string): Error {
 }
 
 const DAY_RULES = { "literal-star": DayRule.LITERAL_STAR, "full-range": DayRule.FULL_RANGE };
-const DIALECTS = { vixie: CronDialect.VIXIE };
+const DIALECTS = {
+  vixie: CronDialect.VIXIE,
+  quartz: CronDialect.QUARTZ,
+  spring: CronDialect.SPRING,
+  aws: CronDialect.AWS,
+};
 
 /** `field` is the schedule's path in the request. */
 export function scheduleOf(message: ScheduleMessage | undefined, field: string): Schedule {

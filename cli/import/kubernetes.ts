@@ -121,6 +121,13 @@ class CronJobImport {
       checkSchedule({ every: { interval } }, line);
       return { every: interval };
     }
+    // Tocsin would take more for another dialect's fields or for a zone, which Kubernetes does not.
+    if (fields.length !== (fields[0]?.startsWith("@") ? 1 : 5)) {
+      throw new Mistake(
+        line,
+        `the schedule ${quote(written)} is neither five fields nor a macro, as Kubernetes requires`,
+      );
+    }
     // Kubernetes takes a day field as unrestricted if any item of it is a star with no step but 1. Tocsin's own day
     // rule is the same once such a field is written as a bare star.
     const isStar = (field: string) => field.split(",").some((item) => /^[*?](\/0*1)?$/.test(item));

@@ -23,6 +23,12 @@ const DIALECTS = new Map<string, CronDialect | undefined>([
   ["unspecified", undefined],
   ["1", "CRON_DIALECT_VIXIE"],
   ["vixie", "CRON_DIALECT_VIXIE"],
+  ["2", "CRON_DIALECT_QUARTZ"],
+  ["quartz", "CRON_DIALECT_QUARTZ"],
+  ["3", "CRON_DIALECT_SPRING"],
+  ["spring", "CRON_DIALECT_SPRING"],
+  ["4", "CRON_DIALECT_AWS"],
+  ["aws", "CRON_DIALECT_AWS"],
 ]);
 
 export function readObject<Key extends string>(
@@ -65,7 +71,10 @@ function enumKey(value: unknown, prefix: RegExp): string {
 export function readDialect(value: unknown = "unspecified"): CronDialect | undefined {
   const key = enumKey(value, /^cron_dialect_/);
   if (DIALECTS.has(key)) return DIALECTS.get(key);
-  throw new ScheduleError("cron.dialect", `${show(value)} is not a dialect; use vixie, or leave it out`);
+  throw new ScheduleError(
+    "cron.dialect",
+    `${show(value)} is not a dialect; use vixie, quartz, spring or aws, or leave it out`,
+  );
 }
 
 export function readDayRule(value: unknown = "unspecified"): DayRule {

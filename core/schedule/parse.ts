@@ -1,5 +1,5 @@
 import { AtSchedule } from "./at-schedule.js";
-import { parseCron } from "./cron.js";
+import { type Cron, parseCron } from "./cron.js";
 import { parseDuration } from "./duration.js";
 import { EverySchedule } from "./every-schedule.js";
 import {
@@ -18,7 +18,7 @@ import { ScheduleError, show } from "./schedule-error.js";
 import { WallMatcher } from "./wall-matcher.js";
 import { ALL_MONTHS, ALL_WEEKDAYS, type WallRule } from "./wall-rule.js";
 import { WallSchedule } from "./wall-schedule.js";
-import { readZoneName } from "./zone-data.js";
+import { findZone, readZoneName } from "./zone-data.js";
 
 const READERS = {
   cron: readCron,
@@ -38,12 +38,13 @@ export function parseSchedule(input: Schedule | ScheduleInput): Schedule {
   const [kind] = given;
   if (kind === undefined) throw new ScheduleError(ROOT, `has no kind; set one of ${KINDS.join(", ")}`);
   if (given.length > 1) throw new ScheduleError(ROOT, `has more than one kind (${given.join(", ")}); keep one`);
-  return READERS[kind](members[kind], readZoneName(members.timezone));
+  const isZoneGiven = typeof members.timezone === "string" && members.timezone.trim() !== "";
+  return READERS[kind](members[kind], readZoneName(members.timezone), isZoneGiven);
 }
 
 /** The rule of a schedule that is neither `at` nor `every`. */
 export function wallRuleOf({ cron, daily, weekly, monthly }: ScheduleJson): WallRule {
-  if (cron) return parseCron(cron.expression, cron.dialect ?? cron.dayRule).rule;
+  if (cron) return (parseCron(cron.expression, cron.dialect, cron.dayRule).meaning as Cron).rule;
   const times = (daily ?? weekly ?? monthly)?.times ?? [];
   return {
     minutesOfDay: times.map(({ hour, minute }) => hour * 60 + minute),
@@ -68,7 +69,7 @@ function readText(text: string): unknown {
   }
 }
 
-function readCron(value: unknown, timezone: string): Schedule {
+function readCron(value: unknown, givenZone: string, isZoneGiven: boolean): Schedule {
   const members = readObject(value, "cron", ["expression", "dayRule", "dialect"]);
   const { expression: written = "" } = members;
   if (typeof written !== "string") {
@@ -76,15 +77,17 @@ function readCron(value: unknown, timezone: string): Schedule {
   }
   const dayRule = readDayRule(members.dayRule);
   const dialect = readDialect(members.dialect);
-  if (dialect && dayRule === "DAY_RULE_FULL_RANGE") {
+  const { zone, meaning } = parseCron(written, dialect, dayRule);
+  if (zone && isZoneGiven && findZone(zone)?.packed !== findZone(givenZone)?.packed) {
+    throw new ScheduleError("timezone", `${show(givenZone)} differs from ${zone} in the cron expression; keep one`);
+  }
+  const timezone = zone && !isZoneGiven ? zone : givenZone;
+  if ("intervalMs" in meaning) return readEvery({ interval: meaning.intervalMs }, timezone);
+  if (meaning.dialect && dayRule === "DAY_RULE_FULL_RANGE") {
     throw new ScheduleError("cron.dayRule", "does not go with a dialect, which has its own day rule; keep one");
   }
-  const { expression, rule } = parseCron(written, dialect ?? dayRule);
-  return new WallSchedule(
-    { timezone, cron: { expression, dayRule, ...(dialect && { dialect }) } },
-    new WallMatcher(rule),
-    rule.fixedTime,
-  );
+  const cron = { expression: meaning.expression, dayRule, ...(meaning.dialect && { dialect: meaning.dialect }) };
+  return new WallSchedule({ timezone, cron }, meaning.matcher, meaning.rule.fixedTime);
 }
 
 function readAt(value: unknown, timezone: string): Schedule {

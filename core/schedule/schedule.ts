@@ -20,7 +20,7 @@ export interface Readings {
 }
 
 export type DayRule = "DAY_RULE_LITERAL_STAR" | "DAY_RULE_FULL_RANGE";
-export type CronDialect = "CRON_DIALECT_VIXIE";
+export type CronDialect = "CRON_DIALECT_VIXIE" | "CRON_DIALECT_QUARTZ" | "CRON_DIALECT_SPRING" | "CRON_DIALECT_AWS";
 export type Roll = "ROLL_SKIP" | "ROLL_NEXT" | "ROLL_PREVIOUS";
 export type TimeOfDay = { hour: number; minute: number };
 
