@@ -13,6 +13,7 @@ import {
   required,
 } from "./input-values.js";
 import { formatInstant, type Instant, parseInstant } from "./instant.js";
+import { parseRecurrence } from "./rrule/recurrence.js";
 import type { Schedule, ScheduleInput, ScheduleJson, TimeOfDay } from "./schedule.js";
 import { ScheduleError, show } from "./schedule-error.js";
 import { WallMatcher } from "./wall-matcher.js";
@@ -27,6 +28,7 @@ const READERS = {
   daily: readDaily,
   weekly: readWeekly,
   monthly: readMonthly,
+  rrule: readRrule,
 };
 const KINDS = Object.keys(READERS) as (keyof typeof READERS)[];
 
@@ -42,7 +44,7 @@ export function parseSchedule(input: Schedule | ScheduleInput): Schedule {
   return READERS[kind](members[kind], readZoneName(members.timezone), isZoneGiven);
 }
 
-/** The rule of a schedule that is neither `at` nor `every`. */
+/** The rule of a schedule that is not `at`, `every` or `rrule`. */
 export function wallRuleOf({ cron, daily, weekly, monthly }: ScheduleJson): WallRule {
   if (cron) return (parseCron(cron.expression, cron.dialect, cron.dayRule).meaning as Cron).rule;
   const times = (daily ?? weekly ?? monthly)?.times ?? [];
@@ -123,6 +125,11 @@ function readMonthly(value: unknown, timezone: string): Schedule {
   const members = readObject(value, "monthly", ["daysOfMonth", "times"]);
   const daysOfMonth = readDaysOfMonth(members.daysOfMonth, "monthly.daysOfMonth");
   return wallSchedule({ timezone, monthly: { daysOfMonth, times: timesOfDay(members.times, "monthly.times") } });
+}
+
+function readRrule(value: unknown, timezone: string, isZoneGiven: boolean): Schedule {
+  const { text = "" } = readObject(value, "rrule", ["text"]);
+  return parseRecurrence(text, isZoneGiven ? timezone : undefined);
 }
 
 function timesOfDay(value: unknown, field: string): TimeOfDay[] {

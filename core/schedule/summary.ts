@@ -1,6 +1,7 @@
 import { parseDuration, spellDuration } from "./duration.js";
 import { formatInstant } from "./instant.js";
 import { parseSchedule, wallRuleOf } from "./parse.js";
+import { describeRecurrence } from "./rrule/summary.js";
 import type { Schedule, ScheduleInput, ScheduleJson } from "./schedule.js";
 import { describeRule } from "./wall-summary.js";
 import { Zone } from "./zone.js";
@@ -10,6 +11,7 @@ export function summarize(schedule: Schedule | ScheduleInput): string {
   const { json } = parseSchedule(schedule);
   if (json.at) return `Once, on ${describeInstant(json.at.time, json.timezone)}`;
   if (json.every) return describeInterval(json.every, json.timezone);
+  if (json.rrule) return `${describeRecurrence(json.rrule.text, json.timezone)} (${json.timezone})`;
   return `${describeRule(wallRuleOf(json), json.cron !== undefined)} (${json.timezone})`;
 }
 
