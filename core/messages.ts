@@ -6,6 +6,7 @@ import { type Duration, type Timestamp, type Value, ValueSchema } from "@bufbuil
 import {
   CronDialect,
   DayRule,
+  Roll,
   type Schedule as ScheduleMessage,
   ScheduleSchema,
 } from "../gen/tocsin/v1/schedule_pb.js";
@@ -95,6 +96,7 @@ export function unknownEnumValue(value: number, field: string): Error {
   return invalid(`${field}: ${value} is not a value of this enum; use one that the API names`);
 }
 
+const ROLLS = { skip: Roll.SKIP, next: Roll.NEXT, previous: Roll.PREVIOUS };
 const DAY_RULES = { "literal-star": DayRule.LITERAL_STAR, "full-range": DayRule.FULL_RANGE };
 const DIALECTS = {
   vixie: CronDialect.VIXIE,
@@ -108,7 +110,13 @@ export function scheduleOf(message: ScheduleMessage | undefined, field: string):
   if (message === undefined)
     throw invalid(`${field}: is missing; give one of cron, at, every, daily, weekly, monthly or rrule`);
   try {
-    return parseSchedule({ timezone: message.timezone || undefined, ...kindOf(message, field) } as ScheduleInput);
+    const calendar = message.calendar && {
+      closedDates: message.calendar.closedDates,
+      closedDaysOfWeek: message.calendar.closedDaysOfWeek,
+      roll: nameOf(ROLLS, message.calendar.roll, `${field}.calendar.roll`),
+    };
+    const timezone = message.timezone || undefined;
+    return parseSchedule({ timezone, ...kindOf(message, field), calendar } as ScheduleInput);
   } catch (error) {
     if (!(error instanceof ScheduleError)) throw error;
     throw invalid(error.field === ROOT ? error.message.replace(ROOT, field) : `${field}.${error.message}`);

@@ -3,6 +3,7 @@
 import { invalid } from "../errors.js";
 import { checkBytes, checkId, checkRange, checkSpan, checkValue } from "../limits.js";
 import { RecentCache } from "../recent-cache.js";
+import { Calendar } from "../schedule/calendar.js";
 import { parseDuration } from "../schedule/duration.js";
 import { parseSchedule, type Schedule, type ScheduleJson } from "../schedule/index.js";
 import { isTargetTopic } from "../targets.js";
@@ -93,13 +94,39 @@ export function buildDefinition(
 }
 
 const schedules = new RecentCache<Schedule>(CACHED_SCHEDULE_CHARACTERS, (_, text) => text.length);
+/** The key of a schedule with a calendar can be long, and one tick asks for the same schedule several times. */
+const withCalendars = new WeakMap<ScheduleJson, Schedule>();
 
 /** A stored schedule, parsed; throws if it is not valid. Parsing costs far more than a next fire, hence the cache. */
 export function storedSchedule(json: ScheduleJson): Schedule {
-  const text = JSON.stringify(json);
-  const cached = schedules.get(text);
+  if (!json.calendar) return cachedSchedule(json, JSON.stringify(json));
+  const known = withCalendars.get(json);
+  if (known) return known;
+  const schedule = cachedSchedule(json, JSON.stringify(packSchedule(json)));
+  withCalendars.set(json, schedule);
+  return schedule;
+}
+
+function cachedSchedule(json: ScheduleJson, key: string): Schedule {
+  const cached = schedules.get(key);
   if (cached) return cached;
   const schedule = parseSchedule(json);
-  schedules.set(text, schedule);
+  schedules.set(key, schedule);
   return schedule;
+}
+
+/** A schedule as a store keeps it, with its calendar packed. */
+export type PackedSchedule = Omit<ScheduleJson, "calendar"> & { calendar?: string };
+
+export function packSchedule(json: ScheduleJson): PackedSchedule {
+  return json.calendar ? { ...json, calendar: Calendar.read(json.calendar).packed } : (json as PackedSchedule);
+}
+
+/** Throws if the schedule is not valid. */
+export function unpackSchedule(packed: PackedSchedule): ScheduleJson {
+  const json = packed.calendar
+    ? { ...packed, calendar: Calendar.unpack(packed.calendar).json }
+    : (packed as ScheduleJson);
+  storedSchedule(json);
+  return json;
 }

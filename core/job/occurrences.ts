@@ -1,4 +1,5 @@
-import { EverySchedule } from "../schedule/every-schedule.js";
+import type { SkippedInterval } from "../schedule/calendar-interval.js";
+import type { EverySchedule } from "../schedule/every-schedule.js";
 import type { Schedule } from "../schedule/index.js";
 import { Zone } from "../schedule/zone.js";
 import type { JobDefinition } from "./definition.js";
@@ -88,8 +89,7 @@ function phaseOf({ nextFireAtMs, definition, lastOccurrenceMs, createdAtMs }: Jo
 
 function scheduleOf(definition: Timing, phaseMs: number): Schedule {
   const schedule = storedSchedule(definition.schedule);
-  const intervalMs = hasOwnPhase(definition) ? schedule.nextAfter(0) : undefined;
-  return intervalMs === undefined ? schedule : new EverySchedule(schedule.json, intervalMs, phaseMs % intervalMs);
+  return hasOwnPhase(definition) ? (schedule as EverySchedule | SkippedInterval).inPhase(phaseMs) : schedule;
 }
 
 /** The first occurrence after `fromMs` that does not lie before the job's start. */
@@ -119,7 +119,7 @@ export function plan<Job extends JobPlan>(job: Job, atMs: number | undefined, no
   return { ...job, nextFireAtMs, plannedAtMs: nowMs, plannedOffsetMs, rewind };
 }
 
-/** 0 for `at` and `every`, to which the zone means nothing. */
+/** 0 for `at` and `every`, whose fires do not keep a time on the clock. */
 export function zoneOffsetMs({ schedule }: Timing, atMs: number): number {
   return schedule.at || schedule.every ? 0 : Zone.named(schedule.timezone).spanAt(atMs).offsetMs;
 }

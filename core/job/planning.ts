@@ -142,7 +142,8 @@ function opening(job: JobPlan, nowMs: number): number | undefined {
   return atMs === job.lastOccurrenceMs ? undefined : atMs;
 }
 
-/** The zone means nothing to `at` and `every`. */
+/** The zone means nothing to `at`, nor to an `every` without a calendar. */
 function hasSameSchedule({ schedule: a }: Timing, { schedule: b }: Timing): boolean {
-  return canonicalJson(a.at ?? a.every ?? a) === canonicalJson(b.at ?? b.every ?? b);
+  const essence = (json: Timing["schedule"]) => canonicalJson(json.calendar ? json : (json.at ?? json.every ?? json));
+  return essence(a) === essence(b);
 }

@@ -1,7 +1,7 @@
 // Readers for the parts of a schedule's input. Like protobuf JSON, they take null for absent, snake_case keys and
 // integers in quotes.
 
-import type { CronDialect, DayRule } from "./schedule.js";
+import type { CronDialect, DayRule, Roll } from "./schedule.js";
 import { ScheduleError, show } from "./schedule-error.js";
 import { unknownKeyProblem } from "./unknown-key.js";
 import { sortedSet, WEEKDAY_NAMES } from "./wall-rule.js";
@@ -29,6 +29,17 @@ const DIALECTS = new Map<string, CronDialect | undefined>([
   ["spring", "CRON_DIALECT_SPRING"],
   ["4", "CRON_DIALECT_AWS"],
   ["aws", "CRON_DIALECT_AWS"],
+]);
+
+const ROLLS = new Map<string, Roll>([
+  ["0", "ROLL_SKIP"],
+  ["unspecified", "ROLL_SKIP"],
+  ["1", "ROLL_SKIP"],
+  ["skip", "ROLL_SKIP"],
+  ["2", "ROLL_NEXT"],
+  ["next", "ROLL_NEXT"],
+  ["3", "ROLL_PREVIOUS"],
+  ["previous", "ROLL_PREVIOUS"],
 ]);
 
 export function readObject<Key extends string>(
@@ -81,6 +92,12 @@ export function readDayRule(value: unknown = "unspecified"): DayRule {
   const rule = DAY_RULES.get(enumKey(value, /^day_rule_/));
   if (rule !== undefined) return rule;
   throw new ScheduleError("cron.dayRule", `${show(value)} is not a day rule; use literal-star or full-range`);
+}
+
+export function readRoll(value: unknown = "unspecified"): Roll {
+  const roll = ROLLS.get(enumKey(value, /^roll_/));
+  if (roll !== undefined) return roll;
+  throw new ScheduleError("calendar.roll", `${show(value)} is not a roll; use skip, next or previous`);
 }
 
 /** As minutes since midnight. */

@@ -19,6 +19,7 @@ import { ScheduleError, show } from "./schedule-error.js";
 import { WallMatcher } from "./wall-matcher.js";
 import { ALL_MONTHS, ALL_WEEKDAYS, type WallRule } from "./wall-rule.js";
 import { WallSchedule } from "./wall-schedule.js";
+import { withCalendar } from "./with-calendar.js";
 import { findZone, readZoneName } from "./zone-data.js";
 
 const READERS = {
@@ -35,13 +36,18 @@ const KINDS = Object.keys(READERS) as (keyof typeof READERS)[];
 /** Checks and compiles a schedule, or throws a `ScheduleError`. One that is parsed already is returned as it is. */
 export function parseSchedule(input: Schedule | ScheduleInput): Schedule {
   if (isParsed(input)) return input;
-  const members = readObject(typeof input === "string" ? readText(input) : input, ROOT, ["timezone", ...KINDS]);
+  const members = readObject(typeof input === "string" ? readText(input) : input, ROOT, [
+    "timezone",
+    ...KINDS,
+    "calendar",
+  ]);
   const given = KINDS.filter((kind) => kind in members);
   const [kind] = given;
   if (kind === undefined) throw new ScheduleError(ROOT, `has no kind; set one of ${KINDS.join(", ")}`);
   if (given.length > 1) throw new ScheduleError(ROOT, `has more than one kind (${given.join(", ")}); keep one`);
   const isZoneGiven = typeof members.timezone === "string" && members.timezone.trim() !== "";
-  return READERS[kind](members[kind], readZoneName(members.timezone), isZoneGiven);
+  const schedule = READERS[kind](members[kind], readZoneName(members.timezone), isZoneGiven);
+  return members.calendar === undefined ? schedule : withCalendar(schedule, members.calendar);
 }
 
 /** The rule of a schedule that is not `at`, `every` or `rrule`. */

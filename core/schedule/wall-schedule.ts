@@ -6,13 +6,13 @@ import { Zone, type ZoneSpan } from "./zone.js";
 /** Cron, daily, weekly and monthly: turns wall-clock matches into real time, one span of constant offset at a time. */
 export class WallSchedule implements Schedule {
   readonly json: ScheduleJson;
-  readonly #matcher: Readings;
+  readonly readings: Readings;
   readonly #zone: Zone;
   readonly fixedTime: boolean;
 
   constructor(json: ScheduleJson, readings: Readings, fixedTime: boolean) {
     this.json = json;
-    this.#matcher = readings;
+    this.readings = readings;
     this.#zone = Zone.named(json.timezone);
     this.fixedTime = fixedTime;
   }
@@ -21,12 +21,12 @@ export class WallSchedule implements Schedule {
     let fromMs = firstInstantAfter(afterMs);
     while (fromMs <= MAX_INSTANT_MS) {
       const span = this.#zone.spanAt(fromMs);
-      const matchMs = this.#matcher.firstFrom(this.#firstReading(span, fromMs));
+      const matchMs = this.readings.firstFrom(this.#firstReading(span, fromMs));
       // Only a match inside the gap before the span comes out earlier than its start.
       const fireMs = Math.max(matchMs - span.offsetMs, span.startMs);
       if (fireMs < span.endMs) return fireMs <= MAX_INSTANT_MS ? fireMs : undefined;
       // No offset reaches a day, so the spans that are more than a day from any match need not be looked up.
-      fromMs = Math.max(span.endMs, this.#matcher.firstFrom(span.endMs - DAY_MS) - DAY_MS);
+      fromMs = Math.max(span.endMs, this.readings.firstFrom(span.endMs - DAY_MS) - DAY_MS);
     }
     return undefined;
   }
@@ -40,12 +40,12 @@ export class WallSchedule implements Schedule {
       let readingMs = this.#firstReading(span, fromMs);
       const openingMs = span.startMs + span.offsetMs;
       // The matches inside a gap and a match at its very end make one fire.
-      if (readingMs < openingMs && this.#matcher.firstFrom(readingMs) <= openingMs) {
+      if (readingMs < openingMs && this.readings.firstFrom(readingMs) <= openingMs) {
         count++;
         lastMs = span.startMs;
         readingMs = openingMs + 1;
       }
-      const matches = this.#matcher.within(readingMs, Math.min(span.endMs, untilMs) + span.offsetMs);
+      const matches = this.readings.within(readingMs, Math.min(span.endMs, untilMs) + span.offsetMs);
       count += matches.count;
       if (matches.lastMs !== undefined) lastMs = matches.lastMs - span.offsetMs;
       fromMs = span.endMs;

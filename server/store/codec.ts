@@ -1,7 +1,12 @@
-import { buildDefinition, type JobDefinition, storedSchedule } from "../../core/job/definition.js";
+import {
+  buildDefinition,
+  type JobDefinition,
+  type PackedSchedule,
+  packSchedule,
+  unpackSchedule,
+} from "../../core/job/definition.js";
 import { type FieldValue, JOB_FIELDS, type JobField } from "../../core/job/fields.js";
 import type { Rewind, TimeSpan } from "../../core/job/occurrences.js";
-import type { ScheduleJson } from "../../core/schedule/index.js";
 import { isFireId } from "../engine/fire-ids.js";
 import {
   type BatchRecord,
@@ -125,7 +130,7 @@ function readRewind(row: Row): Rewind {
 
 /** The description, the schedule, and then the table of job fields in its order. */
 function definitionRow(definition: JobDefinition): unknown[] {
-  const row: unknown[] = [definition.description, definition.schedule];
+  const row: unknown[] = [definition.description, packSchedule(definition.schedule)];
   for (const { key } of JOB_FIELDS) {
     const value = definition[key];
     row.push(typeof value === "boolean" ? +value : value);
@@ -134,7 +139,7 @@ function definitionRow(definition: JobDefinition): unknown[] {
 }
 
 function readDefinition(row: Row): JobDefinition {
-  return buildDefinition(row.text(), checkSchedule(row.any() as ScheduleJson), (field) =>
+  return buildDefinition(row.text(), unpackSchedule(row.any() as PackedSchedule), (field) =>
     (field.default === undefined || field.followsTarget) && row.absent() ? undefined : readField(row, field),
   );
 }
@@ -158,11 +163,6 @@ function readField(row: Row, field: JobField): FieldValue {
 
 function readLastFire(row: Row): JobRecord["lastFire"] {
   return { id: row.text(), state: row.oneOf(FIRE_STATES), firedAtMs: row.number() };
-}
-
-function checkSchedule(schedule: ScheduleJson): ScheduleJson {
-  storedSchedule(schedule);
-  return schedule;
 }
 
 export function encodeBatch(batch: BatchRecord): string {

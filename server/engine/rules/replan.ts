@@ -7,7 +7,9 @@ import {
   plan,
   zoneOffsetMs,
 } from "../../../core/job/occurrences.js";
+import { RolledInterval } from "../../../core/schedule/calendar-interval.js";
 import { DAY_MS } from "../../../core/schedule/gregorian.js";
+import type { Schedule } from "../../../core/schedule/index.js";
 import { WallSchedule } from "../../../core/schedule/wall-schedule.js";
 import { amend, type BatchRecord, type FireRecord, type JobRecord } from "../records.js";
 import { jitterOf } from "./jitter.js";
@@ -34,11 +36,15 @@ function followZoneRules(job: JobRecord, nowMs: number): JobRecord {
   const { nextFireAtMs: oldMs, definition, lastOccurrenceMs = -1 } = job;
   if (oldMs === undefined) return job;
   const offsetMs = zoneOffsetMs(definition, oldMs);
-  const schedule = job.plannedOffsetMs === offsetMs ? undefined : storedSchedule(definition.schedule);
-  if (!(schedule instanceof WallSchedule)) return job;
-  const kept = { ...job, plannedOffsetMs: offsetMs };
+  const isSameOffset = job.plannedOffsetMs === offsetMs;
+  // A rolled interval also depends on the offset of the day that it left, so it is checked each time.
+  if (isSameOffset && !(definition.schedule.every && definition.schedule.calendar)) return job;
+  const schedule = storedSchedule(definition.schedule);
+  if (!(schedule instanceof WallSchedule || schedule instanceof RolledInterval)) return job;
+  const kept = isSameOffset ? job : { ...job, plannedOffsetMs: offsetMs };
   // A wildcard follows real time, as it does through a daylight-saving change.
-  if (!schedule.fixedTime && schedule.nextAfter(oldMs - 1) === oldMs) return kept;
+  const isFixedTime = schedule instanceof WallSchedule && schedule.fixedTime;
+  if (!isFixedTime && schedule.nextAfter(oldMs - 1) === oldMs) return kept;
   const plannedOffsetMs = job.plannedOffsetMs ?? runtimeOffsetMs(definition.schedule.timezone, oldMs) ?? offsetMs;
   const movedMs = nearestOccurrence(schedule, oldMs + plannedOffsetMs - offsetMs) ?? oldMs;
   // If its new time has had a fire already, it takes the second after that, and so has a key of its own.
@@ -50,7 +56,7 @@ function followZoneRules(job: JobRecord, nowMs: number): JobRecord {
   return { ...plan(moved, newMs, nowMs), plannedAtMs: job.plannedAtMs };
 }
 
-function nearestOccurrence(schedule: WallSchedule, atMs: number): number | undefined {
+function nearestOccurrence(schedule: Schedule, atMs: number): number | undefined {
   const laterMs = schedule.nextAfter(atMs - 1);
   const earlierMs = schedule.between(atMs - DAY_MS, atMs).lastMs;
   return earlierMs !== undefined && (laterMs === undefined || atMs - earlierMs < laterMs - atMs) ? earlierMs : laterMs;
