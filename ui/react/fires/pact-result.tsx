@@ -99,6 +99,14 @@ function BriefTransaction({ transaction, href }: TransactionProps): ReactNode {
 
 const jsonText = (value: unknown): string => JSON.stringify(value, null, 2) ?? "";
 
+/** As Pact writes a capability, such as `(coin.TRANSFER "a" "b" 1.5)`. An event of another shape stays JSON. */
+function eventText(event: unknown): string {
+  const { module, name, params } = Object(event);
+  const path = [module?.namespace ?? [], module?.name, name].flat();
+  if (!Array.isArray(params) || path.some((part) => typeof part !== "string")) return JSON.stringify(event);
+  return `(${[path.join("."), ...params.map((param) => JSON.stringify(param))].join(" ")})`;
+}
+
 function WholeTransaction({ transaction, href }: TransactionProps): ReactNode {
   const { network, chain, gasPrice, block, events, data, continuation, reason, truncated } = transaction;
   return (
@@ -115,7 +123,7 @@ function WholeTransaction({ transaction, href }: TransactionProps): ReactNode {
         }}
       />
       <TextBlock label="Returned" text={jsonText(data)} />
-      {!!events?.length && <TextBlock label={plural(events.length, "event")} text={jsonText(events)} />}
+      {!!events?.length && <TextBlock label={plural(events.length, "event")} text={events.map(eventText).join("\n")} />}
       <TextBlock label="Continuation" text={jsonText(continuation ?? undefined)} />
       {truncated && <p className="tocsin-muted tocsin-small">Some of its details were too large to keep.</p>}
     </>
