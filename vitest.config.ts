@@ -2,7 +2,13 @@ import { readdirSync, readFileSync } from "node:fs";
 import { defineConfig } from "vitest/config";
 import { QUICK_START_ENV, WORKER_PER_CORE } from "./test/support/suite-settings.js";
 
-const OTHER_SUITES = ["test/console/**", "test/deploy/**", "test/faults/**", "test/store/postgres/**"];
+const OTHER_SUITES = [
+  "test/console/**",
+  "test/deploy/**",
+  "test/faults/**",
+  "test/host-app/**",
+  "test/store/postgres/**",
+];
 
 // Importing the server takes longer than most files' tests do, so files share a process and its modules.
 // A file gets a process of its own if it replaces something that the whole process uses.
