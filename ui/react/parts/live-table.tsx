@@ -124,6 +124,9 @@ function usePinnedLayout(element: RefObject<HTMLElement | null>, pinned: boolean
     const heights = rows.map((row) => row.getBoundingClientRect().height);
     for (const [index, row] of rows.entries()) row.style.setProperty("--tocsin-_row-height", `${heights[index]}px`);
     list.classList.add("tocsin-pinned");
+    // A page that is scrolled to its end would scroll back if it became shorter.
+    const root = list.closest<HTMLElement>(".tocsin");
+    root?.style.setProperty("min-height", `${root.getBoundingClientRect().height}px`);
 
     // Room that is freed above the list is made up by a gap. Room that is taken there is scrolled away.
     const scroller = scrollerOf(list);
@@ -146,6 +149,7 @@ function usePinnedLayout(element: RefObject<HTMLElement | null>, pinned: boolean
     return () => {
       observer.disconnect();
       list.classList.remove("tocsin-pinned");
+      root?.style.removeProperty("min-height");
       list.style.top = "";
       list.style.removeProperty("--tocsin-_scroll-room");
     };
