@@ -16,6 +16,8 @@ export interface JobSet {
   readonly prunePrefix?: string | undefined;
   /** Throws if the file has no section for jobs, as when it is cut short. That must not delete any. */
   requireJobs(): void;
+  /** What to log once the jobs are applied. */
+  warningsAt(nowMs: number): readonly string[];
   /** Rewrites a refusal of one of the jobs, so that it names the place in the file. */
   locate(error: unknown): unknown;
 }
@@ -75,7 +77,9 @@ export class RunningJobSet {
     return this.#workers.close();
   }
 
-  #run({ targets, pactTargets }: JobSet): void {
+  #run({ targets, pactTargets, warningsAt }: JobSet): void {
+    const nowMs = this.#engine.transactor.clock.nowMs();
+    for (const problem of warningsAt(nowMs)) this.#logger.warn({ problem }, "a calendar needs attention");
     this.#workers.update(targets);
     if (pactTargets.length > 0) this.#logger.info({ targets: pactTargets }, PACT_ELSEWHERE);
   }

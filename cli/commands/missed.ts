@@ -34,8 +34,8 @@ export function addMissedCommand(program: Command): void {
     .action(showMissed);
 }
 
-function showMissed(cronWords: string[], options: MissedOptions, command: Command): void {
-  const schedule = readSchedule(command, cronWords);
+async function showMissed(cronWords: string[], options: MissedOptions, command: Command): Promise<void> {
+  const schedule = await readSchedule(command, cronWords);
   if (!schedule.json.at && options.lastRunAt === undefined && options.createdAt === undefined) {
     throw invalid("there is no time to count from; give --last-run-at, or --created-at if it never ran");
   }

@@ -1,6 +1,7 @@
 import type { Command } from "commander";
 import { invalid } from "../../core/errors.js";
 import { ApplyJobsResponseSchema, type JobChange } from "../../gen/tocsin/v1/job_service_pb.js";
+import { closedDatesChange } from "../calendar/calendar-text.js";
 import { type ConnectionOptions, clientCommand, withClient } from "../connection.js";
 import { examples, type FlagParser, typedFlag } from "../flags.js";
 import { readJobsFile } from "../jobs-file/jobs-file.js";
@@ -42,12 +43,13 @@ export function addApplyCommand(parent: Command): void {
 
 async function apply(path: string, options: ApplyOptions): Promise<void> {
   const { dryRun, prunePrefix } = options;
-  const { jobs, locate, requireJobs } = await readJobsFile(path);
+  const { jobs, locate, requireJobs, warningsAt } = await readJobsFile(path);
   requireJobs();
   const request = { jobs, prune: options.prune || prunePrefix !== undefined, prunePrefix, validateOnly: dryRun };
   const response = await withClient(options, (client, call) => client.jobs.applyJobs(request, call)).catch((error) => {
     throw locate(error);
   });
+  for (const warning of warningsAt(Date.now())) remark(`warning: ${warning}`);
   if (options.json) return printJson(ApplyJobsResponseSchema, response);
   const { changes, createdCount, updatedCount, deletedCount, unchangedCount } = response;
   for (const line of changes.flatMap(linesOf)) print(line);
@@ -65,9 +67,13 @@ function linesOf({ before, after }: JobChange): string[] {
   const now = definitionFields(after);
   if (!before) return [`+ ${after.id}`, ...givenFields(after).map(([field, value]) => `    ${field}: ${value}`)];
   const was = definitionFields(before);
-  const changed = [...new Set([...was.keys(), ...now.keys()])].filter((field) => was.get(field) !== now.get(field));
+  const changed = [...new Set([...was.keys(), ...now.keys()])].filter(
+    (field) => field !== "closedDates" && was.get(field) !== now.get(field),
+  );
+  const dates = closedDatesChange(before.schedule?.calendar, after.schedule?.calendar);
   return [
     `~ ${after.id}`,
     ...changed.map((field) => `    ${field}: ${was.get(field) ?? "(none)"} -> ${now.get(field) ?? "(none)"}`),
+    ...(dates ? [`    closedDates: ${dates}`] : []),
   ];
 }

@@ -44,16 +44,17 @@ function flagOf(field: JobField): Option {
 
 export function hasDefinition(command: Command, cronWords: readonly string[]): boolean {
   const given = command.options.filter((option) => command.getOptionValue(option.attributeName()) !== undefined);
-  const isDefining = (group = "") => group === GROUP || group.startsWith("Schedule");
+  const isDefining = (group = "") => group === GROUP || /^(Schedule|Calendar)/.test(group);
   return cronWords.length > 0 || given.some((option) => isDefining(option.helpGroupHeading));
 }
 
-export function readDefinition(command: Command, id: string, cronWords: readonly string[]): Job {
+export async function readDefinition(command: Command, id: string, cronWords: readonly string[]): Promise<Job> {
   const target: string | undefined = command.getOptionValue("target");
   const values = readFields((field) =>
     field.name === "topic" && target ? targetTopic(target) : command.getOptionValue(optionName(field)),
   );
-  return toJobMessage(id, command.getOptionValue("description"), readSchedule(command, cronWords).json, values);
+  const schedule = await readSchedule(command, cronWords);
+  return toJobMessage(id, command.getOptionValue("description"), schedule.json, values);
 }
 
 /** Shortens a refusal's `job.schedule.every.interval` to `every`, which is then reported as its flag. */

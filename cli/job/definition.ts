@@ -54,6 +54,7 @@ function readJson(text: string, name: string): string {
 /** Finds the field that the user wrote in a message that starts with a path, such as `schedule.weekly.times[0]: `. */
 export function splitRefusal(message: string): { field: string | undefined; problem: string } {
   const [path, head, detail = ""] = /^(?:schedule\.)?(\w+)(?:\.(\w+))?\S*: /.exec(message) ?? [""];
+  if (head === "calendar" && detail === "roll") return { field: "roll", problem: message.slice(path.length) };
   const field = DETAILS.find(({ key, kinds }) => detail.startsWith(key) && kinds.some((kind) => kind === head));
   return { field: field?.key ?? head, problem: message.slice(path.length) };
 }

@@ -2,12 +2,12 @@ import { type Duration, durationMs, type Timestamp, type Value } from "@bufbuild
 import { JOB_FIELDS, type JobField, readFields } from "../../core/job/fields.js";
 import { choiceName, isSet, toJobMessage } from "../../core/job/message.js";
 import { formatDuration } from "../../core/schedule/duration.js";
-import { WEEKDAY_NAMES } from "../../core/schedule/wall-rule.js";
 import { isTargetTopic, type TargetKind, targetDefault, targetKindOf } from "../../core/targets.js";
 import { FireState } from "../../gen/tocsin/v1/fire_pb.js";
 import type { Target } from "../../gen/tocsin/v1/fire_service_pb.js";
 import type { Job } from "../../gen/tocsin/v1/job_pb.js";
 import { CronDialect, DayRule, type Schedule, type TimeOfDay } from "../../gen/tocsin/v1/schedule_pb.js";
+import { calendarFields, weekdaysText } from "../calendar/calendar-text.js";
 import { jsonText, nameOf } from "../fire-text.js";
 import { formatTimestamp } from "../messages.js";
 import { printTable } from "../terminal.js";
@@ -37,10 +37,10 @@ function scheduleFields(schedule: Schedule | undefined): Record<string, string> 
       return { every: formatSpan(kind.value.interval), anchor: formatTimestamp(kind.value.anchor) };
     case "daily":
       return { daily: formatTimes(kind.value.times) };
-    case "weekly": {
-      const days = kind.value.daysOfWeek.map((day) => WEEKDAY_NAMES[day]?.slice(0, 3).toLowerCase());
-      return { weekly: days.join(", "), time: formatTimes(kind.value.times) };
-    }
+    case "weekly":
+      return { weekly: weekdaysText(kind.value.daysOfWeek), time: formatTimes(kind.value.times) };
+    case "rrule":
+      return { rrule: kind.value.text.trim().replace(/\s*\n/g, " ") };
     case "monthly":
       return { monthly: kind.value.daysOfMonth.join(", "), time: formatTimes(kind.value.times) };
     default:
@@ -78,6 +78,7 @@ export function definitionFields(job: Job, kind?: TargetKind): Map<string, strin
   const fields = {
     description: job.description,
     ...scheduleFields(job.schedule),
+    ...calendarFields(job.schedule?.calendar),
     timezone: job.schedule?.timezone ?? "",
     ...Object.fromEntries(
       JOB_FIELDS.map((field) => [

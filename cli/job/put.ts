@@ -6,7 +6,8 @@ import { type ConnectionOptions, clientCommand, withClient } from "../connection
 import { nameOf } from "../fire-text.js";
 import { examples, integer, typedFlag } from "../flags.js";
 import { printJson } from "../messages.js";
-import { print } from "../terminal.js";
+import { print, remark } from "../terminal.js";
+import { calendarWarningOf } from "./calendar-warning.js";
 import { addDefinitionFlags, readDefinition, throwWithoutPath } from "./definition-flags.js";
 import { outlookOf } from "./job-text.js";
 
@@ -26,6 +27,7 @@ export function addPutCommand(parent: Command): void {
       examples(
         `tocsin job put report "0 9 * * MON-FRI" --timezone Europe/Berlin --payload '{"to": "ops"}'`,
         "tocsin job put digest --daily 07:00 --target mail",
+        "tocsin job put close --cron '0 17 L * *' --closed-days-of-week sat,sun --calendar holidays.ics --roll previous",
         "tocsin job put sync --every 5m --overlap skip --jitter 30s",
         "tocsin job put launch --at 2030-01-31T09:00:00Z --max-attempts 1 --delete-after-run",
       ),
@@ -34,12 +36,14 @@ export function addPutCommand(parent: Command): void {
 }
 
 async function put(id: string, cronWords: string[], options: PutOptions, command: Command): Promise<void> {
-  const request = { job: readDefinition(command, id, cronWords), expectedRevision: options.expectedRevision };
+  const request = { job: await readDefinition(command, id, cronWords), expectedRevision: options.expectedRevision };
   const response = await withClient(options, (client, call) => client.jobs.putJob(request, call)).catch(
     throwWithoutPath,
   );
-  if (options.json) return printJson(PutJobResponseSchema, response);
   const { job, action } = response;
+  const warning = job && calendarWarningOf(job, Date.now());
+  if (warning) remark(`warning: ${warning}`);
+  if (options.json) return printJson(PutJobResponseSchema, response);
   if (action === JobAction.ALREADY_RAN || !job) {
     return print(`Job ${quote(id)} has run and was deleted, so nothing was stored. To run it again, delete it first.`);
   }

@@ -68,7 +68,7 @@ async function run(id: string, options: RunOptions): Promise<void> {
 
 async function simulate(id: string, cronWords: string[], options: ConnectionOptions, command: Command): Promise<void> {
   const subject = hasDefinition(command, cronWords)
-    ? ({ case: "job", value: readDefinition(command, id, cronWords) } as const)
+    ? ({ case: "job", value: await readDefinition(command, id, cronWords) } as const)
     : ({ case: "id", value: id } as const);
   const response = await withClient(options, (client, call) => client.jobs.simulateJob({ subject }, call)).catch(
     throwWithoutPath,

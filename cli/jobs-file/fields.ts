@@ -16,6 +16,8 @@ const FIELDS = [
   "anchor",
   "dayRule",
   "dialect",
+  "calendar",
+  "roll",
   "timezone",
   "target",
   ...TARGET_FIELDS,
@@ -35,6 +37,9 @@ const REMEDIES = new Map([
   ["schedule", `put one of ${KINDS.join(", ")} directly in the job`],
   ["times", "use time, which takes a list"],
   ["pact", 'a Pact target needs a name, so write it under "targets:" and give the job a target'],
+  ["closeddates", "write it inside calendar"],
+  ["closeddaysofweek", "write it inside calendar"],
+  ["calendars", "use calendar, which takes one name; one calendar may have several files"],
   ["paused", PAUSE_REMEDY],
   ["enabled", PAUSE_REMEDY],
 ]);

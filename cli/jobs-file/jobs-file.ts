@@ -6,14 +6,16 @@ import type { Job } from "../../gen/tocsin/v1/job_pb.js";
 import type { PactParam } from "../../gen/tocsin/v1/pact_pb.js";
 import type { Target } from "../../host/target-workers.js";
 import type { PactTargetOptions } from "../../targets/pact/options.js";
+import { calendarWarningOf } from "../job/calendar-warning.js";
 import { splitRefusal } from "../job/definition.js";
 import { nameOfFile, readTextFile } from "../text-file.js";
 import { type Field, type Fields, fieldsOf, plainKey } from "./fields.js";
+import { Calendars } from "./read-calendar.js";
 import { readJob } from "./read-job.js";
 import type { WrittenPactTarget } from "./read-pact.js";
 import { readInlineTarget, readNamedTarget, type Surroundings, type WrittenTarget } from "./read-target.js";
 import { isNull, jsonOf, textOf } from "./values.js";
-import { Mistake, readTree, type Tree } from "./yaml-tree.js";
+import { Mistake, NO_BREAK_SPACE, readTree, type Tree } from "./yaml-tree.js";
 
 const MAX_FILE_BYTES = 8 * 1024 * 1024;
 const NO_JOBS = 'has no jobs; list them under "jobs:", or write "jobs: []" if there are to be none';
@@ -29,6 +31,8 @@ export interface JobsFile {
   checkPact(): Promise<void>;
   /** Throws if the file has only targets, which must not be taken for a list of no jobs. */
   requireJobs(): void;
+  /** Doubts about its calendars, and the jobs that outlive theirs. Each starts with `name:line:`. */
+  warningsAt(nowMs: number): string[];
   /** Turns a refusal that starts like `jobs[3].jitter:` into one that names the line. Other errors pass unchanged. */
   locate(error: unknown): unknown;
 }
@@ -58,14 +62,16 @@ export async function readJobsFile(
 
 /** Every error starts with `name:line:`. Relative paths start at `folder`. */
 export function parseJobsFile(text: string, name: string, folder = "."): JobsFile {
-  const named = ({ line, message }: Mistake) => invalid(`${name}:${line}: ${message}`);
+  const located = ({ line, message }: Mistake) => `${name}:${line}: ${message}`;
+  const named = (mistake: Mistake) => invalid(located(mistake) + pastedSpaceHint(mistake.message));
   try {
     const root = readTree(text);
     const sections = sectionsOf(root);
     const entries = sections.jobs ? entriesOf(sections.jobs) : [];
+    const calendars = new Calendars(sections.calendars, folder);
     const jobs = entries.map((entry) => {
       try {
-        return readJob(entry.id, entry.line, entry.fields);
+        return readJob(entry.id, entry.line, entry.fields, calendars);
       } catch (error) {
         throw error instanceof Mistake ? inJob(entry.id, error) : atField(entry, (error as Error).message);
       }
@@ -111,6 +117,7 @@ export function parseJobsFile(text: string, name: string, folder = "."): JobsFil
       requireJobs() {
         if (!sections.jobs) throw named(new Mistake(root.line, NO_JOBS));
       },
+      warningsAt: (nowMs) => [...calendars.warnings, ...outlivedCalendars(entries, jobs, nowMs)].map(located),
       locate(error) {
         const [, index, refusal] = /^jobs\[(\d+)\]\.(.*)/s.exec(error instanceof Error ? error.message : "") ?? [];
         const entry = entries[Number(index)];
@@ -122,14 +129,39 @@ export function parseJobsFile(text: string, name: string, folder = "."): JobsFil
   }
 }
 
-function sectionsOf(root: Tree): { jobs?: Tree; targets?: Tree } {
+/** A key or a value that is refused for such a space looks right in the message. */
+function pastedSpaceHint(message: string): string {
+  const quoted = message.replace(/^(?:job|target|calendar) "(?:[^"\\]|\\.)*": /, "");
+  const isHidden = NO_BREAK_SPACE.test(quoted) && !message.includes("no-break space");
+  return isHidden ? " (it has a no-break space, as pasted from a web page; type a plain one)" : "";
+}
+
+/** One warning for all the jobs of which the same is true. */
+function outlivedCalendars(entries: readonly Entry[], jobs: readonly Job[], nowMs: number): Mistake[] {
+  const byWarning = new Map<string, { first: Entry; others: number }>();
+  for (const [index, entry] of entries.entries()) {
+    const warning = calendarWarningOf(jobs[index] as Job, nowMs);
+    if (warning === undefined) continue;
+    const known = byWarning.get(warning);
+    if (known) known.others++;
+    else byWarning.set(warning, { first: entry, others: 0 });
+  }
+  return [...byWarning].map(([warning, { first, others }]) => {
+    const who = `job ${quote(first.id)}${others > 0 ? ` and ${others} more` : ""}`;
+    return new Mistake(first.fields.calendar?.line ?? first.line, `${who}: ${warning}`);
+  });
+}
+
+type Sections = { jobs?: Tree; targets?: Tree; calendars?: Tree };
+
+function sectionsOf(root: Tree): Sections {
   if (root.kind !== "map") throw new Mistake(root.line, NO_JOBS);
-  const sections: { jobs?: Tree; targets?: Tree } = {};
+  const sections: Sections = {};
   for (const [key, member] of root.members) {
     const name = plainKey(key);
-    if ((name === "jobs" || name === "targets") && !sections[name]) sections[name] = member;
+    if ((name === "jobs" || name === "targets" || name === "calendars") && !sections[name]) sections[name] = member;
     else if (!/^x-/i.test(key)) {
-      const remedy = 'use one "jobs", one "targets", and "x-" keys to hold anchors';
+      const remedy = 'use one "jobs", one "targets", one "calendars", and "x-" keys to hold anchors';
       throw new Mistake(member.line, `${quote(key)} is unknown here; ${remedy}`);
     }
   }
@@ -230,6 +262,8 @@ function inJob(id: string, mistake: Mistake): Mistake {
 }
 
 function atField({ id, line, fields }: Entry, refusal: string): Mistake {
-  const { field, problem } = splitRefusal(refusal);
+  const { field: named, problem } = splitRefusal(refusal);
+  // A job's roll may be that of its calendar.
+  const field = named === "roll" && !fields.roll ? "calendar" : named;
   return inJob(id, new Mistake(fields[field as Field]?.line ?? line, field ? `${field}: ${problem}` : problem));
 }

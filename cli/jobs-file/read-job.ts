@@ -8,11 +8,12 @@ import type { Job } from "../../gen/tocsin/v1/job_pb.js";
 import { parserOf } from "../job/definition.js";
 import { DETAILS, KINDS, scheduleInputOf } from "../schedule-flags.js";
 import type { Field, Fields } from "./fields.js";
+import type { Calendars } from "./read-calendar.js";
 import { instantOf, isNull, jsonOf, listOf, textOf } from "./values.js";
 import { Mistake, type Tree } from "./yaml-tree.js";
 
 /** Every error is a `Mistake`, or starts with a field's path. */
-export function readJob(id: string, line: number, written: Fields): Job {
+export function readJob(id: string, line: number, written: Fields, calendars: Calendars): Job {
   // An empty field is unset, which also takes back a merged one.
   const fields: Fields = Object.fromEntries(Object.entries(written).filter(([, tree]) => !isNull(tree)));
   const read = <T>(field: Field, reader: (tree: Tree, field: string) => T): T | undefined =>
@@ -23,8 +24,13 @@ export function readJob(id: string, line: number, written: Fields): Job {
     return ms === undefined ? undefined : new Date(ms).toISOString();
   };
 
+  const shared = read("calendar", (tree) => calendars.of(tree));
+  const roll = read("roll", textOf);
+  if (fields.roll && !shared) throw new Mistake(fields.roll.line, "roll: goes with calendar; add one, or leave it out");
+
   const schedule: Schedule = parseSchedule({
     timezone,
+    calendar: roll === undefined ? shared : { ...shared, roll },
     ...scheduleInputOf(kindOf(fields, line), {
       cron: read("cron", textOf),
       dayRule: read("dayRule", textOf),
@@ -36,10 +42,17 @@ export function readJob(id: string, line: number, written: Fields): Job {
       weekly: read("weekly", listOf),
       monthly: read("monthly", listOf),
       time: read("time", listOf),
+      rrule: read("rrule", linesOf),
     }),
   });
-  const values = readFields((field) => read(field.name, (tree) => readField(field, tree, timezone)));
+  // An expression or a rule may name the zone itself.
+  const namedZone = schedule.json.timezone === "UTC" ? timezone : schedule.json.timezone;
+  const values = readFields((field) => read(field.name, (tree) => readField(field, tree, namedZone)));
   return toJobMessage(id, read("description", textOf), schedule.json, { ...values, topic: topicOf(id, fields) });
+}
+
+function linesOf(tree: Tree, field: string): string[] {
+  return (tree.kind === "list" ? tree.items : [tree]).map((item) => textOf(item, field));
 }
 
 function topicOf(id: string, fields: Fields): string | undefined {

@@ -14,12 +14,13 @@ export interface JobsSource {
 
 /** Reads the file and the secrets that it names, but none of a Pact target. It starts nothing, and every error names its line. */
 export async function loadJobSet({ path, translate, prunePrefix }: JobsSource, logger: Logger): Promise<JobSet> {
-  const { jobs, locate, requireJobs, createTargets, pactTargets } = await readJobsFile(path, translate);
+  const { jobs, locate, requireJobs, warningsAt, createTargets, pactTargets } = await readJobsFile(path, translate);
   if (prunePrefix !== undefined) requireJobs();
   return {
     jobs,
     locate,
     requireJobs,
+    warningsAt,
     prunePrefix,
     targets: createTargets({ handlers, logger }),
     pactTargets: pactTargets.map(({ name }) => name),

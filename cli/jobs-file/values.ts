@@ -2,11 +2,14 @@ import type { JsonValue } from "@bufbuild/protobuf";
 import { quote } from "../../core/errors.js";
 import { fitsDouble, inexactMessage, isInexact, type JsonPath, pathText } from "../../core/json-text.js";
 import { MAX_VALUE_DEPTH } from "../../core/limits.js";
+import { formatDay } from "../../core/schedule/calendar.js";
 import { DAY_MS } from "../../core/schedule/gregorian.js";
 import { parseInstant } from "../../core/schedule/instant.js";
 import { formatOffset, instantReaching, instantsReading } from "../../core/schedule/zone.js";
+import { DATE, DateProblem, readDate } from "../calendar/written-date.js";
 import { Mistake, type Tree } from "./yaml-tree.js";
 
+const DATE_FIRST = new RegExp(`^(${DATE})(?:(?:t|,?\\s+)(\\d.*))?$`, "i");
 const ZONELESS = /^(\d{4}-\d\d-\d\d)(?:[t ](\d\d:\d\d(?::\d\d(?:\.\d{1,3})?)?))?$/i;
 
 export function isNull(tree: Tree): boolean {
@@ -31,11 +34,12 @@ export function listOf(tree: Tree, field: string): string[] {
  */
 export function instantOf(tree: Tree, field: string, timezone: string | undefined, dayEdge?: "start" | "end"): number {
   const text = textOf(tree, field);
-  const [, date, time] = ZONELESS.exec(text.trim()) ?? [];
+  const iso = withIsoDate(text.trim(), tree.line, field);
+  const [, date, time] = ZONELESS.exec(iso) ?? [];
   const readingMs = Date.parse(`${date}T${time ?? "00:00"}Z`);
   // Date.parse turns 30 February into March.
   const exists = new Date(readingMs).toJSON()?.startsWith(`${date}T${time ?? ""}`);
-  if (!exists || (!time && !dayEdge)) return parseInstant(text, field, dayEdge === "end" ? "down" : "up");
+  if (!exists || (!time && !dayEdge)) return parseInstant(iso, field, dayEdge === "end" ? "down" : "up");
   const refusal = (problem: string) => new Mistake(tree.line, `${field}: ${quote(text)} ${problem}`);
   if (timezone === undefined) {
     throw refusal("has no zone; give the job a timezone, or write it like 2030-01-31T09:00:00Z");
@@ -50,6 +54,18 @@ export function instantOf(tree: Tree, field: string, timezone: string | undefine
     ? instantReaching(readingMs + DAY_MS, timezone) - 1
     : instantReaching(readingMs, timezone);
   return parseInstant(new Date(instantMs), field, "up");
+}
+
+/** Turns `31 Dec 2035 9:00` into `2035-12-31 09:00`. Text that starts with no such date stays as it is. */
+function withIsoDate(text: string, line: number, field: string): string {
+  const [, date, time] = DATE_FIRST.exec(text) ?? [];
+  if (date === undefined || /^\d{4}-\d\d-\d\d(?:$|[t ]\d\d)/i.test(text)) return text;
+  try {
+    const isoDate = formatDay(readDate(date));
+    return time === undefined ? isoDate : `${isoDate} ${time.replace(/^\d:/, "0$&")}`;
+  } catch (error) {
+    throw error instanceof DateProblem ? new Mistake(line, `${field}: ${error.message}`) : error;
+  }
 }
 
 /** Refuses the numbers that a handler would not get as they were written. */

@@ -5,8 +5,10 @@ const MAX_DEPTH = 64;
 const MAX_ALIASED_CHARACTERS = 16 * 1024 * 1024;
 /** A value that starts like `@daily`, or like a cron expression's star. */
 const NEEDS_QUOTES = /([\w-]+):\s+(\*[\s/].*?|@.*?)\s*(?:\s#.*)?$/;
-/** Where a space is syntax: as indentation, or after a colon. */
-const PASTED_SPACE = /(^|:)\u00a0/;
+export const NO_BREAK_SPACE = /[\u00a0\u2007\u202f]/;
+/** Where a space is syntax: as indentation, after a list's dash, or after a colon. */
+const PASTED_SPACE = new RegExp(`(^-?|:)${NO_BREAK_SPACE.source}`);
+const PASTED_PROBLEM = "has a no-break space, which YAML reads as text; type a plain one";
 
 /** `size` is about its length in characters, with aliases written out. */
 export type Tree = { readonly line: number; readonly size: number } & (
@@ -25,6 +27,33 @@ export class Mistake extends Error {
   }
 }
 
+function parse(text: string, lineCounter?: LineCounter) {
+  const document = parseDocument(text, {
+    lineCounter,
+    schema: "core",
+    resolveKnownTags: false,
+    intAsBigInt: true,
+    prettyErrors: false,
+    // The library's own check takes quadratic time, and does not name the key.
+    uniqueKeys: false,
+  });
+  return { document, fault: document.errors[0] ?? document.warnings[0] };
+}
+
+/**
+ * The offset of the no-break space that causes a fault, if plain spaces would cure it. The parser stumbles a line or so
+ * before or after the cause, so this takes the nearest, and prefers those that stand where a space is syntax.
+ */
+function pastedSpaceBehind(text: string, faultAt: number): number | undefined {
+  const everywhere = new RegExp(NO_BREAK_SPACE, "g");
+  const offsets = [...text.matchAll(everywhere)].map(({ index }) => index);
+  if (offsets.length === 0 || parse(text.replace(everywhere, " ")).fault?.pos[0] === faultAt) return undefined;
+  const inSyntax = offsets.filter((offset) => /^$|[\s:,"'\]}|>-]/.test(text[offset - 1] ?? ""));
+  return (inSyntax.length > 0 ? inSyntax : offsets).reduce((nearest, offset) =>
+    Math.abs(offset - faultAt) < Math.abs(nearest - faultAt) ? offset : nearest,
+  );
+}
+
 /** Reads YAML 1.2, and so JSON, into values that know their line and how they were written. */
 export function readTree(written: string): Tree {
   const text = written.replace(/\r\n?/g, "\n");
@@ -35,17 +64,13 @@ export function readTree(written: string): Tree {
     if (value === undefined) return new Mistake(line, problem);
     return new Mistake(line, `${key}: YAML gives a leading ${value[0]} a meaning; put it in quotes: ${quote(value)}`);
   };
-  const document = parseDocument(text, {
-    lineCounter,
-    schema: "core",
-    resolveKnownTags: false,
-    intAsBigInt: true,
-    prettyErrors: false,
-    // The library's own check takes quadratic time, and does not name the key.
-    uniqueKeys: false,
-  });
-  const [fault] = [...document.errors, ...document.warnings];
+  const { document, fault } = parse(text, lineCounter);
   if (fault) {
+    const pastedAt = pastedSpaceBehind(text, fault.pos[0]);
+    if (pastedAt !== undefined) {
+      const { line, col } = lineCounter.linePos(pastedAt);
+      throw new Mistake(line, `column ${col} ${PASTED_PROBLEM}`);
+    }
     const problem =
       fault.code === "MULTIPLE_DOCS"
         ? "a second document starts here; keep all jobs in one"
@@ -64,10 +89,11 @@ export function readTree(written: string): Tree {
     let tree: Tree;
     if (isScalar(node)) {
       if (node.type === "PLAIN" && PASTED_SPACE.test(node.source)) {
-        throw new Mistake(
-          line,
-          `${quote(node.source)} has a no-break space, which YAML reads as text; type a plain one`,
-        );
+        // A plain value can run over several lines, as it does when the next one is indented with such spaces.
+        const index = text
+          .slice(node.range[0], node.range[1])
+          .search(new RegExp(`(?<=^-?|[\\s:])${NO_BREAK_SPACE.source}`));
+        throw new Mistake(lineAt(node.range[0] + Math.max(index, 0)), `${quote(node.source)} ${PASTED_PROBLEM}`);
       }
       tree = { kind: "scalar", text: node.source, value: node.value, line, size: node.source.length + 1 };
     } else if (isMap(node)) {
