@@ -26,6 +26,6 @@ export function calendarWarning(
   const fireMs = schedule.nextAfter(Math.max(coveredMs, nowMs));
   if (fireMs === undefined || fireMs > (endAtMs ?? fireMs)) return undefined;
   if (runsLeft < Number.POSITIVE_INFINITY && schedule.between(nowMs, coveredMs).count >= runsLeft) return undefined;
-  const fact = `The calendar's last closed date ${coveredMs < nowMs ? "was" : "is"} ${formatDay(lastDay)}`;
+  const fact = `The calendar's last closed date is ${formatDay(lastDay)}`;
   return `${fact}, and the job fires after that as if there were no more holidays. Add later dates, or give the job an end.`;
 }

@@ -7,14 +7,13 @@
 import { type Calendar, MAX_SKIPPED_MS } from "./calendar.js";
 import { DAY_MS, dayOf } from "./gregorian.js";
 import type { Occurrences, Readings } from "./schedule.js";
+import { currentZoneData, type ZoneData } from "./zone-data.js";
 
 export class SkippedReadings implements Readings {
   readonly #base: Readings;
   readonly #calendar: Calendar;
   /** The last stretch that was searched. A count asks again at each clock change, and the stretch can be centuries. */
-  #emptyFromMs = Infinity;
-  #emptyUntilMs = Infinity;
-  #foundMs = Infinity;
+  #searched: { fromMs: number; untilMs: number; foundMs: number; zoneData: ZoneData } | undefined;
 
   constructor(base: Readings, calendar: Calendar) {
     this.#base = base;
@@ -22,7 +21,10 @@ export class SkippedReadings implements Readings {
   }
 
   firstFrom(fromMs: number): number {
-    if (fromMs >= this.#emptyFromMs && fromMs < this.#emptyUntilMs) return this.#foundMs;
+    // A recurrence's readings can depend on the zone's rules.
+    const zoneData = currentZoneData();
+    const last = this.#searched;
+    if (last?.zoneData === zoneData && fromMs >= last.fromMs && fromMs < last.untilMs) return last.foundMs;
     let readingMs = this.#base.firstFrom(fromMs);
     const horizonMs = readingMs + MAX_SKIPPED_MS;
     while (readingMs < horizonMs) {
@@ -30,10 +32,9 @@ export class SkippedReadings implements Readings {
       if (openDay === dayOf(readingMs)) break;
       readingMs = this.#base.firstFrom(openDay * DAY_MS);
     }
-    this.#emptyFromMs = fromMs;
-    this.#emptyUntilMs = readingMs;
-    this.#foundMs = readingMs < horizonMs ? readingMs : Infinity;
-    return this.#foundMs;
+    const foundMs = readingMs < horizonMs ? readingMs : Infinity;
+    this.#searched = { fromMs, untilMs: readingMs, foundMs, zoneData };
+    return foundMs;
   }
 
   within(fromMs: number, untilMs: number): Occurrences {

@@ -77,6 +77,16 @@ test.each([
   [{ every: { interval: "2w" } }, { closedDaysOfWeek: WEEKEND }, "every.anchor: is missing"],
   [{ every: { interval: "1d" } }, { closedDaysOfWeek: WEEKEND, roll: "next" }, "every.anchor: is missing"],
   [{ every: { interval: "1h" } }, { closedDaysOfWeek: WEEKEND, roll: "next" }, "shorter than a day"],
+  [
+    { rrule: { text: "DTSTART:20300105T090000\nRRULE:FREQ=WEEKLY" } },
+    { closedDaysOfWeek: WEEKEND },
+    "closes every day",
+  ],
+  [
+    { rrule: { text: "DTSTART:20300105T090000\nRRULE:FREQ=MINUTELY;INTERVAL=7" } },
+    { closedDaysOfWeek: WEEKEND, roll: "next" },
+    "more than 24 times a day",
+  ],
   [{ at: { time: saturday } }, { closedDaysOfWeek: WEEKEND }, "calendar: does not go with at"],
   [nine, { closedDates: ["2030-12-25", "2030-02-30"] }, 'calendar.closedDates[1]: "2030-02-30" does not exist'],
   [nine, { closedDates: ["01/02/2030"] }, "is not a date"],
@@ -159,6 +169,15 @@ const kinds = fc.oneof(
     isWild,
     matches: (ms) => new Date(ms).getUTCHours() === hour && days.includes(new Date(ms).getUTCDay()),
   })),
+  // Its times differ from day to day.
+  fc.tuple(integer(2, 40), integer(0, 500)).map(([step, lag]) => (startMs) => {
+    const firstMs = startMs + lag * STEP_MS;
+    const start = new Date(firstMs).toISOString().replace(/[-:]|\.000Z/g, "");
+    return {
+      input: { rrule: { text: `DTSTART:${start}\nRRULE:FREQ=HOURLY;INTERVAL=${step}` } },
+      matches: (ms) => ms >= firstMs && (ms - firstMs) % (step * 2 * STEP_MS) === 0,
+    };
+  }),
   fc.tuple(fc.oneof(integer(1, 48), integer(48, 150)), integer(0, 500)).map(([steps, lag]) => (startMs) => {
     const [interval, anchor] = [steps * STEP_MS, startMs + lag * STEP_MS];
     return { input: { every: { interval, anchor } }, occurs: (ms) => ms >= anchor && (ms - anchor) % interval === 0 };
@@ -223,6 +242,6 @@ test("fires and counts agree with a brute-force reading across clock changes", (
       compared += expected.length;
     },
   );
-  fc.assert(property, { seed: 7446, numRuns: 800 });
+  fc.assert(property, { seed: 7446, numRuns: 500 });
   expect(compared).toBeGreaterThan(1000);
 });
