@@ -193,3 +193,29 @@ test.each([
   // Neither side wrote the form's defaults.
   expect(changes).not.toMatch(/09:00|MON-FRI/);
 });
+
+test("a rule with a calendar is previewed, saved, and kept through an edit", async () => {
+  const { page, client, open } = await jobsConsole();
+  await open("/jobs/-/new");
+  await field(page, "Id").fill("payroll");
+  await field(page, "Rule").check();
+  await field(page, "Recurrence rule").fill("DTSTART:20900131T170030\nRRULE:FREQ=MONTHLY;BYMONTHDAY=-1");
+  await field(page, "Closed on Sat").check();
+  await field(page, "Closed on Sun").check();
+  await field(page, "Closed dates").fill("2090-02-28 Carnival\n2090-12-25, 2090-12-26");
+  await see(page, "Skips Tue 2090-02-28");
+  await field(page, "On a closed day").selectOption("Roll to the previous open day");
+  await see(page, "Rolled from Sun 2090-04-30");
+  await see(page, "17:00:30 UTC+01:00");
+  await page.getByText("last closed date is 2090-12-26").waitFor();
+  await button(page, "Create job").click();
+  await page.waitForURL("**/jobs/payroll");
+  await see(page, "2090-02-28, 2090-12-25, 2090-12-26");
+  const { schedule } = (await client.jobs.getJob({ id: "payroll" })).job;
+
+  await page.getByRole("link", { name: "Edit" }).click();
+  await field(page, "Description").fill("Pays everyone");
+  await button(page, "Save changes").click();
+  await page.waitForURL("**/jobs/payroll");
+  expect((await client.jobs.getJob({ id: "payroll" })).job).toMatchObject({ revision: 2, schedule });
+});

@@ -24,6 +24,16 @@ test("saving a job as it was opened changes nothing", async () => {
     { timezone: "Asia/Calcutta", daily: { times } },
     { timezone, weekly: { daysOfWeek: [7, 3], times } },
     { timezone, monthly: { daysOfMonth: [31, 1], times } },
+    { timezone, cron: { expression: "15 0 9 ? * 6L 2030-2040", dialect: "CRON_DIALECT_QUARTZ" } },
+    { cron: { expression: "*/20 * * * * 1", dialect: "CRON_DIALECT_SPRING" }, calendar: { closedDaysOfWeek: [7] } },
+    { cron: { expression: "0 9 ? * 2 *", dialect: "CRON_DIALECT_AWS" } },
+    { every: { interval: "900s" }, calendar: { closedDates: ["2030-12-26", "2030-12-25"] } },
+    {
+      rrule: {
+        text: "DTSTART;TZID=Asia/Tokyo:20300101T090000\r\nRRULE:FREQ=WEEKLY;INTERVAL=2\r\nEXDATE:20300115T000000Z",
+      },
+      calendar: { closedDates: ["2030-01-29"], closedDaysOfWeek: [6, 7], roll: "ROLL_PREVIOUS" },
+    },
   ];
   const everyField = {
     description: " two\r\nlines ",
@@ -137,4 +147,23 @@ test("puts the server's refusals beside their fields", async () => {
     expect(Object.keys(errorsOf(rawMessage))).toEqual([field]);
   }
   expect(errorsOf("expectedRevision: is 1, but job.id: has moved on")).toBeUndefined();
+});
+
+test("closed dates are read as they are pasted", () => {
+  const closedDates =
+    '\ufeff# 2030\r\n2030-12-25\tChristmas Day\r\n\r\n"2030-01-01", "2030-04-19";\u00a02030-12-25 # 2031-01-01';
+  expect(typed({ closedDates }).job.schedule.calendar.closedDates).toEqual(["2030-01-01", "2030-04-19", "2030-12-25"]);
+  expect(typed({ closedDates: "soon", kind: "at", time: "2030-01-01 09:00" }).job.schedule.calendar).toBeUndefined();
+});
+
+test.each([
+  [{ closedDates: "2030-12-24 to 2030-12-26" }, "closedDates", "Line 1"],
+  [{ closedDates: "2030-12-24\n25/12/2030" }, "closedDates", "Line 2"],
+  [{ closedDates: "2030-02-30" }, "closedDates", "does not exist"],
+  [{ kind: "weekly", closedDaysOfWeek: [1] }, "roll", "This closes every day"],
+  [{ kind: "every", interval: "2d", closedDaysOfWeek: [1] }, "anchor", "This is missing"],
+  [{ kind: "cron", expression: "@every 48h", closedDaysOfWeek: [1] }, "expression", "whose anchor is missing"],
+  [{ kind: "rrule", rule: "RRULE:FREQ=OFTEN" }, "rule", ""],
+])("the mistake in %j shows beside a field that is in view", (fields, name, text) => {
+  expect(typed(fields).errors).toEqual({ [name]: expect.stringContaining(text) });
 });

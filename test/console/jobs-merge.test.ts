@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { CronDialect, DayRule } from "../../gen/tocsin/v1/schedule_pb.js";
+import { CronDialect, DayRule, Roll } from "../../gen/tocsin/v1/schedule_pb.js";
 import { blankForm, editedFields, isInUse } from "../../ui/react/jobs/job-form.js";
 import { merge } from "../../ui/react/jobs/merge.js";
 
@@ -14,7 +14,7 @@ test("their times, which my kind of schedule has no use for, are shown as droppe
 });
 
 test("for any two edits, mine is kept, and theirs is kept or shown as dropped", () => {
-  const kinds = ["cron", "at", "every", "daily", "weekly", "monthly"].map((kind) => ({ kind }));
+  const kinds = ["cron", "at", "every", "daily", "weekly", "monthly", "rrule"].map((kind) => ({ kind }));
   const edits = [
     ...kinds,
     { times: "07:00" },
@@ -28,6 +28,10 @@ test("for any two edits, mine is kept, and theirs is kept or shown as dropped", 
     { dialect: CronDialect.VIXIE },
     { dialect: CronDialect.UNSPECIFIED },
     { dayRule: DayRule.FULL_RANGE },
+    { rule: "RRULE:FREQ=DAILY" },
+    { closedDates: "2030-12-25" },
+    { closedDaysOfWeek: [0] },
+    { roll: Roll.NEXT },
     { timezone: "Asia/Tokyo" },
     { topic: "target:backup" },
     { overlap: "skip" },
@@ -56,4 +60,14 @@ test.each([
     expect(notes).toEqual([expect.stringContaining(note)]);
   }
   expect(merged({}, { ...one, ...other }, { description: "mine" }).notes).toEqual([]);
+});
+
+test("a long list of closed dates is shown by what each side did to it", () => {
+  const dates = (...days) => ({ closedDates: days.map((day) => `2030-12-${day}`).join("\n") });
+  const { rows } = merged(dates(20, 21, 22, 23, 24), dates(20, 21, 22, 23, 24, 25), dates(19, 21, 22, 23, 24));
+  const mine = "Adds 2030-12-19. Removes 2030-12-20";
+  const opened = "5 dates from 2030-12-20 to 2030-12-24";
+  expect(rows).toEqual([
+    { name: "closedDates", opened, theirs: "Adds 2030-12-25", mine, merged: mine, dropsTheirs: true },
+  ]);
 });

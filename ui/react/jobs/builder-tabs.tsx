@@ -4,7 +4,7 @@ import { Card } from "../parts/index.js";
 import { SHOWN_FIELDS } from "./choices.js";
 import type { FieldErrors } from "./field-errors.js";
 import type { Draft } from "./form-controls.js";
-import { FieldsSection, NameSection, ScheduleSection } from "./form-sections.js";
+import { CalendarSection, FieldsSection, NameSection, ScheduleSection } from "./form-sections.js";
 import type { FieldName } from "./job-form.js";
 import { GasFacts, ModeNotice, SendingFacts, SignerFacts, TransactionFacts } from "./pact-facts.js";
 import { PactPayload, PayloadSlot } from "./payload-field.js";
@@ -68,6 +68,7 @@ export function BuilderFields({ draft, isNew, target, preview, tab, onTab }: Pro
           <NameSection draft={draft} isNew={isNew} />
           {pact && <TransactionFacts pact={pact} />}
           <ScheduleSection draft={draft} />
+          <CalendarSection draft={draft} />
         </div>
         <aside className="tocsin-builder-preview">{preview}</aside>
         <div className="tocsin-stack">

@@ -1,7 +1,7 @@
 import { JOB_FIELDS, type JobField, type JobFieldName } from "../../../core/job/fields.js";
 import { WEEKDAY_NAMES } from "../../../core/schedule/wall-rule.js";
 import { isTargetTopic, type TargetKind, targetDefault } from "../../../core/targets.js";
-import { CronDialect, DayRule } from "../../../gen/tocsin/v1/schedule_pb.js";
+import { CronDialect, DayRule, Roll } from "../../../gen/tocsin/v1/schedule_pb.js";
 import type { FieldName, ScheduleKind } from "./job-form.js";
 
 export interface Choice<Value> {
@@ -17,6 +17,7 @@ export const KINDS: Choice<ScheduleKind>[] = [
   { value: "every", label: "Interval" },
   { value: "at", label: "Once" },
   { value: "cron", label: "Cron" },
+  { value: "rrule", label: "Rule" },
 ];
 
 export const DAYS_OF_WEEK: Choice<number>[] = [1, 2, 3, 4, 5, 6, 0].map((value) => ({
@@ -32,6 +33,22 @@ export const DAYS_OF_MONTH: Choice<number>[] = Array.from({ length: 31 }, (_, in
 export const DIALECTS: Choice<CronDialect>[] = [
   { value: CronDialect.UNSPECIFIED, label: "None", hint: "0 0 */2 * MON fires on odd dates and on Mondays." },
   { value: CronDialect.VIXIE, label: "Vixie (crontab)", hint: "0 0 */2 * MON fires on Mondays with an odd date." },
+  { value: CronDialect.QUARTZ, label: "Quartz", hint: "Sunday is 1, and one day field is ?." },
+  { value: CronDialect.SPRING, label: "Spring", hint: "Sunday is 0 or 7." },
+  { value: CronDialect.AWS, label: "AWS EventBridge", hint: "Sunday is 1, and one day field is ?." },
+];
+
+/** The fields of an expression, where a dialect has other than the usual five. */
+export const CRON_LAYOUTS: Partial<Record<CronDialect, string>> = {
+  [CronDialect.QUARTZ]: "Second, minute, hour, day, month, weekday, and a year or none.",
+  [CronDialect.SPRING]: "Second, minute, hour, day, month, weekday.",
+  [CronDialect.AWS]: "Minute, hour, day, month, weekday, year.",
+};
+
+export const ROLLS: Choice<Roll>[] = [
+  { value: Roll.SKIP, label: "Skip", hint: "The fire is left out." },
+  { value: Roll.NEXT, label: "Roll to the next open day", hint: "Fires that land together make one." },
+  { value: Roll.PREVIOUS, label: "Roll to the previous open day", hint: "Fires that land together make one." },
 ];
 
 export const DAY_RULES: Choice<DayRule>[] = [
@@ -94,5 +111,8 @@ export const LABELS: Record<FieldName, string> = {
   times: "Times",
   daysOfWeek: "Days of the week",
   daysOfMonth: "Days of the month",
+  closedDaysOfWeek: "Closed weekdays",
+  closedDates: "Closed dates",
+  roll: "On a closed day",
   ...(Object.fromEntries(SHOWN_FIELDS.map(({ name, form }) => [name, form.label])) as Record<JobFieldName, string>),
 };

@@ -1,7 +1,7 @@
+import { storedSchedule } from "../../../core/job/definition.js";
 import { MAX_INSTANT_MS } from "../../../core/schedule/instant.js";
-import { wallRuleOf } from "../../../core/schedule/parse.js";
-import type { ScheduleJson } from "../../../core/schedule/schedule.js";
-import { WallMatcher } from "../../../core/schedule/wall-matcher.js";
+import type { Readings, ScheduleJson } from "../../../core/schedule/schedule.js";
+import { WallSchedule } from "../../../core/schedule/wall-schedule.js";
 import { Zone } from "../../../core/schedule/zone.js";
 import { clockTime } from "./wall-time.js";
 
@@ -38,23 +38,25 @@ function describe(schedule: ScheduleJson, atMs: number, oldOffsetMs: number, new
   const isGap = toMs > fromMs;
   const movement = `Clocks go ${isGap ? "forward" : "back"} from ${clockTime(fromMs)} to ${clockTime(toMs)}`;
   const change = { atMs, shiftMs: toMs - fromMs, movement, hitsSchedule: false };
-  if (schedule.at || schedule.every) {
+  const parsed = storedSchedule(schedule);
+  if (!(parsed instanceof WallSchedule)) {
     return { ...change, effect: "The interval is real time, so it does not follow the clock." };
   }
-  const rule = wallRuleOf(schedule);
-  const times = timesWithin(new WallMatcher(rule), Math.min(fromMs, toMs), Math.max(fromMs, toMs));
+  const times = timesWithin(parsed.readings, Math.min(fromMs, toMs), Math.max(fromMs, toMs));
   if (times === undefined) return { ...change, effect: "Fires keep their time on the clock." };
   const hit = { ...change, hitsSchedule: true };
   if (!isGap) {
-    return { ...hit, effect: `It fires at ${times} on ${rule.fixedTime ? "the first pass only" : "both passes"}.` };
+    return { ...hit, effect: `It fires at ${times} on ${parsed.fixedTime ? "the first pass only" : "both passes"}.` };
   }
-  if (!rule.fixedTime) return { ...hit, effect: `The clock skips ${times}, so nothing fires then.` };
+  if (!parsed.fixedTime) return { ...hit, effect: `The clock skips ${times}, so nothing fires then.` };
   return { ...hit, effect: `The clock skips ${times}, so it fires at ${clockTime(toMs)} instead.`, movedTimes: times };
 }
 
-function timesWithin(matcher: WallMatcher, fromMs: number, untilMs: number): string | undefined {
+function timesWithin(readings: Readings, fromMs: number, untilMs: number): string | undefined {
+  const { count, lastMs } = readings.within(fromMs, untilMs);
+  if (lastMs === undefined) return undefined;
+  if (count > MAX_LISTED_TIMES) return `${clockTime(readings.firstFrom(fromMs))} to ${clockTime(lastMs)}`;
   const times: string[] = [];
-  for (let ms = matcher.firstFrom(fromMs); ms < untilMs; ms = matcher.firstFrom(ms + 1)) times.push(clockTime(ms));
-  if (times.length > MAX_LISTED_TIMES) return `${times[0]} to ${times.at(-1)}`;
-  return times.length === 0 ? undefined : new Intl.ListFormat("en-GB").format(times);
+  for (let ms = readings.firstFrom(fromMs); ms < untilMs; ms = readings.firstFrom(ms + 1)) times.push(clockTime(ms));
+  return new Intl.ListFormat("en-GB").format(times);
 }

@@ -54,7 +54,7 @@ export function SelectField({
   name,
   choices,
   fallback = "",
-}: ChoiceProps<"dayRule" | "dialect" | TextName, string | number> & { fallback?: string }): ReactNode {
+}: ChoiceProps<"dayRule" | "dialect" | "roll" | TextName, string | number> & { fallback?: string }): ReactNode {
   const value = draft.form[name] === "" ? fallback : draft.form[name];
   return (
     <Field
@@ -78,7 +78,7 @@ export function ChipsField({
   draft,
   name,
   choices,
-}: ChoiceProps<"kind" | "daysOfWeek" | "daysOfMonth", string | number>): ReactNode {
+}: ChoiceProps<"kind" | "daysOfWeek" | "daysOfMonth" | "closedDaysOfWeek", string | number>): ReactNode {
   const errorId = useId();
   const error = draft.errors[name];
   const current = draft.form[name];
@@ -86,7 +86,7 @@ export function ChipsField({
   const toggled = (value: string | number) =>
     chosen.includes(value) ? chosen.filter((other) => other !== value) : [...chosen, value];
   return (
-    <fieldset className={`tocsin-chips tocsin-chips-${choices.length}`}>
+    <fieldset className={name === "kind" ? "tocsin-chips tocsin-chips-words" : "tocsin-chips"}>
       <legend>{LABELS[name]}</legend>
       <div>
         {choices.map(({ value, label }) => (
@@ -94,6 +94,7 @@ export function ChipsField({
             <input
               type={name === "kind" ? "radio" : "checkbox"}
               name={name}
+              aria-label={name === "closedDaysOfWeek" ? `Closed on ${label}` : undefined}
               aria-invalid={!!error}
               aria-describedby={error && errorId}
               checked={chosen.includes(value)}

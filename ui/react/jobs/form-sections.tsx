@@ -3,7 +3,7 @@ import type { JobField } from "../../../core/job/fields.js";
 import { zoneNames } from "../../../core/schedule/zone-data.js";
 import { type Target, useTargets } from "../data/reads.js";
 import { Card } from "../parts/index.js";
-import { DAY_RULES, DAYS_OF_MONTH, DAYS_OF_WEEK, DIALECTS, fieldOn, KINDS } from "./choices.js";
+import { CRON_LAYOUTS, DAY_RULES, DAYS_OF_MONTH, DAYS_OF_WEEK, DIALECTS, fieldOn, KINDS, ROLLS } from "./choices.js";
 import { ChipsField, DATE_TIME, type Draft, JobControl, SelectField, TextField } from "./form-controls.js";
 import { PayloadSlot } from "./payload-field.js";
 import { NoWorkerNotice, TargetPicker } from "./targets.js";
@@ -33,6 +33,16 @@ export function ScheduleSection({ draft }: { draft: Draft }): ReactNode {
       <ChipsField draft={draft} name="kind" choices={KINDS} />
       {kind === "weekly" && <ChipsField draft={draft} name="daysOfWeek" choices={DAYS_OF_WEEK} />}
       {kind === "monthly" && <ChipsField draft={draft} name="daysOfMonth" choices={DAYS_OF_MONTH} />}
+      {kind === "rrule" && (
+        <TextField
+          draft={draft}
+          name="rule"
+          rows={4}
+          className="tocsin-mono"
+          placeholder={"DTSTART:20300101T090000\nRRULE:FREQ=WEEKLY;INTERVAL=2;BYDAY=TU"}
+          hint="Lines of RFC 5545: DTSTART, RRULE, RDATE and EXDATE."
+        />
+      )}
       <div className="tocsin-field-pairs">
         {(kind === "daily" || kind === "weekly" || kind === "monthly") && (
           <TextField draft={draft} name="times" hint="One or more, such as 09:00, 17:30." />
@@ -57,7 +67,7 @@ export function ScheduleSection({ draft }: { draft: Draft }): ReactNode {
               draft={draft}
               name="expression"
               className="tocsin-mono"
-              hint="Minute, hour, day, month, weekday; or @daily."
+              hint={CRON_LAYOUTS[draft.form.dialect] ?? "Minute, hour, day, month, weekday; or @daily."}
             />
             <SelectField draft={draft} name="dialect" choices={DIALECTS} />
             {!draft.form.dialect && <SelectField draft={draft} name="dayRule" choices={DAY_RULES} />}
@@ -70,6 +80,26 @@ export function ScheduleSection({ draft }: { draft: Draft }): ReactNode {
           <option key={zone} value={zone} />
         ))}
       </datalist>
+    </Card>
+  );
+}
+
+export function CalendarSection({ draft }: { draft: Draft }): ReactNode {
+  if (draft.form.kind === "at") return null;
+  return (
+    <Card title="Calendar">
+      <ChipsField draft={draft} name="closedDaysOfWeek" choices={DAYS_OF_WEEK} />
+      <div className="tocsin-field-pairs">
+        <TextField
+          draft={draft}
+          name="closedDates"
+          rows={3}
+          className="tocsin-mono"
+          placeholder="YYYY-MM-DD"
+          hint="Optional. One a line, or with commas."
+        />
+        <SelectField draft={draft} name="roll" choices={ROLLS} />
+      </div>
     </Card>
   );
 }

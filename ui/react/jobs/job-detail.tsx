@@ -12,7 +12,8 @@ import { AbsoluteTime, Card, Empty, Facts, JsonBlock, Link, Loaded, PageHeader, 
 import { Screen, WithZoneData } from "../screen.js";
 import { useSelected } from "../screen-state.js";
 import { Batches } from "./batches.js";
-import { followingTarget, SHOWN_FIELDS, shownText } from "./choices.js";
+import { DAYS_OF_WEEK, DIALECTS, followingTarget, LABELS, labelOf, ROLLS, SHOWN_FIELDS, shownText } from "./choices.js";
+import { datesInBrief } from "./closed-dates.js";
 import { History } from "./history.js";
 import { JobActions } from "./job-actions.js";
 import { formOf, type JobForm } from "./job-form.js";
@@ -91,7 +92,7 @@ function Definition({ job }: { job: Job }): ReactNode {
           "Last outcome": <Outcome job={job} />,
           "Scheduled runs": formatCount(job.runCount) + (job.maxRuns ? ` of ${formatCount(job.maxRuns)}` : ""),
           "Unfinished fires": job.unfinishedFires > 0 && formatCount(job.unfinishedFires),
-          Cron: form.kind === "cron" && <code>{form.expression}</code>,
+          ...scheduleFacts(job, form),
           ...fieldFacts(job, form, targets?.get(job.topic)?.kind),
           Revision: job.revision,
           Created: <AbsoluteTime at={job.createdAt} />,
@@ -100,6 +101,30 @@ function Definition({ job }: { job: Job }): ReactNode {
       <JsonBlock label="Payload" value={job.payload} />
     </Card>
   );
+}
+
+/** What the schedule's summary leaves out. */
+function scheduleFacts(job: Job, form: JobForm): Record<string, ReactNode> {
+  const calendar = job.schedule?.calendar;
+  const dates = calendar?.closedDates ?? [];
+  const [brief, whole] = [datesInBrief(dates), dates.join(", ")];
+  const weekdays = DAYS_OF_WEEK.filter(({ value }) => form.closedDaysOfWeek.includes(value));
+  return {
+    Cron: form.kind === "cron" && <code>{form.expression}</code>,
+    [LABELS.dialect]: !!form.dialect && labelOf(DIALECTS, form.dialect),
+    [LABELS.rule]: form.kind === "rrule" && <code className="tocsin-rule">{form.rule}</code>,
+    [LABELS.closedDaysOfWeek]: weekdays.map(({ label }) => label).join(", "),
+    [LABELS.closedDates]:
+      brief === whole ? (
+        whole
+      ) : (
+        <details>
+          <summary>{brief}</summary>
+          <span className="tocsin-closed-dates">{whole}</span>
+        </details>
+      ),
+    [LABELS.roll]: calendar && labelOf(ROLLS, form.roll),
+  };
 }
 
 /** The fields of the job's table that are set. The payload and the run limit have places of their own. */

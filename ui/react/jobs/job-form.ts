@@ -13,7 +13,7 @@ import { inexactNumbers } from "../../../core/json-text.js";
 import { formatDuration } from "../../../core/schedule/duration.js";
 import { isTargetTopic } from "../../../core/targets.js";
 import type { Job } from "../../../gen/tocsin/v1/job_pb.js";
-import { CronDialect, DayRule, type Schedule } from "../../../gen/tocsin/v1/schedule_pb.js";
+import { CronDialect, DayRule, Roll, type Schedule } from "../../../gen/tocsin/v1/schedule_pb.js";
 import { minuteOfDay, writeWallTime } from "./wall-time.js";
 
 export type ScheduleKind = NonNullable<Schedule["kind"]["case"]>;
@@ -38,6 +38,9 @@ export interface JobForm extends TypedFields {
   /** 0 is Sunday. */
   daysOfWeek: number[];
   daysOfMonth: number[];
+  closedDaysOfWeek: number[];
+  closedDates: string;
+  roll: Roll;
 }
 
 export type FieldName = keyof JobForm;
@@ -58,9 +61,12 @@ export const KIND_FIELDS: Record<ScheduleKind, FieldName[]> = {
   rrule: ["rule"],
 };
 
-/** False for a field of another kind of schedule, or a day rule beside a dialect: neither is shown or saved. */
+export const CALENDAR_FIELDS: FieldName[] = ["closedDaysOfWeek", "closedDates", "roll"];
+
+/** False for a field of another kind of schedule, a day rule beside a dialect, or a one-off's calendar: none is shown or saved. */
 export function isInUse({ kind, dialect }: JobForm, name: FieldName): boolean {
   if (name === "dayRule" && dialect) return false;
+  if (kind === "at" && CALENDAR_FIELDS.includes(name)) return false;
   return KIND_FIELDS[kind].includes(name) || !Object.values(KIND_FIELDS).flat().includes(name);
 }
 
@@ -80,15 +86,24 @@ export function blankForm(timezone: string): JobForm {
     times: "09:00",
     daysOfWeek: [1],
     daysOfMonth: [1],
+    closedDaysOfWeek: [],
+    closedDates: "",
+    roll: Roll.SKIP,
     ...typedFields(undefined, timezone),
   };
 }
 
 export function formOf(job: Job): JobForm {
   const zone = job.schedule?.timezone || "UTC";
+  const calendar = job.schedule?.calendar;
   return {
     ...blankForm(zone),
     ...(job.schedule && scheduleFields(job.schedule, zone)),
+    ...(calendar && {
+      closedDaysOfWeek: calendar.closedDaysOfWeek,
+      closedDates: calendar.closedDates.join("\n"),
+      roll: calendar.roll || Roll.SKIP,
+    }),
     id: job.id,
     description: job.description,
     ...typedFields(job, zone),

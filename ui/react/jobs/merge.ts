@@ -15,22 +15,26 @@ import {
   KINDS,
   LABELS,
   labelOf,
+  ROLLS,
   shownText,
 } from "./choices.js";
-import { editedFields, type FieldName, isInUse, type JobForm, KIND_FIELDS } from "./job-form.js";
+import { datesAgainst } from "./closed-dates.js";
+import { CALENDAR_FIELDS, editedFields, type FieldName, isInUse, type JobForm, KIND_FIELDS } from "./job-form.js";
 
 const CHOICES: Partial<Record<FieldName, Choice<unknown>[]>> = {
   kind: KINDS,
   dayRule: DAY_RULES,
   dialect: DIALECTS,
   daysOfWeek: DAYS_OF_WEEK,
+  closedDaysOfWeek: DAYS_OF_WEEK,
+  roll: ROLLS,
 };
 
 /** Fields that take their meaning from another. Both sides' edits are kept, but one was not written for the other. */
 const READ_BY: { by: "timezone" | "topic"; names: FieldName[]; note: (value: string) => string }[] = [
   {
     by: "timezone",
-    names: ["expression", "time", "anchor", "times", "daysOfWeek", "daysOfMonth", "startAt", "endAt"],
+    names: ["expression", "rule", "time", "anchor", "times", "daysOfWeek", "daysOfMonth", "startAt", "endAt"],
     note: (zone) => `Dates and times that were written for another time zone will be read in ${zone || "UTC"}.`,
   },
   {
@@ -64,16 +68,22 @@ export function merge(
   const schedule: FieldName[] = ["kind", ...KIND_FIELDS[mine.kind]];
   const byField = withMine(edited);
   const goesWhole = edited.some(
-    (name) => schedule.includes(name) && (theirs.kind !== original.kind || !isInUse(byField, name)),
+    (name) =>
+      (schedule.includes(name) && (theirs.kind !== original.kind || !isInUse(byField, name))) ||
+      (CALENDAR_FIELDS.includes(name) && !isInUse(byField, name)),
   );
-  const form = goesWhole ? withMine([...edited, ...schedule]) : byField;
+  const form = goesWhole
+    ? withMine([...edited, ...schedule, ...(theirs.kind === "at" ? CALENDAR_FIELDS : [])])
+    : byField;
 
   const rows = (Object.keys(LABELS) as FieldName[]).flatMap((name) => {
     const [was, their, my, merged] = [show(original, name), show(theirs, name), show(mine, name), show(form, name)];
     const isLeftAlone = my === was && merged === their;
     if (isLeftAlone && their === was) return [];
     const dropsTheirs = their !== was && merged !== their;
-    return { name, opened: was, theirs: their, mine: isLeftAlone ? undefined : my, merged, dropsTheirs };
+    const brief = (text: string) => (name === "closedDates" ? datesAgainst(was, text) : text);
+    const mineShown = isLeftAlone ? undefined : brief(my);
+    return { name, opened: brief(was), theirs: brief(their), mine: mineShown, merged: brief(merged), dropsTheirs };
   });
   const notes = READ_BY.filter(({ by, names }) =>
     [theirs, mine].some(

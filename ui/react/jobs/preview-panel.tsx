@@ -55,6 +55,7 @@ export function PreviewPanel({ title, timing, stored, count }: Props): ReactNode
           The job starts paused, and its schedule does not fire until it is resumed.
         </p>
       )}
+      {preview.warning && <p className="tocsin-notice tocsin-tone-warn">{preview.warning}</p>}
       {preview.fires.length > 0 && (
         <Fires preview={preview} nowMs={nowMs} isPaused={stored ? stored.paused : !!timing.startPaused} />
       )}
@@ -98,7 +99,7 @@ function Fires({ preview, nowMs, isPaused }: { preview: Preview; nowMs: number; 
         </tr>
       </thead>
       <tbody>
-        {fires.map(({ atMs, note = "" }, row) => (
+        {fires.map(({ atMs, note = "", calendarNote }, row) => (
           <tr key={atMs}>
             {zones.map((timeZone, column) => (
               <td key={timeZone}>
@@ -108,6 +109,7 @@ function Fires({ preview, nowMs, isPaused }: { preview: Preview; nowMs: number; 
                     {formatIn(timeZone, time, atMs)} UTC{formatOffset(offsetAt(atMs, timeZone))}
                   </span>
                 </time>
+                {column === 0 && calendarNote && <div className="tocsin-preview-note">{calendarNote}</div>}
                 <div className="tocsin-preview-note">
                   {column === 0 ? note : viewerNote(atMs, fires[row - 1]?.atMs)}
                 </div>

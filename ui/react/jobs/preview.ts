@@ -1,4 +1,5 @@
-import { nextFires } from "../../../core/job/preview.js";
+import { calendarWarning } from "../../../core/job/calendar-warning.js";
+import { calendarNotes, nextFires } from "../../../core/job/preview.js";
 import { DAY_MS } from "../../../core/schedule/gregorian.js";
 import type { ScheduleJson } from "../../../core/schedule/schedule.js";
 import { summarize } from "../../../core/schedule/summary.js";
@@ -19,6 +20,8 @@ const ENDINGS = {
 export interface PreviewFire {
   atMs: number;
   note?: string;
+  /** The closed days that it follows or stands for. */
+  calendarNote?: string;
 }
 
 export interface Preview {
@@ -27,6 +30,8 @@ export interface Preview {
   fires: PreviewFire[];
   /** Why no fire follows those listed. */
   ending?: string;
+  /** That the job outlives its calendar's dates. */
+  warning?: string;
   /** Those that the job will live through in the year from its next fire, since the listed fires seldom reach one. */
   clockChanges: ClockChange[];
 }
@@ -43,11 +48,13 @@ export function previewOf(timing: Timing, nowMs: number, count: number, stored?:
     firstMs !== undefined && schedule.between(firstMs, atMs - 1).count + (firstMs < atMs ? 1 : 0) < runsLeft;
   const changes =
     firstMs === undefined || json.at ? [] : clockChanges(json, firstMs - 1, Math.min(firstMs + LOOK_AHEAD_MS, endAtMs));
+  const notes = calendarNotes(json, Math.max(nowMs, (timing.startAtMs ?? 0) - 1), instants);
   return {
     summary: summarize(schedule),
     zone: json.timezone,
     fires: instants.map((atMs, index) => ({
       atMs,
+      calendarNote: notes[index],
       note:
         atMs <= nowMs
           ? json.at
@@ -56,6 +63,8 @@ export function previewOf(timing: Timing, nowMs: number, count: number, stored?:
           : noteOn(json, atMs, instants[index - 1]),
     })),
     ending: ending === "schedule" && json.at ? "It fires only once." : ending && ENDINGS[ending],
+    warning:
+      firstMs === undefined ? undefined : calendarWarning(schedule, endAtMs, Math.max(nowMs, firstMs - 1), runsLeft),
     clockChanges: changes.filter(isAlive),
   };
 }

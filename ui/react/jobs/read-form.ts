@@ -5,6 +5,7 @@ import { type FieldValue, type GivenValues, type JobField, readFields } from "..
 import { toJobMessage } from "../../../core/job/message.js";
 import { parseExactJson } from "../../../core/json-text.js";
 import { checkPayload, problemsText } from "../../../core/pact/params.js";
+import { Calendar, type CalendarJson } from "../../../core/schedule/calendar.js";
 import { parseDuration } from "../../../core/schedule/duration.js";
 import { readInteger } from "../../../core/schedule/input-values.js";
 import { parseSchedule } from "../../../core/schedule/parse.js";
@@ -14,6 +15,7 @@ import { readZoneName } from "../../../core/schedule/zone-data.js";
 import type { Job } from "../../../gen/tocsin/v1/job_pb.js";
 import type { PactParam } from "../../../gen/tocsin/v1/pact_pb.js";
 import { DayRule } from "../../../gen/tocsin/v1/schedule_pb.js";
+import { readClosedDates } from "./closed-dates.js";
 import { errorsOf, type FieldErrors } from "./field-errors.js";
 import type { JobForm } from "./job-form.js";
 import { readWallTime } from "./wall-time.js";
@@ -48,8 +50,12 @@ export function readForm(form: JobForm, opened?: Job, params?: readonly PactPara
     }
   };
 
-  const zone = attempt(() => readZoneName(form.timezone)) ?? "UTC";
-  const schedule = attempt(() => parseSchedule({ timezone: zone, ...kindInput(form, zone) }));
+  const typedZone = attempt(() => readZoneName(form.timezone));
+  const calendar = form.kind === "at" ? undefined : attempt(() => calendarOf(form));
+  // An empty zone leaves it to a cron expression or a rule to name one.
+  const timezone = form.timezone.trim() === "" ? undefined : typedZone;
+  const schedule = attempt(() => jobSchedule(form, { timezone, ...kindInput(form, typedZone ?? "UTC"), calendar }));
+  const zone = schedule?.json.timezone ?? typedZone ?? "UTC";
   const read = (field: JobField) => attempt(() => readField(field, form[field.name], zone, opened));
   const limits = readFields((field) => (field.form.section === "limits" ? read(field) : undefined));
   if (endsBeforeStart(limits)) errors.endAt = "This is before the start; swap them or leave one out";
@@ -91,6 +97,23 @@ function readField(field: JobField, typed: string | boolean, zone: string, opene
   }
 }
 
+function calendarOf({ closedDates, closedDaysOfWeek, roll }: JobForm): CalendarJson {
+  return Calendar.read({ closedDates: readClosedDates(closedDates), closedDaysOfWeek, roll }).json;
+}
+
+function jobSchedule(form: JobForm, input: ScheduleInput): Schedule {
+  try {
+    const schedule = parseSchedule(input);
+    const { every } = schedule.json;
+    if (!every || parseDuration(every.interval, "interval") >= MIN_INTERVAL_MS) return schedule;
+    throw new ScheduleError("every.interval", `is too short; a job needs at least ${MIN_INTERVAL_MS}ms`);
+  } catch (error) {
+    // `@every` makes an interval of a cron expression, and an interval's fields are then not in view.
+    if (form.kind !== "cron" || !(error instanceof ScheduleError) || !error.field.startsWith("every.")) throw error;
+    throw new ScheduleError("expression", `is an interval, whose ${error.message.replace(/^every\.(\w+):/, "$1")}`);
+  }
+}
+
 function kindInput(form: JobForm, zone: string): Exclude<ScheduleInput, string> {
   switch (form.kind) {
     case "cron":
@@ -102,8 +125,6 @@ function kindInput(form: JobForm, zone: string): Exclude<ScheduleInput, string> 
       };
     case "every": {
       const interval = parseDuration(filled(form.interval, "interval", "15m"), "interval");
-      if (interval < MIN_INTERVAL_MS)
-        throw new ScheduleError("interval", `is too short; a job needs at least ${MIN_INTERVAL_MS}ms`);
       const anchor = form.anchor.trim() === "" ? undefined : new Date(readWallTime(form.anchor, zone, "anchor", "up"));
       return { every: { interval, anchor } };
     }

@@ -37,9 +37,9 @@ export function writeWallTime(instantMs: number, zone: string): string {
   return instantsReading(readingMs, zone).length > 1 ? `${text} ${formatOffset(offsetMs)}` : text;
 }
 
-/** The hour and minute of a clock reading. */
+/** The hour and minute of a clock reading, and its second unless that is 0. */
 export function clockTime(readingMs: number): string {
-  return formatInstant(readingMs).slice(11, 16);
+  return formatInstant(readingMs).slice(11, 19).replace(/:00$/, "");
 }
 
 export function minuteOfDay({ hour, minute }: { hour: number; minute: number }): string {
