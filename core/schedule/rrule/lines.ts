@@ -11,7 +11,10 @@ const RECURRENCE_NAMES = ["DTSTART", "RRULE", "RDATE", "EXDATE"];
 const IGNORED_NAMES =
   "DTEND|DUE|DURATION|DTSTAMP|UID|SUMMARY|DESCRIPTION|LOCATION|CREATED|LAST-MODIFIED|SEQUENCE|STATUS|TRANSP|CLASS";
 const IGNORED = new RegExp(`^(${IGNORED_NAMES}|X-.*)$`);
-const BEFORE_NAME = new RegExp(`\\s(?=(?:${RECURRENCE_NAMES.join("|")}|EXRULE|${IGNORED_NAMES})[:;]|FREQ=)`, "gi");
+const BEFORE_NAME = new RegExp(
+  `\\s(?=(?:${RECURRENCE_NAMES.join("|")}|EXRULE|${IGNORED_NAMES})[:;])|(?<![:;]\\s{0,8})\\s(?=FREQ=)`,
+  "gi",
+);
 const EVENTS = ["VEVENT", "VTODO", "VJOURNAL"];
 
 export interface Line {
@@ -45,8 +48,9 @@ export function readLines(text: string): Line[] {
 
 /** Here a name starts a line even if it is indented, or follows a space because YAML has joined the lines. */
 function looseLines(text: string): string[] {
-  const parted = text.replace(BEFORE_NAME, (space, at: number) => (/[:;]/.test(text[at - 1] as string) ? space : "\n"));
-  const lines = unfold(parted).map((line) => (/^(?=\w+=).*\bFREQ=/i.test(line) ? `RRULE:${line}` : line));
+  const lines = unfold(text.replace(BEFORE_NAME, "\n")).map((line) =>
+    /^(?=\w+=).*\bFREQ=/i.test(line) ? `RRULE:${line}` : line,
+  );
   const stray = lines.find(
     (line) => ![...RECURRENCE_NAMES, "EXRULE"].includes(nameOf(line)) && !IGNORED.test(nameOf(line)),
   );

@@ -15,15 +15,15 @@ interface YearTable {
 
 export class RuleDays {
   readonly #rule: Rule;
-  readonly #times: ArrayLike<number>;
+  readonly #times: () => ArrayLike<number>;
   readonly #tables: (YearTable | undefined)[] = [];
   /** The year that was last looked at. */
   #firstDay = 0;
   #endDay = 0;
   #table: YearTable | undefined;
 
-  /** `times` are the seconds of each day, among which BYSETPOS picks. */
-  constructor(rule: Rule, times: ArrayLike<number>) {
+  /** `times` gives the seconds of each day, among which BYSETPOS picks. */
+  constructor(rule: Rule, times: () => ArrayLike<number>) {
     this.#rule = rule;
     this.#times = times;
   }
@@ -61,11 +61,11 @@ function leapDays(year: number): number {
   return daysInMonth(year, 2) - 28;
 }
 
-function tableOf(rule: Rule, year: number, times: ArrayLike<number>): YearTable {
+function tableOf(rule: Rule, year: number, times: () => ArrayLike<number>): YearTable {
   const firstDay = firstDayOfMonth(year, 1);
   const length = 365 + leapDays(year);
   const picked =
-    rule.positions && !PERIOD_SECONDS[rule.frequency] ? pick(rule, rule.positions, year, times) : undefined;
+    rule.positions && !PERIOD_SECONDS[rule.frequency] ? pick(rule, rule.positions, year, times()) : undefined;
   const next = new Uint16Array(length);
   for (let index = length - 1, allowed = length; index >= 0; index--) {
     if (picked ? picked.has(index) : allows(rule, firstDay + index)) allowed = index;
@@ -78,13 +78,15 @@ function pick(rule: Rule, positions: readonly number[], year: number, times: Arr
   const firstDay = firstDayOfMonth(year, 1);
   const endDay = firstDayOfMonth(year + 1, 1);
   const picked = new Map<number, number[]>();
+  const indexesByDays: number[][] = [];
   let day = rule.frequency === "WEEKLY" ? firstDayOfWeek(firstDay, rule.weekStart) : firstDay;
   for (let period = 1; day < endDay; period++) {
     const periodEndDay =
       rule.frequency === "WEEKLY" ? day + 7 : rule.frequency === "MONTHLY" ? firstDayOfMonth(year, period + 1) : endDay;
     const days: number[] = [];
     for (; day < periodEndDay; day++) if (allows(rule, day)) days.push(day - firstDay);
-    for (const index of pickedIndexes(positions, days.length * times.length)) {
+    indexesByDays[days.length] ??= pickedIndexes(positions, days.length * times.length);
+    for (const index of indexesByDays[days.length] as number[]) {
       const dayOfYear = days[Math.floor(index / times.length)] as number;
       if (!picked.has(dayOfYear)) picked.set(dayOfYear, []);
       picked.get(dayOfYear)?.push(times[index % times.length] as number);

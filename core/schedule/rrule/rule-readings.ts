@@ -23,7 +23,7 @@ export class RuleReadings implements Readings {
   /** `endMs` is the first reading after UNTIL. */
   constructor(rule: Rule, endMs: number) {
     this.#periods = periodsOf(rule);
-    this.#days = new RuleDays(rule, this.#periods.timesOn(dayOf(rule.startMs)));
+    this.#days = new RuleDays(rule, () => this.#periods.timesOn(dayOf(rule.startMs)));
     this.#startMs = rule.startMs;
     this.#endMs = Math.min(endMs, MAX_INSTANT_MS + 1);
     if (rule.count !== undefined)
@@ -68,7 +68,7 @@ export class RuleReadings implements Readings {
   /** A day after `lastDay` if none fires. */
   #firstDayFrom(fromDay: number, lastDay: number): number {
     for (let day = fromDay; day <= lastDay; ) {
-      const selected = this.#periods.skipFrom(day);
+      const selected = this.#periods.skipFrom(day, lastDay);
       if (selected > lastDay) break;
       day = this.#days.skipFrom(selected | 0);
       if (day === selected) return day;

@@ -3,6 +3,7 @@
 import { dayOf, monthOfDay, yearOfDay } from "../gregorian.js";
 import { formatInstant } from "../instant.js";
 import { ALL_MONTHS, MONTH_NAMES, sortedSet, WEEKDAY_NAMES } from "../wall-rule.js";
+import { joinWords, listRuns } from "../wall-summary.js";
 import { timesWithin } from "./periods.js";
 import { readRecurrence } from "./recurrence.js";
 import { readingAfter } from "./recurrence-set.js";
@@ -78,7 +79,7 @@ function describeDays(rule: Rule, times: string): string {
     return sentence(`${days} of ${periods}`, { monthDays: undefined, months: undefined });
   }
   if (weekNumbers) {
-    const days = `${describeWeekdays(weekdays ?? [], LIST)} of the ${ordinals(weekNumbers)} week of ${every(interval, "year", "each")}`;
+    const days = `on ${plural(weekdays ?? [], weekdayNames(weekdays ?? [], LIST))} of the ${ordinals(weekNumbers)} week of ${every(interval, "year", "each")}`;
     return sentence(days, { weekdays: undefined, weekNumbers: undefined });
   }
   const periods = describePeriods(rule, weekdays?.map(({ nth }) => nth) ?? []);
@@ -95,7 +96,7 @@ function describePeriods(rule: Rule, places: readonly number[]): string {
   const periods = every(interval, UNITS[frequency], "each");
   if (!months || (months.length === 12 && interval === 1 && frequency === "MONTHLY")) return periods;
   const names =
-    months.length === 12 ? "each month" : LIST.format(months.map((month) => MONTH_NAMES[month - 1] as string));
+    months.length === 12 ? "each month" : joinWords(months.map((month) => MONTH_NAMES[month - 1] as string));
   if (frequency === "WEEKLY") return `${periods} in ${names}`;
   if (frequency === "YEARLY") {
     // Here BYSETPOS counts through all the months together.
@@ -103,6 +104,7 @@ function describePeriods(rule: Rule, places: readonly number[]): string {
       return `${periods} that falls in ${names.replace(" and ", " or ")}`;
     return interval === 1 ? names : `${names} of ${periods}`;
   }
+  if (months.length === 0) return "no month";
   if (12 % interval !== 0) return `${periods}, if that is ${names.replace(" and ", " or ")},`;
   // Only a place that every month has is also that place in the quarter.
   const isAtEdge = (sign: number) =>
@@ -125,7 +127,7 @@ function dayLimits({ weekdays, monthDays, yearDays, weekNumbers, months }: Rule)
     monthDays && `only on the ${ordinals(monthDays, numeral)} day of the month`,
     yearDays && `only on the ${ordinals(yearDays)} day of the year`,
     weekNumbers && `only in the ${ordinals(weekNumbers)} week of the year`,
-    months && `only in ${LIST.format(months.map((month) => MONTH_NAMES[month - 1] as string))}`,
+    months && `only in ${joinWords(months.map((month) => MONTH_NAMES[month - 1] as string))}`,
   ].filter((limit) => limit !== undefined);
 }
 
@@ -152,11 +154,11 @@ function describeTimes(rule: Rule): string {
   const periodSeconds = PERIOD_SECONDS[rule.frequency] ?? 86_400;
   const times = periodSeconds === 86_400 ? timesWithin(rule, periodSeconds) : [];
   if (times.length > 0 && times.length <= MAX_LISTED_TIMES)
-    return `at ${LIST.format(times.map((time) => clockTime(time * 1000)))}`;
+    return `at ${joinWords(times.map((time) => clockTime(time * 1000)))}`;
   const { hours, minutes, seconds } = rule;
   const parts = [
-    seconds && (seconds.join() !== "0" || periodSeconds === 1) && `at ${numbered("second", seconds)}`,
     minutes && `${periodSeconds > 60 ? "at" : "during"} ${numbered("minute", minutes)}`,
+    seconds && (seconds.join() !== "0" || periodSeconds === 1) && `at ${numbered("second", seconds)}`,
     hours && `during ${numbered("hour", hours)}`,
   ];
   return parts.filter(Boolean).join(", ");
@@ -164,9 +166,7 @@ function describeTimes(rule: Rule): string {
 
 /** Such as `hours 9 through 16`. */
 function numbered(unit: string, values: readonly number[]): string {
-  const isRun = values.length > 2 && (values.at(-1) as number) - (values[0] as number) === values.length - 1;
-  const list = isRun ? `${values[0]} through ${values.at(-1)}` : LIST.format(values.map(String));
-  return `${unit}${values.length === 1 ? "" : "s"} ${list}`;
+  return `${unit}${values.length === 1 ? "" : "s"} ${listRuns(values, String)}`;
 }
 
 function every(interval: number, unit: string, single = "every"): string {
@@ -178,10 +178,11 @@ function every(interval: number, unit: string, single = "every"): string {
 
 /** Those that count from the start come first. */
 function ordinals(places: readonly number[], name = ordinal): string {
-  return LIST.format([
-    ...places.filter((place) => place > 0).map((place) => name(place)),
-    ...places.filter((place) => place < 0).map(ordinal),
-  ]);
+  const fromStart = places.filter((place) => place > 0);
+  const fromEnd = places.filter((place) => place < 0);
+  return fromEnd.length === 0
+    ? listRuns(fromStart, name)
+    : joinWords([...fromStart.map(name), ...fromEnd.map(ordinal)]);
 }
 
 function ordinal(place: number): string {
