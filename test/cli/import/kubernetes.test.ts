@@ -96,3 +96,7 @@ test("a mistake names its line", () => {
   expect(() => imported({ kind: "Secret" })).toThrow("has no CronJob");
   expect(() => cronJobsAsJobsFile("kind: Secret\n---\na: [\n", "k.yaml", 0)).toThrow(/^k.yaml:[34]: is not valid YAML/);
 });
+
+test("six fields are a mistake, as they are to Kubernetes", () => {
+  expect(() => imported(cronJob({ spec: { schedule: "0 0 9 ? * 6" } }))).toThrow("neither five fields nor a macro");
+});
