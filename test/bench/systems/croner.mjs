@@ -2,6 +2,7 @@ import { Cron } from "croner";
 
 export function open() {
   return {
+    library: "croner",
     nextFirer(expression, timezone) {
       const cron = new Cron(expression, { timezone });
       return (after) => cron.nextRun(after);

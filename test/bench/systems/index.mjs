@@ -13,6 +13,7 @@ import { redisVersion } from "../redis.mjs";
 //                                  and `confirmed()`: whether the store has confirmed an ack for all it delivered
 //   post()                         sends one HTTP request, and resolves at its answer
 //   nextFirer(expression, zone)    a function from a Date to the next fire
+//   library                        a cron library's name, by which a scenario knows the forms that it reads
 //   count(expression, zone, a, b)  the number of fires in (a, b]
 //   close()
 
