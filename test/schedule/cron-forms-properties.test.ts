@@ -60,7 +60,9 @@ const MONTHS = range(0, 28 * 12 - 1).map((index) =>
 );
 const [START_MS, END_MS] = [Date.UTC(2090, 0) - 1, Date.UTC(2118, 0) - 1];
 const picked = (items: DayItem[]) =>
-  new Set(MONTHS.flatMap((month) => items.flatMap((item) => item.pick(month))).flatMap((day) => (day ? [Number(day)] : [])));
+  new Set(
+    MONTHS.flatMap((month) => items.flatMap((item) => item.pick(month))).flatMap((day) => (day ? [Number(day)] : [])),
+  );
 const some = (item: fc.Arbitrary<DayItem>) => fc.array(item, { minLength: 1, maxLength: 2 });
 const textOf = (items: DayItem[]) => items.map(({ text }) => text).join();
 const sorted = (days: Iterable<number>) => [...days].sort((a, b) => a - b);
@@ -77,7 +79,8 @@ test("under Spring a day matches by both fields, or the expression is refused", 
   const property = fc.property(some(dateItems(27)), some(weekdayItems(0)), (dates, weekdays) => {
     const byWeekday = picked(weekdays);
     const fires = sorted(picked(dates)).filter((ms) => byWeekday.has(ms));
-    const parse = () => parseSchedule({ cron: { expression: `0 0 0 ${textOf(dates)} * ${textOf(weekdays)}`, dialect: "spring" } });
+    const parse = () =>
+      parseSchedule({ cron: { expression: `0 0 0 ${textOf(dates)} * ${textOf(weekdays)}`, dialect: "spring" } });
     if (fires.length === 0) expect(parse).toThrow(NeverMatchesError);
     else expectFires(parse(), fires, START_MS, END_MS);
   });
@@ -125,29 +128,41 @@ test.each([
   const [firstMs, lastMs] = [changeMs - 2 * HOUR_MS, changeMs + 2 * HOUR_MS];
   const clock = range(firstMs, lastMs, 1000).map((ms) => [ms, ms / 1000 - zone.utcOffset(ms) * 60] as const);
   const nearby = integer(firstMs, lastMs);
-  const property = fc.property(timeField(60), timeField(60), timeField(24), nearby, nearby, (second, minute, hour, a, b) => {
-    const matches = (reading: number) =>
-      hour.values.includes(Math.floor(reading / 3600) % 24) &&
-      minute.values.includes(Math.floor(reading / 60) % 60) &&
-      second.values.includes(reading % 60);
-    const isWildcard = minute.text.startsWith("*") || hour.text.startsWith("*");
-    let unseen = clock[0]?.[1] as number;
-    const fires = clock.flatMap(([ms, reading]) => {
-      let isDue = isWildcard && matches(reading);
-      for (; !isWildcard && unseen <= reading; unseen++) isDue ||= matches(unseen);
-      return isDue ? [ms] : [];
-    });
-    const expression = `${second.text} ${minute.text} ${hour.text} * * ? 2025`;
-    const schedule = parseSchedule({ timezone, cron: { expression, dialect: "quartz" } });
-    expectFires(schedule, fires, firstMs - 1, lastMs);
-    expectFires(schedule, fires, a, b);
-  });
+  const property = fc.property(
+    timeField(60),
+    timeField(60),
+    timeField(24),
+    nearby,
+    nearby,
+    (second, minute, hour, a, b) => {
+      const matches = (reading: number) =>
+        hour.values.includes(Math.floor(reading / 3600) % 24) &&
+        minute.values.includes(Math.floor(reading / 60) % 60) &&
+        second.values.includes(reading % 60);
+      const isWildcard = minute.text.startsWith("*") || hour.text.startsWith("*");
+      let unseen = clock[0]?.[1] as number;
+      const fires = clock.flatMap(([ms, reading]) => {
+        let isDue = isWildcard && matches(reading);
+        for (; !isWildcard && unseen <= reading; unseen++) isDue ||= matches(unseen);
+        return isDue ? [ms] : [];
+      });
+      const expression = `${second.text} ${minute.text} ${hour.text} * * ? 2025`;
+      const schedule = parseSchedule({ timezone, cron: { expression, dialect: "quartz" } });
+      expectFires(schedule, fires, firstMs - 1, lastMs);
+      expectFires(schedule, fires, a, b);
+    },
+  );
   fc.assert(property, { seed: SEED, numRuns: 40 });
 });
 
 test("any fields give a ScheduleError, or a schedule that fires and is stored as itself", () => {
-  const odd = fc.constantFrom(..."0 7 1 L LW L-2 L-0 2W 5L 7L 0#5 7/2 0/2 /3 5-2 SUN-2 MON,L L,1 1,*/2 2030 ? UTC".split(" "));
-  const words = fc.array(fc.oneof({ weight: 3, arbitrary: fc.constantFrom("*", "*", "1", "?") }, odd), { minLength: 5, maxLength: 7 });
+  const odd = fc.constantFrom(
+    ..."0 7 1 L LW L-2 L-0 2W 5L 7L 0#5 7/2 0/2 /3 5-2 SUN-2 MON,L L,1 1,*/2 2030 ? UTC".split(" "),
+  );
+  const words = fc.array(fc.oneof({ weight: 3, arbitrary: fc.constantFrom("*", "*", "1", "?") }, odd), {
+    minLength: 5,
+    maxLength: 7,
+  });
   const dialects = fc.constantFrom(undefined, "vixie", "quartz", "spring", "aws");
   let accepted = 0;
   const property = fc.property(words, dialects, (words, dialect) => {

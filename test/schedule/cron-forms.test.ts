@@ -6,7 +6,8 @@ import { missedCount, nextFires, parseSchedule, type ScheduleInput, summarize } 
 import { put } from "../support/jobs.js";
 import { startServer } from "../support/server.js";
 
-const cron = (dialect: string, expression: string) => parseSchedule({ cron: { expression, dialect: dialect || undefined } });
+const cron = (dialect: string, expression: string) =>
+  parseSchedule({ cron: { expression, dialect: dialect || undefined } });
 
 const vectors: { id: string; schedule: ScheduleInput & object; after: string; next: string[] }[] = readFileSync(
   new URL("../vectors/schedule-forms.jsonl", import.meta.url),
@@ -20,7 +21,9 @@ test.each(vectors.filter(({ schedule }) => schedule.cron && !schedule.calendar))
   // Through its message, as a server gets it.
   const schedule = scheduleOf(toScheduleMessage(parseSchedule(vector.schedule).json), "schedule");
   expect(nextFires(schedule, vector.after, 5)).toEqual(vector.next.map((time) => new Date(time)));
-  expect(missedCount(schedule, { lastRunAt: vector.after, now: vector.next.at(-1) as string })).toBe(vector.next.length);
+  expect(missedCount(schedule, { lastRunAt: vector.after, now: vector.next.at(-1) as string })).toBe(
+    vector.next.length,
+  );
 });
 
 test.each([
@@ -32,14 +35,26 @@ test.each([
   ["quartz", "0 0 12 ? * 6L", "At 12:00, on the last Friday of the month"],
   ["quartz", "0 0 12 ? * L", "At 12:00, on Saturday"],
   ["quartz", "0 0 12 ? * */2", "At 12:00, on Tuesday, Thursday, Saturday and Sunday"],
-  ["quartz", "0 0 22-4/3 ? NOV-JAN SAT-MON", "At 01:00, 04:00 and 22:00, on Monday, Saturday and Sunday, only in January, November and December"],
+  [
+    "quartz",
+    "0 0 22-4/3 ? NOV-JAN SAT-MON",
+    "At 01:00, 04:00 and 22:00, on Monday, Saturday and Sunday, only in January, November and December",
+  ],
   ["quartz", "/5 * * * * ? *", "Every 5 seconds"],
-  ["quartz", "30 */5 9-17 * * ? 2030/2", "At second 30 of every 5th minute, from 09:00 to 17:59, in every 2nd year from 2030 through 2198"],
+  [
+    "quartz",
+    "30 */5 9-17 * * ? 2030/2",
+    "At second 30 of every 5th minute, from 09:00 to 17:59, in every 2nd year from 2030 through 2198",
+  ],
   ["spring", "0 0 12 ? * 6L", "At 12:00, on the last Saturday of the month"],
   ["spring", "0 0 12 * * */2", "At 12:00, on Sunday, Monday, Wednesday and Friday"],
   ["spring", "0 0 12 * * SUN-TUE", "At 12:00, Sunday through Tuesday"],
   ["spring", "0 0 12 13 * FRI", "At 12:00, on day 13 of the month, but only on Friday"],
-  ["spring", "0 0 12 L * 1,5#5", "At 12:00, on the last day of the month, but only on Monday or on the fifth Friday of the month"],
+  [
+    "spring",
+    "0 0 12 L * 1,5#5",
+    "At 12:00, on the last day of the month, but only on Monday or on the fifth Friday of the month",
+  ],
   ["spring", "*/20 0 9 * * *", "At 09:00:00, 09:00:20 and 09:00:40, every day"],
   ["spring", "* 30 2 * * *", "Every second of the minute 02:30, every day"],
   ["spring", "15,45 5-7 * * * *", "At seconds 15 and 45 of minutes 5 through 7 of the hour"],
@@ -122,17 +137,21 @@ test.each([
   expect(() => cron(dialect, expression)).toThrow(NeverMatchesError);
 });
 
-test.each(["CRON_TZ=Asia/Tokyo 0 9 * * *", 'TZ="asia/tokyo"\n0 9 * * *', "0 9 * * * Asia/Tokyo", "0 9 * * * TZ=Asia/Tokyo"])(
-  "the zone of %j becomes the schedule's",
-  (expression) => {
-    const { json } = parseSchedule({ timezone: "Asia/Tokyo", cron: { expression: "0 9 * * *" } });
-    for (const timezone of [undefined, "", "Asia/Tokyo"]) {
-      expect(parseSchedule({ timezone, cron: { expression } }).json).toEqual(json);
-    }
-    expect(parseSchedule({ timezone: "Japan", cron: { expression } }).json.timezone).toBe("Japan");
-    expect(() => parseSchedule({ timezone: "UTC", cron: { expression } })).toThrow('timezone: "UTC" differs from Asia/Tokyo');
-  },
-);
+test.each([
+  "CRON_TZ=Asia/Tokyo 0 9 * * *",
+  'TZ="asia/tokyo"\n0 9 * * *',
+  "0 9 * * * Asia/Tokyo",
+  "0 9 * * * TZ=Asia/Tokyo",
+])("the zone of %j becomes the schedule's", (expression) => {
+  const { json } = parseSchedule({ timezone: "Asia/Tokyo", cron: { expression: "0 9 * * *" } });
+  for (const timezone of [undefined, "", "Asia/Tokyo"]) {
+    expect(parseSchedule({ timezone, cron: { expression } }).json).toEqual(json);
+  }
+  expect(parseSchedule({ timezone: "Japan", cron: { expression } }).json.timezone).toBe("Japan");
+  expect(() => parseSchedule({ timezone: "UTC", cron: { expression } })).toThrow(
+    'timezone: "UTC" differs from Asia/Tokyo',
+  );
+});
 
 test.each([
   ["@every 1m30s", "90s"],
