@@ -7,10 +7,11 @@ import * as http from "./http.mjs";
 import * as lateness from "./lateness.mjs";
 import * as next from "./next.mjs";
 import * as payload from "./payload.mjs";
+import * as rrule from "./rrule.mjs";
 import * as single from "./single.mjs";
 
 // A scenario's `measure(system, options)` is one trial: it returns named figures, or throws if the work was not
 // done; all systems must give the same `answer`, if there is one.
 // `rows(medians, options)` gives its lines of the table. It may also have `systemOptions(options)` for the
 // adapter, `runsOnce(systemName)`, and `appendix(figures)` for text below the table.
-export const SCENARIOS = { batch, payload, single, burst, http, lateness, next, count, growth, churn };
+export const SCENARIOS = { batch, payload, single, burst, http, lateness, next, rrule, count, growth, churn };

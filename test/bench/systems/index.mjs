@@ -13,6 +13,7 @@ import { redisVersion } from "../redis.mjs";
 //                                  and `confirmed()`: whether the store has confirmed an ack for all it delivered
 //   post()                         sends one HTTP request, and resolves at its answer
 //   nextFirer(expression, zone)    a function from a Date to the next fire
+//   ruleFirer(text)                the same for a recurrence rule
 //   library                        a cron library's name, by which a scenario knows the forms that it reads
 //   count(expression, zone, a, b)  the number of fires in (a, b]
 //   close()
@@ -51,7 +52,12 @@ export const SYSTEMS = {
     scenarios: QUEUE_WORK,
     version: () => `${installed("pg-boss")} on PostgreSQL ${postgresVersion()}`,
   },
-  "tocsin-schedule": { label: "tocsin/schedule", scenarios: ["next", "count"], peers: ["croner", "cron-parser"] },
+  "tocsin-schedule": {
+    label: "tocsin/schedule",
+    scenarios: ["next", "count", "rrule"],
+    peers: ["croner", "cron-parser", "rrule-temporal"],
+  },
   croner: { label: "croner", scenarios: ["next", "count"], version: () => installed("croner") },
   "cron-parser": { label: "cron-parser", scenarios: ["next"], version: () => installed("cron-parser") },
+  "rrule-temporal": { label: "rrule-temporal", scenarios: ["rrule"], version: () => installed("rrule-temporal") },
 };

@@ -6,6 +6,10 @@ export function open() {
       const schedule = parseSchedule({ cron: { expression }, timezone });
       return (after) => nextFire(schedule, after);
     },
+    ruleFirer(text) {
+      const schedule = parseSchedule({ rrule: { text } });
+      return (after) => nextFire(schedule, after);
+    },
     count: (expression, timezone, lastRunAt, now) =>
       missedCount({ cron: { expression }, timezone }, { lastRunAt, now }),
   };
