@@ -21,7 +21,7 @@ export interface IcsEvent extends Component {
 /** Only text is decoded. The library would garble a date that lacks `VALUE=DATE`, as many files' dates do. */
 const DESIGN = { ...ICAL.design.icalendar, value: { text: ICAL.design.icalendar.value.text } };
 const READ =
-  /^(?:dtstart|dtend|duration|rrule|exrule|rdate|exdate|recurrence-id|uid|status|summary|description|x-wr-timezone|x-apple-(?:special-day|universal-id)|x-microsoft-cdo-alldayevent)\s*[:;]/i;
+  /^(?:dtstart|dtend|duration|rrule|exrule|rdate|exdate|recurrence-id|uid|sequence|status|summary|description|x-wr-timezone|x-apple-(?:special-day|universal-id)|x-microsoft-cdo-alldayevent)\s*[:;]/i;
 
 /** The events of a file. The library is given one line at a time, since it does not say where anything stands. */
 export function eventsOf(text: string): IcsEvent[] {

@@ -24,20 +24,19 @@ const all = (component: Component, name: string) => component.properties.get(nam
 const one = (component: Component, name: string): Property | undefined => all(component, name)[0];
 const textOf = (component: Component, name: string) => one(component, name)?.value ?? "";
 const yearOf = (event: IcsEvent) => Number(textOf(event, "dtstart").slice(0, 4));
+const sequenceOf = (event: IcsEvent) => Number(textOf(event, "sequence")) || 0;
 const isCancelled = (event: IcsEvent) => textOf(event, "status").toUpperCase() === "CANCELLED";
 
 export function readIcs(text: string): Holidays {
-  const events = eventsOf(text);
-  const byUid = new Map<string, IcsEvent[]>();
-  for (const event of events.filter((candidate) => one(candidate, "recurrence-id"))) {
+  const events = latestVersions(eventsOf(text));
+  const seriesByUid = new Map<string, IcsEvent>();
+  const changesByUid = new Map<string, IcsEvent[]>();
+  for (const event of events) {
     const uid = textOf(event, "uid");
-    const changes = byUid.get(uid) ?? [];
-    changes.push(event);
-    byUid.set(uid, changes);
+    if (!one(event, "recurrence-id")) seriesByUid.set(uid, event);
+    else if (changesByUid.has(uid)) changesByUid.get(uid)?.push(event);
+    else changesByUid.set(uid, [event]);
   }
-  const cancelledSeries = new Set(
-    events.filter((event) => isCancelled(event) && !one(event, "recurrence-id")).map((event) => textOf(event, "uid")),
-  );
   const marksDaysOff = events.some((event) => textOf(event, "x-apple-special-day") === "WORK-HOLIDAY");
   const isWorkingDay = (event: IcsEvent) => {
     const mark = textOf(event, "x-apple-special-day");
@@ -49,9 +48,9 @@ export function readIcs(text: string): Holidays {
     name: textOf(event, "summary"),
     days() {
       const uid = textOf(event, "uid");
-      const isChange = one(event, "recurrence-id") !== undefined;
-      if (isCancelled(event) || (isChange && cancelledSeries.has(uid))) return [];
-      return daysOf(event, isChange ? [] : (byUid.get(uid) ?? []));
+      if (isCancelled(event)) return [];
+      if (!one(event, "recurrence-id")) return daysOf(event, changesByUid.get(uid) ?? []);
+      return isLeftOver(event, seriesByUid.get(uid)) ? [] : daysOf(event, []);
     },
   }));
 
@@ -65,6 +64,14 @@ export function readIcs(text: string): Holidays {
     text: `this calendar does not say which events are days off for you, so all count, such as ${quote(textOf(unsure, "summary"))}; name the others in except`,
   };
   return { holidays, notes: movableHolidaysEnd(kept), doubt };
+}
+
+/** A file may hold an event as it was before an edit too, under the same UID with a lower SEQUENCE. */
+function latestVersions(events: readonly IcsEvent[]): IcsEvent[] {
+  const keyOf = (event: IcsEvent) => `${textOf(event, "uid")} ${textOf(event, "recurrence-id")}`;
+  const latest = new Map<string, number>();
+  for (const event of events) latest.set(keyOf(event), Math.max(latest.get(keyOf(event)) ?? 0, sequenceOf(event)));
+  return events.filter((event) => !one(event, "uid") || sequenceOf(event) >= (latest.get(keyOf(event)) ?? 0));
 }
 
 /**
@@ -103,24 +110,51 @@ function isObservance(event: IcsEvent): boolean {
 
 /** `changes` are the events that replace single occurrences of this one. */
 function* daysOf(event: IcsEvent, changes: readonly IcsEvent[]): Iterable<number> {
+  const length = lengthOf(event, startOf(event));
+  const replaced = new Set(changes.map((change) => dayAt(event, one(change, "recurrence-id") as Property)));
+  for (const day of firstDaysOf(event)) {
+    for (let index = 0; index < length && !replaced.has(day); index++) yield day + index;
+  }
+}
+
+/** Whether a changed occurrence belongs to a series that was cancelled, or that has dropped the occurrence since. */
+function isLeftOver(change: IcsEvent, series: IcsEvent | undefined): boolean {
+  if (!series || isCancelled(series)) return series !== undefined;
+  const day = dayAt(series, one(change, "recurrence-id") as Property);
+  return sequenceOf(series) > sequenceOf(change) && !firstDaysOf(series).has(day);
+}
+
+function startOf(event: IcsEvent): Property {
   const start = one(event, "dtstart");
   if (!start) throw mistake(event, event, "has no DTSTART; give it a date");
+  return start;
+}
+
+function dayAt(event: IcsEvent, property: Property): number {
+  return dayOf(readingOf(event, property, true));
+}
+
+const firstDaysByEvent = new WeakMap<IcsEvent, Set<number>>();
+
+/** The day on which each occurrence starts. */
+function firstDaysOf(event: IcsEvent): ReadonlySet<number> {
+  const known = firstDaysByEvent.get(event);
+  if (known) return known;
+  // A changed occurrence may carry a copy of its series' rule.
+  const rules = one(event, "recurrence-id") ? [] : all(event, "rrule");
   const unread =
     one(event, "exrule") ??
     all(event, "rdate").find(({ value }) => value.includes("/")) ??
     all(event, "recurrence-id").find(({ parameters }) => parameters.range);
   if (unread) throw mistake(event, unread, "uses EXRULE, PERIOD or RANGE; list its days as events of their own");
 
-  const length = lengthOf(event, start);
-  const dayAt = (property: Property) => dayOf(readingOf(event, property, true));
-  const rules = all(event, "rrule");
-  const firstDay = dayAt(start);
-  const starts = new Set(all(event, "rdate").map(dayAt));
-  if (rules.length === 0 || firstDay >= FIRST_RULE_DAY) starts.add(firstDay);
-  for (const rule of rules) for (const day of ruleDays(event, rule, firstDay)) starts.add(day);
-  for (const date of all(event, "exdate")) starts.delete(dayAt(date));
-  for (const change of changes) starts.delete(dayAt(one(change, "recurrence-id") as Property));
-  for (const day of starts) for (let index = 0; index < length; index++) yield day + index;
+  const firstDay = dayAt(event, startOf(event));
+  const days = new Set(all(event, "rdate").map((date) => dayAt(event, date)));
+  if (rules.length === 0) days.add(firstDay);
+  for (const rule of rules) for (const day of ruleDays(event, rule, firstDay)) days.add(day);
+  for (const date of all(event, "exdate")) days.delete(dayAt(event, date));
+  firstDaysByEvent.set(event, days);
+  return days;
 }
 
 /** In days. An end is not included, but some programs end a day at 23:59, or on the date on which it starts. */
@@ -188,7 +222,10 @@ function* ruleDays(event: IcsEvent, rule: Property, firstDay: number): Iterable<
   const until = parts.find((part) => /^UNTIL=/i.test(part));
   const lastDay = until
     ? dayOf(readingOf(event, { ...rule, value: until.slice("UNTIL=".length) }, true))
-    : END_RULE_DAY;
+    : Number.POSITIVE_INFINITY;
+  if (lastDay < firstDay) return;
+  // The start is an occurrence even if the rule does not match it.
+  if (firstDay >= FIRST_RULE_DAY) yield firstDay;
   const dayParts = parts.filter((part) => !/^(?:UNTIL|BYHOUR|BYMINUTE|BYSECOND)=/i.test(part));
   let schedule: Schedule;
   try {

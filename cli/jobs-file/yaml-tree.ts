@@ -60,7 +60,10 @@ export function readTree(written: string): Tree {
   const lineCounter = new LineCounter();
   const lineAt = (offset: number) => Math.max(lineCounter.linePos(offset).line, 1);
   const syntaxMistake = (line: number, problem: string) => {
-    const [, key, value] = NEEDS_QUOTES.exec(text.split("\n")[line - 1]?.slice(0, 200) ?? "") ?? [];
+    const start = text.split("\n")[line - 1]?.slice(0, 200) ?? "";
+    if (start.startsWith("```"))
+      return new Mistake(line, "``` is Markdown's fence, and no part of YAML; delete the line");
+    const [, key, value] = NEEDS_QUOTES.exec(start) ?? [];
     if (value === undefined) return new Mistake(line, problem);
     return new Mistake(line, `${key}: YAML gives a leading ${value[0]} a meaning; put it in quotes: ${quote(value)}`);
   };

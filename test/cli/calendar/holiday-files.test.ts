@@ -40,6 +40,7 @@ describe("iCalendar", () => {
     [`${CHRISTMAS} RRULE:FREQ=DAILY;UNTIL=20301225T230000Z`, [25, 26]],
     ["DTSTART;TZID=America/New_York:20301225T000000 RRULE:FREQ=DAILY;UNTIL=20301227T045959Z", [25, 26]],
     [`${CHRISTMAS} STATUS:CANCELLED`, []],
+    [`${CHRISTMAS} RRULE:FREQ=DAILY;UNTIL=20301224`, []],
   ])("%j", (text, days) => {
     expect(read(ics(event(text)))).toEqual({ dates: december(...days), warnings: [] });
   });
@@ -62,6 +63,16 @@ describe("iCalendar", () => {
       event("UID:a RECURRENCE-ID:20311225T000000 DTSTART;VALUE=DATE:20311225 STATUS:CANCELLED"),
     );
     expect(read(text).dates).toEqual(["2030-12-25", "2032-12-27", "2033-12-25"]);
+  });
+
+  test("what an edit has replaced closes nothing", () => {
+    const text = ics(
+      event(`UID:a SEQUENCE:2 ${CHRISTMAS} RRULE:FREQ=DAILY;COUNT=2`),
+      event(`UID:a SEQUENCE:1 ${CHRISTMAS} RRULE:FREQ=DAILY;COUNT=5`),
+      event("UID:a SEQUENCE:1 RECURRENCE-ID:20301226 DTSTART:20301230 RRULE:FREQ=DAILY;COUNT=5"),
+      event("UID:a SEQUENCE:1 RECURRENCE-ID:20301228 DTSTART:20301231"),
+    );
+    expect(read(text).dates).toEqual(december(25, 30));
   });
 
   test("Google's observances and Apple's working days stay open", () => {

@@ -68,6 +68,7 @@ test.each([
   [job(DAILY, "calendar: {roll: next}"), /:4: .*closes no day/],
   [job(DAILY, "calendar: uk.ics"), /:4: .*calendar: \{file: "uk.ics"\}/],
   [job(DAILY, "calendar: {file: absent.ics}"), /:4: .*absent.ics: cannot be read/],
+  [`\`\`\`yaml\n${job(DAILY)}`, /:1: .*Markdown/],
   [job(DAILY, "roll: next"), /:4: job "a": roll: goes with calendar/],
   [job(DAILY, "calendar: {closedDaysOfWeek: sun}", "roll: back"), /:5: job "a": roll: "back"/],
   [job("at: 2030-01-01T00:00:00Z", "calendar: {closedDaysOfWeek: sun}"), /:4: job "a": calendar: does not go with at/],
