@@ -12,7 +12,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file tocsin/v1/fire.proto.
  */
 export const file_tocsin_v1_fire: GenFile = /*@__PURE__*/
-  fileDesc("ChR0b2NzaW4vdjEvZmlyZS5wcm90bxIJdG9jc2luLnYxIrgBCghEZWFkbGluZRIOCgZzb3VyY2UYASABKAkSDgoGcnVuX2lkGAIgASgJEhAKCGNsYWltX2lkGAMgASgJEisKB2ZpcmVfYXQYBCABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEg0KBXRvcGljGAUgASgJEhUKDWZyb21fbWFuaWZlc3QYBiABKAgSJwoHcGF5bG9hZBgHIAEoCzIWLmdvb2dsZS5wcm90b2J1Zi5WYWx1ZSKQBAoERmlyZRIKCgJpZBgBIAEoCRINCgV0b3BpYxgCIAEoCRIjCgVzdGF0ZRgDIAEoDjIULnRvY3Npbi52MS5GaXJlU3RhdGUSDwoHYXR0ZW1wdBgEIAEoBRIwCgxzY2hlZHVsZWRfYXQYBSABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEiwKCGZpcmVkX2F0GAYgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBINCgVlcnJvchgHIAEoCRImCgZyZXN1bHQYCCABKAsyFi5nb29nbGUucHJvdG9idWYuVmFsdWUSKgoLc2tpcF9yZWFzb24YCSABKA4yFS50b2NzaW4udjEuU2tpcFJlYXNvbhIvCgtmaW5pc2hlZF9hdBgKIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASLAoIcmV0cnlfYXQYCyABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhIKCmhhbmRfYmFja3MYDiABKAUSEwoLdHJhY2VwYXJlbnQYDyABKAkSFwoPaWRlbXBvdGVuY3lfa2V5GBAgASgJEicKCGRlYWRsaW5lGAwgASgLMhMudG9jc2luLnYxLkRlYWRsaW5lSAASIQoDam9iGA0gASgLMhIudG9jc2luLnYxLkpvYkZpcmVIAEIHCgV0aW1lciKnAgoHSm9iRmlyZRIKCgJpZBgBIAEoCRIQCghyZXZpc2lvbhgCIAEoBRInCgdwYXlsb2FkGAMgASgLMhYuZ29vZ2xlLnByb3RvYnVmLlZhbHVlEhQKDG1pc3NlZF9jb3VudBgEIAEoAxIjCgVjYXVzZRgFIAEoDjIULnRvY3Npbi52MS5GaXJlQ2F1c2USIAoEbW9kZRgGIAEoDjISLnRvY3Npbi52MS5Kb2JNb2RlEg8KB2RyeV9ydW4YByABKAgSEAoIYmF0Y2hfaWQYCCABKAkSKQoGaml0dGVyGAkgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEioKB3RpbWVvdXQYCiABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24qiAEKCUZpcmVDYXVzZRIaChZGSVJFX0NBVVNFX1VOU1BFQ0lGSUVEEAASFwoTRklSRV9DQVVTRV9TQ0hFRFVMRRABEhUKEUZJUkVfQ0FVU0VfTUFOVUFMEAISFAoQRklSRV9DQVVTRV9CQVRDSBADEhkKFUZJUkVfQ0FVU0VfU0lNVUxBVElPThAEKkkKB0pvYk1vZGUSGAoUSk9CX01PREVfVU5TUEVDSUZJRUQQABIRCg1KT0JfTU9ERV9MSVZFEAESEQoNSk9CX01PREVfVEVTVBACKp0BCglGaXJlU3RhdGUSGgoWRklSRV9TVEFURV9VTlNQRUNJRklFRBAAEhYKEkZJUkVfU1RBVEVfV0FJVElORxABEhgKFEZJUkVfU1RBVEVfREVMSVZFUkVEEAISEwoPRklSRV9TVEFURV9ET05FEAMSFQoRRklSRV9TVEFURV9GQUlMRUQQBBIWChJGSVJFX1NUQVRFX1NLSVBQRUQQBSqZAgoKU2tpcFJlYXNvbhIbChdTS0lQX1JFQVNPTl9VTlNQRUNJRklFRBAAEhwKGFNLSVBfUkVBU09OX1JBVEVfTElNSVRFRBABEhQKEFNLSVBfUkVBU09OX0xBVEUQAhIXChNTS0lQX1JFQVNPTl9PVkVSTEFQEAMSGwoXU0tJUF9SRUFTT05fSk9CX0RFTEVURUQQBBIaChZTS0lQX1JFQVNPTl9VTkFOU1dFUkVEEAUSFgoSU0tJUF9SRUFTT05fUEFVU0VEEAYSGwoXU0tJUF9SRUFTT05fUkVTQ0hFRFVMRUQQBxIZChVTS0lQX1JFQVNPTl9XSVRIRFJBV04QCBIYChRTS0lQX1JFQVNPTl9SRVBMQUNFRBAJYgZwcm90bzM", [file_google_protobuf_duration, file_google_protobuf_struct, file_google_protobuf_timestamp]);
+  fileDesc("ChR0b2NzaW4vdjEvZmlyZS5wcm90bxIJdG9jc2luLnYxIrgBCghEZWFkbGluZRIOCgZzb3VyY2UYASABKAkSDgoGcnVuX2lkGAIgASgJEhAKCGNsYWltX2lkGAMgASgJEisKB2ZpcmVfYXQYBCABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEg0KBXRvcGljGAUgASgJEhUKDWZyb21fbWFuaWZlc3QYBiABKAgSJwoHcGF5bG9hZBgHIAEoCzIWLmdvb2dsZS5wcm90b2J1Zi5WYWx1ZSLDBAoERmlyZRIKCgJpZBgBIAEoCRINCgV0b3BpYxgCIAEoCRIjCgVzdGF0ZRgDIAEoDjIULnRvY3Npbi52MS5GaXJlU3RhdGUSDwoHYXR0ZW1wdBgEIAEoBRIwCgxzY2hlZHVsZWRfYXQYBSABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEiwKCGZpcmVkX2F0GAYgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBINCgVlcnJvchgHIAEoCRImCgZyZXN1bHQYCCABKAsyFi5nb29nbGUucHJvdG9idWYuVmFsdWUSKgoLc2tpcF9yZWFzb24YCSABKA4yFS50b2NzaW4udjEuU2tpcFJlYXNvbhIvCgtmaW5pc2hlZF9hdBgKIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASLAoIcmV0cnlfYXQYCyABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhIKCmhhbmRfYmFja3MYDiABKAUSEwoLdHJhY2VwYXJlbnQYDyABKAkSFwoPaWRlbXBvdGVuY3lfa2V5GBAgASgJEjEKD2ZhaWxlZF9hdHRlbXB0cxgRIAMoCzIYLnRvY3Npbi52MS5GYWlsZWRBdHRlbXB0EicKCGRlYWRsaW5lGAwgASgLMhMudG9jc2luLnYxLkRlYWRsaW5lSAASIQoDam9iGA0gASgLMhIudG9jc2luLnYxLkpvYkZpcmVIAEIHCgV0aW1lciJdCg1GYWlsZWRBdHRlbXB0Eg8KB2F0dGVtcHQYASABKAUSLAoIZW5kZWRfYXQYAiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEg0KBWVycm9yGAMgASgJIqcCCgdKb2JGaXJlEgoKAmlkGAEgASgJEhAKCHJldmlzaW9uGAIgASgFEicKB3BheWxvYWQYAyABKAsyFi5nb29nbGUucHJvdG9idWYuVmFsdWUSFAoMbWlzc2VkX2NvdW50GAQgASgDEiMKBWNhdXNlGAUgASgOMhQudG9jc2luLnYxLkZpcmVDYXVzZRIgCgRtb2RlGAYgASgOMhIudG9jc2luLnYxLkpvYk1vZGUSDwoHZHJ5X3J1bhgHIAEoCBIQCghiYXRjaF9pZBgIIAEoCRIpCgZqaXR0ZXIYCSABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SKgoHdGltZW91dBgKIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbiqhAQoJRmlyZUNhdXNlEhoKFkZJUkVfQ0FVU0VfVU5TUEVDSUZJRUQQABIXChNGSVJFX0NBVVNFX1NDSEVEVUxFEAESFQoRRklSRV9DQVVTRV9NQU5VQUwQAhIUChBGSVJFX0NBVVNFX0JBVENIEAMSGQoVRklSRV9DQVVTRV9TSU1VTEFUSU9OEAQSFwoTRklSRV9DQVVTRV9CQUNLRklMTBAFKkkKB0pvYk1vZGUSGAoUSk9CX01PREVfVU5TUEVDSUZJRUQQABIRCg1KT0JfTU9ERV9MSVZFEAESEQoNSk9CX01PREVfVEVTVBACKp0BCglGaXJlU3RhdGUSGgoWRklSRV9TVEFURV9VTlNQRUNJRklFRBAAEhYKEkZJUkVfU1RBVEVfV0FJVElORxABEhgKFEZJUkVfU1RBVEVfREVMSVZFUkVEEAISEwoPRklSRV9TVEFURV9ET05FEAMSFQoRRklSRV9TVEFURV9GQUlMRUQQBBIWChJGSVJFX1NUQVRFX1NLSVBQRUQQBSq0AgoKU2tpcFJlYXNvbhIbChdTS0lQX1JFQVNPTl9VTlNQRUNJRklFRBAAEhwKGFNLSVBfUkVBU09OX1JBVEVfTElNSVRFRBABEhQKEFNLSVBfUkVBU09OX0xBVEUQAhIXChNTS0lQX1JFQVNPTl9PVkVSTEFQEAMSGwoXU0tJUF9SRUFTT05fSk9CX0RFTEVURUQQBBIaChZTS0lQX1JFQVNPTl9VTkFOU1dFUkVEEAUSFgoSU0tJUF9SRUFTT05fUEFVU0VEEAYSGwoXU0tJUF9SRUFTT05fUkVTQ0hFRFVMRUQQBxIZChVTS0lQX1JFQVNPTl9XSVRIRFJBV04QCBIYChRTS0lQX1JFQVNPTl9SRVBMQUNFRBAJEhkKFVNLSVBfUkVBU09OX0RJU0NBUkRFRBAKYgZwcm90bzM", [file_google_protobuf_duration, file_google_protobuf_struct, file_google_protobuf_timestamp]);
 
 /**
  * The moment at which a claim expires. It is identified by source, claim id and fire_at.
@@ -184,6 +184,13 @@ export type Fire = Message<"tocsin.v1.Fire"> & {
   idempotencyKey: string;
 
   /**
+   * Its latest attempts that did not succeed, oldest first; at most 10. Subscribe leaves them out.
+   *
+   * @generated from field: repeated tocsin.v1.FailedAttempt failed_attempts = 17;
+   */
+  failedAttempts: FailedAttempt[];
+
+  /**
    * What came due.
    *
    * @generated from oneof tocsin.v1.Fire.timer
@@ -213,6 +220,41 @@ export type Fire = Message<"tocsin.v1.Fire"> & {
  */
 export const FireSchema: GenMessage<Fire> = /*@__PURE__*/
   messageDesc(file_tocsin_v1_fire, 1);
+
+/**
+ * An attempt that ended in an error, or with no answer.
+ *
+ * @generated from message tocsin.v1.FailedAttempt
+ */
+export type FailedAttempt = Message<"tocsin.v1.FailedAttempt"> & {
+  /**
+   * Its number.
+   *
+   * @generated from field: int32 attempt = 1;
+   */
+  attempt: number;
+
+  /**
+   * When it ended.
+   *
+   * @generated from field: google.protobuf.Timestamp ended_at = 2;
+   */
+  endedAt?: Timestamp | undefined;
+
+  /**
+   * The start of its error.
+   *
+   * @generated from field: string error = 3;
+   */
+  error: string;
+};
+
+/**
+ * Describes the message tocsin.v1.FailedAttempt.
+ * Use `create(FailedAttemptSchema)` to create a new message.
+ */
+export const FailedAttemptSchema: GenMessage<FailedAttempt> = /*@__PURE__*/
+  messageDesc(file_tocsin_v1_fire, 2);
 
 /**
  * The job behind a fire, as it stood when the fire was made.
@@ -271,7 +313,7 @@ export type JobFire = Message<"tocsin.v1.JobFire"> & {
   dryRun: boolean;
 
   /**
-   * With FIRE_CAUSE_BATCH: the batch.
+   * With FIRE_CAUSE_BATCH or _BACKFILL: the batch.
    *
    * @generated from field: string batch_id = 8;
    */
@@ -297,7 +339,7 @@ export type JobFire = Message<"tocsin.v1.JobFire"> & {
  * Use `create(JobFireSchema)` to create a new message.
  */
 export const JobFireSchema: GenMessage<JobFire> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_fire, 2);
+  messageDesc(file_tocsin_v1_fire, 3);
 
 /**
  * What made a job's fire.
@@ -339,6 +381,13 @@ export enum FireCause {
    * @generated from enum value: FIRE_CAUSE_SIMULATION = 4;
    */
   SIMULATION = 4,
+
+  /**
+   * BackfillJob.
+   *
+   * @generated from enum value: FIRE_CAUSE_BACKFILL = 5;
+   */
+  BACKFILL = 5,
 }
 
 /**
@@ -511,6 +560,13 @@ export enum SkipReason {
    * @generated from enum value: SKIP_REASON_REPLACED = 9;
    */
   REPLACED = 9,
+
+  /**
+   * It had failed, and RecoverFires discarded it.
+   *
+   * @generated from enum value: SKIP_REASON_DISCARDED = 10;
+   */
+  DISCARDED = 10,
 }
 
 /**

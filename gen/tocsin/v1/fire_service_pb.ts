@@ -10,15 +10,19 @@ import type { CallError } from "./call_error_pb.js";
 import { file_tocsin_v1_call_error } from "./call_error_pb.js";
 import type { Fire, FireState } from "./fire_pb.js";
 import { file_tocsin_v1_fire } from "./fire_pb.js";
+import type { GroupFailuresRequestSchema, GroupFailuresResponseSchema, RecoverFiresRequestSchema, RecoverFiresResponseSchema } from "./incident_pb.js";
+import { file_tocsin_v1_incident } from "./incident_pb.js";
 import type { PactTarget } from "./pact_pb.js";
 import { file_tocsin_v1_pact } from "./pact_pb.js";
+import type { LimitTopicRequestSchema, LimitTopicResponseSchema, ListTopicsRequestSchema, ListTopicsResponseSchema, PauseTopicRequestSchema, PauseTopicResponseSchema, ResumeTopicRequestSchema, ResumeTopicResponseSchema } from "./topic_pb.js";
+import { file_tocsin_v1_topic } from "./topic_pb.js";
 import type { Message } from "@bufbuild/protobuf";
 
 /**
  * Describes the file tocsin/v1/fire_service.proto.
  */
 export const file_tocsin_v1_fire_service: GenFile = /*@__PURE__*/
-  fileDesc("Chx0b2NzaW4vdjEvZmlyZV9zZXJ2aWNlLnByb3RvEgl0b2NzaW4udjEi+QEKEFN1YnNjcmliZVJlcXVlc3QSDgoGdG9waWNzGAEgAygJEhoKDW1heF9pbl9mbGlnaHQYAiABKAVIAIgBARIuCgthY2tfdGltZW91dBgDIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIQCghkcnlfcnVucxgEIAEoCBIXCg9zdWJzY3JpcHRpb25faWQYBSABKAkSGAoLY29uY3VycmVuY3kYBiABKAVIAYgBARIiCgd0YXJnZXRzGAcgAygLMhEudG9jc2luLnYxLlRhcmdldEIQCg5fbWF4X2luX2ZsaWdodEIOCgxfY29uY3VycmVuY3kioQEKBlRhcmdldBIMCgRuYW1lGAEgASgJEiMKBGtpbmQYAiABKA4yFS50b2NzaW4udjEuVGFyZ2V0S2luZBISCgpoYXNfd29ya2VyGAMgASgIEisKB3NlZW5fYXQYBCABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEiMKBHBhY3QYBSABKAsyFS50b2NzaW4udjEuUGFjdFRhcmdldCIzChFTdWJzY3JpYmVSZXNwb25zZRIeCgVmaXJlcxgBIAMoCzIPLnRvY3Npbi52MS5GaXJlIokCCgNBY2sSDwoHZmlyZV9pZBgBIAEoCRIPCgdhdHRlbXB0GAIgASgFEg0KBWVycm9yGAMgASgJEhEKCXBlcm1hbmVudBgEIAEoCBImCgZyZXN1bHQYBSABKAsyFi5nb29nbGUucHJvdG9idWYuVmFsdWUSLgoLcmV0cnlfYWZ0ZXIYBiABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SFwoKaGFuZF9iYWNrcxgHIAEoBUgAiAEBEioKB2JhY2tvZmYYCCABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SEgoKY29uY2x1c2l2ZRgJIAEoCEINCgtfaGFuZF9iYWNrcyIqCgpBY2tSZXF1ZXN0EhwKBGFja3MYASADKAsyDi50b2NzaW4udjEuQWNrIicKC0Fja1Jlc3BvbnNlEhgKEHVua25vd25fZmlyZV9pZHMYASADKAkiWwoQQWNrU3RyZWFtUmVxdWVzdBIKCgJpZBgBIAEoDRImCgdyZXF1ZXN0GAIgASgLMhUudG9jc2luLnYxLkFja1JlcXVlc3QSEwoLdHJhY2VwYXJlbnQYAyABKAkifQoRQWNrU3RyZWFtUmVzcG9uc2USCgoCaWQYASABKA0SKgoIcmVzcG9uc2UYAiABKAsyFi50b2NzaW4udjEuQWNrUmVzcG9uc2VIABIlCgVlcnJvchgDIAEoCzIULnRvY3Npbi52MS5DYWxsRXJyb3JIAEIJCgdvdXRjb21lIiwKCEhlbGRGaXJlEg8KB2ZpcmVfaWQYASABKAkSDwoHYXR0ZW1wdBgCIAEoBSJjCg1FeHRlbmRSZXF1ZXN0EiIKBWZpcmVzGAEgAygLMhMudG9jc2luLnYxLkhlbGRGaXJlEi4KC2Fja190aW1lb3V0GAIgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uIicKDkV4dGVuZFJlc3BvbnNlEhUKDWxvc3RfZmlyZV9pZHMYASADKAkiJwoMRHJhaW5SZXF1ZXN0EhcKD3N1YnNjcmlwdGlvbl9pZBgBIAEoCSIzCg1EcmFpblJlc3BvbnNlEiIKBWZpcmVzGAEgAygLMhMudG9jc2luLnYxLkhlbGRGaXJlIh4KDFdhdGNoUmVxdWVzdBIOCgZ0b3BpY3MYASADKAkiLwoNV2F0Y2hSZXNwb25zZRIeCgVmaXJlcxgBIAMoCzIPLnRvY3Npbi52MS5GaXJlIo0BChBMaXN0RmlyZXNSZXF1ZXN0Eg0KBXRvcGljGAEgASgJEg4KBnNvdXJjZRgCIAEoCRIOCgZqb2JfaWQYAyABKAkSIwoFc3RhdGUYBCABKA4yFC50b2NzaW4udjEuRmlyZVN0YXRlEhEKCXBhZ2Vfc2l6ZRgFIAEoBRISCgpwYWdlX3Rva2VuGAYgASgJIkwKEUxpc3RGaXJlc1Jlc3BvbnNlEh4KBWZpcmVzGAEgAygLMg8udG9jc2luLnYxLkZpcmUSFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJIiEKDkdldEZpcmVSZXF1ZXN0Eg8KB2ZpcmVfaWQYASABKAkiMAoPR2V0RmlyZVJlc3BvbnNlEh0KBGZpcmUYASABKAsyDy50b2NzaW4udjEuRmlyZSKBAQoSUmVjb3ZlckZpcmVSZXF1ZXN0Eg8KB2ZpcmVfaWQYASABKAkSJgoGcmVzdWx0GAIgASgLMhYuZ29vZ2xlLnByb3RvYnVmLlZhbHVlEh0KEGV4cGVjdGVkX2F0dGVtcHQYAyABKAVIAIgBAUITChFfZXhwZWN0ZWRfYXR0ZW1wdCI0ChNSZWNvdmVyRmlyZVJlc3BvbnNlEh0KBGZpcmUYASABKAsyDy50b2NzaW4udjEuRmlyZSI7ChJMaXN0VGFyZ2V0c1JlcXVlc3QSEQoJcGFnZV9zaXplGAEgASgFEhIKCnBhZ2VfdG9rZW4YAiABKAkiUgoTTGlzdFRhcmdldHNSZXNwb25zZRIiCgd0YXJnZXRzGAEgAygLMhEudG9jc2luLnYxLlRhcmdldBIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkqbgoKVGFyZ2V0S2luZBIbChdUQVJHRVRfS0lORF9VTlNQRUNJRklFRBAAEhQKEFRBUkdFVF9LSU5EX0hUVFAQARIXChNUQVJHRVRfS0lORF9DT01NQU5EEAISFAoQVEFSR0VUX0tJTkRfUEFDVBADMrgFCgtGaXJlU2VydmljZRJICglTdWJzY3JpYmUSGy50b2NzaW4udjEuU3Vic2NyaWJlUmVxdWVzdBocLnRvY3Npbi52MS5TdWJzY3JpYmVSZXNwb25zZTABEjQKA0FjaxIVLnRvY3Npbi52MS5BY2tSZXF1ZXN0GhYudG9jc2luLnYxLkFja1Jlc3BvbnNlEj0KBkV4dGVuZBIYLnRvY3Npbi52MS5FeHRlbmRSZXF1ZXN0GhkudG9jc2luLnYxLkV4dGVuZFJlc3BvbnNlEjoKBURyYWluEhcudG9jc2luLnYxLkRyYWluUmVxdWVzdBoYLnRvY3Npbi52MS5EcmFpblJlc3BvbnNlEjwKBVdhdGNoEhcudG9jc2luLnYxLldhdGNoUmVxdWVzdBoYLnRvY3Npbi52MS5XYXRjaFJlc3BvbnNlMAESRgoJTGlzdEZpcmVzEhsudG9jc2luLnYxLkxpc3RGaXJlc1JlcXVlc3QaHC50b2NzaW4udjEuTGlzdEZpcmVzUmVzcG9uc2USQAoHR2V0RmlyZRIZLnRvY3Npbi52MS5HZXRGaXJlUmVxdWVzdBoaLnRvY3Npbi52MS5HZXRGaXJlUmVzcG9uc2USTAoLUmVjb3ZlckZpcmUSHS50b2NzaW4udjEuUmVjb3ZlckZpcmVSZXF1ZXN0Gh4udG9jc2luLnYxLlJlY292ZXJGaXJlUmVzcG9uc2USTAoLTGlzdFRhcmdldHMSHS50b2NzaW4udjEuTGlzdFRhcmdldHNSZXF1ZXN0Gh4udG9jc2luLnYxLkxpc3RUYXJnZXRzUmVzcG9uc2USSgoJQWNrU3RyZWFtEhsudG9jc2luLnYxLkFja1N0cmVhbVJlcXVlc3QaHC50b2NzaW4udjEuQWNrU3RyZWFtUmVzcG9uc2UoATABYgZwcm90bzM", [file_google_protobuf_duration, file_google_protobuf_struct, file_google_protobuf_timestamp, file_tocsin_v1_call_error, file_tocsin_v1_fire, file_tocsin_v1_pact]);
+  fileDesc("Chx0b2NzaW4vdjEvZmlyZV9zZXJ2aWNlLnByb3RvEgl0b2NzaW4udjEi+QEKEFN1YnNjcmliZVJlcXVlc3QSDgoGdG9waWNzGAEgAygJEhoKDW1heF9pbl9mbGlnaHQYAiABKAVIAIgBARIuCgthY2tfdGltZW91dBgDIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIQCghkcnlfcnVucxgEIAEoCBIXCg9zdWJzY3JpcHRpb25faWQYBSABKAkSGAoLY29uY3VycmVuY3kYBiABKAVIAYgBARIiCgd0YXJnZXRzGAcgAygLMhEudG9jc2luLnYxLlRhcmdldEIQCg5fbWF4X2luX2ZsaWdodEIOCgxfY29uY3VycmVuY3kioQEKBlRhcmdldBIMCgRuYW1lGAEgASgJEiMKBGtpbmQYAiABKA4yFS50b2NzaW4udjEuVGFyZ2V0S2luZBISCgpoYXNfd29ya2VyGAMgASgIEisKB3NlZW5fYXQYBCABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEiMKBHBhY3QYBSABKAsyFS50b2NzaW4udjEuUGFjdFRhcmdldCIzChFTdWJzY3JpYmVSZXNwb25zZRIeCgVmaXJlcxgBIAMoCzIPLnRvY3Npbi52MS5GaXJlIokCCgNBY2sSDwoHZmlyZV9pZBgBIAEoCRIPCgdhdHRlbXB0GAIgASgFEg0KBWVycm9yGAMgASgJEhEKCXBlcm1hbmVudBgEIAEoCBImCgZyZXN1bHQYBSABKAsyFi5nb29nbGUucHJvdG9idWYuVmFsdWUSLgoLcmV0cnlfYWZ0ZXIYBiABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SFwoKaGFuZF9iYWNrcxgHIAEoBUgAiAEBEioKB2JhY2tvZmYYCCABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SEgoKY29uY2x1c2l2ZRgJIAEoCEINCgtfaGFuZF9iYWNrcyIqCgpBY2tSZXF1ZXN0EhwKBGFja3MYASADKAsyDi50b2NzaW4udjEuQWNrIicKC0Fja1Jlc3BvbnNlEhgKEHVua25vd25fZmlyZV9pZHMYASADKAkiWwoQQWNrU3RyZWFtUmVxdWVzdBIKCgJpZBgBIAEoDRImCgdyZXF1ZXN0GAIgASgLMhUudG9jc2luLnYxLkFja1JlcXVlc3QSEwoLdHJhY2VwYXJlbnQYAyABKAkifQoRQWNrU3RyZWFtUmVzcG9uc2USCgoCaWQYASABKA0SKgoIcmVzcG9uc2UYAiABKAsyFi50b2NzaW4udjEuQWNrUmVzcG9uc2VIABIlCgVlcnJvchgDIAEoCzIULnRvY3Npbi52MS5DYWxsRXJyb3JIAEIJCgdvdXRjb21lIiwKCEhlbGRGaXJlEg8KB2ZpcmVfaWQYASABKAkSDwoHYXR0ZW1wdBgCIAEoBSJjCg1FeHRlbmRSZXF1ZXN0EiIKBWZpcmVzGAEgAygLMhMudG9jc2luLnYxLkhlbGRGaXJlEi4KC2Fja190aW1lb3V0GAIgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uIicKDkV4dGVuZFJlc3BvbnNlEhUKDWxvc3RfZmlyZV9pZHMYASADKAkiJwoMRHJhaW5SZXF1ZXN0EhcKD3N1YnNjcmlwdGlvbl9pZBgBIAEoCSIzCg1EcmFpblJlc3BvbnNlEiIKBWZpcmVzGAEgAygLMhMudG9jc2luLnYxLkhlbGRGaXJlIh4KDFdhdGNoUmVxdWVzdBIOCgZ0b3BpY3MYASADKAkiLwoNV2F0Y2hSZXNwb25zZRIeCgVmaXJlcxgBIAMoCzIPLnRvY3Npbi52MS5GaXJlIr8CChBMaXN0RmlyZXNSZXF1ZXN0Eg0KBXRvcGljGAEgASgJEg4KBnNvdXJjZRgCIAEoCRIOCgZqb2JfaWQYAyABKAkSIwoFc3RhdGUYBCABKA4yFC50b2NzaW4udjEuRmlyZVN0YXRlEhEKCXBhZ2Vfc2l6ZRgFIAEoBRISCgpwYWdlX3Rva2VuGAYgASgJEiwKCHN0YXJ0X2F0GAcgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIqCgZlbmRfYXQYCCABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhAKCGNsYWltX2lkGAkgASgJEhcKD3NvdXJjZV9jb250YWlucxgKIAEoCRIWCg5lcnJvcl9jb250YWlucxgLIAEoCRITCgtlcnJvcl9ncm91cBgMIAEoCSJMChFMaXN0RmlyZXNSZXNwb25zZRIeCgVmaXJlcxgBIAMoCzIPLnRvY3Npbi52MS5GaXJlEhcKD25leHRfcGFnZV90b2tlbhgCIAEoCSIhCg5HZXRGaXJlUmVxdWVzdBIPCgdmaXJlX2lkGAEgASgJIjAKD0dldEZpcmVSZXNwb25zZRIdCgRmaXJlGAEgASgLMg8udG9jc2luLnYxLkZpcmUigQEKElJlY292ZXJGaXJlUmVxdWVzdBIPCgdmaXJlX2lkGAEgASgJEiYKBnJlc3VsdBgCIAEoCzIWLmdvb2dsZS5wcm90b2J1Zi5WYWx1ZRIdChBleHBlY3RlZF9hdHRlbXB0GAMgASgFSACIAQFCEwoRX2V4cGVjdGVkX2F0dGVtcHQiNAoTUmVjb3ZlckZpcmVSZXNwb25zZRIdCgRmaXJlGAEgASgLMg8udG9jc2luLnYxLkZpcmUiOwoSTGlzdFRhcmdldHNSZXF1ZXN0EhEKCXBhZ2Vfc2l6ZRgBIAEoBRISCgpwYWdlX3Rva2VuGAIgASgJIlIKE0xpc3RUYXJnZXRzUmVzcG9uc2USIgoHdGFyZ2V0cxgBIAMoCzIRLnRvY3Npbi52MS5UYXJnZXQSFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJKm4KClRhcmdldEtpbmQSGwoXVEFSR0VUX0tJTkRfVU5TUEVDSUZJRUQQABIUChBUQVJHRVRfS0lORF9IVFRQEAESFwoTVEFSR0VUX0tJTkRfQ09NTUFORBACEhQKEFRBUkdFVF9LSU5EX1BBQ1QQAzKMCQoLRmlyZVNlcnZpY2USSAoJU3Vic2NyaWJlEhsudG9jc2luLnYxLlN1YnNjcmliZVJlcXVlc3QaHC50b2NzaW4udjEuU3Vic2NyaWJlUmVzcG9uc2UwARI0CgNBY2sSFS50b2NzaW4udjEuQWNrUmVxdWVzdBoWLnRvY3Npbi52MS5BY2tSZXNwb25zZRI9CgZFeHRlbmQSGC50b2NzaW4udjEuRXh0ZW5kUmVxdWVzdBoZLnRvY3Npbi52MS5FeHRlbmRSZXNwb25zZRI6CgVEcmFpbhIXLnRvY3Npbi52MS5EcmFpblJlcXVlc3QaGC50b2NzaW4udjEuRHJhaW5SZXNwb25zZRI8CgVXYXRjaBIXLnRvY3Npbi52MS5XYXRjaFJlcXVlc3QaGC50b2NzaW4udjEuV2F0Y2hSZXNwb25zZTABEkYKCUxpc3RGaXJlcxIbLnRvY3Npbi52MS5MaXN0RmlyZXNSZXF1ZXN0GhwudG9jc2luLnYxLkxpc3RGaXJlc1Jlc3BvbnNlEkAKB0dldEZpcmUSGS50b2NzaW4udjEuR2V0RmlyZVJlcXVlc3QaGi50b2NzaW4udjEuR2V0RmlyZVJlc3BvbnNlEkwKC1JlY292ZXJGaXJlEh0udG9jc2luLnYxLlJlY292ZXJGaXJlUmVxdWVzdBoeLnRvY3Npbi52MS5SZWNvdmVyRmlyZVJlc3BvbnNlEk8KDFJlY292ZXJGaXJlcxIeLnRvY3Npbi52MS5SZWNvdmVyRmlyZXNSZXF1ZXN0Gh8udG9jc2luLnYxLlJlY292ZXJGaXJlc1Jlc3BvbnNlElIKDUdyb3VwRmFpbHVyZXMSHy50b2NzaW4udjEuR3JvdXBGYWlsdXJlc1JlcXVlc3QaIC50b2NzaW4udjEuR3JvdXBGYWlsdXJlc1Jlc3BvbnNlEkkKClBhdXNlVG9waWMSHC50b2NzaW4udjEuUGF1c2VUb3BpY1JlcXVlc3QaHS50b2NzaW4udjEuUGF1c2VUb3BpY1Jlc3BvbnNlEkwKC1Jlc3VtZVRvcGljEh0udG9jc2luLnYxLlJlc3VtZVRvcGljUmVxdWVzdBoeLnRvY3Npbi52MS5SZXN1bWVUb3BpY1Jlc3BvbnNlEkkKCkxpbWl0VG9waWMSHC50b2NzaW4udjEuTGltaXRUb3BpY1JlcXVlc3QaHS50b2NzaW4udjEuTGltaXRUb3BpY1Jlc3BvbnNlEkkKCkxpc3RUb3BpY3MSHC50b2NzaW4udjEuTGlzdFRvcGljc1JlcXVlc3QaHS50b2NzaW4udjEuTGlzdFRvcGljc1Jlc3BvbnNlEkwKC0xpc3RUYXJnZXRzEh0udG9jc2luLnYxLkxpc3RUYXJnZXRzUmVxdWVzdBoeLnRvY3Npbi52MS5MaXN0VGFyZ2V0c1Jlc3BvbnNlEkoKCUFja1N0cmVhbRIbLnRvY3Npbi52MS5BY2tTdHJlYW1SZXF1ZXN0GhwudG9jc2luLnYxLkFja1N0cmVhbVJlc3BvbnNlKAEwAWIGcHJvdG8z", [file_google_protobuf_duration, file_google_protobuf_struct, file_google_protobuf_timestamp, file_tocsin_v1_call_error, file_tocsin_v1_fire, file_tocsin_v1_incident, file_tocsin_v1_pact, file_tocsin_v1_topic]);
 
 /**
  * Opens a subscription.
@@ -571,6 +575,49 @@ export type ListFiresRequest = Message<"tocsin.v1.ListFiresRequest"> & {
    * @generated from field: string page_token = 6;
    */
   pageToken: string;
+
+  /**
+   * Only fires that were made at this time or later. With this filter or any below, one call looks through a
+   * bounded number of fires, so a page may be short or empty and still have a next_page_token.
+   *
+   * @generated from field: google.protobuf.Timestamp start_at = 7;
+   */
+  startAt?: Timestamp | undefined;
+
+  /**
+   * Only fires that were made at this time or earlier.
+   *
+   * @generated from field: google.protobuf.Timestamp end_at = 8;
+   */
+  endAt?: Timestamp | undefined;
+
+  /**
+   * Only fires of this claim's deadlines.
+   *
+   * @generated from field: string claim_id = 9;
+   */
+  claimId: string;
+
+  /**
+   * Only fires whose source holds this text, in any letter case.
+   *
+   * @generated from field: string source_contains = 10;
+   */
+  sourceContains: string;
+
+  /**
+   * Only fires whose error holds this text, in any letter case.
+   *
+   * @generated from field: string error_contains = 11;
+   */
+  errorContains: string;
+
+  /**
+   * Only fires whose error is of this group, as GroupFailures names it.
+   *
+   * @generated from field: string error_group = 12;
+   */
+  errorGroup: string;
 };
 
 /**
@@ -895,6 +942,67 @@ export const FireService: GenService<{
     methodKind: "unary";
     input: typeof RecoverFireRequestSchema;
     output: typeof RecoverFireResponseSchema;
+  },
+  /**
+   * Offers again, or discards, the fires that match a filter and had failed when the call began. It works in
+   * slices, so a call that is cut off has done a part, and can be repeated.
+   *
+   * @generated from rpc tocsin.v1.FireService.RecoverFires
+   */
+  recoverFires: {
+    methodKind: "unary";
+    input: typeof RecoverFiresRequestSchema;
+    output: typeof RecoverFiresResponseSchema;
+  },
+  /**
+   * Groups failed fires by their error.
+   *
+   * @generated from rpc tocsin.v1.FireService.GroupFailures
+   */
+  groupFailures: {
+    methodKind: "unary";
+    input: typeof GroupFailuresRequestSchema;
+    output: typeof GroupFailuresResponseSchema;
+  },
+  /**
+   * Stops delivering a topic's fires, on every replica and through restarts. They are still made, and wait.
+   *
+   * @generated from rpc tocsin.v1.FireService.PauseTopic
+   */
+  pauseTopic: {
+    methodKind: "unary";
+    input: typeof PauseTopicRequestSchema;
+    output: typeof PauseTopicResponseSchema;
+  },
+  /**
+   * Lifts a topic's pause.
+   *
+   * @generated from rpc tocsin.v1.FireService.ResumeTopic
+   */
+  resumeTopic: {
+    methodKind: "unary";
+    input: typeof ResumeTopicRequestSchema;
+    output: typeof ResumeTopicResponseSchema;
+  },
+  /**
+   * Limits a topic's fires in flight and its rate, across all its subscribers and replicas.
+   *
+   * @generated from rpc tocsin.v1.FireService.LimitTopic
+   */
+  limitTopic: {
+    methodKind: "unary";
+    input: typeof LimitTopicRequestSchema;
+    output: typeof LimitTopicResponseSchema;
+  },
+  /**
+   * Lists the topics that have unfinished or failed fires, a subscriber, a pause or a limit, by name.
+   *
+   * @generated from rpc tocsin.v1.FireService.ListTopics
+   */
+  listTopics: {
+    methodKind: "unary";
+    input: typeof ListTopicsRequestSchema;
+    output: typeof ListTopicsResponseSchema;
   },
   /**
    * Lists the targets that workers have declared, by name.

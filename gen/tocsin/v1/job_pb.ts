@@ -16,7 +16,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file tocsin/v1/job.proto.
  */
 export const file_tocsin_v1_job: GenFile = /*@__PURE__*/
-  fileDesc("ChN0b2NzaW4vdjEvam9iLnByb3RvEgl0b2NzaW4udjEiyQcKA0pvYhIKCgJpZBgBIAEoCRITCgtkZXNjcmlwdGlvbhgCIAEoCRIlCghzY2hlZHVsZRgDIAEoCzITLnRvY3Npbi52MS5TY2hlZHVsZRINCgV0b3BpYxgEIAEoCRInCgdwYXlsb2FkGAUgASgLMhYuZ29vZ2xlLnByb3RvYnVmLlZhbHVlEiQKCGNhdGNoX3VwGAYgASgOMhIudG9jc2luLnYxLkNhdGNoVXASIwoHb3ZlcmxhcBgHIAEoDjISLnRvY3Npbi52MS5PdmVybGFwEikKBmppdHRlchgIIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIsCghzdGFydF9hdBgJIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASKgoGZW5kX2F0GAogASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIQCghtYXhfcnVucxgLIAEoBRIZCgxtYXhfYXR0ZW1wdHMYDCABKAVIAIgBARIgCgRtb2RlGA0gASgOMhIudG9jc2luLnYxLkpvYk1vZGUSGAoQZGVsZXRlX2FmdGVyX3J1bhgOIAEoCBIqCgd0aW1lb3V0GA8gASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEjQKEWZpcnN0X3JldHJ5X2RlbGF5GBAgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEjYKE2xvbmdlc3RfcmV0cnlfZGVsYXkYESABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SLQoKbGF0ZV9hZnRlchgSIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIUCgxzdGFydF9wYXVzZWQYEyABKAgSEAoIcmV2aXNpb24YFCABKAUSDgoGcGF1c2VkGBUgASgIEg8KB3N1bW1hcnkYFiABKAkSLgoKY3JlYXRlZF9hdBgXIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASLwoLbGFzdF9ydW5fYXQYGCABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEjAKDG5leHRfZmlyZV9hdBgZIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASEQoJcnVuX2NvdW50GBogASgDEhgKEHVuZmluaXNoZWRfZmlyZXMYGyABKAUSJgoJbGFzdF9maXJlGBwgASgLMhMudG9jc2luLnYxLkxhc3RGaXJlQg8KDV9tYXhfYXR0ZW1wdHMiaQoITGFzdEZpcmUSCgoCaWQYASABKAkSIwoFc3RhdGUYAiABKA4yFC50b2NzaW4udjEuRmlyZVN0YXRlEiwKCGZpcmVkX2F0GAMgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcCKjAgoFQmF0Y2gSCgoCaWQYASABKAkSDgoGam9iX2lkGAIgASgJEiQKBXN0YXRlGAMgASgOMhUudG9jc2luLnYxLkJhdGNoU3RhdGUSDQoFY291bnQYBCABKAUSKwoIaW50ZXJ2YWwYBSABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SLgoKY3JlYXRlZF9hdBgGIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASMAoMbmV4dF9maXJlX2F0GAcgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIQCghmaXJlX2lkcxgIIAMoCRISCgpkb25lX2NvdW50GAkgASgFEhQKDGZhaWxlZF9jb3VudBgKIAEoBSpbCgdDYXRjaFVwEhgKFENBVENIX1VQX1VOU1BFQ0lGSUVEEAASEQoNQ0FUQ0hfVVBfT05DRRABEhAKDENBVENIX1VQX0FMTBACEhEKDUNBVENIX1VQX1NLSVAQAypuCgdPdmVybGFwEhcKE09WRVJMQVBfVU5TUEVDSUZJRUQQABIRCg1PVkVSTEFQX0FMTE9XEAESEAoMT1ZFUkxBUF9XQUlUEAISEAoMT1ZFUkxBUF9TS0lQEAMSEwoPT1ZFUkxBUF9SRVBMQUNFEAQqeAoKQmF0Y2hTdGF0ZRIbChdCQVRDSF9TVEFURV9VTlNQRUNJRklFRBAAEhcKE0JBVENIX1NUQVRFX1JVTk5JTkcQARIZChVCQVRDSF9TVEFURV9DT01QTEVURUQQAhIZChVCQVRDSF9TVEFURV9DQU5DRUxMRUQQA2IGcHJvdG8z", [file_google_protobuf_duration, file_google_protobuf_struct, file_google_protobuf_timestamp, file_tocsin_v1_fire, file_tocsin_v1_schedule]);
+  fileDesc("ChN0b2NzaW4vdjEvam9iLnByb3RvEgl0b2NzaW4udjEiyQcKA0pvYhIKCgJpZBgBIAEoCRITCgtkZXNjcmlwdGlvbhgCIAEoCRIlCghzY2hlZHVsZRgDIAEoCzITLnRvY3Npbi52MS5TY2hlZHVsZRINCgV0b3BpYxgEIAEoCRInCgdwYXlsb2FkGAUgASgLMhYuZ29vZ2xlLnByb3RvYnVmLlZhbHVlEiQKCGNhdGNoX3VwGAYgASgOMhIudG9jc2luLnYxLkNhdGNoVXASIwoHb3ZlcmxhcBgHIAEoDjISLnRvY3Npbi52MS5PdmVybGFwEikKBmppdHRlchgIIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIsCghzdGFydF9hdBgJIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASKgoGZW5kX2F0GAogASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIQCghtYXhfcnVucxgLIAEoBRIZCgxtYXhfYXR0ZW1wdHMYDCABKAVIAIgBARIgCgRtb2RlGA0gASgOMhIudG9jc2luLnYxLkpvYk1vZGUSGAoQZGVsZXRlX2FmdGVyX3J1bhgOIAEoCBIqCgd0aW1lb3V0GA8gASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEjQKEWZpcnN0X3JldHJ5X2RlbGF5GBAgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEjYKE2xvbmdlc3RfcmV0cnlfZGVsYXkYESABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SLQoKbGF0ZV9hZnRlchgSIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIUCgxzdGFydF9wYXVzZWQYEyABKAgSEAoIcmV2aXNpb24YFCABKAUSDgoGcGF1c2VkGBUgASgIEg8KB3N1bW1hcnkYFiABKAkSLgoKY3JlYXRlZF9hdBgXIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASLwoLbGFzdF9ydW5fYXQYGCABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEjAKDG5leHRfZmlyZV9hdBgZIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASEQoJcnVuX2NvdW50GBogASgDEhgKEHVuZmluaXNoZWRfZmlyZXMYGyABKAUSJgoJbGFzdF9maXJlGBwgASgLMhMudG9jc2luLnYxLkxhc3RGaXJlQg8KDV9tYXhfYXR0ZW1wdHMiaQoITGFzdEZpcmUSCgoCaWQYASABKAkSIwoFc3RhdGUYAiABKA4yFC50b2NzaW4udjEuRmlyZVN0YXRlEiwKCGZpcmVkX2F0GAMgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcCLKAgoFQmF0Y2gSCgoCaWQYASABKAkSDgoGam9iX2lkGAIgASgJEiQKBXN0YXRlGAMgASgOMhUudG9jc2luLnYxLkJhdGNoU3RhdGUSDQoFY291bnQYBCABKAUSKwoIaW50ZXJ2YWwYBSABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SLgoKY3JlYXRlZF9hdBgGIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASMAoMbmV4dF9maXJlX2F0GAcgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIQCghmaXJlX2lkcxgIIAMoCRISCgpkb25lX2NvdW50GAkgASgFEhQKDGZhaWxlZF9jb3VudBgKIAEoBRIlCghiYWNrZmlsbBgLIAEoCzITLnRvY3Npbi52MS5CYWNrZmlsbCKwAQoIQmFja2ZpbGwSLAoIc3RhcnRfYXQYASABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEioKBmVuZF9hdBgCIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASEgoKbWFkZV9jb3VudBgDIAEoBRI2ChJuZXh0X29jY3VycmVuY2VfYXQYBCABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wKlsKB0NhdGNoVXASGAoUQ0FUQ0hfVVBfVU5TUEVDSUZJRUQQABIRCg1DQVRDSF9VUF9PTkNFEAESEAoMQ0FUQ0hfVVBfQUxMEAISEQoNQ0FUQ0hfVVBfU0tJUBADKm4KB092ZXJsYXASFwoTT1ZFUkxBUF9VTlNQRUNJRklFRBAAEhEKDU9WRVJMQVBfQUxMT1cQARIQCgxPVkVSTEFQX1dBSVQQAhIQCgxPVkVSTEFQX1NLSVAQAxITCg9PVkVSTEFQX1JFUExBQ0UQBCp4CgpCYXRjaFN0YXRlEhsKF0JBVENIX1NUQVRFX1VOU1BFQ0lGSUVEEAASFwoTQkFUQ0hfU1RBVEVfUlVOTklORxABEhkKFUJBVENIX1NUQVRFX0NPTVBMRVRFRBACEhkKFUJBVENIX1NUQVRFX0NBTkNFTExFRBADYgZwcm90bzM", [file_google_protobuf_duration, file_google_protobuf_struct, file_google_protobuf_timestamp, file_tocsin_v1_fire, file_tocsin_v1_schedule]);
 
 /**
  * Work that recurs. The fields up to start_paused are its definition. The server sets the rest, and
@@ -344,6 +344,13 @@ export type Batch = Message<"tocsin.v1.Batch"> & {
    * @generated from field: int32 failed_count = 10;
    */
   failedCount: number;
+
+  /**
+   * Set if it is a backfill, which has no interval and lists no fire_ids.
+   *
+   * @generated from field: tocsin.v1.Backfill backfill = 11;
+   */
+  backfill?: Backfill | undefined;
 };
 
 /**
@@ -352,6 +359,48 @@ export type Batch = Message<"tocsin.v1.Batch"> & {
  */
 export const BatchSchema: GenMessage<Batch> = /*@__PURE__*/
   messageDesc(file_tocsin_v1_job, 2);
+
+/**
+ * The range of a backfill, and its place in it.
+ *
+ * @generated from message tocsin.v1.Backfill
+ */
+export type Backfill = Message<"tocsin.v1.Backfill"> & {
+  /**
+   * As requested.
+   *
+   * @generated from field: google.protobuf.Timestamp start_at = 1;
+   */
+  startAt?: Timestamp | undefined;
+
+  /**
+   * As requested.
+   *
+   * @generated from field: google.protobuf.Timestamp end_at = 2;
+   */
+  endAt?: Timestamp | undefined;
+
+  /**
+   * How many of the batch's count have been made.
+   *
+   * @generated from field: int32 made_count = 3;
+   */
+  madeCount: number;
+
+  /**
+   * While it is running: the occurrence that it makes next.
+   *
+   * @generated from field: google.protobuf.Timestamp next_occurrence_at = 4;
+   */
+  nextOccurrenceAt?: Timestamp | undefined;
+};
+
+/**
+ * Describes the message tocsin.v1.Backfill.
+ * Use `create(BackfillSchema)` to create a new message.
+ */
+export const BackfillSchema: GenMessage<Backfill> = /*@__PURE__*/
+  messageDesc(file_tocsin_v1_job, 3);
 
 /**
  * What becomes of several occurrences that are due together, as after downtime.

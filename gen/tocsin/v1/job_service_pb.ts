@@ -4,19 +4,21 @@
 
 import type { GenEnum, GenFile, GenMessage, GenService } from "@bufbuild/protobuf/codegenv2";
 import { enumDesc, fileDesc, messageDesc, serviceDesc } from "@bufbuild/protobuf/codegenv2";
-import type { Duration } from "@bufbuild/protobuf/wkt";
-import { file_google_protobuf_duration } from "@bufbuild/protobuf/wkt";
+import type { Duration, Timestamp } from "@bufbuild/protobuf/wkt";
+import { file_google_protobuf_duration, file_google_protobuf_timestamp } from "@bufbuild/protobuf/wkt";
 import type { Fire } from "./fire_pb.js";
 import { file_tocsin_v1_fire } from "./fire_pb.js";
 import type { Batch, Job } from "./job_pb.js";
 import { file_tocsin_v1_job } from "./job_pb.js";
+import type { ExplainJobRequestSchema, ExplainJobResponseSchema, ListJobEventsRequestSchema, ListJobEventsResponseSchema } from "./job_history_pb.js";
+import { file_tocsin_v1_job_history } from "./job_history_pb.js";
 import type { Message } from "@bufbuild/protobuf";
 
 /**
  * Describes the file tocsin/v1/job_service.proto.
  */
 export const file_tocsin_v1_job_service: GenFile = /*@__PURE__*/
-  fileDesc("Cht0b2NzaW4vdjEvam9iX3NlcnZpY2UucHJvdG8SCXRvY3Npbi52MSJiCg1QdXRKb2JSZXF1ZXN0EhsKA2pvYhgBIAEoCzIOLnRvY3Npbi52MS5Kb2ISHgoRZXhwZWN0ZWRfcmV2aXNpb24YAiABKAVIAIgBAUIUChJfZXhwZWN0ZWRfcmV2aXNpb24iUwoOUHV0Sm9iUmVzcG9uc2USGwoDam9iGAEgASgLMg4udG9jc2luLnYxLkpvYhIkCgZhY3Rpb24YAiABKA4yFC50b2NzaW4udjEuSm9iQWN0aW9uImwKEEFwcGx5Sm9ic1JlcXVlc3QSHAoEam9icxgBIAMoCzIOLnRvY3Npbi52MS5Kb2ISDQoFcHJ1bmUYAiABKAgSFAoMcHJ1bmVfcHJlZml4GAMgASgJEhUKDXZhbGlkYXRlX29ubHkYBCABKAgimAEKEUFwcGx5Sm9ic1Jlc3BvbnNlEiUKB2NoYW5nZXMYASADKAsyFC50b2NzaW4udjEuSm9iQ2hhbmdlEhUKDWNyZWF0ZWRfY291bnQYAiABKAUSFQoNdXBkYXRlZF9jb3VudBgDIAEoBRIXCg91bmNoYW5nZWRfY291bnQYBCABKAUSFQoNZGVsZXRlZF9jb3VudBgFIAEoBSJwCglKb2JDaGFuZ2USJAoGYWN0aW9uGAEgASgOMhQudG9jc2luLnYxLkpvYkFjdGlvbhIeCgZiZWZvcmUYAiABKAsyDi50b2NzaW4udjEuSm9iEh0KBWFmdGVyGAMgASgLMg4udG9jc2luLnYxLkpvYiIbCg1HZXRKb2JSZXF1ZXN0EgoKAmlkGAEgASgJIi0KDkdldEpvYlJlc3BvbnNlEhsKA2pvYhgBIAEoCzIOLnRvY3Npbi52MS5Kb2IiYAoPTGlzdEpvYnNSZXF1ZXN0EhEKCWlkX3ByZWZpeBgBIAEoCRIRCglwYWdlX3NpemUYAiABKAUSEgoKcGFnZV90b2tlbhgDIAEoCRITCgtpZF9jb250YWlucxgEIAEoCSJJChBMaXN0Sm9ic1Jlc3BvbnNlEhwKBGpvYnMYASADKAsyDi50b2NzaW4udjEuSm9iEhcKD25leHRfcGFnZV90b2tlbhgCIAEoCSIdCg9QYXVzZUpvYlJlcXVlc3QSCgoCaWQYASABKAkiLwoQUGF1c2VKb2JSZXNwb25zZRIbCgNqb2IYASABKAsyDi50b2NzaW4udjEuSm9iIh4KEFJlc3VtZUpvYlJlcXVlc3QSCgoCaWQYASABKAkiMAoRUmVzdW1lSm9iUmVzcG9uc2USGwoDam9iGAEgASgLMg4udG9jc2luLnYxLkpvYiIeChBEZWxldGVKb2JSZXF1ZXN0EgoKAmlkGAEgASgJIhMKEURlbGV0ZUpvYlJlc3BvbnNlIi8KDVJ1bkpvYlJlcXVlc3QSCgoCaWQYASABKAkSEgoKcmVxdWVzdF9pZBgCIAEoCSIvCg5SdW5Kb2JSZXNwb25zZRIdCgRmaXJlGAEgASgLMg8udG9jc2luLnYxLkZpcmUiTAoSU2ltdWxhdGVKb2JSZXF1ZXN0EgwKAmlkGAEgASgJSAASHQoDam9iGAIgASgLMg4udG9jc2luLnYxLkpvYkgAQgkKB3N1YmplY3QiNAoTU2ltdWxhdGVKb2JSZXNwb25zZRIdCgRmaXJlGAEgASgLMg8udG9jc2luLnYxLkZpcmUicwoRU3RhcnRCYXRjaFJlcXVlc3QSDgoGam9iX2lkGAEgASgJEg0KBWNvdW50GAIgASgFEisKCGludGVydmFsGAMgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEhIKCnJlcXVlc3RfaWQYBCABKAkiNQoSU3RhcnRCYXRjaFJlc3BvbnNlEh8KBWJhdGNoGAEgASgLMhAudG9jc2luLnYxLkJhdGNoIh0KD0dldEJhdGNoUmVxdWVzdBIKCgJpZBgBIAEoCSIzChBHZXRCYXRjaFJlc3BvbnNlEh8KBWJhdGNoGAEgASgLMhAudG9jc2luLnYxLkJhdGNoIksKEkxpc3RCYXRjaGVzUmVxdWVzdBIOCgZqb2JfaWQYASABKAkSEQoJcGFnZV9zaXplGAIgASgFEhIKCnBhZ2VfdG9rZW4YAyABKAkiUQoTTGlzdEJhdGNoZXNSZXNwb25zZRIhCgdiYXRjaGVzGAEgAygLMhAudG9jc2luLnYxLkJhdGNoEhcKD25leHRfcGFnZV90b2tlbhgCIAEoCSIgChJDYW5jZWxCYXRjaFJlcXVlc3QSCgoCaWQYASABKAkiNgoTQ2FuY2VsQmF0Y2hSZXNwb25zZRIfCgViYXRjaBgBIAEoCzIQLnRvY3Npbi52MS5CYXRjaCqlAQoJSm9iQWN0aW9uEhoKFkpPQl9BQ1RJT05fVU5TUEVDSUZJRUQQABIWChJKT0JfQUNUSU9OX0NSRUFURUQQARIWChJKT0JfQUNUSU9OX1VQREFURUQQAhIYChRKT0JfQUNUSU9OX1VOQ0hBTkdFRBADEhoKFkpPQl9BQ1RJT05fQUxSRUFEWV9SQU4QBBIWChJKT0JfQUNUSU9OX0RFTEVURUQQBTKlBwoKSm9iU2VydmljZRI9CgZQdXRKb2ISGC50b2NzaW4udjEuUHV0Sm9iUmVxdWVzdBoZLnRvY3Npbi52MS5QdXRKb2JSZXNwb25zZRJGCglBcHBseUpvYnMSGy50b2NzaW4udjEuQXBwbHlKb2JzUmVxdWVzdBocLnRvY3Npbi52MS5BcHBseUpvYnNSZXNwb25zZRI9CgZHZXRKb2ISGC50b2NzaW4udjEuR2V0Sm9iUmVxdWVzdBoZLnRvY3Npbi52MS5HZXRKb2JSZXNwb25zZRJDCghMaXN0Sm9icxIaLnRvY3Npbi52MS5MaXN0Sm9ic1JlcXVlc3QaGy50b2NzaW4udjEuTGlzdEpvYnNSZXNwb25zZRJDCghQYXVzZUpvYhIaLnRvY3Npbi52MS5QYXVzZUpvYlJlcXVlc3QaGy50b2NzaW4udjEuUGF1c2VKb2JSZXNwb25zZRJGCglSZXN1bWVKb2ISGy50b2NzaW4udjEuUmVzdW1lSm9iUmVxdWVzdBocLnRvY3Npbi52MS5SZXN1bWVKb2JSZXNwb25zZRJGCglEZWxldGVKb2ISGy50b2NzaW4udjEuRGVsZXRlSm9iUmVxdWVzdBocLnRvY3Npbi52MS5EZWxldGVKb2JSZXNwb25zZRI9CgZSdW5Kb2ISGC50b2NzaW4udjEuUnVuSm9iUmVxdWVzdBoZLnRvY3Npbi52MS5SdW5Kb2JSZXNwb25zZRJMCgtTaW11bGF0ZUpvYhIdLnRvY3Npbi52MS5TaW11bGF0ZUpvYlJlcXVlc3QaHi50b2NzaW4udjEuU2ltdWxhdGVKb2JSZXNwb25zZRJJCgpTdGFydEJhdGNoEhwudG9jc2luLnYxLlN0YXJ0QmF0Y2hSZXF1ZXN0Gh0udG9jc2luLnYxLlN0YXJ0QmF0Y2hSZXNwb25zZRJDCghHZXRCYXRjaBIaLnRvY3Npbi52MS5HZXRCYXRjaFJlcXVlc3QaGy50b2NzaW4udjEuR2V0QmF0Y2hSZXNwb25zZRJMCgtMaXN0QmF0Y2hlcxIdLnRvY3Npbi52MS5MaXN0QmF0Y2hlc1JlcXVlc3QaHi50b2NzaW4udjEuTGlzdEJhdGNoZXNSZXNwb25zZRJMCgtDYW5jZWxCYXRjaBIdLnRvY3Npbi52MS5DYW5jZWxCYXRjaFJlcXVlc3QaHi50b2NzaW4udjEuQ2FuY2VsQmF0Y2hSZXNwb25zZWIGcHJvdG8z", [file_google_protobuf_duration, file_tocsin_v1_fire, file_tocsin_v1_job]);
+  fileDesc("Cht0b2NzaW4vdjEvam9iX3NlcnZpY2UucHJvdG8SCXRvY3Npbi52MSJiCg1QdXRKb2JSZXF1ZXN0EhsKA2pvYhgBIAEoCzIOLnRvY3Npbi52MS5Kb2ISHgoRZXhwZWN0ZWRfcmV2aXNpb24YAiABKAVIAIgBAUIUChJfZXhwZWN0ZWRfcmV2aXNpb24iUwoOUHV0Sm9iUmVzcG9uc2USGwoDam9iGAEgASgLMg4udG9jc2luLnYxLkpvYhIkCgZhY3Rpb24YAiABKA4yFC50b2NzaW4udjEuSm9iQWN0aW9uImwKEEFwcGx5Sm9ic1JlcXVlc3QSHAoEam9icxgBIAMoCzIOLnRvY3Npbi52MS5Kb2ISDQoFcHJ1bmUYAiABKAgSFAoMcHJ1bmVfcHJlZml4GAMgASgJEhUKDXZhbGlkYXRlX29ubHkYBCABKAgimAEKEUFwcGx5Sm9ic1Jlc3BvbnNlEiUKB2NoYW5nZXMYASADKAsyFC50b2NzaW4udjEuSm9iQ2hhbmdlEhUKDWNyZWF0ZWRfY291bnQYAiABKAUSFQoNdXBkYXRlZF9jb3VudBgDIAEoBRIXCg91bmNoYW5nZWRfY291bnQYBCABKAUSFQoNZGVsZXRlZF9jb3VudBgFIAEoBSJwCglKb2JDaGFuZ2USJAoGYWN0aW9uGAEgASgOMhQudG9jc2luLnYxLkpvYkFjdGlvbhIeCgZiZWZvcmUYAiABKAsyDi50b2NzaW4udjEuSm9iEh0KBWFmdGVyGAMgASgLMg4udG9jc2luLnYxLkpvYiIbCg1HZXRKb2JSZXF1ZXN0EgoKAmlkGAEgASgJIi0KDkdldEpvYlJlc3BvbnNlEhsKA2pvYhgBIAEoCzIOLnRvY3Npbi52MS5Kb2IiYAoPTGlzdEpvYnNSZXF1ZXN0EhEKCWlkX3ByZWZpeBgBIAEoCRIRCglwYWdlX3NpemUYAiABKAUSEgoKcGFnZV90b2tlbhgDIAEoCRITCgtpZF9jb250YWlucxgEIAEoCSJJChBMaXN0Sm9ic1Jlc3BvbnNlEhwKBGpvYnMYASADKAsyDi50b2NzaW4udjEuSm9iEhcKD25leHRfcGFnZV90b2tlbhgCIAEoCSIdCg9QYXVzZUpvYlJlcXVlc3QSCgoCaWQYASABKAkiLwoQUGF1c2VKb2JSZXNwb25zZRIbCgNqb2IYASABKAsyDi50b2NzaW4udjEuSm9iIh4KEFJlc3VtZUpvYlJlcXVlc3QSCgoCaWQYASABKAkiMAoRUmVzdW1lSm9iUmVzcG9uc2USGwoDam9iGAEgASgLMg4udG9jc2luLnYxLkpvYiIeChBEZWxldGVKb2JSZXF1ZXN0EgoKAmlkGAEgASgJIhMKEURlbGV0ZUpvYlJlc3BvbnNlIi8KDVJ1bkpvYlJlcXVlc3QSCgoCaWQYASABKAkSEgoKcmVxdWVzdF9pZBgCIAEoCSIvCg5SdW5Kb2JSZXNwb25zZRIdCgRmaXJlGAEgASgLMg8udG9jc2luLnYxLkZpcmUiTAoSU2ltdWxhdGVKb2JSZXF1ZXN0EgwKAmlkGAEgASgJSAASHQoDam9iGAIgASgLMg4udG9jc2luLnYxLkpvYkgAQgkKB3N1YmplY3QiNAoTU2ltdWxhdGVKb2JSZXNwb25zZRIdCgRmaXJlGAEgASgLMg8udG9jc2luLnYxLkZpcmUicwoRU3RhcnRCYXRjaFJlcXVlc3QSDgoGam9iX2lkGAEgASgJEg0KBWNvdW50GAIgASgFEisKCGludGVydmFsGAMgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEhIKCnJlcXVlc3RfaWQYBCABKAkiNQoSU3RhcnRCYXRjaFJlc3BvbnNlEh8KBWJhdGNoGAEgASgLMhAudG9jc2luLnYxLkJhdGNoIp8BChJCYWNrZmlsbEpvYlJlcXVlc3QSCgoCaWQYASABKAkSLAoIc3RhcnRfYXQYAiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEioKBmVuZF9hdBgDIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASEgoKcmVxdWVzdF9pZBgEIAEoCRIPCgdkcnlfcnVuGAUgASgIIrEBChNCYWNrZmlsbEpvYlJlc3BvbnNlEh8KBWJhdGNoGAEgASgLMhAudG9jc2luLnYxLkJhdGNoEg0KBWNvdW50GAIgASgFEjUKEWZpcnN0X29jY3VycmVuY2VzGAMgAygLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIzCg9sYXN0X29jY3VycmVuY2UYBCABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wIh0KD0dldEJhdGNoUmVxdWVzdBIKCgJpZBgBIAEoCSIzChBHZXRCYXRjaFJlc3BvbnNlEh8KBWJhdGNoGAEgASgLMhAudG9jc2luLnYxLkJhdGNoIksKEkxpc3RCYXRjaGVzUmVxdWVzdBIOCgZqb2JfaWQYASABKAkSEQoJcGFnZV9zaXplGAIgASgFEhIKCnBhZ2VfdG9rZW4YAyABKAkiUQoTTGlzdEJhdGNoZXNSZXNwb25zZRIhCgdiYXRjaGVzGAEgAygLMhAudG9jc2luLnYxLkJhdGNoEhcKD25leHRfcGFnZV90b2tlbhgCIAEoCSIgChJDYW5jZWxCYXRjaFJlcXVlc3QSCgoCaWQYASABKAkiNgoTQ2FuY2VsQmF0Y2hSZXNwb25zZRIfCgViYXRjaBgBIAEoCzIQLnRvY3Npbi52MS5CYXRjaCqlAQoJSm9iQWN0aW9uEhoKFkpPQl9BQ1RJT05fVU5TUEVDSUZJRUQQABIWChJKT0JfQUNUSU9OX0NSRUFURUQQARIWChJKT0JfQUNUSU9OX1VQREFURUQQAhIYChRKT0JfQUNUSU9OX1VOQ0hBTkdFRBADEhoKFkpPQl9BQ1RJT05fQUxSRUFEWV9SQU4QBBIWChJKT0JfQUNUSU9OX0RFTEVURUQQBTKSCQoKSm9iU2VydmljZRI9CgZQdXRKb2ISGC50b2NzaW4udjEuUHV0Sm9iUmVxdWVzdBoZLnRvY3Npbi52MS5QdXRKb2JSZXNwb25zZRJGCglBcHBseUpvYnMSGy50b2NzaW4udjEuQXBwbHlKb2JzUmVxdWVzdBocLnRvY3Npbi52MS5BcHBseUpvYnNSZXNwb25zZRI9CgZHZXRKb2ISGC50b2NzaW4udjEuR2V0Sm9iUmVxdWVzdBoZLnRvY3Npbi52MS5HZXRKb2JSZXNwb25zZRJDCghMaXN0Sm9icxIaLnRvY3Npbi52MS5MaXN0Sm9ic1JlcXVlc3QaGy50b2NzaW4udjEuTGlzdEpvYnNSZXNwb25zZRJDCghQYXVzZUpvYhIaLnRvY3Npbi52MS5QYXVzZUpvYlJlcXVlc3QaGy50b2NzaW4udjEuUGF1c2VKb2JSZXNwb25zZRJGCglSZXN1bWVKb2ISGy50b2NzaW4udjEuUmVzdW1lSm9iUmVxdWVzdBocLnRvY3Npbi52MS5SZXN1bWVKb2JSZXNwb25zZRJGCglEZWxldGVKb2ISGy50b2NzaW4udjEuRGVsZXRlSm9iUmVxdWVzdBocLnRvY3Npbi52MS5EZWxldGVKb2JSZXNwb25zZRI9CgZSdW5Kb2ISGC50b2NzaW4udjEuUnVuSm9iUmVxdWVzdBoZLnRvY3Npbi52MS5SdW5Kb2JSZXNwb25zZRJMCgtTaW11bGF0ZUpvYhIdLnRvY3Npbi52MS5TaW11bGF0ZUpvYlJlcXVlc3QaHi50b2NzaW4udjEuU2ltdWxhdGVKb2JSZXNwb25zZRJJCgpTdGFydEJhdGNoEhwudG9jc2luLnYxLlN0YXJ0QmF0Y2hSZXF1ZXN0Gh0udG9jc2luLnYxLlN0YXJ0QmF0Y2hSZXNwb25zZRJMCgtCYWNrZmlsbEpvYhIdLnRvY3Npbi52MS5CYWNrZmlsbEpvYlJlcXVlc3QaHi50b2NzaW4udjEuQmFja2ZpbGxKb2JSZXNwb25zZRJJCgpFeHBsYWluSm9iEhwudG9jc2luLnYxLkV4cGxhaW5Kb2JSZXF1ZXN0Gh0udG9jc2luLnYxLkV4cGxhaW5Kb2JSZXNwb25zZRJSCg1MaXN0Sm9iRXZlbnRzEh8udG9jc2luLnYxLkxpc3RKb2JFdmVudHNSZXF1ZXN0GiAudG9jc2luLnYxLkxpc3RKb2JFdmVudHNSZXNwb25zZRJDCghHZXRCYXRjaBIaLnRvY3Npbi52MS5HZXRCYXRjaFJlcXVlc3QaGy50b2NzaW4udjEuR2V0QmF0Y2hSZXNwb25zZRJMCgtMaXN0QmF0Y2hlcxIdLnRvY3Npbi52MS5MaXN0QmF0Y2hlc1JlcXVlc3QaHi50b2NzaW4udjEuTGlzdEJhdGNoZXNSZXNwb25zZRJMCgtDYW5jZWxCYXRjaBIdLnRvY3Npbi52MS5DYW5jZWxCYXRjaFJlcXVlc3QaHi50b2NzaW4udjEuQ2FuY2VsQmF0Y2hSZXNwb25zZWIGcHJvdG8z", [file_google_protobuf_duration, file_google_protobuf_timestamp, file_tocsin_v1_fire, file_tocsin_v1_job, file_tocsin_v1_job_history]);
 
 /**
  * A job to store.
@@ -604,6 +606,97 @@ export const StartBatchResponseSchema: GenMessage<StartBatchResponse> = /*@__PUR
   messageDesc(file_tocsin_v1_job_service, 20);
 
 /**
+ * A past range of a job to run.
+ *
+ * @generated from message tocsin.v1.BackfillJobRequest
+ */
+export type BackfillJobRequest = Message<"tocsin.v1.BackfillJobRequest"> & {
+  /**
+   * Required.
+   *
+   * @generated from field: string id = 1;
+   */
+  id: string;
+
+  /**
+   * Required. An occurrence at this time is included.
+   *
+   * @generated from field: google.protobuf.Timestamp start_at = 2;
+   */
+  startAt?: Timestamp | undefined;
+
+  /**
+   * Required, and not in the future. An occurrence at this time is included.
+   *
+   * @generated from field: google.protobuf.Timestamp end_at = 3;
+   */
+  endAt?: Timestamp | undefined;
+
+  /**
+   * Makes the call safe to repeat: while the batch is stored, the same request id returns it.
+   *
+   * @generated from field: string request_id = 4;
+   */
+  requestId: string;
+
+  /**
+   * Only give the preview.
+   *
+   * @generated from field: bool dry_run = 5;
+   */
+  dryRun: boolean;
+};
+
+/**
+ * Describes the message tocsin.v1.BackfillJobRequest.
+ * Use `create(BackfillJobRequestSchema)` to create a new message.
+ */
+export const BackfillJobRequestSchema: GenMessage<BackfillJobRequest> = /*@__PURE__*/
+  messageDesc(file_tocsin_v1_job_service, 21);
+
+/**
+ * The started backfill, or its preview.
+ *
+ * @generated from message tocsin.v1.BackfillJobResponse
+ */
+export type BackfillJobResponse = Message<"tocsin.v1.BackfillJobResponse"> & {
+  /**
+   * Absent for a dry run.
+   *
+   * @generated from field: tocsin.v1.Batch batch = 1;
+   */
+  batch?: Batch | undefined;
+
+  /**
+   * How many occurrences the range has.
+   *
+   * @generated from field: int32 count = 2;
+   */
+  count: number;
+
+  /**
+   * The first of them; at most 10.
+   *
+   * @generated from field: repeated google.protobuf.Timestamp first_occurrences = 3;
+   */
+  firstOccurrences: Timestamp[];
+
+  /**
+   * The last of them.
+   *
+   * @generated from field: google.protobuf.Timestamp last_occurrence = 4;
+   */
+  lastOccurrence?: Timestamp | undefined;
+};
+
+/**
+ * Describes the message tocsin.v1.BackfillJobResponse.
+ * Use `create(BackfillJobResponseSchema)` to create a new message.
+ */
+export const BackfillJobResponseSchema: GenMessage<BackfillJobResponse> = /*@__PURE__*/
+  messageDesc(file_tocsin_v1_job_service, 22);
+
+/**
  * Names a batch.
  *
  * @generated from message tocsin.v1.GetBatchRequest
@@ -622,7 +715,7 @@ export type GetBatchRequest = Message<"tocsin.v1.GetBatchRequest"> & {
  * Use `create(GetBatchRequestSchema)` to create a new message.
  */
 export const GetBatchRequestSchema: GenMessage<GetBatchRequest> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_job_service, 21);
+  messageDesc(file_tocsin_v1_job_service, 23);
 
 /**
  * One batch.
@@ -643,7 +736,7 @@ export type GetBatchResponse = Message<"tocsin.v1.GetBatchResponse"> & {
  * Use `create(GetBatchResponseSchema)` to create a new message.
  */
 export const GetBatchResponseSchema: GenMessage<GetBatchResponse> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_job_service, 22);
+  messageDesc(file_tocsin_v1_job_service, 24);
 
 /**
  * Asks for a page of a job's batches.
@@ -678,7 +771,7 @@ export type ListBatchesRequest = Message<"tocsin.v1.ListBatchesRequest"> & {
  * Use `create(ListBatchesRequestSchema)` to create a new message.
  */
 export const ListBatchesRequestSchema: GenMessage<ListBatchesRequest> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_job_service, 23);
+  messageDesc(file_tocsin_v1_job_service, 25);
 
 /**
  * A page of batches.
@@ -706,7 +799,7 @@ export type ListBatchesResponse = Message<"tocsin.v1.ListBatchesResponse"> & {
  * Use `create(ListBatchesResponseSchema)` to create a new message.
  */
 export const ListBatchesResponseSchema: GenMessage<ListBatchesResponse> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_job_service, 24);
+  messageDesc(file_tocsin_v1_job_service, 26);
 
 /**
  * Names the batch to cancel.
@@ -727,7 +820,7 @@ export type CancelBatchRequest = Message<"tocsin.v1.CancelBatchRequest"> & {
  * Use `create(CancelBatchRequestSchema)` to create a new message.
  */
 export const CancelBatchRequestSchema: GenMessage<CancelBatchRequest> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_job_service, 25);
+  messageDesc(file_tocsin_v1_job_service, 27);
 
 /**
  * The cancelled batch.
@@ -748,7 +841,7 @@ export type CancelBatchResponse = Message<"tocsin.v1.CancelBatchResponse"> & {
  * Use `create(CancelBatchResponseSchema)` to create a new message.
  */
 export const CancelBatchResponseSchema: GenMessage<CancelBatchResponse> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_job_service, 26);
+  messageDesc(file_tocsin_v1_job_service, 28);
 
 /**
  * What putting or pruning did to a job.
@@ -913,6 +1006,37 @@ export const JobService: GenService<{
     methodKind: "unary";
     input: typeof StartBatchRequestSchema;
     output: typeof StartBatchResponseSchema;
+  },
+  /**
+   * Starts a batch that makes each occurrence of a past range once, oldest first, and leaves the schedule alone.
+   * Under OVERLAP_WAIT or _SKIP it runs one at a time.
+   *
+   * @generated from rpc tocsin.v1.JobService.BackfillJob
+   */
+  backfillJob: {
+    methodKind: "unary";
+    input: typeof BackfillJobRequestSchema;
+    output: typeof BackfillJobResponseSchema;
+  },
+  /**
+   * Says why a job has not run, and when it will.
+   *
+   * @generated from rpc tocsin.v1.JobService.ExplainJob
+   */
+  explainJob: {
+    methodKind: "unary";
+    input: typeof ExplainJobRequestSchema;
+    output: typeof ExplainJobResponseSchema;
+  },
+  /**
+   * Lists a job's changes, pauses and resumes, newest first.
+   *
+   * @generated from rpc tocsin.v1.JobService.ListJobEvents
+   */
+  listJobEvents: {
+    methodKind: "unary";
+    input: typeof ListJobEventsRequestSchema;
+    output: typeof ListJobEventsResponseSchema;
   },
   /**
    * Returns a batch and its progress.

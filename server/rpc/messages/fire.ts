@@ -78,6 +78,7 @@ export function toFire(record: records.FireRecord): Fire {
     handBacks: record.handBacks,
     traceparent: record.traceparent ?? "",
     idempotencyKey: idempotencyKeyOf(record),
+    failedAttempts: [],
     timer: record.deadline
       ? { case: "deadline", value: toDeadline(record.deadline, record.scheduledAtMs, record.topic) }
       : { case: "job", value: toJobFire(record.job as records.JobOrigin) },

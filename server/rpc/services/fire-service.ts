@@ -33,6 +33,9 @@ const TARGET_LISTING: Listing<TargetReport> = {
 export function fireService(engine: Engine): Omit<ServiceImpl<typeof FireService>, "ackStream"> {
   const pages = new LimitedPages(engine.transactor);
   return {
+    recoverFires: () => Promise.reject(new Error("recoverFires is not built")),
+    groupFailures: () => Promise.reject(new Error("groupFailures is not built")),
+
     async *subscribe({ ackTimeout, targets, ...request }, context) {
       const limit = limitOf(context);
       const options = {
@@ -96,6 +99,11 @@ export function fireService(engine: Engine): Omit<ServiceImpl<typeof FireService
       const resultJson = valueJson(result, "result");
       return { fire: toFire(await engine.fires.recover(fireId, resultJson, expectedAttempt, limitOf(context))) };
     },
+
+    pauseTopic: () => Promise.reject(new Error("pauseTopic is not built")),
+    resumeTopic: () => Promise.reject(new Error("resumeTopic is not built")),
+    limitTopic: () => Promise.reject(new Error("limitTopic is not built")),
+    listTopics: () => Promise.reject(new Error("listTopics is not built")),
 
     async listTargets(request, context) {
       const { records, nextPageToken } = await pages.read(request, limitOf(context), {

@@ -42,6 +42,9 @@ export function jobService({ jobs, jobRuns, simulator, transactor }: Engine): Se
     return toBatch(batch, states);
   };
   return {
+    explainJob: () => Promise.reject(new Error("explainJob is not built")),
+    listJobEvents: () => Promise.reject(new Error("listJobEvents is not built")),
+
     async putJob({ job, expectedRevision }, context) {
       const options = { expectedRevision, traceparent: traceparentOf(context), limit: limitOf(context) };
       const { action, after } = await jobs.put(jobDraftOf(job, "job"), options);
@@ -117,6 +120,8 @@ export function jobService({ jobs, jobRuns, simulator, transactor }: Engine): Se
       const request = { jobId, count, intervalMs: spanMs(interval), requestId };
       return { batch: await withProgress(await jobRuns.startBatch(request, limitOf(context))) };
     },
+
+    backfillJob: () => Promise.reject(new Error("backfillJob is not built")),
 
     async getBatch({ id }, context) {
       return { batch: await withProgress(await jobRuns.getBatch(id, limitOf(context))) };

@@ -17,6 +17,7 @@ export const SKIP_REASONS: Record<SkipReason, string> = {
   [SkipReason.RESCHEDULED]: "A change to its job left it out",
   [SkipReason.WITHDRAWN]: "Its deadline was withdrawn",
   [SkipReason.REPLACED]: "A later occurrence took its place",
+  [SkipReason.DISCARDED]: "It had failed, and was discarded",
 };
 
 export const CAUSES: Record<FireCause, string> = {
@@ -25,6 +26,7 @@ export const CAUSES: Record<FireCause, string> = {
   [FireCause.MANUAL]: "Manual run",
   [FireCause.BATCH]: "Batch",
   [FireCause.SIMULATION]: "Simulation",
+  [FireCause.BACKFILL]: "Backfill",
 };
 
 const time = (at: Timestamp | undefined): ReactNode => at && <AbsoluteTime at={at} />;
