@@ -106,7 +106,11 @@ const DIALECTS = {
 };
 
 /** `field` is the schedule's path in the request. */
-export function scheduleOf(message: ScheduleMessage | undefined, field: string): Schedule {
+export function scheduleOf(
+  message: ScheduleMessage | undefined,
+  field: string,
+  parse: (input: ScheduleInput) => Schedule = parseSchedule,
+): Schedule {
   if (message === undefined)
     throw invalid(`${field}: is missing; give one of cron, at, every, daily, weekly, monthly or rrule`);
   try {
@@ -116,7 +120,7 @@ export function scheduleOf(message: ScheduleMessage | undefined, field: string):
       roll: nameOf(ROLLS, message.calendar.roll, `${field}.calendar.roll`),
     };
     const timezone = message.timezone || undefined;
-    return parseSchedule({ timezone, ...kindOf(message, field), calendar } as ScheduleInput);
+    return parse({ timezone, ...kindOf(message, field), calendar } as ScheduleInput);
   } catch (error) {
     if (!(error instanceof ScheduleError)) throw error;
     throw invalid(error.field === ROOT ? error.message.replace(ROOT, field) : `${field}.${error.message}`);

@@ -5,7 +5,8 @@ import { checkBytes, checkId, checkRange, checkSpan, checkValue } from "../limit
 import { RecentCache } from "../recent-cache.js";
 import { Calendar } from "../schedule/calendar.js";
 import { parseDuration } from "../schedule/duration.js";
-import { parseSchedule, type Schedule, type ScheduleJson } from "../schedule/index.js";
+import type { Schedule, ScheduleJson } from "../schedule/index.js";
+import { parseStoredSchedule } from "../schedule/parse.js";
 import { isTargetTopic } from "../targets.js";
 import { type FieldValue, type FieldValues, type GivenValues, JOB_FIELDS, type JobField } from "./fields.js";
 
@@ -110,7 +111,7 @@ export function storedSchedule(json: ScheduleJson): Schedule {
 function cachedSchedule(json: ScheduleJson, key: string): Schedule {
   const cached = schedules.get(key);
   if (cached) return cached;
-  const schedule = parseSchedule(json);
+  const schedule = parseStoredSchedule(json);
   schedules.set(key, schedule);
   return schedule;
 }

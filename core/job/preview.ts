@@ -6,6 +6,7 @@ import { RolledReadings } from "../schedule/calendar-readings.js";
 import { EverySchedule } from "../schedule/every-schedule.js";
 import { DAY_MS, dayOf, weekdayOfDay } from "../schedule/gregorian.js";
 import type { Schedule, ScheduleJson } from "../schedule/index.js";
+import { parseStoredSchedule } from "../schedule/parse.js";
 import { WEEKDAY_NAMES } from "../schedule/wall-rule.js";
 import { WallSchedule } from "../schedule/wall-schedule.js";
 import { instantReaching, offsetAt, Zone } from "../schedule/zone.js";
@@ -48,7 +49,7 @@ export function nextFires(timing: Timing, stored: Job | undefined, nowMs: number
  */
 function planOf(stored: Job, nowMs: number): JobPlan {
   const timing = {
-    schedule: scheduleOf(stored.schedule, "schedule").json,
+    schedule: scheduleOf(stored.schedule, "schedule", parseStoredSchedule).json,
     startAtMs: instantMs(stored.startAt, "up", "startAt"),
     endAtMs: instantMs(stored.endAt, "down", "endAt"),
     maxRuns: stored.maxRuns || undefined,

@@ -123,13 +123,15 @@ export function readFields(texts: string[], dialect: Dialect, refusal: Refusal):
     CronField?,
   ];
   dialect.check?.(dates, months, weekdays, refusal);
+  // Quartz, Spring and AWS commonly spell every hour as 0/1. In five fields, only a star counts, as in Vixie cron.
+  const isHourWild = hour.text.startsWith("*") || (dialect.leastFields > 5 && hour.text === "0/1");
   const rule: WallRule = {
     seconds: second?.values.at(-1) ? second.values : undefined,
     minutesOfDay: minutesOfDay(hour.values, minute.values),
     months: months.values,
     // The last year that can be written is no end for a field that takes them all.
     years: year && year.values.length <= YEAR.max - YEAR.min ? year.values : undefined,
-    fixedTime: !minute.text.startsWith("*") && !hour.text.startsWith("*"),
+    fixedTime: !minute.text.startsWith("*") && !isHourWild,
     ...dialect.days(dates, weekdays),
   };
   return { text: fields.map((field) => field.text).join(" "), rule };

@@ -69,6 +69,7 @@ export function parseCron(
   if (first === "") throw refusal(`is empty; write ${layout}${dialect ? "" : ', such as "0 9 * * MON-FRI"'}`);
   if (first.startsWith("@")) return { zone, meaning: readMacro(words, dialect, dayRule, refusal) };
   if (/^(cron|rate)\(/i.test(first)) return { zone, meaning: readWrapped(words.join(" "), dialect, refusal) };
+  if (/^at\(/i.test(first)) throw refusal("is a single time; use an at schedule with the time inside the brackets");
   if (words.length > 5 && DIALECTS[dialect ?? dayRule].leastFields === 5) {
     const rest = words.slice(5);
     if (!rest.every((word) => FIELD_LIKE.test(word))) throw crontabLine(rest, refusal);

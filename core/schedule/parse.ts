@@ -35,7 +35,15 @@ const KINDS = Object.keys(READERS) as (keyof typeof READERS)[];
 
 /** Checks and compiles a schedule, or throws a `ScheduleError`. One that is parsed already is returned as it is. */
 export function parseSchedule(input: Schedule | ScheduleInput): Schedule {
-  if (isParsed(input)) return input;
+  return isParsed(input) ? input : compile(input, true);
+}
+
+/** For a schedule that was accepted once. It must still open if newer zone rules leave it without a fire. */
+export function parseStoredSchedule(input: ScheduleInput): Schedule {
+  return compile(input, false);
+}
+
+function compile(input: ScheduleInput, mustFire: boolean): Schedule {
   const members = readObject(typeof input === "string" ? readText(input) : input, ROOT, [
     "timezone",
     ...KINDS,
@@ -46,8 +54,8 @@ export function parseSchedule(input: Schedule | ScheduleInput): Schedule {
   if (kind === undefined) throw new ScheduleError(ROOT, `has no kind; set one of ${KINDS.join(", ")}`);
   if (given.length > 1) throw new ScheduleError(ROOT, `has more than one kind (${given.join(", ")}); keep one`);
   const isZoneGiven = typeof members.timezone === "string" && members.timezone.trim() !== "";
-  const schedule = READERS[kind](members[kind], readZoneName(members.timezone), isZoneGiven);
-  return members.calendar === undefined ? schedule : withCalendar(schedule, members.calendar);
+  const schedule = READERS[kind](members[kind], readZoneName(members.timezone), isZoneGiven, mustFire);
+  return members.calendar === undefined ? schedule : withCalendar(schedule, members.calendar, mustFire);
 }
 
 /** The rule of a schedule that is not `at`, `every` or `rrule`. */
@@ -133,9 +141,9 @@ function readMonthly(value: unknown, timezone: string): Schedule {
   return wallSchedule({ timezone, monthly: { daysOfMonth, times: timesOfDay(members.times, "monthly.times") } });
 }
 
-function readRrule(value: unknown, timezone: string, isZoneGiven: boolean): Schedule {
+function readRrule(value: unknown, timezone: string, isZoneGiven: boolean, mustFire: boolean): Schedule {
   const { text = "" } = readObject(value, "rrule", ["text"]);
-  return parseRecurrence(text, isZoneGiven ? timezone : undefined);
+  return parseRecurrence(text, isZoneGiven ? timezone : undefined, mustFire);
 }
 
 function timesOfDay(value: unknown, field: string): TimeOfDay[] {

@@ -12,19 +12,19 @@ import { WallSchedule } from "./wall-schedule.js";
 const MAX_ROLLED_RULE_TIMES = 24;
 
 /** Puts a schedule under a calendar, or throws a `ScheduleError` if the two make no sense together. */
-export function withCalendar(base: Schedule, input: unknown): Schedule {
+export function withCalendar(base: Schedule, input: unknown, mustFire: boolean): Schedule {
   const calendar = Calendar.read(input);
   if (calendar.closesNothing) return base;
   const json = { ...base.json, calendar: calendar.json };
-  if (base instanceof WallSchedule) return wallWithCalendar(json, base, calendar);
-  if (base instanceof EverySchedule) return intervalWithCalendar(json, base, calendar);
+  if (base instanceof WallSchedule) return wallWithCalendar(json, base, calendar, mustFire);
+  if (base instanceof EverySchedule) return intervalWithCalendar(json, base, calendar, mustFire);
   throw new ScheduleError("calendar", "does not go with at, which fires once; pick an open day and leave it out");
 }
 
-function wallWithCalendar(json: ScheduleJson, base: WallSchedule, calendar: Calendar): Schedule {
+function wallWithCalendar(json: ScheduleJson, base: WallSchedule, calendar: Calendar, mustFire: boolean): Schedule {
   if (!calendar.rolls) {
     const readings = new SkippedReadings(base.readings, calendar);
-    if (readings.firstFrom(MIN_INSTANT_MS - DAY_MS) === Infinity) throw leavesNoFire();
+    if (mustFire && readings.firstFrom(MIN_INSTANT_MS - DAY_MS) === Infinity) throw leavesNoFire();
     return new WallSchedule(json, readings, base.fixedTime);
   }
   if (json.rrule && mostTimesADay(json.rrule.text) > MAX_ROLLED_RULE_TIMES) {
@@ -36,7 +36,12 @@ function wallWithCalendar(json: ScheduleJson, base: WallSchedule, calendar: Cale
   return new WallSchedule(json, new RolledReadings(base.readings, calendar, !json.rrule), base.fixedTime);
 }
 
-function intervalWithCalendar(json: ScheduleJson, base: EverySchedule, calendar: Calendar): Schedule {
+function intervalWithCalendar(
+  json: ScheduleJson,
+  base: EverySchedule,
+  calendar: Calendar,
+  mustFire: boolean,
+): Schedule {
   if (calendar.rolls && base.intervalMs < DAY_MS) {
     throw new ScheduleError(
       "calendar.roll",
@@ -52,7 +57,8 @@ function intervalWithCalendar(json: ScheduleJson, base: EverySchedule, calendar:
   if (calendar.rolls) return new RolledInterval(json, base, calendar);
   const schedule = new SkippedInterval(json, base, calendar);
   // An interval of up to a day falls on every open day sooner or later.
-  if (base.intervalMs > DAY_MS && schedule.nextAfter(MIN_INSTANT_MS - 1) === undefined) throw leavesNoFire();
+  if (mustFire && base.intervalMs > DAY_MS && schedule.nextAfter(MIN_INSTANT_MS - 1) === undefined)
+    throw leavesNoFire();
   return schedule;
 }
 

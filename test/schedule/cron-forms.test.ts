@@ -181,3 +181,18 @@ test("a job with seconds and a year catches up once, and ends with its year", as
   await server.ack(fired);
   expect((await server.call("GetJob", { id: "countdown" })).job.nextFireAt).toBeUndefined();
 });
+
+test.each([
+  ["quartz", "0 0 0/1 * * ?", 25],
+  ["spring", "0 0 0/1 * * *", 25],
+  ["aws", "0 0/1 * * ? *", 25],
+  ["quartz", "0 0/30 1 * * ?", 2],
+  ["", "0 0/1 * * *", 24],
+])("on a day of 25 hours, %s %s fires %i times", (dialect, expression, count) => {
+  const schedule = { ...cron(dialect, expression).json, timezone: "America/New_York" };
+  expect(missedCount(schedule, { lastRunAt: "2030-11-03T03:59:00Z", now: "2030-11-04T04:59:00Z" })).toBe(count);
+});
+
+test("the at() of AWS is pointed to an at schedule", () => {
+  expect(() => parseSchedule("at(2030-11-20T13:00:00)")).toThrow("use an at schedule");
+});

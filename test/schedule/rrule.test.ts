@@ -1,6 +1,7 @@
 import { readFileSync } from "node:fs";
 import bundled from "moment-timezone/data/packed/latest.json" with { type: "json" };
 import { describe, expect, onTestFinished, test } from "vitest";
+import { storedSchedule } from "../../core/job/definition.js";
 import { nextFires, parseSchedule, ScheduleError, setZoneData, summarize } from "../../core/schedule/index.js";
 import { brief, HOUR, hoursOf, put } from "../support/jobs.js";
 import { iso, startServer, T } from "../support/server.js";
@@ -97,7 +98,27 @@ describe("when the clocks change", () => {
       "2030-11-03T04:30",
       "2030-11-03T05:30",
     ]);
-    expect(() => parse(`${autumn}\nRDATE:20301103T061000Z`)).toThrow("second pass");
+  });
+
+  test("an RDATE in the second pass fires at its end, unless it is excluded", () => {
+    const text = "DTSTART;TZID=America/New_York:20301103T003000\nRDATE:20301103T061000Z";
+    expect(fires(parse(text))).toEqual(["2030-11-03T04:30", "2030-11-03T07:00"]);
+    expect(fires(parse(`${text}\nEXDATE:20301103T061000Z`))).toEqual(["2030-11-03T04:30"]);
+  });
+
+  test.each([
+    [{ rrule: { text: `${START}\nRDATE:20301027T011000Z` } }, ["2030-01-01T08:00", "2030-10-27T02:00"]],
+    [{ rrule: { text: ruled("FREQ=DAILY;UNTIL=20300101T060000Z") } }, []],
+    [{ rrule: { text: `${START}\nEXDATE:20300101T080000Z` }, calendar: { closedDaysOfWeek: [0] } }, []],
+    [{ every: { interval: "1w", anchor: "2030-01-06T21:30:00Z" }, calendar: { closedDaysOfWeek: [0] } }, []],
+  ])("a stored schedule opens under other zone rules: %j", (input, expected) => {
+    onTestFinished(() => setZoneData(bundled));
+    setZoneData(NEWER_ZONE_DATA);
+    const { json } = parseSchedule({ timezone: "Europe/Berlin", ...input });
+    setZoneData(bundled);
+    const schedule = storedSchedule(json);
+    expect(fires(schedule)).toEqual(expected);
+    expect(summarize(schedule)).toMatch(/\w/);
   });
 
   test("an instant stays where it is under new zone rules", () => {

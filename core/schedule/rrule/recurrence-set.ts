@@ -3,12 +3,10 @@
 
 import { DAY_MS, dayOf } from "../gregorian.js";
 import type { Occurrences, Readings } from "../schedule.js";
-import { show } from "../schedule-error.js";
 import { sortedSet } from "../wall-rule.js";
 import { instantReaching, Zone } from "../zone.js";
 import { currentZoneData, type ZoneData } from "../zone-data.js";
 import type { DateValue } from "./date-value.js";
-import { refusal } from "./lines.js";
 import type { Rule } from "./rule.js";
 import { countBelow, RuleReadings } from "./rule-readings.js";
 
@@ -90,7 +88,14 @@ function compile({ timezone, start, rule: parts, added, excluded }: Recurrence):
     else excludedMs[excludedMs.length - 1] = Math.max(endMs, untilMs);
   }
   const timeOfDayMs = start.readingMs - dayOf(start.readingMs) * DAY_MS;
-  const listedMs = added.map((value) => (value.isDate ? value.readingMs + timeOfDayMs : addedBy(value, timezone)));
+  // An instant in a second pass has no reading of its own for an EXDATE to take away.
+  const excludedInstants = new Set(excluded.flatMap((value) => clockAt(value, timezone)?.instantMs ?? []));
+  const listedMs = added.flatMap((value) => {
+    const clock = clockAt(value, timezone);
+    if (!clock) return value.readingMs + (value.isDate ? timeOfDayMs : 0);
+    // In a second pass it waits for the first new reading, since its own would fire early.
+    return excludedInstants.has(clock.instantMs) ? [] : Math.max(clock.nowMs, clock.movedFromMs);
+  });
   const addedMs = sortedSet(rule ? listedMs : [start.readingMs, ...listedMs]).filter(
     (readingMs) => countBelow(excludedMs, readingMs + 1) % 2 === 0 && rule?.firstFrom(readingMs) !== readingMs,
   );
@@ -102,7 +107,12 @@ function clockAt({ readingMs, zone }: DateValue, timezone: string) {
   if (zone === undefined || zone === timezone) return undefined;
   const instantMs = instantReaching(readingMs, zone);
   const { startMs, previousOffsetMs, offsetMs } = Zone.named(timezone).spanAt(instantMs);
-  return { nowMs: instantMs + offsetMs, movedFromMs: startMs + previousOffsetMs, movedToMs: startMs + offsetMs };
+  return {
+    instantMs,
+    nowMs: instantMs + offsetMs,
+    movedFromMs: startMs + previousOffsetMs,
+    movedToMs: startMs + offsetMs,
+  };
 }
 
 /** The first reading that fires later than UNTIL. */
@@ -111,15 +121,6 @@ export function readingAfter(until: DateValue, timezone: string): number {
   if (!clock) return until.readingMs + (until.isDate ? DAY_MS : 1);
   // In the second pass of a repeated hour, all of that hour's readings have fired.
   return Math.max(clock.nowMs + 1, clock.movedFromMs);
-}
-
-function addedBy(value: DateValue, timezone: string): number {
-  const clock = clockAt(value, timezone);
-  if (!clock) return value.readingMs;
-  if (clock.nowMs >= clock.movedFromMs) return clock.nowMs;
-  throw refusal(
-    `RDATE ${show(value.text)} is in the second pass of an hour that ${timezone} repeats, when a recurrence never fires; move it`,
-  );
 }
 
 function excludedBy(value: DateValue, timezone: string): Stretch[] {

@@ -11,13 +11,13 @@ const MAX_DATES = 2000;
 const START_EXAMPLE = "DTSTART;TZID=Europe/Berlin:20300101T090000";
 
 /** `timezone` is absent if the schedule gives none. */
-export function parseRecurrence(text: unknown, timezone: string | undefined): Schedule {
+export function parseRecurrence(text: unknown, timezone: string | undefined, mustFire: boolean): Schedule {
   if (typeof text !== "string") {
     throw refusal(`${show(text)} is not text; write it like "${START_EXAMPLE}\\nRRULE:FREQ=WEEKLY"`);
   }
   const recurrence = readRecurrence(text, timezone);
   const readings = new RecurrenceSet(recurrence);
-  if (readings.firstFrom(-Infinity) === Infinity) throw refusal(`never fires: ${whyEmpty(recurrence)}`);
+  if (mustFire && readings.firstFrom(-Infinity) === Infinity) throw refusal(`never fires: ${whyEmpty(recurrence)}`);
   return new WallSchedule({ timezone: recurrence.timezone, rrule: { text: recurrence.text } }, readings, true);
 }
 
