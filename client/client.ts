@@ -64,7 +64,7 @@ export interface TocsinClient {
   readonly scheduler: Client<typeof SchedulerService>;
   /** FireService, as generated. */
   readonly fires: Client<typeof FireService>;
-  /** JobService, as generated. `runJob` and `startBatch` get a request id, and are sent again under it in an outage. */
+  /** JobService, as generated. `runJob`, `startBatch` and `backfillJob` get a request id, and are retried under it. */
   readonly jobs: Client<typeof JobService>;
   /** AdminService, as generated. */
   readonly admin: Client<typeof AdminService>;
@@ -152,6 +152,7 @@ export function createTimedClient(options: ClientOptions, timing: Timing, hooks:
       ...checkedJobs,
       runJob: withRequestId(checkedJobs.runJob, timing),
       startBatch: withRequestId(checkedJobs.startBatch, timing),
+      backfillJob: withRequestId(checkedJobs.backfillJob, timing),
     },
     admin: checkedClient(AdminService, transport),
     transport,

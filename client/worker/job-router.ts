@@ -29,7 +29,7 @@ export interface JobRun {
   /** The earlier occurrences that this run stands for too. */
   readonly missedCount: number;
   readonly mode: "live" | "test";
-  readonly cause: "schedule" | "manual" | "batch" | "simulation";
+  readonly cause: "schedule" | "manual" | "batch" | "simulation" | "backfill";
   /** Report what the run would do, and do nothing. Only ever true for a handler that set `dryRuns`. */
   readonly dryRun: boolean;
   readonly payload: JsonValue | undefined;
@@ -59,6 +59,7 @@ const CAUSES: Partial<Record<FireCause, JobRun["cause"]>> = {
   [FireCause.MANUAL]: "manual",
   [FireCause.BATCH]: "batch",
   [FireCause.SIMULATION]: "simulation",
+  [FireCause.BACKFILL]: "backfill",
 };
 
 /**

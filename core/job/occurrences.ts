@@ -83,11 +83,12 @@ export function occurrencesOf(job: JobPlan, phaseMs: number = phaseOf(job)): Occ
   };
 }
 
-function phaseOf({ nextFireAtMs, definition, lastOccurrenceMs, createdAtMs }: JobPlan): number {
+/** For an interval with no anchor: a time that its occurrences pass through. */
+export function phaseOf({ nextFireAtMs, definition, lastOccurrenceMs, createdAtMs }: JobPlan): number {
   return nextFireAtMs ?? definition.startAtMs ?? lastOccurrenceMs ?? createdAtMs;
 }
 
-function scheduleOf(definition: Timing, phaseMs: number): Schedule {
+export function scheduleOf(definition: Timing, phaseMs: number): Schedule {
   const schedule = storedSchedule(definition.schedule);
   return hasOwnPhase(definition) ? (schedule as EverySchedule | SkippedInterval).inPhase(phaseMs) : schedule;
 }

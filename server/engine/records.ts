@@ -34,14 +34,44 @@ export interface JobRecord extends JobPlan {
   readonly definition: JobDefinition;
   readonly paused: boolean;
   readonly lastRunAtMs: number | undefined;
-  /** Its place in the due index. Absent while it is paused, spent or held by its overlap policy. */
+  /** Its place in the due index. Absent while it is paused, spent or held by its overlap policy, unless a backfill has room. */
   readonly dueAtMs: number | undefined;
   readonly unfinishedFires: number;
   readonly lastFire: { readonly id: string; readonly state: FireState; readonly firedAtMs: number } | undefined;
   readonly traceparent: string | undefined;
+  readonly backfills: JobBackfills | undefined;
 }
 
-/** A series of manual runs of one job. */
+/** What a job knows of its backfills. rules/backfill.ts says how it is used. */
+export interface JobBackfills {
+  /** Those that are running, in the order in which they run. One that was cancelled stays until the job's next tick. */
+  readonly batchIds: readonly string[];
+  /** How many of the job's unfinished fires they made. */
+  readonly unfinishedFires: number;
+  /** When one of their fires last ended, if the schedule has made no fire since. */
+  readonly turnFromMs: number | undefined;
+}
+
+export interface Backfill {
+  /** As requested. */
+  readonly startAtMs: number;
+  readonly endAtMs: number;
+  /** The job's, when the backfill started. */
+  readonly schedule: JobDefinition["schedule"];
+  readonly phaseMs: number;
+  /** The requested range, within the job's start and end. */
+  readonly fromMs: number;
+  readonly throughMs: number;
+  /** While it is running: the occurrence that it makes next. */
+  readonly nextMs: number;
+  /** Counts of its fires, which outlast the fires themselves. */
+  readonly made: number;
+  readonly unfinished: number;
+  readonly done: number;
+  readonly failed: number;
+}
+
+/** A series of manual runs of one job, or a backfill. */
 export interface BatchRecord {
   readonly kind: "batch";
   readonly id: string;
@@ -52,8 +82,9 @@ export interface BatchRecord {
   readonly createdAtMs: number;
   readonly fireIds: readonly string[];
   readonly state: "running" | "completed" | "cancelled";
-  /** Its place in the due index: its next run or, once it has ended, when it is forgotten. */
-  readonly dueAtMs: number;
+  /** Its place in the due index: its next run or, once it has ended, when it is forgotten. A running backfill has none. */
+  readonly dueAtMs: number | undefined;
+  readonly backfill: Backfill | undefined;
 }
 
 /** Whatever has a place in the due index. */
@@ -88,7 +119,7 @@ export interface JobOrigin {
   readonly missedCount: number;
   /** How long after `scheduledAtMs` it was due. */
   readonly jitterMs: number;
-  readonly cause: "schedule" | "manual" | "batch" | "simulation";
+  readonly cause: "schedule" | "manual" | "batch" | "simulation" | "backfill";
   readonly mode: JobMode;
   readonly batchId: string | undefined;
   /** The job was deleted while a subscriber held this fire, so it is never offered again. */

@@ -40,11 +40,23 @@ export class Ticker {
       const batchJobIds = new Set(timers.filter((timer) => timer.kind === "batch").map((batch) => batch.jobId));
       const batchJobs = batchJobIds.size > 0 ? await transaction.lockJobs([...batchJobIds]) : [];
       const unfinished: FireRecord[] = [];
-      for (const job of timers.filter(mayReplace)) unfinished.push(...(await transaction.lockUnfinishedFires(job.id)));
+      const jobs = timers.filter((timer) => timer.kind === "job");
+      for (const job of jobs) {
+        if (mayReplace(job, nowMs)) unfinished.push(...(await transaction.lockUnfinishedFires(job.id)));
+      }
+      const backfillIds = jobs.flatMap((job) => job.backfills?.batchIds ?? []);
+      const backfills = backfillIds.length > 0 ? await transaction.lockBatches(backfillIds) : [];
       const markKeys = marksToTick(timers, this.#settings);
       const marks = new MarkSet(markKeys.length > 0 ? await transaction.lockMarks(markKeys) : []);
       const nextId = this.#fireIds.sequence(nowMs);
-      const fires = tick({ timers, batchJobs, unfinished, marks }, maxBatch, this.#settings, nextId, nowMs, changes);
+      const fires = tick(
+        { timers, batchJobs, unfinished, backfills, marks },
+        maxBatch,
+        this.#settings,
+        nextId,
+        nowMs,
+        changes,
+      );
       if (fires.length > 0) assign?.(changes.fires, nowMs);
       return { nowMs, fires, taken, changes };
     });

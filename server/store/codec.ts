@@ -9,11 +9,13 @@ import { type FieldValue, JOB_FIELDS, type JobField } from "../../core/job/field
 import type { Rewind, TimeSpan } from "../../core/job/occurrences.js";
 import { isFireId } from "../engine/fire-ids.js";
 import {
+  type Backfill,
   type BatchRecord,
   type DeadlineOrigin,
   type DeadlineRecord,
   type FireRecord,
   isUnfinished,
+  type JobBackfills,
   type JobOrigin,
   type JobRecord,
   type Mark,
@@ -35,7 +37,7 @@ const SKIP_REASONS = [
   "withdrawn",
   "replaced",
 ] as const;
-const CAUSES = ["schedule", "manual", "batch", "simulation"] as const;
+const CAUSES = ["schedule", "manual", "batch", "simulation", "backfill"] as const;
 const MODES = ["live", "test"] as const;
 
 export function encodeDeadline(deadline: DeadlineRecord): string {
@@ -80,11 +82,12 @@ export function encodeJob(job: JobRecord): string {
     job.plannedOffsetMs,
     job.spent,
     job.rewind && [job.rewind.fromMs, job.rewind.earlyFireId],
+    job.backfills && [job.backfills.batchIds, job.backfills.unfinishedFires, job.backfills.turnFromMs],
   ]);
 }
 
 export function decodeJob(text: string): JobRecord {
-  const row = new Row(JSON.parse(text), 18, 14);
+  const row = new Row(JSON.parse(text), 19, 14);
   const job: { -readonly [Field in keyof JobRecord]: JobRecord[Field] } = {
     kind: "job",
     id: row.text(),
@@ -106,6 +109,7 @@ export function decodeJob(text: string): JobRecord {
     plannedOffsetMs: undefined,
     spent: [],
     rewind: undefined,
+    backfills: undefined,
   };
   const { createdAtMs, lastFire, lastOccurrenceMs } = job;
   job.plannedAtMs = row.absent() ? Math.max(createdAtMs, lastFire?.firedAtMs ?? 0) : row.number();
@@ -113,6 +117,7 @@ export function decodeJob(text: string): JobRecord {
   // Format 1 kept only the last occurrence, so everything up to that counts as spent.
   job.spent = row.absent() ? (lastOccurrenceMs === undefined ? [] : [[0, lastOccurrenceMs]]) : readSpans(row.any());
   job.rewind = row.absent() ? undefined : readRewind(row.row(2));
+  job.backfills = row.absent() ? undefined : readJobBackfills(row.row(3));
   return job;
 }
 
@@ -126,6 +131,10 @@ function readSpans(value: unknown): TimeSpan[] {
 
 function readRewind(row: Row): Rewind {
   return { fromMs: row.number(), earlyFireId: row.absent() ? undefined : row.text() };
+}
+
+function readJobBackfills(row: Row): JobBackfills {
+  return { batchIds: row.texts(), unfinishedFires: row.number(), turnFromMs: row.absent() ? undefined : row.number() };
 }
 
 /** The description, the schedule, and then the table of job fields in its order. */
@@ -167,12 +176,13 @@ function readLastFire(row: Row): JobRecord["lastFire"] {
 
 export function encodeBatch(batch: BatchRecord): string {
   const { id, jobId, jobIncarnation, size, intervalMs, createdAtMs, fireIds, state, dueAtMs } = batch;
-  return JSON.stringify([id, jobId, jobIncarnation, size, intervalMs, createdAtMs, fireIds, state, dueAtMs]);
+  const backfill = batch.backfill && backfillRow(batch.backfill);
+  return JSON.stringify([id, jobId, jobIncarnation, size, intervalMs, createdAtMs, fireIds, state, dueAtMs, backfill]);
 }
 
 export function decodeBatch(text: string): BatchRecord {
-  const row = new Row(JSON.parse(text), 9);
-  return {
+  const row = new Row(JSON.parse(text), 10, 9);
+  const batch: BatchRecord = {
     kind: "batch",
     id: row.text(),
     jobId: row.text(),
@@ -182,7 +192,43 @@ export function decodeBatch(text: string): BatchRecord {
     createdAtMs: row.number(),
     fireIds: row.texts(),
     state: row.oneOf(["running", "completed", "cancelled"]),
-    dueAtMs: row.instant(),
+    dueAtMs: row.absent() ? undefined : row.instant(),
+    backfill: row.absent() ? undefined : readBackfill(row.row(11)),
+  };
+  if (batch.dueAtMs === undefined && !batch.backfill) throw new Error("only a backfill can be without a due time");
+  return batch;
+}
+
+function backfillRow(backfill: Backfill): unknown[] {
+  const { startAtMs, endAtMs, schedule, phaseMs, fromMs, throughMs, nextMs, made, unfinished, done, failed } = backfill;
+  return [
+    startAtMs,
+    endAtMs,
+    packSchedule(schedule),
+    phaseMs,
+    fromMs,
+    throughMs,
+    nextMs,
+    made,
+    unfinished,
+    done,
+    failed,
+  ];
+}
+
+function readBackfill(row: Row): Backfill {
+  return {
+    startAtMs: row.instant(),
+    endAtMs: row.instant(),
+    schedule: unpackSchedule(row.any() as PackedSchedule),
+    phaseMs: row.number(),
+    fromMs: row.instant(),
+    throughMs: row.instant(),
+    nextMs: row.instant(),
+    made: row.number(),
+    unfinished: row.number(),
+    done: row.number(),
+    failed: row.number(),
   };
 }
 

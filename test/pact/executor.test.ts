@@ -185,7 +185,8 @@ describe("a command that is not mined", () => {
 describe("a refusal sends nothing", () => {
   test.each([
     ["payload.amount", {}, { payload: { ...RENT, amount: "101" } }],
-    ["could repeat a payment", {}, { cause: 5 }],
+    ["could repeat a payment", {}, { cause: "FIRE_CAUSE_BACKFILL" }],
+    ["could repeat a payment", {}, { cause: 99 }],
     ["could repeat a payment", {}, { cause: "FIRE_CAUSE_SIMULATION" }],
     ["its pre-flight failed: Cannot find module", { code: "(missing)" }, {}],
     ["840 gas could cost 0.0000084, and maxFee is 0.000008", { maxFee: "0.000008" }, {}],

@@ -276,6 +276,7 @@ const CASES = {
   PauseJob: byJobId("PauseJob"),
   ResumeJob: byJobId("ResumeJob"),
   RunJob: byJobId("RunJob", "id", { requestId: "r" }),
+  BackfillJob: byJobId("BackfillJob", "id", { startAt: iso(T - 48 * HOUR), endAt: iso(T), requestId: "r" }),
   StartBatch: byJobId("StartBatch", "jobId", { count: 2, requestId: "r" }),
   async DeleteJob(world) {
     const { root, tenant, harmless } = world;

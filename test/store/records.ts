@@ -58,6 +58,7 @@ export function job(fields = {}, definition = {}) {
     plannedOffsetMs: undefined,
     spent: [],
     rewind: undefined,
+    backfills: undefined,
     traceparent: undefined,
     ...fields,
   };
@@ -75,6 +76,7 @@ export function batch(fields = {}) {
     fireIds: [],
     state: "running",
     dueAtMs: 1000,
+    backfill: undefined,
     ...fields,
   };
 }

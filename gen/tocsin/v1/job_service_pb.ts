@@ -661,7 +661,7 @@ export const BackfillJobRequestSchema: GenMessage<BackfillJobRequest> = /*@__PUR
  */
 export type BackfillJobResponse = Message<"tocsin.v1.BackfillJobResponse"> & {
   /**
-   * Absent for a dry run.
+   * Absent for a dry run, unless its request_id has started one.
    *
    * @generated from field: tocsin.v1.Batch batch = 1;
    */

@@ -1,9 +1,20 @@
-import { quote, TocsinError } from "../../../core/errors.js";
+import { invalid, quote, TocsinError } from "../../../core/errors.js";
 import { MIN_INTERVAL_MS } from "../../../core/job/definition.js";
-import { checkId, checkOptionalId, checkRange, checkSpan, MAX_DELAY_MS } from "../../../core/limits.js";
+import { checkId, checkOptionalId, checkRange, checkSpan, MAX_DELAY_MS, MAX_INT32 } from "../../../core/limits.js";
+import { formatInstant } from "../../../core/schedule/instant.js";
+import { isTargetTopic } from "../../../core/targets.js";
 import { type FireIds, isFireId } from "../fire-ids.js";
-import { requestKey } from "../marks.js";
-import type { BatchRecord, FireRecord, MarkKey } from "../records.js";
+import { requestKey, targetIn, targetKey } from "../marks.js";
+import type { BatchRecord, FireRecord, JobRecord, Mark, MarkKey } from "../records.js";
+import {
+  type BackfillPreview,
+  isBackfill,
+  newBackfill,
+  previewOf,
+  rangeOf,
+  whyEmpty,
+  withBackfills,
+} from "../rules/backfill.js";
 import { cancelBatch } from "../rules/batch.js";
 import { draftOf } from "../rules/fire-job.js";
 import { newFire } from "../rules/new-fire.js";
@@ -21,7 +32,18 @@ export interface BatchRequest {
   readonly requestId?: string | undefined;
 }
 
-/** Runs jobs by hand, once or in batches. */
+export interface BackfillRequest {
+  readonly id: string;
+  readonly startAtMs: number;
+  readonly endAtMs: number;
+  readonly requestId?: string | undefined;
+  readonly dryRun?: boolean | undefined;
+}
+
+/** Each tick of a job reads all of its running backfills. */
+const MAX_RUNNING_BACKFILLS = 10;
+
+/** Runs jobs by hand: once, in batches, or for a past range. */
 export class JobRuns {
   readonly #transactor: Transactor;
   readonly #fireIds: FireIds;
@@ -82,9 +104,12 @@ export class JobRuns {
         nowMs,
         async (ids) => {
           const [batch] = await transaction.lockBatches(ids);
-          if (!batch || !limit || isBatchOf(jobs, batch)) return batch;
-          foundJob("jobId", jobId, jobs);
-          throw nameTaken("requestId", quote(requestId ?? ""));
+          if (batch && limit && !isBatchOf(jobs, batch)) {
+            foundJob("jobId", jobId, jobs);
+            throw nameTaken("requestId", quote(requestId ?? ""));
+          }
+          if (batch?.backfill) throw invalid(`requestId: ${quote(requestId ?? "")} started a backfill; use another`);
+          return batch;
         },
         () => {
           // Not before, so that a repeated request finds its batch even if the bounds have changed since.
@@ -100,11 +125,58 @@ export class JobRuns {
             fireIds: [],
             state: "running",
             dueAtMs: nowMs,
+            backfill: undefined,
           };
           changes.batches.push({ after });
           return after;
         },
       );
+    });
+  }
+
+  /** A dry run has no batch, unless its request id has started one. */
+  async backfill(
+    { id, startAtMs, endAtMs, requestId, dryRun }: BackfillRequest,
+    limit?: TopicLimit,
+  ): Promise<BackfillPreview & { readonly batch: BatchRecord | undefined }> {
+    checkId("id", id);
+    checkOptionalId("requestId", requestId);
+    if (endAtMs < startAtMs) {
+      throw invalid(`endAt: ${formatInstant(endAtMs)} is before the start, ${formatInstant(startAtMs)}; change either`);
+    }
+    return this.#transactor.commit(async (transaction, changes, nowMs) => {
+      const jobs = jobsWithin(limit, await transaction.lockJobs([id]));
+      const key = requestId ? requestKey("batch", id, requestId) : undefined;
+      const [mark] = key ? await transaction.lockMarks([key]) : [];
+      const [earlier] = mark ? await transaction.lockBatches([mark.value]) : [];
+      if (earlier && limit && !isBatchOf(jobs, earlier)) {
+        foundJob("id", id, jobs);
+        throw nameTaken("requestId", quote(requestId ?? ""));
+      }
+      if (earlier && isBackfill(earlier)) return { ...previewOf(earlier.backfill), batch: earlier };
+      if (earlier) throw invalid(`requestId: ${quote(requestId ?? "")} started a batch of manual runs; use another`);
+
+      const job = foundJob("id", id, jobs);
+      await refusePactJob(transaction, job);
+      if (endAtMs > nowMs) {
+        throw invalid(`endAt: ${formatInstant(endAtMs)} is in the future; use ${formatInstant(nowMs)} or earlier`);
+      }
+      const range = rangeOf(job, startAtMs, endAtMs);
+      const preview = previewOf(range);
+      if (preview.count > MAX_INT32)
+        throw invalid(
+          `startAt: the range has ${preview.count} occurrences, and a backfill can count ${MAX_INT32}; narrow it`,
+        );
+      if (dryRun) return { ...preview, batch: undefined };
+      if (preview.count === 0)
+        throw invalid(`startAt: job ${quote(id)} has no occurrence in this range; ${whyEmpty(range)}`);
+
+      const runningIds = await runningBackfillIds(transaction, job);
+      const batch = newBackfill(this.#fireIds.sequence(nowMs)(), job, range, preview, nowMs);
+      changes.batches.push({ after: batch });
+      changes.jobs.push({ before: job, after: withBackfills(job, { batchIds: [...runningIds, batch.id] }) });
+      if (key) changes.marks.push({ before: mark, after: this.#requestMark(key, batch.id, nowMs) });
+      return { ...preview, batch };
     });
   }
 
@@ -155,9 +227,31 @@ export class JobRuns {
     const earlier = before && (await read([before.value]));
     if (earlier) return earlier;
     const made = make();
-    changes.marks.push({ before, after: { ...key, value: made.id, expiresAtMs: nowMs + this.#settings.retentionMs } });
+    changes.marks.push({ before, after: this.#requestMark(key, made.id, nowMs) });
     return made;
   }
+
+  #requestMark(key: MarkKey, madeId: string, nowMs: number): Mark {
+    return { ...key, value: madeId, expiresAtMs: nowMs + this.#settings.retentionMs };
+  }
+}
+
+/** A backfill's fires have keys of their own, so the target's journal would not know an occurrence that it has paid. */
+async function refusePactJob(transaction: Transaction, { id, definition: { topic } }: JobRecord): Promise<void> {
+  const [mark] = isTargetTopic(topic) ? await transaction.lockMarks([targetKey(topic)]) : [];
+  if (!mark || targetIn(mark).kind !== "pact") return;
+  const reason = `id: job ${quote(id)} runs the Pact target ${quote(mark.name)}, and a backfill could repeat a payment`;
+  throw new TocsinError("failed_precondition", `${reason}; run the job by hand for each payment that is owed`);
+}
+
+/** Refuses if there is no room for another. */
+async function runningBackfillIds(transaction: Transaction, job: JobRecord): Promise<string[]> {
+  const listedIds = job.backfills?.batchIds ?? [];
+  const batches = await transaction.lockBatches(listedIds);
+  const ids = listedIds.filter((id) => batches.some((batch) => batch.id === id && batch.state === "running"));
+  if (ids.length < MAX_RUNNING_BACKFILLS) return ids;
+  const message = `id: job ${quote(job.id)} has ${ids.length} backfills running; wait for one to end, or cancel one`;
+  throw new TocsinError("failed_precondition", message);
 }
 
 function foundBatch(id: string, [batch]: readonly BatchRecord[]): BatchRecord {

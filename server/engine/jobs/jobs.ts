@@ -210,8 +210,9 @@ export class Jobs {
         if (isOwn) changes.fires.push({ before, after: orphan(before, nowMs) });
       }
     }
-    // A batch that starts in between is cancelled by its next tick.
-    for (const before of batchIds.length > 0 ? await transaction.lockBatches(batchIds) : []) {
+    // A batch that starts in between is cancelled by its next tick. A backfill has no ticks without its job.
+    const ids = new Set([...batchIds, ...jobs.flatMap((job) => job.backfills?.batchIds ?? [])]);
+    for (const before of ids.size > 0 ? await transaction.lockBatches([...ids]) : []) {
       if (limit && !isBatchOf(jobs, before)) continue;
       changes.batches.push({ before, after: cancelBatch(before, this.#settings.retentionMs, nowMs) });
     }

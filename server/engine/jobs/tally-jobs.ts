@@ -1,5 +1,6 @@
 import { MarkSet, targetKey } from "../marks.js";
-import { type FireRecord, isDryRun, type JobRecord } from "../records.js";
+import { type BatchRecord, type FireRecord, isDryRun, isUnfinished, type JobRecord } from "../records.js";
+import { isBackfill, tallyBackfill } from "../rules/backfill.js";
 import { holdForTarget, mayBeHeldByTarget, place, tally } from "../rules/tally-job.js";
 import type { Change, Changes, Transaction } from "../store.js";
 
@@ -20,6 +21,7 @@ export async function tallyJobs(transaction: Transaction, changes: Changes, nowM
   for (const { before, after } of jobs.values()) {
     if (after !== before) changes.jobs.push({ before, after: after && place(after, before, nowMs) });
   }
+  if (fires.some(movesBackfill)) await tallyBackfills(transaction, fires.filter(movesBackfill), changes);
   const followers = changes.jobs.flatMap(({ before, after }, index) =>
     after && mayBeHeldByTarget(after, nowMs) ? [{ before, after, index }] : [],
   );
@@ -27,7 +29,32 @@ export async function tallyJobs(transaction: Transaction, changes: Changes, nowM
   const topics = new Set(followers.map(({ after }) => after.definition.topic));
   const marks = new MarkSet(await transaction.lockMarks(Array.from(topics, targetKey)));
   for (const { before, after, index } of followers)
-    changes.jobs[index] = { before, after: holdForTarget(after, marks) };
+    changes.jobs[index] = { before, after: holdForTarget(after, marks, nowMs) };
+}
+
+/** The tick that makes a backfill's fire has counted it, and a delivery changes no count. */
+function movesBackfill({ before, after }: Change<FireRecord>): boolean {
+  return after?.job?.cause === "backfill" && before !== undefined && !(isUnfinished(before) && isUnfinished(after));
+}
+
+async function tallyBackfills(
+  transaction: Transaction,
+  fires: readonly Change<FireRecord>[],
+  changes: Changes,
+): Promise<void> {
+  const batches = new Map<string, Change<BatchRecord>>();
+  for (const change of changes.batches.splice(0))
+    batches.set(((change.before ?? change.after) as BatchRecord).id, change);
+  const batchIdOf = ({ after }: Change<FireRecord>) => after?.job?.batchId ?? "";
+  const unread = new Set(fires.map(batchIdOf).filter((id) => !batches.has(id)));
+  for (const batch of await transaction.lockBatches([...unread]))
+    batches.set(batch.id, { before: batch, after: batch });
+  for (const fire of fires) {
+    const { before, after } = batches.get(batchIdOf(fire)) ?? {};
+    if (!after || !isBackfill(after)) continue;
+    batches.set(after.id, { before, after: tallyBackfill(after, fire.before as FireRecord, fire.after as FireRecord) });
+  }
+  changes.batches.push(...batches.values());
 }
 
 function concernsJob({ before, after }: Change<FireRecord>): boolean {

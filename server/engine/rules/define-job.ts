@@ -48,6 +48,7 @@ export function newJob(
     plannedOffsetMs: undefined,
     spent: [],
     rewind: undefined,
+    backfills: undefined,
   };
   return planNew(job, nowMs).job;
 }

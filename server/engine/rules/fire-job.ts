@@ -2,6 +2,7 @@ import { type Backlog, occurrencesOf, plan, spend } from "../../../core/job/occu
 import { TARGET_DEFAULTS } from "../../../core/targets.js";
 import { type MarkSet, targetIn, targetKey } from "../marks.js";
 import type { JobMode, JobOrigin, JobRecord, SkipReason } from "../records.js";
+import { backfillRoom, runsOneAtATime, withBackfills } from "./backfill.js";
 import { backlogOf, jitterOf } from "./jitter.js";
 import type { FireDraft } from "./new-fire.js";
 
@@ -16,8 +17,22 @@ const MAX_SINGLE_SKIPS = 1000;
 
 /** Whether the overlap policy makes the job wait. */
 export function isHeldBack(job: JobRecord, overlap: Overlap | undefined, unfinishedFires: number): boolean {
-  if (overlap === "skip" || overlap === "replace") return false;
-  return overlapping(job, unfinishedFires) >= (overlap === "wait" ? 1 : MAX_UNFINISHED_FIRES);
+  if (overlap === "replace") return false;
+  const all = overlapping(job, unfinishedFires);
+  const backfilled = job.backfills?.unfinishedFires ?? 0;
+  // An occurrence is not skipped for a backfill's fire, but waits for it.
+  if (overlap === "skip") return backfilled > 0 && all <= backfilled;
+  return overlap === "wait" ? all >= 1 : all - backfilled >= MAX_UNFINISHED_FIRES;
+}
+
+/** Whether a backfill may make a fire, beside the `madeFires` that it has made in this tick. */
+export function mayBackfill(
+  job: JobRecord,
+  overlap: Overlap | undefined,
+  unfinishedFires: number,
+  madeFires = 0,
+): boolean {
+  return backfillRoom(job, overlap, overlapping(job, unfinishedFires - madeFires)) > madeFires;
 }
 
 /** A fire that was made on a wrong clock, and waits for its time, does not count as overlap. */
@@ -51,8 +66,12 @@ export function nextFireOf(
   const { definition, nextFireAtMs: firstMs } = job;
   if (firstMs === undefined || job.paused || isHeldBack(job, overlap, unfinishedFires)) return undefined;
   const lateAfterMs = definition.lateAfterMs ?? (definition.catchUp === "skip" ? LATE_AFTER_MS : undefined);
+  // The time that an occurrence has waited for a backfill's fire does not make it late.
+  const freeFromMs = runsOneAtATime(overlap) ? Math.min(job.backfills?.turnFromMs ?? 0, nowMs) : 0;
+  const hasWaited = firstMs <= freeFromMs;
   // Under `replace`, each occurrence of a backlog would only take the place of the one before.
-  const takesLatest = definition.catchUp === "once" || overlap === "replace";
+  const takesLatest =
+    definition.catchUp === "once" || overlap === "replace" || (definition.catchUp === "skip" && hasWaited);
   const overlaps = overlap === "skip" && overlapping(job, unfinishedFires) > 0;
   const first = { count: 1, lastMs: firstMs };
   // Counting costs time for each day of the backlog, which a job that takes it one by one must not pay for each fire.
@@ -60,9 +79,12 @@ export function nextFireOf(
   if (firstMs + jitterOf(job, firstMs) > nowMs) return undefined;
   const due = (needsCount && backlogOf(job, firstMs, nowMs)) || first;
   const fireFor = ({ lastMs }: Backlog, missedCount: number, skipReason: SkipReason | undefined): JobFired => {
-    const ran = skipReason ? job : { ...job, runCount: job.runCount + 1, lastRunAtMs: lastMs };
+    const turned = job.backfills ? withBackfills(job, { turnFromMs: undefined }) : job;
+    const ran = skipReason ? turned : { ...turned, runCount: job.runCount + 1, lastRunAtMs: lastMs };
     const jitterMs = jitterOf(job, lastMs);
-    const deliverByMs = lateAfterMs === undefined ? undefined : lastMs + jitterMs + lateAfterMs;
+    // Nor does the time that its fire spends in the queue behind a backfill's.
+    const mayBeLate = lateAfterMs !== undefined && !job.backfills?.unfinishedFires;
+    const deliverByMs = mayBeLate ? Math.max(lastMs + jitterMs, freeFromMs) + lateAfterMs : undefined;
     const origin = { cause: "schedule", missedCount, jitterMs, deliverByMs } as const;
     return {
       job: plan(spend(ran, lastMs), occurrencesOf(job).nextAfter(lastMs), nowMs),
@@ -70,7 +92,8 @@ export function nextFireOf(
     };
   };
 
-  const late = lateAfterMs !== undefined && backlogOf(job, firstMs, nowMs - lateAfterMs - 1);
+  const late =
+    lateAfterMs !== undefined && nowMs - freeFromMs > lateAfterMs && backlogOf(job, firstMs, nowMs - lateAfterMs - 1);
   // A late fire counts every occurrence as missed. Any other stands for its own, and counts only those before it.
   if (late) return fireFor(late, late.count, "late");
   const asOne = takesLatest || (overlaps && due.count > MAX_SINGLE_SKIPS);

@@ -77,7 +77,11 @@ function runtimeOffsetMs(timeZone: string, atMs: number): number | undefined {
 export function isAheadOfClock(job: JobRecord, nowMs: number): boolean {
   const { nextFireAtMs = 0, dueAtMs = 0 } = job;
   const limitMs = nowMs + CLOCK_TOLERANCE_MS;
-  return job.plannedAtMs > limitMs || (dueAtMs > limitMs && dueAtMs > nextFireAtMs + jitterOf(job, nextFireAtMs));
+  if (job.plannedAtMs > limitMs) return true;
+  if (dueAtMs <= limitMs) return false;
+  const scheduledMs = nextFireAtMs + jitterOf(job, nextFireAtMs);
+  // A job is due before its next fire only for a backfill, and then at what was the present.
+  return job.backfills ? dueAtMs !== scheduledMs : dueAtMs > scheduledMs;
 }
 
 /** Plans the job again from now, but not from before it was created. `unfinished` are its unfinished fires. */
@@ -120,5 +124,7 @@ export function rewindFire(fire: FireRecord, nowMs: number): FireRecord {
 
 export function rewindBatch(batch: BatchRecord, nowMs: number): BatchRecord {
   const dueAtMs = nowMs + batch.intervalMs;
-  return batch.state === "running" && batch.dueAtMs > dueAtMs + CLOCK_TOLERANCE_MS ? { ...batch, dueAtMs } : batch;
+  return batch.state === "running" && (batch.dueAtMs ?? 0) > dueAtMs + CLOCK_TOLERANCE_MS
+    ? { ...batch, dueAtMs }
+    : batch;
 }

@@ -2,7 +2,8 @@ import { firstOccurrence, isAllowed, plan } from "../../../core/job/occurrences.
 import type { MarkSet } from "../marks.js";
 import { type FireRecord, isUnfinished, type JobRecord } from "../records.js";
 import type { Change } from "../store.js";
-import { isHeldBack, overlapOf } from "./fire-job.js";
+import { noteBackfillFire, withBackfills } from "./backfill.js";
+import { isHeldBack, mayBackfill, type Overlap, overlapOf } from "./fire-job.js";
 import { jitterOf } from "./jitter.js";
 import { noteEarlyFire } from "./replan.js";
 
@@ -13,6 +14,7 @@ export function tally(job: JobRecord, { before, after }: Change<FireRecord>, now
   const isLast = !before || job.lastFire?.id === after.id;
   const lastFire = isLast ? { id: after.id, state: after.state, firedAtMs: after.firedAtMs } : job.lastFire;
   const tallied = noteEarlyFire({ ...job, unfinishedFires, lastFire }, after);
+  if (after.job.cause === "backfill") return noteBackfillFire(tallied, { before, after }, nowMs);
   if (before?.state === "skipped" && after.job.cause === "schedule") return count(tallied, nowMs);
   const isDropped = after.state === "skipped" && (after.skipReason === "late" || after.skipReason === "replaced");
   return before && isDropped ? uncount(tallied, after, nowMs) : tallied;
@@ -34,6 +36,8 @@ function uncount(counted: JobRecord, fire: FireRecord, nowMs: number): JobRecord
 
 /** Gives a changed job its place in the due index. */
 export function place(job: JobRecord, before: JobRecord | undefined, nowMs: number): JobRecord {
+  if (job.backfills || before?.backfills)
+    return placeWithBackfills(withBackfills(job, {}), job.definition.overlap, nowMs);
   const { nextFireAtMs } = job;
   if (nextFireAtMs === undefined || job.paused || isHeldBack(job, job.definition.overlap, job.unfinishedFires)) {
     return { ...job, dueAtMs: undefined };
@@ -44,12 +48,21 @@ export function place(job: JobRecord, before: JobRecord | undefined, nowMs: numb
   return keepsPlace ? job : { ...job, dueAtMs: Math.max(nowMs, nextFireAtMs + jitterOf(job, nextFireAtMs)) };
 }
 
+/** It keeps no earlier place, which may have been for a fire that its backfill has made since. */
+function placeWithBackfills(job: JobRecord, overlap: Overlap | undefined, nowMs: number): JobRecord {
+  const { nextFireAtMs, unfinishedFires } = job;
+  if (mayBackfill(job, overlap, unfinishedFires)) return { ...job, dueAtMs: nowMs };
+  const isStopped = nextFireAtMs === undefined || job.paused || isHeldBack(job, overlap, unfinishedFires);
+  return { ...job, dueAtMs: isStopped ? undefined : Math.max(nowMs, nextFireAtMs + jitterOf(job, nextFireAtMs)) };
+}
+
 /** Whether a job that has been placed needs `holdForTarget`. Until it is due, it is spared the look at its target. */
 export function mayBeHeldByTarget({ definition, dueAtMs, unfinishedFires }: JobRecord, nowMs: number): boolean {
   return definition.overlap === undefined && unfinishedFires > 0 && dueAtMs !== undefined && dueAtMs <= nowMs;
 }
 
 /** Takes a job out of the due index if the overlap policy of its target's kind makes it wait. */
-export function holdForTarget(job: JobRecord, marks: MarkSet): JobRecord {
+export function holdForTarget(job: JobRecord, marks: MarkSet, nowMs: number): JobRecord {
+  if (job.backfills) return placeWithBackfills(job, overlapOf(job, marks), nowMs);
   return isHeldBack(job, overlapOf(job, marks), job.unfinishedFires) ? { ...job, dueAtMs: undefined } : job;
 }

@@ -9,11 +9,12 @@ import {
 } from "../records.js";
 import type { Settings } from "../settings.js";
 import { type Changes, MAX_READ_BYTES } from "../store.js";
+import { advanceBackfill, type BackfillBatch, isBackfill, runsOneAtATime, withBackfills } from "./backfill.js";
 import { advanceBatch, cancelBatch } from "./batch.js";
 import { ranJobMark } from "./define-job.js";
 import { skip } from "./delivery.js";
 import { fireDeadline, marksToFire } from "./fire-deadline.js";
-import { draftOf, isHeldBack, nextFireOf, overlapOf } from "./fire-job.js";
+import { draftOf, isHeldBack, mayBackfill, nextFireOf, type Overlap, overlapOf } from "./fire-job.js";
 import { type FireDraft, newFire } from "./new-fire.js";
 import { refresh } from "./replan.js";
 
@@ -22,7 +23,10 @@ import { refresh } from "./replan.js";
 // Each timer first makes one fire, in the order in which they came due. A job may have more occurrences due than
 // that, after downtime; such jobs then make one more each, in turn, until the tick is full. So no job's backlog keeps
 // another timer waiting. The fires get their ids last and in the order of their times, since subscribers get them in
-// the order of their ids.
+// the order of their ids. A job's backfills share its turns, and their fires come after all the others.
+
+/** A backfill whose fires outlast its retention is looked at again no sooner than this. */
+const MIN_RENEWAL_MS = 60_000;
 
 export interface Due {
   /** Oldest first. */
@@ -31,12 +35,17 @@ export interface Due {
   readonly batchJobs: readonly JobRecord[];
   /** The unfinished fires of the jobs for which `mayReplace` holds. */
   readonly unfinished: readonly FireRecord[];
+  /** The batches that the due jobs list as their backfills. */
+  readonly backfills: readonly BatchRecord[];
   readonly marks: MarkSet;
 }
 
-/** Whether `tick` needs the timer's unfinished fires. */
-export function mayReplace(timer: Timer): timer is JobRecord {
-  return timer.kind === "job" && timer.definition.overlap === "replace" && timer.unfinishedFires > 0;
+/** Whether `tick` needs a due job's unfinished fires. */
+export function mayReplace(job: JobRecord, nowMs: number): boolean {
+  if (job.definition.overlap !== "replace" || job.unfinishedFires <= (job.backfills?.unfinishedFires ?? 0))
+    return false;
+  // It may be due for a backfill alone.
+  return !job.backfills || (!job.paused && (refresh(job, nowMs).nextFireAtMs ?? Number.POSITIVE_INFINITY) <= nowMs);
 }
 
 /** The marks that `tick` reads. */
@@ -54,9 +63,13 @@ interface DueJob {
   current: JobRecord;
   /** Those that this tick has made included. The record's own count is corrected after the tick. */
   unfinishedFires: number;
+  /** Its running backfills, in their order. */
+  readonly backfills: { readonly before: BackfillBatch; after: BackfillBatch }[];
+  /** How many fires they have made in this tick. */
+  backfilled: number;
 }
 
-/** Makes up to `maxBatch` fires, and returns them oldest first. */
+/** Makes up to `maxBatch` fires, and returns them oldest first, with those of backfills last. */
 export function tick(
   due: Due,
   maxBatch: number,
@@ -68,11 +81,10 @@ export function tick(
   const drafts: FireDraft[] = [];
   const dueJobs: DueJob[] = [];
   const batchesByDraft = new Map<FireDraft, BatchRecord>();
+  const backfillDrafts: FireDraft[] = [];
   let payloadBytes = 0;
 
-  /** Returns whether the job had an occurrence to fire. */
-  const fireJob = (job: DueJob): boolean => {
-    const overlap = overlapOf(job.current, due.marks);
+  const fireSchedule = (job: DueJob, overlap: Overlap): boolean => {
     const fired = nextFireOf(job.current, overlap, job.unfinishedFires, settings.defaultMode, nowMs);
     if (!fired) return false;
     job.current = fired.job;
@@ -82,12 +94,33 @@ export function tick(
     return true;
   };
 
+  const fireBackfill = (job: DueJob, overlap: Overlap): boolean => {
+    const batch = job.backfills.find(({ after }) => after.state === "running");
+    if (!batch || !mayBackfill(job.current, overlap, job.unfinishedFires, job.backfilled)) return false;
+    const { id, backfill } = batch.after;
+    const origin = { cause: "backfill", batchId: id, runKey: `${id}:${backfill.made}` } as const;
+    backfillDrafts.push(draftOf(job.current, backfill.nextMs, settings.defaultMode, origin));
+    batch.after = advanceBackfill(batch.after, settings.retentionMs, nowMs);
+    job.unfinishedFires++;
+    job.backfilled++;
+    payloadBytes += job.current.definition.payloadJson?.length ?? 0;
+    return true;
+  };
+
+  /** Returns whether the job had an occurrence to fire. */
+  const fireJob = (job: DueJob): boolean => {
+    const overlap = overlapOf(job.current, due.marks);
+    if (job.backfilled > 0) return fireBackfill(job, overlap);
+    const isBackfillsTurn = runsOneAtATime(overlap) && job.current.backfills?.turnFromMs === undefined;
+    return (isBackfillsTurn && fireBackfill(job, overlap)) || fireSchedule(job, overlap) || fireBackfill(job, overlap);
+  };
+
   for (const timer of due.timers) {
     if (timer.kind === "deadline") {
       payloadBytes += timer.payloadJson?.length ?? 0;
       drafts.push(fireDeadline(timer, due.marks, settings.minFireIntervalMs, nowMs, changes));
     } else if (timer.kind === "job") {
-      const job = { stored: timer, current: refresh(timer, nowMs), unfinishedFires: timer.unfinishedFires };
+      const job = dueJobOf(timer, due.backfills, nowMs);
       dueJobs.push(job);
       fireJob(job);
     } else {
@@ -98,12 +131,13 @@ export function tick(
     }
   }
 
-  const hasRoom = () => drafts.length < maxBatch && payloadBytes < MAX_READ_BYTES;
+  const hasRoom = () => drafts.length + backfillDrafts.length < maxBatch && payloadBytes < MAX_READ_BYTES;
   for (let behind = dueJobs; behind.length > 0; ) behind = behind.filter((job) => hasRoom() && fireJob(job));
-  for (const job of dueJobs) saveJob(job, due.marks, changes);
+  for (const job of dueJobs) saveJob(job, due.marks, settings, nowMs, changes);
   replaceFires(due.unfinished, drafts, nowMs, changes);
 
   if (dueJobs.length > 0) drafts.sort((a, b) => a.scheduledAtMs - b.scheduledAtMs);
+  drafts.push(...backfillDrafts);
   return drafts.map((draft) => {
     const fire = newFire(nextId(), draft, nowMs);
     changes.fires.push({ before: undefined, after: fire });
@@ -111,6 +145,14 @@ export function tick(
     if (before) changes.batches.push({ before, after: advanceBatch(before, fire.id, settings.retentionMs, nowMs) });
     return fire;
   });
+}
+
+function dueJobOf(stored: JobRecord, batches: readonly BatchRecord[], nowMs: number): DueJob {
+  const backfills = (stored.backfills?.batchIds ?? []).flatMap((id) => {
+    const batch = batches.find((candidate) => candidate.id === id);
+    return batch?.state === "running" && isBackfill(batch) ? [{ before: batch, after: batch }] : [];
+  });
+  return { stored, current: refresh(stored, nowMs), unfinishedFires: stored.unfinishedFires, backfills, backfilled: 0 };
 }
 
 /** Skips the scheduled fires that no subscriber has had, and whose job has just made a new one that is to run. */
@@ -137,16 +179,30 @@ function fireBatch(
   const job = jobs.find(({ incarnation }) => incarnation === batch.jobIncarnation);
   if (batch.state === "running" && job) {
     const origin = { cause: "batch", batchId: batch.id, runKey: `${batch.id}:${batch.fireIds.length}` } as const;
-    return draftOf(job, batch.dueAtMs, settings.defaultMode, origin);
+    return draftOf(job, batch.dueAtMs ?? nowMs, settings.defaultMode, origin);
   }
-  const after = batch.state === "running" ? cancelBatch(batch, settings.retentionMs, nowMs) : undefined;
+  let after = batch.state === "running" ? cancelBatch(batch, settings.retentionMs, nowMs) : undefined;
+  // Somebody may still be following its progress.
+  if (batch.backfill?.unfinished && job?.backfills?.unfinishedFires) {
+    after = { ...batch, dueAtMs: nowMs + Math.max(settings.retentionMs, MIN_RENEWAL_MS) };
+  }
   changes.batches.push({ before: batch, after });
   return undefined;
 }
 
 /** Writes the advanced job or, after its last fire under `deleteAfterRun`, the mark that takes its place. */
-function saveJob({ stored, current }: DueJob, marks: MarkSet, changes: Changes): void {
-  if (current.nextFireAtMs !== undefined || !current.definition.deleteAfterRun) {
+function saveJob(job: DueJob, marks: MarkSet, settings: Settings, nowMs: number, changes: Changes): void {
+  const { stored, backfills } = job;
+  const batchIds = backfills.filter(({ after }) => after.state === "running").map(({ after }) => after.id);
+  const current = stored.backfills ? withBackfills(job.current, { batchIds }) : job.current;
+  // A job that was paused or had ended was due for a backfill alone.
+  const hasRunOut = current.nextFireAtMs === undefined && stored.nextFireAtMs !== undefined && !stored.paused;
+  const isDeleted = hasRunOut && current.definition.deleteAfterRun;
+  for (const { before, after: advanced } of backfills) {
+    const after = isDeleted ? cancelBatch(advanced, settings.retentionMs, nowMs) : advanced;
+    if (after !== before) changes.batches.push({ before, after });
+  }
+  if (!isDeleted) {
     // A job that its target holds back is still in the due index, and only a changed record is given a new place.
     const isHeld = isHeldBack(current, overlapOf(current, marks), current.unfinishedFires);
     changes.jobs.push({ before: stored, after: isHeld ? { ...current } : current });

@@ -25,7 +25,7 @@ const ACCESS: Readonly<Record<string, Readonly<Partial<Record<"confined" | "open
   "tocsin.v1.JobService": {
     confined: [
       ...["PutJob", "ApplyJobs", "GetJob", "ListJobs", "PauseJob", "ResumeJob", "DeleteJob", "RunJob", "SimulateJob"],
-      ...["StartBatch", "GetBatch", "ListBatches", "CancelBatch"],
+      ...["StartBatch", "BackfillJob", "GetBatch", "ListBatches", "CancelBatch"],
     ],
   },
   "tocsin.v1.ConsoleService": { confined: ["GetOverview"], open: ["GetSession", "GetZoneData"] },

@@ -81,6 +81,8 @@ function publicBatch(batch: Batch): object {
   return {
     ...keep(batch, ["id", "jobId", "state", "count", "interval", "createdAt", "nextFireAt"]),
     ...keep(batch, ["fireIds", "doneCount", "failedCount"]),
+    backfill:
+      batch.backfill && keep(batch.backfill, ["startAt", "endAt", "madeCount", "nextOccurrenceAt", "unfinishedCount"]),
   };
 }
 

@@ -39,6 +39,7 @@ const CAUSES: Record<records.JobOrigin["cause"], FireCause> = {
   manual: FireCause.MANUAL,
   batch: FireCause.BATCH,
   simulation: FireCause.SIMULATION,
+  backfill: FireCause.BACKFILL,
 };
 
 export const JOB_MODES: Record<records.JobMode, JobMode> = { live: JobMode.LIVE, test: JobMode.TEST };

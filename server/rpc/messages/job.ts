@@ -57,16 +57,25 @@ export function jobBytes(job: JobRecord | undefined): number {
 
 /** `states` are those of the batch's fires that are still stored. */
 export function toBatch(batch: BatchRecord, states: readonly FireState[]): MessageInitShape<typeof BatchSchema> {
+  const { backfill } = batch;
+  const isRunning = batch.state === "running";
   return {
     id: batch.id,
     jobId: batch.jobId,
     state: BATCH_STATES[batch.state],
     count: batch.size,
-    interval: toDuration(batch.intervalMs),
+    interval: backfill ? undefined : toDuration(batch.intervalMs),
     createdAt: toTimestamp(batch.createdAtMs),
-    nextFireAt: toTimestamp(batch.state === "running" ? batch.dueAtMs : undefined),
+    nextFireAt: toTimestamp(isRunning ? batch.dueAtMs : undefined),
     fireIds: [...batch.fireIds],
-    doneCount: states.filter((state) => state === "done").length,
-    failedCount: states.filter((state) => state === "failed").length,
+    doneCount: backfill?.done ?? states.filter((state) => state === "done").length,
+    failedCount: backfill?.failed ?? states.filter((state) => state === "failed").length,
+    backfill: backfill && {
+      startAt: toTimestamp(backfill.startAtMs),
+      endAt: toTimestamp(backfill.endAtMs),
+      madeCount: backfill.made,
+      nextOccurrenceAt: toTimestamp(isRunning ? backfill.nextMs : undefined),
+      unfinishedCount: backfill.unfinished,
+    },
   };
 }

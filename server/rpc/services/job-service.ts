@@ -2,7 +2,7 @@ import type { ServiceImpl } from "@connectrpc/connect";
 import { invalid } from "../../../core/errors.js";
 import { jobDraftOf } from "../../../core/job/message.js";
 import { checkLength, idFault, MAX_BATCH } from "../../../core/limits.js";
-import { spanMs } from "../../../core/messages.js";
+import { instantMs, spanMs, toTimestamp } from "../../../core/messages.js";
 import type { JobService } from "../../../gen/tocsin/v1/job_service_pb.js";
 import type { Engine } from "../../engine/engine.js";
 import { isFireId } from "../../engine/fire-ids.js";
@@ -26,7 +26,7 @@ const JOB_LISTING: Listing<JobRecord> = {
 const BATCH_LISTING: Listing<BatchRecord> = {
   cursorOf: (batch) => batch.id,
   isCursor: isFireId,
-  bytesOf: (batch) => 300 + textBytes(batch.jobId) + 30 * batch.fireIds.length,
+  bytesOf: (batch) => 500 + textBytes(batch.jobId) + 30 * batch.fireIds.length,
 };
 /** Bounds the payloads and results that counting a batch's progress holds in memory. */
 const FIRES_PER_READ = 100;
@@ -121,7 +121,19 @@ export function jobService({ jobs, jobRuns, simulator, transactor }: Engine): Se
       return { batch: await withProgress(await jobRuns.startBatch(request, limitOf(context))) };
     },
 
-    backfillJob: () => Promise.reject(new Error("backfillJob is not built")),
+    async backfillJob({ id, startAt, endAt, requestId, dryRun }, context) {
+      const [startAtMs, endAtMs] = [instantMs(startAt, "up", "startAt"), instantMs(endAt, "down", "endAt")];
+      if (startAtMs === undefined) throw invalid("startAt: is missing; give the time at which the range starts");
+      if (endAtMs === undefined) throw invalid("endAt: is missing; give the time at which the range ends");
+      const request = { id, startAtMs, endAtMs, requestId, dryRun };
+      const { batch, count, firstMs, lastMs } = await jobRuns.backfill(request, limitOf(context));
+      return {
+        batch: batch && toBatch(batch, []),
+        count,
+        firstOccurrences: firstMs.map((atMs) => toTimestamp(atMs)),
+        lastOccurrence: toTimestamp(lastMs),
+      };
+    },
 
     async getBatch({ id }, context) {
       return { batch: await withProgress(await jobRuns.getBatch(id, limitOf(context))) };

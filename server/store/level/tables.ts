@@ -48,7 +48,7 @@ export const batches: Table<BatchRecord> = {
   key: (batch) => batchKey(batch.id),
   encode: encodeBatch,
   decode: decodeBatch,
-  timeEntry: (batch, key) => timeKey(Space.due, batch.dueAtMs, key),
+  timeEntry: ({ dueAtMs }, key) => (dueAtMs === undefined ? undefined : timeKey(Space.due, dueAtMs, key)),
   listEntry: (batch, key) => prefixOf(Space.batchesOfJob, batch.jobId) + key,
 };
 
