@@ -47,6 +47,8 @@ export interface EngineOptions extends SettingsInput {
   readonly onCommit?: ((changes: Changes) => void) | undefined;
   /** Hears of each change to a job and each finished fire of one, once it is synced. */
   readonly onAudit?: ((record: AuditRecord) => void) | undefined;
+  /** Whether to keep the counts behind the charts, which takes transactions of its own. Default: true. */
+  readonly countsActivity?: boolean | undefined;
   /** Runs before anything can fire, to withdraw deadlines that became void while no engine ran. */
   readonly beforeTicking?: ((engine: Engine) => Promise<void>) | undefined;
 }
@@ -73,6 +75,7 @@ export class Engine {
   readonly #recounter: Recounter;
   readonly #pruner: Pruner;
   readonly #replanner: Replanner;
+  readonly #onError: (error: unknown) => void;
   #alarms: Alarm[] = [];
 
   static async start(options: EngineOptions): Promise<Engine> {
@@ -84,13 +87,15 @@ export class Engine {
         for (const record of auditRecordsOf(changes, transactor.clock.nowMs())) callHook(onAudit, record, onError);
       });
     }
+    const activity = new Activity(transactor);
+    if (options.countsActivity !== false) transactor.onCommit(({ fires }) => activity.count(fires));
     let engine: Engine | undefined;
     try {
       await refuseUnfinishedRestore(options.store);
       // In a shared store they may belong to a live replica, so there they wait for their ack timeout.
       if (!options.store.sharing) await releaseAbandonedFires(transactor);
       const newest = await options.store.listFires({}, { limit: 1 });
-      engine = new Engine(transactor, newest.records[0], options);
+      engine = new Engine(transactor, activity, newest.records[0], options);
       // On a real clock this runs beside the first ticks, so that a start takes no longer with more jobs.
       if (transactor.clock instanceof ManualClock) await engine.#replanner.check();
       await options.beforeTicking?.(engine);
@@ -102,7 +107,12 @@ export class Engine {
     return engine;
   }
 
-  private constructor(transactor: Transactor, newestFire: FireRecord | undefined, options: EngineOptions) {
+  private constructor(
+    transactor: Transactor,
+    activity: Activity,
+    newestFire: FireRecord | undefined,
+    options: EngineOptions,
+  ) {
     const fireIds = new FireIds(newestFire?.id, options.fireIdTag);
     this.transactor = transactor;
     this.deadlines = new Deadlines(transactor);
@@ -112,7 +122,8 @@ export class Engine {
     this.targets = new Targets(transactor, this.dispatcher);
     this.watchers = new FireWatchers(transactor);
     this.timeline = new Timeline(transactor);
-    this.activity = new Activity(transactor);
+    this.activity = activity;
+    this.#onError = options.onError;
     const settings = withDefaults(options);
     this.settings = settings;
     this.jobs = new Jobs(transactor, fireIds, settings);
@@ -150,6 +161,7 @@ export class Engine {
     const wakeAtMs = await this.#catchUp(() => wakeFires(this.transactor));
     await this.#catchUp(() => this.#pruner.prune());
     await this.#recounter.check();
+    if (this.activity.isWriteDue) await this.activity.write();
     await this.dispatcher.poll();
     // A delivery locks its fires' jobs, and a tick passes over what is locked.
     await this.dispatcher.settled();
@@ -189,6 +201,8 @@ export class Engine {
 
   async close(): Promise<void> {
     await this.endStreams();
+    // A store that cannot be written costs the charts their last seconds, and must still be closed.
+    if (this.activity.hasUnwritten && this.transactor.store.writable) await this.activity.write().catch(this.#onError);
     await this.transactor.store.close();
   }
 
@@ -214,7 +228,8 @@ export class Engine {
     const recounts = alarm(() => this.#recounter.check().then(() => undefined));
     const replans = alarm(() => this.#replanner.check().then(() => undefined));
     const renewals = alarm(() => this.targets.renew().then(() => undefined));
-    return [ticks, wakes, prunes, polls, recounts, replans, renewals];
+    const tallies = alarm(async () => void (this.activity.isWriteDue && (await this.activity.write())));
+    return [ticks, wakes, prunes, polls, recounts, replans, renewals, tallies];
   }
 }
 

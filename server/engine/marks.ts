@@ -130,6 +130,14 @@ export function targetIn({ name, value }: Mark): StoredTarget {
   return { name, kind: kind as TargetKind, seenAtMs: Number(seenAtMs), journalId, replacements, pactJson };
 }
 
+/** The tallies from a time on, one for each step; overview/activity.ts has the value. Expires once no chart shows it. */
+export function activityKey(stepMs: number, startMs: number): MarkKey {
+  return { scope: "activity", name: `${stepMs}:${startMs}` };
+}
+
+/** When counting began, and the latest writes of tallies. Expires with the last of them. */
+export const ACTIVITY_LOG: MarkKey = { scope: "activity", name: "log" };
+
 /** The value is the key that seals the page tokens of callers who are limited to topics. */
 export const PAGE_KEY: MarkKey = { scope: "page-key", name: "1" };
 

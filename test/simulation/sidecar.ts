@@ -57,7 +57,15 @@ export class Sidecar {
 
   async start(store, fireIdTag) {
     const { clock, settings, history } = this.#world;
-    this.engine = await Engine.start({ store, clock, ...settings, fireIdTag, onError: this.#onError });
+    // The model accounts for every transaction, and knows nothing of the charts.
+    this.engine = await Engine.start({
+      store,
+      clock,
+      ...settings,
+      fireIdTag,
+      countsActivity: false,
+      onError: this.#onError,
+    });
     history.recordAssignmentsWithin(this.engine.dispatcher);
   }
 

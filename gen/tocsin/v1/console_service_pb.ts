@@ -264,7 +264,7 @@ export type GetOverviewResponse = Message<"tocsin.v1.GetOverviewResponse"> & {
   unreadableRecords: number;
 
   /**
-   * The store is one that replicas share, so others may have subscribers and activity of their own.
+   * The store is one that replicas share, so others may have subscribers of their own.
    *
    * @generated from field: bool shared_store = 9;
    */
@@ -285,7 +285,7 @@ export type GetOverviewResponse = Message<"tocsin.v1.GetOverviewResponse"> & {
   upcoming: Upcoming[];
 
   /**
-   * What this server did over the window. Absent for a token that is limited to topics.
+   * What happened to fires over the window. Absent for a token that is limited to topics.
    *
    * @generated from field: tocsin.v1.Activity activity = 12;
    */
@@ -452,7 +452,8 @@ export const UpcomingSchema: GenMessage<Upcoming> = /*@__PURE__*/
   messageDesc(file_tocsin_v1_console_service, 8);
 
 /**
- * The fires that this server made and finished since it started, without dry runs. It is kept in memory.
+ * The fires that were made and finished, on all replicas and without dry runs. A server stores its counts about 10 s
+ * after it makes them, and when it stops. So other replicas' show that much later, and a kill loses that much.
  *
  * @generated from message tocsin.v1.Activity
  */
@@ -472,7 +473,8 @@ export type Activity = Message<"tocsin.v1.Activity"> & {
   buckets: ActivityBucket[];
 
   /**
-   * When this server started. Buckets before that are empty, whatever happened then.
+   * When counting began on this store; a restart keeps it, unless no fire was counted for over a week.
+   * Buckets before that are empty, whatever happened then.
    *
    * @generated from field: google.protobuf.Timestamp since = 3;
    */

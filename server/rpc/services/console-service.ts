@@ -53,7 +53,7 @@ export function consoleService(engine: Engine): ServiceImpl<typeof ConsoleServic
       const limit = limitOf(context);
       const nowMs = clock.nowMs();
       // Activity is not kept by topic.
-      const activity = limit ? undefined : engine.activity.read(nowMs, spanMs(window) ?? DEFAULT_WINDOW_MS);
+      const activity = limit ? undefined : await engine.activity.read(nowMs, spanMs(window) ?? DEFAULT_WINDOW_MS);
       const census = limit && (await takeCensus(store, limit));
       const timeline = await engine.timeline.read(spanMs(horizon) ?? DEFAULT_HORIZON_MS, census);
       const [counts, upcoming] = census
@@ -83,7 +83,7 @@ export function consoleService(engine: Engine): ServiceImpl<typeof ConsoleServic
         activity: activity && {
           bucketWidth: toDuration(activity.widthMs),
           buckets: activity.buckets.map(toActivityBucket),
-          since: toTimestamp(engine.activity.sinceMs),
+          since: toTimestamp(activity.sinceMs),
         },
         topics: topics.slice(0, MAX_TOPICS_SHOWN),
         topicCount: topics.length,

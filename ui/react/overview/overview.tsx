@@ -91,7 +91,7 @@ function Dashboard(): ReactNode {
                   </div>
                 </div>
                 <p className="tocsin-muted tocsin-small">
-                  Counted since this server started, <AbsoluteTime at={overview.activity.since} />.
+                  Counted across restarts and replicas, since <AbsoluteTime at={overview.activity.since} />.
                 </p>
               </Card>
             )}
