@@ -35,7 +35,8 @@ async function start({ place, nowMs = T, ...settings } = {}) {
     tick,
     ack,
     arm,
-    stored: async (kind) => (await everything(store))[kind],
+    // The counts for the charts have an expiry, and tests, of their own.
+    stored: async (kind) => (await everything(store))[kind].filter(({ scope }) => scope !== "activity"),
     restart: (options) => engine.close().then(() => start({ place, ...options })),
     async fire(ids, { atMs = T, nowMs = atMs, outcome = {} } = {}) {
       await arm(ids, atMs);
