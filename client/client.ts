@@ -62,7 +62,7 @@ const SUBSCRIBE_OPTIONS = [
 export interface TocsinClient {
   /** SchedulerService, as generated. */
   readonly scheduler: Client<typeof SchedulerService>;
-  /** FireService, as generated. */
+  /** FireService, as generated. `recoverFires` has no timeout unless it is given one. */
   readonly fires: Client<typeof FireService>;
   /** JobService, as generated. `runJob`, `startBatch` and `backfillJob` get a request id, and are retried under it. */
   readonly jobs: Client<typeof JobService>;
@@ -126,6 +126,7 @@ export function createTimedClient(options: ClientOptions, timing: Timing, hooks:
   const fires = createServiceClient(FireService, streaming);
   const jobs = createServiceClient(JobService, transport);
   const queue = new ArmQueue(createServiceClient(SchedulerService, streaming));
+  const checkedFires = checkedClient(FireService, streaming);
   const checkedJobs = checkedClient(JobService, transport);
 
   const { beforeStream } = hooks;
@@ -147,7 +148,10 @@ export function createTimedClient(options: ClientOptions, timing: Timing, hooks:
 
   return {
     scheduler: checkedClient(SchedulerService, transport),
-    fires: checkedClient(FireService, streaming),
+    fires: {
+      ...checkedFires,
+      recoverFires: (request, call) => checkedFires.recoverFires(request, { ...call, timeoutMs: call?.timeoutMs ?? 0 }),
+    },
     jobs: {
       ...checkedJobs,
       runJob: withRequestId(checkedJobs.runJob, timing),

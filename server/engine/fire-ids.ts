@@ -4,6 +4,7 @@ import { randomBytes } from "node:crypto";
 // (10) and a slot (2). The tag keeps ids apart across replicas, restores and stores that were wiped.
 const SEQUENCE_DIGITS = 14;
 const SLOT_DIGITS = 2;
+const ID_DIGITS = 26;
 const SEQUENCES_PER_MS = 32;
 const FIRE_ID = /^[0-9a-f]{26}$/;
 
@@ -19,6 +20,16 @@ export function isFireId(text: string): boolean {
 /** What the ids of one page share. */
 export function pageIdOf(fireId: string): string {
   return fireId.slice(0, -SLOT_DIGITS);
+}
+
+/** No fire that is made at this time or later has a lesser id. */
+export function leastFireIdAt(atMs: number): string {
+  return (atMs * SEQUENCES_PER_MS).toString(16).padStart(SEQUENCE_DIGITS, "0").padEnd(ID_DIGITS, "0");
+}
+
+/** The least id that is greater. No fire need have it. */
+export function fireIdAfter(fireId: string): string {
+  return (BigInt(`0x${fireId}`) + 1n).toString(16).padStart(ID_DIGITS, "0");
 }
 
 /** Makes ids that ascend even when the clock steps back. */

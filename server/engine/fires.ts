@@ -2,7 +2,6 @@ import { invalid, quote, TocsinError } from "../../core/errors.js";
 import {
   checkId,
   checkLength,
-  checkOptionalId,
   checkSpan,
   checkValue,
   idFault,
@@ -12,10 +11,13 @@ import {
   MAX_ERROR_CHARACTERS,
 } from "../../core/limits.js";
 import { isFireId } from "./fire-ids.js";
+import { type FailureGroups, FireSearch } from "./fire-search.js";
 import { type FireRecord, isDryRun } from "./records.js";
+import { type Recovery, type RecoveryReport, recoverFires } from "./recover-fires.js";
 import { reviseFires } from "./revise-fires.js";
 import { type Ack, acknowledge, extend, isHeld, recover } from "./rules/delivery.js";
-import type { FireFilter, Page, PageRequest } from "./store.js";
+import type { FireQuery } from "./rules/recovery.js";
+import type { Page, PageRequest } from "./store.js";
 import { reaches, type TopicLimit, within } from "./topic-limit.js";
 import type { Transactor } from "./transactor.js";
 
@@ -79,11 +81,17 @@ export class Fires {
     return found(fireId, isFireId(fireId) ? within(limit, await this.#transactor.store.readFires([fireId])) : []);
   }
 
-  async list(filter: FireFilter, page: PageRequest): Promise<Page<FireRecord>> {
-    checkOptionalId("topic", filter.topic);
-    checkOptionalId("source", filter.source);
-    checkOptionalId("jobId", filter.jobId);
-    return this.#transactor.store.listFires(filter, page);
+  /** See `FireSearch.page`. */
+  async list(query: FireQuery, page: PageRequest, limit?: TopicLimit): Promise<Page<FireRecord>> {
+    return new FireSearch(this.#transactor.store, query, limit).page(page);
+  }
+
+  async groupFailures(query: FireQuery, limit?: TopicLimit): Promise<FailureGroups> {
+    return new FireSearch(this.#transactor.store, { ...query, state: "failed" }, limit).groups();
+  }
+
+  recoverMany(recovery: Recovery, limit?: TopicLimit, signal?: AbortSignal): Promise<RecoveryReport> {
+    return recoverFires(this.#transactor, recovery, limit, signal);
   }
 }
 

@@ -100,7 +100,8 @@ export type SkipReason =
   | "paused"
   | "rescheduled"
   | "withdrawn"
-  | "replaced";
+  | "replaced"
+  | "discarded";
 
 export interface DeadlineOrigin {
   readonly source: string;
@@ -168,6 +169,8 @@ export interface FireRecord {
   readonly lostAttempts: number;
   /** The length of the backoff or the extension that ends at `wakeAtMs`. */
   readonly waitMs: number | undefined;
+  /** See rules/failed-attempts.ts. */
+  readonly failedAttemptsJson: string | undefined;
 }
 
 export interface MarkKey {
@@ -213,6 +216,7 @@ export function copyOf(fire: FireRecord): { -readonly [Field in keyof FireRecord
     job: fire.job,
     lostAttempts: fire.lostAttempts,
     waitMs: fire.waitMs,
+    failedAttemptsJson: fire.failedAttemptsJson,
   };
 }
 

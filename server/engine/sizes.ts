@@ -9,9 +9,8 @@ const ELEMENT_OVERHEAD_BYTES = 16;
 export function approximateBytes(fire: FireRecord): number {
   const { topic, error, resultJson, deadline, job } = fire;
   const origin = deadline ? textBytes(deadline.source, deadline.claimId, deadline.runId, topic) : textBytes(job?.id);
-  return (
-    FIRE_OVERHEAD_BYTES + origin + textBytes(topic, error) + valueBytes(resultJson) + valueBytes(payloadJsonOf(fire))
-  );
+  const values = valueBytes(resultJson) + valueBytes(payloadJsonOf(fire)) + valueBytes(fire.failedAttemptsJson);
+  return FIRE_OVERHEAD_BYTES + origin + textBytes(topic, error) + values;
 }
 
 export function textBytes(...texts: (string | undefined)[]): number {

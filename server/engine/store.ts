@@ -219,6 +219,8 @@ export interface FireFilter {
   readonly source?: string | undefined;
   readonly jobId?: string | undefined;
   readonly state?: FireState | undefined;
+  /** Only this id and greater ones. */
+  readonly fromId?: string | undefined;
 }
 
 export interface JobFilter {

@@ -36,6 +36,7 @@ const SKIP_REASONS = [
   "rescheduled",
   "withdrawn",
   "replaced",
+  "discarded",
 ] as const;
 const CAUSES = ["schedule", "manual", "batch", "simulation", "backfill"] as const;
 const MODES = ["live", "test"] as const;
@@ -287,11 +288,12 @@ export function encodeFire(fire: FireRecord): string {
     ],
     fire.lostAttempts,
     fire.waitMs,
+    fire.failedAttemptsJson,
   ]);
 }
 
 export function decodeFire(text: string): FireRecord {
-  const row = new Row(JSON.parse(text), 22, 20);
+  const row = new Row(JSON.parse(text), 23, 20);
   const fire: FireRecord = {
     id: row.text(),
     topic: row.text(),
@@ -315,11 +317,24 @@ export function decodeFire(text: string): FireRecord {
     job: row.absent() ? undefined : readJobOrigin(row.row(15, 10)),
     lostAttempts: row.absent() ? 0 : row.number(),
     waitMs: row.absent() ? undefined : row.number(),
+    failedAttemptsJson: row.absent() ? undefined : checkedAttempts(row.text()),
   };
   if (!isFireId(fire.id)) throw new Error("the id is not a fire's");
   if (!fire.deadline === !fire.job) throw new Error("a fire comes from either a deadline or a job");
   if (isUnfinished(fire) !== (fire.finishedAtMs === undefined)) throw new Error("the state and finish time disagree");
   return fire;
+}
+
+function checkedAttempts(json: string): string {
+  const attempts: unknown = JSON.parse(json);
+  if (!Array.isArray(attempts)) throw new Error("the failed attempts are not a list");
+  for (const attempt of attempts) {
+    const row = new Row(attempt, 3);
+    row.number();
+    row.instant();
+    row.text();
+  }
+  return json;
 }
 
 function readDeadlineOrigin(row: Row): DeadlineOrigin {

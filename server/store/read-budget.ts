@@ -25,7 +25,9 @@ export class ReadBudget<T> {
 }
 
 export function fireBytes(fire: FireRecord): number {
-  return bytesOf(payloadJsonOf(fire)) + bytesOf(fire.resultJson) + bytesOf(fire.error);
+  return (
+    bytesOf(payloadJsonOf(fire)) + bytesOf(fire.resultJson) + bytesOf(fire.error) + bytesOf(fire.failedAttemptsJson)
+  );
 }
 
 export function timerBytes(timer: Timer): number {

@@ -8,6 +8,7 @@ import { wakeFires } from "../../server/engine/revise-fires.js";
 import { withDefaults } from "../../server/engine/settings.js";
 import { Ticker } from "../../server/engine/ticker.js";
 import { Transactor } from "../../server/engine/transactor.js";
+import { toFire } from "../../server/rpc/messages/fire.js";
 import { streamFires } from "../../server/rpc/services/stream-fires.js";
 import { SteppingClock } from "../simulation/sidecar.js";
 import { T } from "../support/server.js";
@@ -160,7 +161,7 @@ test("a watcher that falls behind is cut off, and one that keeps up is not", asy
 
 test("a quiet stream carries an empty message every 15 seconds", async () => {
   const { engine } = await startEngine();
-  const messages = streamFires(engine.watchers.watch([]), new AbortController().signal);
+  const messages = streamFires(engine.watchers.watch([]), toFire, new AbortController().signal);
   await messages.next();
   vi.useFakeTimers({ toFake: ["setTimeout", "clearTimeout"] });
   onTestFinished(() => vi.useRealTimers());

@@ -102,6 +102,7 @@ export function fire(id, fields = {}) {
     forgivenAttempts: 0,
     handBacks: 0,
     lostAttempts: 0,
+    failedAttemptsJson: undefined,
     waitMs: undefined,
     answered: false,
     wakeAtMs: undefined,

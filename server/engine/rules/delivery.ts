@@ -1,5 +1,6 @@
 import { DEFAULT_MAX_ATTEMPTS } from "../../../core/limits.js";
 import { amend, copyOf, type FireRecord, isDryRun, isUnfinished, isUntouched, type SkipReason } from "../records.js";
+import { withFailedAttempt } from "./failed-attempts.js";
 
 // Each rule takes a fire to its next state, and returns the same record when nothing changes.
 
@@ -76,7 +77,7 @@ export function acknowledge(fire: FireRecord, ack: Ack, nowMs: number): FireReco
     (ack.attempt ?? fire.attempt) === fire.attempt && (ack.handBacks ?? fire.handBacks) === fire.handBacks;
   // The fire has failed for want of this very answer, which says more than that none came.
   if (fire.state === "failed" && isCurrent && !fire.answered && error !== undefined) {
-    return amend(fire, { answered: true, lostAttempts: 0, error, resultJson });
+    return amend(fire, failureOf(fire, ack, nowMs));
   }
   if (!isUnfinished(fire) || !isCurrent) return fire;
   // A fire that only Tick has returned has no attempts to tell a repeated ack by; giving up is always new.
@@ -84,17 +85,25 @@ export function acknowledge(fire: FireRecord, ack: Ack, nowMs: number): FireReco
   // A subscriber that asks for a delay has looked at the fire and lived. One that is closing hands it back with none.
   if (retryAfterMs) return handBack(amend(fire, { lostAttempts: 0 }), retryAfterMs, nowMs);
   if (retryAfterMs === 0) return handBack(fire, 0, nowMs);
-  const answer = { answered: true, lostAttempts: 0, error, resultJson };
+  const answer = failureOf(fire, ack, nowMs);
   if (ack.permanent || isLastAttempt(fire)) return finish(fire, "failed", answer, nowMs);
   return wait(amend(fire, answer), Math.max(backoffMs(fire), ack.backoffMs ?? 0), nowMs);
 }
 
-function conclude(fire: FireRecord, { error, resultJson }: Ack, nowMs: number): FireRecord {
-  const isRepeat = fire.state === "failed" && fire.answered && fire.error === error && fire.resultJson === resultJson;
+/** What an ack with an error changes in any fire that takes it. */
+function failureOf(fire: FireRecord, { attempt, error = "", resultJson }: Ack, nowMs: number): Partial<FireRecord> {
+  const failedAttemptsJson = withFailedAttempt(fire, error, nowMs, attempt);
+  return { answered: true, lostAttempts: 0, error, resultJson, failedAttemptsJson };
+}
+
+function conclude(fire: FireRecord, ack: Ack, nowMs: number): FireRecord {
+  const { error, resultJson } = ack;
+  const hasFailed = fire.state === "failed" || fire.skipReason === "discarded";
+  const isRepeat = hasFailed && fire.answered && fire.error === error && fire.resultJson === resultJson;
   if (fire.state === "done" || isRepeat) return fire;
   const ran = amend(fire, { skipReason: undefined });
   if (error === undefined) return succeed(ran, resultJson, nowMs);
-  return finish(ran, "failed", { answered: true, lostAttempts: 0, error, resultJson }, nowMs);
+  return finish(ran, "failed", failureOf(fire, ack, nowMs), nowMs);
 }
 
 /** Takes back a delivered fire as if it had never been offered. */
@@ -110,8 +119,11 @@ export function lose(fire: FireRecord, cause: string, nowMs: number): FireRecord
 
 /** Takes back a delivered fire that got no answer. The attempt is used up. */
 export function release(fire: FireRecord, cause: string, nowMs: number): FireRecord {
-  if (!isLastAttempt(fire)) return wait(fire, 0, nowMs);
-  return finish(fire, "failed", { error: `${cause} before its last attempt was acknowledged` }, nowMs);
+  const lost = amend(fire, {
+    failedAttemptsJson: withFailedAttempt(fire, `${cause} before it was acknowledged`, nowMs),
+  });
+  if (!isLastAttempt(fire)) return wait(lost, 0, nowMs);
+  return finish(lost, "failed", { error: `${cause} before its last attempt was acknowledged` }, nowMs);
 }
 
 /** For a fire whose `wakeAtMs` has come. */

@@ -35,5 +35,6 @@ export function newFire(id: string, draft: FireDraft, nowMs: number): FireRecord
     job: draft.job,
     lostAttempts: 0,
     waitMs: undefined,
+    failedAttemptsJson: undefined,
   };
 }

@@ -15,7 +15,9 @@ export function tally(job: JobRecord, { before, after }: Change<FireRecord>, now
   const lastFire = isLast ? { id: after.id, state: after.state, firedAtMs: after.firedAtMs } : job.lastFire;
   const tallied = noteEarlyFire({ ...job, unfinishedFires, lastFire }, after);
   if (after.job.cause === "backfill") return noteBackfillFire(tallied, { before, after }, nowMs);
-  if (before?.state === "skipped" && after.job.cause === "schedule") return count(tallied, nowMs);
+  // A discarded fire has run, and is counted already.
+  const wasUncounted = before?.state === "skipped" && before.skipReason !== "discarded";
+  if (wasUncounted && after.job.cause === "schedule") return count(tallied, nowMs);
   const isDropped = after.state === "skipped" && (after.skipReason === "late" || after.skipReason === "replaced");
   return before && isDropped ? uncount(tallied, after, nowMs) : tallied;
 }

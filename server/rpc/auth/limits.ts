@@ -20,6 +20,7 @@ const ACCESS: Readonly<Record<string, Readonly<Partial<Record<"confined" | "open
     confined: [
       ...["Subscribe", "Ack", "AckStream", "Extend", "Drain"],
       ...["Watch", "ListFires", "GetFire", "RecoverFire", "ListTargets"],
+      ...["RecoverFires", "GroupFailures"],
     ],
   },
   "tocsin.v1.JobService": {

@@ -19,6 +19,8 @@ const MAX_PAGE_SIZE = 100;
 /** Each batch on a page costs a read of its fires. */
 const MAX_BATCHES_PAGE_SIZE = 10;
 
+const HIDDEN_FIRE_FILTERS = ["topic", "source", "claimId", "sourceContains", "errorContains", "errorGroup"] as const;
+
 /** The stored targets behind some topics. */
 export type ReadTargets = (topics: readonly string[]) => Promise<{ name: string; pact?: PactTarget | undefined }[]>;
 
@@ -146,8 +148,8 @@ export const PUBLIC_VIEWS: ReadonlyMap<DescMethod, PublicView> = new Map([
     }),
     (request) => {
       if (request.jobId === "") throw needsToken("jobId: is empty; the public lists one job's fires, so name the job");
-      // A topic or a source could be guessed from the answer.
-      const filter = (["topic", "source"] as const).find((field) => request[field]);
+      // What is hidden could be guessed from the answer.
+      const filter = HIDDEN_FIRE_FILTERS.find((field) => request[field]);
       if (filter) throw needsToken(`${filter}: the public cannot filter by it; leave it out`);
       // To fill a page with a rare state, the store would read the job's whole history.
       return withPageUpTo(MAX_PAGE_SIZE, { ...request, state: FireState.UNSPECIFIED });

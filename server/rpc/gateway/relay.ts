@@ -28,6 +28,9 @@ const ABOUT_THE_REQUEST = [
 /** A refused topic or name is reported under its field. A refused token or Host is not. */
 const STARTS_WITH_FIELD = /^[\w.[\]]+: /;
 
+/** These can outlast the client's default timeout: a dry run takes as long as its job may, and a recovery has no bound. */
+const LONG_CALLS: readonly DescMethod[] = [JobService.method.simulateJob, FireService.method.recoverFires];
+
 type Fires = { fires: Fire[] };
 
 /** Gives each RPC's implementation. `onError` hears the causes that the browser is not told. */
@@ -51,8 +54,7 @@ export function createRelay(transport: Transport, onError: (error: unknown) => v
 
   async function unary(method: DescMethod, request: Message, context: HandlerContext): Promise<Message> {
     const traceparent = traceparentOf(context);
-    // A dry run lasts as long as its job may, which can be longer than the client's default timeout.
-    const timeoutMs = method === JobService.method.simulateJob ? 0 : undefined;
+    const timeoutMs = LONG_CALLS.includes(method) ? 0 : undefined;
     const { signal } = context;
     try {
       const header = traceparent ? { traceparent } : undefined;

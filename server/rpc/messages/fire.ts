@@ -11,6 +11,7 @@ import {
 import { idempotencyKeyOf } from "../../engine/idempotency-key.js";
 import type * as records from "../../engine/records.js";
 import { isOfferable } from "../../engine/records.js";
+import { failedAttemptsOf } from "../../engine/rules/failed-attempts.js";
 
 // These are written as literals because `create` costs several times as much, on the hottest path.
 
@@ -32,6 +33,7 @@ const SKIP_REASONS: Record<records.SkipReason, SkipReason> = {
   rescheduled: SkipReason.RESCHEDULED,
   withdrawn: SkipReason.WITHDRAWN,
   replaced: SkipReason.REPLACED,
+  discarded: SkipReason.DISCARDED,
 };
 
 const CAUSES: Record<records.JobOrigin["cause"], FireCause> = {
@@ -63,6 +65,15 @@ export function toPendingDeadline(record: records.DeadlineRecord): Deadline {
 }
 
 export function toFire(record: records.FireRecord): Fire {
+  const fire = toDeliveredFire(record);
+  for (const [attempt, endedAtMs, error] of failedAttemptsOf(record)) {
+    fire.failedAttempts.push({ $typeName: "tocsin.v1.FailedAttempt", attempt, endedAt: toTimestamp(endedAtMs), error });
+  }
+  return fire;
+}
+
+/** Without its failed attempts, which a subscriber has no use for. */
+export function toDeliveredFire(record: records.FireRecord): Fire {
   return {
     $typeName: "tocsin.v1.Fire",
     id: record.id,

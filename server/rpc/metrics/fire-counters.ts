@@ -11,7 +11,11 @@ const COUNTERS = {
   failedAttempts: ["tocsin_attempts_failed_total", "Deliveries that ended in an error, a timeout or a closed stream."],
   done: ["tocsin_fires_done_total", "Fires acknowledged as a success."],
   failed: ["tocsin_fires_failed_total", "Fires that ran out of attempts or got a permanent error."],
-  skipped: ["tocsin_fires_skipped_total", "Fires dropped by a rate limit, a job's policy or its deletion."],
+  skipped: [
+    "tocsin_fires_skipped_total",
+    "Fires dropped by a rate limit, a job's policy or its deletion, or discarded.",
+  ],
+  recovered: ["tocsin_fires_recovered_total", "Failed fires that were offered again."],
 } as const;
 
 type Tally = Record<keyof typeof COUNTERS, number>;
@@ -58,6 +62,7 @@ export class FireCounters {
         tally.deliveries++;
         if (after.attempt > 1) tally.redeliveries++;
       } else if (after.state !== "waiting") tally[after.state]++;
+      else if (before?.state === "failed") tally.recovered++;
     }
   }
 
@@ -70,7 +75,16 @@ export class FireCounters {
     const label = this.#labels.of(topic);
     let tally = this.#tallies.get(label);
     if (!tally) {
-      tally = { made: 0, deliveries: 0, redeliveries: 0, failedAttempts: 0, done: 0, failed: 0, skipped: 0 };
+      tally = {
+        made: 0,
+        deliveries: 0,
+        redeliveries: 0,
+        failedAttempts: 0,
+        done: 0,
+        failed: 0,
+        skipped: 0,
+        recovered: 0,
+      };
       this.#tallies.set(label, tally);
     }
     return tally;

@@ -1,6 +1,6 @@
 import type { ServiceImpl } from "@connectrpc/connect";
 import { idFault } from "../../../core/limits.js";
-import { nameOf, spanMs, valueJson } from "../../../core/messages.js";
+import { instantMs, nameOf, spanMs, toTimestamp, valueJson } from "../../../core/messages.js";
 import { targetTopic } from "../../../core/targets.js";
 import type { Ack as AckMessage, FireService } from "../../../gen/tocsin/v1/fire_service_pb.js";
 import type { Engine } from "../../engine/engine.js";
@@ -13,7 +13,8 @@ import { LimitedPages } from "../auth/limited-pages.js";
 import { checkTopicsWithin, limitOf, subscribedTopics } from "../auth/limits.js";
 import { roleOf } from "../auth/roles.js";
 import { ByteBudget } from "../messages/byte-budget.js";
-import { FIRE_STATES, toFire } from "../messages/fire.js";
+import { FIRE_STATES, toDeliveredFire, toFire } from "../messages/fire.js";
+import { fireQueryOf, toFailureGroup } from "../messages/incident.js";
 import type { Listing } from "../messages/paging.js";
 import { declarationOf, toTarget } from "../messages/target.js";
 import { streamFires } from "./stream-fires.js";
@@ -33,9 +34,6 @@ const TARGET_LISTING: Listing<TargetReport> = {
 export function fireService(engine: Engine): Omit<ServiceImpl<typeof FireService>, "ackStream"> {
   const pages = new LimitedPages(engine.transactor);
   return {
-    recoverFires: () => Promise.reject(new Error("recoverFires is not built")),
-    groupFailures: () => Promise.reject(new Error("groupFailures is not built")),
-
     async *subscribe({ ackTimeout, targets, ...request }, context) {
       const limit = limitOf(context);
       const options = {
@@ -44,7 +42,11 @@ export function fireService(engine: Engine): Omit<ServiceImpl<typeof FireService
         limit,
         ackTimeoutMs: spanMs(ackTimeout),
       };
-      yield* streamFires(await engine.targets.subscribe(options, targets.map(declarationOf)), context.signal);
+      yield* streamFires(
+        await engine.targets.subscribe(options, targets.map(declarationOf)),
+        toDeliveredFire,
+        context.signal,
+      );
     },
 
     async drain({ subscriptionId }, context) {
@@ -68,24 +70,16 @@ export function fireService(engine: Engine): Omit<ServiceImpl<typeof FireService
         roleOf(context) === "public"
           ? (fire: FireRecord) => fire.job !== undefined && !isDryRun(fire)
           : limit && ((fire: FireRecord) => limit.allows(fire.topic));
-      return streamFires(engine.watchers.watch(topics, only), context.signal, engine.watchers.live());
+      return streamFires(engine.watchers.watch(topics, only), toFire, context.signal, engine.watchers.live());
     },
 
     async listFires(request, context) {
       const limit = limitOf(context);
-      if (request.topic) limit?.check("topic", request.topic);
-      // One topic has an index, which spares sifting the fires of all others.
-      const [onlyTopic] = limit?.exact.size === 1 && limit.prefixes.length === 0 ? limit.exact : [];
-      const filter = {
-        topic: request.topic || onlyTopic,
-        source: request.source || undefined,
-        jobId: request.jobId || undefined,
-        state: nameOf(FIRE_STATES, request.state, "state"),
-      };
+      const query = { ...fireQueryOf(request), state: nameOf(FIRE_STATES, request.state, "state") };
       const page = await pages.read(request, limit, {
         name: "fires",
         listing: FIRE_LISTING,
-        read: (range) => engine.fires.list(filter, range),
+        read: (range) => engine.fires.list(query, range, limit),
         topicOf: (fire) => fire.topic,
       });
       return { fires: page.records.map(toFire), nextPageToken: page.nextPageToken };
@@ -98,6 +92,25 @@ export function fireService(engine: Engine): Omit<ServiceImpl<typeof FireService
     async recoverFire({ fireId, result, expectedAttempt }, context) {
       const resultJson = valueJson(result, "result");
       return { fire: toFire(await engine.fires.recover(fireId, resultJson, expectedAttempt, limitOf(context))) };
+    },
+
+    async recoverFires(request, context) {
+      const { all, discard, dryRun } = request;
+      const recovery = {
+        query: fireQueryOf(request),
+        all,
+        discard,
+        dryRun,
+        spreadMs: spanMs(request.spread),
+        failedByMs: instantMs(request.failedBy, "down", "failedBy"),
+      };
+      const { count, failedByMs } = await engine.fires.recoverMany(recovery, limitOf(context), context.signal);
+      return { count, failedBy: toTimestamp(failedByMs) };
+    },
+
+    async groupFailures(request, context) {
+      const { groups, count, incomplete } = await engine.fires.groupFailures(fireQueryOf(request), limitOf(context));
+      return { groups: groups.map(toFailureGroup), count, incomplete };
     },
 
     pauseTopic: () => Promise.reject(new Error("pauseTopic is not built")),

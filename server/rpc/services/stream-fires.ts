@@ -1,14 +1,15 @@
 import type { Fire } from "../../../gen/tocsin/v1/fire_pb.js";
 import type { FireStream } from "../../engine/delivery/fire-stream.js";
+import type { FireRecord } from "../../engine/records.js";
 import { approximateBytes } from "../../engine/sizes.js";
 import { ByteBudget } from "../messages/byte-budget.js";
-import { toFire } from "../messages/fire.js";
 
 export const HEARTBEAT_MS = 15_000;
 
 /** The messages of a Subscribe or Watch stream: an empty one first and when it is quiet, and none over 1 MiB. */
 export async function* streamFires(
   stream: FireStream,
+  toMessage: (fire: FireRecord) => Fire,
   signal: AbortSignal,
   live?: Promise<void>,
 ): AsyncGenerator<{ fires: Fire[] }> {
@@ -24,7 +25,7 @@ export async function* streamFires(
       do {
         const part = new ByteBudget().fit(fires, approximateBytes, sent);
         sent += part.length;
-        yield { fires: part.map(toFire) };
+        yield { fires: part.map(toMessage) };
       } while (sent < fires.length);
     }
   } finally {

@@ -141,7 +141,7 @@ function draftFired(draft: Draft, { deadline, scheduledAtMs }: FireRecord, value
 function draftLargeValues(draft: Draft, change: Change<FireRecord>, old?: Slot, slot?: Slot): void {
   const before = change.before ? textsOf(change.before) : [];
   const after = change.after ? textsOf(change.after) : [];
-  for (let position = 0; position < 3; position++) {
+  for (let position = 0; position < Math.max(before.length, after.length); position++) {
     const key = largeValueKey(idOf(change), position);
     const wasLarge = Boolean(old?.largeBytes?.[position]);
     if (slot?.largeBytes?.[position]) {

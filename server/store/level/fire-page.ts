@@ -15,7 +15,7 @@ import { offerablePrefix, prefixOf, Space, timeKey, untouchedPrefix } from "./ke
 export interface Slot {
   /** Without its large values. */
   readonly fire: FireRecord;
-  /** The bytes of its payload, result and error where they have keys of their own, else 0. */
+  /** The bytes of each of its `Texts` where they have keys of their own, else 0. */
   readonly largeBytes: readonly number[] | undefined;
   /** Its full line, kept once it has been needed, so that rewriting a page encodes only the fires that changed. */
   line: string | undefined;
@@ -24,21 +24,22 @@ export interface Slot {
 /** Fires that were made together, by id. They are stored as one value, a line each. */
 export type FirePage = readonly Slot[];
 
-/** A fire's payload, result and error. */
+/** A fire's payload, result, error and failed attempts. */
 export type Texts = readonly (string | undefined)[];
 
 const MAX_INLINE_CHARACTERS = 256;
 const RECORD_BYTES = 400;
 
 export function textsOf(fire: FireRecord): Texts {
-  return [payloadJsonOf(fire), fire.resultJson, fire.error];
+  return [payloadJsonOf(fire), fire.resultJson, fire.error, fire.failedAttemptsJson];
 }
 
-export function withTexts(fire: FireRecord, [payloadJson, resultJson, error]: Texts): FireRecord {
+export function withTexts(fire: FireRecord, [payloadJson, resultJson, error, failedAttemptsJson]: Texts): FireRecord {
   const { deadline, job } = fire;
   return amend(fire, {
     error,
     resultJson,
+    failedAttemptsJson,
     deadline: deadline && { ...deadline, payloadJson },
     job: job && { ...job, payloadJson },
   });
@@ -53,7 +54,12 @@ function isLarge(text: string | undefined): text is string {
 }
 
 export function slotOf(fire: FireRecord): Slot {
-  if (!isLarge(payloadJsonOf(fire)) && !isLarge(fire.resultJson) && !isLarge(fire.error)) {
+  if (
+    !isLarge(payloadJsonOf(fire)) &&
+    !isLarge(fire.resultJson) &&
+    !isLarge(fire.error) &&
+    !isLarge(fire.failedAttemptsJson)
+  ) {
     return { fire, largeBytes: undefined, line: undefined };
   }
   const texts = textsOf(fire);

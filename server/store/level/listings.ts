@@ -125,10 +125,11 @@ export async function listFires(
   const partSize = partSizeFor(limit);
   const budget = new ReadBudget<FireRecord>(limit);
   let end = after === undefined ? END : successor(escapeText(pageIdOf(after)));
+  const start = escapeText(pageIdOf(filter.fromId ?? ""));
   // Each index holds every match. They take turns to go on from one place, so the sparsest sets the pace.
   for (let turn = 0; ; turn++) {
     const prefix = indexes[turn % indexes.length] as string;
-    const entries = await view.keys({ gte: prefix, lt: prefix + end, reverse: true }, partSize);
+    const entries = await view.keys({ gte: prefix + start, lt: prefix + end, reverse: true }, partSize);
     for (const entry of entries) {
       const pageId = entry.slice(prefix.length);
       const page = reader.page(pageId);
@@ -175,8 +176,9 @@ function indexesFor({ topic, source, jobId, state }: FireFilter): string[] {
   return prefixes.length > 0 ? prefixes : [Space.page];
 }
 
-function matches(fire: FireRecord, { topic, source, jobId, state }: FireFilter): boolean {
+function matches(fire: FireRecord, { topic, source, jobId, state, fromId = "" }: FireFilter): boolean {
   return (
+    fire.id >= fromId &&
     (topic === undefined || fire.topic === topic) &&
     (source === undefined || fire.deadline?.source === source) &&
     (jobId === undefined || fire.job?.id === jobId) &&

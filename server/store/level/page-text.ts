@@ -74,6 +74,7 @@ function standsAlike(a: FireRecord, b: FireRecord): boolean {
     a.ackTimeoutMs === b.ackTimeoutMs &&
     a.finishedAtMs === b.finishedAtMs &&
     a.error === b.error &&
+    a.failedAttemptsJson === b.failedAttemptsJson &&
     a.resultJson === b.resultJson &&
     a.skipReason === b.skipReason &&
     a.traceparent === b.traceparent
@@ -113,6 +114,7 @@ function decodeDitto(line: string, previous: FireRecord | undefined): Slot {
 function decodeFull(line: string): Slot {
   const tab = line.indexOf("\t");
   if (tab < 0) return { fire: decodeFire(line), largeBytes: undefined, line };
-  const sizes = new Row(JSON.parse(line.slice(tab + 1)), 3);
-  return { fire: decodeFire(line.slice(0, tab)), largeBytes: [sizes.number(), sizes.number(), sizes.number()], line };
+  const sizes = new Row(JSON.parse(line.slice(tab + 1)), 4, 3);
+  const largeBytes = [sizes.number(), sizes.number(), sizes.number(), sizes.absent() ? 0 : sizes.number()];
+  return { fire: decodeFire(line.slice(0, tab)), largeBytes, line };
 }

@@ -52,8 +52,8 @@ export async function listDeadlines(
   return database.read((session) => list(session, listing, page));
 }
 
-async function isLargeSource(session: Session, source: string): Promise<boolean> {
-  const text = `SELECT FROM deadlines WHERE source = $1 OFFSET ${MAX_SORTED_DEADLINES} LIMIT 1`;
+async function isLargeSource(session: Session, source: string, from: Relation<unknown> = DEADLINES): Promise<boolean> {
+  const text = `SELECT FROM ${from.name} WHERE source = $1 OFFSET ${MAX_SORTED_DEADLINES} LIMIT 1`;
   return (await session.rows(text, [bytes(source)])).length > 0;
 }
 
@@ -66,16 +66,19 @@ export function deadlineListing({ source }: DeadlineFilter, cursor: string | und
   return { from: DEADLINES, source, where, orderBy: "due_at_ms, source, claim_id" };
 }
 
-export function listFires(session: Session, filter: FireFilter, page: PageRequest): Promise<Page<FireRecord>> {
-  const { topic, source, jobId, state } = filter;
+export async function listFires(session: Session, filter: FireFilter, page: PageRequest): Promise<Page<FireRecord>> {
+  const { topic, source, jobId, state, fromId } = filter;
   const from = state === undefined ? FIRES : isUnfinished({ state }) ? LIVE_FIRES : FINISHED_FIRES;
   const where: Condition[] = [
     ["topic = ?", bytes(topic)],
     ["job_id = ?", bytes(jobId)],
     ["state = ?", state],
     ["id < ?", bytes(page.after)],
+    ["id >= ?", bytes(fromId)],
   ];
-  return list(session, { from, source, where, orderBy: "id DESC" }, page);
+  // A recovery reads every page of the failed fires, and must not sort a large source for each.
+  const isLarge = state === "failed" && source !== undefined && (await isLargeSource(session, source, from));
+  return list(session, { from, source, isLarge, where, orderBy: "id DESC" }, page);
 }
 
 export function listJobs(session: Session, filter: JobFilter, page: PageRequest): Promise<Page<JobRecord>> {
