@@ -8,6 +8,7 @@ import { Deadlines } from "./deadlines.js";
 import { Dispatcher } from "./delivery/dispatcher.js";
 import { FireWatchers } from "./delivery/fire-watchers.js";
 import { exchangeHints } from "./delivery/hints.js";
+import { ReplicaSubscribers } from "./delivery/replica-subscribers.js";
 import { FireIds } from "./fire-ids.js";
 import { Fires } from "./fires.js";
 import { type AuditRecord, auditRecordsOf } from "./jobs/audit.js";
@@ -27,6 +28,7 @@ import { type Settings, type SettingsInput, withDefaults } from "./settings.js";
 import type { Changes, Store } from "./store.js";
 import { Targets } from "./targets.js";
 import { earliestDueAtMs, Ticker, type TickReport } from "./ticker.js";
+import { Topics } from "./topics.js";
 import { Transactor } from "./transactor.js";
 
 /** How late a replica may learn of work when hints get lost. */
@@ -68,6 +70,8 @@ export class Engine {
   readonly simulator: Simulator;
   readonly dispatcher: Dispatcher;
   readonly targets: Targets;
+  readonly subscribers: ReplicaSubscribers;
+  readonly topics: Topics;
   readonly watchers: FireWatchers;
   readonly timeline: Timeline;
   readonly activity: Activity;
@@ -120,6 +124,8 @@ export class Engine {
     this.dispatcher = new Dispatcher(transactor, options.onError);
     if (options.store.sharing) exchangeHints(options.store.sharing, transactor, this.dispatcher, options.onError);
     this.targets = new Targets(transactor, this.dispatcher);
+    this.subscribers = new ReplicaSubscribers(transactor, this.dispatcher);
+    this.topics = new Topics(transactor, this.subscribers);
     this.watchers = new FireWatchers(transactor);
     this.timeline = new Timeline(transactor);
     this.activity = activity;
@@ -197,6 +203,8 @@ export class Engine {
     await this.drain(0);
     await this.dispatcher.close();
     this.watchers.close();
+    // If this fails, the other replicas count the closed streams until their mark expires.
+    await this.subscribers.renew().catch(() => undefined);
   }
 
   async close(): Promise<void> {
@@ -227,7 +235,7 @@ export class Engine {
     const polls = alarm(() => this.dispatcher.poll().then(() => sharing && transactor.clock.nowMs() + REPLICA_POLL_MS));
     const recounts = alarm(() => this.#recounter.check().then(() => undefined));
     const replans = alarm(() => this.#replanner.check().then(() => undefined));
-    const renewals = alarm(() => this.targets.renew().then(() => undefined));
+    const renewals = alarm(() => Promise.all([this.targets.renew(), this.subscribers.renew()]).then(() => undefined));
     const tallies = alarm(async () => void (this.activity.isWriteDue && (await this.activity.write())));
     return [ticks, wakes, prunes, polls, recounts, replans, renewals, tallies];
   }

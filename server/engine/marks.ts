@@ -1,6 +1,7 @@
 import { hash } from "node:crypto";
 import { TARGET_TOPIC_PREFIX, type TargetKind } from "../../core/targets.js";
 import type { DeadlineKey, Mark, MarkKey } from "./records.js";
+import { isControlled, type TopicControls } from "./rules/topic-controls.js";
 
 // Every kind of mark. These scopes and names are part of the stored format.
 
@@ -137,6 +138,27 @@ export function activityKey(stepMs: number, startMs: number): MarkKey {
 
 /** When counting began, and the latest writes of tallies. Expires with the last of them. */
 export const ACTIVITY_LOG: MarkKey = { scope: "activity", name: "log" };
+
+export const TOPIC_SCOPE = "topic";
+
+export function topicKey(topic: string): MarkKey {
+  return { scope: TOPIC_SCOPE, name: topic };
+}
+
+/** The value is the controls as JSON. A topic with no pause and no limit has no mark. */
+export function topicMark(topic: string, controls: TopicControls): Mark | undefined {
+  if (!isControlled(controls)) return undefined;
+  const { pausedAtMs, maxInFlight, rate, recent } = controls;
+  const value = JSON.stringify({ pausedAtMs, maxInFlight, rate, recent });
+  return { ...topicKey(topic), value, expiresAtMs: undefined };
+}
+
+export function controlsIn({ value }: Mark): TopicControls {
+  return JSON.parse(value);
+}
+
+/** A mark for each replica that has subscribers. The value is their number for each list of topics, as JSON. */
+export const SUBSCRIBERS_SCOPE = "subscribers";
 
 /** The value is the key that seals the page tokens of callers who are limited to topics. */
 export const PAGE_KEY: MarkKey = { scope: "page-key", name: "1" };

@@ -35,6 +35,10 @@ export interface Store {
   listBatches(jobId: string, page: PageRequest): Promise<Page<BatchRecord>>;
   /** By name, ascending. */
   listMarks(scope: string, page: PageRequest): Promise<Page<Mark>>;
+  /** The topics that have a waiting, delivered or failed fire, in the order of code points. */
+  listTopics(page: PageRequest): Promise<Page<string>>;
+  /** One for each name, in their order. It takes no longer with more fires. */
+  readTopics(topics: readonly string[]): Promise<TopicBacklog[]>;
   /** Those that exist, in any order; so for the other reads by id. */
   readFires(ids: readonly string[]): Promise<FireRecord[]>;
   readJobs(ids: readonly string[]): Promise<JobRecord[]>;
@@ -110,6 +114,8 @@ export interface Transaction {
   lockBatches(ids: readonly string[]): Promise<BatchRecord[]>;
   /** A mark that does not exist yet is guarded by the lock on its source or job. */
   lockMarks(keys: readonly MarkKey[]): Promise<Mark[]>;
+  /** Lets this transaction alone change the controls of topics. It comes before any other lock. */
+  lockTopicControls(): Promise<void>;
 
   /** Timers with `dueAtMsOf(timer) <= nowMs`, oldest first. */
   takeDue(nowMs: number, limit: number): Promise<Taken<Timer>>;
@@ -294,4 +300,9 @@ export interface TopicCounts {
   readonly waiting: number;
   readonly delivered: number;
   readonly failed: number;
+}
+
+export interface TopicBacklog extends TopicCounts {
+  /** The `firedAtMs` of its waiting fire with the least id, even if that is backing off. */
+  readonly oldestWaitingAtMs: number | undefined;
 }

@@ -1,4 +1,4 @@
-import { isTargetTopic } from "../../../core/targets.js";
+import { SubscriberCounts } from "../delivery/replica-subscribers.js";
 import type { Queue, TopicCounts } from "../store.js";
 
 export interface TopicReport extends TopicCounts {
@@ -10,17 +10,12 @@ export function reportTopics(
   counts: readonly TopicCounts[],
   subscriptions: readonly { queue: Queue; subscribers: number }[],
 ): TopicReport[] {
-  let ofAllTopics = 0;
-  const byName = new Map<string, number>();
-  for (const { queue, subscribers } of subscriptions) {
-    if (queue.topics.length === 0) ofAllTopics += subscribers;
-    for (const topic of queue.topics) byName.set(topic, (byName.get(topic) ?? 0) + subscribers);
-  }
-  const idle = Array.from(byName.keys(), (topic) => ({ topic, waiting: 0, delivered: 0, failed: 0 }));
+  const subscribers = new SubscriberCounts(subscriptions);
+  const idle = subscribers.named.map((topic) => ({ topic, waiting: 0, delivered: 0, failed: 0 }));
   const topics = new Map([...idle, ...counts].map((entry) => [entry.topic, entry]));
   return Array.from(topics.values(), (entry) => ({
     ...entry,
-    subscribers: (isTargetTopic(entry.topic) ? 0 : ofAllTopics) + (byName.get(entry.topic) ?? 0),
+    subscribers: subscribers.of(entry.topic),
   })).sort((a, b) => Number(needsAttention(b)) - Number(needsAttention(a)) || (a.topic < b.topic ? -1 : 1));
 }
 

@@ -18,6 +18,7 @@ const ACCESS: Readonly<Record<string, Readonly<Partial<Record<"confined" | "open
   },
   "tocsin.v1.FireService": {
     confined: [
+      ...["PauseTopic", "ResumeTopic", "LimitTopic", "ListTopics"],
       ...["Subscribe", "Ack", "AckStream", "Extend", "Drain"],
       ...["Watch", "ListFires", "GetFire", "RecoverFire", "ListTargets"],
       ...["RecoverFires", "GroupFailures"],

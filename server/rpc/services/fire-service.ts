@@ -18,6 +18,7 @@ import { fireQueryOf, toFailureGroup } from "../messages/incident.js";
 import type { Listing } from "../messages/paging.js";
 import { declarationOf, toTarget } from "../messages/target.js";
 import { streamFires } from "./stream-fires.js";
+import { topicCalls } from "./topic-service.js";
 
 const FIRE_LISTING: Listing<FireRecord> = {
   cursorOf: (fire) => fire.id,
@@ -113,10 +114,7 @@ export function fireService(engine: Engine): Omit<ServiceImpl<typeof FireService
       return { groups: groups.map(toFailureGroup), count, incomplete };
     },
 
-    pauseTopic: () => Promise.reject(new Error("pauseTopic is not built")),
-    resumeTopic: () => Promise.reject(new Error("resumeTopic is not built")),
-    limitTopic: () => Promise.reject(new Error("limitTopic is not built")),
-    listTopics: () => Promise.reject(new Error("listTopics is not built")),
+    ...topicCalls(engine, pages),
 
     async listTargets(request, context) {
       const { records, nextPageToken } = await pages.read(request, limitOf(context), {

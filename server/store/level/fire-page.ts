@@ -9,7 +9,7 @@ import {
   payloadJsonOf,
 } from "../../engine/records.js";
 import { failedAtMsOf, retainedFromMsOf } from "../../engine/rules/retention.js";
-import { offerablePrefix, prefixOf, Space, timeKey, untouchedPrefix } from "./keys.js";
+import { offerablePrefix, postponedPrefix, prefixOf, Space, timeKey, untouchedPrefix } from "./keys.js";
 
 /** One fire in a page. */
 export interface Slot {
@@ -138,12 +138,19 @@ export function stateEntries(pageId: string, page: FirePage): Set<string> {
     if (fire.job && isUnfinished(fire)) entries.add(prefixOf(Space.unfinishedByJob, fire.job.id) + pageId);
     if (isOfferable(fire)) {
       if (!isTargetTopic(fire.topic)) entries.add(offerablePrefix(isDryRun(fire)) + pageId);
-      entries.add(offerablePrefix(isDryRun(fire), fire.topic) + pageId);
     }
+    const waitingPrefix = waitingPrefixOf(fire);
+    if (waitingPrefix) entries.add(waitingPrefix + pageId);
   }
   for (const entry of timeEntries(pageId, page, TIME_INDEXES)) entries.add(entry);
   for (const entry of untouchedEntries(pageId, page)) entries.add(entry);
   return entries;
+}
+
+/** What a waiting fire's entry in the index by topic starts with. */
+export function waitingPrefixOf(fire: FireRecord): string | undefined {
+  if (fire.state !== "waiting") return undefined;
+  return isOfferable(fire) ? offerablePrefix(isDryRun(fire), fire.topic) : postponedPrefix(fire.topic);
 }
 
 /** An entry for each source that has a fire in the page which no subscriber has had. One may be repeated. */

@@ -129,6 +129,11 @@ export function offerablePrefix(dryRun: boolean, topic?: string): string {
   return topic === undefined ? Space.offerable + lane : prefixOf(Space.offerableByTopic + lane, topic);
 }
 
+/** For a topic's fires that wait for a time, as in a backoff, and so are in no queue. */
+export function postponedPrefix(topic: string): string {
+  return prefixOf(`${Space.offerableByTopic}2`, topic);
+}
+
 /**
  * What the entries of the pages with a source's untouched fires start with. They are short-lived, and a scan steps over
  * deleted keys until it meets a live one. So they stand right after the source's lasting entries, and not in a space of

@@ -15,6 +15,7 @@ import type {
   Records,
   Store,
   SyncListener,
+  TopicBacklog,
   Transaction,
 } from "../../engine/store.js";
 import { readCounts } from "./counters.js";
@@ -25,6 +26,7 @@ import { listBatches, listDeadlines, listFires, listJobs, listMarks, readOldestU
 import { Reader } from "./reader.js";
 import { readEverything } from "./snapshot.js";
 import { batches, jobs, marks } from "./tables.js";
+import { listTopics, readTopics } from "./topics.js";
 import { type Database, reasonOf, SyncedView } from "./view.js";
 import { Writer } from "./writer.js";
 
@@ -98,6 +100,14 @@ export class LevelStore implements Store {
 
   listMarks(scope: string, page: PageRequest): Promise<Page<Mark>> {
     return this.#read((reader) => listMarks(reader, scope, page));
+  }
+
+  listTopics(page: PageRequest): Promise<Page<string>> {
+    return this.#read((reader) => listTopics(reader, page));
+  }
+
+  readTopics(topics: readonly string[]): Promise<TopicBacklog[]> {
+    return this.#read((reader) => readTopics(reader, topics));
   }
 
   readFires(ids: readonly string[]): Promise<FireRecord[]> {

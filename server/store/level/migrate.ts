@@ -1,8 +1,9 @@
 import type { Logger } from "../../../core/logger.js";
+import { isOfferable } from "../../engine/records.js";
 import { type FormatStep, stepsAfter } from "../formats.js";
 import { Draft } from "./draft.js";
 import { earliest, stateEntries, timeEntries, untouchedEntries } from "./fire-page.js";
-import { FILLER, offerablePrefix, pageIdIn, prefixOf, Space, successor, timeKey } from "./keys.js";
+import { FILLER, offerablePrefix, pageIdIn, postponedPrefix, prefixOf, Space, successor, timeKey } from "./keys.js";
 import { Reader } from "./reader.js";
 import { type Database, SyncedView, under } from "./view.js";
 
@@ -39,6 +40,8 @@ const INDEX_WAITING_FIRES: Migration = {
     const pageId = pageIdIn(key);
     const page = reader.page(pageId);
     for (const entry of untouchedEntries(pageId, page)) draft.set(entry, FILLER);
+    const postponed = page.filter(({ fire }) => fire.state === "waiting" && !isOfferable(fire));
+    for (const { fire } of postponed) draft.set(postponedPrefix(fire.topic) + pageId, FILLER);
     // Format 1 also has the fires of targets in the queue of all topics.
     const entries = stateEntries(pageId, page);
     for (const entry of [offerablePrefix(false) + pageId, offerablePrefix(true) + pageId]) {

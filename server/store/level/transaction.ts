@@ -115,6 +115,8 @@ export class LevelTransaction implements Transaction {
     return this.#lock(marks, markKeys);
   }
 
+  async lockTopicControls(): Promise<void> {}
+
   takeDue(nowMs: number, limit: number): Promise<Taken<Timer>> {
     return this.#read((reader) => takeTimed(reader, this.#heads.due, nowMs, limit, timerBytes));
   }

@@ -11,6 +11,8 @@ export class AdvisoryLocks {
   /** Every transaction shares it, and a migration takes it alone. */
   readonly gate: string;
   readonly upkeep: string;
+  /** A transaction that delivers shares it, and one that pauses or limits a topic takes it alone. */
+  readonly topicControls: string;
   /** The rows of `pg_locks` for the transactions that are inside the gate. */
   readonly gateHolders: string;
 
@@ -18,6 +20,7 @@ export class AdvisoryLocks {
     this.space = crc32(`tocsin:${schema}`) >>> 1;
     this.gate = `${this.space}, 0`;
     this.upkeep = `${this.space}, 1`;
+    this.topicControls = `${this.space}, 2`;
     this.gateHolders = `
       SELECT pid, virtualtransaction FROM pg_locks
       WHERE locktype = 'advisory' AND classid = ${this.space} AND objid = 0 AND objsubid = 2

@@ -12,6 +12,11 @@ const QUEUE_STORAGE = `autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_thr
 /** The rows of the index `live_fires_untargeted`. A query must repeat this for the planner to use it. */
 export const OFFERABLE_TO_ALL = "offerable AND substr(topic, 1, 7) <> 'target:'::bytea";
 
+// The rows of the three indexes of waiting fires by topic. A query must repeat one for the planner to use its index.
+export const LIVE = "offerable AND NOT dry_run";
+export const DRY_RUNS = "offerable AND dry_run";
+export const POSTPONED = "state = 'waiting' AND NOT offerable";
+
 export const MIGRATIONS: Record<FormatStep, string> = {
   "first-release": `
   CREATE TABLE deadlines (
@@ -132,6 +137,9 @@ export const MIGRATIONS: Record<FormatStep, string> = {
   UPDATE finished_fires SET failed_at_ms = finished_at_ms, finished_at_ms = NULL
     WHERE state = 'failed' AND record !~ ',"simulation","(live|test)",null,[01]]]$';
   CREATE INDEX finished_fires_failed ON finished_fires (failed_at_ms) WHERE failed_at_ms IS NOT NULL;
+  ALTER TABLE counts DROP CONSTRAINT counts_pkey, ADD PRIMARY KEY (topic, name, backend);
+  CREATE INDEX live_fires_dry_runs ON live_fires (topic, id) WHERE ${DRY_RUNS};
+  CREATE INDEX live_fires_postponed ON live_fires (topic, id) WHERE ${POSTPONED};
   DROP INDEX live_fires_offerable;
   CREATE INDEX live_fires_untargeted ON live_fires (id) WHERE ${OFFERABLE_TO_ALL};
   `,

@@ -12,6 +12,7 @@ import type {
   Records,
   Store,
   SyncListener,
+  TopicBacklog,
   Transaction,
 } from "../../engine/store.js";
 import { readCounts } from "./counts.js";
@@ -33,6 +34,7 @@ import { searchDeadlines, searchJobs } from "./search.js";
 import { PostgresSharing } from "./sharing.js";
 import { snapshotOf } from "./snapshot.js";
 import { BATCHES, FIRES, JOBS } from "./tables.js";
+import { listTopics, readTopics } from "./topics.js";
 import { PostgresTransaction } from "./transaction.js";
 import { keepUp } from "./upkeep.js";
 import { sendChanges } from "./writes.js";
@@ -92,6 +94,14 @@ export class PostgresStore implements Store {
 
   listMarks(scope: string, page: PageRequest): Promise<Page<Mark>> {
     return this.#database.read((session) => listMarks(session, scope, page));
+  }
+
+  listTopics(page: PageRequest): Promise<Page<string>> {
+    return this.#database.read((session) => listTopics(session, page));
+  }
+
+  readTopics(topics: readonly string[]): Promise<TopicBacklog[]> {
+    return this.#database.read((session) => readTopics(session, topics));
   }
 
   readFires(ids: readonly string[]): Promise<FireRecord[]> {

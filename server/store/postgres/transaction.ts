@@ -111,6 +111,10 @@ export class PostgresTransaction implements Transaction {
     );
   }
 
+  async lockTopicControls(): Promise<void> {
+    await this.#session.rows(`SELECT pg_advisory_xact_lock(${this.#locks.topicControls})`);
+  }
+
   takeDue(nowMs: number, limit: number): Promise<Taken<Timer>> {
     return takeDue(this.#session, this.#locked, nowMs, limit);
   }
