@@ -117,6 +117,12 @@ export function printFires(fires: readonly Fire[]): void {
   );
 }
 
+function printFailedAttempts({ failedAttempts }: Fire): void {
+  if (failedAttempts.length === 0) return;
+  print("failed attempts:");
+  printTable(failedAttempts.map(({ attempt, endedAt, error }) => [`  ${attempt}`, formatTimestamp(endedAt), error]));
+}
+
 /** Every field that is set, one to a line. */
 export function printFire(fire: Fire): void {
   const deadline = fire.timer.case === "deadline" ? fire.timer.value : undefined;
@@ -151,6 +157,7 @@ export function printFire(fire: Fire): void {
     ...(pact ? pactRowsOf(pact) : [["result", resultText]]),
   ];
   printTable(fields.filter(([, value]) => value !== ""));
+  printFailedAttempts(fire);
   if (!result?.text) return;
   print(`${result.textName}:`);
   for (const line of result.text.trimEnd().split(/\r\n|[\r\n]/)) print(`  ${line.replaceAll("\t", "    ")}`);

@@ -6,7 +6,7 @@ import { printable } from "./terminal.js";
 
 const FOOTER = `
 Each flag also has a variable: --max-batch is TOCSIN_MAX_BATCH. The flag wins.
-The flags that are particular to "job" have none.
+The flags that are particular to "job", and those by which "recover" acts on many fires, have none.
 Exit codes: 0 success, 1 failure, 2 bad usage or input, 3 no server answered.`;
 
 /** Loads only the subcommands that `args` mention, so that none pays for the imports of another. */

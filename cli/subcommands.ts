@@ -24,8 +24,13 @@ export const SUBCOMMANDS: readonly Subcommand[] = [
   ["pact", "make Pact keys, and look transactions up", async () => (await import("./pact/index.js")).addPactCommand],
   ["fires", "list fires, or show one", async () => (await import("./commands/fires.js")).addFiresCommand],
   [
+    "failures",
+    "group failed fires by their error",
+    async () => (await import("./commands/failures.js")).addFailuresCommand,
+  ],
+  [
     "recover",
-    "offer a failed fire again, or settle it",
+    "retry, settle or discard failed fires",
     async () => (await import("./commands/recover.js")).addRecoverCommand,
   ],
   ["tail", "follow fires live, consuming nothing", async () => (await import("./commands/tail.js")).addTailCommand],

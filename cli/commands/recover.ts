@@ -1,18 +1,30 @@
+import { createInterface } from "node:readline";
 import { fromJson, type JsonValue } from "@bufbuild/protobuf";
 import { type Value, ValueSchema } from "@bufbuild/protobuf/wkt";
 import type { Command } from "commander";
 import { invalid, quote } from "../../core/errors.js";
 import { nestsDeeperThan, parseExactJson } from "../../core/json-text.js";
+import { toDuration } from "../../core/messages.js";
+import { formatDuration } from "../../core/schedule/duration.js";
 import { RecoverFireResponseSchema } from "../../gen/tocsin/v1/fire_service_pb.js";
+import { RecoverFiresResponseSchema } from "../../gen/tocsin/v1/incident_pb.js";
 import { type ConnectionOptions, clientCommand, withClient } from "../connection.js";
+import { CommandFailure, ExitCode } from "../failure.js";
+import { addFilterFlags, type FilterOptions, filterOf, notEmpty } from "../fire-filter.js";
 import { printFire } from "../fire-text.js";
-import { examples, type FlagParser, flag } from "../flags.js";
+import { duration, examples, type FlagParser, flag, typedFlag } from "../flags.js";
 import { printJson } from "../messages.js";
+import { counted, print, remark } from "../terminal.js";
 
 const MAX_RESULT_DEPTH = 24;
 
-interface RecoverOptions extends ConnectionOptions {
+interface RecoverOptions extends ConnectionOptions, FilterOptions {
   result?: Value;
+  all?: boolean;
+  spread?: number;
+  discard?: boolean;
+  dryRun?: boolean;
+  yes?: boolean;
 }
 
 const jsonValue: FlagParser<Value> = (text, field) => {
@@ -29,18 +41,75 @@ const jsonValue: FlagParser<Value> = (text, field) => {
 };
 
 export function addRecoverCommand(program: Command): void {
-  clientCommand(program, "recover")
-    .description("Offer a failed fire again with a fresh set of attempts or, with --result, settle it as done.")
-    .argument("<id>", 'a fire from "tocsin fires --state failed"')
-    .addOption(flag("--result <json>", "settle the fire with this result", jsonValue))
-    .addHelpText("after", examples("tocsin recover FIRE_ID", `tocsin recover FIRE_ID --result '{"ticket": 4711}'`))
-    .action(recover);
+  addFilterFlags(clientCommand(program, "recover"), typedFlag, notEmpty)
+    .description("Offer failed fires again with a fresh set of attempts: one by its id, or all that match the filters.")
+    .argument("[id]", 'a fire from "tocsin fires --state failed"')
+    .addOption(flag("--result <json>", "with an id: settle the fire as done, with this result", jsonValue))
+    .addOption(typedFlag("--all", "every failed fire, in place of a filter"))
+    .addOption(typedFlag("--spread <duration>", "offer them evenly over this span, oldest first", duration))
+    .addOption(typedFlag("--discard", "give them up instead: they become skipped").conflicts("spread"))
+    .addOption(typedFlag("--dry-run", "only count them"))
+    .addOption(typedFlag("-y, --yes", "do not ask first"))
+    .addHelpText(
+      "after",
+      examples(
+        "tocsin recover FIRE_ID",
+        `tocsin recover FIRE_ID --result '{"ticket": 4711}'`,
+        "tocsin recover --topic mail --since 2h --spread 10m",
+        'tocsin recover --job report --error "status 404" --discard --yes',
+      ),
+    )
+    .action((id: string | undefined, options: RecoverOptions, command: Command) =>
+      id === undefined
+        ? recoverMany(options, command.getOptionValueSource("timeout") !== "default")
+        : recoverOne(id, options),
+    );
 }
 
-async function recover(fireId: string, options: RecoverOptions): Promise<void> {
+function choosesFires(options: RecoverOptions): boolean {
+  return options.all === true || Object.values(filterOf(options)).some((value) => value !== undefined);
+}
+
+async function recoverOne(fireId: string, options: RecoverOptions): Promise<void> {
+  if (choosesFires(options) || options.discard || options.dryRun || options.spread !== undefined) {
+    throw invalid("an id takes no filter, --all, --spread, --discard or --dry-run; leave out the id, or the flag");
+  }
   const response = await withClient(options, (client, call) =>
     client.fires.recoverFire({ fireId, result: options.result }, call),
   );
   if (options.json) printJson(RecoverFireResponseSchema, response);
   else if (response.fire) printFire(response.fire);
+}
+
+/** It takes as long as there are fires, so only a timeout that the user has set cuts it off. */
+async function recoverMany(options: RecoverOptions, hasTimeout: boolean): Promise<void> {
+  if (!choosesFires(options)) throw invalid("give a fire's id, a filter such as --topic, or --all");
+  if (options.result) throw invalid("--result: settles one fire; give its id, or use --discard");
+  const { all, discard, dryRun, yes, spread: spreadMs } = options;
+  const request = { ...filterOf(options), all, discard, spread: spreadMs ? toDuration(spreadMs) : undefined };
+  const call = { timeoutMs: hasTimeout ? options.timeout : 0 };
+  const pace = spreadMs ? ` over ${formatDuration(spreadMs)}` : "";
+  const response = await withClient(options, async ({ fires }) => {
+    if (dryRun || yes) return fires.recoverFires({ ...request, dryRun }, call);
+    const preview = await fires.recoverFires({ ...request, dryRun: true }, call);
+    if (preview.count === 0) return preview;
+    await confirm(`${discard ? "Discard" : "Retry"} ${counted(preview.count, "failed fire")}${pace}?`);
+    return fires.recoverFires({ ...request, failedBy: preview.failedBy }, call);
+  });
+  const fires = counted(response.count, "failed fire");
+  if (options.json) printJson(RecoverFiresResponseSchema, response);
+  else if (response.count === 0) print("No failed fire matches");
+  else print(`${fires} ${dryRun ? "would be " : ""}${discard ? "discarded" : "offered again"}${pace}`);
+}
+
+/** The end of the input, as in a script that forgot --yes, is a no. */
+async function confirm(question: string): Promise<void> {
+  process.stderr.write(`${question} [y/N] `);
+  const lines = createInterface({ input: process.stdin });
+  const { value: answer } = await lines[Symbol.asyncIterator]().next();
+  lines.close();
+  if (answer === undefined || !process.stdin.isTTY) remark("");
+  if (/^y(es)?$/i.test(answer?.trim() ?? "")) return;
+  const remedy = answer === undefined ? "; add --yes to go ahead without being asked" : "";
+  throw new CommandFailure(ExitCode.failure, `nothing was changed${remedy}`);
 }

@@ -153,6 +153,10 @@ test("the public cannot filter by what it is not shown, or ask for much", async 
     ["ListFires", {}, "jobId"],
     ["ListFires", { jobId: "j", topic: "t" }, "topic"],
     ["ListFires", { jobId: "j", source: "s" }, "source"],
+    ["ListFires", { jobId: "j", claimId: "c" }, "claimId"],
+    ["ListFires", { jobId: "j", sourceContains: "s" }, "sourceContains"],
+    ["ListFires", { jobId: "j", errorContains: "password" }, "errorContains"],
+    ["ListFires", { jobId: "j", errorGroup: "0123456789ab" }, "errorGroup"],
     ["Watch", { topics: ["t"] }, "topics"],
   ]) {
     await expect(anyone(name, request)).rejects.toThrow(`[permission_denied] ${field}: `);

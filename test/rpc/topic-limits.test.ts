@@ -242,6 +242,27 @@ const CASES = {
     await tenant("Ack", { acks: [{ fireId, error: "no", permanent: true }] });
     expect(await tenant("RecoverFire", { fireId })).toMatchObject({ fire: { id: fireId } });
   },
+  async RecoverFires({ as, tenant, harmless }) {
+    await harmless(async () => {
+      await refused(tenant("RecoverFires", { topic: "theirs" }), DENIED);
+      await refused(as("viewer")("RecoverFires", { all: true }), DENIED);
+      for (const request of [{ all: true }, { source: "s", discard: true }, { errorContains: "no", dryRun: true }]) {
+        expect(await tenant("RecoverFires", request)).toMatchObject({ count: 0 });
+      }
+    });
+    const { fire } = await tenant("RunJob", { id: "mine" });
+    await tenant("Ack", { acks: [{ fireId: fire.id, error: "no", permanent: true }] });
+    expect(await tenant("RecoverFires", { all: true })).toMatchObject({ count: 1 });
+  },
+  async GroupFailures({ as, tenant }) {
+    const { fire } = await tenant("RunJob", { id: "mine" });
+    await tenant("Ack", { acks: [{ fireId: fire.id, error: "no", permanent: true }] });
+    for (const call of [tenant, as("viewer")]) {
+      await refused(call("GroupFailures", { topic: "theirs" }), DENIED);
+      expect(await call("GroupFailures")).toMatchObject({ count: 1, groups: [{ count: 1, topics: ["mine"] }] });
+      expect(ids((await call("ListFires", { errorContains: "no" })).fires)).toEqual([fire.id]);
+    }
+  },
   async ListTargets({ tenant }) {
     await tenant("Subscribe", { topics: ["target:mine"], targets: [{ name: "mine", kind: "TARGET_KIND_HTTP" }] });
     expect(ids((await tenant("ListTargets")).targets)).toEqual(["mine"]);

@@ -9,6 +9,7 @@ export default defineConfig({
       "test/rpc/{activity,alerts,deadlines,fires,jobs,job-policies,overview,pact-targets,topic-limits,withdraw}.test.ts",
       "test/{rpc,cli}/backup.test.ts",
       "test/cli/check.test.ts",
+      "test/rpc/recovery.test.ts",
       "test/backup/*.test.ts",
       "test/store/releases/*.test.ts",
       "test/pact/journal.test.ts",
