@@ -1,5 +1,5 @@
 import { create } from "@bufbuild/protobuf";
-import type { Command } from "commander";
+import type { Command, Option } from "commander";
 import type { TocsinClient } from "../../client/index.js";
 import { MAX_INT32 } from "../../core/limits.js";
 import { toDuration } from "../../core/messages.js";
@@ -26,12 +26,15 @@ interface StartOptions extends BatchOptions {
   requestId?: string;
 }
 
+export function waitFlag(): Option {
+  return typedFlag("--wait", "report progress until it ends; exit with 1 unless every fire is done");
+}
+
 export function addBatchCommand(parent: Command): void {
-  const waitFlag = () => typedFlag("--wait", "report progress until it ends; exit with 1 unless every fire is done");
   const batch = parent
     .command("batch")
     .summary("start, show, list or cancel a series of runs")
-    .description("A batch is a series of manual runs of a job, which survives restarts.")
+    .description("A batch is a series of manual runs of a job, or a backfill. It survives restarts.")
     .addHelpText("after", examples("tocsin job batch start sync --count 10 --wait", "tocsin job batch list sync"));
   clientCommand(batch, "start")
     .description("Start a batch. Its first run is due at once.")
@@ -74,24 +77,31 @@ export function addBatchCommand(parent: Command): void {
     );
 }
 
-function printBatches(batches: readonly Batch[]): void {
+export function printBatches(batches: readonly Batch[]): void {
   printTable([
     ["ID", "JOB", "STATE", "FIRED", "DONE", "FAILED", "INTERVAL", "NEXT"],
     ...batches.map((batch) => [
       batch.id,
       batch.jobId,
       nameOf(BatchState, batch.state),
-      `${batch.fireIds.length}/${batch.count}`,
+      `${madeCountOf(batch)}/${batch.count}`,
       String(batch.doneCount),
       String(batch.failedCount),
-      formatSpan(batch.interval),
-      formatTimestamp(batch.nextFireAt),
+      batch.backfill
+        ? `backfill of ${formatTimestamp(batch.backfill.startAt)} to ${formatTimestamp(batch.backfill.endAt)}`
+        : formatSpan(batch.interval),
+      formatTimestamp(batch.backfill?.nextOccurrenceAt ?? batch.nextFireAt),
     ]),
   ]);
 }
 
-function progressOf({ id, fireIds, count, doneCount, failedCount }: Batch): string {
-  return `Batch ${id}: ${fireIds.length} of ${count} fired, ${doneCount} done, ${failedCount} failed.`;
+function madeCountOf({ backfill, fireIds }: Batch): number {
+  return backfill?.madeCount ?? fireIds.length;
+}
+
+function progressOf(batch: Batch): string {
+  const { id, count, doneCount, failedCount } = batch;
+  return `Batch ${id}: ${madeCountOf(batch)} of ${count} fired, ${doneCount} done, ${failedCount} failed.`;
 }
 
 async function show(
@@ -100,17 +110,19 @@ async function show(
 ): Promise<void> {
   const batch = await withClient(options, async (client, call) => {
     const { batch: first } = await request(client, call);
-    return first && options.wait ? waitFor(first, client, call) : first;
+    return first && options.wait ? waitForBatch(first, client, call) : first;
   });
   // Starting, getting and cancelling all answer in this shape.
   if (options.json) printJson(GetBatchResponseSchema, create(GetBatchResponseSchema, { batch }));
   else if (batch) printBatches([batch]);
-  if (options.wait && batch && batch.doneCount < batch.count) {
-    throw new CommandFailure(ExitCode.failure, `only ${batch.doneCount} of ${batch.count} runs are done`);
-  }
+  if (options.wait && batch) requireAllDone(batch);
 }
 
-async function waitFor(first: Batch, client: TocsinClient, call: Call): Promise<Batch> {
+export function requireAllDone({ doneCount, count }: Batch): void {
+  if (doneCount < count) throw new CommandFailure(ExitCode.failure, `only ${doneCount} of ${count} runs are done`);
+}
+
+export async function waitForBatch(first: Batch, client: TocsinClient, call: Call): Promise<Batch> {
   const { Code, ConnectError } = await import("@connectrpc/connect");
   // The batch's counts leave out fires that were skipped or are past the retention, so they may never add up.
   const isFinished = (fireId: string) =>
@@ -125,9 +137,9 @@ async function waitFor(first: Batch, client: TocsinClient, call: Call): Promise<
     false,
     (hasEnded) => hasEnded,
     async () => {
-      const { state, fireIds } = batch;
+      const { state, fireIds, backfill } = batch;
       while (finished < fireIds.length && (await isFinished(fireIds[finished] as string))) finished++;
-      const hasEnded = state !== BatchState.RUNNING && finished === fireIds.length;
+      const hasEnded = state !== BatchState.RUNNING && finished === fireIds.length && !backfill?.unfinishedCount;
       batch = (await client.jobs.getBatch({ id: first.id }, call)).batch ?? batch;
       if (progressOf(batch) !== reported) remark(progressOf(batch));
       reported = progressOf(batch);

@@ -2,6 +2,7 @@ import type { Command } from "commander";
 import { examples } from "../flags.js";
 import { addImportCommand } from "../import/command.js";
 import { addApplyCommand } from "./apply.js";
+import { addBackfillCommand } from "./backfill.js";
 import { addBatchCommand } from "./batch.js";
 import { addHistoryCommand } from "./history.js";
 import { addDeleteCommand, addPauseCommand, addResumeCommand } from "./lifecycle.js";
@@ -34,6 +35,7 @@ export function addJobCommand(program: Command): void {
     addRunCommand,
     addSimulateCommand,
     addBatchCommand,
+    addBackfillCommand,
     addHistoryCommand,
   ]) {
     add(job);

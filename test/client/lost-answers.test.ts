@@ -25,6 +25,12 @@ describe.each(TRANSPORTS)("over %s", (transport) => {
     expect((await client.jobs.listBatches({ jobId: "j" })).batches.map(({ id }) => id)).toEqual([batch.id]);
   });
 
+  test("a backfill whose answer is lost is started once", async () => {
+    const client = await losing("BackfillJob", 1);
+    const { batch } = await client.jobs.backfillJob({ id: "j", startAt: { seconds: 0n }, endAt: { seconds: 86_400n } });
+    expect((await client.jobs.listBatches({ jobId: "j" })).batches.map(({ id }) => id)).toEqual([batch.id]);
+  });
+
   test("with no answer at all, the error gives the id under which to repeat the call", async () => {
     const client = await losing("RunJob", 5);
     const error = await client.jobs.runJob({ id: "j" }).catch((reason) => reason);

@@ -6,7 +6,7 @@ export default defineConfig({
     // Besides PostgreSQL's own tests, those that get their store from `freshStore()`.
     include: [
       "test/store/postgres/*.test.ts",
-      "test/rpc/{activity,alerts,deadlines,fires,jobs,job-policies,overview,pact-targets,topic-limits,withdraw}.test.ts",
+      "test/rpc/{activity,alerts,backfill,deadlines,fires,jobs,job-policies,overview,pact-targets,topic-limits,withdraw}.test.ts",
       "test/{rpc,cli}/backup.test.ts",
       "test/cli/check.test.ts",
       "test/rpc/recovery.test.ts",
