@@ -2,7 +2,7 @@
 
 const SOURCES = ["s", "s2"];
 const CLAIMS = ["a", "b", "c"];
-const JOBS = ["j", "j2", "k"];
+export const JOBS = ["j", "j2", "k"];
 const TOPICS = ["red", "blue"];
 const STREAMS = ["x", "y", "z"];
 const PAYLOADS = [undefined, undefined, "1", JSON.stringify("long".repeat(70))];
@@ -40,6 +40,11 @@ const ACTIONS = {
   drain: [1, undefined, anyStream],
   stall: [3, undefined, (random) => ({ ...anyStream(random), isStalled: random.chance(50) })],
 };
+/** Drawn apart from the others, in the seeds that have backfills. */
+const BACKFILL_ACTIONS = {
+  backfill: [5, "backfills", backfill],
+  cancelBackfill: [1, "backfills", (random, { model }) => ({ id: random.pick([...model.backfills.byId.keys()]) })],
+};
 const WEIGHTED_NAMES = Object.entries(ACTIONS).flatMap(([name, [weight]]) => Array(weight).fill(name));
 
 export function randomSettings(random) {
@@ -72,13 +77,27 @@ export function randomStep(random, world) {
 }
 
 function randomAction(random, world) {
-  const name = random.pick(WEIGHTED_NAMES);
-  const [, part, parameters] = ACTIONS[name];
+  const name = backfillActionName(random, world) ?? random.pick(WEIGHTED_NAMES);
+  const [, part, parameters] = ACTIONS[name] ?? BACKFILL_ACTIONS[name];
   const action = { name, part, delay: random.chance(60) ? 0 : random.int(1, 200), ...parameters(random, world) };
   if (world.replicaCount === 1) return action;
   // A stream stays with its replica, while any replica takes a call.
   const replica = action.stream ? STREAMS.indexOf(action.stream) : random.int(0, 5);
   return { ...action, replica: replica % world.replicaCount };
+}
+
+function backfillActionName(random, { hasBackfills, model }) {
+  if (!hasBackfills) return undefined;
+  if (random.chance(BACKFILL_ACTIONS.backfill[0])) return "backfill";
+  return model.backfills.byId.size > 0 && random.chance(BACKFILL_ACTIONS.cancelBackfill[0])
+    ? "cancelBackfill"
+    : undefined;
+}
+
+function backfill(random, world) {
+  const endAtMs = nearMs(random, world, -8, 1);
+  const id = random.pick([...world.model.jobs.byId.keys()]) ?? anyJob(random).id;
+  return { id, startAtMs: endAtMs - random.pick([20_000, 60_000, 300_000, 900_000]), endAtMs };
 }
 
 function anyBatch(random) {

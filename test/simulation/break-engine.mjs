@@ -47,6 +47,7 @@ const BREAKS = [
   ["a replica does not tell of new fires", "engine/delivery/hints.js", 'sharing.announce("backlog");', ";"],
   ["a replica does not tell of another's room", "engine/delivery/hints.js", 'sharing.announce("room");', ";"],
   ["a poll does not recount", DISPATCHER, "holders.length > 0", "false"],
+  ["a backfill runs beside another fire", "engine/rules/backfill.js", "1 - overlapping", "2 - overlapping"],
   ["a starting replica takes back the others' fires", "engine/engine.js", "if (!options.store.sharing)", ""],
 ];
 const MAX_RUNS = 500;

@@ -3,14 +3,17 @@ import assert from "node:assert/strict";
 const ALL = { limit: 10_000 };
 
 /** What the store holds, one line for each record or count. */
-export async function storedLines(store) {
+export async function storedLines(store, backfilledJobIds) {
   const [deadlines, jobs, fires, counts] = [
     await store.listDeadlines({}, ALL),
     await store.listJobs({}, ALL),
     await store.listFires({}, ALL),
     await store.readCounts(),
   ];
+  const batches = [];
+  for (const jobId of backfilledJobIds) batches.push(...(await store.listBatches(jobId, ALL)).records);
   return [
+    ...batches.map(backfillLine),
     ...deadlines.records.map(deadlineLine),
     ...jobs.records.map((job) => jobLine(job, job.nextFireAtMs, job.unfinishedFires)),
     ...fires.records.map((fire) => {
@@ -31,13 +34,14 @@ export function compare(stored, model) {
   assert.fail(`the store does not hold what was accepted\n${lines.join("\n")}`);
 }
 
-function expectedLines({ deadlines, jobs, fires }) {
+function expectedLines({ deadlines, jobs, fires, backfills }) {
   const topics = new Map();
   for (const { topic, state } of fires.where(({ state }) => state !== "done" && state !== "skipped")) {
     if (!topics.has(topic)) topics.set(topic, { topic, waiting: 0, delivered: 0, failed: 0 });
     topics.get(topic)[state]++;
   }
   return [
+    ...backfills.progress().map(backfillLine),
     ...[...deadlines.pending.values()].map(deadlineLine),
     ...[...jobs.byId.values()].map((job) => jobLine(job, job.nextMs, jobs.unfinished(job))),
     ...[...fires.byId.values()].map((fire) => fireLine(fire, fire.job?.id ?? fire.claim, fire, fire.untilMs)),
@@ -58,6 +62,10 @@ function fireLine({ id, topic, scheduledAtMs, state, skipReason, attempt, result
   const made = `${origin} at ${scheduledAtMs} on ${topic} revision ${job.revision} payload ${job.payloadJson}`;
   const progress = `${skipReason ?? state} attempt ${attempt} until ${untilMs} result ${resultJson}`;
   return `fire ${id} of ${made} missed ${job.missedCount}: ${progress}`;
+}
+
+function backfillLine({ id, state, size, backfill: { made, unfinished, done, failed } }) {
+  return `backfill ${id} ${state}: ${made} of ${size} made, ${unfinished} unfinished, ${done} done, ${failed} failed`;
 }
 
 function countsLine(deadlines, jobs, unreadable) {

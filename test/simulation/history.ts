@@ -86,12 +86,13 @@ export class History {
   }
 
   async #run(entry, work, transaction) {
-    Object.assign(entry, { number: ++this.#lastNumber, nowMs: this.#clock.nowMs(), fires: [], jobs: [] });
+    Object.assign(entry, { number: ++this.#lastNumber, nowMs: this.#clock.nowMs(), fires: [], jobs: [], batches: [] });
     if (entry.call) entry.kind = "call";
     this.#entries.push(entry);
     const changes = await work(this.#watched(transaction, entry));
     entry.fires = changes.fires.map(({ after }) => after);
     entry.jobs = changes.jobs;
+    entry.batches = changes.batches;
     if (entry.kind === "takeBack" && changes.fires.some(({ before, after }) => before.state === after.state)) {
       entry.kind = "rewindFires";
     }

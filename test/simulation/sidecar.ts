@@ -30,6 +30,12 @@ const CALLS = {
   resume: ({ jobs }, { id }) => jobs.resume(id).then(ignore),
   delete: ({ jobs }, { id }) => jobs.delete(id),
   run: async ({ jobRuns }, { id, requestId }) => (await jobRuns.run(id, requestId)).id,
+  backfill: ({ jobRuns }, { id, startAtMs, endAtMs }) =>
+    jobRuns.backfill({ id, startAtMs, endAtMs }).then(
+      ({ count }) => count,
+      (error) => (error.code === "invalid_argument" ? error.code : Promise.reject(error)),
+    ),
+  cancelBackfill: async ({ jobRuns }, { id }) => (await jobRuns.cancelBatch(id)).state,
   ack: ({ fires }, { acks }) => fires.ack(acks),
   extend: ({ fires }, { fireId, attempt, ackTimeoutMs }) => fires.extend([{ fireId, attempt }], ackTimeoutMs),
   recover: async ({ fires }, { fireId, resultJson }) => (await fires.recover(fireId, resultJson)).state,

@@ -28,6 +28,17 @@ test("the engine keeps its promises through random work and faults", async () =>
   expect(ticks.some(({ fires }) => fires.some(({ holder }) => holder))).toBe(true);
 });
 
+test("backfills keep their promises too", async () => {
+  const stored = new Set();
+  for (const seed of [1003, 1007, 1008]) {
+    await runSeeds(seed, 1, ({ trace }) => {
+      for (const line of trace.flatMap((step) => step.stored)) stored.add(line);
+    });
+  }
+  for (const state of ["running", "completed", "cancelled"])
+    expect([...stored].join("\n")).toMatch(new RegExp(`^backfill \\w+ ${state}: [1-9]`, "m"));
+});
+
 test("a seed replays the same run, alone or beside others", async () => {
   const beside = [];
   await runSeeds(101, 3, (simulation) => beside.push(traceOf(simulation)));

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { setImmediate } from "node:timers/promises";
-import { randomSettings, randomStep } from "./actions.js";
+import { JOBS, randomSettings, randomStep } from "./actions.js";
 import { Cluster } from "./cluster.js";
 import { compare, storedLines } from "./compare.js";
 import { Disk } from "./disk.js";
@@ -39,6 +39,7 @@ export class Simulation {
     this.replicaCount = [1, 2, 1, 3][seed % 4];
     // In the other seeds a skipped fire stays so until it is pruned.
     this.hasConclusiveAcks = seed % 8 >= 5;
+    this.hasBackfills = seed >= 1000 && [0, 3].includes(seed % 4);
     this.model = new Model(this.settings, this.replicaCount > 1);
   }
 
@@ -134,7 +135,7 @@ export class Simulation {
     const { writes, unsyncedWrites } = this.disk;
     assert(unsyncedWrites === 0, "accepted means durable: a write was not synced");
     const isWritten = writes !== this.#stored.writes;
-    if (isWritten) this.#stored = { writes, lines: await storedLines(store) };
+    if (isWritten) this.#stored = { writes, lines: await storedLines(store, this.hasBackfills ? JOBS : []) };
     traced.stored = this.#stored.lines;
     if (isWritten || entries.length > 0) compare(this.#stored.lines, this.model);
     if (isRunning && !this.#isBehind) this.model.subscribers.checkServed(isReading);
@@ -146,6 +147,7 @@ export class Simulation {
     const act = (...actions) => this.#step({ actions, polls: true });
     await act(
       ...[...jobs.byId.keys()].map((id) => ({ name: "pause", part: "jobs", id })),
+      ...[...this.model.backfills.byId.keys()].map((id) => ({ name: "cancelBackfill", part: "backfills", id })),
       ...this.#cluster.sidecars.flatMap(({ streams }, replica) =>
         Array.from(streams.keys(), (stream) => ({ name: "leave", stream, replica })),
       ),

@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { isDeepStrictEqual } from "node:util";
+import { runsOneAtATime } from "./backfills.js";
 import { isUnfinished, isUntouched } from "./fires.js";
 import {
   addSpan,
@@ -116,7 +117,7 @@ export class Jobs {
     if (!job) return "not_found";
     assert(newId, `one occurrence, one fire: running ${id} made no fire`);
     if (requestId) this.#requests.set(`${id}/${requestId}`, newId);
-    this.#addFire(job, { id: newId, scheduledAtMs: nowMs, dueAtMs: 0, missedCount: 0 }, nowMs);
+    this.addFire(job, { id: newId, scheduledAtMs: nowMs, dueAtMs: 0, missedCount: 0 }, nowMs);
     return newId;
   }
 
@@ -132,13 +133,17 @@ export class Jobs {
     const taken = walk(job, job.nextMs, scheduledAtMs);
     const count = taken.length;
     assert(taken.at(-1) === scheduledAtMs, `one occurrence, one fire: ${jobId} has no such occurrence left`);
-    const wasHeld = this.#overlapping(job) > 0;
+    const wasHeld = this.overlapping(job) > 0;
+    // The wait for a backfill's fire does not count as lateness.
+    const freeFromMs = runsOneAtATime(job) ? Math.min(job.turnFromMs ?? 0, nowMs) : 0;
+    const takesLatest = definition.catchUp === "once" || (definition.catchUp === "skip" && job.nextMs <= freeFromMs);
+    job.turnFromMs = undefined;
     const nextMs = nextAfter(job, scheduledAtMs);
     spend(job, scheduledAtMs);
     plan(job, nextMs, nowMs);
     const lateAfterMs = definition.lateAfterMs ?? (definition.catchUp === "skip" ? LATE_AFTER_MS : Infinity);
-    const isLate = nowMs - dueAtMs > lateAfterMs;
-    if (isLate || definition.catchUp === "once" || definition.overlap === "replace") {
+    const isLate = nowMs - Math.max(dueAtMs, freeFromMs) > lateAfterMs;
+    if (isLate || takesLatest || definition.overlap === "replace") {
       assert(!isSurelyDue(job, isLate ? nowMs - lateAfterMs - 1 : nowMs), `${jobId} left part of its backlog`);
     } else {
       assert.equal(count, 1, `one occurrence, one fire: ${jobId} passed over occurrences`);
@@ -146,14 +151,14 @@ export class Jobs {
 
     const overlaps = definition.overlap === "skip" && wasHeld;
     const skipReason = isLate ? "late" : overlaps ? "overlap" : undefined;
-    const deliverByMs = dueAtMs + lateAfterMs;
+    const deliverByMs = this.backfilled(job) > 0 ? Infinity : Math.max(dueAtMs, freeFromMs) + lateAfterMs;
     const isReplaced = (fire) =>
       fire.job === job && fire.topic === definition.topic && fire.dueAtMs > 0 && isUntouched(fire);
     if (definition.overlap === "replace" && !skipReason) {
       for (const fire of this.#fires.where(isReplaced)) this.#fires.skip(fire, "replaced", nowMs);
     }
     const missedCount = isLate ? count : count - 1;
-    this.#addFire(job, { id, scheduledAtMs, dueAtMs, deliverByMs, skipReason, missedCount }, nowMs);
+    this.addFire(job, { id, scheduledAtMs, dueAtMs, deliverByMs, skipReason, missedCount }, nowMs);
     if (!skipReason) job.runCount++;
     aim(job, job.nextMs);
   }
@@ -172,6 +177,11 @@ export class Jobs {
 
   unfinished(job) {
     return this.#fires.where((fire) => fire.job === job && isUnfinished(fire)).length;
+  }
+
+  /** How many of its unfinished fires are a backfill's. */
+  backfilled(job) {
+    return this.#fires.where((fire) => fire.job === job && fire.batchId && isUnfinished(fire)).length;
   }
 
   #create(id, definition, nowMs) {
@@ -235,7 +245,7 @@ export class Jobs {
     assert(made, `${job.id} dropped an occurrence that was due, and left no skipped fire`);
     const missedCount = occurrences.length - (skipReason === "job-deleted" ? 1 : 0);
     const scheduledAtMs = occurrences.at(-1);
-    this.#addFire(job, { id: made.id, scheduledAtMs, dueAtMs: scheduledAtMs, skipReason, missedCount }, nowMs);
+    this.addFire(job, { id: made.id, scheduledAtMs, dueAtMs: scheduledAtMs, skipReason, missedCount }, nowMs);
   }
 
   /** Hears of each change to the state of a fire. */
@@ -246,6 +256,10 @@ export class Jobs {
       const isEarly = fire.state === "waiting" && fire.dueAtMs > 0 && fire.scheduledAtMs > job.nextMs;
       if (isEarly || job.rewind.earlyFire === fire) job.rewind.earlyFire = isEarly ? fire : undefined;
     }
+    if (fire.batchId) {
+      if (isUnfinished({ state: formerState }) && !isUnfinished(fire)) job.turnFromMs = nowMs;
+      return;
+    }
     if (formerState === "skipped" && ++job.runCount >= job.definition.maxRuns && job.nextMs !== undefined) {
       plan(job, undefined, nowMs);
     }
@@ -255,17 +269,18 @@ export class Jobs {
     if (wasLastRun) plan(job, firstFrom(job, fromMs), nowMs);
   }
 
-  #overlapping(job) {
+  overlapping(job) {
     return this.unfinished(job) - (job.rewind?.earlyFire ? 1 : 0);
   }
 
   #mayFire(job) {
-    return (
-      !job.paused && job.nextMs !== undefined && !(job.definition.overlap === "wait" && this.#overlapping(job) > 0)
-    );
+    const { overlap } = job.definition;
+    const [all, backfilled] = [this.overlapping(job), this.backfilled(job)];
+    const waits = overlap === "wait" ? all > 0 : overlap === "skip" && backfilled > 0 && all <= backfilled;
+    return !job.paused && job.nextMs !== undefined && !waits;
   }
 
-  #addFire(job, fire, nowMs) {
+  addFire(job, fire, nowMs) {
     const { topic, maxAttempts, payloadJson, schedule, firstRetryDelayMs, longestRetryDelayMs } = job.definition;
     // Manual runs are no occurrences, and a one-off that is moved back to a time fires there again.
     if (fire.dueAtMs !== 0 && !schedule.atMs) {
@@ -276,6 +291,7 @@ export class Jobs {
       { ...fire, job, revision: job.revision, topic, maxAttempts, payloadJson, firstRetryDelayMs, longestRetryDelayMs },
       nowMs,
     );
+    return this.#fires.byId.get(fire.id);
   }
 }
 

@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { Backfills } from "./backfills.js";
 import { Deadlines } from "./deadlines.js";
 import { Fires } from "./fires.js";
 import { Jobs } from "./jobs.js";
@@ -16,6 +17,7 @@ export class Model {
     this.fires = new Fires(settings);
     this.deadlines = new Deadlines(this.fires, settings);
     this.jobs = new Jobs(this.fires);
+    this.backfills = new Backfills(this.jobs);
     this.subscribers = new Subscribers(this.fires, hasReplicas);
   }
 
@@ -41,9 +43,10 @@ export class Model {
     else if (kind) this.subscribers[kind](entry, nowMs);
   }
 
-  #call({ call, fires, nowMs }) {
+  #call(entry) {
+    const { call, fires, nowMs } = entry;
     const made = fires.filter(({ id }) => !this.fires.byId.has(id));
-    const expected = this[call.part][call.name](call, nowMs, made);
+    const expected = this[call.part][call.name](call, nowMs, made, entry);
     if ("answer" in call)
       assert.deepEqual(call.answer, expected, `${call.name} should answer ${JSON.stringify(expected)}`);
   }
@@ -63,15 +66,26 @@ export class Model {
     const { jobs, maxBatch, nowMs } = entry;
     const fires = entry.fires.filter(({ id }) => !this.fires.byId.has(id));
     for (const { before } of jobs) this.jobs.refresh(before.id, nowMs);
-    for (const fire of fires) (fire.job ? this.jobs : this.deadlines).fire(fire, nowMs);
-    for (const { before } of jobs) this.jobs.deleteIfRun(before.id);
+    for (const fire of fires) {
+      if (fire.job?.cause === "schedule") this.backfills.checkTurn(fire.job.id);
+      (fire.job?.cause === "backfill" ? this.backfills : fire.job ? this.jobs : this.deadlines).fire(fire, nowMs);
+    }
+    // One that was paused or had ended was taken for its backfill.
+    for (const { before } of jobs)
+      if (before.nextFireAtMs !== undefined && !before.paused) this.jobs.deleteIfRun(before.id);
+    const endedBatches = entry.batches.filter(({ before }) => before.state !== "running");
+    for (const { before, after } of endedBatches) if (!after) this.backfills.forget(before.id);
     this.subscribers.round({ ...entry, fires: fires.filter(({ holder }) => holder) }, nowMs);
     assert(fires.length <= maxBatch, "a tick made more than maxBatch fires");
-    // A job that only goes back to where it stood before a rewind takes a place in the batch too.
-    const idleJobs = jobs.filter(({ before }) => before.rewind && !fires.some(({ job }) => job?.id === before.id));
-    if (fires.length + idleJobs.length >= maxBatch) return;
+    // A job that only goes back to where it stood before a rewind takes a place in the batch too, as do one
+    // whose backfill was cancelled and a backfill that is past its retention.
+    const idleJobs = jobs.filter(
+      ({ before }) => (before.rewind || before.backfills) && !fires.some(({ job }) => job?.id === before.id),
+    );
+    if (fires.length + idleJobs.length + endedBatches.length >= maxBatch) return;
     // After the clock has stepped back, a job may be late until the clock has made that up.
     const overdue = [...this.deadlines.overdue(nowMs), ...(nowMs === this.#latestMs ? this.jobs.overdue(nowMs) : [])];
+    if (nowMs === this.#latestMs) overdue.push(...this.backfills.overdue());
     assert(overdue.length === 0, `one occurrence, one fire: a tick with room left out ${overdue}`);
   }
 }
