@@ -14,6 +14,8 @@ import { DAY_MS, MINUTE_MS } from "../../engine/overview/buckets.js";
 import { subscriptionsWithin, takeCensus } from "../../engine/overview/census.js";
 import { reportTopics } from "../../engine/overview/topics.js";
 import type { DeadlineRecord, JobRecord } from "../../engine/records.js";
+import { reaches } from "../../engine/topic-limit.js";
+import { readPausedTopics } from "../../engine/topics.js";
 import { VERSION } from "../../version.js";
 import { limitOf } from "../auth/limits.js";
 import { CERTIFICATE_REQUIRED, ROLE_MESSAGES, roleOf, TOKEN_REQUIRED } from "../auth/roles.js";
@@ -60,7 +62,8 @@ export function consoleService(engine: Engine): ServiceImpl<typeof ConsoleServic
         ? [census, census.upcoming.slice(0, MAX_UPCOMING)]
         : await Promise.all([store.readCounts(), store.readUpcoming(MAX_UPCOMING)]);
       const queues = subscriptionsWithin(limit, engine.dispatcher.queues);
-      const topics = reportTopics(counts.topics, queues);
+      const paused = (await readPausedTopics(store)).filter((topic) => reaches(limit, topic));
+      const topics = reportTopics(counts.topics, queues, paused);
       const firesIn = (state: "waiting" | "delivered" | "failed") =>
         topics.reduce((total, topic) => total + topic[state], 0);
       return {
