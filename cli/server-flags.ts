@@ -3,7 +3,7 @@
 import type { Command } from "commander";
 import { invalid, quote } from "../core/errors.js";
 import { batchSettingsOf, MAX_BATCH_RUNS } from "../core/job/batch-settings.js";
-import { MAX_POLL_MS, MIN_POLL_MS, type SettingsInput, TOKEN_FILE_VARIABLE } from "../host/inputs.js";
+import { alertSettingsOf, MAX_POLL_MS, MIN_POLL_MS, type SettingsInput, TOKEN_FILE_VARIABLE } from "../host/inputs.js";
 import { duration, type FlagParser, flag, integer, oneOf, typedFlag } from "./flags.js";
 
 /** The flags that become the engine's settings. */
@@ -16,6 +16,8 @@ export interface SettingsFlags {
   batchMin?: number;
   batchMax?: number;
   batchInterval?: number;
+  alertTopic?: string;
+  alertAfter?: number;
 }
 
 export function settingsOf(flags: SettingsFlags): SettingsInput {
@@ -29,6 +31,10 @@ export function settingsOf(flags: SettingsFlags): SettingsInput {
       { min: flags.batchMin, max: flags.batchMax, intervalMs: flags.batchInterval },
       { min: "--batch-min", max: "--batch-max", intervalMs: "--batch-interval" },
     ),
+    alerts: alertSettingsOf(
+      { topic: flags.alertTopic, afterMs: flags.alertAfter },
+      { topic: "--alert-topic", afterMs: "--alert-after" },
+    ),
   };
 }
 
@@ -39,6 +45,23 @@ export function addBatchFlags(command: Command): void {
     .addOption(flag("--batch-max <count>", "the most runs in a batch, up to 1000 (default: 60)", runs))
     .addOption(
       flag("--batch-interval <span>", "the time between a batch's runs, unless it gives one (default: 1m)", duration),
+    );
+}
+
+export function addAlertFlags(command: Command): void {
+  command
+    .addOption(
+      flag(
+        "--alert-topic <topic>",
+        "report failed fires and long waits as fires on this topic, such as target:chat (default: off)",
+      ),
+    )
+    .addOption(
+      flag(
+        "--alert-after <span>",
+        "with --alert-topic: how long a fire may wait to be delivered (default: 15m)",
+        duration,
+      ),
     );
 }
 

@@ -1,7 +1,7 @@
 // What the command needs in order to declare and read a server's flags. It is loaded even for `--help` and by
 // `tocsin health`, so it must not lead to the engine, a store or the listener.
 
-export type { SettingsInput } from "../server/engine/settings.js";
+export { alertSettingsOf, type SettingsInput } from "../server/engine/settings.js";
 export { formatListenAddress, type ListenAddress, parseListenAddress } from "../server/rpc/listener/address.js";
 export { MAX_POLL_MS, MIN_POLL_MS, parseWatchTarget, type WatchTarget } from "../server/watch/target.js";
 

@@ -1,6 +1,7 @@
 import { invalid, TocsinError } from "../core/errors.js";
 import { jobDraftOf } from "../core/job/message.js";
 import type { Logger } from "../core/logger.js";
+import { isTargetTopic, targetTopic } from "../core/targets.js";
 import type { Job } from "../gen/tocsin/v1/job_pb.js";
 import type { Engine } from "../server/engine/engine.js";
 import { logFailures, type Runtime } from "./runtime.js";
@@ -25,6 +26,23 @@ export interface JobSet {
 /** If so, not just anyone may call the sidecar, even where another process runs them. */
 export function hasTargets({ targets, pactTargets }: JobSet): boolean {
   return targets.length + pactTargets.length > 0;
+}
+
+/** Only a warning, since "tocsin work" may run the target from another file. */
+export function warnOfAlertTarget(engine: Engine, jobSet: JobSet | undefined, logger: Logger): void {
+  const topic = engine.settings.alerts?.topic;
+  if (topic === undefined) return;
+  const targets = [...(jobSet?.targets.map(({ name }) => name) ?? []), ...(jobSet?.pactTargets ?? [])];
+  if (targets.includes(topic)) {
+    const message = `the alert topic is a target's name, so alerts will not reach it; give ${targetTopic(topic)}`;
+    logger.warn({ alertTopic: topic }, message);
+  } else if (isTargetTopic(topic) && !targets.map(targetTopic).includes(topic)) {
+    const remedy = 'add it to the file of --jobs, or alerts wait until "tocsin work" runs it';
+    logger.warn(
+      { alertTopic: topic, targets: targets.slice(0, 20) },
+      `the alert topic names no target of this sidecar; ${remedy}`,
+    );
+  }
 }
 
 export async function applyJobs(engine: Engine, { jobs, prunePrefix, locate }: JobSet): Promise<void> {

@@ -5,7 +5,7 @@ import { ConsoleFiles } from "../server/rpc/listener/console-files.js";
 import { type Listener, listen } from "../server/rpc/listener/index.js";
 import { tocsinRoutes } from "../server/rpc/routes.js";
 import { parseListenAddress, type SecurityOptions } from "./inputs.js";
-import { applyJobs, hasTargets, type JobSet, RunningJobSet } from "./job-set.js";
+import { applyJobs, hasTargets, type JobSet, RunningJobSet, warnOfAlertTarget } from "./job-set.js";
 import { Monitor } from "./monitor.js";
 import { OwnToken, signInLink } from "./own-token.js";
 import { logFailures, Runtime, type RuntimeOptions } from "./runtime.js";
@@ -83,6 +83,7 @@ export async function startSidecar(options: SidecarOptions): Promise<Sidecar> {
   // Only a start that can no longer fail runs a target, since a command that is cut off is not run again.
   const mayRunTargets = ownToken !== undefined || isAccessDecided(options.security);
   const running = jobSet && new RunningJobSet(runtime, jobSet, mayRunTargets, logger);
+  warnOfAlertTarget(runtime.engine, jobSet, logger);
   monitor.markServing(runtime.engine);
   logger.info({ url: listener.url, version: VERSION, zoneData: zoneDataVersion() }, "listening");
   const consoleUrl = consoleFiles && address.kind !== "unix" ? browserUrl(listener.url) : undefined;
@@ -94,7 +95,10 @@ export async function startSidecar(options: SidecarOptions): Promise<Sidecar> {
     runtime,
     signInLink: consoleUrl && ownToken && signInLink(consoleUrl, ownToken.token),
     async reload() {
-      if (readJobs) await running?.replace(await readJobs());
+      if (!readJobs) return;
+      const next = await readJobs();
+      await running?.replace(next);
+      warnOfAlertTarget(runtime.engine, next, logger);
     },
     close() {
       // The probes answer "stopping" for as long as the rest takes to close.

@@ -7,6 +7,7 @@ import { runUnderInit } from "../../targets/command/init.js";
 import { acceptDataLossFlag, duration, examples, type FlagParser, flag, instant, oneOf, typedFlag } from "../flags.js";
 import type { JobsSource } from "../jobs-file/source.js";
 import {
+  addAlertFlags,
   addBatchFlags,
   addLogFlags,
   addRetentionFlags,
@@ -93,12 +94,14 @@ export function addServeCommand(program: Command): void {
       examples(
         "tocsin serve",
         "tocsin serve --jobs jobs.yaml",
+        "tocsin serve --jobs jobs.yaml --alert-topic target:chat",
         "tocsin serve --crontab /etc/crontab",
         "tocsin serve --watch ./my-flow-project",
         "tocsin serve --listen unix:/run/tocsin.sock --store /var/lib/tocsin --retention 30d",
       ),
     )
     .action(serve);
+  addAlertFlags(command);
   addRetentionFlags(command);
   addBatchFlags(command);
   addZoneDataFlag(command);

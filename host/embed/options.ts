@@ -35,6 +35,10 @@ export interface SchedulerOptions {
   failedRetention?: string | number;
   /** How long after it fired a deadline whose fire is gone cannot fire again. Default: for ever. */
   forgetFiredAfter?: string | number;
+  /** Failed fires and long waits are reported as fires on this topic. Default: they are not. */
+  alertTopic?: string;
+  /** With `alertTopic`: how long a fire may wait to be delivered. Default: 15 minutes. */
+  alertAfter?: string | number;
   /** The mode of jobs that set none. Default: `"live"`. */
   defaultMode?: "live" | "test";
   /** The fewest runs in a batch. Default: 2. */
@@ -73,6 +77,8 @@ const OPTIONS = Object.keys({
   retention: true,
   failedRetention: true,
   forgetFiredAfter: true,
+  alertTopic: true,
+  alertAfter: true,
   defaultMode: true,
   batchMin: true,
   batchMax: true,
@@ -102,6 +108,9 @@ export function checkOptions(options: SchedulerOptions): void {
   if (clock && typeof clock.nowMs !== "function") throw invalid("clock: has no nowMs(); give it that method");
   if (options.zoneData !== undefined && typeof options.zoneData !== "string") {
     throw invalid("zoneData: is not text; give the path of a file");
+  }
+  if (options.alertTopic !== undefined && typeof options.alertTopic !== "string") {
+    throw invalid("alertTopic: is not text; give the name of a topic");
   }
   for (const name of FUNCTIONS) {
     const value = options[name];

@@ -15,7 +15,7 @@ import type { Changes } from "../../server/engine/store.js";
 import { connectOptions } from "../../server/rpc/connect-options.js";
 import { toFire } from "../../server/rpc/messages/fire.js";
 import { tocsinRoutes } from "../../server/rpc/routes.js";
-import { parseWatchTarget } from "../inputs.js";
+import { alertSettingsOf, parseWatchTarget } from "../inputs.js";
 import { Runtime } from "../runtime.js";
 import { loadZoneDataFile } from "../zone-data-file.js";
 import { checkOptions, type SchedulerOptions } from "./options.js";
@@ -43,6 +43,10 @@ export async function createScheduler(options: SchedulerOptions): Promise<Schedu
     retentionMs: optionalSpanMs(options.retention, "retention"),
     failedRetentionMs: optionalSpanMs(options.failedRetention, "failedRetention"),
     forgetFiredAfterMs: optionalSpanMs(options.forgetFiredAfter, "forgetFiredAfter"),
+    alerts: alertSettingsOf(
+      { topic: options.alertTopic, afterMs: optionalSpanMs(options.alertAfter, "alertAfter") },
+      { topic: "alertTopic", afterMs: "alertAfter" },
+    ),
     defaultMode: options.defaultMode,
     batches: batchSettingsOf(
       {

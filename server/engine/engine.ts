@@ -3,6 +3,7 @@ import { TocsinError } from "../../core/errors.js";
 import { checkRange, MAX_BATCH } from "../../core/limits.js";
 import { type Logger, silentLogger } from "../../core/logger.js";
 import { Alarm } from "./alarm.js";
+import { Alerts, recordFailures } from "./alerts/alerts.js";
 import { type Clock, systemClock } from "./clock.js";
 import { Deadlines } from "./deadlines.js";
 import { Dispatcher } from "./delivery/dispatcher.js";
@@ -79,6 +80,7 @@ export class Engine {
   readonly #recounter: Recounter;
   readonly #pruner: Pruner;
   readonly #replanner: Replanner;
+  readonly #alerts: Alerts | undefined;
   readonly #onError: (error: unknown) => void;
   #alarms: Alarm[] = [];
 
@@ -91,6 +93,7 @@ export class Engine {
         for (const record of auditRecordsOf(changes, transactor.clock.nowMs())) callHook(onAudit, record, onError);
       });
     }
+    transactor.lastStep = options.alerts && recordFailures(options.alerts);
     const activity = new Activity(transactor);
     if (options.countsActivity !== false) transactor.onCommit(({ fires }) => activity.count(fires));
     let engine: Engine | undefined;
@@ -142,6 +145,7 @@ export class Engine {
       watchers: this.watchers,
     });
     this.#ticker = new Ticker(transactor, fireIds, settings);
+    this.#alerts = settings.alerts && new Alerts(transactor, fireIds, settings.alerts);
     this.#recounter = new Recounter(transactor);
     this.#pruner = new Pruner(transactor, settings);
     this.#replanner = new Replanner(transactor, options.logger ?? silentLogger, newestFire?.firedAtMs);
@@ -168,11 +172,12 @@ export class Engine {
     await this.#catchUp(() => this.#pruner.prune());
     await this.#recounter.check();
     if (this.activity.isWriteDue) await this.activity.write();
+    const alertAtMs = this.#alerts && earliest(await this.#alerts.checkFailures(), await this.#alerts.checkWaiting());
     await this.dispatcher.poll();
     // A delivery locks its fires' jobs, and a tick passes over what is locked.
     await this.dispatcher.settled();
     const report = await this.#ticker.tick(maxBatch);
-    return { ...report, nextAtMs: earliest(report.nextAtMs, wakeAtMs) };
+    return { ...report, nextAtMs: earliest(report.nextAtMs, earliest(wakeAtMs, alertAtMs)) };
   }
 
   /** The engine's own tick on a real clock, which delivers new fires in the same write. */
@@ -237,7 +242,8 @@ export class Engine {
     const replans = alarm(() => this.#replanner.check().then(() => undefined));
     const renewals = alarm(() => Promise.all([this.targets.renew(), this.subscribers.renew()]).then(() => undefined));
     const tallies = alarm(async () => void (this.activity.isWriteDue && (await this.activity.write())));
-    return [ticks, wakes, prunes, polls, recounts, replans, renewals, tallies];
+    const alerts = this.#alerts?.tasks().map(alarm) ?? [];
+    return [ticks, wakes, prunes, polls, recounts, replans, renewals, tallies, ...alerts];
   }
 }
 

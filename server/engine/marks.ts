@@ -160,6 +160,14 @@ export function controlsIn({ value }: Mark): TopicControls {
 /** A mark for each replica that has subscribers. The value is their number for each list of topics, as JSON. */
 export const SUBSCRIBERS_SCOPE = "subscribers";
 
+/** The failures since the last alert: `Failures` of rules/alert.ts, as JSON. Absent if there are none. */
+export const UNREPORTED_FAILURES: MarkKey = { scope: "alert", name: "unreported" };
+
+/** The latest alert of a kind: `LastAlert` of rules/alert.ts, as JSON. */
+export function lastAlertKey(kind: "failures" | "waiting"): MarkKey {
+  return { scope: "alert", name: `last-${kind}` };
+}
+
 /** The value is the key that seals the page tokens of callers who are limited to topics. */
 export const PAGE_KEY: MarkKey = { scope: "page-key", name: "1" };
 

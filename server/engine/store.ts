@@ -50,6 +50,8 @@ export interface Store {
   readCounts(): Promise<Counts>;
   /** The `firedAtMs` of the waiting or delivered fire with the least id, if there is one. */
   readOldestUnfinished(): Promise<number | undefined>;
+  /** Each topic's offerable fire with the least id, if any, dry runs aside. A long payload, result or error may be left out. */
+  readFirstOfferable(topics: readonly string[]): Promise<FireRecord[]>;
   /** The deadlines and jobs that are due first, by `dueAtMsOf`. */
   readUpcoming(limit: number): Promise<(DeadlineRecord | JobRecord)[]>;
   /** Counts the first `limit` deadlines and jobs by `dueAtMsOf`. The first bucket also takes all earlier ones. */

@@ -17,6 +17,8 @@ export class Transactor {
   readonly #listeners = new Set<(changes: Changes) => void>();
   #failures = 0;
   #latestMs = 0;
+  /** Runs at the end of every transaction, to add to its changes what must be written with them. */
+  lastStep: Work<void> | undefined;
   /** Hears of changes as they go to the store, where they may yet fail. */
   onDraft: ((changes: Changes) => void) | undefined;
 
@@ -52,6 +54,7 @@ export class Transactor {
         this.#latestMs = Math.max(this.#latestMs, nowMs);
         const result = await work(transaction, changes, nowMs);
         await tallyJobs(transaction, changes, nowMs);
+        if (this.lastStep) await this.lastStep(transaction, changes, nowMs);
         outcome = { result, changes };
         this.onDraft?.(changes);
         return changes;

@@ -555,7 +555,8 @@ export enum SkipReason {
   WITHDRAWN = 8,
 
   /**
-   * Its job's next occurrence came before any subscriber had been given it, under OVERLAP_REPLACE.
+   * Its job's next occurrence came before any subscriber had been given it, under OVERLAP_REPLACE. Or it
+   * is an alert that had failed, and a later one has taken its place.
    *
    * @generated from enum value: SKIP_REASON_REPLACED = 9;
    */

@@ -26,7 +26,7 @@ import { listBatches, listDeadlines, listFires, listJobs, listMarks, readOldestU
 import { Reader } from "./reader.js";
 import { readEverything } from "./snapshot.js";
 import { batches, jobs, marks } from "./tables.js";
-import { listTopics, readTopics } from "./topics.js";
+import { listTopics, readFirstOfferable, readTopics } from "./topics.js";
 import { type Database, reasonOf, SyncedView } from "./view.js";
 import { Writer } from "./writer.js";
 
@@ -137,6 +137,10 @@ export class LevelStore implements Store {
 
   readOldestUnfinished(): Promise<number | undefined> {
     return this.#read(readOldestUnfinished);
+  }
+
+  readFirstOfferable(topics: readonly string[]): Promise<FireRecord[]> {
+    return this.#read((reader) => readFirstOfferable(reader, topics));
   }
 
   readUpcoming(limit: number): Promise<(DeadlineRecord | JobRecord)[]> {

@@ -28,6 +28,11 @@ export async function readTopics(reader: Reader, topics: readonly string[]): Pro
   return backlogs;
 }
 
+export async function readFirstOfferable(reader: Reader, topics: readonly string[]): Promise<FireRecord[]> {
+  const firsts = await Promise.all(topics.map((topic) => firstWaitingUnder(reader, offerablePrefix(false, topic))));
+  return firsts.filter((fire) => fire !== undefined);
+}
+
 export function oldestOf(fires: readonly (FireRecord | undefined)[]): FireRecord | undefined {
   return fires.reduce((oldest, fire) => (fire && (!oldest || fire.id < oldest.id) ? fire : oldest), undefined);
 }

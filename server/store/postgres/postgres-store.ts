@@ -34,7 +34,7 @@ import { searchDeadlines, searchJobs } from "./search.js";
 import { PostgresSharing } from "./sharing.js";
 import { snapshotOf } from "./snapshot.js";
 import { BATCHES, FIRES, JOBS } from "./tables.js";
-import { listTopics, readTopics } from "./topics.js";
+import { listTopics, readFirstOfferable, readTopics } from "./topics.js";
 import { PostgresTransaction } from "./transaction.js";
 import { keepUp } from "./upkeep.js";
 import { sendChanges } from "./writes.js";
@@ -130,6 +130,10 @@ export class PostgresStore implements Store {
 
   readOldestUnfinished(): Promise<number | undefined> {
     return this.#database.read(readOldestUnfinished);
+  }
+
+  readFirstOfferable(topics: readonly string[]): Promise<FireRecord[]> {
+    return this.#database.read((session) => readFirstOfferable(session, topics));
   }
 
   readUpcoming(limit: number): Promise<(DeadlineRecord | JobRecord)[]> {

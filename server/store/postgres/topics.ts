@@ -1,4 +1,5 @@
 import type { Session } from "../../../postgres/session.js";
+import type { FireRecord } from "../../engine/records.js";
 import type { Page, PageRequest, TopicBacklog } from "../../engine/store.js";
 import { idArray } from "./arrays.js";
 import { DRY_RUNS, LIVE, POSTPONED } from "./migrations.js";
@@ -24,6 +25,12 @@ export async function readTopics(session: Session, topics: readonly string[]): P
     const [oldest] = line === null ? [] : decodeRows(LIVE_FIRES, [[line]]);
     return { topic: topics[index] as string, waiting, delivered, failed, oldestWaitingAtMs: oldest?.firedAtMs };
   });
+}
+
+export async function readFirstOfferable(session: Session, topics: readonly string[]): Promise<FireRecord[]> {
+  const text = `SELECT record FROM unnest($1::bytea[]) AS wanted,
+    LATERAL (SELECT record FROM ${ofTopic(LIVE)} ORDER BY topic, id LIMIT 1) AS first_in_queue`;
+  return decodeRows(LIVE_FIRES, await session.rows<[string]>(text, [idArray(topics)]));
 }
 
 /** How many fires of the topic `wanted` are in a state. */
