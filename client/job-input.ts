@@ -47,6 +47,8 @@ export interface JobInput {
   lateAfter?: string | number;
   /** Create the job paused. A job that exists stays as it is. Default: false. */
   startPaused?: boolean;
+  /** The job's id until now. Its state, history and idempotency keys go to `id`. Once done, this changes nothing. */
+  renamedFrom?: string;
 }
 
 export interface PutJobOptions extends TraceOptions {
@@ -55,14 +57,20 @@ export interface PutJobOptions extends TraceOptions {
 }
 
 /** Its type makes the compiler refuse a field of the table that `JobInput` does not declare. */
-const KEYS: readonly (keyof JobInput)[] = ["id", "description", "schedule", ...JOB_FIELDS.map(({ name }) => name)];
+const KEYS: readonly (keyof JobInput)[] = [
+  "id",
+  "description",
+  "schedule",
+  "renamedFrom",
+  ...JOB_FIELDS.map(({ name }) => name),
+];
 
 /** Refuses an unknown field, so that a typo never becomes a default. Null is unset, except as a payload. */
 export function toJob(input: JobInput): Job {
   checkKeys(input, "job", KEYS);
   try {
     const schedule = input.schedule ?? undefined;
-    return toJobMessage(
+    const job = toJobMessage(
       text(input.id ?? "", "id"),
       text(input.description ?? "", "description"),
       schedule === undefined ? undefined : parseSchedule(schedule).json,
@@ -71,6 +79,7 @@ export function toJob(input: JobInput): Job {
         return value === undefined || (value === null && field.kind !== "json") ? undefined : readField(field, value);
       }),
     );
+    return { ...job, renamedFrom: text(input.renamedFrom ?? "", "renamedFrom") };
   } catch (error) {
     throw ConnectError.from(error, Code.InvalidArgument);
   }

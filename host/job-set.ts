@@ -1,4 +1,5 @@
 import { invalid, TocsinError } from "../core/errors.js";
+import { type JobLoss, lossText } from "../core/job/loss.js";
 import { jobDraftOf } from "../core/job/message.js";
 import type { Logger } from "../core/logger.js";
 import { isTargetTopic, targetTopic } from "../core/targets.js";
@@ -45,13 +46,21 @@ export function warnOfAlertTarget(engine: Engine, jobSet: JobSet | undefined, lo
   }
 }
 
-export async function applyJobs(engine: Engine, { jobs, prunePrefix, locate }: JobSet): Promise<void> {
+export async function applyJobs(engine: Engine, { jobs, prunePrefix, locate }: JobSet, logger: Logger): Promise<void> {
   try {
     const drafts = jobs.map((job, index) => jobDraftOf(job, `jobs[${index}]`));
-    await engine.jobs.apply(drafts, { prunePrefix });
+    for (const outcome of await engine.jobs.apply(drafts, { prunePrefix })) {
+      if (outcome.action === "deleted") logLoss(outcome.loss, logger);
+    }
   } catch (error) {
     throw locate(error);
   }
+}
+
+function logLoss(loss: JobLoss, logger: Logger): void {
+  const dropped = lossText(loss);
+  if (dropped)
+    logger.warn({ job: loss.jobId, dropped }, "a job that is not in the file was deleted with work or a pause");
 }
 
 /** The jobs file of a running sidecar: its jobs have been applied, and this runs its targets. */
@@ -83,7 +92,7 @@ export class RunningJobSet {
       throw invalid("the file has targets, which any local process could set off; restart, so that a token is made");
     }
     if (this.#ids.size > 0) next.requireJobs();
-    await applyJobs(this.#engine, next);
+    await applyJobs(this.#engine, next, this.#logger);
     this.#run(next);
     const listed = new Set(next.jobs.map(({ id }) => id));
     const dropped = [...this.#ids].filter((id) => !listed.has(id));
@@ -104,13 +113,14 @@ export class RunningJobSet {
 
   async #delete(id: string): Promise<void> {
     try {
-      await this.#engine.jobs.delete(id);
+      logLoss(await this.#engine.jobs.delete(id), this.#logger);
+      this.#logger.info({ job: id }, "deleted a job that left the file");
     } catch (error) {
+      // There is none if it has been pruned or renamed.
       if (!(error instanceof TocsinError && error.code === "not_found")) {
         return this.#logger.error({ job: id, err: error }, "a job that left the file is not deleted; reload again");
       }
     }
     this.#ids.delete(id);
-    this.#logger.info({ job: id }, "deleted a job that left the file");
   }
 }

@@ -69,7 +69,7 @@ export async function startSidecar(options: SidecarOptions): Promise<Sidecar> {
       onError,
       onCommit,
       onAudit: (record) => logger.info(record, "audit"),
-      prepare: read && ((engine) => applyJobs(engine, read)),
+      prepare: read && ((engine) => applyJobs(engine, read, logger)),
     });
     const routes = tocsinRoutes(runtime.engine, onError);
     listener = await listen({ address, security, routes, consoleFiles, isReady: monitor.isReady, logger, onCall });

@@ -1,5 +1,6 @@
 import type { Command } from "commander";
-import { invalid } from "../../core/errors.js";
+import { invalid, quote } from "../../core/errors.js";
+import { LOSS_REMEDY, lossText } from "../../core/job/loss.js";
 import { ApplyJobsResponseSchema, type JobChange } from "../../gen/tocsin/v1/job_service_pb.js";
 import { closedDatesChange } from "../calendar/calendar-text.js";
 import { type ConnectionOptions, clientCommand, withClient } from "../connection.js";
@@ -50,6 +51,10 @@ async function apply(path: string, options: ApplyOptions): Promise<void> {
     throw locate(error);
   });
   for (const warning of warningsAt(Date.now())) remark(`warning: ${warning}`);
+  for (const loss of response.losses) {
+    const text = `pruning ${quote(loss.jobId)} ${dryRun ? "would drop" : "dropped"} ${lossText(loss)}`;
+    remark(`warning: ${text}${dryRun && response.createdCount > 0 ? `; ${LOSS_REMEDY}` : ""}`);
+  }
   if (options.json) return printJson(ApplyJobsResponseSchema, response);
   const { changes, createdCount, updatedCount, deletedCount, unchangedCount } = response;
   for (const line of changes.flatMap(linesOf)) print(line);
@@ -73,6 +78,7 @@ function linesOf({ before, after }: JobChange): string[] {
   const dates = closedDatesChange(before.schedule?.calendar, after.schedule?.calendar);
   return [
     `~ ${after.id}`,
+    ...(before.id === after.id ? [] : [`    id: ${before.id} -> ${after.id}`]),
     ...changed.map((field) => `    ${field}: ${was.get(field) ?? "(none)"} -> ${now.get(field) ?? "(none)"}`),
     ...(dates ? [`    closedDates: ${dates}`] : []),
   ];

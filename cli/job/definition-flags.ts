@@ -11,7 +11,7 @@ import { parserOf, splitRefusal } from "./definition.js";
 
 const GROUP = "Definition:";
 
-const targetName: FlagParser<string> = (text, field) => {
+export const nonEmptyId: FlagParser<string> = (text, field) => {
   checkId(field, text);
   return text;
 };
@@ -22,7 +22,7 @@ export function addDefinitionFlags(command: Command): Command {
   addScheduleFlags(command.argument("[cron...]", "a cron expression in quotes; the same as --cron"), typedFlag);
   const options = [
     typedFlag("--description <text>", "for people"),
-    typedFlag("--target <name>", "the target that runs it; the same as --topic target:NAME", targetName).conflicts(
+    typedFlag("--target <name>", "the target that runs it; the same as --topic target:NAME", nonEmptyId).conflicts(
       "topic",
     ),
     ...JOB_FIELDS.map(flagOf),

@@ -9,6 +9,7 @@ import { addDeleteCommand, addPauseCommand, addResumeCommand } from "./lifecycle
 import { addPutCommand } from "./put.js";
 import { addRunCommand, addSimulateCommand } from "./run.js";
 import { addGetCommand, addListCommand } from "./show.js";
+import { addWhyCommand } from "./why.js";
 
 export function addJobCommand(program: Command): void {
   const job = program
@@ -37,6 +38,7 @@ export function addJobCommand(program: Command): void {
     addBatchCommand,
     addBackfillCommand,
     addHistoryCommand,
+    addWhyCommand,
   ]) {
     add(job);
   }

@@ -8,11 +8,12 @@ import { examples, integer, typedFlag } from "../flags.js";
 import { printJson } from "../messages.js";
 import { print, remark } from "../terminal.js";
 import { calendarWarningOf } from "./calendar-warning.js";
-import { addDefinitionFlags, readDefinition, throwWithoutPath } from "./definition-flags.js";
+import { addDefinitionFlags, nonEmptyId, readDefinition, throwWithoutPath } from "./definition-flags.js";
 import { outlookOf } from "./job-text.js";
 
 interface PutOptions extends ConnectionOptions {
   expectedRevision?: number;
+  renamedFrom?: string;
 }
 
 export function addPutCommand(parent: Command): void {
@@ -21,6 +22,9 @@ export function addPutCommand(parent: Command): void {
     .description("Create a job, or replace its whole definition. The same definition again changes nothing.")
     .addOption(
       typedFlag("--expected-revision <number>", "fail unless it is at this revision; 0 is new", integer(0, MAX_INT32)),
+    )
+    .addOption(
+      typedFlag("--renamed-from <id>", "take over the job with this id: its state, history and keys", nonEmptyId),
     )
     .addHelpText(
       "after",
@@ -36,7 +40,8 @@ export function addPutCommand(parent: Command): void {
 }
 
 async function put(id: string, cronWords: string[], options: PutOptions, command: Command): Promise<void> {
-  const request = { job: await readDefinition(command, id, cronWords), expectedRevision: options.expectedRevision };
+  const { expectedRevision, renamedFrom = "" } = options;
+  const request = { job: { ...(await readDefinition(command, id, cronWords)), renamedFrom }, expectedRevision };
   const response = await withClient(options, (client, call) => client.jobs.putJob(request, call)).catch(
     throwWithoutPath,
   );

@@ -11,6 +11,7 @@ export const TARGET_FIELDS = ["command", "http", ...COMMAND_DETAILS] as const;
 const FIELDS = [
   "id",
   "description",
+  "renamedFrom",
   ...KINDS,
   "time",
   "anchor",

@@ -48,7 +48,8 @@ export function readJob(id: string, line: number, written: Fields, calendars: Ca
   // An expression or a rule may name the zone itself.
   const namedZone = schedule.json.timezone === "UTC" ? timezone : schedule.json.timezone;
   const values = readFields((field) => read(field.name, (tree) => readField(field, tree, namedZone)));
-  return toJobMessage(id, read("description", textOf), schedule.json, { ...values, topic: topicOf(id, fields) });
+  const job = toJobMessage(id, read("description", textOf), schedule.json, { ...values, topic: topicOf(id, fields) });
+  return { ...job, renamedFrom: read("renamedFrom", textOf) ?? "" };
 }
 
 function linesOf(tree: Tree, field: string): string[] {

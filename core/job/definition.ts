@@ -19,6 +19,8 @@ export interface JobDraft extends GivenValues {
   readonly id: string;
   readonly description?: string | undefined;
   readonly schedule: Schedule;
+  /** An instruction, and no part of the definition. */
+  readonly renamedFrom?: string | undefined;
 }
 
 /** A job as it is stored. Equal definitions have equal JSON. */

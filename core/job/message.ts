@@ -25,6 +25,7 @@ export function jobDraftOf(job: Job | undefined, path: string): JobDraft {
   return {
     id: job.id,
     description: job.description,
+    renamedFrom: job.renamedFrom || undefined,
     schedule: scheduleOf(job.schedule, `${path}.schedule`),
     ...readFields((field) =>
       isSet(job, field) ? plainValue(field, job[field.name], `${path}.${field.name}`) : undefined,

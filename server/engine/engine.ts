@@ -13,6 +13,8 @@ import { ReplicaSubscribers } from "./delivery/replica-subscribers.js";
 import { FireIds } from "./fire-ids.js";
 import { Fires } from "./fires.js";
 import { type AuditRecord, auditRecordsOf } from "./jobs/audit.js";
+import { moveHistories } from "./jobs/history-mover.js";
+import { JobHistories } from "./jobs/job-histories.js";
 import { JobRuns } from "./jobs/job-runs.js";
 import { Jobs } from "./jobs/jobs.js";
 import { Recounter } from "./jobs/recounter.js";
@@ -68,6 +70,7 @@ export class Engine {
   readonly fires: Fires;
   readonly jobs: Jobs;
   readonly jobRuns: JobRuns;
+  readonly jobHistories: JobHistories;
   readonly simulator: Simulator;
   readonly dispatcher: Dispatcher;
   readonly targets: Targets;
@@ -137,6 +140,7 @@ export class Engine {
     this.settings = settings;
     this.jobs = new Jobs(transactor, fireIds, settings);
     this.jobRuns = new JobRuns(transactor, fireIds, settings);
+    this.jobHistories = new JobHistories(transactor, this.topics);
     this.simulator = new Simulator({
       transactor,
       fireIds,
@@ -170,6 +174,7 @@ export class Engine {
     await this.#replanner.check();
     const wakeAtMs = await this.#catchUp(() => wakeFires(this.transactor));
     await this.#catchUp(() => this.#pruner.prune());
+    await this.#catchUp(() => moveHistories(this.transactor));
     await this.#recounter.check();
     if (this.activity.isWriteDue) await this.activity.write();
     const alertAtMs = this.#alerts && earliest(await this.#alerts.checkFailures(), await this.#alerts.checkWaiting());
@@ -240,10 +245,11 @@ export class Engine {
     const polls = alarm(() => this.dispatcher.poll().then(() => sharing && transactor.clock.nowMs() + REPLICA_POLL_MS));
     const recounts = alarm(() => this.#recounter.check().then(() => undefined));
     const replans = alarm(() => this.#replanner.check().then(() => undefined));
+    const moves = alarm(() => moveHistories(transactor));
     const renewals = alarm(() => Promise.all([this.targets.renew(), this.subscribers.renew()]).then(() => undefined));
     const tallies = alarm(async () => void (this.activity.isWriteDue && (await this.activity.write())));
     const alerts = this.#alerts?.tasks().map(alarm) ?? [];
-    return [ticks, wakes, prunes, polls, recounts, replans, renewals, tallies, ...alerts];
+    return [ticks, wakes, prunes, polls, recounts, replans, moves, renewals, tallies, ...alerts];
   }
 }
 

@@ -4,6 +4,7 @@ import { invalid, quote } from "../../core/errors.js";
 import { checkOptionalId } from "../../core/limits.js";
 import { formatInstant } from "../../core/schedule/instant.js";
 import { leastFireIdAt } from "./fire-ids.js";
+import { listJobFires } from "./jobs/history-mover.js";
 import type { FireRecord } from "./records.js";
 import { startOfError } from "./rules/failed-attempts.js";
 import { type FireQuery, matcherOf } from "./rules/recovery.js";
@@ -61,9 +62,9 @@ export class FireSearch {
     const { topic, source, jobId, state, startAtMs } = this.#query;
     fromId ??= startAtMs === undefined ? undefined : leastFireIdAt(startAtMs);
     for (let limit = firstSize; ; limit = FIRES_PER_SLICE) {
-      const { records, more } = await this.#store.listFires({ topic, source, jobId, state, fromId }, { limit, after });
-      after = more ? records.at(-1)?.id : undefined;
-      yield { matches: records.filter((fire) => this.accepts(fire)), resumeAfter: after };
+      const page = await listJobFires(this.#store, { topic, source, jobId, state, fromId }, { limit, after });
+      after = page.more ? (page.resumeAfter ?? page.records.at(-1)?.id) : undefined;
+      yield { matches: page.records.filter((fire) => this.accepts(fire)), resumeAfter: after };
       if (after === undefined) return;
       await setImmediate();
     }
@@ -73,7 +74,7 @@ export class FireSearch {
   async page(request: PageRequest): Promise<Page<FireRecord>> {
     const { topic, source, jobId, state, ...search } = this.#query;
     if (Object.values(search).every((value) => value === undefined)) {
-      return this.#store.listFires({ topic, source, jobId, state }, request);
+      return listJobFires(this.#store, { topic, source, jobId, state }, request);
     }
     const { limit, after = await this.#idPastEnd() } = request;
     const records: FireRecord[] = [];

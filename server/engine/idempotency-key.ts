@@ -1,5 +1,5 @@
 import { hash } from "node:crypto";
-import type { FireRecord, JobOrigin } from "./records.js";
+import { type FireRecord, type JobOrigin, lineageOf } from "./records.js";
 
 const KEY_DIGITS = 32;
 
@@ -9,10 +9,13 @@ const KEY_DIGITS = 32;
  */
 export function idempotencyKeyOf({ id, scheduledAtMs, deadline, job }: FireRecord): string {
   if (deadline) return digest("deadline", deadline.source, `${scheduledAtMs} ${deadline.claimId}`);
-  const { id: jobId, cause, runKey } = job as JobOrigin;
-  if (cause === "schedule") return digest(cause, jobId, `${scheduledAtMs}`);
+  const { cause, runKey } = job as JobOrigin;
+  const { id: firstId, generation } = lineageOf(job as JobOrigin);
+  const key = (kind: string, occurrence: string) =>
+    digest(generation === 0 ? kind : `${kind}/${generation}`, firstId, occurrence);
+  if (cause === "schedule") return key(cause, `${scheduledAtMs}`);
   // A run that was asked for without a request id cannot be asked for again, so its own id names it.
-  return runKey === undefined ? digest("fire", jobId, id) : digest(cause, jobId, runKey);
+  return runKey === undefined ? key("fire", id) : key(cause, runKey);
 }
 
 /** The owner's length keeps its end apart from the start of the occurrence, whatever they hold. */

@@ -1,6 +1,6 @@
 import { hash } from "node:crypto";
 import { TARGET_TOPIC_PREFIX, type TargetKind } from "../../core/targets.js";
-import type { DeadlineKey, Mark, MarkKey } from "./records.js";
+import type { DeadlineKey, Lineage, Mark, MarkKey } from "./records.js";
 import { isControlled, type TopicControls } from "./rules/topic-controls.js";
 
 // Every kind of mark. These scopes and names are part of the stored format.
@@ -57,14 +57,31 @@ export function ranJobKey(jobId: string): MarkKey {
   return { scope: "ran-job", name: jobId };
 }
 
+/** What has been done to the jobs that have had an id. rules/job-events.ts has the value. */
+export function jobEventsKey(jobId: string): MarkKey {
+  return { scope: "job-events", name: jobId };
+}
+
+/** An id that has been part of a rename. It never expires, and rules/rename-job.ts has the value. */
+export function jobIdKey(jobId: string): MarkKey {
+  return { scope: "job-id", name: jobId };
+}
+
+export const JOB_MOVE_SCOPE = "job-move";
+
+/** A renamed job whose finished fires are not all under its new id yet. */
+export function jobMoveKey({ id, generation }: Lineage): MarkKey {
+  return { scope: JOB_MOVE_SCOPE, name: `${generation}:${id}` };
+}
+
 /** The fire or batch that a request id made. It is renewed for as long as that is stored. */
-export function requestKey(kind: "run" | "batch", jobId: string, requestId: string): MarkKey {
-  return { scope: `${kind}-request:${jobId}`, name: requestId };
+export function requestKey(kind: "run" | "batch", { id, generation }: Lineage, requestId: string): MarkKey {
+  return { scope: `${kind}-request${generation || ""}:${id}`, name: requestId };
 }
 
 /** Absent for a mark that is no request id's. */
 export function requestKindOf({ scope }: MarkKey): "run" | "batch" | undefined {
-  return (["run", "batch"] as const).find((kind) => scope.startsWith(`${kind}-request:`));
+  return (["run", "batch"] as const).find((kind) => scope.startsWith(`${kind}-request`));
 }
 
 /** A bundle file or a run from which a watch has armed a source. */

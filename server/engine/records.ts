@@ -25,6 +25,18 @@ export interface DeadlineRecord extends DeadlineKey {
 
 export type JobMode = NonNullable<JobDefinition["mode"]>;
 
+/** What a job's idempotency keys, jitter and request ids follow from. rules/rename-job.ts says how it is passed on. */
+export interface Lineage {
+  /** The id that it began with. */
+  readonly id: string;
+  /** How many jobs had been renamed away from that id by then. */
+  readonly generation: number;
+}
+
+export function lineageOf({ id, lineage }: Pick<JobRecord, "id" | "lineage">): Lineage {
+  return lineage ?? { id, generation: 0 };
+}
+
 export interface JobRecord extends JobPlan {
   readonly kind: "job";
   readonly id: string;
@@ -40,6 +52,8 @@ export interface JobRecord extends JobPlan {
   readonly lastFire: { readonly id: string; readonly state: FireState; readonly firedAtMs: number } | undefined;
   readonly traceparent: string | undefined;
   readonly backfills: JobBackfills | undefined;
+  /** Absent unless its id has been part of a rename. */
+  readonly lineage: Lineage | undefined;
 }
 
 /** What a job knows of its backfills. rules/backfill.ts says how it is used. */
@@ -132,6 +146,7 @@ export interface JobOrigin {
   readonly timeoutMs: number | undefined;
   readonly firstRetryDelayMs: number | undefined;
   readonly longestRetryDelayMs: number | undefined;
+  readonly lineage: Lineage | undefined;
 }
 
 export interface FireRecord {

@@ -114,6 +114,8 @@ export interface Transaction {
   /** Locks the ids also where no job has them yet. */
   lockJobs(ids: readonly string[]): Promise<JobRecord[]>;
   lockBatches(ids: readonly string[]): Promise<BatchRecord[]>;
+  /** All the batches with this job id. After `lockJobs`, no other can start. */
+  lockBatchesOf(jobId: string): Promise<BatchRecord[]>;
   /** A mark that does not exist yet is guarded by the lock on its source or job. */
   lockMarks(keys: readonly MarkKey[]): Promise<Mark[]>;
   /** Lets this transaction alone change the controls of topics. It comes before any other lock. */
@@ -165,7 +167,7 @@ export interface Change<T> {
   readonly after?: T | undefined;
 }
 
-/** At most one change for each record. A fire's topic, times of origin, deadline and job id never change. */
+/** At most one change for each record. A fire's times of origin and deadline never change. */
 export interface Changes {
   readonly deadlines: Change<DeadlineRecord>[];
   readonly fires: Change<FireRecord>[];

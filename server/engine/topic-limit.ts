@@ -5,11 +5,13 @@ import { quote, TocsinError } from "../../core/errors.js";
  * a record of another topic as missing, unless the caller wants its name for a record of its own.
  */
 export class TopicLimit {
+  readonly patterns: readonly string[];
   readonly exact: ReadonlySet<string>;
   readonly prefixes: readonly string[];
 
   /** Each pattern is a topic, or the start of topics followed by `*`. */
   constructor(patterns: readonly string[]) {
+    this.patterns = patterns;
     this.exact = new Set(patterns.filter((pattern) => !pattern.endsWith("*")));
     this.prefixes = patterns.filter((pattern) => pattern.endsWith("*")).map((pattern) => pattern.slice(0, -1));
   }

@@ -18,6 +18,7 @@ import {
   type JobBackfills,
   type JobOrigin,
   type JobRecord,
+  type Lineage,
   type Mark,
 } from "../engine/records.js";
 import { Row } from "./row.js";
@@ -84,11 +85,12 @@ export function encodeJob(job: JobRecord): string {
     job.spent,
     job.rewind && [job.rewind.fromMs, job.rewind.earlyFireId],
     job.backfills && [job.backfills.batchIds, job.backfills.unfinishedFires, job.backfills.turnFromMs],
+    lineageRow(job.lineage),
   ]);
 }
 
 export function decodeJob(text: string): JobRecord {
-  const row = new Row(JSON.parse(text), 19, 14);
+  const row = new Row(JSON.parse(text), 20, 14);
   const job: { -readonly [Field in keyof JobRecord]: JobRecord[Field] } = {
     kind: "job",
     id: row.text(),
@@ -110,6 +112,7 @@ export function decodeJob(text: string): JobRecord {
     plannedOffsetMs: undefined,
     spent: [],
     rewind: undefined,
+    lineage: undefined,
     backfills: undefined,
   };
   const { createdAtMs, lastFire, lastOccurrenceMs } = job;
@@ -119,6 +122,7 @@ export function decodeJob(text: string): JobRecord {
   job.spent = row.absent() ? (lastOccurrenceMs === undefined ? [] : [[0, lastOccurrenceMs]]) : readSpans(row.any());
   job.rewind = row.absent() ? undefined : readRewind(row.row(2));
   job.backfills = row.absent() ? undefined : readJobBackfills(row.row(3));
+  job.lineage = readLineage(row);
   return job;
 }
 
@@ -128,6 +132,16 @@ function readSpans(value: unknown): TimeSpan[] {
     const row = new Row(item, 2);
     return [row.number(), row.number()];
   });
+}
+
+function lineageRow(lineage: Lineage | undefined): unknown[] | undefined {
+  return lineage && [lineage.id, lineage.generation];
+}
+
+function readLineage(outer: Row): Lineage | undefined {
+  if (outer.absent()) return undefined;
+  const row = outer.row(2);
+  return { id: row.text(), generation: row.number() };
 }
 
 function readRewind(row: Row): Rewind {
@@ -285,6 +299,7 @@ export function encodeFire(fire: FireRecord): string {
       job.timeoutMs,
       job.firstRetryDelayMs,
       job.longestRetryDelayMs,
+      lineageRow(job.lineage),
     ],
     fire.lostAttempts,
     fire.waitMs,
@@ -314,7 +329,7 @@ export function decodeFire(text: string): FireRecord {
     skipReason: row.absent() ? undefined : row.oneOf(SKIP_REASONS),
     traceparent: row.absent() ? undefined : row.text(),
     deadline: row.absent() ? undefined : readDeadlineOrigin(row.row(5, 4)),
-    job: row.absent() ? undefined : readJobOrigin(row.row(15, 10)),
+    job: row.absent() ? undefined : readJobOrigin(row.row(16, 10)),
     lostAttempts: row.absent() ? 0 : row.number(),
     waitMs: row.absent() ? undefined : row.number(),
     failedAttemptsJson: row.absent() ? undefined : checkedAttempts(row.text()),
@@ -364,5 +379,6 @@ function readJobOrigin(row: Row): JobOrigin {
     timeoutMs: row.absent() ? undefined : row.number(),
     firstRetryDelayMs: row.absent() ? undefined : row.number(),
     longestRetryDelayMs: row.absent() ? undefined : row.number(),
+    lineage: readLineage(row),
   };
 }

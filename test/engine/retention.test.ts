@@ -160,7 +160,7 @@ describe("a request id", () => {
       expect((await engine.jobRuns.run("j", "once")).id).toBe(run.id);
       await engine.fires.recover(run.id, "null");
       await tick(T + 3 * YEAR);
-      expect([await stored("fires"), await stored("marks")]).toEqual([[], []]);
+      expect([await stored("fires"), await stored("marks")]).toMatchObject([[], [{ scope: "job-events" }]]);
     },
   );
 

@@ -149,6 +149,12 @@ const CASES = {
     await harmless(async () => expect(await send("theirs")).toMatchObject({ error: DENIED }));
     expect(await send("new")).toMatchObject({ response: { armedCount: 1 } });
   },
+  ExplainJob: byJobId("ExplainJob"),
+  async ListJobEvents({ tenant }) {
+    for (const jobId of ["theirs", "theirs-once"])
+      expect((await tenant("ListJobEvents", { jobId })).events).toEqual([]);
+    expect((await tenant("ListJobEvents", { jobId: "mine" })).events).toHaveLength(1);
+  },
   async Cancel({ tenant, server }) {
     expect(await tenant("Cancel", { source: "s", claimIds: ["theirs"] })).toMatchObject({ cancelledCount: 0 });
     expect(await tenant("Cancel", { source: "s" })).toMatchObject({ cancelledCount: 1 });

@@ -23,6 +23,7 @@ export function job(fields = {}, definition = {}) {
     kind: "job",
     id: "job",
     incarnation: "first",
+    lineage: undefined,
     revision: 1,
     definition: {
       description: "",
@@ -136,6 +137,7 @@ export function jobFire(id, fields = {}, origin = {}) {
     timeoutMs: undefined,
     firstRetryDelayMs: undefined,
     longestRetryDelayMs: undefined,
+    lineage: undefined,
     ...origin,
   };
   return fire(id, { topic: "jobs", deadline: undefined, job, ...fields });

@@ -18,7 +18,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file tocsin/v1/job_service.proto.
  */
 export const file_tocsin_v1_job_service: GenFile = /*@__PURE__*/
-  fileDesc("Cht0b2NzaW4vdjEvam9iX3NlcnZpY2UucHJvdG8SCXRvY3Npbi52MSJiCg1QdXRKb2JSZXF1ZXN0EhsKA2pvYhgBIAEoCzIOLnRvY3Npbi52MS5Kb2ISHgoRZXhwZWN0ZWRfcmV2aXNpb24YAiABKAVIAIgBAUIUChJfZXhwZWN0ZWRfcmV2aXNpb24iUwoOUHV0Sm9iUmVzcG9uc2USGwoDam9iGAEgASgLMg4udG9jc2luLnYxLkpvYhIkCgZhY3Rpb24YAiABKA4yFC50b2NzaW4udjEuSm9iQWN0aW9uImwKEEFwcGx5Sm9ic1JlcXVlc3QSHAoEam9icxgBIAMoCzIOLnRvY3Npbi52MS5Kb2ISDQoFcHJ1bmUYAiABKAgSFAoMcHJ1bmVfcHJlZml4GAMgASgJEhUKDXZhbGlkYXRlX29ubHkYBCABKAgimAEKEUFwcGx5Sm9ic1Jlc3BvbnNlEiUKB2NoYW5nZXMYASADKAsyFC50b2NzaW4udjEuSm9iQ2hhbmdlEhUKDWNyZWF0ZWRfY291bnQYAiABKAUSFQoNdXBkYXRlZF9jb3VudBgDIAEoBRIXCg91bmNoYW5nZWRfY291bnQYBCABKAUSFQoNZGVsZXRlZF9jb3VudBgFIAEoBSJwCglKb2JDaGFuZ2USJAoGYWN0aW9uGAEgASgOMhQudG9jc2luLnYxLkpvYkFjdGlvbhIeCgZiZWZvcmUYAiABKAsyDi50b2NzaW4udjEuSm9iEh0KBWFmdGVyGAMgASgLMg4udG9jc2luLnYxLkpvYiIbCg1HZXRKb2JSZXF1ZXN0EgoKAmlkGAEgASgJIi0KDkdldEpvYlJlc3BvbnNlEhsKA2pvYhgBIAEoCzIOLnRvY3Npbi52MS5Kb2IiYAoPTGlzdEpvYnNSZXF1ZXN0EhEKCWlkX3ByZWZpeBgBIAEoCRIRCglwYWdlX3NpemUYAiABKAUSEgoKcGFnZV90b2tlbhgDIAEoCRITCgtpZF9jb250YWlucxgEIAEoCSJJChBMaXN0Sm9ic1Jlc3BvbnNlEhwKBGpvYnMYASADKAsyDi50b2NzaW4udjEuSm9iEhcKD25leHRfcGFnZV90b2tlbhgCIAEoCSIdCg9QYXVzZUpvYlJlcXVlc3QSCgoCaWQYASABKAkiLwoQUGF1c2VKb2JSZXNwb25zZRIbCgNqb2IYASABKAsyDi50b2NzaW4udjEuSm9iIh4KEFJlc3VtZUpvYlJlcXVlc3QSCgoCaWQYASABKAkiMAoRUmVzdW1lSm9iUmVzcG9uc2USGwoDam9iGAEgASgLMg4udG9jc2luLnYxLkpvYiIeChBEZWxldGVKb2JSZXF1ZXN0EgoKAmlkGAEgASgJIhMKEURlbGV0ZUpvYlJlc3BvbnNlIi8KDVJ1bkpvYlJlcXVlc3QSCgoCaWQYASABKAkSEgoKcmVxdWVzdF9pZBgCIAEoCSIvCg5SdW5Kb2JSZXNwb25zZRIdCgRmaXJlGAEgASgLMg8udG9jc2luLnYxLkZpcmUiTAoSU2ltdWxhdGVKb2JSZXF1ZXN0EgwKAmlkGAEgASgJSAASHQoDam9iGAIgASgLMg4udG9jc2luLnYxLkpvYkgAQgkKB3N1YmplY3QiNAoTU2ltdWxhdGVKb2JSZXNwb25zZRIdCgRmaXJlGAEgASgLMg8udG9jc2luLnYxLkZpcmUicwoRU3RhcnRCYXRjaFJlcXVlc3QSDgoGam9iX2lkGAEgASgJEg0KBWNvdW50GAIgASgFEisKCGludGVydmFsGAMgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEhIKCnJlcXVlc3RfaWQYBCABKAkiNQoSU3RhcnRCYXRjaFJlc3BvbnNlEh8KBWJhdGNoGAEgASgLMhAudG9jc2luLnYxLkJhdGNoIp8BChJCYWNrZmlsbEpvYlJlcXVlc3QSCgoCaWQYASABKAkSLAoIc3RhcnRfYXQYAiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEioKBmVuZF9hdBgDIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASEgoKcmVxdWVzdF9pZBgEIAEoCRIPCgdkcnlfcnVuGAUgASgIIrEBChNCYWNrZmlsbEpvYlJlc3BvbnNlEh8KBWJhdGNoGAEgASgLMhAudG9jc2luLnYxLkJhdGNoEg0KBWNvdW50GAIgASgFEjUKEWZpcnN0X29jY3VycmVuY2VzGAMgAygLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIzCg9sYXN0X29jY3VycmVuY2UYBCABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wIh0KD0dldEJhdGNoUmVxdWVzdBIKCgJpZBgBIAEoCSIzChBHZXRCYXRjaFJlc3BvbnNlEh8KBWJhdGNoGAEgASgLMhAudG9jc2luLnYxLkJhdGNoIksKEkxpc3RCYXRjaGVzUmVxdWVzdBIOCgZqb2JfaWQYASABKAkSEQoJcGFnZV9zaXplGAIgASgFEhIKCnBhZ2VfdG9rZW4YAyABKAkiUQoTTGlzdEJhdGNoZXNSZXNwb25zZRIhCgdiYXRjaGVzGAEgAygLMhAudG9jc2luLnYxLkJhdGNoEhcKD25leHRfcGFnZV90b2tlbhgCIAEoCSIgChJDYW5jZWxCYXRjaFJlcXVlc3QSCgoCaWQYASABKAkiNgoTQ2FuY2VsQmF0Y2hSZXNwb25zZRIfCgViYXRjaBgBIAEoCzIQLnRvY3Npbi52MS5CYXRjaCqlAQoJSm9iQWN0aW9uEhoKFkpPQl9BQ1RJT05fVU5TUEVDSUZJRUQQABIWChJKT0JfQUNUSU9OX0NSRUFURUQQARIWChJKT0JfQUNUSU9OX1VQREFURUQQAhIYChRKT0JfQUNUSU9OX1VOQ0hBTkdFRBADEhoKFkpPQl9BQ1RJT05fQUxSRUFEWV9SQU4QBBIWChJKT0JfQUNUSU9OX0RFTEVURUQQBTKSCQoKSm9iU2VydmljZRI9CgZQdXRKb2ISGC50b2NzaW4udjEuUHV0Sm9iUmVxdWVzdBoZLnRvY3Npbi52MS5QdXRKb2JSZXNwb25zZRJGCglBcHBseUpvYnMSGy50b2NzaW4udjEuQXBwbHlKb2JzUmVxdWVzdBocLnRvY3Npbi52MS5BcHBseUpvYnNSZXNwb25zZRI9CgZHZXRKb2ISGC50b2NzaW4udjEuR2V0Sm9iUmVxdWVzdBoZLnRvY3Npbi52MS5HZXRKb2JSZXNwb25zZRJDCghMaXN0Sm9icxIaLnRvY3Npbi52MS5MaXN0Sm9ic1JlcXVlc3QaGy50b2NzaW4udjEuTGlzdEpvYnNSZXNwb25zZRJDCghQYXVzZUpvYhIaLnRvY3Npbi52MS5QYXVzZUpvYlJlcXVlc3QaGy50b2NzaW4udjEuUGF1c2VKb2JSZXNwb25zZRJGCglSZXN1bWVKb2ISGy50b2NzaW4udjEuUmVzdW1lSm9iUmVxdWVzdBocLnRvY3Npbi52MS5SZXN1bWVKb2JSZXNwb25zZRJGCglEZWxldGVKb2ISGy50b2NzaW4udjEuRGVsZXRlSm9iUmVxdWVzdBocLnRvY3Npbi52MS5EZWxldGVKb2JSZXNwb25zZRI9CgZSdW5Kb2ISGC50b2NzaW4udjEuUnVuSm9iUmVxdWVzdBoZLnRvY3Npbi52MS5SdW5Kb2JSZXNwb25zZRJMCgtTaW11bGF0ZUpvYhIdLnRvY3Npbi52MS5TaW11bGF0ZUpvYlJlcXVlc3QaHi50b2NzaW4udjEuU2ltdWxhdGVKb2JSZXNwb25zZRJJCgpTdGFydEJhdGNoEhwudG9jc2luLnYxLlN0YXJ0QmF0Y2hSZXF1ZXN0Gh0udG9jc2luLnYxLlN0YXJ0QmF0Y2hSZXNwb25zZRJMCgtCYWNrZmlsbEpvYhIdLnRvY3Npbi52MS5CYWNrZmlsbEpvYlJlcXVlc3QaHi50b2NzaW4udjEuQmFja2ZpbGxKb2JSZXNwb25zZRJJCgpFeHBsYWluSm9iEhwudG9jc2luLnYxLkV4cGxhaW5Kb2JSZXF1ZXN0Gh0udG9jc2luLnYxLkV4cGxhaW5Kb2JSZXNwb25zZRJSCg1MaXN0Sm9iRXZlbnRzEh8udG9jc2luLnYxLkxpc3RKb2JFdmVudHNSZXF1ZXN0GiAudG9jc2luLnYxLkxpc3RKb2JFdmVudHNSZXNwb25zZRJDCghHZXRCYXRjaBIaLnRvY3Npbi52MS5HZXRCYXRjaFJlcXVlc3QaGy50b2NzaW4udjEuR2V0QmF0Y2hSZXNwb25zZRJMCgtMaXN0QmF0Y2hlcxIdLnRvY3Npbi52MS5MaXN0QmF0Y2hlc1JlcXVlc3QaHi50b2NzaW4udjEuTGlzdEJhdGNoZXNSZXNwb25zZRJMCgtDYW5jZWxCYXRjaBIdLnRvY3Npbi52MS5DYW5jZWxCYXRjaFJlcXVlc3QaHi50b2NzaW4udjEuQ2FuY2VsQmF0Y2hSZXNwb25zZWIGcHJvdG8z", [file_google_protobuf_duration, file_google_protobuf_timestamp, file_tocsin_v1_fire, file_tocsin_v1_job, file_tocsin_v1_job_history]);
+  fileDesc("Cht0b2NzaW4vdjEvam9iX3NlcnZpY2UucHJvdG8SCXRvY3Npbi52MSJiCg1QdXRKb2JSZXF1ZXN0EhsKA2pvYhgBIAEoCzIOLnRvY3Npbi52MS5Kb2ISHgoRZXhwZWN0ZWRfcmV2aXNpb24YAiABKAVIAIgBAUIUChJfZXhwZWN0ZWRfcmV2aXNpb24iUwoOUHV0Sm9iUmVzcG9uc2USGwoDam9iGAEgASgLMg4udG9jc2luLnYxLkpvYhIkCgZhY3Rpb24YAiABKA4yFC50b2NzaW4udjEuSm9iQWN0aW9uImwKEEFwcGx5Sm9ic1JlcXVlc3QSHAoEam9icxgBIAMoCzIOLnRvY3Npbi52MS5Kb2ISDQoFcHJ1bmUYAiABKAgSFAoMcHJ1bmVfcHJlZml4GAMgASgJEhUKDXZhbGlkYXRlX29ubHkYBCABKAgivAEKEUFwcGx5Sm9ic1Jlc3BvbnNlEiUKB2NoYW5nZXMYASADKAsyFC50b2NzaW4udjEuSm9iQ2hhbmdlEhUKDWNyZWF0ZWRfY291bnQYAiABKAUSFQoNdXBkYXRlZF9jb3VudBgDIAEoBRIXCg91bmNoYW5nZWRfY291bnQYBCABKAUSFQoNZGVsZXRlZF9jb3VudBgFIAEoBRIiCgZsb3NzZXMYBiADKAsyEi50b2NzaW4udjEuSm9iTG9zcyJZCgdKb2JMb3NzEg4KBmpvYl9pZBgBIAEoCRIVCg13YWl0aW5nX2ZpcmVzGAIgASgFEhcKD3J1bm5pbmdfYmF0Y2hlcxgDIAEoBRIOCgZwYXVzZWQYBCABKAgicAoJSm9iQ2hhbmdlEiQKBmFjdGlvbhgBIAEoDjIULnRvY3Npbi52MS5Kb2JBY3Rpb24SHgoGYmVmb3JlGAIgASgLMg4udG9jc2luLnYxLkpvYhIdCgVhZnRlchgDIAEoCzIOLnRvY3Npbi52MS5Kb2IiGwoNR2V0Sm9iUmVxdWVzdBIKCgJpZBgBIAEoCSItCg5HZXRKb2JSZXNwb25zZRIbCgNqb2IYASABKAsyDi50b2NzaW4udjEuSm9iImAKD0xpc3RKb2JzUmVxdWVzdBIRCglpZF9wcmVmaXgYASABKAkSEQoJcGFnZV9zaXplGAIgASgFEhIKCnBhZ2VfdG9rZW4YAyABKAkSEwoLaWRfY29udGFpbnMYBCABKAkiSQoQTGlzdEpvYnNSZXNwb25zZRIcCgRqb2JzGAEgAygLMg4udG9jc2luLnYxLkpvYhIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkiHQoPUGF1c2VKb2JSZXF1ZXN0EgoKAmlkGAEgASgJIi8KEFBhdXNlSm9iUmVzcG9uc2USGwoDam9iGAEgASgLMg4udG9jc2luLnYxLkpvYiIeChBSZXN1bWVKb2JSZXF1ZXN0EgoKAmlkGAEgASgJIjAKEVJlc3VtZUpvYlJlc3BvbnNlEhsKA2pvYhgBIAEoCzIOLnRvY3Npbi52MS5Kb2IiHgoQRGVsZXRlSm9iUmVxdWVzdBIKCgJpZBgBIAEoCSITChFEZWxldGVKb2JSZXNwb25zZSIvCg1SdW5Kb2JSZXF1ZXN0EgoKAmlkGAEgASgJEhIKCnJlcXVlc3RfaWQYAiABKAkiLwoOUnVuSm9iUmVzcG9uc2USHQoEZmlyZRgBIAEoCzIPLnRvY3Npbi52MS5GaXJlIkwKElNpbXVsYXRlSm9iUmVxdWVzdBIMCgJpZBgBIAEoCUgAEh0KA2pvYhgCIAEoCzIOLnRvY3Npbi52MS5Kb2JIAEIJCgdzdWJqZWN0IjQKE1NpbXVsYXRlSm9iUmVzcG9uc2USHQoEZmlyZRgBIAEoCzIPLnRvY3Npbi52MS5GaXJlInMKEVN0YXJ0QmF0Y2hSZXF1ZXN0Eg4KBmpvYl9pZBgBIAEoCRINCgVjb3VudBgCIAEoBRIrCghpbnRlcnZhbBgDIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhISCgpyZXF1ZXN0X2lkGAQgASgJIjUKElN0YXJ0QmF0Y2hSZXNwb25zZRIfCgViYXRjaBgBIAEoCzIQLnRvY3Npbi52MS5CYXRjaCKfAQoSQmFja2ZpbGxKb2JSZXF1ZXN0EgoKAmlkGAEgASgJEiwKCHN0YXJ0X2F0GAIgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIqCgZlbmRfYXQYAyABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhIKCnJlcXVlc3RfaWQYBCABKAkSDwoHZHJ5X3J1bhgFIAEoCCKxAQoTQmFja2ZpbGxKb2JSZXNwb25zZRIfCgViYXRjaBgBIAEoCzIQLnRvY3Npbi52MS5CYXRjaBINCgVjb3VudBgCIAEoBRI1ChFmaXJzdF9vY2N1cnJlbmNlcxgDIAMoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASMwoPbGFzdF9vY2N1cnJlbmNlGAQgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcCIdCg9HZXRCYXRjaFJlcXVlc3QSCgoCaWQYASABKAkiMwoQR2V0QmF0Y2hSZXNwb25zZRIfCgViYXRjaBgBIAEoCzIQLnRvY3Npbi52MS5CYXRjaCJLChJMaXN0QmF0Y2hlc1JlcXVlc3QSDgoGam9iX2lkGAEgASgJEhEKCXBhZ2Vfc2l6ZRgCIAEoBRISCgpwYWdlX3Rva2VuGAMgASgJIlEKE0xpc3RCYXRjaGVzUmVzcG9uc2USIQoHYmF0Y2hlcxgBIAMoCzIQLnRvY3Npbi52MS5CYXRjaBIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkiIAoSQ2FuY2VsQmF0Y2hSZXF1ZXN0EgoKAmlkGAEgASgJIjYKE0NhbmNlbEJhdGNoUmVzcG9uc2USHwoFYmF0Y2gYASABKAsyEC50b2NzaW4udjEuQmF0Y2gqvQEKCUpvYkFjdGlvbhIaChZKT0JfQUNUSU9OX1VOU1BFQ0lGSUVEEAASFgoSSk9CX0FDVElPTl9DUkVBVEVEEAESFgoSSk9CX0FDVElPTl9VUERBVEVEEAISGAoUSk9CX0FDVElPTl9VTkNIQU5HRUQQAxIaChZKT0JfQUNUSU9OX0FMUkVBRFlfUkFOEAQSFgoSSk9CX0FDVElPTl9ERUxFVEVEEAUSFgoSSk9CX0FDVElPTl9SRU5BTUVEEAYykgkKCkpvYlNlcnZpY2USPQoGUHV0Sm9iEhgudG9jc2luLnYxLlB1dEpvYlJlcXVlc3QaGS50b2NzaW4udjEuUHV0Sm9iUmVzcG9uc2USRgoJQXBwbHlKb2JzEhsudG9jc2luLnYxLkFwcGx5Sm9ic1JlcXVlc3QaHC50b2NzaW4udjEuQXBwbHlKb2JzUmVzcG9uc2USPQoGR2V0Sm9iEhgudG9jc2luLnYxLkdldEpvYlJlcXVlc3QaGS50b2NzaW4udjEuR2V0Sm9iUmVzcG9uc2USQwoITGlzdEpvYnMSGi50b2NzaW4udjEuTGlzdEpvYnNSZXF1ZXN0GhsudG9jc2luLnYxLkxpc3RKb2JzUmVzcG9uc2USQwoIUGF1c2VKb2ISGi50b2NzaW4udjEuUGF1c2VKb2JSZXF1ZXN0GhsudG9jc2luLnYxLlBhdXNlSm9iUmVzcG9uc2USRgoJUmVzdW1lSm9iEhsudG9jc2luLnYxLlJlc3VtZUpvYlJlcXVlc3QaHC50b2NzaW4udjEuUmVzdW1lSm9iUmVzcG9uc2USRgoJRGVsZXRlSm9iEhsudG9jc2luLnYxLkRlbGV0ZUpvYlJlcXVlc3QaHC50b2NzaW4udjEuRGVsZXRlSm9iUmVzcG9uc2USPQoGUnVuSm9iEhgudG9jc2luLnYxLlJ1bkpvYlJlcXVlc3QaGS50b2NzaW4udjEuUnVuSm9iUmVzcG9uc2USTAoLU2ltdWxhdGVKb2ISHS50b2NzaW4udjEuU2ltdWxhdGVKb2JSZXF1ZXN0Gh4udG9jc2luLnYxLlNpbXVsYXRlSm9iUmVzcG9uc2USSQoKU3RhcnRCYXRjaBIcLnRvY3Npbi52MS5TdGFydEJhdGNoUmVxdWVzdBodLnRvY3Npbi52MS5TdGFydEJhdGNoUmVzcG9uc2USTAoLQmFja2ZpbGxKb2ISHS50b2NzaW4udjEuQmFja2ZpbGxKb2JSZXF1ZXN0Gh4udG9jc2luLnYxLkJhY2tmaWxsSm9iUmVzcG9uc2USSQoKRXhwbGFpbkpvYhIcLnRvY3Npbi52MS5FeHBsYWluSm9iUmVxdWVzdBodLnRvY3Npbi52MS5FeHBsYWluSm9iUmVzcG9uc2USUgoNTGlzdEpvYkV2ZW50cxIfLnRvY3Npbi52MS5MaXN0Sm9iRXZlbnRzUmVxdWVzdBogLnRvY3Npbi52MS5MaXN0Sm9iRXZlbnRzUmVzcG9uc2USQwoIR2V0QmF0Y2gSGi50b2NzaW4udjEuR2V0QmF0Y2hSZXF1ZXN0GhsudG9jc2luLnYxLkdldEJhdGNoUmVzcG9uc2USTAoLTGlzdEJhdGNoZXMSHS50b2NzaW4udjEuTGlzdEJhdGNoZXNSZXF1ZXN0Gh4udG9jc2luLnYxLkxpc3RCYXRjaGVzUmVzcG9uc2USTAoLQ2FuY2VsQmF0Y2gSHS50b2NzaW4udjEuQ2FuY2VsQmF0Y2hSZXF1ZXN0Gh4udG9jc2luLnYxLkNhbmNlbEJhdGNoUmVzcG9uc2ViBnByb3RvMw", [file_google_protobuf_duration, file_google_protobuf_timestamp, file_tocsin_v1_fire, file_tocsin_v1_job, file_tocsin_v1_job_history]);
 
 /**
  * A job to store.
@@ -139,7 +139,7 @@ export type ApplyJobsResponse = Message<"tocsin.v1.ApplyJobsResponse"> & {
   createdCount: number;
 
   /**
-   * How many jobs changed.
+   * How many jobs changed or were renamed.
    *
    * @generated from field: int32 updated_count = 3;
    */
@@ -158,6 +158,13 @@ export type ApplyJobsResponse = Message<"tocsin.v1.ApplyJobsResponse"> & {
    * @generated from field: int32 deleted_count = 5;
    */
   deletedCount: number;
+
+  /**
+   * The pruned jobs that had more to lose than their definition. Cut at 1 MiB.
+   *
+   * @generated from field: repeated tocsin.v1.JobLoss losses = 6;
+   */
+  losses: JobLoss[];
 };
 
 /**
@@ -166,6 +173,48 @@ export type ApplyJobsResponse = Message<"tocsin.v1.ApplyJobsResponse"> & {
  */
 export const ApplyJobsResponseSchema: GenMessage<ApplyJobsResponse> = /*@__PURE__*/
   messageDesc(file_tocsin_v1_job_service, 3);
+
+/**
+ * What goes with a job that is pruned.
+ *
+ * @generated from message tocsin.v1.JobLoss
+ */
+export type JobLoss = Message<"tocsin.v1.JobLoss"> & {
+  /**
+   * The pruned job.
+   *
+   * @generated from field: string job_id = 1;
+   */
+  jobId: string;
+
+  /**
+   * Its waiting fires, which are skipped.
+   *
+   * @generated from field: int32 waiting_fires = 2;
+   */
+  waitingFires: number;
+
+  /**
+   * Its running batches, which are cancelled.
+   *
+   * @generated from field: int32 running_batches = 3;
+   */
+  runningBatches: number;
+
+  /**
+   * It was paused.
+   *
+   * @generated from field: bool paused = 4;
+   */
+  paused: boolean;
+};
+
+/**
+ * Describes the message tocsin.v1.JobLoss.
+ * Use `create(JobLossSchema)` to create a new message.
+ */
+export const JobLossSchema: GenMessage<JobLoss> = /*@__PURE__*/
+  messageDesc(file_tocsin_v1_job_service, 4);
 
 /**
  * One job's change.
@@ -200,7 +249,7 @@ export type JobChange = Message<"tocsin.v1.JobChange"> & {
  * Use `create(JobChangeSchema)` to create a new message.
  */
 export const JobChangeSchema: GenMessage<JobChange> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_job_service, 4);
+  messageDesc(file_tocsin_v1_job_service, 5);
 
 /**
  * Names a job.
@@ -221,7 +270,7 @@ export type GetJobRequest = Message<"tocsin.v1.GetJobRequest"> & {
  * Use `create(GetJobRequestSchema)` to create a new message.
  */
 export const GetJobRequestSchema: GenMessage<GetJobRequest> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_job_service, 5);
+  messageDesc(file_tocsin_v1_job_service, 6);
 
 /**
  * One job.
@@ -242,7 +291,7 @@ export type GetJobResponse = Message<"tocsin.v1.GetJobResponse"> & {
  * Use `create(GetJobResponseSchema)` to create a new message.
  */
 export const GetJobResponseSchema: GenMessage<GetJobResponse> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_job_service, 6);
+  messageDesc(file_tocsin_v1_job_service, 7);
 
 /**
  * Asks for a page of jobs.
@@ -285,7 +334,7 @@ export type ListJobsRequest = Message<"tocsin.v1.ListJobsRequest"> & {
  * Use `create(ListJobsRequestSchema)` to create a new message.
  */
 export const ListJobsRequestSchema: GenMessage<ListJobsRequest> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_job_service, 7);
+  messageDesc(file_tocsin_v1_job_service, 8);
 
 /**
  * A page of jobs.
@@ -313,7 +362,7 @@ export type ListJobsResponse = Message<"tocsin.v1.ListJobsResponse"> & {
  * Use `create(ListJobsResponseSchema)` to create a new message.
  */
 export const ListJobsResponseSchema: GenMessage<ListJobsResponse> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_job_service, 8);
+  messageDesc(file_tocsin_v1_job_service, 9);
 
 /**
  * Names the job to pause.
@@ -334,7 +383,7 @@ export type PauseJobRequest = Message<"tocsin.v1.PauseJobRequest"> & {
  * Use `create(PauseJobRequestSchema)` to create a new message.
  */
 export const PauseJobRequestSchema: GenMessage<PauseJobRequest> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_job_service, 9);
+  messageDesc(file_tocsin_v1_job_service, 10);
 
 /**
  * The paused job.
@@ -355,7 +404,7 @@ export type PauseJobResponse = Message<"tocsin.v1.PauseJobResponse"> & {
  * Use `create(PauseJobResponseSchema)` to create a new message.
  */
 export const PauseJobResponseSchema: GenMessage<PauseJobResponse> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_job_service, 10);
+  messageDesc(file_tocsin_v1_job_service, 11);
 
 /**
  * Names the job to resume.
@@ -376,7 +425,7 @@ export type ResumeJobRequest = Message<"tocsin.v1.ResumeJobRequest"> & {
  * Use `create(ResumeJobRequestSchema)` to create a new message.
  */
 export const ResumeJobRequestSchema: GenMessage<ResumeJobRequest> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_job_service, 11);
+  messageDesc(file_tocsin_v1_job_service, 12);
 
 /**
  * The resumed job.
@@ -397,7 +446,7 @@ export type ResumeJobResponse = Message<"tocsin.v1.ResumeJobResponse"> & {
  * Use `create(ResumeJobResponseSchema)` to create a new message.
  */
 export const ResumeJobResponseSchema: GenMessage<ResumeJobResponse> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_job_service, 12);
+  messageDesc(file_tocsin_v1_job_service, 13);
 
 /**
  * Names the job to delete. For one that delete_after_run has removed, this lets it be put and run again.
@@ -418,7 +467,7 @@ export type DeleteJobRequest = Message<"tocsin.v1.DeleteJobRequest"> & {
  * Use `create(DeleteJobRequestSchema)` to create a new message.
  */
 export const DeleteJobRequestSchema: GenMessage<DeleteJobRequest> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_job_service, 13);
+  messageDesc(file_tocsin_v1_job_service, 14);
 
 /**
  * The job is gone.
@@ -433,7 +482,7 @@ export type DeleteJobResponse = Message<"tocsin.v1.DeleteJobResponse"> & {
  * Use `create(DeleteJobResponseSchema)` to create a new message.
  */
 export const DeleteJobResponseSchema: GenMessage<DeleteJobResponse> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_job_service, 14);
+  messageDesc(file_tocsin_v1_job_service, 15);
 
 /**
  * Names the job to run.
@@ -461,7 +510,7 @@ export type RunJobRequest = Message<"tocsin.v1.RunJobRequest"> & {
  * Use `create(RunJobRequestSchema)` to create a new message.
  */
 export const RunJobRequestSchema: GenMessage<RunJobRequest> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_job_service, 15);
+  messageDesc(file_tocsin_v1_job_service, 16);
 
 /**
  * The manual run.
@@ -482,7 +531,7 @@ export type RunJobResponse = Message<"tocsin.v1.RunJobResponse"> & {
  * Use `create(RunJobResponseSchema)` to create a new message.
  */
 export const RunJobResponseSchema: GenMessage<RunJobResponse> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_job_service, 16);
+  messageDesc(file_tocsin_v1_job_service, 17);
 
 /**
  * What to simulate.
@@ -519,7 +568,7 @@ export type SimulateJobRequest = Message<"tocsin.v1.SimulateJobRequest"> & {
  * Use `create(SimulateJobRequestSchema)` to create a new message.
  */
 export const SimulateJobRequestSchema: GenMessage<SimulateJobRequest> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_job_service, 17);
+  messageDesc(file_tocsin_v1_job_service, 18);
 
 /**
  * The dry run's outcome.
@@ -540,7 +589,7 @@ export type SimulateJobResponse = Message<"tocsin.v1.SimulateJobResponse"> & {
  * Use `create(SimulateJobResponseSchema)` to create a new message.
  */
 export const SimulateJobResponseSchema: GenMessage<SimulateJobResponse> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_job_service, 18);
+  messageDesc(file_tocsin_v1_job_service, 19);
 
 /**
  * A batch to start.
@@ -582,7 +631,7 @@ export type StartBatchRequest = Message<"tocsin.v1.StartBatchRequest"> & {
  * Use `create(StartBatchRequestSchema)` to create a new message.
  */
 export const StartBatchRequestSchema: GenMessage<StartBatchRequest> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_job_service, 19);
+  messageDesc(file_tocsin_v1_job_service, 20);
 
 /**
  * The started batch.
@@ -603,7 +652,7 @@ export type StartBatchResponse = Message<"tocsin.v1.StartBatchResponse"> & {
  * Use `create(StartBatchResponseSchema)` to create a new message.
  */
 export const StartBatchResponseSchema: GenMessage<StartBatchResponse> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_job_service, 20);
+  messageDesc(file_tocsin_v1_job_service, 21);
 
 /**
  * A past range of a job to run.
@@ -652,7 +701,7 @@ export type BackfillJobRequest = Message<"tocsin.v1.BackfillJobRequest"> & {
  * Use `create(BackfillJobRequestSchema)` to create a new message.
  */
 export const BackfillJobRequestSchema: GenMessage<BackfillJobRequest> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_job_service, 21);
+  messageDesc(file_tocsin_v1_job_service, 22);
 
 /**
  * The started backfill, or its preview.
@@ -694,7 +743,7 @@ export type BackfillJobResponse = Message<"tocsin.v1.BackfillJobResponse"> & {
  * Use `create(BackfillJobResponseSchema)` to create a new message.
  */
 export const BackfillJobResponseSchema: GenMessage<BackfillJobResponse> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_job_service, 22);
+  messageDesc(file_tocsin_v1_job_service, 23);
 
 /**
  * Names a batch.
@@ -715,7 +764,7 @@ export type GetBatchRequest = Message<"tocsin.v1.GetBatchRequest"> & {
  * Use `create(GetBatchRequestSchema)` to create a new message.
  */
 export const GetBatchRequestSchema: GenMessage<GetBatchRequest> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_job_service, 23);
+  messageDesc(file_tocsin_v1_job_service, 24);
 
 /**
  * One batch.
@@ -736,7 +785,7 @@ export type GetBatchResponse = Message<"tocsin.v1.GetBatchResponse"> & {
  * Use `create(GetBatchResponseSchema)` to create a new message.
  */
 export const GetBatchResponseSchema: GenMessage<GetBatchResponse> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_job_service, 24);
+  messageDesc(file_tocsin_v1_job_service, 25);
 
 /**
  * Asks for a page of a job's batches.
@@ -771,7 +820,7 @@ export type ListBatchesRequest = Message<"tocsin.v1.ListBatchesRequest"> & {
  * Use `create(ListBatchesRequestSchema)` to create a new message.
  */
 export const ListBatchesRequestSchema: GenMessage<ListBatchesRequest> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_job_service, 25);
+  messageDesc(file_tocsin_v1_job_service, 26);
 
 /**
  * A page of batches.
@@ -799,7 +848,7 @@ export type ListBatchesResponse = Message<"tocsin.v1.ListBatchesResponse"> & {
  * Use `create(ListBatchesResponseSchema)` to create a new message.
  */
 export const ListBatchesResponseSchema: GenMessage<ListBatchesResponse> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_job_service, 26);
+  messageDesc(file_tocsin_v1_job_service, 27);
 
 /**
  * Names the batch to cancel.
@@ -820,7 +869,7 @@ export type CancelBatchRequest = Message<"tocsin.v1.CancelBatchRequest"> & {
  * Use `create(CancelBatchRequestSchema)` to create a new message.
  */
 export const CancelBatchRequestSchema: GenMessage<CancelBatchRequest> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_job_service, 27);
+  messageDesc(file_tocsin_v1_job_service, 28);
 
 /**
  * The cancelled batch.
@@ -841,7 +890,7 @@ export type CancelBatchResponse = Message<"tocsin.v1.CancelBatchResponse"> & {
  * Use `create(CancelBatchResponseSchema)` to create a new message.
  */
 export const CancelBatchResponseSchema: GenMessage<CancelBatchResponse> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_job_service, 28);
+  messageDesc(file_tocsin_v1_job_service, 29);
 
 /**
  * What putting or pruning did to a job.
@@ -890,6 +939,13 @@ export enum JobAction {
    * @generated from enum value: JOB_ACTION_DELETED = 5;
    */
   DELETED = 5,
+
+  /**
+   * It is the job that renamed_from names. Its definition may have changed too.
+   *
+   * @generated from enum value: JOB_ACTION_RENAMED = 6;
+   */
+  RENAMED = 6,
 }
 
 /**

@@ -1,4 +1,3 @@
-import { JOB_FIELDS } from "../../../core/job/fields.js";
 import {
   type FireRecord,
   isDryRun,
@@ -8,11 +7,13 @@ import {
   type JobRecord,
   type SkipReason,
 } from "../records.js";
+import { changedFieldsOf } from "../rules/job-events.js";
 import type { Change, Changes } from "../store.js";
 
 /** A change to a job, or the end of one of its fires. It holds no payload and no result. */
 export type AuditRecord = { readonly at: string; readonly jobId: string; readonly revision: number } & (
   | { readonly event: "job.created" | "job.paused" | "job.resumed" | "job.deleted" }
+  | { readonly event: "job.renamed"; readonly renamedFrom: string }
   | { readonly event: "job.updated"; readonly changedFields: string[] }
   | {
       readonly event: "fire.done" | "fire.failed" | "fire.skipped";
@@ -27,18 +28,14 @@ export type AuditRecord = { readonly at: string; readonly jobId: string; readonl
     }
 );
 
-const DEFINITION_FIELDS = [
-  { name: "description", key: "description" },
-  { name: "schedule", key: "schedule" },
-  ...JOB_FIELDS,
-] as const;
-
 export function auditRecordsOf({ jobs, fires }: Changes, nowMs: number): AuditRecord[] {
   const ended = fires.filter(hasEnded);
   if (jobs.length === 0 && ended.length === 0) return [];
   const at = new Date(nowMs).toISOString();
   return [
-    ...jobs.flatMap((change) => jobRecord(change, at) ?? []),
+    ...joinRenames(jobs).flatMap((change) =>
+      [renameRecord(change, at), jobRecord(change, at)].filter((record) => record !== undefined),
+    ),
     ...ended.map(({ after }) => fireRecord(after as FireRecord, at)),
   ];
 }
@@ -47,15 +44,29 @@ function hasEnded({ before, after }: Change<FireRecord>): boolean {
   return after?.job !== undefined && !isUnfinished(after) && before?.state !== after.state && !isDryRun(after);
 }
 
+/** To the store, a rename removes one record and adds another. They share their incarnation. */
+function joinRenames(jobs: readonly Change<JobRecord>[]): Change<JobRecord>[] {
+  const joined = new Map<string, Change<JobRecord>>();
+  for (const { before, after } of jobs) {
+    const { incarnation } = (after ?? before) as JobRecord;
+    const half = joined.get(incarnation);
+    joined.set(incarnation, { before: before ?? half?.before, after: after ?? half?.after });
+  }
+  return [...joined.values()];
+}
+
+function renameRecord({ before, after }: Change<JobRecord>, at: string): AuditRecord | undefined {
+  if (!before || !after || before.id === after.id) return undefined;
+  return { event: "job.renamed", at, jobId: after.id, revision: before.revision, renamedFrom: before.id };
+}
+
 function jobRecord({ before, after }: Change<JobRecord>, at: string): AuditRecord | undefined {
   const { id: jobId, revision } = (after ?? before) as JobRecord;
   if (!before || !after) return { event: after ? "job.created" : "job.deleted", at, jobId, revision };
   if (before.paused !== after.paused)
     return { event: after.paused ? "job.paused" : "job.resumed", at, jobId, revision };
   if (before.revision === after.revision) return undefined;
-  const changedFields = DEFINITION_FIELDS.filter(
-    ({ key }) => JSON.stringify(before.definition[key]) !== JSON.stringify(after.definition[key]),
-  ).map(({ name }) => name);
+  const changedFields = changedFieldsOf(before.definition, after.definition);
   return { event: "job.updated", at, jobId, revision, changedFields };
 }
 

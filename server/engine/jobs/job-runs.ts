@@ -4,8 +4,8 @@ import { checkId, checkOptionalId, checkRange, checkSpan, MAX_DELAY_MS, MAX_INT3
 import { formatInstant } from "../../../core/schedule/instant.js";
 import { isTargetTopic } from "../../../core/targets.js";
 import { type FireIds, isFireId } from "../fire-ids.js";
-import { requestKey, targetIn, targetKey } from "../marks.js";
-import type { BatchRecord, FireRecord, JobRecord, Mark, MarkKey } from "../records.js";
+import { jobIdKey, MarkSet, requestKey, targetIn, targetKey } from "../marks.js";
+import { type BatchRecord, type FireRecord, type JobRecord, lineageOf, type Mark, type MarkKey } from "../records.js";
 import {
   type BackfillPreview,
   isBackfill,
@@ -18,6 +18,7 @@ import {
 import { cancelBatch } from "../rules/batch.js";
 import { draftOf } from "../rules/fire-job.js";
 import { newFire } from "../rules/new-fire.js";
+import { lineageAt } from "../rules/rename-job.js";
 import type { Settings } from "../settings.js";
 import type { Changes, Page, PageRequest, Transaction } from "../store.js";
 import { nameTaken, reaches, type TopicLimit } from "../topic-limit.js";
@@ -60,7 +61,7 @@ export class JobRuns {
     checkOptionalId("requestId", requestId);
     return this.#transactor.commit(async (transaction, changes, nowMs) => {
       const jobs = jobsWithin(limit, await transaction.lockJobs([id]));
-      const key = requestId ? requestKey("run", id, requestId) : undefined;
+      const key = requestId ? await lockRequestKey(transaction, "run", id, requestId) : undefined;
       return this.#once(
         transaction,
         changes,
@@ -96,7 +97,7 @@ export class JobRuns {
     checkOptionalId("requestId", requestId);
     return this.#transactor.commit(async (transaction, changes, nowMs) => {
       const jobs = jobsWithin(limit, await transaction.lockJobs([jobId]));
-      const key = requestId ? requestKey("batch", jobId, requestId) : undefined;
+      const key = requestId ? await lockRequestKey(transaction, "batch", jobId, requestId) : undefined;
       return this.#once(
         transaction,
         changes,
@@ -146,7 +147,7 @@ export class JobRuns {
     }
     return this.#transactor.commit(async (transaction, changes, nowMs) => {
       const jobs = jobsWithin(limit, await transaction.lockJobs([id]));
-      const key = requestId ? requestKey("batch", id, requestId) : undefined;
+      const key = requestId ? await lockRequestKey(transaction, "batch", id, requestId) : undefined;
       const [mark] = key ? await transaction.lockMarks([key]) : [];
       const [earlier] = mark ? await transaction.lockBatches([mark.value]) : [];
       if (earlier && limit && !isBatchOf(jobs, earlier)) {
@@ -252,6 +253,17 @@ async function runningBackfillIds(transaction: Transaction, job: JobRecord): Pro
   if (ids.length < MAX_RUNNING_BACKFILLS) return ids;
   const message = `id: job ${quote(job.id)} has ${ids.length} backfills running; wait for one to end, or cancel one`;
   throw new TocsinError("failed_precondition", message);
+}
+
+/** Request ids go with the job's lineage, so they hold across a rename. The job's id must be locked. */
+async function lockRequestKey(
+  transaction: Transaction,
+  kind: "run" | "batch",
+  id: string,
+  requestId: string,
+): Promise<MarkKey> {
+  const lineage = lineageAt(id, new MarkSet(await transaction.lockMarks([jobIdKey(id)])));
+  return requestKey(kind, lineageOf({ id, lineage }), requestId);
 }
 
 function foundBatch(id: string, [batch]: readonly BatchRecord[]): BatchRecord {

@@ -1,45 +1,26 @@
-import { randomUUID } from "node:crypto";
 import { invalid, quote, TocsinError } from "../../../core/errors.js";
 import { definitionOf, type JobDefinition, type JobDraft } from "../../../core/job/definition.js";
+import type { JobLoss } from "../../../core/job/loss.js";
 import { checkId, checkLength, checkOptionalId, MAX_BATCH } from "../../../core/limits.js";
 import type { FireIds } from "../fire-ids.js";
-import { MarkSet, ranJobKey } from "../marks.js";
-import { type BatchRecord, isDryRun, type JobRecord, type Mark } from "../records.js";
-import { cancelBatch } from "../rules/batch.js";
-import {
-  alreadyRan,
-  newJob,
-  pause,
-  type Revision,
-  ranJobTopic,
-  redefine,
-  resume,
-  type Skipped,
-  skippedByDeletion,
-} from "../rules/define-job.js";
+import { ranJobKey } from "../marks.js";
+import { type BatchRecord, isDryRun, type JobRecord } from "../records.js";
+import { pause, type Revision, resume } from "../rules/define-job.js";
 import { orphan } from "../rules/delivery.js";
-import { draftOf } from "../rules/fire-job.js";
-import { newFire } from "../rules/new-fire.js";
+import { checkRenames } from "../rules/rename-job.js";
 import type { Settings } from "../settings.js";
-import {
-  type Changes,
-  everyRecord,
-  type JobFilter,
-  noChanges,
-  type Page,
-  type PageRequest,
-  type Transaction,
-} from "../store.js";
-import { nameTaken, reaches, type TopicLimit, within } from "../topic-limit.js";
+import { everyRecord, type JobFilter, noChanges, type Page, type PageRequest } from "../store.js";
+import { reaches, type TopicLimit, within } from "../topic-limit.js";
 import type { Transactor } from "../transactor.js";
-
-export type JobOutcome =
-  | {
-      readonly action: "created" | "updated" | "unchanged" | "already-ran";
-      readonly before: JobRecord | undefined;
-      readonly after: JobRecord;
-    }
-  | { readonly action: "deleted"; readonly before: JobRecord; readonly after: undefined };
+import { moveHistories } from "./history-mover.js";
+import {
+  type JobOutcome,
+  JobWriter,
+  ranWithin,
+  renamesAmong,
+  type WantedJob,
+  type WriteContext,
+} from "./job-writer.js";
 
 export interface PutOptions {
   /** 0: the job must not exist. */
@@ -70,18 +51,20 @@ export class Jobs {
   }
 
   async put(input: JobDraft, { expectedRevision, traceparent, limit }: PutOptions = {}): Promise<JobOutcome> {
-    const wanted = new Map([[input.id, definitionWithin(limit, input, "job")]]);
-    return this.#transactor.commit(async (transaction, changes, nowMs) => {
-      const stored = await transaction.lockJobs([input.id]);
-      if (limit) await refuseTakenIds(transaction, limit, [input.id], stored, () => "job.id");
-      const revision = stored[0]?.revision ?? 0;
+    const wanted = wantedAmong([input], limit, () => "job");
+    const outcome = await this.#write({ limit }, async (writer, { transaction }) => {
+      const stored = await transaction.lockJobs(idsNamedBy(wanted));
+      const [outcome] = (await writer.put(wanted, stored, traceparent)) as [JobOutcome];
+      const revision = stored.find((job) => job === outcome.before)?.revision ?? 0;
       if (expectedRevision !== undefined && expectedRevision !== revision) {
         const state = revision === 0 ? "does not exist" : `is at revision ${revision}`;
         const message = `expectedRevision: is ${expectedRevision}, but job ${quote(input.id)} ${state}; read it again`;
         throw new TocsinError("aborted", message);
       }
-      return (await this.#putAll(transaction, wanted, stored, traceparent, nowMs, changes))[0] as JobOutcome;
+      return outcome;
     });
+    await this.#startMoving([outcome]);
+    return outcome;
   }
 
   /** The outcomes of the listed jobs, in order, then those of the pruned. */
@@ -91,22 +74,21 @@ export class Jobs {
   ): Promise<JobOutcome[]> {
     checkLength("jobs", inputs, MAX_BATCH);
     checkOptionalId("prunePrefix", prunePrefix);
-    const wanted = new Map<string, JobDefinition>();
-    for (const [index, input] of inputs.entries()) {
-      if (wanted.has(input.id)) throw invalid(`jobs[${index}].id: ${quote(input.id)} is listed twice; ids must differ`);
-      wanted.set(input.id, definitionWithin(limit, input, `jobs[${index}]`));
-    }
-    const unlisted = prunePrefix === undefined ? [] : await this.#unlistedIds(wanted, prunePrefix, limit);
-    const batchIds = await this.#runningBatchIds(unlisted);
-    return this.#transactor.commit(async (transaction, committed, nowMs) => {
-      const changes = validateOnly ? noChanges() : committed;
-      const stored = await transaction.lockJobs([...wanted.keys(), ...unlisted]);
-      if (limit) await refuseTakenIds(transaction, limit, [...wanted.keys()], stored, (index) => `jobs[${index}].id`);
-      const outcomes = await this.#putAll(transaction, wanted, stored, traceparent, nowMs, changes);
-      const pruned = jobsWithin(limit, stored).filter((job) => !wanted.has(job.id));
-      await this.#deleteAll(transaction, pruned, batchIds, limit, nowMs, changes);
-      return [...outcomes, ...pruned.map((before): JobOutcome => ({ action: "deleted", before, after: undefined }))];
+    const wanted = wantedAmong(inputs, limit, (index) => `jobs[${index}]`);
+    const listed = new Set(wanted.map(({ id }) => id));
+    const unlisted = prunePrefix === undefined ? [] : await this.#unlistedIds(listed, prunePrefix, limit);
+    const outcomes = await this.#write({ limit, validateOnly }, async (writer, { transaction }) => {
+      const stored = await transaction.lockJobs([...new Set([...idsNamedBy(wanted), ...unlisted])]);
+      const outcomes = await writer.put(wanted, stored, traceparent);
+      const pruned = new Set(unlisted);
+      for (const { before } of outcomes) if (before) pruned.delete(before.id);
+      for (const before of jobsWithin(limit, stored).filter(({ id }) => pruned.has(id))) {
+        outcomes.push({ action: "deleted", before, after: undefined, loss: await writer.delete(before) });
+      }
+      return outcomes;
     });
+    if (!validateOnly) await this.#startMoving(outcomes);
+    return outcomes;
   }
 
   async get(id: string, limit?: TopicLimit): Promise<JobRecord> {
@@ -127,115 +109,79 @@ export class Jobs {
     return this.#revise(id, resume, limit);
   }
 
-  async delete(id: string, limit?: TopicLimit): Promise<void> {
+  async delete(id: string, limit?: TopicLimit): Promise<JobLoss> {
     checkId("id", id);
-    const batchIds = await this.#runningBatchIds([id]);
-    await this.#transactor.commit(async (transaction, changes, nowMs) => {
+    return this.#write({ limit }, async (writer, { transaction, changes, nowMs }) => {
       const jobs = jobsWithin(limit, await transaction.lockJobs([id]));
       const [ran] = await transaction.lockMarks([ranJobKey(id)]);
-      if (ran && ranWithin(limit, ran)) changes.marks.push({ before: ran });
-      else foundJob("id", id, jobs);
+      const hasRun = ran !== undefined && ranWithin(limit, ran);
+      if (hasRun) changes.marks.push({ before: ran });
+      if (jobs.length > 0 || !hasRun) return writer.delete(foundJob("id", id, jobs));
       // The job is gone, but the fire that ended it may still be waiting.
-      for (const before of jobs.length === 0 ? within(limit, await transaction.lockUnfinishedFires(id)) : []) {
-        if (!isDryRun(before)) changes.fires.push({ before, after: orphan(before, nowMs) });
-      }
-      await this.#deleteAll(transaction, jobs, batchIds, limit, nowMs, changes);
+      const fires = within(limit, await transaction.lockUnfinishedFires(id)).filter((fire) => !isDryRun(fire));
+      for (const before of fires) changes.fires.push({ before, after: orphan(before, nowMs) });
+      const waitingFires = fires.filter(({ state }) => state === "waiting").length;
+      return { jobId: id, waitingFires, runningBatches: 0, paused: false };
     });
   }
 
   async #revise(id: string, rule: (job: JobRecord, nowMs: number) => Revision, limit?: TopicLimit): Promise<JobRecord> {
     checkId("id", id);
-    return this.#transactor.commit(async (transaction, changes, nowMs) => {
+    return this.#write({ limit }, async (writer, { transaction, nowMs }) => {
       const before = foundJob("id", id, jobsWithin(limit, await transaction.lockJobs([id])));
-      return this.#apply(before, rule(before, nowMs), nowMs, changes);
+      return writer.revise(before, rule(before, nowMs));
     });
   }
 
-  #apply(before: JobRecord, { job, skipped }: Revision, nowMs: number, changes: Changes): JobRecord {
-    changes.jobs.push({ before, after: job });
-    this.#recordSkipped(before, skipped, nowMs, changes);
-    return job;
-  }
-
-  #recordSkipped(job: JobRecord, skipped: readonly Skipped[], nowMs: number, changes: Changes): void {
-    const nextId = this.#fireIds.sequence(nowMs);
-    for (const { lastMs, count, reason } of skipped) {
-      const missedCount = reason === "job-deleted" ? count - 1 : count;
-      const draft = draftOf(job, lastMs, this.#settings.defaultMode, { cause: "schedule", missedCount });
-      changes.fires.push({ after: newFire(nextId(), { ...draft, skipReason: reason }, nowMs) });
-    }
-  }
-
-  async #putAll(
-    transaction: Transaction,
-    wanted: ReadonlyMap<string, JobDefinition>,
-    stored: readonly JobRecord[],
-    traceparent: string | undefined,
-    nowMs: number,
-    changes: Changes,
-  ): Promise<JobOutcome[]> {
-    const jobs = new Map(stored.map((job) => [job.id, job]));
-    const marks = new MarkSet(
-      await transaction.lockMarks([...wanted.keys()].filter((id) => !jobs.has(id)).map(ranJobKey)),
-    );
-    return Array.from(wanted, ([id, definition]): JobOutcome => {
-      const before = jobs.get(id);
-      if (before) {
-        const after = this.#apply(before, redefine(before, definition, traceparent, nowMs), nowMs, changes);
-        return { action: after.revision === before.revision ? "unchanged" : "updated", before, after };
-      }
-      const after = newJob({ id, incarnation: randomUUID(), traceparent }, definition, nowMs);
-      const mark = marks.get(ranJobKey(id));
-      const ended = alreadyRan(after, mark);
-      if (ended) return { action: "already-ran", before, after: ended };
-      if (mark) changes.marks.push({ before: mark });
-      changes.jobs.push({ after });
-      return { action: "created", before, after };
+  #write<T>(
+    { limit, validateOnly }: Pick<ApplyOptions, "limit" | "validateOnly">,
+    work: (writer: JobWriter, context: WriteContext) => Promise<T>,
+  ): Promise<T> {
+    return this.#transactor.commit(async (transaction, committed, nowMs) => {
+      const changes = validateOnly ? noChanges() : committed;
+      const nextFireId = this.#fireIds.sequence(nowMs);
+      const context = { transaction, changes, nowMs, settings: this.#settings, nextFireId, limit };
+      const writer = new JobWriter(context);
+      const result = await work(writer, context);
+      await writer.finish();
+      return result;
     });
   }
 
-  async #deleteAll(
-    transaction: Transaction,
-    jobs: readonly JobRecord[],
-    batchIds: readonly string[],
-    limit: TopicLimit | undefined,
-    nowMs: number,
-    changes: Changes,
-  ): Promise<void> {
-    for (const job of jobs) {
-      changes.jobs.push({ before: job });
-      this.#recordSkipped(job, skippedByDeletion(job, nowMs), nowMs, changes);
-      for (const before of within(limit, await transaction.lockUnfinishedFires(job.id))) {
-        const isOwn = before.job?.incarnation === job.incarnation && !isDryRun(before);
-        if (isOwn) changes.fires.push({ before, after: orphan(before, nowMs) });
-      }
-    }
-    // A batch that starts in between is cancelled by its next tick. A backfill has no ticks without its job.
-    const ids = new Set([...batchIds, ...jobs.flatMap((job) => job.backfills?.batchIds ?? [])]);
-    for (const before of ids.size > 0 ? await transaction.lockBatches([...ids]) : []) {
-      if (limit && !isBatchOf(jobs, before)) continue;
-      changes.batches.push({ before, after: cancelBatch(before, this.#settings.retentionMs, nowMs) });
-    }
+  /** Most histories are one slice, and so are in place by the time that the caller hears of the rename. */
+  async #startMoving(outcomes: readonly JobOutcome[]): Promise<void> {
+    if (outcomes.some(({ action }) => action === "renamed")) await moveHistories(this.#transactor);
   }
 
-  async #unlistedIds(wanted: ReadonlyMap<string, unknown>, idPrefix: string, limit?: TopicLimit): Promise<string[]> {
+  async #unlistedIds(listed: ReadonlySet<string>, idPrefix: string, limit?: TopicLimit): Promise<string[]> {
     const ids: string[] = [];
     for await (const { id, definition } of everyRecord((page) => this.#transactor.store.listJobs({ idPrefix }, page))) {
-      if (!wanted.has(id) && reaches(limit, definition.topic)) ids.push(id);
+      if (!listed.has(id) && reaches(limit, definition.topic)) ids.push(id);
       if (ids.length > MAX_BATCH) throw invalid("prune: would delete over 10,000 jobs; narrow it with prunePrefix");
     }
     return ids;
   }
+}
 
-  async #runningBatchIds(jobIds: readonly string[]): Promise<string[]> {
-    const ids: string[] = [];
-    for (const jobId of jobIds) {
-      for await (const batch of everyRecord((page) => this.#transactor.store.listBatches(jobId, page))) {
-        if (batch.state === "running") ids.push(batch.id);
-      }
-    }
-    return ids;
-  }
+function wantedAmong(
+  inputs: readonly JobDraft[],
+  limit: TopicLimit | undefined,
+  pathAt: (index: number) => string,
+): WantedJob[] {
+  const ids = new Set<string>();
+  const wanted = inputs.map((input, index): WantedJob => {
+    const [{ id, renamedFrom }, path] = [input, pathAt(index)];
+    if (ids.has(id)) throw invalid(`${path}.id: ${quote(id)} is listed twice; ids must differ`);
+    ids.add(id);
+    checkOptionalId(`${path}.renamedFrom`, renamedFrom);
+    return { id, definition: definitionWithin(limit, input, path), renamedFrom, path };
+  });
+  checkRenames(renamesAmong(wanted));
+  return wanted;
+}
+
+function idsNamedBy(wanted: readonly WantedJob[]): string[] {
+  return wanted.flatMap(({ id, renamedFrom }) => (renamedFrom === undefined ? id : [id, renamedFrom]));
 }
 
 export function definitionWithin(limit: TopicLimit | undefined, draft: JobDraft, field: string): JobDefinition {
@@ -251,28 +197,6 @@ export function jobsWithin(limit: TopicLimit | undefined, jobs: JobRecord[]): Jo
 /** A batch has no topic of its own. It goes with its job, and not with a later one of the same id. */
 export function isBatchOf(jobs: readonly JobRecord[], batch: BatchRecord): boolean {
   return jobs.some((job) => job.incarnation === batch.jobIncarnation);
-}
-
-function ranWithin(limit: TopicLimit | undefined, ran: Mark): boolean {
-  if (!limit) return true;
-  const topic = ranJobTopic(ran);
-  return topic !== undefined && limit.allows(topic);
-}
-
-/** A one-off that has run keeps its id too, since a new job there would erase the mark that stops it running again. */
-async function refuseTakenIds(
-  transaction: Transaction,
-  limit: TopicLimit,
-  ids: readonly string[],
-  stored: readonly JobRecord[],
-  fieldAt: (index: number) => string,
-): Promise<void> {
-  const ran = await transaction.lockMarks(ids.map(ranJobKey));
-  const isOwn = new Map([
-    ...ran.map((mark) => [mark.name, ranWithin(limit, mark)] as const),
-    ...stored.map((job) => [job.id, limit.allows(job.definition.topic)] as const),
-  ]);
-  for (const [index, id] of ids.entries()) if (isOwn.get(id) === false) throw nameTaken(fieldAt(index), quote(id));
 }
 
 export function foundJob(field: string, id: string, [job]: readonly JobRecord[]): JobRecord {

@@ -67,7 +67,7 @@ export class Simulator {
       checkId("id", subject);
       return foundJob("id", subject, jobsWithin(limit, await store.readJobs([subject])));
     }
-    const identity = { id: subject.id, incarnation: "", traceparent: undefined };
+    const identity = { id: subject.id, incarnation: "", traceparent: undefined, lineage: undefined };
     return { ...newJob(identity, definitionWithin(limit, subject, "job"), clock.nowMs()), revision: 0 };
   }
 

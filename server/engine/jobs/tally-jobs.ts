@@ -1,11 +1,21 @@
-import { MarkSet, targetKey } from "../marks.js";
-import { type BatchRecord, type FireRecord, isDryRun, isUnfinished, type JobRecord } from "../records.js";
+import { jobMoveKey, MarkSet, targetKey } from "../marks.js";
+import {
+  type BatchRecord,
+  type FireRecord,
+  isDryRun,
+  isUnfinished,
+  type JobOrigin,
+  type JobRecord,
+  lineageOf,
+} from "../records.js";
 import { isBackfill, tallyBackfill } from "../rules/backfill.js";
+import { moved, moveIn } from "../rules/rename-job.js";
 import { holdForTarget, mayBeHeldByTarget, place, tally } from "../rules/tally-job.js";
 import type { Change, Changes, Transaction } from "../store.js";
 
 /** Runs at the end of every transaction, so that no rule about fires has to remember their jobs. */
 export async function tallyJobs(transaction: Transaction, changes: Changes, nowMs: number): Promise<void> {
+  if (changes.fires.some(isRevived)) await moveRevived(transaction, changes.fires);
   const fires = changes.fires.filter(concernsJob);
   if (fires.length === 0 && changes.jobs.length === 0) return;
   const jobs = new Map<string, Change<JobRecord>>();
@@ -55,6 +65,24 @@ async function tallyBackfills(
     batches.set(after.id, { before, after: tallyBackfill(after, fire.before as FireRecord, fire.after as FireRecord) });
   }
   changes.batches.push(...batches.values());
+}
+
+/** A finished fire that changes state, as by being recovered, cannot wait its turn to be moved to a renamed job. */
+async function moveRevived(transaction: Transaction, fires: Change<FireRecord>[]): Promise<void> {
+  const keyOf = ({ after }: Change<FireRecord>) => jobMoveKey(lineageOf(after?.job as JobOrigin));
+  const revived = fires.filter(isRevived);
+  // This waits for a rename that is under way, whose move is then among the marks.
+  await transaction.lockJobs([...new Set(revived.map(jobIdOf))]);
+  const marks = new MarkSet(await transaction.lockMarks(revived.map(keyOf)));
+  for (const [index, change] of fires.entries()) {
+    const mark = isRevived(change) && marks.get(keyOf(change));
+    const after = mark && moved(change.after as FireRecord, moveIn(mark));
+    if (after) fires[index] = { before: change.before, after };
+  }
+}
+
+function isRevived(change: Change<FireRecord>): boolean {
+  return concernsJob(change) && change.before !== undefined && !isUnfinished(change.before);
 }
 
 function concernsJob({ before, after }: Change<FireRecord>): boolean {

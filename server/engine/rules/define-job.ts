@@ -2,6 +2,7 @@ import { createHash } from "node:crypto";
 import type { JobDefinition } from "../../../core/job/definition.js";
 import { type Backlog, leaveOut, occurrencesFrom, occurrencesOf, plan, spend } from "../../../core/job/occurrences.js";
 import { planEdit, planNew } from "../../../core/job/planning.js";
+import { targetTopic } from "../../../core/targets.js";
 import { ranJobKey } from "../marks.js";
 import type { JobRecord, Mark, SkipReason } from "../records.js";
 import { backlogOf } from "./jitter.js";
@@ -24,7 +25,7 @@ export interface Revision {
 }
 
 export function newJob(
-  { id, incarnation, traceparent }: Pick<JobRecord, "id" | "incarnation" | "traceparent">,
+  { id, incarnation, traceparent, lineage }: Pick<JobRecord, "id" | "incarnation" | "traceparent" | "lineage">,
   definition: JobDefinition,
   nowMs: number,
 ): JobRecord {
@@ -48,6 +49,7 @@ export function newJob(
     plannedOffsetMs: undefined,
     spent: [],
     rewind: undefined,
+    lineage,
     backfills: undefined,
   };
   return planNew(job, nowMs).job;
@@ -113,6 +115,14 @@ export function alreadyRan(job: JobRecord, mark: Mark | undefined): JobRecord | 
   // A one-off with a new description or payload is still the same occurrence.
   const same = digest === digestOf(job.definition) || (atTime && atTime === job.definition.schedule.at?.time);
   return same ? { ...job, ...history, nextFireAtMs: undefined } : undefined;
+}
+
+/** The mark under the job's new id. A target that is renamed with the job does not make it another definition. */
+export function renameRanMark(mark: Mark, { id, definition }: JobRecord, takesTarget: boolean): Mark {
+  const ran = JSON.parse(mark.value) as RanJob;
+  const isRetargeted = takesTarget && ran.digest === digestOf({ ...definition, topic: targetTopic(mark.name) });
+  const digest = isRetargeted ? digestOf(definition) : ran.digest;
+  return { ...mark, ...ranJobKey(id), value: JSON.stringify({ ...ran, digest, topic: definition.topic }) };
 }
 
 /** Nothing if the mark does not say, in which case only a caller without a limit reaches it. */

@@ -109,7 +109,7 @@ export function draftOf(
   origin: Pick<JobOrigin, "cause"> &
     Partial<Pick<JobOrigin, "missedCount" | "jitterMs" | "batchId" | "runKey" | "deliverByMs">>,
 ): FireDraft {
-  const { id, incarnation, revision, traceparent } = job;
+  const { id, incarnation, revision, traceparent, lineage } = job;
   const { topic, maxAttempts, payloadJson, mode = defaultMode } = job.definition;
   const { timeoutMs, firstRetryDelayMs, longestRetryDelayMs } = job.definition;
   const { cause, missedCount = 0, jitterMs = 0, batchId, runKey, deliverByMs } = origin;
@@ -136,6 +136,7 @@ export function draftOf(
       timeoutMs,
       firstRetryDelayMs,
       longestRetryDelayMs,
+      lineage,
     },
   };
 }

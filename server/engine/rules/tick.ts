@@ -1,4 +1,4 @@
-import { type MarkSet, ranJobKey, targetKey } from "../marks.js";
+import { jobEventsKey, type MarkSet, ranJobKey, targetKey } from "../marks.js";
 import {
   type BatchRecord,
   type FireRecord,
@@ -15,6 +15,7 @@ import { ranJobMark } from "./define-job.js";
 import { skip } from "./delivery.js";
 import { fireDeadline, marksToFire } from "./fire-deadline.js";
 import { draftOf, isHeldBack, mayBackfill, nextFireOf, type Overlap, overlapOf } from "./fire-job.js";
+import { recordEdit } from "./job-events.js";
 import { type FireDraft, newFire } from "./new-fire.js";
 import { refresh } from "./replan.js";
 
@@ -52,7 +53,9 @@ export function mayReplace(job: JobRecord, nowMs: number): boolean {
 export function marksToTick(timers: readonly Timer[], { minFireIntervalMs }: Settings): MarkKey[] {
   const deadlines = timers.filter((timer) => timer.kind === "deadline");
   const jobs = timers.filter((timer) => timer.kind === "job");
-  const oneOffs = jobs.filter((job) => job.definition.deleteAfterRun).map((job) => ranJobKey(job.id));
+  const oneOffs = jobs
+    .filter((job) => job.definition.deleteAfterRun)
+    .flatMap(({ id }) => [ranJobKey(id), jobEventsKey(id)]);
   const targetTopics = new Set(jobs.filter((job) => !job.definition.overlap).map((job) => job.definition.topic));
   return [...marksToFire(deadlines, minFireIntervalMs), ...oneOffs, ...Array.from(targetTopics, targetKey)];
 }
@@ -210,4 +213,6 @@ function saveJob(job: DueJob, marks: MarkSet, settings: Settings, nowMs: number,
   }
   changes.jobs.push({ before: stored });
   changes.marks.push({ before: marks.get(ranJobKey(current.id)), after: ranJobMark(current) });
+  const deletion = { before: stored, detail: "by deleteAfterRun, with its last fire" };
+  changes.marks.push(...recordEdit(deletion, marks, settings.retentionMs, nowMs));
 }

@@ -27,6 +27,7 @@ const ACCESS: Readonly<Record<string, Readonly<Partial<Record<"confined" | "open
   "tocsin.v1.JobService": {
     confined: [
       ...["PutJob", "ApplyJobs", "GetJob", "ListJobs", "PauseJob", "ResumeJob", "DeleteJob", "RunJob", "SimulateJob"],
+      ...["ExplainJob", "ListJobEvents"],
       ...["StartBatch", "BackfillJob", "GetBatch", "ListBatches", "CancelBatch"],
     ],
   },

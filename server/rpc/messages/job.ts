@@ -5,7 +5,7 @@ import { toDuration, toTimestamp } from "../../../core/messages.js";
 import { summarize } from "../../../core/schedule/index.js";
 import { type BatchSchema, BatchState, type Job, LastFireSchema } from "../../../gen/tocsin/v1/job_pb.js";
 import { JobAction } from "../../../gen/tocsin/v1/job_service_pb.js";
-import type { JobOutcome } from "../../engine/jobs/jobs.js";
+import type { JobOutcome } from "../../engine/jobs/job-writer.js";
 import type { BatchRecord, FireState, JobRecord } from "../../engine/records.js";
 import { textBytes, valueBytes } from "../../engine/sizes.js";
 import { FIRE_STATES } from "./fire.js";
@@ -18,6 +18,7 @@ const BATCH_STATES = { running: BatchState.RUNNING, completed: BatchState.COMPLE
 export const JOB_ACTIONS: Record<JobOutcome["action"], JobAction> = {
   created: JobAction.CREATED,
   updated: JobAction.UPDATED,
+  renamed: JobAction.RENAMED,
   unchanged: JobAction.UNCHANGED,
   "already-ran": JobAction.ALREADY_RAN,
   deleted: JobAction.DELETED,

@@ -1,12 +1,13 @@
 import type { ServiceImpl } from "@connectrpc/connect";
 import { invalid } from "../../../core/errors.js";
+import { lossText } from "../../../core/job/loss.js";
 import { jobDraftOf } from "../../../core/job/message.js";
 import { checkLength, idFault, MAX_BATCH } from "../../../core/limits.js";
 import { instantMs, spanMs, toTimestamp } from "../../../core/messages.js";
 import type { JobService } from "../../../gen/tocsin/v1/job_service_pb.js";
 import type { Engine } from "../../engine/engine.js";
 import { isFireId } from "../../engine/fire-ids.js";
-import type { JobOutcome } from "../../engine/jobs/jobs.js";
+import type { JobOutcome } from "../../engine/jobs/job-writer.js";
 import type { BatchRecord, FireState, JobRecord } from "../../engine/records.js";
 import { searchFor } from "../../engine/search.js";
 import { textBytes } from "../../engine/sizes.js";
@@ -15,6 +16,7 @@ import { limitOf } from "../auth/limits.js";
 import { ByteBudget } from "../messages/byte-budget.js";
 import { toFire } from "../messages/fire.js";
 import { JOB_ACTIONS, jobBytes, toBatch, toJob } from "../messages/job.js";
+import { EVENT_LISTING, toExplanation, toJobEvent } from "../messages/job-history.js";
 import { type Listing, readPage } from "../messages/paging.js";
 import { traceparentOf } from "../messages/traceparent.js";
 
@@ -31,7 +33,13 @@ const BATCH_LISTING: Listing<BatchRecord> = {
 /** Bounds the payloads and results that counting a batch's progress holds in memory. */
 const FIRES_PER_READ = 100;
 
-export function jobService({ jobs, jobRuns, simulator, transactor }: Engine): ServiceImpl<typeof JobService> {
+export function jobService({
+  jobs,
+  jobHistories,
+  jobRuns,
+  simulator,
+  transactor,
+}: Engine): ServiceImpl<typeof JobService> {
   const pages = new LimitedPages(transactor);
   const withProgress = async (batch: BatchRecord) => {
     const states: FireState[] = [];
@@ -42,8 +50,16 @@ export function jobService({ jobs, jobRuns, simulator, transactor }: Engine): Se
     return toBatch(batch, states);
   };
   return {
-    explainJob: () => Promise.reject(new Error("explainJob is not built")),
-    listJobEvents: () => Promise.reject(new Error("listJobEvents is not built")),
+    async explainJob({ id }, context) {
+      return toExplanation(await jobHistories.explain(id, limitOf(context)));
+    },
+
+    async listJobEvents(request, context) {
+      const { records, nextPageToken } = await readPage(request, EVENT_LISTING, (page) =>
+        jobHistories.listEvents(request.jobId, page, limitOf(context)),
+      );
+      return { events: records.map(toJobEvent), nextPageToken };
+    },
 
     async putJob({ job, expectedRevision }, context) {
       const options = { expectedRevision, traceparent: traceparentOf(context), limit: limitOf(context) };
@@ -63,6 +79,7 @@ export function jobService({ jobs, jobRuns, simulator, transactor }: Engine): Se
       });
       const changed = outcomes.filter(({ action }) => action !== "unchanged" && action !== "already-ran");
       const countOf = (wanted: JobOutcome["action"]) => changed.filter(({ action }) => action === wanted).length;
+      const losses = outcomes.flatMap((outcome) => (outcome.action === "deleted" ? outcome.loss : [])).filter(lossText);
       return {
         changes: new ByteBudget()
           .fit(changed, ({ before, after }) => jobBytes(before) + jobBytes(after))
@@ -72,9 +89,10 @@ export function jobService({ jobs, jobRuns, simulator, transactor }: Engine): Se
             after: after && toJob(after),
           })),
         createdCount: countOf("created"),
-        updatedCount: countOf("updated"),
+        updatedCount: countOf("updated") + countOf("renamed"),
         unchangedCount: outcomes.length - changed.length,
         deletedCount: countOf("deleted"),
+        losses: new ByteBudget().fit(losses, ({ jobId }) => 80 + textBytes(jobId)),
       };
     },
 

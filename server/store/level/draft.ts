@@ -110,6 +110,7 @@ function draftFires(draft: Draft, reader: Reader, changes: readonly Change<FireR
       if (old?.largeBytes || slot?.largeBytes) draftLargeValues(draft, change, old, slot);
       if (old && slot) {
         page[at] = slot;
+        membersChanged ||= old.fire.job?.id !== slot.fire.job?.id || old.fire.topic !== slot.fire.topic;
       } else if (slot) {
         if (!isFireId(id)) throw new RangeError(`Cannot store a fire under the id ${id}`);
         page.splice(at, 0, slot);

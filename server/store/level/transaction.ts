@@ -110,6 +110,14 @@ export class LevelTransaction implements Transaction {
     return this.#lock(batches, ids.map(batchKey));
   }
 
+  lockBatchesOf(jobId: string): Promise<BatchRecord[]> {
+    const prefix = prefixOf(Space.batchesOfJob, jobId);
+    return this.#read(async (reader) => {
+      const keys = (await keysUnder(reader.view, [prefix])).map((entry) => entry.slice(prefix.length));
+      return (await reader.records(batches, keys)).filter((batch) => batch.jobId === jobId);
+    });
+  }
+
   lockMarks(keys: readonly MarkKey[]): Promise<Mark[]> {
     const markKeys = keys.map(({ scope, name }) => markKey(scope, name));
     return this.#lock(marks, markKeys);

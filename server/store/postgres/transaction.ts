@@ -101,6 +101,11 @@ export class PostgresTransaction implements Transaction {
     return this.#lockByIds(BATCHES, ids);
   }
 
+  lockBatchesOf(jobId: string): Promise<BatchRecord[]> {
+    const text = "SELECT record, ctid FROM batches WHERE job_id BETWEEN $1 AND $1 ORDER BY job_id, id FOR UPDATE";
+    return this.#select(BATCHES, text, [Buffer.from(jobId)]);
+  }
+
   async lockMarks(keys: readonly MarkKey[]): Promise<Mark[]> {
     if (keys.length === 0) return [];
     return this.#select(

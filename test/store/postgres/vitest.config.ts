@@ -8,6 +8,7 @@ export default defineConfig({
       "test/store/postgres/*.test.ts",
       "test/rpc/{activity,alerts,backfill,deadlines,fires,jobs,job-policies,overview,pact-targets,topic-limits,withdraw}.test.ts",
       "test/{rpc,cli}/backup.test.ts",
+      "test/rpc/job-{history,renames}.test.ts",
       "test/cli/check.test.ts",
       "test/rpc/recovery.test.ts",
       "test/backup/*.test.ts",
