@@ -133,6 +133,7 @@ export const MIGRATIONS: Record<FormatStep, string> = {
   // A failed fire's time moves to a column of its own, and so out of the index that retention follows. Only those rows
   // are rewritten. A dry run is known by how its line ends in format 1: a cast to JSON would fail on a damaged line.
   "keep-failed-fires": `
+  ALTER TABLE batches ALTER due_at_ms DROP NOT NULL;
   ALTER TABLE finished_fires ALTER finished_at_ms DROP NOT NULL, ADD failed_at_ms bigint;
   UPDATE finished_fires SET failed_at_ms = finished_at_ms, finished_at_ms = NULL
     WHERE state = 'failed' AND record !~ ',"simulation","(live|test)",null,[01]]]$';
