@@ -1,4 +1,3 @@
-import { createInterface } from "node:readline";
 import { fromJson, type JsonValue } from "@bufbuild/protobuf";
 import { type Value, ValueSchema } from "@bufbuild/protobuf/wkt";
 import type { Command } from "commander";
@@ -8,13 +7,13 @@ import { toDuration } from "../../core/messages.js";
 import { formatDuration } from "../../core/schedule/duration.js";
 import { RecoverFireResponseSchema } from "../../gen/tocsin/v1/fire_service_pb.js";
 import { RecoverFiresResponseSchema } from "../../gen/tocsin/v1/incident_pb.js";
+import { confirm } from "../confirm.js";
 import { type ConnectionOptions, clientCommand, withClient } from "../connection.js";
-import { CommandFailure, ExitCode } from "../failure.js";
 import { addFilterFlags, type FilterOptions, filterOf, notEmpty } from "../fire-filter.js";
 import { printFire } from "../fire-text.js";
 import { duration, examples, type FlagParser, flag, typedFlag } from "../flags.js";
 import { printJson } from "../messages.js";
-import { counted, print, remark } from "../terminal.js";
+import { counted, print } from "../terminal.js";
 
 const MAX_RESULT_DEPTH = 24;
 
@@ -100,16 +99,4 @@ async function recoverMany(options: RecoverOptions, hasTimeout: boolean): Promis
   if (options.json) printJson(RecoverFiresResponseSchema, response);
   else if (response.count === 0) print("No failed fire matches");
   else print(`${fires} ${dryRun ? "would be " : ""}${discard ? "discarded" : "offered again"}${pace}`);
-}
-
-/** The end of the input, as in a script that forgot --yes, is a no. */
-async function confirm(question: string): Promise<void> {
-  process.stderr.write(`${question} [y/N] `);
-  const lines = createInterface({ input: process.stdin });
-  const { value: answer } = await lines[Symbol.asyncIterator]().next();
-  lines.close();
-  if (answer === undefined || !process.stdin.isTTY) remark("");
-  if (/^y(es)?$/i.test(answer?.trim() ?? "")) return;
-  const remedy = answer === undefined ? "; add --yes to go ahead without being asked" : "";
-  throw new CommandFailure(ExitCode.failure, `nothing was changed${remedy}`);
 }

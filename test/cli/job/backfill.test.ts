@@ -23,7 +23,7 @@ test("dates are whole days in the job's zone, and nothing starts unasked", SLOW,
     "",
   ]);
   expect(await run("backfill report --from 2029-12-30 --to 2030-01-01")).toMatchObject({
-    code: 2,
+    code: 1,
     stderr: expect.stringMatching(/6 occurrences .* to 2030-01-01T00:00:00Z.*--yes/s),
   });
   expect(await run("backfill report --from 2029-12-30 --to 2030-01-02 --yes")).toMatchObject({
