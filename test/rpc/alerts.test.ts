@@ -66,8 +66,8 @@ describe("failures", () => {
     expect(summary).toEqual([
       [0, 11, 1],
       [1, 11, 1],
-      [11, 33, 1],
-      [71, 33, 1],
+      [11, 22, 1],
+      [71, 44, 1],
     ]);
     await fail(server, ["mail"], T + 3 * HOUR);
     expect(await alertsAt(server, T + 3 * HOUR)).toMatchObject([{ count: 1 }]);

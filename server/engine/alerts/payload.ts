@@ -70,7 +70,7 @@ export function waitingPayload(overdue: readonly Backlog[], nowMs: number): Wait
   const named = overdue.toSorted((a, b) => b.overdueAtMs - a.overdueAtMs).slice(0, MAX_NAMED);
   const topicCount = overdue.length;
   const toResume = topicCount === 1 && named.find(({ topic, paused }) => paused && PLAIN_NAME.test(topic));
-  const command = toResume ? `tocsin topic resume ${toResume.topic}` : "tocsin topic list";
+  const command = toResume ? `tocsin topic resume ${toResume.topic}` : "tocsin topics";
   const lines = [
     `Tocsin: fires have waited too long on ${counted(topicCount, "topic")}.`,
     ...named.slice(0, MAX_LINES).map(({ topic, waiting, sinceMs, paused }) => {
