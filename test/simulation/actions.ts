@@ -66,6 +66,8 @@ export function randomStep(random, world) {
     return { restart: random.pick(["stop", "kill"]), replica: random.int(0, world.replicaCount - 1) };
   }
   const actions = random.list(1, random.chance(30) ? 6 : 1, () => randomAction(random, world));
+  if (world.hasBulkRecovery && random.chance(12)) addOutage(actions, world);
+  if (world.hasBulkRecovery && random.chance(10)) addBulkRecovery(actions, random, world);
   // The history can tell only one deletion from the engine's own transactions.
   const deletion = actions.find(({ name }) => name === "delete");
   return {
@@ -209,6 +211,36 @@ function ack(random, world) {
 function recover(random, world) {
   const failed = random.pick(world.model.fires.where(({ state }) => state === "failed"));
   return { fireId: failed?.id ?? delivery(random, world).fireId, resultJson: random.pick([undefined, undefined, "0"]) };
+}
+
+/** Fails every unfinished fire, so that a recovery has several to choose from. */
+function addOutage(actions, { model }) {
+  const fires = model.fires.where(({ finishedAtMs }) => finishedAtMs === undefined);
+  const acks = fires.map(({ id }) => ({ fireId: id, error: "down", permanent: true }));
+  if (acks.length > 0) actions.push({ name: "ack", part: "fires", acks });
+}
+
+/** Beside the step's other actions, or in their place, where the model can foretell all that it does. */
+function addBulkRecovery(actions, random, world) {
+  const isAlone = random.chance(50);
+  if (isAlone) actions.length = 0;
+  const filters = [
+    {},
+    {},
+    { topic: random.pick(TOPICS) },
+    { jobId: random.pick(JOBS) },
+    { source: random.pick(SOURCES) },
+  ];
+  actions.push({
+    name: "recoverMany",
+    part: "recovery",
+    isAlone,
+    delay: random.int(0, 200),
+    all: true,
+    query: random.pick(filters),
+    failedByMs: random.chance(25) ? nearMs(random, world, -4, 0) : undefined,
+    ...random.pick([{}, { spreadMs: 20_000 }, { spreadMs: 200_000 }, { discard: true }, { dryRun: true }]),
+  });
 }
 
 function anyStream(random) {

@@ -37,6 +37,7 @@ const BREAKS = [
   ["a suspect is not alone", "engine/rules/delivery.js", 'return "alone"', 'return "room"'],
   ["a last attempt waits in a queue", "engine/rules/delivery.js", ': "slot"', ': "room"'],
   ["a failed fire is pruned", "engine/rules/retention.js", 'fire.state === "failed"', "false"],
+  ["a recovery ignores failedBy", "engine/recover-fires.js", "<= byMs", "< Infinity"],
   ["a pruned deadline is forgotten", "engine/rules/retention.js", "!fire.deadline", "true"],
   ["a tick assigns fires of other topics", GROUP, "|| !this.takes(after.topic)", ""],
   ["a tick assigns beside a round", DISPATCHER, "group.round = round;", ";"],

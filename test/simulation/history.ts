@@ -93,6 +93,9 @@ export class History {
     entry.fires = changes.fires.map(({ after }) => after);
     entry.jobs = changes.jobs;
     entry.batches = changes.batches;
+    if (entry.kind === "takeBack" && changes.fires.some(({ before }) => before.state === "failed")) {
+      entry.kind = "recoverSlice";
+    }
     if (entry.kind === "takeBack" && changes.fires.some(({ before, after }) => before.state === after.state)) {
       entry.kind = "rewindFires";
     }

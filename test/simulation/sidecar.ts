@@ -39,6 +39,7 @@ const CALLS = {
   ack: ({ fires }, { acks }) => fires.ack(acks),
   extend: ({ fires }, { fireId, attempt, ackTimeoutMs }) => fires.extend([{ fireId, attempt }], ackTimeoutMs),
   recover: async ({ fires }, { fireId, resultJson }) => (await fires.recover(fireId, resultJson)).state,
+  recoverMany: async ({ fires }, call, history) => history.note("recovered", await fires.recoverMany(call)),
 };
 
 function scheduleOf({ atMs, intervalMs, anchorMs, minuteStep }) {
@@ -135,7 +136,9 @@ export class Sidecar {
 
   async #call(call) {
     try {
-      call.answer = await this.#world.history.attribute(call, () => CALLS[call.name](this.engine, call));
+      call.answer = await this.#world.history.attribute(call, () =>
+        CALLS[call.name](this.engine, call, this.#world.history),
+      );
     } catch (error) {
       if (!["not_found", "aborted", "failed_precondition"].includes(error.code)) throw error;
       call.answer = error.code;

@@ -39,6 +39,16 @@ test("backfills keep their promises too", async () => {
     expect([...stored].join("\n")).toMatch(new RegExp(`^backfill \\w+ ${state}: [1-9]`, "m"));
 });
 
+test("recoveries in bulk keep their promises", async () => {
+  const steps = [];
+  for (const seed of [1002, 1006, 1010]) await runSeeds(seed, 1, ({ trace }) => steps.push(...trace));
+  const recovered = steps.flatMap(({ events }) =>
+    events.flatMap(({ kind, fires }) => (kind === "recoverSlice" ? fires : [])),
+  );
+  expect(recovered.some(({ skipReason }) => skipReason === "discarded")).toBe(true);
+  expect(recovered.some(({ wakeAtMs }) => wakeAtMs !== undefined)).toBe(true);
+});
+
 test("a seed replays the same run, alone or beside others", async () => {
   const beside = [];
   await runSeeds(101, 3, (simulation) => beside.push(traceOf(simulation)));

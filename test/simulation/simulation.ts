@@ -40,6 +40,7 @@ export class Simulation {
     // In the other seeds a skipped fire stays so until it is pruned.
     this.hasConclusiveAcks = seed % 8 >= 5;
     this.hasBackfills = seed >= 1000 && [0, 3].includes(seed % 4);
+    this.hasBulkRecovery = seed >= 1000 && [0, 2].includes(seed % 4);
     this.model = new Model(this.settings, this.replicaCount > 1);
   }
 

@@ -119,7 +119,8 @@ export class Fires {
   }
 
   #conclude(fire, { error, resultJson }, nowMs) {
-    const isRepeat = fire.state === "failed" && fire.answered && fire.error === error && fire.resultJson === resultJson;
+    const hasFailed = fire.state === "failed" || fire.skipReason === "discarded";
+    const isRepeat = hasFailed && fire.answered && fire.error === error && fire.resultJson === resultJson;
     if (fire.state === "done" || isRepeat) return;
     Object.assign(fire, { skipReason: undefined, answered: true, lost: 0, error, resultJson });
     finish(fire, error === undefined ? "done" : "failed", nowMs);

@@ -260,7 +260,12 @@ export class Jobs {
       if (isUnfinished({ state: formerState }) && !isUnfinished(fire)) job.turnFromMs = nowMs;
       return;
     }
-    if (formerState === "skipped" && ++job.runCount >= job.definition.maxRuns && job.nextMs !== undefined) {
+    if (
+      formerState === "skipped" &&
+      !fire.wasDiscarded &&
+      ++job.runCount >= job.definition.maxRuns &&
+      job.nextMs !== undefined
+    ) {
       plan(job, undefined, nowMs);
     }
     if (!["late", "replaced"].includes(fire.skipReason) || fire.state !== "skipped") return;

@@ -3,6 +3,7 @@ import { Backfills } from "./backfills.js";
 import { Deadlines } from "./deadlines.js";
 import { Fires } from "./fires.js";
 import { Jobs } from "./jobs.js";
+import { Recovery } from "./recovery.js";
 import { Subscribers } from "./subscribers.js";
 
 /**
@@ -15,6 +16,7 @@ export class Model {
 
   constructor(settings, hasReplicas) {
     this.fires = new Fires(settings);
+    this.recovery = new Recovery(this.fires);
     this.deadlines = new Deadlines(this.fires, settings);
     this.jobs = new Jobs(this.fires);
     this.backfills = new Backfills(this.jobs);
@@ -23,6 +25,7 @@ export class Model {
 
   follow(entry) {
     this.fires.observe(() => this.#follow(entry), entry.nowMs);
+    this.recovery.forgetChanged();
     for (const fire of entry.number ? entry.fires : []) {
       if (this.fires.byId.has(fire?.id)) this.fires.byId.get(fire.id).writtenBy = entry.replica;
     }
@@ -35,6 +38,8 @@ export class Model {
     else if (kind === "tick") this.#tick(entry);
     else if (kind === "wake") this.fires.wake(nowMs);
     else if (kind === "prune") this.fires.prune(nowMs);
+    else if (kind === "recoverSlice") this.recovery.slice(entry, nowMs);
+    else if (kind === "recovered") this.recovery.end(entry);
     else if (kind === "expire") this.deadlines.expire(nowMs);
     else if (kind === "rewindFires")
       for (const { id } of entry.fires) this.fires.rewind(this.fires.byId.get(id), nowMs);
