@@ -88,15 +88,17 @@ async function recoverMany(options: RecoverOptions, hasTimeout: boolean): Promis
   const request = { ...filterOf(options), all, discard, spread: spreadMs ? toDuration(spreadMs) : undefined };
   const call = { timeoutMs: hasTimeout ? options.timeout : 0 };
   const pace = spreadMs ? ` over ${formatDuration(spreadMs)}` : "";
+  const outcomeOf = (count: number, mood: string) =>
+    `${counted(count, "failed fire")} ${mood}${discard ? "discarded" : "offered again"}${pace}`;
   const response = await withClient(options, async ({ fires }) => {
     if (dryRun || yes) return fires.recoverFires({ ...request, dryRun }, call);
     const preview = await fires.recoverFires({ ...request, dryRun: true }, call);
     if (preview.count === 0) return preview;
-    await confirm(`${discard ? "Discard" : "Retry"} ${counted(preview.count, "failed fire")}${pace}?`);
+    remark(outcomeOf(preview.count, "would be "));
+    await confirm("Go ahead?");
     return fires.recoverFires({ ...request, failedBy: preview.failedBy }, call);
   });
-  const fires = counted(response.count, "failed fire");
   if (options.json) printJson(RecoverFiresResponseSchema, response);
   else if (response.count === 0) print("No failed fire matches");
-  else print(`${fires} ${dryRun ? "would be " : ""}${discard ? "discarded" : "offered again"}${pace}`);
+  else print(outcomeOf(response.count, dryRun ? "would be " : ""));
 }

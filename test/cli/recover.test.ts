@@ -17,13 +17,13 @@ test("failures names a group, which fires lists and recover retries once it is t
   const { stdout } = await tocsin(["failures", "--since", iso(T)], { env });
   const [, group] = stdout.match(/^(\w{12}) +2 .* deadlines +HTTP 500\n\w{12} +1 .*HTTP 404$/m);
   expect((await tocsinJson(["fires", "--error-group", group, "--since", "2h"], { env })).fires).toHaveLength(2);
-  const recover = (input) => tocsin(["recover", "--error-group", group, "--spread", "10m"], { env, input });
-  expect(await recover("")).toMatchObject({ code: 1, stderr: expect.stringContaining("add --yes") });
+  const atTerminal = { ...env, NODE_OPTIONS: "--import=data:text/javascript,process.stdin.isTTY=true" };
+  const recover = (input) => tocsin(["recover", "--error-group", group, "--spread", "10m"], { env: atTerminal, input });
   expect(await recover("n\n")).toMatchObject({ code: 1 });
   expect(await failedCount()).toBe(3);
-  expect(await recover("y\r\n")).toEqual({
+  expect(await recover("y\n")).toEqual({
     code: 0,
-    stderr: "Retry 2 failed fires over 10m? [y/N] \n",
+    stderr: "2 failed fires would be offered again over 10m\nGo ahead? [y/N] ",
     stdout: "2 failed fires offered again over 10m\n",
   });
   expect(await failedCount()).toBe(1);
@@ -36,7 +36,10 @@ test("recover counts or discards for a script, and takes no such choice from a v
   expect((await tocsin(["recover", "--all", "--dry-run"], stray)).stdout).toBe(
     "3 failed fires would be offered again\n",
   );
-  expect(await tocsin(["recover", "--all"], stray)).toMatchObject({ code: 1 });
+  expect(await tocsin(["recover", "--all"], stray)).toMatchObject({
+    code: 2,
+    stderr: expect.stringMatching(/^3 .*--yes/s),
+  });
   expect(await tocsinJson(["recover", "--error", "404", "--discard", "--yes"], stray)).toMatchObject({ count: 1 });
   expect(await failedCount()).toBe(2);
 });

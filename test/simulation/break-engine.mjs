@@ -2,7 +2,8 @@
 // An argument keeps only the breaks whose name holds it.
 //
 // A break is first tried with the seed that caught it before, from catching-seeds.json. If that seed passes, as it may
-// after a change to the engine or the simulation, the search starts from seed 1. `--save-seeds` rewrites the file.
+// after a change to the engine or the simulation, the search starts from seed 1, or from 1000, where the operations for
+// incidents begin, if the seed was among those. `--save-seeds` rewrites the file.
 import { spawn } from "node:child_process";
 import { cpSync, mkdtempSync, readdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { availableParallelism, tmpdir } from "node:os";
@@ -82,7 +83,7 @@ async function simulate(copy, firstSeed, runs) {
 
 async function findFailure(copy, knownSeed) {
   const known = knownSeed === undefined ? undefined : await simulate(copy, knownSeed, 1);
-  return known?.failure ? known : simulate(copy, 1, MAX_RUNS);
+  return known?.failure ? known : simulate(copy, knownSeed >= 1000 ? 1000 : 1, MAX_RUNS);
 }
 
 /** Says whether the simulation caught the break, and leaves the copy as it was. */
