@@ -13,7 +13,7 @@ import { addFilterFlags, type FilterOptions, filterOf, notEmpty } from "../fire-
 import { printFire } from "../fire-text.js";
 import { duration, examples, type FlagParser, flag, typedFlag } from "../flags.js";
 import { printJson } from "../messages.js";
-import { counted, print } from "../terminal.js";
+import { counted, print, remark } from "../terminal.js";
 
 const MAX_RESULT_DEPTH = 24;
 

@@ -66,7 +66,7 @@ export function deadlineListing({ source }: DeadlineFilter, cursor: string | und
   return { from: DEADLINES, source, where, orderBy: "due_at_ms, source, claim_id" };
 }
 
-export async function listFires(session: Session, filter: FireFilter, page: PageRequest): Promise<Page<FireRecord>> {
+export async function listFires(database: Database, filter: FireFilter, page: PageRequest): Promise<Page<FireRecord>> {
   const { topic, source, jobId, state, fromId } = filter;
   const from = state === undefined ? FIRES : isUnfinished({ state }) ? LIVE_FIRES : FINISHED_FIRES;
   const where: Condition[] = [
@@ -77,8 +77,11 @@ export async function listFires(session: Session, filter: FireFilter, page: Page
     ["id >= ?", bytes(fromId)],
   ];
   // A recovery reads every page of the failed fires, and must not sort a large source for each.
-  const isLarge = state === "failed" && source !== undefined && (await isLargeSource(session, source, from));
-  return list(session, { from, source, isLarge, where, orderBy: "id DESC" }, page);
+  const isLarge =
+    state === "failed" &&
+    source !== undefined &&
+    (await database.read((session) => isLargeSource(session, source, from)));
+  return database.read((session) => list(session, { from, source, isLarge, where, orderBy: "id DESC" }, page));
 }
 
 export function listJobs(session: Session, filter: JobFilter, page: PageRequest): Promise<Page<JobRecord>> {

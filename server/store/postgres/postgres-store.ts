@@ -80,7 +80,7 @@ export class PostgresStore implements Store {
   }
 
   listFires(filter: FireFilter, page: PageRequest): Promise<Page<FireRecord>> {
-    return this.#database.read((session) => listFires(session, filter, page));
+    return listFires(this.#database, filter, page);
   }
 
   listJobs(filter: JobFilter, page: PageRequest): Promise<Page<JobRecord>> {
