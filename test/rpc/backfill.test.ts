@@ -178,6 +178,24 @@ test("it ends with its job, also one that is deleted after its last run", async 
   expect(await progress(server, ranOut)).toBe("CANCELLED 16/100: 0 unfinished, 16 done, 0 failed");
 });
 
+test("it follows its job through a rename, and ends when that is deleted", async () => {
+  const server = await startServer();
+  await put(server, hourly({ overlap: "OVERLAP_WAIT" }));
+  const batch = await start(server, -9, -1, { requestId: "r" });
+  const { fired } = await server.tick(T);
+  await put(server, hourly({ id: "digest", renamedFrom: "report", overlap: "OVERLAP_WAIT" }));
+  expect((await server.tick(T)).fired).toEqual([]);
+  await server.ack(fired);
+  const next = (await server.tick(T)).fired;
+  expect([hours(next), next[0].job.id]).toEqual([[-8], "digest"]);
+  expect(await start(server, -9, -1, { id: "digest", requestId: "r" })).toMatchObject({
+    id: batch.id,
+    jobId: "digest",
+  });
+  await server.call("DeleteJob", { id: "digest" });
+  expect(await progress(server, batch)).toBe("CANCELLED 2/9: 0 unfinished, 1 done, 0 failed");
+});
+
 test("its progress outlasts its fires, and it is kept while any is unfinished", async () => {
   const server = await startServer({ retentionMs: HOUR });
   await put(server, hourly({ startPaused: true }));
