@@ -28,7 +28,7 @@ const CALLS = {
     (await jobs.put({ id, ...definition, schedule: scheduleOf(definition.schedule) }, { expectedRevision })).action,
   pause: ({ jobs }, { id }) => jobs.pause(id).then(ignore),
   resume: ({ jobs }, { id }) => jobs.resume(id).then(ignore),
-  delete: ({ jobs }, { id }) => jobs.delete(id),
+  delete: ({ jobs }, { id }) => jobs.delete(id).then(ignore),
   run: async ({ jobRuns }, { id, requestId }) => (await jobRuns.run(id, requestId)).id,
   backfill: ({ jobRuns }, { id, startAtMs, endAtMs }) =>
     jobRuns.backfill({ id, startAtMs, endAtMs }).then(
