@@ -60,6 +60,22 @@ test("a reload refuses a mistake, deletes a job that left, and leaves a running 
   expect(readFileSync(beside(path, "starts"), "utf8")).toBe("x\n");
 });
 
+test("a reload renames a job with its waiting fires, and logs what a removed job loses", async () => {
+  const path = jobsFile({ old: job(SLOW), gone: { ...job("true"), startPaused: true } });
+  const sidecar = await startSidecar({ store: "memory", flags: [OPEN, "--jobs", path] });
+  const { start, result, ids } = clientOf(sidecar.address);
+  const fires = [await start("old"), await start("old"), await start("old")];
+  await sidecar.logged(({ line }) => line === "begun");
+  await reload(sidecar, path, { new: { ...job(SLOW), renamedFrom: "old" } });
+  writeFileSync(beside(path, "go"), "");
+  for (const fire of fires) expect(await result(fire)).toBe("begun\nended\n");
+  expect([await ids(), readFileSync(beside(path, "starts"), "utf8")]).toEqual([["new"], "x\nx\nx\n"]);
+  expect(sidecar.log.filter(({ msg }) => msg.includes("deleted"))).toMatchObject([
+    { job: "gone", dropped: "a pause" },
+    { job: "gone" },
+  ]);
+});
+
 test("a stop waits for a command, and --prune deletes a job that left meanwhile", async () => {
   const path = jobsFile({ slow: job(SLOW) });
   const first = await startSidecar({ flags: [OPEN, "--jobs", path] });

@@ -33,7 +33,7 @@ const BREAKS = [
   ["catch-up passes over occurrences", "engine/rules/fire-job.js", 'catchUp === "once"', 'catchUp !== "skip"'],
   ["a clock that is set back repeats an occurrence", "../core/job/occurrences.js", "? [] : job.spent", "? [] : []"],
   ["a corrected clock goes unnoticed", "engine/engine.js", "await this.#replanner.check();", ""],
-  ["a dropped occurrence leaves no fire", "engine/jobs/jobs.js", "of skipped)", "of [])"],
+  ["a dropped occurrence leaves no fire", "engine/jobs/job-writer.js", "of skipped)", "of [])"],
   ["a stale fire is delivered", "engine/rules/delivery.js", "nowMs <= job.deliverByMs", "true"],
   ["a suspect is not alone", "engine/rules/delivery.js", 'return "alone"', 'return "room"'],
   ["a last attempt waits in a queue", "engine/rules/delivery.js", ': "slot"', ': "room"'],

@@ -86,8 +86,36 @@ test("a job is put, paused, resumed and deleted, and its history marks older def
   await tick("2030-01-01T03:30:00Z");
   await json("put", "a", "--every", "1h");
   await json("run", "a");
-  expect((await run(["job", "history", "a"])).stdout).toMatch(/manual +1\n.*schedule +2 +1 \(older\)/);
+  expect((await run(["job", "history", "a"])).stdout).toMatch(
+    /manual +1\n.* created .*\n.* deleted .*\n.* resumed .*\n.* paused .*\n.*schedule +2 +1 \(older\)/,
+  );
   expect((await run(["job", "history", "typo"])).code).toBe(1);
+});
+
+test("a pause shows in why, in the history and before a prune, and outlasts a rename", SLOW, async () => {
+  const { run, json, tick } = await start();
+  const apply = (input, ...flags) => run(["job", "apply", "-", "--prune", ...flags], { input });
+  await apply("jobs: {a: {every: 1h}}");
+  await json("pause", "a");
+  await tick("2030-01-09T00:00:00Z");
+  expect((await run(["job", "why", "a"])).stdout).toMatch(
+    /^- .*paused since 2030-01-01T00:00:00Z.*\n- No subscriber.*\n.*until it is resumed/,
+  );
+  expect((await run(["job", "history", "a"])).stdout).toMatch(/2030-01-01T00:00:00Z +paused +1\n.* created /);
+  expect((await apply("jobs: {b: {every: 1h}}", "--dry-run")).stderr).toMatch(
+    /pruning "a" would drop a pause; .*renamedFrom/,
+  );
+  expect(await apply("jobs: {b: {every: 1h, renamed_from: a}}")).toMatchObject({
+    stdout: "~ b\n    id: a -> b\n\n0 created, 1 updated, 0 deleted, 0 unchanged\n",
+    stderr: "",
+  });
+  expect(await apply("jobs:\n  c:\n    every: 1h\n    renamedFrom: a\n")).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining('standard input:4: job "c": renamedFrom: "a" has been renamed to "b"'),
+  });
+  expect((await run(["job", "put", "c", "--every", "1h", "--renamed-from", "b"])).stdout).toMatch(
+    /"c" renamed.*\nIt is paused/,
+  );
 });
 
 test("put names the flag at fault", SLOW, async () => {
