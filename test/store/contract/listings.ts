@@ -84,6 +84,21 @@ export function testListings() {
     expect((await store.listMarks("scope", resume("b"))).records).toMatchObject([{ name: "c" }]);
   });
 
+  it("finds the first fire in each topic's queue, past those that are in none", async ({ store }) => {
+    const fires = [
+      fire(fireId(1), { topic: "a", wakeAtMs: 500 }),
+      fire(fireId(2), { topic: "a", state: "delivered" }),
+      fire(fireId(3), { topic: "unasked" }),
+      fire(fireId(4), { topic: "a" }),
+      fire(fireId(5), { topic: "a" }),
+      fire(fireId(6), { topic: "ab" }),
+      fire(fireId(7), { topic: "backing off", wakeAtMs: 500 }),
+    ];
+    await insert(store, { fires });
+    const firsts = await store.readFirstOfferable(["a", "ab", "backing off", "empty"]);
+    expect(firsts.map(({ id }) => id).sort()).toEqual([fireId(4), fireId(6)]);
+  });
+
   it("knows when the oldest unfinished fire was made", async ({ store }) => {
     expect(await store.readOldestUnfinished()).toBeUndefined();
     const states = ["done", "failed", "delivered", "waiting", "delivered", "waiting"];
