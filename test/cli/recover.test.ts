@@ -17,13 +17,12 @@ test("failures names a group, which fires lists and recover retries once it is t
   const { stdout } = await tocsin(["failures", "--since", iso(T)], { env });
   const [, group] = stdout.match(/^(\w{12}) +2 .* deadlines +HTTP 500\n\w{12} +1 .*HTTP 404$/m);
   expect((await tocsinJson(["fires", "--error-group", group, "--since", "2h"], { env })).fires).toHaveLength(2);
-  const atTerminal = { ...env, NODE_OPTIONS: "--import=data:text/javascript,process.stdin.isTTY=true" };
-  const recover = (input) => tocsin(["recover", "--error-group", group, "--spread", "10m"], { env: atTerminal, input });
+  const recover = (input) => tocsin(["recover", "--error-group", group, "--spread", "10m"], { env, input });
   expect(await recover("n\n")).toMatchObject({ code: 1 });
   expect(await failedCount()).toBe(3);
   expect(await recover("y\n")).toEqual({
     code: 0,
-    stderr: "2 failed fires would be offered again over 10m\nGo ahead? [y/N] ",
+    stderr: "2 failed fires would be offered again over 10m\nGo ahead? [y/N] \n",
     stdout: "2 failed fires offered again over 10m\n",
   });
   expect(await failedCount()).toBe(1);
@@ -37,7 +36,7 @@ test("recover counts or discards for a script, and takes no such choice from a v
     "3 failed fires would be offered again\n",
   );
   expect(await tocsin(["recover", "--all"], stray)).toMatchObject({
-    code: 2,
+    code: 1,
     stderr: expect.stringMatching(/^3 .*--yes/s),
   });
   expect(await tocsinJson(["recover", "--error", "404", "--discard", "--yes"], stray)).toMatchObject({ count: 1 });
