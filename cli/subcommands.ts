@@ -33,6 +33,8 @@ export const SUBCOMMANDS: readonly Subcommand[] = [
     "retry, settle or discard failed fires",
     async () => (await import("./commands/recover.js")).addRecoverCommand,
   ],
+  ["topics", "list topics with their backlog", async () => (await import("./commands/topics.js")).addTopicsCommand],
+  ["topic", "pause, resume or limit a topic", async () => (await import("./commands/topics.js")).addTopicCommand],
   ["tail", "follow fires live, consuming nothing", async () => (await import("./commands/tail.js")).addTailCommand],
   ["tick", "fire what is due; move a manual clock", async () => (await import("./commands/tick.js")).addTickCommand],
   ["status", "show the server's time and counts", async () => (await import("./commands/status.js")).addStatusCommand],

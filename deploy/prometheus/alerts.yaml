@@ -33,11 +33,19 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} cannot write to its store, or has not finished starting. Nothing fires."
       - alert: TocsinFiresUnacknowledged
+        # Fires that wait on a paused topic do not count here.
         expr: tocsin_oldest_unfinished_fire_age_seconds > 900
         for: 5m
         labels: { severity: warning }
         annotations:
           summary: "A fire on {{ $labels.instance }} has been unacknowledged for {{ $value | humanizeDuration }}."
+      - alert: TocsinTopicPaused
+        # A pause is meant, so this only finds one that has been forgotten while fires pile up behind it.
+        expr: tocsin_fires{state="waiting"} > 0 and ignoring (state) tocsin_topic_paused == 1
+        for: 4h
+        labels: { severity: warning }
+        annotations:
+          summary: "Topic {{ $labels.topic }} has been paused for hours, and {{ $value }} fires wait."
       - alert: TocsinFiresFailed
         expr: tocsin_fires{state="failed"} > 0
         labels: { severity: warning }

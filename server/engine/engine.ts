@@ -181,8 +181,9 @@ export class Engine {
     await this.dispatcher.poll();
     // A delivery locks its fires' jobs, and a tick passes over what is locked.
     await this.dispatcher.settled();
+    const allowedAtMs = this.dispatcher.wakeTopics();
     const report = await this.#ticker.tick(maxBatch);
-    return { ...report, nextAtMs: earliest(report.nextAtMs, earliest(wakeAtMs, alertAtMs)) };
+    return { ...report, nextAtMs: earliest(report.nextAtMs, earliest(wakeAtMs, earliest(alertAtMs, allowedAtMs))) };
   }
 
   /** The engine's own tick on a real clock, which delivers new fires in the same write. */
@@ -240,6 +241,8 @@ export class Engine {
       ticks.wakeBy(earliestDueAtMs(changes));
       wakes.wakeBy(earliestWakeAtMs(changes));
     });
+    const rates = alarm(async () => this.dispatcher.wakeTopics());
+    this.dispatcher.onWait = (untilMs) => rates.wakeBy(untilMs);
     const prunes = alarm(() => this.#pruner.prune());
     const { sharing } = transactor.store;
     const polls = alarm(() => this.dispatcher.poll().then(() => sharing && transactor.clock.nowMs() + REPLICA_POLL_MS));
@@ -249,7 +252,7 @@ export class Engine {
     const renewals = alarm(() => Promise.all([this.targets.renew(), this.subscribers.renew()]).then(() => undefined));
     const tallies = alarm(async () => void (this.activity.isWriteDue && (await this.activity.write())));
     const alerts = this.#alerts?.tasks().map(alarm) ?? [];
-    return [ticks, wakes, prunes, polls, recounts, replans, moves, renewals, tallies, ...alerts];
+    return [ticks, wakes, rates, prunes, polls, recounts, replans, moves, renewals, tallies, ...alerts];
   }
 }
 

@@ -39,6 +39,8 @@ export interface Store {
   listTopics(page: PageRequest): Promise<Page<string>>;
   /** One for each name, in their order. It takes no longer with more fires. */
   readTopics(topics: readonly string[]): Promise<TopicBacklog[]>;
+  /** The lanes of a queue that have a fire for which `isOfferable` holds. It takes no longer with more fires in each. */
+  listLanes(queue: Queue, after?: string): Promise<LanePage>;
   /** Those that exist, in any order; so for the other reads by id. */
   readFires(ids: readonly string[]): Promise<FireRecord[]>;
   readJobs(ids: readonly string[]): Promise<JobRecord[]>;
@@ -48,8 +50,8 @@ export interface Store {
   readHeld(supposed: ReadonlyMap<string, readonly string[]>): Promise<Map<string, string[]>>;
   /** Takes no longer with more records. */
   readCounts(): Promise<Counts>;
-  /** The `firedAtMs` of the waiting or delivered fire with the least id, if there is one. */
-  readOldestUnfinished(): Promise<number | undefined>;
+  /** The `firedAtMs` of the delivered or waiting fire with the least id, but for those that wait on the given topics. */
+  readOldestUnfinished(exceptWaitingOn?: readonly string[]): Promise<number | undefined>;
   /** Each topic's offerable fire with the least id, if any, dry runs aside. A long payload, result or error may be left out. */
   readFirstOfferable(topics: readonly string[]): Promise<FireRecord[]>;
   /** The deadlines and jobs that are due first, by `dueAtMsOf`. */
@@ -120,11 +122,20 @@ export interface Transaction {
   lockMarks(keys: readonly MarkKey[]): Promise<Mark[]>;
   /** Lets this transaction alone change the controls of topics. It comes before any other lock. */
   lockTopicControls(): Promise<void>;
+  /** Keeps others from `lockTopicControls`. It comes before any other lock. False only if no topic has controls. */
+  shareTopicControls(): Promise<boolean>;
+  /** Without a lock, so they may change before the commit. */
+  readMarks(keys: readonly MarkKey[]): Promise<Mark[]>;
+  /** Each topic's delivered fires, with all commits so far. It takes no lock. */
+  countDelivered(topics: readonly string[]): Promise<Map<string, number>>;
 
   /** Timers with `dueAtMsOf(timer) <= nowMs`, oldest first. */
   takeDue(nowMs: number, limit: number): Promise<Taken<Timer>>;
-  /** Fires in the queue for which `isOfferable` holds, by id. */
-  takeOfferable(queue: Queue, limit: number): Promise<Taken<FireRecord>>;
+  /**
+   * For each share, the lane's fires for which `isOfferable` holds, by id. They stop short together, as one take does.
+   * A share that is filled may report `more` although its lane has none.
+   */
+  takeOfferable(shares: readonly Share[]): Promise<Taken<FireRecord>[]>;
   /** Fires with `wakeAtMs <= nowMs`. */
   takeWoken(nowMs: number, limit: number): Promise<Taken<FireRecord>>;
   /** Fires with `retainedFromMsOf(fire) <= throughMs`. It takes no longer for the failed fires that it leaves. */
@@ -205,10 +216,30 @@ export interface UntouchedFires {
 }
 
 export interface Queue {
-  /** None: all topics but those of targets, whose backlog then costs the take nothing. */
+  /** None: all topics but those of targets. */
   readonly topics: readonly string[];
   /** Include dry runs. */
   readonly dryRuns: boolean;
+}
+
+/** A topic's dry runs, or its other fires. */
+export interface Lane {
+  readonly topic: string;
+  readonly dryRuns: boolean;
+}
+
+export interface LanePage {
+  /** In the order in which the store serves them best. */
+  readonly lanes: Lane[];
+  /** The next page's `after`, unless this is the last. */
+  readonly resumeAfter?: string | undefined;
+}
+
+/** What to take from a lane. A lane appears in at most one share of a call. */
+export interface Share extends Lane {
+  readonly limit: number;
+  /** The id of a fire. Only later ones are taken. */
+  readonly after?: string | undefined;
 }
 
 /** A filter that no index serves. A store asks it about names alone, and reads only the records that it accepts. */

@@ -1,3 +1,4 @@
+import { readControlled } from "./delivery/allowances.js";
 import type { Assigner } from "./delivery/dispatcher.js";
 import type { FireIds } from "./fire-ids.js";
 import { MarkSet } from "./marks.js";
@@ -35,7 +36,10 @@ export class Ticker {
   /** With `assign`, the same write also delivers the fires that subscribers have room for. */
   async tick(maxBatch: number, assign?: Assigner): Promise<TickReport> {
     const { nowMs, fires, taken, changes } = await this.#transactor.commit(async (transaction, changes, nowMs) => {
-      const taken = await transaction.takeDue(nowMs, maxBatch);
+      const [hasControls, taken] = await Promise.all([
+        assign && transaction.shareTopicControls(),
+        transaction.takeDue(nowMs, maxBatch),
+      ]);
       const timers = taken.records;
       const batchJobIds = new Set(timers.filter((timer) => timer.kind === "batch").map((batch) => batch.jobId));
       const batchJobs = batchJobIds.size > 0 ? await transaction.lockJobs([...batchJobIds]) : [];
@@ -57,7 +61,9 @@ export class Ticker {
         nowMs,
         changes,
       );
-      if (fires.length > 0) assign?.(changes.fires, nowMs);
+      if (assign && fires.length > 0) {
+        assign(changes.fires, nowMs, hasControls ? await readControlled(transaction, fires) : new Set());
+      }
       return { nowMs, fires, taken, changes };
     });
     // The store saw the timers as they were before this write, which may have put a job back into the index.

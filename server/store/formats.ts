@@ -7,8 +7,8 @@
 const STEPS = [
   "first-release",
   /**
-   * Records have more fields, failed fires have an index apart from the one that retention follows, the queue of all
-   * topics leaves out those of targets, and a source's undelivered fires can be found.
+   * Records have more fields, failed fires have an index apart from the one that retention follows, waiting fires are
+   * indexed by topic alone, those that back off included, and a source's undelivered fires can be found.
    */
   "keep-failed-fires",
 ] as const;

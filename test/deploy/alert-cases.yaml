@@ -39,6 +39,22 @@ tests:
         exp_samples:
           - { labels: '{instance="bad"}', value: 9 }
 
+  - name: a pause is reported only when fires have waited behind it for hours
+    interval: 1m
+    input_series:
+      - { series: 'tocsin_topic_paused{topic="forgotten"}', values: 1x300 }
+      - { series: 'tocsin_fires{topic="forgotten", state="waiting"}', values: 5x300 }
+      - { series: 'tocsin_topic_paused{topic="empty"}', values: 1x300 }
+      - { series: 'tocsin_fires{topic="empty", state="waiting"}', values: 0x300 }
+      - { series: 'tocsin_topic_paused{topic="resumed"}', values: 1x100 0x199 }
+      - { series: 'tocsin_fires{topic="resumed", state="waiting"}', values: 5x300 }
+    promql_expr_test:
+      - { expr: 'ALERTS{alertstate="firing"}', eval_time: 3h, exp_samples: [] }
+      - expr: count by (alertname, topic) (ALERTS{alertstate="firing"})
+        eval_time: 5h
+        exp_samples:
+          - { labels: '{alertname="TocsinTopicPaused", topic="forgotten"}', value: 1 }
+
   - name: a replaced pod never starts, under a job that scrapes every pod
     interval: 1m
     input_series:

@@ -122,6 +122,6 @@ test("every metric of the alert rules exists, and the manual has every metric an
 
 test("promtool takes the rules, and each fires for its fault alone", () => {
   const promtool = (...args) => execFileSync("promtool", args, { encoding: "utf8" });
-  expect(promtool("check", "rules", ALERTS)).toContain("SUCCESS: 9 rules");
+  expect(promtool("check", "rules", ALERTS)).toContain("SUCCESS: 10 rules");
   expect(promtool("test", "rules", "test/deploy/alert-cases.yaml")).toContain("SUCCESS");
 });

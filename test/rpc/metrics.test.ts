@@ -44,6 +44,18 @@ test("lateness and the oldest fire's age follow the clock", async () => {
   expect(await scrape()).toMatchObject({ [OLDEST]: 0, 'tocsin_fires{topic="deadlines",state="waiting"}': 0 });
 });
 
+test("a paused topic is marked, and its waiting fires do not count as the oldest", async () => {
+  const { server, scrape } = await start();
+  await server.arm([expiring("a", T)], { topic: "mail" });
+  await server.arm([expiring("b", T + 5000)]);
+  for (const atMs of [T, T + 5000, T + 9000]) await server.tick(atMs);
+  await server.call("PauseTopic", { topic: "mail" });
+  const paused = (topic) => `tocsin_topic_paused{topic="${topic}"}`;
+  expect(await scrape()).toMatchObject({ [OLDEST]: 4, [paused("mail")]: 1, [paused("deadlines")]: 0 });
+  await server.call("ResumeTopic", { topic: "mail" });
+  expect(await scrape()).toMatchObject({ [OLDEST]: 9, [paused("mail")]: 0 });
+});
+
 test("a new server has at zero each counter that an alert reads, and each series that their cases start so", async () => {
   // Every value as text, since "0x30" means thirty more zeros to promtool.
   const read = (path) => parse(readFileSync(path, "utf8"), { schema: "failsafe" });

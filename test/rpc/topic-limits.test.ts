@@ -125,6 +125,14 @@ const byJobId =
     await tenant(name, { [field]: "mine", ...more });
   };
 
+/** A case for an RPC that names one topic. */
+const byTopic =
+  (name, more = {}) =>
+  async ({ tenant, harmless }) => {
+    await harmless(() => refused(tenant(name, { topic: "theirs", ...more }), DENIED));
+    expect(await tenant(name, { topic: "mine", ...more })).toMatchObject({ topic: { topic: "mine" } });
+  };
+
 /** One for each RPC that is confined. Each tries the other topic's records, and then the token's own. */
 const CASES = {
   async Arm({ as, tenant, server, harmless }) {
@@ -298,6 +306,16 @@ const CASES = {
     for (const filter of [{ idPrefix: "th" }, { idContains: "eir" }]) {
       expect(await tenant("ListJobs", { ...filter, pageSize: 1 })).toEqual({ jobs: [], nextPageToken: "" });
     }
+  },
+  PauseTopic: byTopic("PauseTopic"),
+  ResumeTopic: byTopic("ResumeTopic"),
+  LimitTopic: byTopic("LimitTopic", { maxInFlight: 1 }),
+  async ListTopics({ root, tenant }) {
+    for (const topic of ["aside", "mine", "mine.a"]) await root("PauseTopic", { topic });
+    const first = await tenant("ListTopics", { pageSize: 1 });
+    expect(first.topics).toMatchObject([{ topic: "mine", paused: true }]);
+    const rest = await tenant("ListTopics", { pageToken: first.nextPageToken });
+    expect(rest).toMatchObject({ topics: [{ topic: "mine.a" }], nextPageToken: "" });
   },
   GetJob: byJobId("GetJob"),
   PauseJob: byJobId("PauseJob"),

@@ -79,6 +79,7 @@ export function randomStep(random, world) {
 }
 
 function randomAction(random, world) {
+  if (world.hasTopicControls && random.chance(7)) return controlTopic(random, world);
   const name = backfillActionName(random, world) ?? random.pick(WEIGHTED_NAMES);
   const [, part, parameters] = ACTIONS[name] ?? BACKFILL_ACTIONS[name];
   const action = { name, part, delay: random.chance(60) ? 0 : random.int(1, 200), ...parameters(random, world) };
@@ -100,6 +101,14 @@ function backfill(random, world) {
   const endAtMs = nearMs(random, world, -8, 1);
   const id = random.pick([...world.model.jobs.byId.keys()]) ?? anyJob(random).id;
   return { id, startAtMs: endAtMs - random.pick([20_000, 60_000, 300_000, 900_000]), endAtMs };
+}
+
+function controlTopic(random, { replicaCount }) {
+  const name = random.pick(["pauseTopic", "resumeTopic", "resumeTopic", "limitTopic", "limitTopic"]);
+  const rate = { count: random.pick([0, 1, 2]), perMs: random.pick([GRID_MS, 60_000]) };
+  const limits = name === "limitTopic" && (random.chance(60) ? { maxInFlight: random.int(0, 2) } : { rate });
+  const [delay, replica] = [random.chance(60) ? 0 : random.int(1, 200), random.int(0, replicaCount - 1)];
+  return { name, part: "topics", topic: random.pick(TOPICS), ...limits, delay, replica };
 }
 
 function anyBatch(random) {

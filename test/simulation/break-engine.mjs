@@ -41,6 +41,13 @@ const BREAKS = [
   ["a recovery ignores failedBy", "engine/recover-fires.js", "<= byMs", "< Infinity"],
   ["a pruned deadline is forgotten", "engine/rules/retention.js", "!fire.deadline", "true"],
   ["a tick assigns fires of other topics", GROUP, "|| !this.takes(after.topic)", ""],
+  ["a tick assigns fires of a paused topic", GROUP, "controlled.has(after.topic)", "false"],
+  [
+    "a topic's fires in flight are not counted",
+    "engine/rules/topic-controls.js",
+    "maxInFlight - inFlight",
+    "maxInFlight",
+  ],
   ["a tick assigns beside a round", DISPATCHER, "group.round = round;", ";"],
   ["a tick assigns past a fire that came back", DISPATCHER, "transactor.onDraft =", "transactor.unheard ="],
   ["a tick assigns past a failed round", DISPATCHER, "|| this.#transactor.failures !== this.#polledFailures", ""],

@@ -1,6 +1,6 @@
 const RECEIPT = { scope: "simulation", name: "last-transaction" };
 
-/** What the engine does by itself, known by the first thing that the transaction reads. */
+/** What the engine does by itself, known by the first of these that the transaction reads. */
 const CHORES = {
   takeDue: "tick",
   takeOfferable: "round",
@@ -67,8 +67,8 @@ export class History {
     const assignWithin = dispatcher.assignWithin.bind(dispatcher);
     dispatcher.assignWithin = (transact) =>
       assignWithin((assign) =>
-        transact((fires, nowMs) => {
-          assign(fires, nowMs);
+        transact((...parameters) => {
+          assign(...parameters);
           const tick = this.#entries.findLastIndex(({ number }) => number === this.#lastNumber);
           this.#entries.push(...this.#entries.splice(tick, 1));
         }),

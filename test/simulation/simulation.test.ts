@@ -49,6 +49,16 @@ test("recoveries in bulk keep their promises", async () => {
   expect(recovered.some(({ wakeAtMs }) => wakeAtMs !== undefined)).toBe(true);
 });
 
+test("pauses and limits of topics hold too", async () => {
+  const actions = [];
+  for (const seed of [1000, 1001, 1005]) {
+    await runSeeds(seed, 1, ({ trace }) => actions.push(...trace.flatMap((step) => step.actions ?? [])));
+  }
+  expect(actions.some(({ name }) => name === "pauseTopic")).toBe(true);
+  expect(actions.some(({ maxInFlight }) => maxInFlight > 0)).toBe(true);
+  expect(actions.some(({ rate }) => rate?.count > 0)).toBe(true);
+});
+
 test("a seed replays the same run, alone or beside others", async () => {
   const beside = [];
   await runSeeds(101, 3, (simulation) => beside.push(traceOf(simulation)));

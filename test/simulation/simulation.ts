@@ -41,6 +41,7 @@ export class Simulation {
     this.hasConclusiveAcks = seed % 8 >= 5;
     this.hasBackfills = seed >= 1000 && [0, 3].includes(seed % 4);
     this.hasBulkRecovery = seed >= 1000 && [0, 2].includes(seed % 4);
+    this.hasTopicControls = seed >= 1000 && seed % 4 <= 1;
     this.model = new Model(this.settings, this.replicaCount > 1);
   }
 
@@ -149,6 +150,10 @@ export class Simulation {
     await act(
       ...[...jobs.byId.keys()].map((id) => ({ name: "pause", part: "jobs", id })),
       ...[...this.model.backfills.byId.keys()].map((id) => ({ name: "cancelBackfill", part: "backfills", id })),
+      ...[...(this.hasTopicControls ? this.model.topics.byName.keys() : [])].flatMap((topic) => [
+        { name: "resumeTopic", part: "topics", topic },
+        { name: "limitTopic", part: "topics", topic, rate: { count: 0 } },
+      ]),
       ...this.#cluster.sidecars.flatMap(({ streams }, replica) =>
         Array.from(streams.keys(), (stream) => ({ name: "leave", stream, replica })),
       ),

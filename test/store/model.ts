@@ -129,13 +129,17 @@ export class Model {
       compareTake(await transaction.takeFailed(nowMs, limit), kept, (record) => record.finishedAtMs);
       compareTake(await transaction.takeExpiredMarks(nowMs, limit), marks, (record) => record.expiresAtMs);
 
-      const offerable = sorted(fires)
-        .filter((record) => isOfferable(record) && (queue.dryRuns || !isDryRun(record)))
-        .filter((record) =>
-          queue.topics.length === 0 ? record.topic !== "target:a" : queue.topics.includes(record.topic),
+      const offerable = offerableIn(fires, queue);
+      const lanes = [...new Set(offerable.map(laneOf))].map((lane) => JSON.parse(lane));
+      const shares = lanes.map((lane, index) => ({ ...lane, limit, after: index % 2 ? offerable[0].id : undefined }));
+      for (const [index, { records, more }] of (await transaction.takeOfferable(shares)).entries()) {
+        const { after = "" } = shares[index];
+        const inLane = offerable.filter(
+          (record) => laneOf(record) === JSON.stringify(lanes[index]) && record.id > after,
         );
-      const offered = await transaction.takeOfferable(queue, limit);
-      expect([offered.records, offered.more]).toEqual([offerable.slice(0, limit), offerable.length > limit]);
+        expect(records).toEqual(inLane.slice(0, limit));
+        if (inLane.length !== limit) expect(more).toBe(inLane.length > limit);
+      }
 
       expect(sorted(await transaction.lockDeadlines([{ source: name }]))).toEqual(
         sorted(deadlines.filter((record) => record.source === name)),
@@ -157,6 +161,36 @@ export class Model {
     const sometimes = (value) => (this.below(3) === 0 ? value : undefined);
     const list = (method, filter, cursorOf = (record) => record.id) =>
       listAll((page) => store[method](filter, page), cursorOf, limit);
+
+    for (const queue of [
+      { topics: [], dryRuns: true },
+      { topics: [name], dryRuns: limit > 1 },
+    ]) {
+      const lanes = (await store.listLanes(queue)).lanes.map((lane) => JSON.stringify(lane));
+      expect(lanes.sort()).toEqual([...new Set(offerableIn(this.all("fires"), queue).map(laneOf))].sort());
+    }
+    const counted = sorted(this.all("fires")).filter(({ state }) => state !== "done" && state !== "skipped");
+    expect(
+      (
+        await listAll(
+          (page) => store.listTopics(page),
+          (topic) => topic,
+          limit,
+        )
+      ).sort(),
+    ).toEqual([...new Set(counted.map(({ topic }) => topic))].sort());
+    const [waiting, delivered, failed] = ["waiting", "delivered", "failed"].map((state) =>
+      counted.filter((one) => one.topic === name && one.state === state),
+    );
+    expect(await store.readTopics([name])).toEqual([
+      {
+        topic: name,
+        waiting: waiting.length,
+        delivered: delivered.length,
+        failed: failed.length,
+        oldestWaitingAtMs: waiting[0]?.firedAtMs,
+      },
+    ]);
 
     const source = sometimes(name);
     const deadlines = await list("listDeadlines", { source }, deadlineCursor);
@@ -234,4 +268,14 @@ export class Model {
     if (number % 2 === 0) return fire(id, { ...fields, deadline: origin });
     return jobFire(id, fields, { id: owner, cause: number % 3 === 0 ? "simulation" : "manual", payloadJson: text() });
   }
+}
+
+function offerableIn(fires, { topics, dryRuns }) {
+  return sorted(fires)
+    .filter((record) => isOfferable(record) && (dryRuns || !isDryRun(record)))
+    .filter((record) => (topics.length === 0 ? record.topic !== "target:a" : topics.includes(record.topic)));
+}
+
+function laneOf(record) {
+  return JSON.stringify({ topic: record.topic, dryRuns: isDryRun(record) });
 }

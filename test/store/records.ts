@@ -147,7 +147,10 @@ export function keyOfFire({ deadline, scheduledAtMs }) {
   return { source: deadline.source, claimId: deadline.claimId, fireAtMs: scheduledAtMs };
 }
 
-export const ALL_TOPICS = { topics: [], dryRuns: false };
+/** Takes from the lane of one topic. */
+export async function takeLane(transaction, limit, topic = "deadlines") {
+  return (await transaction.takeOfferable([{ topic, dryRuns: false, limit }]))[0];
+}
 
 export function times(count, make) {
   return Array.from({ length: count }, (_, index) => make(index));

@@ -146,7 +146,7 @@ export const TargetSchema: GenMessage<Target> = /*@__PURE__*/
  */
 export type SubscribeResponse = Message<"tocsin.v1.SubscribeResponse"> & {
   /**
-   * Oldest first; at most 1 MiB.
+   * Oldest first within each topic; at most 1 MiB.
    *
    * @generated from field: repeated tocsin.v1.Fire fires = 1;
    */
@@ -859,7 +859,8 @@ export const TargetKindSchema: GenEnum<TargetKind> = /*@__PURE__*/
 export const FireService: GenService<{
   /**
    * Streams fires to work on. Subscribers of a topic share its fires: each goes to one of them at a
-   * time, oldest first. A fire is offered again when its stream closes or its ack timeout passes.
+   * time, oldest first, and the topics of one stream take turns.
+   * A fire is offered again when its stream closes or its ack timeout passes.
    * One that has gone unanswered twice, or once with one attempt left, may be what stops its subscribers: it
    * waits for a stream that holds nothing, which then gets no other fire until this one is answered.
    *

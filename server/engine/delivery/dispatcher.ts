@@ -9,14 +9,16 @@ import {
   MAX_BATCH,
 } from "../../../core/limits.js";
 import type { TargetKind } from "../../../core/targets.js";
-import { type FireRecord, isOfferable } from "../records.js";
+import type { FireRecord } from "../records.js";
 import { reviseFires } from "../revise-fires.js";
 import { handBack, lose, release } from "../rules/delivery.js";
-import type { Change, Queue } from "../store.js";
+import type { Change, Changes, Queue } from "../store.js";
 import type { TopicLimit } from "../topic-limit.js";
 import type { Transactor } from "../transactor.js";
+import { loosenedBy } from "./allowances.js";
 import { Subscriber, type SubscriberLimits } from "./subscriber.js";
 import { SubscriberGroup } from "./subscriber-group.js";
+import { lanesEnteredBy, topicsOf } from "./turns.js";
 
 // How fires reach subscribers. The same code serves one process on LevelDB and many on PostgreSQL.
 //
@@ -52,8 +54,8 @@ export interface SubscribeOptions {
   readonly targetKinds?: ReadonlyMap<string, TargetKind> | undefined;
 }
 
-/** Turns some of the new fires among these changes into delivered ones. */
-export type Assigner = (fires: Change<FireRecord>[], nowMs: number) => void;
+/** Turns some of the new fires among these changes into delivered ones, but none of the `controlled` topics. */
+export type Assigner = (fires: Change<FireRecord>[], nowMs: number, controlled: ReadonlySet<string>) => void;
 
 /** With more groups than this, as with many targets, asking which topics have fires costs less than a round for each. */
 const MAX_BLIND_ROUNDS = 8;
@@ -75,6 +77,8 @@ export class Dispatcher {
   readonly #subscriptions = new Map<string, Subscription>();
   /** Groups that are cooling down, and wait for the rounds of others to end. */
   readonly #deferred = new Set<SubscriberGroup>();
+  /** The topics that rounds have found to have a `maxInFlight`, so that each of their acks may let a fire go. */
+  readonly #capped = new Set<string>();
   readonly #tasks = new Set<Promise<void>>();
   #lastPoll: Promise<unknown> = Promise.resolve();
   /** The poll that waits for the last one to end. All who ask meanwhile share it. */
@@ -82,15 +86,15 @@ export class Dispatcher {
   /** How many failed commits the polls have made up for. */
   #polledFailures = 0;
   #stopped = false;
+  /** Hears when `wakeTopics` should be called. */
+  onWait: ((untilMs: number) => void) | undefined;
 
   constructor(transactor: Transactor, onError: (error: unknown) => void) {
     this.#transactor = transactor;
     this.#onError = onError;
-    transactor.onCommit(({ fires }) => this.#follow(fires));
+    transactor.onCommit((changes) => this.#follow(changes));
     // From the moment a fire is on its way into a queue, a tick must not assign younger ones ahead of it.
-    transactor.onDraft = ({ fires }) => {
-      for (const group of this.#groupsOf(topicsOf(fires, "after"))) group.noteArrival();
-    };
+    transactor.onDraft = ({ fires }) => this.#noteArrivals(fires);
   }
 
   /** The open subscriptions, by what they asked for. */
@@ -100,6 +104,11 @@ export class Dispatcher {
 
   get holdsFires(): boolean {
     return [...this.#subscriptions.values()].some(({ subscriber }) => subscriber.held.size > 0);
+  }
+
+  /** The topics whose controls may allow more deliveries after this commit. */
+  loosenedBy(changes: Changes): Set<string> {
+    return loosenedBy(changes, this.#capped);
   }
 
   hasSubscriber(holder: string): boolean {
@@ -176,7 +185,16 @@ export class Dispatcher {
   /** Any queue may hold fires that this process has not heard of. */
   checkQueues(): void {
     if (this.#groups.size > MAX_BLIND_ROUNDS) this.#track(this.poll());
-    else this.#noteArrivals([...this.#groups.values()]);
+    else this.#search([...this.#groups.values()]);
+  }
+
+  /** Starts rounds for the topics whose rate allows more by now, and says when the next one's does. */
+  wakeTopics(): number | undefined {
+    const nowMs = this.#transactor.clock.nowMs();
+    let nextAtMs = Number.POSITIVE_INFINITY;
+    for (const group of this.#groups.values()) nextAtMs = Math.min(nextAtMs, group.wake(nowMs));
+    this.#startRounds(this.#groups.values());
+    return Number.isFinite(nextAtMs) ? nextAtMs : undefined;
   }
 
   /**
@@ -190,11 +208,11 @@ export class Dispatcher {
     const groups = [...this.#groups.values()].filter(
       (group) => !group.round && !group.mayHaveBacklog && !group.isCoolingDown(nowMs),
     );
-    const result = transact((fires, atMs) => {
+    const result = transact((fires, atMs, controlled) => {
       // Between a failed commit and the next poll, fires may wait that no group knows of.
       if (this.#stopped || this.#transactor.failures !== this.#polledFailures) return;
       // A transaction that ran ahead of this one may have put older fires into a queue.
-      for (const group of groups) if (!group.mayHaveBacklog) group.assignNew(fires, atMs);
+      for (const group of groups) if (!group.mayHaveBacklog) group.assignNew(fires, atMs, controlled);
     });
     const round = Promise.allSettled([result]).then(() => {
       for (const group of groups) group.round = undefined;
@@ -221,11 +239,14 @@ export class Dispatcher {
   }
 
   /** Hands committed deliveries to their streams, and starts the rounds that the commit has made possible. */
-  #follow(changes: readonly Change<FireRecord>[]): void {
-    if (changes.length === 0) return;
-    const affected = new Set<SubscriberGroup>();
+  #follow(changes: Changes): void {
+    const { fires } = changes;
+    const loosened = this.loosenedBy(changes);
+    if (fires.length === 0 && loosened.size === 0) return;
+    const affected = new Set(this.#groupsOf(loosened));
+    for (const group of affected) group.unblock(loosened);
     const nowMs = this.#transactor.clock.nowMs();
-    for (const { before, after } of changes) {
+    for (const { before, after } of fires) {
       if (before?.holder === after?.holder) continue;
       if (after?.holder) this.#subscriptions.get(after.holder)?.subscriber.hold(after);
       const former = before?.holder && this.#subscriptions.get(before.holder);
@@ -234,14 +255,19 @@ export class Dispatcher {
       former.subscriber.timedOutAtMs = after?.answered ? undefined : nowMs;
       affected.add(former.group);
     }
-    const [entered, left] = [this.#groupsOf(topicsOf(changes, "after")), this.#groupsOf(topicsOf(changes, "before"))];
-    for (const group of entered) group.noteArrival();
+    const [entered, left] = [this.#noteArrivals(fires), this.#groupsOf(topicsOf(fires, "before"))];
     for (const group of left) group.noteChange();
     this.#startRounds(new Set([...affected, ...entered, ...left]));
   }
 
-  #noteArrivals(groups: readonly SubscriberGroup[]): void {
-    for (const group of groups) group.noteArrival();
+  /** Returns the groups into whose queues the changes put a fire. */
+  #noteArrivals(fires: readonly Change<FireRecord>[]): SubscriberGroup[] {
+    const lanes = this.#groups.size === 0 ? [] : lanesEnteredBy(fires);
+    return lanes.length === 0 ? [] : [...this.#groups.values()].filter((group) => group.noteArrivals(lanes));
+  }
+
+  #search(groups: readonly SubscriberGroup[]): void {
+    for (const group of groups) group.noteUnknown();
     this.#startRounds(groups);
   }
 
@@ -268,7 +294,7 @@ export class Dispatcher {
     }
     // A store may run transactions side by side, so rounds that compete for fires are put in order here.
     const earlier = rivals.flatMap((rival) => rival.round ?? []);
-    const run = () => group.runRound(this.#transactor);
+    const run = () => group.runRound(this.#transactor, this.#capped).then((untilMs) => this.onWait?.(untilMs));
     group.round = (earlier.length === 0 ? run() : Promise.allSettled(earlier).then(run)).finally(() => {
       group.round = undefined;
     });
@@ -317,24 +343,19 @@ export class Dispatcher {
         if (fire.lostAttempts > 0 && !fire.answered) holder.timedOutAtMs = this.#transactor.clock.nowMs();
       }
     }
-    const counts = this.#groups.size > MAX_BLIND_ROUNDS ? await store.readCounts() : undefined;
+    // Otherwise this process has heard of every fire.
+    const mayHaveMissed = store.sharing !== undefined || failures !== this.#polledFailures;
+    const counts = mayHaveMissed && this.#groups.size > MAX_BLIND_ROUNDS ? await store.readCounts() : undefined;
     const waiting = new Set(counts?.topics.filter((topic) => topic.waiting > 0).map(({ topic }) => topic));
     this.#polledFailures = failures;
-    this.#noteArrivals(counts ? this.#groupsOf(waiting) : [...this.#groups.values()]);
+    // Time alone can end the hold-up of a queue.
+    for (const group of this.#groups.values()) group.noteChange();
+    if (mayHaveMissed) this.#search(counts ? this.#groupsOf(waiting) : [...this.#groups.values()]);
+    this.wakeTopics();
   }
 
   #track(task: Promise<void>): void {
     const tracked: Promise<void> = task.catch(this.#onError).finally(() => this.#tasks.delete(tracked));
     this.#tasks.add(tracked);
   }
-}
-
-/** The topics of the fires that stood in a queue before these changes, or stand in one after them. */
-export function topicsOf(changes: readonly Change<FireRecord>[], side: "before" | "after"): Set<string> {
-  const topics = new Set<string>();
-  for (const { before, after } of changes) {
-    const fire = side === "before" ? before : after;
-    if (fire && isOfferable(fire)) topics.add(fire.topic);
-  }
-  return topics;
 }

@@ -2,7 +2,8 @@ import { isOfferable } from "../records.js";
 import { needOf } from "../rules/delivery.js";
 import type { Sharing } from "../store.js";
 import type { Transactor } from "../transactor.js";
-import { type Dispatcher, topicsOf } from "./dispatcher.js";
+import type { Dispatcher } from "./dispatcher.js";
+import { topicsOf } from "./turns.js";
 
 /**
  * Tells the other replicas of the commits that matter to their dispatchers, and has this one act on their word.
@@ -14,10 +15,12 @@ export function exchangeHints(
   dispatcher: Dispatcher,
   onError: (error: unknown) => void,
 ): void {
-  transactor.onCommit(({ fires }) => {
+  transactor.onCommit((changes) => {
+    const { fires } = changes;
     // Younger fires may have waited behind one that needs more than room.
     const unblocks = fires.some(({ before }) => before && isOfferable(before) && needOf(before) !== "room");
-    if (unblocks || topicsOf(fires, "after").size > 0) sharing.announce("backlog");
+    const loosens = dispatcher.loosenedBy(changes).size > 0;
+    if (unblocks || loosens || topicsOf(fires, "after").size > 0) sharing.announce("backlog");
     const freesAnother = fires.some(
       ({ before, after }) =>
         before?.holder && before.holder !== after?.holder && !dispatcher.hasSubscriber(before.holder),

@@ -3,11 +3,15 @@ import { isTargetTopic, TARGET_DEFAULTS, type TargetKind } from "../../../core/t
 import { amend, type FireRecord, isOfferable } from "../records.js";
 import { FIRES_PER_TRANSACTION } from "../revise-fires.js";
 import { type Need, needOf, offer, postpone, withhold } from "../rules/delivery.js";
-import type { Change, Queue } from "../store.js";
+import type { Change, Lane, Queue } from "../store.js";
 import type { Transactor } from "../transactor.js";
+import { allow, spendAllowances } from "./allowances.js";
 import { guardRound, needsGuard } from "./pact-guard.js";
 import type { Subscriber } from "./subscriber.js";
+import { type Turn, Turns, takeShares } from "./turns.js";
 
+/** A round with little room still looks at this many lanes, since they may be paused or have been emptied. */
+const MIN_LANES = 32;
 const FIRST_PATIENCE_MS = 10_000;
 const STEP_ASIDE_FACTOR = 4;
 /** How often a fire that waits for an earlier one of its job looks again. */
@@ -16,9 +20,10 @@ const TURN_CHECK_MS = 5000;
 /**
  * The subscribers of this process that asked for the same topics, and so share one queue.
  *
- * A round is one transaction. It takes the oldest waiting fires and assigns them to the subscribers in turn, as far as
- * they have room. A fire that needs more than room (see `Need`) ends the round if no subscriber can give it that, so
- * that younger fires do not keep the subscribers busy for ever.
+ * A round is one transaction. It takes the oldest waiting fires of the topics whose turn it is (turns.ts), as far as
+ * their controls allow (allowances.ts), and assigns them to the subscribers in turn, as far as they have room. A fire
+ * that needs more than room (see `Need`) ends the round if no subscriber can give it that, so that other fires do not
+ * keep the subscribers busy for ever.
  *
  * A suspect is a fire that may be crashing its subscribers. It needs one that holds nothing, and a single long fire can
  * put that off for hours. So suspects hold the queue up only for a span, their patience, and then step aside for four
@@ -31,10 +36,9 @@ export class SubscriberGroup {
   targetKinds: ReadonlyMap<string, TargetKind> = new Map();
   /** The round that is under way. A group runs one at a time. */
   round: Promise<void> | undefined;
-  /** False only if the last round emptied the queue and no fire is known to have entered it since. */
-  #mayHaveBacklog = true;
-  /** What the oldest fire needs, if the last round stopped at it. */
-  #oldestNeeds: Need = "room";
+  readonly #turns: Turns;
+  /** What the next fire needs, if the last round stopped at it. */
+  #nextNeeds: Need = "room";
   /** Lets a round tell whether the queue changed while it ran. */
   #changeCount = 0;
   /** How many fires a round reads. It shrinks while they can only go out a few at a time. */
@@ -45,21 +49,42 @@ export class SubscriberGroup {
 
   constructor(queue: Queue) {
     this.queue = queue;
+    this.#turns = new Turns(queue);
   }
 
+  /** False only if no fire is known to wait, other than on topics that allow no delivery. */
   get mayHaveBacklog(): boolean {
-    return this.#mayHaveBacklog;
+    return !this.#turns.isEmpty || this.#turns.isSearching;
   }
 
-  /** A fire has entered the queue, or may have. */
-  noteArrival(): void {
-    this.#mayHaveBacklog = true;
+  /** Fires have entered these lanes, or may have. Returns whether any of them is this group's. */
+  noteArrivals(lanes: readonly Lane[]): boolean {
+    const own = lanes.filter(({ topic, dryRuns }) => (!dryRuns || this.queue.dryRuns) && this.takes(topic));
+    for (const lane of own) this.#turns.noteArrival(lane);
+    if (own.length > 0) this.noteChange();
+    return own.length > 0;
+  }
+
+  /** The queue may hold fires that this process has not heard of. */
+  noteUnknown(): void {
+    this.#turns.noteUnknown();
     this.noteChange();
   }
 
-  /** The queue has changed, so its oldest fire may no longer be the one that held it up. */
+  /** The controls of these topics may allow more than they did. */
+  unblock(topics: Iterable<string>): void {
+    for (const topic of topics) this.#turns.unblock(topic);
+    this.noteChange();
+  }
+
+  /** See `Turns.wake`. */
+  wake(nowMs: number): number {
+    return this.#turns.wake(nowMs);
+  }
+
+  /** The queue has changed, so its next fire may no longer be the one that held it up. */
   noteChange(): void {
-    this.#oldestNeeds = "room";
+    this.#nextNeeds = "room";
     this.#changeCount++;
   }
 
@@ -85,51 +110,84 @@ export class SubscriberGroup {
 
   /** Whether a round could deliver anything. */
   needsRound(nowMs: number): boolean {
-    return this.#mayHaveBacklog && this.#capacities(nowMs).some((capacity) => meets(capacity, this.#oldestNeeds));
+    return this.mayHaveBacklog && this.#capacities(nowMs).some((capacity) => meets(capacity, this.#nextNeeds));
   }
 
-  async runRound(transactor: Transactor): Promise<void> {
-    this.#mayHaveBacklog = false;
+  /** Returns when the first of the topics that it found held back by their rate may go on. Infinite if it found none. */
+  async runRound(transactor: Transactor, capped: Set<string>): Promise<number> {
+    if (this.#turns.isSearching) await this.#turns.search(transactor.store);
+    if (this.#turns.isEmpty) return Number.POSITIVE_INFINITY;
     const changeCount = this.#changeCount;
-    const { more, oldestNeeds } = await transactor.commit(async (transaction, changes, nowMs) => {
+    const { turns, stop, nowMs } = await transactor.commit(async (transaction, changes, nowMs) => {
       let capacities = this.#capacities(nowMs);
       const room = capacities.reduce((total, capacity) => total + capacity.room, 0);
-      if (room === 0) return { more: true };
-      const taken = await transaction.takeOfferable(this.queue, Math.min(room, this.#readLimit));
+      if (room === 0) return { turns: [], nowMs };
+      const limit = Math.min(room, this.#readLimit);
+      const turns = this.#turns.next(Math.max(limit, MIN_LANES));
+      const limited = await allow(transaction, turns, capped, nowMs);
+      await takeShares(transaction, turns, limit);
+      const taken = this.#inOrder(turns);
       const subscribers = capacities.map(({ subscriber }) => subscriber);
       let behind: ReadonlySet<string> | undefined;
-      if (taken.records.length > 0 && subscribers.some(needsGuard)) {
-        behind = await guardRound(transaction, subscribers, taken.records);
+      if (taken.length > 0 && subscribers.some(needsGuard)) {
+        behind = await guardRound(
+          transaction,
+          subscribers,
+          taken.map(({ fire }) => fire),
+        );
         capacities = capacities.filter(({ subscriber }) => !subscriber.draining);
       }
-      for (const before of taken.records) {
+      let stop: TakenFire | undefined;
+      for (const pick of taken) {
+        const before = pick.fire;
         const after = behind?.has(before.id)
           ? postpone(before, TURN_CHECK_MS, nowMs)
           : this.#assign(before, capacities, nowMs);
         if (!after) {
-          // Enough for as many as this round assigned, the fire that it stopped at, and one to grow by.
-          this.#readLimit = changes.fires.length + 2;
-          return { more: true, oldestNeeds: needOf(this.#withAttempts(before)) };
+          stop = pick;
+          break;
         }
         changes.fires.push({ before, after });
+        pick.turn.served++;
       }
-      this.#readLimit = Math.min(2 * this.#readLimit, FIRES_PER_TRANSACTION);
-      return { more: taken.more };
+      spendAllowances(limited, changes, nowMs);
+      // After a stop: enough for as many as this round assigned, the fire that it stopped at, and one to grow by.
+      this.#readLimit = stop ? changes.fires.length + 2 : Math.min(2 * this.#readLimit, FIRES_PER_TRANSACTION);
+      return { turns, stop, nowMs };
     });
-    this.#mayHaveBacklog ||= more;
-    if (oldestNeeds && changeCount === this.#changeCount) this.#oldestNeeds = oldestNeeds;
+    this.#turns.end(turns, stop?.turn, nowMs);
+    if (stop && changeCount === this.#changeCount) this.#nextNeeds = needOf(this.#withAttempts(stop.fire));
+    return Math.min(...turns.flatMap(({ returnsAtMs }) => returnsAtMs ?? []));
   }
 
-  /** Assigns a transaction's new fires before they are first written, as far as the subscribers can take them. */
-  assignNew(fires: Change<FireRecord>[], nowMs: number): void {
+  /**
+   * Assigns a transaction's new fires before they are first written, as far as the subscribers can take them. Those of
+   * the `controlled` topics are left to a round.
+   */
+  assignNew(fires: Change<FireRecord>[], nowMs: number, controlled: ReadonlySet<string>): void {
     const capacities = this.#capacities(nowMs);
     if (capacities.some(({ subscriber }) => needsGuard(subscriber))) return;
     for (const [index, { before, after }] of fires.entries()) {
       if (before || !after || !isOfferable(after) || !this.takes(after.topic)) continue;
+      // A topic that was set aside may have older fires, even if another replica has just lifted its controls.
+      if (controlled.has(after.topic) || this.#turns.isBlocked(after.topic)) continue;
       const assigned = this.#assign(after, capacities, nowMs);
       if (!assigned) return;
       fires[index] = { before, after: assigned };
     }
+  }
+
+  /**
+   * The taken fires by id. But if the round may stop short while topics have a backlog, the order decides who waits,
+   * and then each topic's first comes before any topic's second.
+   */
+  #inOrder(turns: readonly Turn[]): TakenFire[] {
+    const picks = turns.flatMap((turn) => turn.taken.map((fire, rank) => ({ turn, fire, rank })));
+    if (turns.length === 1) return picks;
+    const hasBacklog = turns.some(({ more, taken, allowed }) => more && taken.length < allowed);
+    return hasBacklog && picks.some(({ fire }) => needOf(this.#withAttempts(fire)) !== "room")
+      ? picks.sort((a, b) => a.rank - b.rank)
+      : picks.sort((a, b) => (a.fire.id < b.fire.id ? -1 : 1));
   }
 
   /** Of those who may be given fires now, with the one that was served longest ago first. */
@@ -180,6 +238,11 @@ export class SubscriberGroup {
     }
     return undefined;
   }
+}
+
+interface TakenFire {
+  readonly fire: FireRecord;
+  readonly turn: Turn;
 }
 
 /** What a subscriber can still take within one transaction, which it hears of only after the commit. */

@@ -1,5 +1,6 @@
 import { Gauge, type Registry } from "prom-client";
 import type { Counts } from "../../engine/store.js";
+import { readPausedTopics } from "../../engine/topics.js";
 import type { Transactor } from "../../engine/transactor.js";
 import type { TopicLabels } from "./topic-labels.js";
 
@@ -10,13 +11,14 @@ const STATES = ["waiting", "delivered", "failed"] as const;
 interface Reading {
   readonly counts: Counts;
   readonly oldestAgeMs: number;
+  readonly pausedTopics: readonly string[];
 }
 
 /** What a scrape reads from the store. While that fails, these have no value rather than an old one. */
 export class StoreGauges {
   readonly #labels: TopicLabels;
   readonly #onError: (error: unknown) => void;
-  readonly #gauges: Record<"deadlines" | "jobs" | "unreadable" | "oldest" | "fires", Gauge>;
+  readonly #gauges: Record<"deadlines" | "jobs" | "unreadable" | "oldest" | "fires" | "paused", Gauge>;
   #reading: Promise<Reading | undefined> | undefined;
 
   constructor(registry: Registry, labels: TopicLabels, onError: (error: unknown) => void) {
@@ -28,8 +30,12 @@ export class StoreGauges {
       deadlines: gauge("tocsin_pending_deadlines", "Deadlines that have not fired yet."),
       jobs: gauge("tocsin_jobs", "Stored jobs, paused ones included."),
       unreadable: gauge("tocsin_unreadable_records", "Records that could not be decoded and were set aside."),
-      oldest: gauge("tocsin_oldest_unfinished_fire_age_seconds", "The age of the oldest unacknowledged fire, or 0."),
+      oldest: gauge(
+        "tocsin_oldest_unfinished_fire_age_seconds",
+        "The age of the oldest unacknowledged fire that no pause holds back, or 0.",
+      ),
       fires: gauge("tocsin_fires", "Stored fires that are waiting, delivered or failed.", ["topic", "state"]),
+      paused: gauge("tocsin_topic_paused", "1 if the topic is paused, else 0.", ["topic"]),
     };
     this.#show(undefined);
   }
@@ -49,10 +55,14 @@ export class StoreGauges {
 
   async #read({ store, clock }: Transactor): Promise<Reading | undefined> {
     try {
-      const counts = await store.readCounts();
+      const [counts, pausedTopics] = await Promise.all([store.readCounts(), readPausedTopics(store)]);
       const hasUnfinished = counts.topics.some(({ waiting, delivered }) => waiting + delivered > 0);
-      const firedAtMs = hasUnfinished ? await store.readOldestUnfinished() : undefined;
-      return { counts, oldestAgeMs: firedAtMs === undefined ? 0 : Math.max(0, clock.nowMs() - firedAtMs) };
+      const firedAtMs = hasUnfinished ? await store.readOldestUnfinished(pausedTopics) : undefined;
+      return {
+        counts,
+        pausedTopics,
+        oldestAgeMs: firedAtMs === undefined ? 0 : Math.max(0, clock.nowMs() - firedAtMs),
+      };
     } catch (error) {
       this.#onError(error);
       return undefined;
@@ -60,8 +70,9 @@ export class StoreGauges {
   }
 
   #show(reading: Reading | undefined): void {
-    const { deadlines, jobs, unreadable, oldest, fires } = this.#gauges;
+    const { deadlines, jobs, unreadable, oldest, fires, paused } = this.#gauges;
     fires.reset();
+    paused.reset();
     if (!reading) {
       for (const gauge of [deadlines, jobs, unreadable, oldest]) gauge.remove();
       return;
@@ -76,5 +87,7 @@ export class StoreGauges {
       const topic = this.#labels.of(ofTopic.topic);
       for (const state of STATES) fires.inc({ topic, state }, ofTopic[state]);
     }
+    for (const topic of this.#labels.all) paused.set({ topic }, 0);
+    for (const topic of reading.pausedTopics) paused.set({ topic: this.#labels.of(topic) }, 1);
   }
 }

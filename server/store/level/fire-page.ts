@@ -1,4 +1,3 @@
-import { isTargetTopic } from "../../../core/targets.js";
 import {
   amend,
   type FireRecord,
@@ -136,9 +135,6 @@ export function stateEntries(pageId: string, page: FirePage): Set<string> {
     previous = fire;
     entries.add(prefixOf(Space.byState, fire.state) + pageId);
     if (fire.job && isUnfinished(fire)) entries.add(prefixOf(Space.unfinishedByJob, fire.job.id) + pageId);
-    if (isOfferable(fire)) {
-      if (!isTargetTopic(fire.topic)) entries.add(offerablePrefix(isDryRun(fire)) + pageId);
-    }
     const waitingPrefix = waitingPrefixOf(fire);
     if (waitingPrefix) entries.add(waitingPrefix + pageId);
   }

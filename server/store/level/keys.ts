@@ -21,8 +21,7 @@ export const Space = {
   fired: "h",
 
   // These end in the id of a page.
-  offerable: "o",
-  offerableByTopic: "q",
+  waitingByTopic: "q",
   wake: "w",
   finished: "f",
   failed: "x",
@@ -123,15 +122,18 @@ export function firedKey(fireAtMs: number, source: string, claimId: string): str
   return timeKey(Space.fired, fireAtMs, deadlineKey(source, claimId));
 }
 
-/** Without a topic, the queue of all topics but those of targets. */
-export function offerablePrefix(dryRun: boolean, topic?: string): string {
-  const lane = dryRun ? "1" : "0";
-  return topic === undefined ? Space.offerable + lane : prefixOf(Space.offerableByTopic + lane, topic);
+/** What the keys of all lanes of dry runs, or of all other lanes, start with. */
+export function lanesPrefix(dryRuns: boolean): string {
+  return Space.waitingByTopic + (dryRuns ? "1" : "0");
+}
+
+export function offerablePrefix(dryRuns: boolean, topic: string): string {
+  return prefixOf(lanesPrefix(dryRuns), topic);
 }
 
 /** For a topic's fires that wait for a time, as in a backoff, and so are in no queue. */
 export function postponedPrefix(topic: string): string {
-  return prefixOf(`${Space.offerableByTopic}2`, topic);
+  return prefixOf(`${Space.waitingByTopic}2`, topic);
 }
 
 /**

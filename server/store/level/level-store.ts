@@ -10,8 +10,10 @@ import type {
   DueCounts,
   FireFilter,
   JobFilter,
+  LanePage,
   Page,
   PageRequest,
+  Queue,
   Records,
   Store,
   SyncListener,
@@ -26,7 +28,7 @@ import { listBatches, listDeadlines, listFires, listJobs, listMarks, readOldestU
 import { Reader } from "./reader.js";
 import { readEverything } from "./snapshot.js";
 import { batches, jobs, marks } from "./tables.js";
-import { listTopics, readFirstOfferable, readTopics } from "./topics.js";
+import { listLanes, listTopics, readFirstOfferable, readTopics } from "./topics.js";
 import { type Database, reasonOf, SyncedView } from "./view.js";
 import { Writer } from "./writer.js";
 
@@ -110,6 +112,10 @@ export class LevelStore implements Store {
     return this.#read((reader) => readTopics(reader, topics));
   }
 
+  listLanes(queue: Queue): Promise<LanePage> {
+    return this.#read((reader) => listLanes(reader, queue));
+  }
+
   readFires(ids: readonly string[]): Promise<FireRecord[]> {
     return this.#read(async (reader) => reader.fires(ids));
   }
@@ -135,8 +141,8 @@ export class LevelStore implements Store {
     return this.#read((reader) => readCounts(reader.view, reader.damaged));
   }
 
-  readOldestUnfinished(): Promise<number | undefined> {
-    return this.#read(readOldestUnfinished);
+  readOldestUnfinished(exceptWaitingOn: readonly string[] = []): Promise<number | undefined> {
+    return this.#read((reader) => readOldestUnfinished(reader, exceptWaitingOn));
   }
 
   readFirstOfferable(topics: readonly string[]): Promise<FireRecord[]> {

@@ -35,6 +35,7 @@ import type { Reader } from "./reader.js";
 import { DUE_DEADLINE_KEYS, JOB_KEYS, searchKeys } from "./search.js";
 import { batches, deadlines, jobs, marks, type Table } from "./tables.js";
 import { admitFire } from "./takes.js";
+import { oldestOf, oldestWaitingOutside } from "./topics.js";
 import { type Range, type SyncedView, scan, under } from "./view.js";
 
 /** A source with more deadlines than this is picked out of the due index, not sorted in memory. */
@@ -146,10 +147,9 @@ export async function listFires(
   }
 }
 
-export async function readOldestUnfinished(reader: Reader): Promise<number | undefined> {
-  const waiting = await firstFireIn(reader, "waiting");
-  const delivered = await firstFireIn(reader, "delivered");
-  return (waiting && (!delivered || waiting.id < delivered.id) ? waiting : delivered)?.firedAtMs;
+export async function readOldestUnfinished(reader: Reader, except: readonly string[]): Promise<number | undefined> {
+  const waiting = await (except.length > 0 ? oldestWaitingOutside(reader, except) : firstFireIn(reader, "waiting"));
+  return oldestOf([waiting, await firstFireIn(reader, "delivered")])?.firedAtMs;
 }
 
 async function firstFireIn(reader: Reader, state: FireState): Promise<FireRecord | undefined> {

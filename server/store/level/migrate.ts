@@ -2,8 +2,8 @@ import type { Logger } from "../../../core/logger.js";
 import { isOfferable } from "../../engine/records.js";
 import { type FormatStep, stepsAfter } from "../formats.js";
 import { Draft } from "./draft.js";
-import { earliest, stateEntries, timeEntries, untouchedEntries } from "./fire-page.js";
-import { FILLER, offerablePrefix, pageIdIn, postponedPrefix, prefixOf, Space, successor, timeKey } from "./keys.js";
+import { earliest, timeEntries, untouchedEntries } from "./fire-page.js";
+import { FILLER, pageIdIn, postponedPrefix, prefixOf, Space, successor, timeKey } from "./keys.js";
 import { Reader } from "./reader.js";
 import { type Database, SyncedView, under } from "./view.js";
 
@@ -42,18 +42,19 @@ const INDEX_WAITING_FIRES: Migration = {
     for (const entry of untouchedEntries(pageId, page)) draft.set(entry, FILLER);
     const postponed = page.filter(({ fire }) => fire.state === "waiting" && !isOfferable(fire));
     for (const { fire } of postponed) draft.set(postponedPrefix(fire.topic) + pageId, FILLER);
-    // Format 1 also has the fires of targets in the queue of all topics.
-    const entries = stateEntries(pageId, page);
-    for (const entry of [offerablePrefix(false) + pageId, offerablePrefix(true) + pageId]) {
-      if (!entries.has(entry) && reader.view.get(entry) !== undefined) draft.set(entry, null);
-    }
   },
+};
+
+/** Format 1 also has one queue of the fires of all topics. */
+const DROP_COMMON_QUEUE: Migration = {
+  prefix: "o",
+  rewrite: (key, _, draft) => draft.set(key, null),
 };
 
 /** Those of a step are in the order of their prefixes, so that one key says how far the step has got. */
 const MIGRATIONS: Record<FormatStep, readonly Migration[]> = {
   "first-release": [],
-  "keep-failed-fires": [INDEX_FAILED_FIRES, INDEX_WAITING_FIRES],
+  "keep-failed-fires": [INDEX_FAILED_FIRES, INDEX_WAITING_FIRES, DROP_COMMON_QUEUE],
 };
 
 /** Brings a store from its stored version to this release's. */

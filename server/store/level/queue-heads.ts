@@ -93,8 +93,7 @@ export class QueueHeads {
         return this.failed;
       case Space.markExpiry:
         return this.markExpiry;
-      case Space.offerable:
-      case Space.offerableByTopic:
+      case Space.waitingByTopic:
         return this.#offerable.get(key.slice(0, -PAGE_ID_LENGTH));
       default:
         return undefined;

@@ -1,9 +1,8 @@
-import { isTargetTopic } from "../../../core/targets.js";
 import { FIRES_PER_PAGE } from "../../engine/fire-ids.js";
 import { type FireRecord, isDryRun, isOfferable } from "../../engine/records.js";
-import type { Queue, Taken } from "../../engine/store.js";
+import type { Share, Taken } from "../../engine/store.js";
 import { fireBytes, ReadBudget } from "../read-budget.js";
-import { allEntries, earliest, INDEXED_TIMES, type Slot, type TimeIndex } from "./fire-page.js";
+import { earliest, INDEXED_TIMES, type Slot, type TimeIndex } from "./fire-page.js";
 import { offerablePrefix, pageIdIn, timeIn } from "./keys.js";
 import type { QueueHead, QueueHeads } from "./queue-heads.js";
 import { RECORDS_PER_READ, type Reader } from "./reader.js";
@@ -87,35 +86,42 @@ export async function takeFiresThrough(
 export async function takeOfferable(
   reader: Reader,
   heads: QueueHeads,
-  queue: Queue,
-  limit: number,
-): Promise<Taken<FireRecord>> {
-  const topics = new Set(queue.topics);
-  const lanes = (topics.size > 0 ? [...topics] : [undefined])
-    .flatMap((topic) => (queue.dryRuns ? [false, true] : [false]).map((dryRun) => offerablePrefix(dryRun, topic)))
-    .map((prefix) => heads.offerable(prefix));
-  const qualifies = (fire: FireRecord): boolean =>
-    isOfferable(fire) &&
-    (queue.dryRuns || !isDryRun(fire)) &&
-    (topics.size === 0 ? !isTargetTopic(fire.topic) : topics.has(fire.topic));
+  shares: readonly Share[],
+): Promise<Taken<FireRecord>[]> {
+  const lanes = shares.map((share) => ({ share, head: heads.offerable(offerablePrefix(share.dryRuns, share.topic)) }));
+  // The lanes that are not in memory are scanned side by side.
+  if (lanes.length > 1) await Promise.all(lanes.map(({ head }) => head.first(reader.view, 1)));
+  const budget = new ReadBudget<FireRecord>(Number.POSITIVE_INFINITY);
+  const takes: Taken<FireRecord>[] = [];
+  for (const { share, head } of lanes) {
+    const start = budget.records.length;
+    const more = await takeShare(reader, head, share, budget);
+    takes.push({ records: budget.records.slice(start), more });
+  }
+  return takes;
+}
 
-  const budget = new ReadBudget<FireRecord>(limit);
+/** Adds a share's fires to the budget, and says whether its lane has more. */
+async function takeShare(
+  reader: Reader,
+  head: QueueHead,
+  { topic, dryRuns, limit, after = "" }: Share,
+  budget: ReadBudget<FireRecord>,
+): Promise<boolean> {
+  const end = budget.records.length + limit;
+  const isInLane = ({ fire }: Slot) => fire.topic === topic && isOfferable(fire) && isDryRun(fire) === dryRuns;
   for (let at = 0, count = Math.ceil(limit / FIRES_PER_PAGE) + 2; ; count *= 4) {
-    const entryOfPage = new Map<string, string>();
-    for (const lane of lanes) {
-      for (const entry of await lane.first(reader.view, count)) entryOfPage.set(pageIdIn(entry), entry);
+    const entries = await head.first(reader.view, count);
+    for (; at < entries.length; at++) {
+      const entry = entries[at] as string;
+      const slots = reader.page(pageIdIn(entry)).filter(isInLane);
+      if (slots.length === 0) reader.damaged.add(entry);
+      for (const slot of slots) {
+        if (slot.fire.id <= after) continue;
+        if (budget.records.length === end || !admitFire(reader, budget, slot)) return true;
+      }
     }
-    // Past the first `count` pages, a lane may have more than it has shown.
-    const pageIds = [...entryOfPage.keys()].sort().slice(0, count);
-    for (; at < pageIds.length; at++) {
-      const pageId = pageIds[at] as string;
-      const page = reader.page(pageId);
-      const slots = page.filter((slot) => qualifies(slot.fire));
-      const entry = entryOfPage.get(pageId) as string;
-      if (slots.length === 0 && !allEntries(pageId, page).has(entry)) reader.damaged.add(entry);
-      for (const slot of slots) if (!admitFire(reader, budget, slot)) return { records: budget.records, more: true };
-    }
-    if (pageIds.length < count) return { records: budget.records, more: false };
+    if (entries.length < count) return false;
   }
 }
 

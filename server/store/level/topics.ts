@@ -1,10 +1,23 @@
+import { isTargetTopic } from "../../../core/targets.js";
 import type { FireRecord } from "../../engine/records.js";
-import type { Page, PageRequest, TopicBacklog } from "../../engine/store.js";
+import type { LanePage, Page, PageRequest, Queue, TopicBacklog } from "../../engine/store.js";
 import { readTopicCounts, topicCountsKey } from "./counters.js";
 import { waitingPrefixOf } from "./fire-page.js";
-import { END, offerablePrefix, pageIdIn, postponedPrefix, Space, successor, unescapeText } from "./keys.js";
+import {
+  END,
+  lanesPrefix,
+  offerablePrefix,
+  PAGE_ID_LENGTH,
+  pageIdIn,
+  postponedPrefix,
+  Space,
+  successor,
+  unescapeText,
+} from "./keys.js";
 import type { Reader } from "./reader.js";
-import { scan, under } from "./view.js";
+import { scan, under, type View } from "./view.js";
+
+const KEYS_PER_SEEK = 256;
 
 export async function listTopics({ view }: Reader, { limit, after }: PageRequest): Promise<Page<string>> {
   const gte = after === undefined ? Space.topicCounts : successor(topicCountsKey(after));
@@ -31,6 +44,55 @@ export async function readTopics(reader: Reader, topics: readonly string[]): Pro
 export async function readFirstOfferable(reader: Reader, topics: readonly string[]): Promise<FireRecord[]> {
   const firsts = await Promise.all(topics.map((topic) => firstWaitingUnder(reader, offerablePrefix(false, topic))));
   return firsts.filter((fire) => fire !== undefined);
+}
+
+/** All at once, by their oldest fires: lanes that share a page are then served together, in one write of that page. */
+export async function listLanes({ view }: Reader, { topics, dryRuns }: Queue): Promise<LanePage> {
+  const prefixes = (dryRuns ? [false, true] : [false]).flatMap((dry) =>
+    topics.length === 0 ? lanesPrefix(dry) : topics.map((topic) => offerablePrefix(dry, topic)),
+  );
+  const entries = (await Promise.all(prefixes.map((prefix) => firstOfEachTopic(view, prefix)))).flat();
+  const lanes = byPage(entries).map((entry) => ({
+    topic: topicIn(entry),
+    dryRuns: entry.startsWith(lanesPrefix(true)),
+  }));
+  return { lanes: topics.length === 0 ? lanes.filter(({ topic }) => !isTargetTopic(topic)) : lanes };
+}
+
+/** The waiting fire with the least id, but for those of some topics. */
+export async function oldestWaitingOutside(reader: Reader, topics: readonly string[]): Promise<FireRecord | undefined> {
+  const excepted = new Set(topics);
+  const entries = (await firstOfEachTopic(reader.view, Space.waitingByTopic)).filter(
+    (entry) => !excepted.has(topicIn(entry)),
+  );
+  // The fires of a page were made at the same time, so any of the first page's will do.
+  const [first] = byPage(entries);
+  return first === undefined ? undefined : firstWaitingUnder(reader, first.slice(0, -PAGE_ID_LENGTH));
+}
+
+/** Of the index of waiting fires, the first entry for each topic and kind. It seeks past the rest of a long backlog. */
+async function firstOfEachTopic(view: View, prefix: string): Promise<string[]> {
+  const firsts: string[] = [];
+  for (let gte = prefix, last = ""; ; gte = last + END) {
+    const entries = await view.keys({ gte, lt: prefix + END }, KEYS_PER_SEEK);
+    for (const entry of entries) {
+      const own = entry.slice(0, -PAGE_ID_LENGTH);
+      if (own !== last) firsts.push(entry);
+      last = own;
+    }
+    if (entries.length < KEYS_PER_SEEK) return firsts;
+  }
+}
+
+function byPage(entries: readonly string[]): string[] {
+  return entries
+    .map((entry) => pageIdIn(entry) + entry)
+    .sort()
+    .map((text) => text.slice(PAGE_ID_LENGTH));
+}
+
+function topicIn(entry: string): string {
+  return unescapeText(entry.slice(lanesPrefix(false).length, -PAGE_ID_LENGTH - 1));
 }
 
 export function oldestOf(fires: readonly (FireRecord | undefined)[]): FireRecord | undefined {

@@ -13,13 +13,13 @@ import {
 import type {
   DeadlineSelection,
   FireSelection,
-  Queue,
+  Share,
   Taken,
   Transaction,
   UntouchedFires,
 } from "../../engine/store.js";
 import { MAX_SELECTED_BYTES, timerBytes } from "../read-budget.js";
-import { Counter, readCounter } from "./counters.js";
+import { Counter, readCounter, readTopicCounts, topicCountsKey } from "./counters.js";
 import { batchKey, escapeText, firedKey, jobKey, markKey, pageIdIn, prefixOf, Space } from "./keys.js";
 import type { QueueHeads } from "./queue-heads.js";
 import { RECORDS_PER_READ, type Reader } from "./reader.js";
@@ -125,12 +125,28 @@ export class LevelTransaction implements Transaction {
 
   async lockTopicControls(): Promise<void> {}
 
+  /** To find out would take a scan, which costs more than reading the marks of a few topics. */
+  async shareTopicControls(): Promise<boolean> {
+    return true;
+  }
+
+  readMarks(keys: readonly MarkKey[]): Promise<Mark[]> {
+    return this.lockMarks(keys);
+  }
+
+  countDelivered(topics: readonly string[]): Promise<Map<string, number>> {
+    return this.#read(({ view, damaged }) => {
+      const countOf = (topic: string) => readTopicCounts(view, topicCountsKey(topic), damaged)?.delivered ?? 0;
+      return new Map(topics.map((topic) => [topic, countOf(topic)]));
+    });
+  }
+
   takeDue(nowMs: number, limit: number): Promise<Taken<Timer>> {
     return this.#read((reader) => takeTimed(reader, this.#heads.due, nowMs, limit, timerBytes));
   }
 
-  takeOfferable(queue: Queue, limit: number): Promise<Taken<FireRecord>> {
-    return this.#read((reader) => takeOfferable(reader, this.#heads, queue, limit));
+  takeOfferable(shares: readonly Share[]): Promise<Taken<FireRecord>[]> {
+    return this.#read((reader) => takeOfferable(reader, this.#heads, shares));
   }
 
   takeWoken(nowMs: number, limit: number): Promise<Taken<FireRecord>> {

@@ -21,6 +21,7 @@ import type { Database } from "./database.js";
 import { Parameters } from "./parameters.js";
 import { RECORD_WITHIN_BUDGET, withinBudget } from "./read-limit.js";
 import { BATCHES, DEADLINES, FINISHED_FIRES, FIRES, JOBS, LIVE_FIRES, MARKS, type Relation } from "./tables.js";
+import { OLDEST_UNFINISHED_OUTSIDE } from "./topics.js";
 import { decodeRows } from "./unreadable.js";
 
 /** No UTF-8 text holds this byte, so it sorts after every continuation of a prefix. */
@@ -119,7 +120,9 @@ export async function readByIds<T>(session: Session, from: Relation<T>, ids: rea
 }
 
 export async function readMarks(session: Session, keys: readonly MarkKey[]): Promise<Mark[]> {
-  const text = "SELECT record FROM marks WHERE (scope, name) IN (SELECT * FROM unnest($1::bytea[], $2::bytea[]))";
+  // OFFSET 0 keeps this one lookup for each key, where a join might walk all marks.
+  const text = `SELECT record FROM (SELECT DISTINCT * FROM unnest($1::bytea[], $2::bytea[])) AS wanted (scope, name),
+    LATERAL (SELECT record FROM marks WHERE (scope, name) = (wanted.scope, wanted.name) OFFSET 0) AS found`;
   const values = [idArray(keys.map(({ scope }) => scope)), idArray(keys.map(({ name }) => name))];
   return decodeRows(MARKS, await session.rows<[string]>(text, values));
 }
@@ -140,8 +143,10 @@ export async function readHeld(
   );
 }
 
-export async function readOldestUnfinished(session: Session): Promise<number | undefined> {
-  const rows = await session.rows<[string]>("SELECT record FROM live_fires ORDER BY id LIMIT 1");
+export async function readOldestUnfinished(session: Session, except: readonly string[]): Promise<number | undefined> {
+  const rows = await (except.length === 0
+    ? session.rows<[string]>("SELECT record FROM live_fires ORDER BY id LIMIT 1")
+    : session.rows<[string]>(OLDEST_UNFINISHED_OUTSIDE, [idArray(except)]));
   return decodeRows(LIVE_FIRES, rows)[0]?.firedAtMs;
 }
 

@@ -9,9 +9,6 @@ import type { FormatStep } from "../formats.js";
 /** Rows that come and go are vacuumed by their number, not by their share of a table full of future timers. */
 const QUEUE_STORAGE = `autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 20000, vacuum_truncate = off`;
 
-/** The rows of the index `live_fires_untargeted`. A query must repeat this for the planner to use it. */
-export const OFFERABLE_TO_ALL = "offerable AND substr(topic, 1, 7) <> 'target:'::bytea";
-
 // The rows of the three indexes of waiting fires by topic. A query must repeat one for the planner to use its index.
 export const LIVE = "offerable AND NOT dry_run";
 export const DRY_RUNS = "offerable AND dry_run";
@@ -141,7 +138,7 @@ export const MIGRATIONS: Record<FormatStep, string> = {
   ALTER TABLE counts DROP CONSTRAINT counts_pkey, ADD PRIMARY KEY (topic, name, backend);
   CREATE INDEX live_fires_dry_runs ON live_fires (topic, id) WHERE ${DRY_RUNS};
   CREATE INDEX live_fires_postponed ON live_fires (topic, id) WHERE ${POSTPONED};
-  DROP INDEX live_fires_offerable;
-  CREATE INDEX live_fires_untargeted ON live_fires (id) WHERE ${OFFERABLE_TO_ALL};
+  DROP INDEX live_fires_offerable, live_fires_offerable_by_topic;
+  CREATE INDEX live_fires_queued ON live_fires (topic, id) WHERE ${LIVE};
   `,
 };

@@ -7,8 +7,10 @@ import type {
   DueCounts,
   FireFilter,
   JobFilter,
+  LanePage,
   Page,
   PageRequest,
+  Queue,
   Records,
   Store,
   SyncListener,
@@ -34,7 +36,7 @@ import { searchDeadlines, searchJobs } from "./search.js";
 import { PostgresSharing } from "./sharing.js";
 import { snapshotOf } from "./snapshot.js";
 import { BATCHES, FIRES, JOBS } from "./tables.js";
-import { listTopics, readFirstOfferable, readTopics } from "./topics.js";
+import { listLanes, listTopics, readFirstOfferable, readTopics } from "./topics.js";
 import { PostgresTransaction } from "./transaction.js";
 import { keepUp } from "./upkeep.js";
 import { sendChanges } from "./writes.js";
@@ -104,6 +106,10 @@ export class PostgresStore implements Store {
     return this.#database.read((session) => readTopics(session, topics));
   }
 
+  listLanes(queue: Queue, after?: string): Promise<LanePage> {
+    return this.#database.read((session) => listLanes(session, queue, after));
+  }
+
   readFires(ids: readonly string[]): Promise<FireRecord[]> {
     return this.#database.read((session) => readByIds(session, FIRES, ids));
   }
@@ -128,8 +134,8 @@ export class PostgresStore implements Store {
     return this.#database.read(readCounts);
   }
 
-  readOldestUnfinished(): Promise<number | undefined> {
-    return this.#database.read(readOldestUnfinished);
+  readOldestUnfinished(exceptWaitingOn: readonly string[] = []): Promise<number | undefined> {
+    return this.#database.read((session) => readOldestUnfinished(session, exceptWaitingOn));
   }
 
   readFirstOfferable(topics: readonly string[]): Promise<FireRecord[]> {

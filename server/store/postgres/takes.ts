@@ -1,13 +1,14 @@
 import type { Session } from "../../../postgres/session.js";
 import type { FireRecord, Timer } from "../../engine/records.js";
-import type { Queue, Taken } from "../../engine/store.js";
-import { idArray } from "./arrays.js";
+import type { Share, Taken } from "../../engine/store.js";
+import { arrayOf, idArray } from "./arrays.js";
 import type { LockedRows } from "./locked-rows.js";
-import { OFFERABLE_TO_ALL } from "./migrations.js";
+import { DRY_RUNS, LIVE } from "./migrations.js";
 import { RECORD_WITHIN_BUDGET, withinBudget } from "./read-limit.js";
 import { BATCHES, DEADLINES, JOBS, LIVE_FIRES, type Table } from "./tables.js";
+import { ofTopic } from "./topics.js";
 
-// A take is two statements. The first locks rows, passing over those that others hold. The
+// A take by time is two statements. The first locks rows, passing over those that others hold. The
 // second locks nothing, and counts up to one more than the limit, to tell whether any were left.
 
 /** When to look again at rows that another transaction holds, in case it leaves them as they are. */
@@ -69,31 +70,42 @@ export async function takeThrough<T>(
   return takenOf(locked.decode(table, withinBudget(rows)), rows.length, limit, outlook, throughMs);
 }
 
+/** One statement. A share that is filled reports `more`, which spares counting. */
 export async function takeOfferable(
   session: Session,
   locked: LockedRows,
-  queue: Queue,
-  limit: number,
-): Promise<Taken<FireRecord>> {
-  const { topics, dryRuns } = queue;
-  const offerable = (count: string, locking: string) =>
-    topics.length === 0
-      ? `SELECT record, ctid FROM live_fires WHERE ${OFFERABLE_TO_ALL} AND ($2 OR NOT dry_run) ORDER BY id LIMIT ${count} ${locking}`
-      : // With `topic =`, the planner could walk the index of all topics, through another topic's backlog.
-        `SELECT record, ctid FROM unnest($3::bytea[]) AS wanted, LATERAL (
-          SELECT id, record, ctid FROM live_fires
-          WHERE offerable AND ($2 OR NOT dry_run) AND topic BETWEEN wanted AND wanted
-          ORDER BY topic, id LIMIT ${count} ${locking}
-        ) AS heads ORDER BY id LIMIT ${count}`;
-  const values = topics.length === 0 ? [limit, dryRuns] : [limit, dryRuns, idArray(topics)];
-  const rows = await session.rows<[string | null, string]>(
-    `SELECT ${RECORD_WITHIN_BUDGET}, ctid FROM (${offerable("$1", "FOR UPDATE SKIP LOCKED")}) AS locked`,
-    values,
+  shares: readonly Share[],
+): Promise<Taken<FireRecord>[]> {
+  const head = (index: string, isWanted: string) => `SELECT * FROM (
+    SELECT record, ctid FROM ${ofTopic(index)} AND id > after_id AND ${isWanted}
+    ORDER BY topic, id LIMIT at_most FOR UPDATE SKIP LOCKED
+  ) AS head`;
+  const rows = await session.rows<[string | null, string, number]>(
+    `SELECT ${RECORD_WITHIN_BUDGET}, ctid, position::integer - 1
+    FROM unnest($1::bytea[], $2::boolean[], $3::bigint[], $4::bytea[])
+      WITH ORDINALITY AS shares (wanted, is_dry, at_most, after_id, position),
+    LATERAL (${head(LIVE, "NOT is_dry")} UNION ALL ${head(DRY_RUNS, "is_dry")}) AS locked`,
+    [
+      idArray(shares.map(({ topic }) => topic)),
+      arrayOf(
+        "boolean",
+        shares.map(({ dryRuns }) => dryRuns),
+      ),
+      arrayOf(
+        "bigint",
+        shares.map(({ limit }) => limit),
+      ),
+      idArray(shares.map(({ after = "" }) => after)),
+    ],
   );
-  const counting = `SELECT count(*)::integer FROM (${offerable("$1 + 1", "")}) AS qualifying`;
-  const outlook = rows.length < limit ? [] : await session.rows<Outlook>(counting, values);
-  const { records, more } = takenOf(locked.decode(LIVE_FIRES, withinBudget(rows)), rows.length, limit, outlook, 0);
-  return { records, more };
+  const fires = locked.decode(LIVE_FIRES, withinBudget(rows));
+  const takes = shares.map(() => ({ records: [] as FireRecord[], more: false }));
+  for (const [at, [, , position]] of rows.entries()) {
+    const [take, fire] = [takes[position] as (typeof takes)[number], fires[at]];
+    if (fire) take.records.push(fire);
+    take.more = !fire || take.records.length === shares[position]?.limit;
+  }
+  return takes;
 }
 
 function lookAhead(session: Session, from: string, column: string, nowMs: number, limit: number): Promise<Outlook[]> {

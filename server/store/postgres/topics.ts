@@ -1,10 +1,14 @@
+import { isTargetTopic } from "../../../core/targets.js";
 import type { Session } from "../../../postgres/session.js";
+import { TOPIC_SCOPE } from "../../engine/marks.js";
 import type { FireRecord } from "../../engine/records.js";
-import type { Page, PageRequest, TopicBacklog } from "../../engine/store.js";
+import type { LanePage, Page, PageRequest, Queue, TopicBacklog } from "../../engine/store.js";
 import { idArray } from "./arrays.js";
 import { DRY_RUNS, LIVE, POSTPONED } from "./migrations.js";
 import { LIVE_FIRES } from "./tables.js";
 import { decodeRows } from "./unreadable.js";
+
+const LANES_PER_PAGE = 1000;
 
 export async function listTopics(session: Session, { limit, after = "" }: PageRequest): Promise<Page<string>> {
   // No count is below zero, so a topic whose rows add up to zero has no fires.
@@ -33,6 +37,47 @@ export async function readFirstOfferable(session: Session, topics: readonly stri
   return decodeRows(LIVE_FIRES, await session.rows<[string]>(text, [idArray(topics)]));
 }
 
+/** By topic. Dry runs are few, and their lanes all come with the first page. */
+export async function listLanes(session: Session, { topics, dryRuns }: Queue, after?: string): Promise<LanePage> {
+  const topicsIn = async (index: string, limit: number | null) => {
+    const first = (condition: string) =>
+      `SELECT topic FROM live_fires WHERE ${index} AND ${condition} ORDER BY topic LIMIT 1`;
+    const rows = await (topics.length > 0
+      ? session.rows<[Buffer]>(
+          `SELECT wanted FROM unnest($1::bytea[]) AS wanted, LATERAL (${first("topic BETWEEN wanted AND wanted")}) AS head`,
+          [idArray(topics)],
+        )
+      : // Each step seeks past the backlog of the topic before.
+        session.rows<[Buffer]>(
+          `WITH RECURSIVE lanes (wanted) AS (
+            (${first("topic > $1")}) UNION ALL SELECT topic FROM lanes, LATERAL (${first("topic > wanted")}) AS head
+          ) SELECT wanted FROM lanes LIMIT $2`,
+          [Buffer.from(after ?? ""), limit],
+        ));
+    return rows.map(([topic]) => topic.toString());
+  };
+  const [live, dry] = await Promise.all([
+    topicsIn(LIVE, LANES_PER_PAGE),
+    dryRuns && after === undefined ? topicsIn(DRY_RUNS, null) : [],
+  ]);
+  const lanes = [dry, live].flatMap((names) => names.map((topic) => ({ topic, dryRuns: names === dry })));
+  return {
+    lanes: topics.length === 0 ? lanes.filter(({ topic }) => !isTargetTopic(topic)) : lanes,
+    resumeAfter: live[LANES_PER_PAGE - 1],
+  };
+}
+
+export async function countDelivered(session: Session, topics: readonly string[]): Promise<Map<string, number>> {
+  const text = `SELECT wanted, ${countOf("delivered")} FROM unnest($1::bytea[]) AS wanted`;
+  const rows = await session.rows<[Buffer, number]>(text, [idArray(topics)]);
+  return new Map(rows.map(([topic, count]) => [topic.toString(), count]));
+}
+
+/** Whether any topic is paused or limited. */
+export async function haveControls(session: Session): Promise<boolean> {
+  return (await session.rows("SELECT FROM marks WHERE scope = $1 LIMIT 1", [Buffer.from(TOPIC_SCOPE)])).length > 0;
+}
+
 /** How many fires of the topic `wanted` are in a state. */
 function countOf(state: string): string {
   return `(SELECT coalesce(sum(amount), 0)::float8 FROM counts WHERE topic = wanted AND name = '${state}')`;
@@ -45,3 +90,12 @@ export function ofTopic(index: string): string {
 
 /** The id of the oldest waiting fire of the topic `wanted`. */
 const OLDEST_WAITING = `least(${[LIVE, DRY_RUNS, POSTPONED].map((index) => `(SELECT id FROM ${ofTopic(index)} ORDER BY topic, id LIMIT 1)`)})`;
+
+/** The record of the delivered or waiting fire with the least id, but for those that wait on the topics `$1`. */
+export const OLDEST_UNFINISHED_OUTSIDE = `SELECT record FROM live_fires WHERE id = (
+  SELECT id FROM (
+    (SELECT id FROM live_fires WHERE holder IS NOT NULL OFFSET 0)
+    UNION ALL
+    SELECT ${OLDEST_WAITING} FROM (SELECT DISTINCT topic FROM counts WHERE name = 'waiting' AND topic <> ALL ($1::bytea[])) AS topics (wanted)
+  ) AS heads ORDER BY id LIMIT 1
+)`;

@@ -12,7 +12,7 @@ import type {
 import type {
   DeadlineSelection,
   FireSelection,
-  Queue,
+  Share,
   Taken,
   Transaction,
   UntouchedFires,
@@ -21,10 +21,12 @@ import { MAX_SELECTED_BYTES } from "../read-budget.js";
 import type { AdvisoryLocks } from "./advisory-locks.js";
 import { arrayOf, idArray } from "./arrays.js";
 import { FiredDeadlines } from "./fired.js";
+import { readMarks } from "./listings.js";
 import type { LockedRow, LockedRows } from "./locked-rows.js";
 import { recordWithin, withinBudget } from "./read-limit.js";
 import { BATCHES, DEADLINES, FINISHED_FIRES, JOBS, LIVE_FIRES, MARKS, type Table } from "./tables.js";
 import { takeDue, takeOfferable, takeThrough } from "./takes.js";
+import { countDelivered, haveControls } from "./topics.js";
 import { lockUntouchedFires } from "./untouched.js";
 
 /** The reads of a READ COMMITTED transaction: a statement sees all that was committed while the one before waited. */
@@ -120,12 +122,26 @@ export class PostgresTransaction implements Transaction {
     await this.#session.rows(`SELECT pg_advisory_xact_lock(${this.#locks.topicControls})`);
   }
 
+  async shareTopicControls(): Promise<boolean> {
+    // Two statements, since the second must see what was committed while the first waited.
+    const sharing = this.#session.rows(`SELECT pg_advisory_xact_lock_shared(${this.#locks.topicControls})`);
+    return (await Promise.all([sharing, haveControls(this.#session)]))[1];
+  }
+
+  readMarks(keys: readonly MarkKey[]): Promise<Mark[]> {
+    return readMarks(this.#session, keys);
+  }
+
+  countDelivered(topics: readonly string[]): Promise<Map<string, number>> {
+    return countDelivered(this.#session, topics);
+  }
+
   takeDue(nowMs: number, limit: number): Promise<Taken<Timer>> {
     return takeDue(this.#session, this.#locked, nowMs, limit);
   }
 
-  takeOfferable(queue: Queue, limit: number): Promise<Taken<FireRecord>> {
-    return takeOfferable(this.#session, this.#locked, queue, limit);
+  takeOfferable(shares: readonly Share[]): Promise<Taken<FireRecord>[]> {
+    return takeOfferable(this.#session, this.#locked, shares);
   }
 
   takeWoken(nowMs: number, limit: number): Promise<Taken<FireRecord>> {

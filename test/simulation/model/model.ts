@@ -5,6 +5,7 @@ import { Fires } from "./fires.js";
 import { Jobs } from "./jobs.js";
 import { Recovery } from "./recovery.js";
 import { Subscribers } from "./subscribers.js";
+import { Topics } from "./topics.js";
 
 /**
  * Tocsin as its manual describes it; this folder imports nothing from the server. It works out the effect and
@@ -20,7 +21,8 @@ export class Model {
     this.deadlines = new Deadlines(this.fires, settings);
     this.jobs = new Jobs(this.fires);
     this.backfills = new Backfills(this.jobs);
-    this.subscribers = new Subscribers(this.fires, hasReplicas);
+    this.topics = new Topics(this.fires, hasReplicas);
+    this.subscribers = new Subscribers(this.fires, this.topics, hasReplicas);
   }
 
   follow(entry) {
@@ -34,6 +36,7 @@ export class Model {
   #follow(entry) {
     const { kind, nowMs = 0 } = entry;
     this.#latestMs = Math.max(this.#latestMs, nowMs);
+    if (entry.number) this.topics.noteTime(nowMs);
     if (kind === "call") this.#call(entry);
     else if (kind === "tick") this.#tick(entry);
     else if (kind === "wake") this.fires.wake(nowMs);

@@ -4,10 +4,11 @@ import assert from "node:assert/strict";
 export class Subscribers {
   byId = new Map();
   #fires;
-
+  #topics;
   #hasReplicas;
 
-  constructor(fires, hasReplicas) {
+  constructor(fires, topics, hasReplicas) {
+    this.#topics = topics;
     this.#hasReplicas = hasReplicas;
     this.#fires = fires;
   }
@@ -62,8 +63,11 @@ export class Subscribers {
       assert(mayTake(subscriber, held, fire), `only the culprit may fail: ${id} goes to a subscriber that is busy`);
       // A tick does not look into the queue, so it may not know yet of what another replica has put there.
       const isKnown = ({ writtenBy = replica }) => kind !== "tick" || writtenBy === replica;
-      const oldest = this.#queueOf(subscriber).find((other) => other === fire || isKnown(other));
+      const oldest = this.#queueOf(subscriber).find(
+        (other) => other === fire || (other.topic === fire.topic && isKnown(other)),
+      );
       assert(oldest === fire, `oldest first: ${id} overtakes ${oldest.id}`);
+      this.#topics.admit(fire, nowMs);
       // A write that landed but was not answered is known to the disk only, until its ack timeout passes.
       const delivery = { subscriber, number, isKnown: answered, isRead: false, isSuspect: isSuspect(fire) };
       this.#fires.deliver(fire, delivery, nowMs);
@@ -112,7 +116,7 @@ export class Subscribers {
         assert(!isLeft, `at least once: ${fire.id} stays with a subscriber that is gone`);
         const isUnsent = isKnown && !isRead && open.some(([id, other]) => other === subscriber && isReading(id));
         assert(!isUnsent, `at least once: ${fire.id} used an attempt and was not sent`);
-      } else if (isReady(fire)) {
+      } else if (isReady(fire) && !this.#topics.mayHoldBack(fire.topic)) {
         // One that is full or stalled may be preferred to one that let a fire time out.
         const takers = open.filter(([, subscriber]) => carries(subscriber, fire));
         const areIdle =
@@ -133,8 +137,13 @@ export class Subscribers {
     const held = this.#fires.where(
       ({ id, delivery }) => delivery?.subscriber === subscriber && subscriber.given.has(id),
     );
-    const [oldest] = this.#queueOf(subscriber);
-    return held.length < subscriber.maxInFlight && mayTake(subscriber, held, oldest);
+    // It may be any topic's turn, and that topic's oldest fire may need more than room.
+    const heads = new Map(
+      this.#queueOf(subscriber)
+        .reverse()
+        .map((fire) => [fire.topic, fire]),
+    );
+    return held.length < subscriber.maxInFlight && [...heads.values()].every((fire) => mayTake(subscriber, held, fire));
   }
 }
 

@@ -1,7 +1,20 @@
 import { expect, it } from "vitest";
 import { deadlineCursor } from "../../../server/engine/store.js";
 import { Model } from "../model.js";
-import { batch, deadline, fire, fireId, insert, job, jobFire, listAll, look, mark, times } from "../records.js";
+import {
+  batch,
+  deadline,
+  fire,
+  fireId,
+  insert,
+  job,
+  jobFire,
+  listAll,
+  look,
+  mark,
+  takeLane,
+  times,
+} from "../records.js";
 import { AWKWARD, idsOf, PAGE } from "./shared.js";
 
 const LAST_INSTANT_MS = Date.UTC(9999, 11, 31, 23, 59, 59, 999);
@@ -77,7 +90,7 @@ export function testRecords() {
     for (const [index, text] of AWKWARD.entries()) {
       const ofSource = new Set(deadlines.filter(({ source }) => source === text));
       expect(new Set(await look(store, (t) => t.lockDeadlines([{ source: text }])))).toEqual(ofSource);
-      const offered = await look(store, (t) => t.takeOfferable({ topics: [text], dryRuns: false }, 100));
+      const offered = await look(store, (t) => takeLane(t, 100, text));
       expect(offered.records).toEqual([fires[index]]);
       expect(new Set(idsOf(await store.listJobs({ idPrefix: text }, PAGE)))).toEqual(
         new Set(AWKWARD.filter((id) => id.startsWith(text))),

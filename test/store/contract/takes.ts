@@ -1,6 +1,6 @@
 import { expect, it } from "vitest";
 import { MAX_READ_BYTES } from "../../../server/engine/store.js";
-import { ALL_TOPICS, batch, deadline, fire, fireId, insert, job, jobFire, look, times, update } from "../records.js";
+import { batch, deadline, fire, fireId, insert, job, jobFire, look, takeLane, times, update } from "../records.js";
 import { PAGE } from "./shared.js";
 
 export function testTakes() {
@@ -48,13 +48,12 @@ export function testTakes() {
   });
 
   it("offers a long backlog in order, and an old fire again ahead of newer ones", async ({ store }) => {
-    const fires = times(900, (index) => fire(fireId(index + 1), { topic: index % 3 ? "many" : "few" }));
-    const queue = { topics: ["few", "many"], dryRuns: true };
+    const fires = times(900, (index) => fire(fireId(index + 1), {}));
     const deliver = (limit) =>
       update(
         store,
         "fires",
-        (t) => t.takeOfferable(queue, limit),
+        (t) => takeLane(t, limit),
         (one) => ({ ...one, state: "delivered", wakeAtMs: 5 }),
       );
     expect(await deliver(1)).toEqual([]);
@@ -74,9 +73,21 @@ export function testTakes() {
     const topics = ["target:mail", "target", "target:", "a:target:mail"];
     const fires = topics.map((topic, slot) => fire(fireId(1, slot), { topic }));
     await insert(store, { fires });
-    const take = (queue) => look(store, (t) => t.takeOfferable(queue, 2));
-    expect(await take(ALL_TOPICS)).toEqual({ records: [fires[1], fires[3]], more: false });
-    expect(await take({ topics: ["target:mail"], dryRuns: false })).toEqual({ records: [fires[0]], more: false });
+    const lanesOf = async (topics) =>
+      (await store.listLanes({ topics, dryRuns: false })).lanes.map(({ topic }) => topic);
+    expect((await lanesOf([])).sort()).toEqual(["a:target:mail", "target"]);
+    expect(await lanesOf(["target:mail", "idle"])).toEqual(["target:mail"]);
+  });
+
+  it("finds every lane once, among many and behind a long backlog", async ({ store }) => {
+    const topicOf = (index) => (index < 300 ? "deep" : `t${index}`);
+    await insert(store, { fires: times(1500, (index) => fire(fireId(index + 1), { topic: topicOf(index) })) });
+    const found = [];
+    for (let page = {}, isFirst = true; isFirst || page.resumeAfter !== undefined; isFirst = false) {
+      page = await store.listLanes({ topics: [], dryRuns: true }, page.resumeAfter);
+      found.push(...page.lanes.map(({ topic }) => topic));
+    }
+    expect(found.sort()).toEqual([...new Set(times(1500, topicOf))].sort());
   });
 
   it.for([1, 7, 1000])("finds the selected untouched fires once each, in slices of %i", async (limit, { store }) => {
@@ -117,7 +128,7 @@ export function testTakes() {
       deadlines: times(fitting + 5, (index) => deadline({ claimId: `c${index}`, fireAtMs: 5, payloadJson })),
     });
     for (const { records, more } of [
-      await look(store, (t) => t.takeOfferable(ALL_TOPICS, 1000)),
+      await look(store, (t) => takeLane(t, 1000, "jobs")),
       await look(store, (t) => t.takeDue(1000, 1000)),
       await look(store, (t) => t.takeDue(5, 1000)),
       await store.listDeadlines({}, PAGE),

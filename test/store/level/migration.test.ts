@@ -5,7 +5,7 @@ import { pageIdOf } from "../../../server/engine/fire-ids.js";
 import { noChanges } from "../../../server/engine/store.js";
 import { FORMAT_VERSION } from "../../../server/store/formats.js";
 import { openLevelStore } from "../../../server/store/level/index.js";
-import { offerablePrefix, untouchedPrefix } from "../../../server/store/level/keys.js";
+import { postponedPrefix, untouchedPrefix } from "../../../server/store/level/keys.js";
 import { FORMAT_KEY, RESUME_KEY } from "../../../server/store/level/migrate.js";
 import { opened } from "../../backup/rig.js";
 import { fire, fireId, insert } from "../records.js";
@@ -73,15 +73,16 @@ test("a fire that cannot be read does not stop a migration, and is set aside lat
   expect((await store.readCounts()).unreadableRecords).toBe(1);
 });
 
-test("a waiting fire of format 1 leaves the queue of all topics if it is a target's, and can be withdrawn", async () => {
+test("a waiting fire of format 1 leaves the queue of all topics, is found while it backs off, and can be withdrawn", async () => {
   const { location } = releasedFolder("a535dcf");
   const store = await openLevelStore(location);
-  await insert(store, { fires: [fire(fireId(1), { topic: "target:mail" })] });
+  await insert(store, { fires: [fire(fireId(1), { topic: "target:mail" }), fire(fireId(1, 1), { wakeAtMs: 5 })] });
   await store.close();
   const expected = await entriesOf(location);
   const pageId = pageIdOf(fireId(1));
   const db = new Level(location);
-  await db.put(offerablePrefix(false) + pageId, "-");
+  await db.put(`o0${pageId}`, "-");
+  await db.del(postponedPrefix("deadlines") + pageId);
   await db.del(untouchedPrefix("source") + pageId);
   await db.put(FORMAT_KEY, "1");
   await db.close();

@@ -7,7 +7,7 @@ import { largeValueKey } from "../../../server/store/level/fire-page.js";
 import { openLevelStore } from "../../../server/store/level/index.js";
 import { batchKey, deadlineKey, jobKey, markKey, Space, timeKey } from "../../../server/store/level/keys.js";
 import { under } from "../../../server/store/level/view.js";
-import { ALL_TOPICS, batch, deadline, fire, fireId, insert, job, jobFire, keyOfFire, look, mark } from "../records.js";
+import { batch, deadline, fire, fireId, insert, job, jobFire, keyOfFire, look, mark, takeLane } from "../records.js";
 import { temporaryDirectory } from "./watched-store.js";
 
 const PAGE = { limit: 100 };
@@ -82,7 +82,7 @@ it("keeps the rest of a page when one fire is unreadable", async () => {
     await db.put(pageKey(1), (await db.get(pageKey(1))).replace("delivered", "misplaced"));
   });
   expect(await look(store, (t) => t.takeWoken(20, 10))).toMatchObject({ records: [fires[1]], more: false });
-  expect((await look(store, (t) => t.takeOfferable(ALL_TOPICS, 10))).records).toEqual([fires[2]]);
+  expect((await look(store, (t) => takeLane(t, 10))).records).toEqual([fires[2]]);
   expect(await look(store, (t) => t.haveFired(fires.map(keyOfFire)))).toEqual([false, true, true]);
   expect(await store.readCounts()).toMatchObject({ unreadableRecords: 1, topics: [{ waiting: 1, delivered: 1 }] });
   expect(errors).toMatchObject([{ key: pageKey(1) }]);
@@ -91,14 +91,15 @@ it("keeps the rest of a page when one fire is unreadable", async () => {
 it("gets past a whole page that is unreadable, and drops its index entries", async () => {
   const fires = [jobFire(fireId(1), { topic: "lost" }), fire(fireId(1, 1)), fire(fireId(2))];
   const { store, valuesIn } = await damagedStore({ fires }, (db) => db.put(pageKey(1), "\0\0\0"));
-  expect(await look(store, (t) => t.takeOfferable(ALL_TOPICS, 1))).toEqual({ records: [fires[2]], more: false });
+  expect(await look(store, (t) => takeLane(t, 1))).toEqual({ records: [fires[2]], more: false });
+  expect(await look(store, (t) => takeLane(t, 1, "lost"))).toEqual({ records: [], more: false });
   expect((await store.listFires({ topic: "lost" }, PAGE)).records).toEqual([]);
   expect(await look(store, (t) => t.lockUnfinishedFires("job"))).toEqual([]);
   expect(await store.readCounts()).toMatchObject({
     unreadableRecords: 1,
     topics: [{ topic: "deadlines", waiting: 1 }],
   });
-  expect(await valuesIn(Space.offerable)).toHaveLength(1);
+  expect(await valuesIn(Space.waitingByTopic)).toHaveLength(1);
   expect(await valuesIn(Space.unfinishedByJob)).toEqual([]);
 });
 
@@ -108,7 +109,7 @@ it("sets a fire aside with its other large values when one is missing", async ()
   const fires = [jobFire(fireId(1), { error }, { payloadJson }), jobFire(fireId(1, 1), {}, { payloadJson })];
   const { store, valuesIn } = await damagedStore({ fires }, (db) => db.del(largeValueKey(fireId(1), 0)));
   expect(await store.readFires(fires.map(({ id }) => id))).toEqual([fires[1]]);
-  expect((await look(store, (t) => t.takeOfferable(ALL_TOPICS, 10))).records).toEqual([fires[1]]);
+  expect((await look(store, (t) => takeLane(t, 10, "jobs"))).records).toEqual([fires[1]]);
   expect(await store.readCounts()).toMatchObject({ unreadableRecords: 1, topics: [{ waiting: 1 }] });
   expect(await valuesIn(Space.largeValue)).toEqual([payloadJson]);
   expect(await valuesIn(Space.setAside)).toContain(error);

@@ -6,7 +6,6 @@ import { openLevelStore } from "../../../server/store/level/index.js";
 import { Space } from "../../../server/store/level/keys.js";
 import { Model } from "../model.js";
 import {
-  ALL_TOPICS,
   batch,
   deadline,
   fire,
@@ -16,6 +15,7 @@ import {
   jobFire,
   look,
   mark,
+  takeLane,
   times,
   update,
 } from "../records.js";
@@ -101,7 +101,7 @@ it("writes a run of fires as one page, and a large payload only once", async () 
   const { store, writes } = await watchedStore();
   const payloadJson = JSON.stringify("x".repeat(1000));
   await insert(store, { fires: times(64, (slot) => jobFire(fireId(1, slot), {}, { payloadJson })) });
-  const take = (t) => t.takeOfferable(ALL_TOPICS, 64);
+  const take = (t) => takeLane(t, 64, "jobs");
   await update(store, "fires", take, (one) => ({ ...one, state: "delivered", wakeAtMs: 5 }));
   const countIn = (write, space) => write.keys.filter((key) => key[0] === space).length;
   expect(writes.map((write) => countIn(write, Space.page))).toEqual([1, 1]);
@@ -125,7 +125,6 @@ it("serves short queues without scanning", async () => {
   const { store } = watched;
   const cycle = async (index) => {
     await insert(store, { deadlines: [deadline({ fireAtMs: index })], fires: [fire(fireId(index))] });
-    const queue = { topics: ["deadlines"], dryRuns: true };
     expect([
       await update(
         store,
@@ -136,7 +135,7 @@ it("serves short queues without scanning", async () => {
       await update(
         store,
         "fires",
-        (t) => t.takeOfferable(queue, 100),
+        (t) => takeLane(t, 100),
         (one) => ({ ...one, wakeAtMs: 0 }),
       ),
       await update(

@@ -3,7 +3,7 @@ import { firedMark } from "../../../server/engine/marks.js";
 import { noChanges } from "../../../server/engine/store.js";
 import { until } from "../../faults/rig.js";
 import { freshSchema } from "../../support/stores.js";
-import { ALL_TOPICS, deadline, fire, fireId, insert, job, keyOfFire, look, times, update } from "../records.js";
+import { deadline, fire, fireId, insert, job, keyOfFire, look, takeLane, times, update } from "../records.js";
 import { hold, open } from "./rig.js";
 
 /** Two replicas. `blocked` resolves once a transaction in their schema waits for a lock. */
@@ -47,7 +47,7 @@ test("withdrawing waits for a delivery, and then leaves its fire alone", async (
   const { a, b, blocked } = await pair();
   const before = fire(fireId(1));
   await insert(a, { fires: [before] });
-  const delivery = await hold(a, (t) => t.takeOfferable(ALL_TOPICS, 1));
+  const delivery = await hold(a, (t) => takeLane(t, 1));
   const seen = look(b, (t) => t.lockUntouchedFires([{ source: "source" }], 10));
   await blocked();
   await delivery.commit({ fires: [{ before, after: { ...before, state: "delivered", attempt: 1, wakeAtMs: 5 } }] });
@@ -103,11 +103,11 @@ test("a take passes over held rows, and asks to look again later rather than at 
   const { a, b } = await pair();
   const deadlines = times(3, (index) => deadline({ claimId: `c${index}`, fireAtMs: index }));
   await insert(a, { deadlines, fires: [waiting] });
-  const holder = await hold(a, async (t) => [await t.takeDue(100, 2), await t.takeOfferable(ALL_TOPICS, 1)]);
+  const holder = await hold(a, async (t) => [await t.takeDue(100, 2), await takeLane(t, 1)]);
   const due = await look(b, (t) => t.takeDue(100, 2));
   expect(due).toMatchObject({ records: [deadlines[2]], more: false });
   expect(due.nextAtMs).toBeGreaterThan(100);
-  expect(await look(b, (t) => t.takeOfferable(ALL_TOPICS, 1))).toEqual({ records: [], more: false });
+  expect(await look(b, (t) => takeLane(t, 1))).toEqual({ records: [], more: false });
   await holder.commit();
 });
 

@@ -1,9 +1,9 @@
-import { expect, test, vi } from "vitest";
+import { expect, inject, test, vi } from "vitest";
 import { connect, until } from "../../faults/rig.js";
 import { HOUR, hourly, put } from "../../support/jobs.js";
 import { claimIds, expiring, startServer, T } from "../../support/server.js";
 import { startSidecar } from "../../support/sidecar.js";
-import { freshSchema } from "../../support/stores.js";
+import { freshSchema, runSql } from "../../support/stores.js";
 import { fire, fireId, insert, update } from "../records.js";
 import { hold, open } from "./rig.js";
 
@@ -35,6 +35,48 @@ test.each([true, false])("a fire reaches a subscriber and a watcher elsewhere (h
       expect(states).toEqual(["FIRE_STATE_WAITING", "FIRE_STATE_DELIVERED", "FIRE_STATE_DONE"]);
     }
   }
+});
+
+test("a pause waits for the deliveries under way, and holds on another replica's ticks and rounds", async () => {
+  const [a, b] = await replicas();
+  const subscriber = await b.subscribe();
+  const delivery = await hold(b.engine.transactor.store, (t) => t.shareTopicControls());
+  const pausing = a.call("PauseTopic", { topic: "mail" });
+  const waiters = "SELECT FROM pg_locks WHERE locktype = 'advisory' AND objid = 2 AND NOT granted";
+  await vi.waitUntil(async () => (await runSql(inject("postgresUrl"), waiters)).length > 0, 5000);
+  await delivery.commit();
+  await pausing;
+  await b.arm([expiring("held", 1)], { topic: "mail" });
+  await b.arm([expiring("free", 2)]);
+  expect(claimIds(await subscriber.take())).toEqual(["free"]);
+  await b.engine.subscribers.renew();
+  expect(await a.engine.topics.describe("mail")).toMatchObject({ waiting: 1, delivered: 0, subscribers: 1 });
+  await a.call("ResumeTopic", { topic: "mail" });
+  expect(claimIds(await subscriber.take())).toEqual(["held"]);
+  await b.stop();
+  expect(await a.engine.topics.describe("mail")).toMatchObject({ subscribers: 0 });
+});
+
+test("replicas share a topic's fires in flight and its rate", async () => {
+  const servers = await replicas();
+  await servers[0].call("LimitTopic", { topic: "deadlines", maxInFlight: 3, rate: { count: 40, per: "3600s" } });
+  let [held, mostHeld, done] = [0, 0, 0];
+  const work = async (server) => {
+    const subscriber = await server.engine.targets.subscribe({ maxInFlight: 2 });
+    for (let fires = await subscriber.next(); fires; fires = await subscriber.next()) {
+      held += fires.length;
+      mostHeld = Math.max(mostHeld, held, (await server.engine.topics.describe("deadlines")).delivered);
+      held -= fires.length;
+      await server.ack(fires);
+      done += fires.length;
+    }
+  };
+  for (const server of [...servers, ...servers]) work(server);
+  await servers[0].arm(Array.from({ length: 60 }, (_, index) => expiring(`c${index}`, 1)));
+  await vi.waitUntil(() => done >= 40, 60_000);
+  for (const { engine } of servers) await engine.dispatcher.poll().then(() => engine.dispatcher.settled());
+  expect(await servers[1].engine.topics.describe("deadlines")).toMatchObject({ waiting: 20, delivered: 0 });
+  expect(mostHeld).toBe(3);
 });
 
 test("a simulation is answered by a subscriber elsewhere", async () => {
