@@ -21,14 +21,21 @@ const tocsin = TOCSIN_ADDRESS
   : await createScheduler({ store: ".tocsin", trigger: routeJobs(handlers), topics: ["jobs"], dryRuns: true });
 if (TOCSIN_ADDRESS) tocsin.subscribe(handlers);
 
-// The list names what needs no password, since a save, a batch and a retry can each set a job off as RunJob does.
-const HARMLESS = ["PauseJob", "SimulateJob", "ApplyJobs"];
+// The list names what needs no password, since a save, a backfill, a retry and a lifted limit can each set a job off.
+const HARMLESS = ["PauseJob", "PauseTopic", "SimulateJob", "ApplyJobs"];
+// The screens make a dry run of these first, to show a count.
+const PREVIEWED = ["RecoverFires", "BackfillJob"];
 
-function authorize(request, call) {
+async function needsPassword(call) {
+  if (!call.writes || HARMLESS.includes(call.method)) return false;
+  return !(PREVIEWED.includes(call.method) && (await call.request()).dryRun);
+}
+
+async function authorize(request, call) {
   const account = accountOf(request.headers.get("cookie"));
   if (!account) return "public";
   if (account !== "writer") return "read";
-  if (call.writes && !HARMLESS.includes(call.method) && !isPasswordOf(account, call.confirmation)) {
+  if ((await needsPassword(call)) && !isPasswordOf(account, call.confirmation)) {
     return { confirm: "This changes what the bakery orders. Enter your password to go on." };
   }
   return "write";

@@ -148,6 +148,8 @@ test.each(["read", "public"])("the %s role sees outcomes and no actions", async 
   client.subscribe({ byId: { report: () => Promise.reject(new PermanentError("private error")) } });
   await client.jobs.startBatch({ jobId: "report", count: 2 });
   const actions = page.getByRole("main").locator("button, .tocsin-button");
+  const called = new Set();
+  page.on("request", (request) => called.add(request.url().split("/").at(-1)));
   await open("/jobs");
   await see(rowsOf(page, "Jobs"), "Failed");
   expect(await actions.count()).toBe(0);
@@ -155,7 +157,9 @@ test.each(["read", "public"])("the %s role sees outcomes and no actions", async 
   await see(rowsOf(page, "History"), "Failed");
   await see(rowsOf(page, "Batches"), /1 failed/);
   expect(await actions.count()).toBe(0);
-  expect(await page.getByText(/private (payload|error)/).count()).toBe(role === "read" ? 2 : 0);
+  // The payload, the fire's row, and the explanation that quotes its error.
+  await expect.poll(() => page.getByText(/private (payload|error)/).count()).toBe(role === "read" ? 3 : 0);
+  expect([called.has("ExplainJob"), called.has("ListJobEvents")]).toEqual([role === "read", role === "read"]);
   await open("/jobs/report/edit");
   await see(page, "Changing jobs needs the write token");
 });

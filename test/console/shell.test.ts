@@ -69,11 +69,14 @@ test("offers the read token nothing that writes", async () => {
   for (const [path, text] of [
     ["/", "disk full"],
     ["/fires", "disk full"],
+    ["/fires?state=failed", "Show 1 fire"],
+    ["/topics", "Oldest waiting"],
     ["/deadlines", "licence"],
   ]) {
     await page.goto(path);
     await page.getByText(text).waitFor();
-    expect(await page.getByRole("button", { name: /Retry|Settle|Cancel|Choose/ }).count(), path).toBe(0);
+    const actions = page.getByRole("button", { name: /Retry|Settle|Discard|Pause|Limits|Cancel|Choose/ });
+    expect(await actions.count(), path).toBe(0);
   }
 });
 

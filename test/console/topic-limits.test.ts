@@ -10,8 +10,9 @@ test("shows a token that is limited to a topic its own records on every page, wi
     await call("Arm", { bundles: [{ source: topic, claims: [{ id: "c", expiresAt: iso(T + 1000) }] }], topic });
     await call("PutJob", { job: hourly({ id: topic, topic }) });
     await call("RunJob", { id: topic });
+    await call("PauseTopic", { topic });
   }
-  for (const path of ["/", "/jobs", "/jobs/acme.mail", "/deadlines", "/fires"]) {
+  for (const path of ["/", "/jobs", "/jobs/acme.mail", "/deadlines", "/fires", "/topics"]) {
     await page.goto(path);
     await page.getByRole("table").first().waitFor();
     await page.getByRole("main").getByText("acme.mail").first().waitFor();

@@ -44,6 +44,8 @@ export async function furnish({ address }) {
   };
   const [failed, paid] = await Promise.all([runToEnd("report"), runToEnd("rent")]);
   await client.jobs.startBatch({ jobId: "report", count: 5, interval: { seconds: 3600n } });
+  await client.fires.pauseTopic({ topic: "deadlines" });
+  await client.fires.limitTopic({ topic: "mail", maxInFlight: 8, rate: { count: 20 } });
   return { client, failed, paid };
 }
 
@@ -54,9 +56,10 @@ export async function tour(page, { client, failed, paid }, href, visit) {
     await see(page, text);
     await expect.poll(() => page.locator(".tocsin-loading").count()).toBe(0);
   };
-  const dialog = async (opener, name) => {
+  const dialog = async (opener, name, prepare) => {
     await page.getByRole("button", { name: opener }).first().click();
     await page.getByRole("dialog").waitFor();
+    await prepare?.();
     await visit(name);
     await page.keyboard.press("Escape");
   };
@@ -69,8 +72,23 @@ export async function tour(page, { client, failed, paid }, href, visit) {
   await open({ screen: "job", id: "report" }, /refused the report/);
   await visit("job");
   await dialog(/^Cancel/, "cancel-batch-dialog");
+  await dialog("Backfill…", "backfill-dialog", async () => {
+    await page.getByLabel("From").fill("2020-03-02 00:00");
+    await page.getByLabel("Until").fill("2020-03-31 00:00");
+    await button(page, "Preview").click();
+    await see(page, "21 occurrences");
+  });
   await open({ screen: "fires" }, "licence-1");
   await visit("fires");
+  await button(page, "Failures by error").click();
+  await button(page, "Show 1 fire").click();
+  await expect.poll(() => page.locator(".tocsin-loading").count()).toBe(0);
+  await visit("failures");
+  await dialog("Retry all…", "retry-all-dialog", () => see(page, "1 failed fire"));
+  await open({ screen: "topics" }, "8 in flight, 20 per 1s");
+  await visit("topics");
+  await dialog("Limits…", "limits-dialog");
+  await dialog("Pause a topic…", "pause-topic-dialog");
   await open({ screen: "fire", id: failed }, /refused the report/);
   await visit("fire");
   await dialog("Settle…", "settle-dialog");

@@ -140,12 +140,19 @@ test("no write gets past the password, the reader's role, the public's, or the a
     "JobService/RunJob": { id: "rye" },
     "JobService/StartBatch": { jobId: "rye", count: 2 },
     "JobService/PutJob": { job: { ...RYE, description: "changed" } },
+    "JobService/BackfillJob": { id: "rye", startAt: "2020-01-01T00:00:00Z", endAt: "2021-01-01T00:00:00Z" },
+    "FireService/RecoverFires": { all: true },
+    "FireService/ResumeTopic": { topic: "jobs" },
+    "FireService/LimitTopic": { topic: "jobs", maxInFlight: 0 },
     "JobService/DeleteJob": { id: "rye" },
     "SchedulerService/Arm": { bundles: [{ source: "s", claims: [{ id: "c", ttlSeconds: 0 }] }] },
   };
   const statuses = (headers) =>
     Promise.all(Object.entries(WRITES).map(async ([rpc, data]) => (await post(rpc, data, headers)).status()));
   expect(new Set(await statuses({}))).toEqual(new Set([403]));
+  for (const rpc of ["JobService/BackfillJob", "FireService/RecoverFires"]) {
+    expect((await post(rpc, { ...WRITES[rpc], dryRun: true })).status(), rpc).toBe(200);
+  }
   expect((await post("JobService/ApplyJobs", { jobs: [{ ...RYE, description: "changed" }] })).status()).toBe(501);
 
   // Another port is another origin but the same site, so the browser sends the cookie. PauseJob takes no password.

@@ -44,7 +44,7 @@ async function serveConsole(security = {}) {
 test("each screen's address gives the page, with no token, under a strict policy", async () => {
   const { get } = await serveConsole({ tokens: new Tokens({ field: "", path: mountSecret({ t: "t" }).path("t") }) });
   const jobs = ["a.js", "a%2Fb/edit", "%", "%00", "..%2F..", "%F0%9F%98%80"].map((id) => `/jobs/${id}`);
-  for (const path of ["/", "/?window=1h", "/deadlines", "/jobs", "/jobs/", "/fires/01ab", ...jobs]) {
+  for (const path of ["/", "/?window=1h", "/deadlines", "/jobs", "/jobs/", "/fires/01ab", "/topics", ...jobs]) {
     expect(await get(path), path).toMatchObject({
       status: 200,
       body: PAGE,

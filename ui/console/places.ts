@@ -4,7 +4,14 @@ import { navigate, useHistoryState, usePathname, useSearch } from "wouter/use-br
 import type { FilterProps, Links } from "../react/index.js";
 import { editJobPath, jobPath, NEW_JOB_PATH } from "./job-routes.js";
 
-const PATHS = { overview: "/", jobs: "/jobs", newJob: NEW_JOB_PATH, fires: "/fires", deadlines: "/deadlines" };
+const PATHS = {
+  overview: "/",
+  jobs: "/jobs",
+  newJob: NEW_JOB_PATH,
+  fires: "/fires",
+  topics: "/topics",
+  deadlines: "/deadlines",
+};
 const PATHS_BY_ID = { job: jobPath, editJob: editJobPath, fire: (id: string) => `/fires/${encodeURIComponent(id)}` };
 
 function withQuery(path: string, query: [string, string][]): string {

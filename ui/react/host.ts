@@ -15,7 +15,7 @@ export interface FilterProps {
 }
 
 export type Place =
-  | { screen: "overview" | "jobs" | "newJob" | "fires" | "deadlines"; filters?: Filters }
+  | { screen: "overview" | "jobs" | "newJob" | "fires" | "topics" | "deadlines"; filters?: Filters }
   | { screen: "job" | "editJob" | "fire"; id: string; filters?: Filters };
 
 /** A screen as a link back to it names it. */

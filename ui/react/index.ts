@@ -2,13 +2,18 @@
 
 export {
   useArm,
+  useBackfillJob,
   useCancelBatch,
   useCancelDeadlines,
   useDeleteJob,
+  useLimitTopic,
   usePauseJob,
+  usePauseTopic,
   usePutJob,
   useRecoverFire,
+  useRecoverFires,
   useResumeJob,
+  useResumeTopic,
   useRunJob,
   useSimulateJob,
   useStartBatch,
@@ -18,12 +23,16 @@ export {
   type Target,
   useBatches,
   useDeadlines,
+  useFailureGroups,
   useFire,
   useFires,
   useJob,
+  useJobEvents,
+  useJobExplanation,
   useJobs,
   useOverview,
   useTargets,
+  useTopics,
 } from "./data/reads.js";
 export { type Session, useSession } from "./data/session.js";
 export type { Confirm } from "./data/transport.js";
@@ -38,3 +47,4 @@ export { JobDetail } from "./jobs/job-detail.js";
 export { JobList, PublicJobs } from "./jobs/job-list.js";
 export { Overview } from "./overview/overview.js";
 export { TocsinProvider, type TocsinProviderProps } from "./provider.js";
+export { TopicList } from "./topics/topic-list.js";

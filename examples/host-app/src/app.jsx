@@ -9,6 +9,7 @@ import {
   Overview,
   PublicJobs,
   TocsinProvider,
+  TopicList,
   useJobs,
 } from "tocsin/react";
 import "tocsin/react/styles.css";
@@ -28,10 +29,11 @@ const SCREENS = account
       editJob: JobBuilder,
       fires: FireList,
       fire: FireDetail,
+      topics: TopicList,
       deadlines: DeadlineList,
     }
   : { jobs: PublicJobs, job: JobDetail };
-const MENU = { overview: "Overview", jobs: "Jobs", fires: "Fires", deadlines: "Deadlines" };
+const MENU = { overview: "Overview", jobs: "Jobs", fires: "Fires", topics: "Topics", deadlines: "Deadlines" };
 
 const hasPage = (screen) => Object.hasOwn(SCREENS, screen);
 const links = { href: (place) => (hasPage(place.screen) ? href(place) : undefined), navigate };

@@ -8,7 +8,7 @@ import type { NodeRequest } from "./exchange.js";
 const PAGE = "/index.html";
 const ASSETS = "/assets/";
 /** The console's own routes. What follows the first segment may be any id. */
-const SCREENS = /^\/(?:$|(?:deadlines|jobs|fires)(?:\/|$))/;
+const SCREENS = /^\/(?:$|(?:deadlines|jobs|fires|topics)(?:\/|$))/;
 
 const CONTENT_TYPES: Readonly<Record<string, string>> = {
   ".html": "text/html; charset=utf-8",

@@ -9,6 +9,7 @@ import {
   JobList,
   Overview,
   PublicJobs,
+  TopicList,
   useFire,
   useSession,
 } from "../../react/index.js";
@@ -46,6 +47,7 @@ export function Pages(): ReactNode {
   if (section === "") return page("Overview", <Overview {...filtered} />);
   if (section === "deadlines" && !id) return page("Deadlines", <DeadlineList {...filtered} />);
   if (section === "fires") return page("Fires", <FireList {...filtered} />);
+  if (section === "topics" && !id) return page("Topics", <TopicList {...filtered} />);
   return page("No such page", <PageHeader title="No such page" subtitle={<Link href="/">Go to the overview</Link>} />);
 }
 

@@ -11,6 +11,7 @@ const SECTIONS = [
   ["deadlines", "Deadlines"],
   ["jobs", "Jobs"],
   ["fires", "Fires"],
+  ["topics", "Topics"],
 ] as const;
 
 interface Props {

@@ -8,13 +8,15 @@ import {
   type MessageInitShape,
   type MessageShape,
 } from "@bufbuild/protobuf";
-import { DurationSchema, durationMs, type Value } from "@bufbuild/protobuf/wkt";
+import { DurationSchema, durationMs, TimestampSchema, timestampMs, type Value } from "@bufbuild/protobuf/wkt";
 import { Code, createClient } from "@connectrpc/connect";
 import { useState } from "react";
 import type { Fire } from "../../../gen/tocsin/v1/fire_pb.js";
 import { FireService } from "../../../gen/tocsin/v1/fire_service_pb.js";
+import type { RecoverFiresRequestSchema, RecoverFiresResponse } from "../../../gen/tocsin/v1/incident_pb.js";
 import { type Batch, type Job, JobSchema } from "../../../gen/tocsin/v1/job_pb.js";
 import {
+  type BackfillJobResponse,
   type CancelBatchResponse,
   JobService,
   type PauseJobResponse,
@@ -29,6 +31,12 @@ import {
   type CancelResponse,
   SchedulerService,
 } from "../../../gen/tocsin/v1/scheduler_service_pb.js";
+import type {
+  LimitTopicRequestSchema,
+  LimitTopicResponse,
+  PauseTopicResponse,
+  ResumeTopicResponse,
+} from "../../../gen/tocsin/v1/topic_pb.js";
 import { useConnection } from "./connection.js";
 import { hasCode, isUnanswered } from "./errors.js";
 import { retryFire, settleFire } from "./recover.js";
@@ -116,6 +124,23 @@ export function useStartBatch(): Action<
   });
 }
 
+type Time = MessageInitShape<typeof TimestampSchema>;
+
+/** Starts a backfill or, with `dryRun`, previews it. */
+export function useBackfillJob(): Action<
+  { id: string; startAt: Time; endAt: Time; dryRun?: boolean },
+  BackfillJobResponse
+> {
+  const { transport, sendOnce } = useConnection();
+  return useAction(async ({ id, startAt, endAt, dryRun }) => {
+    const jobs = createClient(JobService, transport);
+    // A preview has no part in the intent: its answer would end the wait for that of a real request.
+    if (dryRun) return jobs.backfillJob({ id, startAt, endAt, dryRun });
+    const intent = ["backfill", id, ...[startAt, endAt].map((at) => timestampMs(create(TimestampSchema, at)))];
+    return (await sendOnce(intent, (requestId) => jobs.backfillJob({ id, startAt, endAt, requestId }))).answer;
+  });
+}
+
 export function useCancelBatch(): Action<{ id: string }, CancelBatchResponse> {
   return useCallAction(JobService.method.cancelBatch);
 }
@@ -127,6 +152,23 @@ export function useRecoverFire(): Action<{ fire: Fire; result?: Value }, void> {
     const fires = createClient(FireService, transport);
     return result ? settleFire(fires, fire, result) : retryFire(fires, fire);
   });
+}
+
+/** Run it with `dryRun` first, and then with that answer's `failedBy`, so that a repeat spares fires that failed again. */
+export function useRecoverFires(): Action<MessageInitShape<typeof RecoverFiresRequestSchema>, RecoverFiresResponse> {
+  return useCallAction(FireService.method.recoverFires);
+}
+
+export function usePauseTopic(): Action<{ topic: string }, PauseTopicResponse> {
+  return useCallAction(FireService.method.pauseTopic);
+}
+
+export function useResumeTopic(): Action<{ topic: string }, ResumeTopicResponse> {
+  return useCallAction(FireService.method.resumeTopic);
+}
+
+export function useLimitTopic(): Action<MessageInitShape<typeof LimitTopicRequestSchema>, LimitTopicResponse> {
+  return useCallAction(FireService.method.limitTopic);
 }
 
 export function useArm(): Action<MessageInitShape<typeof ArmRequestSchema>, ArmResponse> {

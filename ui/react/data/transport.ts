@@ -21,7 +21,7 @@ export function guardTransport(
     stream: (...call) => settings().transport.stream(...call),
     async unary(method, signal, timeoutMs, header, input, context) {
       const { transport } = settings();
-      if (/^(Get|List)/.test(method.name)) {
+      if (/^(Get|List|Group|Explain)/.test(method.name)) {
         return limitRead(signal, (limited) => transport.unary(method, limited, timeoutMs, header, input, context));
       }
       try {

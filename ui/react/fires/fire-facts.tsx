@@ -2,7 +2,7 @@ import { type Timestamp, timestampMs } from "@bufbuild/protobuf/wkt";
 import type { ReactNode } from "react";
 import { type Fire, FireCause, JobMode, SkipReason } from "../../../gen/tocsin/v1/fire_pb.js";
 import { formatSpan, plural } from "../format.js";
-import { AbsoluteTime, Badge, Facts, JsonBlock, Link, StateBadge, TextBlock } from "../parts/index.js";
+import { AbsoluteTime, Badge, Facts, JsonBlock, Link, StateBadge, Table, TextBlock } from "../parts/index.js";
 import { FireResult } from "./fire-result.js";
 import { RecoverActions } from "./recover-actions.js";
 
@@ -71,6 +71,21 @@ export function FireFacts({ fire }: { fire: Fire }): ReactNode {
           Trace: code(fire.traceparent),
         }}
       />
+      {fire.failedAttempts.length > 0 && (
+        <div className="tocsin-attempts">
+          <h2>Failed attempts</h2>
+          <Table
+            label="Failed attempts"
+            rows={fire.failedAttempts}
+            rowKey={({ attempt }) => String(attempt)}
+            columns={[
+              { header: "Ended", kind: "fit", cell: ({ endedAt }) => <AbsoluteTime at={endedAt} /> },
+              { header: "Attempt", kind: "number", cell: ({ attempt }) => attempt },
+              { header: "Error", cell: ({ error }) => error },
+            ]}
+          />
+        </div>
+      )}
       <JsonBlock label="Payload" value={fire.timer.value?.payload} />
       <FireResult fire={fire} />
     </div>

@@ -6,11 +6,11 @@ import { MAX_DELAY_MS } from "../../../core/limits.js";
 import { formatDuration, parseDuration } from "../../../core/schedule/duration.js";
 import { readInteger } from "../../../core/schedule/input-values.js";
 import { GetSessionResponseSchema } from "../../../gen/tocsin/v1/console_service_pb.js";
-import { type Batch, BatchState } from "../../../gen/tocsin/v1/job_pb.js";
+import { type Batch, BatchState, type Job } from "../../../gen/tocsin/v1/job_pb.js";
 import { useCancelBatch, useStartBatch } from "../data/actions.js";
 import { useBatches } from "../data/reads.js";
 import { useRole, useSession } from "../data/session.js";
-import { formatInstant } from "../format.js";
+import { formatCount, formatInstant, plural } from "../format.js";
 import {
   AbsoluteTime,
   Badge,
@@ -25,7 +25,8 @@ import {
   usePageToken,
   useToast,
 } from "../parts/index.js";
-import { sentence } from "./field-errors.js";
+import { BackfillDialog, wallTimeOf, zoneOf } from "./backfill-dialog.js";
+import { checked } from "./field-errors.js";
 import { Countdown } from "./job-status.js";
 
 const PAGE_SIZE = 5;
@@ -37,20 +38,17 @@ const STATES: Record<BatchState, [label: string, tone: Tone]> = {
   [BatchState.CANCELLED]: ["Cancelled", "neutral"],
 };
 
-const COLUMNS: Column<Batch>[] = [
+const columnsIn = (zone: string): Column<Batch>[] => [
   { header: "Started", kind: "fit", cell: (batch) => <AbsoluteTime at={batch.createdAt} /> },
   { header: "State", kind: "fit", cell: ({ state }) => <Badge tone={STATES[state][1]}>{STATES[state][0]}</Badge> },
-  {
-    header: "Progress",
-    cell: ({ count, fireIds, doneCount, failedCount }) => (
-      <div className="tocsin-row">
-        <progress aria-label="Fires made" max={count} value={fireIds.length} />
-        {fireIds.length} of {count} fired, {doneCount} done{failedCount > 0 && `, ${failedCount} failed`}
-      </div>
-    ),
-  },
+  { header: "Progress", cell: (batch) => <Progress batch={batch} zone={zone} /> },
   { header: "Interval", kind: "fit", cell: ({ interval }) => interval && formatDuration(durationMs(interval)) },
-  { header: "Next fire", kind: "fit", cell: (batch) => <Countdown at={batch.nextFireAt} /> },
+  {
+    header: "Next fire",
+    kind: "fit",
+    cell: ({ backfill, nextFireAt }) =>
+      backfill?.nextOccurrenceAt ? `For ${wallTimeOf(backfill.nextOccurrenceAt, zone)}` : <Countdown at={nextFireAt} />,
+  },
 ];
 const ACTIONS: Column<Batch> = {
   header: "Actions",
@@ -58,22 +56,32 @@ const ACTIONS: Column<Batch> = {
   cell: (batch) => batch.state === BatchState.RUNNING && <CancelBatch batch={batch} />,
 };
 
-export function Batches({ jobId, paused }: { jobId: string; paused: boolean }): ReactNode {
+export function Batches({ job }: { job: Job }): ReactNode {
+  const { id: jobId, paused } = job;
   const mayWrite = useRole() === "write";
   const pageToken = usePageToken("batches");
   const query = useBatches({ jobId, pageSize: PAGE_SIZE, pageToken });
   const [starting, setStarting] = useState(false);
-  const start = mayWrite && (
-    <button type="button" className="tocsin-button tocsin-small" onClick={() => setStarting(true)}>
-      Start a batch…
-    </button>
+  const [backfilling, setBackfilling] = useState(false);
+  const actions = mayWrite && (
+    <div className="tocsin-row">
+      <button type="button" className="tocsin-button tocsin-small" onClick={() => setStarting(true)}>
+        Start a batch…
+      </button>
+      <button type="button" className="tocsin-button tocsin-small" onClick={() => setBackfilling(true)}>
+        Backfill…
+      </button>
+    </div>
   );
   const empty = (
-    <p className="tocsin-muted">No batches. A batch runs the job several times, apart from its schedule.</p>
+    <p className="tocsin-muted">
+      No batches. A batch runs the job several times, apart from its schedule. A backfill runs its past occurrences.
+    </p>
   );
   return (
-    <Card title="Batches" actions={start}>
+    <Card title="Batches" actions={actions}>
       {starting && <StartBatch jobId={jobId} onClose={() => setStarting(false)} />}
+      {backfilling && <BackfillDialog job={job} onClose={() => setBackfilling(false)} />}
       <Loaded query={query}>
         {({ batches, nextPageToken }) => (
           <>
@@ -85,7 +93,7 @@ export function Batches({ jobId, paused }: { jobId: string; paused: boolean }): 
             <LiveTable
               query={query}
               label="Batches"
-              columns={[...COLUMNS, mayWrite && ACTIONS]}
+              columns={[...columnsIn(zoneOf(job)), mayWrite && ACTIONS]}
               rows={batches}
               rowKey={({ id }) => id}
               empty={empty}
@@ -98,6 +106,25 @@ export function Batches({ jobId, paused }: { jobId: string; paused: boolean }): 
   );
 }
 
+function Progress({ batch, zone }: { batch: Batch; zone: string }): ReactNode {
+  const { count, backfill, doneCount, failedCount } = batch;
+  const madeCount = backfill?.madeCount ?? batch.fireIds.length;
+  return (
+    <>
+      <div className="tocsin-row">
+        <progress aria-label="Fires made" max={count} value={madeCount} />
+        {formatCount(madeCount)} of {formatCount(count)} fired, {formatCount(doneCount)} done
+        {failedCount > 0 && `, ${formatCount(failedCount)} failed`}
+      </div>
+      {backfill && (
+        <span className="tocsin-muted tocsin-small">
+          Backfill of {wallTimeOf(backfill.startAt, zone)} to {wallTimeOf(backfill.endAt, zone)} ({zone})
+        </span>
+      )}
+    </>
+  );
+}
+
 function StartBatch({ jobId, onClose }: { jobId: string; onClose: () => void }): ReactNode {
   const { run: startBatch } = useStartBatch();
   const { toast } = useToast();
@@ -106,8 +133,8 @@ function StartBatch({ jobId, onClose }: { jobId: string; onClose: () => void }):
   const { batchMin, batchMax, batchInterval } = session;
   const [countText, setCountText] = useState(String(Math.min(Math.max(5, batchMin), batchMax)));
   const [intervalText, setIntervalText] = useState(batchInterval ? formatDuration(durationMs(batchInterval)) : "");
-  const count = check(() => readInteger(countText, "count", batchMin, batchMax));
-  const intervalMs = check(() => readInterval(intervalText));
+  const count = checked(() => readInteger(countText, "count", batchMin, batchMax));
+  const intervalMs = checked(() => readInterval(intervalText));
   const start = async () => {
     if (count.value === undefined || intervalMs.value === undefined) throw new Error("Correct the marked fields.");
     const { batch } = await startBatch({ jobId, count: count.value, interval: durationFromMs(intervalMs.value) });
@@ -140,16 +167,12 @@ function readInterval(text: string): number {
   return intervalMs;
 }
 
-function check(read: () => number): { value?: number; error?: string } {
-  try {
-    return { value: read() };
-  } catch (error) {
-    return { error: sentence((error as Error).message.replace(/^\w+: /, "")) };
-  }
-}
+const kindOf = ({ backfill }: Batch): string => (backfill ? "backfill" : "batch");
 
-function batchName({ jobId, count, createdAt }: Batch): string {
-  return `the batch of ${count} fires of ${jobId}${createdAt ? ` (${formatInstant(timestampMs(createdAt))})` : ""}`;
+function batchName(batch: Batch): string {
+  const { jobId, count, createdAt } = batch;
+  const started = createdAt ? ` (${formatInstant(timestampMs(createdAt))})` : "";
+  return `the ${kindOf(batch)} of ${plural(count, "fire")} of ${jobId}${started}`;
 }
 
 function CancelBatch({ batch }: { batch: Batch }): ReactNode {
@@ -168,8 +191,8 @@ function CancelBatch({ batch }: { batch: Batch }): ReactNode {
       </button>
       {asking && (
         <ConfirmDialog
-          title="Cancel this batch?"
-          confirmLabel="Cancel the batch"
+          title={`Cancel this ${kindOf(batch)}?`}
+          confirmLabel={`Cancel the ${kindOf(batch)}`}
           dismissLabel="Keep it"
           action={`Cancelling ${batchName(batch)}`}
           danger

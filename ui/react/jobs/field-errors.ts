@@ -27,3 +27,12 @@ export function sentence(problem: string): string {
     ? `This ${problem}`
     : problem.charAt(0).toUpperCase() + problem.slice(1);
 }
+
+/** What `read` makes of a field's text, or the sentence to show beside the field. */
+export function checked<Value>(read: () => Value): { value?: Value; error?: string } {
+  try {
+    return { value: read() };
+  } catch (error) {
+    return { error: sentence((error as Error).message.replace(/^\w+: /, "")) };
+  }
+}

@@ -3,12 +3,14 @@ import { timestampMs, ValueSchema } from "@bufbuild/protobuf/wkt";
 import type { ReactNode } from "react";
 import { pactResultOf } from "../../../core/pact/read-result.js";
 import { excerptOf, targetResultOf } from "../../../core/target-result.js";
-import { type Fire, FireCause, FireState, type JobFire, SkipReason } from "../../../gen/tocsin/v1/fire_pb.js";
+import { type Fire, FireCause, type JobFire, SkipReason } from "../../../gen/tocsin/v1/fire_pb.js";
+import { type JobEvent, JobEventKind } from "../../../gen/tocsin/v1/job_history_pb.js";
 import type { Job } from "../../../gen/tocsin/v1/job_pb.js";
-import { useFires } from "../data/reads.js";
+import { useFires, useJobEvents } from "../data/reads.js";
 import { useRole } from "../data/session.js";
 import { useChangeFilters, useFilter } from "../filters.js";
 import { CAUSES, SKIP_REASONS } from "../fires/fire-facts.js";
+import { STATES } from "../fires/fire-filters.js";
 import { PactTransactions } from "../fires/pact-result.js";
 import { RecoverActions } from "../fires/recover-actions.js";
 import { plural } from "../format.js";
@@ -24,19 +26,34 @@ import {
   Pager,
   RelativeTime,
   StateBadge,
+  Table,
+  type Tone,
   usePageToken,
 } from "../parts/index.js";
 
 const PAGE_SIZE = 50;
 /** The fire's own page has the rest. */
 const SHOWN_CHARACTERS = 300;
-const STATES = new Map([
-  ["waiting", FireState.WAITING],
-  ["delivered", FireState.DELIVERED],
-  ["done", FireState.DONE],
-  ["failed", FireState.FAILED],
-  ["skipped", FireState.SKIPPED],
-]);
+const EVENTS_PAGE_SIZE = 5;
+const EVENT_KINDS: Record<JobEventKind, [label: string, tone: Tone]> = {
+  [JobEventKind.UNSPECIFIED]: ["Unknown", "neutral"],
+  [JobEventKind.CREATED]: ["Created", "info"],
+  [JobEventKind.CHANGED]: ["Changed", "info"],
+  [JobEventKind.PAUSED]: ["Paused", "warn"],
+  [JobEventKind.RESUMED]: ["Resumed", "good"],
+  [JobEventKind.RENAMED]: ["Renamed", "info"],
+  [JobEventKind.DELETED]: ["Deleted", "neutral"],
+};
+const EVENT_COLUMNS: Column<JobEvent>[] = [
+  { header: "When", kind: "fit", cell: (event) => <AbsoluteTime at={event.at} /> },
+  {
+    header: "Change",
+    kind: "fit",
+    cell: ({ kind }) => <Badge tone={EVENT_KINDS[kind][1]}>{EVENT_KINDS[kind][0]}</Badge>,
+  },
+  { header: "Revision", kind: "number", cell: (event) => event.revision },
+  { header: "What changed", cell: ({ detail, changedFields }) => detail || changedFields.join(", ") },
+];
 
 const jobOf = ({ timer }: Fire): JobFire | undefined => (timer.case === "job" ? timer.value : undefined);
 
@@ -49,7 +66,13 @@ export function History({ jobId, job }: { jobId: string; job: Job | undefined })
   const query = useFires({ jobId, state, pageSize: PAGE_SIZE, pageToken });
   const changeFilters = useChangeFilters();
   const isNarrowed = state !== undefined || pageToken !== "";
-  if (!job && !isNarrowed && !query.data?.fires.length) return null;
+  const eventsToken = usePageToken("changes");
+  const events = useJobEvents(
+    { jobId, pageSize: EVENTS_PAGE_SIZE, pageToken: eventsToken },
+    { enabled: role !== "public" },
+  );
+  const hasEvents = role !== "public" && (!!events.data?.events.length || eventsToken !== "");
+  if (!job && !isNarrowed && !query.data?.fires.length && !hasEvents) return null;
 
   // Without results and errors, there are seldom any.
   const showsDetails = role !== "public" || !!query.data?.fires.some((fire) => hasDetails(fire, job));
@@ -92,6 +115,22 @@ export function History({ jobId, job }: { jobId: string; job: Job | undefined })
   );
   return (
     <Card title="History" actions={filter}>
+      {(hasEvents || events.error) && (
+        <Loaded query={events}>
+          {(page) => (
+            <>
+              <Table
+                label="Changes"
+                columns={EVENT_COLUMNS}
+                rows={page.events}
+                // Events have no id, and two can be alike in every field.
+                rowKey={(event) => String(page.events.indexOf(event))}
+              />
+              <Pager nextPageToken={page.nextPageToken} param="changes" />
+            </>
+          )}
+        </Loaded>
+      )}
       <Loaded query={query}>
         {({ fires, nextPageToken }) => (
           <>

@@ -18,6 +18,7 @@ import { History } from "./history.js";
 import { JobActions } from "./job-actions.js";
 import { formOf, type JobForm } from "./job-form.js";
 import { NextFire, Outcome } from "./job-status.js";
+import { Outlook } from "./outlook.js";
 import { ModeNotice, PactTargetFacts } from "./pact-facts.js";
 import { PreviewPanel } from "./preview-panel.js";
 import { readForm } from "./read-form.js";
@@ -25,7 +26,7 @@ import { NoWorkerNotice } from "./targets.js";
 
 export type StoredJob = ReturnType<typeof useJob>;
 
-/** A job with its next fires, batches and history. Its filters are `state`, `page` and `batches`. */
+/** A job with its next fires, batches and history. Its filters are `state`, `page`, `batches` and `changes`. */
 export function JobDetail({ id, ...filtered }: { id: string } & FilterProps): ReactNode {
   return (
     <Screen>
@@ -60,6 +61,7 @@ function OneJob({ id }: { id: string }): ReactNode {
     <>
       <PageHeader title={id} subtitle={job?.description} back={back} actions={actions} />
       {job && pact && <ModeNotice pact={pact} mode={formOf(job).mode} />}
+      {role !== "public" && (job || isMissing) && <Outlook jobId={id} />}
       {job ? (
         <div className="tocsin-job-overview">
           <Definition job={job} />
@@ -69,7 +71,7 @@ function OneJob({ id }: { id: string }): ReactNode {
         <NoJob stored={stored} />
       )}
       {pact && <PactTargetFacts pact={pact} />}
-      {job && <Batches jobId={id} paused={job.paused} />}
+      {job && <Batches job={job} />}
       {(job || isMissing) && <History jobId={id} job={job} />}
     </>
   );

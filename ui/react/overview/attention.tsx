@@ -37,7 +37,8 @@ function FailedFires(): ReactNode {
 export function Attention({ overview }: { overview: GetOverviewResponse }): ReactNode {
   const { failedFires, unreadableRecords, sharedStore } = overview;
   const unheard = overview.topics.filter(({ waiting, subscribers }) => waiting > 0 && subscribers === 0);
-  if (failedFires + unreadableRecords + unheard.length === 0) return null;
+  const paused = overview.topics.filter((topic) => topic.paused);
+  if (failedFires + unreadableRecords + unheard.length + paused.length === 0) return null;
   return (
     <Card
       title="Needs attention"
@@ -54,6 +55,13 @@ export function Attention({ overview }: { overview: GetOverviewResponse }): Reac
           {plural(unreadableRecords, "stored record")} could not be read. See the sidecar's log.
         </p>
       )}
+      {paused.slice(0, SHOWN).map(({ topic, waiting }) => (
+        <p key={topic} className="tocsin-notice tocsin-tone-warn">
+          <strong>{topic}</strong> is <Link to={{ screen: "topics", filters: {} }}>paused</Link>, with{" "}
+          {plural(waiting, "fire")} waiting.
+        </p>
+      ))}
+      {paused.length > SHOWN && <p className="tocsin-muted">More paused topics are listed below.</p>}
       {unheard.slice(0, SHOWN).map(({ topic, waiting }) => (
         <p key={topic} className="tocsin-notice tocsin-tone-warn">
           <Link to={{ screen: "fires", filters: { state: "waiting", topic } }}>{plural(waiting, "fire")} waiting</Link>{" "}

@@ -1,8 +1,9 @@
 import type { ReactNode } from "react";
-import type { GetOverviewResponse, TopicOverview, Upcoming } from "../../../gen/tocsin/v1/console_service_pb.js";
+import type { GetOverviewResponse, Upcoming } from "../../../gen/tocsin/v1/console_service_pb.js";
 import { formatCount } from "../format.js";
 import type { Place } from "../host.js";
-import { Badge, Card, Empty, Link, RelativeTime, Table } from "../parts/index.js";
+import { Card, Empty, Link, RelativeTime, Table } from "../parts/index.js";
+import { TOPIC_COLUMNS } from "../topics/topic-list.js";
 
 const UPCOMING_SHOWN = 5;
 
@@ -35,20 +36,17 @@ export function UpcomingList({ upcoming }: { upcoming: Upcoming[] }): ReactNode 
   );
 }
 
-const countColumn = (header: string, state: "waiting" | "delivered" | "failed") => ({
-  header,
-  kind: "number" as const,
-  cell: (row: TopicOverview) =>
-    row[state] > 0 ? (
-      <Link to={{ screen: "fires", filters: { state, topic: row.topic } }}>{formatCount(row[state])}</Link>
-    ) : (
-      <span className="tocsin-muted">0</span>
-    ),
-});
-
 export function Topics({ overview: { topics, topicCount } }: { overview: GetOverviewResponse }): ReactNode {
+  const actions = (
+    <div className="tocsin-row">
+      {topicCount > topics.length && `${topics.length} of ${formatCount(topicCount)}`}
+      <Link to={{ screen: "topics", filters: {} }} optional>
+        All topics
+      </Link>
+    </div>
+  );
   return (
-    <Card title="Topics" actions={topicCount > topics.length && `${topics.length} of ${formatCount(topicCount)}`}>
+    <Card title="Topics" actions={actions}>
       <Table
         label="Topics"
         rows={topics}
@@ -58,24 +56,7 @@ export function Topics({ overview: { topics, topicCount } }: { overview: GetOver
             A topic shows here when a subscriber names it, or its fires wait or fail.
           </Empty>
         }
-        columns={[
-          {
-            header: "Topic",
-            cell: ({ topic }) => (
-              <Link className="tocsin-clamp" to={{ screen: "fires", filters: { topic } }}>
-                {topic}
-              </Link>
-            ),
-          },
-          {
-            header: "Subscribers",
-            kind: "number",
-            cell: ({ subscribers }) => (subscribers > 0 ? formatCount(subscribers) : <Badge tone="warn">None</Badge>),
-          },
-          countColumn("Waiting", "waiting"),
-          countColumn("Delivered", "delivered"),
-          countColumn("Failed", "failed"),
-        ]}
+        columns={TOPIC_COLUMNS}
       />
     </Card>
   );

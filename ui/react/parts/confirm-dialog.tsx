@@ -15,6 +15,8 @@ interface Props {
   /** Names the action, such as `Deleting report`, for a failure that comes when the dialog has gone. */
   action?: string;
   danger?: boolean;
+  /** False holds the action back, as until its count is known. Default: true. */
+  isReady?: boolean;
   /** The dialog closes once this resolves, and shows the error if it throws. */
   onConfirm: () => Promise<unknown>;
   onClose: () => void;
@@ -23,7 +25,17 @@ interface Props {
 
 /** A modal question, open for as long as it is rendered. It cannot be dismissed as if its action could be stopped. */
 export function ConfirmDialog(props: Props): ReactNode {
-  const { title, confirmLabel, dismissLabel = "Cancel", action, danger, onConfirm, onClose, children } = props;
+  const {
+    title,
+    confirmLabel,
+    dismissLabel = "Cancel",
+    action,
+    danger,
+    isReady = true,
+    onConfirm,
+    onClose,
+    children,
+  } = props;
   const dialog = useRef<HTMLDialogElement>(null);
   const titleId = useId();
   const { demands } = useConnection();
@@ -54,7 +66,7 @@ export function ConfirmDialog(props: Props): ReactNode {
 
   async function confirm(event: FormEvent): Promise<void> {
     event.preventDefault();
-    if (stage !== "asking") return;
+    if (stage !== "asking" || !isReady) return;
     setStage("busy");
     setError(undefined);
     const timer = setTimeout(() => setStage("slow"), SLOW_MS);
@@ -102,7 +114,7 @@ export function ConfirmDialog(props: Props): ReactNode {
           <button
             type="submit"
             className={danger ? "tocsin-button tocsin-danger" : "tocsin-button tocsin-primary"}
-            aria-disabled={stage !== "asking"}
+            aria-disabled={stage !== "asking" || !isReady}
           >
             {confirmLabel}
           </button>

@@ -19,7 +19,7 @@ export function Pager({ nextPageToken, param = "page" }: { nextPageToken: string
     event.currentTarget.closest(".tocsin-card")?.scrollIntoView();
   };
   return (
-    <nav className="tocsin-pager" aria-label="Pages">
+    <nav className="tocsin-pager" aria-label={param === "page" ? "Pages" : `Pages of ${param}`}>
       <button
         type="button"
         className="tocsin-button tocsin-small"
