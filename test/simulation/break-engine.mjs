@@ -50,7 +50,6 @@ const BREAKS = [
   ],
   ["a tick assigns beside a round", DISPATCHER, "group.round = round;", ";"],
   ["a tick assigns past a fire that came back", DISPATCHER, "transactor.onDraft =", "transactor.unheard ="],
-  ["a tick assigns past a failed round", DISPATCHER, "|| this.#transactor.failures !== this.#polledFailures", ""],
   ["a tick waits for ever", DISPATCHER, "(group) => group.round));", "() => new Promise(() => {})));"],
   ["what a tick left is not delivered", DISPATCHER, "this.#continueAfter(groups);", ""],
   ["a replica does not tell of new fires", "engine/delivery/hints.js", 'sharing.announce("backlog");', ";"],

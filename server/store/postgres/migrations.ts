@@ -138,7 +138,8 @@ export const MIGRATIONS: Record<FormatStep, string> = {
   ALTER TABLE counts DROP CONSTRAINT counts_pkey, ADD PRIMARY KEY (topic, name, backend);
   CREATE INDEX live_fires_dry_runs ON live_fires (topic, id) WHERE ${DRY_RUNS};
   CREATE INDEX live_fires_postponed ON live_fires (topic, id) WHERE ${POSTPONED};
-  DROP INDEX live_fires_offerable, live_fires_offerable_by_topic;
+  DROP INDEX live_fires_offerable;
+  DROP INDEX live_fires_offerable_by_topic;
   CREATE INDEX live_fires_queued ON live_fires (topic, id) WHERE ${LIVE};
   `,
 };
