@@ -249,6 +249,7 @@ function addBulkRecovery(actions, random, world) {
     query: random.pick(filters),
     failedByMs: random.chance(25) ? nearMs(random, world, -4, 0) : undefined,
     ...random.pick([{}, { spreadMs: 20_000 }, { spreadMs: 200_000 }, { discard: true }, { dryRun: true }]),
+    ...(world.replicaCount > 1 && { replica: random.int(0, world.replicaCount - 1) }),
   });
 }
 

@@ -49,6 +49,14 @@ test("recoveries in bulk keep their promises", async () => {
   expect(recovered.some(({ wakeAtMs }) => wakeAtMs !== undefined)).toBe(true);
 });
 
+test("recoveries in bulk, backfills and topics' controls hold together on several replicas", async () => {
+  const steps = [];
+  for (const seed of [1011, 1029]) await runSeeds(seed, 1, ({ trace }) => steps.push(...trace));
+  const events = steps.flatMap((step) => step.events);
+  expect(events.some(({ kind, replica }) => kind === "recoverSlice" && replica > 0)).toBe(true);
+  expect(events.map(({ call }) => call?.name)).toEqual(expect.arrayContaining(["backfill", "pauseTopic"]));
+});
+
 test("pauses and limits of topics hold too", async () => {
   const actions = [];
   for (const seed of [1000, 1001, 1005]) {

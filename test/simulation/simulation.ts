@@ -39,9 +39,11 @@ export class Simulation {
     this.replicaCount = [1, 2, 1, 3][seed % 4];
     // In the other seeds a skipped fire stays so until it is pruned.
     this.hasConclusiveAcks = seed % 8 >= 5;
-    this.hasBackfills = seed >= 1000 && [0, 3].includes(seed % 4);
-    this.hasBulkRecovery = seed >= 1000 && [0, 2].includes(seed % 4);
-    this.hasTopicControls = seed >= 1000 && seed % 4 <= 1;
+    // Every third seed has these together, on any number of replicas. Those of catching-seeds.json lie below.
+    const hasAll = seed > 1010 && seed % 3 === 0;
+    this.hasBackfills = hasAll || (seed >= 1000 && [0, 3].includes(seed % 4));
+    this.hasBulkRecovery = hasAll || (seed >= 1000 && [0, 2].includes(seed % 4));
+    this.hasTopicControls = hasAll || (seed >= 1000 && seed % 4 <= 1);
     this.model = new Model(this.settings, this.replicaCount > 1);
   }
 
