@@ -7,7 +7,8 @@ import { writeBackup } from "../../server/backup/write-backup.js";
 import { noRecords } from "../../server/engine/store.js";
 import { openLevelStore } from "../../server/store/level/index.js";
 import { deadline, everything, fire, fireId, insert, job, jobFire, sortRecords } from "../store/records.js";
-import { startServer } from "../support/server.js";
+import { HOUR, hourly, put } from "../support/jobs.js";
+import { iso, startServer, T } from "../support/server.js";
 import { scratch } from "../support/sidecar.js";
 import { freshStore } from "../support/stores.js";
 import { backupOf, manyDeadlines, opened, resealed, sampleRecords, streamOf } from "./rig.js";
@@ -26,6 +27,38 @@ describe("a restore", () => {
       expect(await next.readCounts()).toMatchObject({ ...counts, topics: expect.arrayContaining(counts.topics) });
       store = next;
     }
+  });
+
+  it("carries a pause, a running backfill, a rename, a spread retry and an unreported failure", async () => {
+    const options = { alerts: { topic: "alerts", afterMs: HOUR } };
+    const server = await startServer(options);
+    await put(server, hourly({ id: "a", topic: "target:a", overlap: "OVERLAP_WAIT" }));
+    await server.call("LimitTopic", { topic: "target:a", rate: { count: 9 } });
+    const { batch } = await server.call("BackfillJob", { id: "a", startAt: iso(T - 9 * HOUR), endAt: iso(T) });
+    for (let runs = 0; runs < 2; runs++) {
+      await server.ack((await server.tick(T)).fired, { error: "down", permanent: true });
+    }
+    await server.call("RecoverFires", { all: true, spread: "60s" });
+    await server.call("PauseTopic", { topic: "target:a" });
+    await put(server, hourly({ id: "b", renamedFrom: "a", topic: "target:b", overlap: "OVERLAP_WAIT" }));
+    await server.stop();
+
+    const [source, place] = [await opened(server.place.open()), await freshStore()];
+    const records = await everything(source);
+    const scopes = records.marks.map(({ scope }) => scope);
+    expect(scopes).toEqual(expect.arrayContaining(["alert", "topic", "job-id", "job-events"]));
+    const store = await place.open();
+    await restoreBackup(writeBackup(source, 0).bytes, store);
+    expect(await everything(store)).toEqual(records);
+    await store.close();
+
+    const restored = await startServer({ place, ...options });
+    const worker = await restored.subscribe({ topics: ["target:b"] });
+    await restored.tick(T + 60_000);
+    expect(await restored.engine.topics.describe("target:b")).toMatchObject({ paused: true, waiting: 2 });
+    await restored.call("ResumeTopic", { topic: "target:b" });
+    await restored.ack(await worker.take(2));
+    expect((await restored.tick(T + 60_000)).fired).toMatchObject([{ job: { id: "b", batchId: batch.id } }]);
   });
 
   it("of an empty store leaves it empty", async () => {
