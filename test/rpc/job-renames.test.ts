@@ -1,6 +1,7 @@
 import { Code } from "@connectrpc/connect";
 import { describe, expect, test } from "vitest";
 import { parseSchedule } from "../../core/schedule/index.js";
+import { targetMark } from "../../server/engine/marks.js";
 import { TopicLimit } from "../../server/engine/topic-limit.js";
 import { HOUR, hourly, MINUTE, put } from "../support/jobs.js";
 import { startServer, T } from "../support/server.js";
@@ -114,6 +115,70 @@ describe("renamedFrom", () => {
       { topic: "target:a", waiting: 0, delivered: 0 },
       { topic: "target:b", waiting: 1, paused: true },
     ]);
+  });
+
+  test("keeps the pause and each limit that the new topic lacks", async () => {
+    const server = await startServer();
+    await put(server, job("a", "", { topic: "target:a" }));
+    await server.tick(T + 1.5 * HOUR);
+    await server.call("PauseTopic", { topic: "target:a" });
+    await server.call("LimitTopic", { topic: "target:a", maxInFlight: 1, rate: { count: 3 } });
+    await server.call("LimitTopic", { topic: "target:b", maxInFlight: 2 });
+    await put(server, job("b", "a", { topic: "target:b" }));
+    expect(await server.engine.topics.describe("target:b")).toMatchObject({
+      waiting: 1,
+      paused: true,
+      maxInFlight: 2,
+      rate: { count: 3 },
+    });
+  });
+
+  test("does not lift the pause of a Pact target, whose fires stay", async () => {
+    const server = await startServer();
+    const pact = { name: "a", kind: "pact", seenAtMs: T, journalId: "j", replacements: [] };
+    await server.engine.transactor.commit(async (_, { marks }) => marks.push({ after: targetMark(pact) }));
+    await put(server, job("a", "", { topic: "target:a" }));
+    await server.tick(T + 1.5 * HOUR);
+    await server.call("PauseTopic", { topic: "target:a" });
+    await put(server, job("b", "a", { topic: "target:b" }));
+    expect((await server.call("ListTopics")).topics).toMatchObject([
+      { topic: "target:a", waiting: 1, paused: true },
+      { topic: "target:b", waiting: 0, paused: true },
+    ]);
+  });
+
+  test("frees the place that its delivered fire took under the old topic's limit", async () => {
+    const server = await startServer();
+    await server.call("LimitTopic", { topic: "target:a", maxInFlight: 1 });
+    const worker = await server.subscribe({ topics: ["target:a"] });
+    for (const id of ["a", "other"]) await put(server, job(id, "", { topic: "target:a" }));
+    await server.call("RunJob", { id: "a" });
+    await worker.take();
+    const { fire } = await server.call("RunJob", { id: "other" });
+    expect((await server.fire(fire)).state).toBe("FIRE_STATE_WAITING");
+    await put(server, job("b", "a", { topic: "target:b" }));
+    expect((await server.fire(fire)).state).toBe("FIRE_STATE_DELIVERED");
+  });
+
+  test("locks the topics' controls before all else, as deliveries do, and only for a rename that carries some", async () => {
+    const server = await startServer();
+    await put(server, job("a", "", { topic: "target:a" }));
+    await server.call("LimitTopic", { topic: "target:a", maxInFlight: 1 });
+    const { store } = server.engine.transactor;
+    const transact = store.transact.bind(store);
+    const locks = [];
+    const watched = (transaction) =>
+      new Proxy(transaction, {
+        get: (_, method: string) => {
+          if (method.startsWith("lock")) locks.push(method);
+          return transaction[method].bind(transaction);
+        },
+      });
+    store.transact = (work) => transact((transaction) => work(watched(transaction)));
+    await apply(server, job("b", "a", { topic: "target:b" }));
+    expect(locks.splice(0).indexOf("lockTopicControls")).toBe(0);
+    await apply(server, job("b", "a", { topic: "target:b" }));
+    expect(locks).not.toContain("lockTopicControls");
   });
 
   test("moves a long history in slices, through a restart and another rename, and shows it whole meanwhile", async () => {

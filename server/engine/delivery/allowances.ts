@@ -76,8 +76,9 @@ export function loosenedBy({ fires, marks }: Changes, capped: ReadonlySet<string
     if (mark?.scope === TOPIC_SCOPE && changesControls(change)) topics.add(mark.name);
   }
   for (const { before, after } of capped.size > 0 ? fires : []) {
-    if (before?.state === "delivered" && after?.state !== "delivered" && capped.has(before.topic))
-      topics.add(before.topic);
+    if (before?.state !== "delivered" || !capped.has(before.topic)) continue;
+    // A rename may take a delivered fire to another topic.
+    if (after?.state !== "delivered" || after.topic !== before.topic) topics.add(before.topic);
   }
   return topics;
 }

@@ -3,7 +3,18 @@ import { quote } from "../../../core/errors.js";
 import type { JobDefinition } from "../../../core/job/definition.js";
 import type { JobLoss } from "../../../core/job/loss.js";
 import { targetTopic } from "../../../core/targets.js";
-import { jobEventsKey, jobIdKey, jobMoveKey, MarkSet, ranJobKey, targetIn, targetKey, topicKey } from "../marks.js";
+import {
+  controlsIn,
+  jobEventsKey,
+  jobIdKey,
+  jobMoveKey,
+  MarkSet,
+  ranJobKey,
+  targetIn,
+  targetKey,
+  topicKey,
+  topicMark,
+} from "../marks.js";
 import { isDryRun, type JobRecord, type Lineage, type Mark, type MarkKey } from "../records.js";
 import { cancelBatch } from "../rules/batch.js";
 import {
@@ -22,6 +33,7 @@ import { historyIn, idsEditedBy, type JobEdit, recordEdit } from "../rules/job-e
 import { newFire } from "../rules/new-fire.js";
 import {
   extendMove,
+  isCarriedOut,
   isPending,
   lineageAt,
   moved,
@@ -30,6 +42,7 @@ import {
   noteRenames,
   type Rename,
 } from "../rules/rename-job.js";
+import { inherit } from "../rules/topic-controls.js";
 import type { Settings } from "../settings.js";
 import type { Changes, Transaction } from "../store.js";
 import { nameTaken, reaches, type TopicLimit, within } from "../topic-limit.js";
@@ -74,6 +87,20 @@ export class JobWriter {
 
   constructor(context: WriteContext) {
     this.#context = context;
+  }
+
+  /**
+   * Call it before any job is locked. A delivery shares the lock on the topics' controls and then waits for jobs and
+   * marks, so a rename that may carry controls must take that lock first too, or each could wait for the other.
+   */
+  async lockControls(wanted: readonly WantedJob[]): Promise<void> {
+    const { transaction } = this.#context;
+    const renames = renamesAmong(wanted).filter(({ to, topic }) => topic === targetTopic(to));
+    if (renames.length === 0) return;
+    const keys = renames.flatMap(({ from, to }) => [topicKey(targetTopic(from)), jobIdKey(to)]);
+    const marks = new MarkSet(await transaction.readMarks(keys));
+    const carries = (rename: Rename) => marks.get(topicKey(targetTopic(rename.from))) && !isCarriedOut(rename, marks);
+    if (renames.some(carries)) await transaction.lockTopicControls();
   }
 
   /** `stored` has the jobs with the wanted ids, and with those that they are renamed from. */
@@ -215,21 +242,25 @@ export class JobWriter {
 
   /**
    * A target that is named after its job goes with it. The new name gets the old one's kind, whose overlap policy then
-   * holds before a worker declares it, and its topic's pause and limits. A Pact target does not go: only its own
-   * journal knows what has been paid for its fires.
+   * holds before a worker declares it. A Pact target does not go: only its own journal knows what has been paid for
+   * its fires. Either way, the job's next fires keep to the old topic's pause and limits.
    */
   async #carryTarget(from: string, to: string): Promise<boolean> {
-    const { changes, limit } = this.#context;
+    const { transaction, changes, limit } = this.#context;
     const [oldTopic, newTopic] = [targetTopic(from), targetTopic(to)];
-    const keys = [targetKey, topicKey].map((keyOf) => [keyOf(oldTopic), keyOf(newTopic)] as const);
-    await this.#lock(keys.flat());
-    const target = this.#marks.get(targetKey(oldTopic));
-    if (!reaches(limit, oldTopic) || (target && targetIn(target).journalId !== undefined)) return false;
-    if (this.#marks.get(topicKey(oldTopic))) await this.#context.transaction.lockTopicControls();
-    for (const [oldKey, newKey] of keys) {
-      const mark = this.#marks.get(oldKey);
-      if (mark && !this.#marks.get(newKey)) changes.marks.push({ after: { ...mark, ...newKey } });
+    if (!reaches(limit, oldTopic)) return false;
+    await this.#lock([oldTopic, newTopic].flatMap((topic) => [targetKey(topic), topicKey(topic)]));
+    const [controls, before] = [oldTopic, newTopic].map((topic) => this.#marks.get(topicKey(topic)));
+    if (controls) {
+      // It is held already, unless the controls were set after `lockControls` looked.
+      await transaction.lockTopicControls();
+      const after = topicMark(newTopic, inherit(before ? controlsIn(before) : {}, controlsIn(controls)));
+      if (after?.value !== before?.value) changes.marks.push({ before, after });
     }
+    const target = this.#marks.get(targetKey(oldTopic));
+    if (target && targetIn(target).journalId !== undefined) return false;
+    if (target && !this.#marks.get(targetKey(newTopic)))
+      changes.marks.push({ after: { ...target, ...targetKey(newTopic) } });
     return true;
   }
 

@@ -53,6 +53,7 @@ export class Jobs {
   async put(input: JobDraft, { expectedRevision, traceparent, limit }: PutOptions = {}): Promise<JobOutcome> {
     const wanted = wantedAmong([input], limit, () => "job");
     const outcome = await this.#write({ limit }, async (writer, { transaction }) => {
+      await writer.lockControls(wanted);
       const stored = await transaction.lockJobs(idsNamedBy(wanted));
       const [outcome] = (await writer.put(wanted, stored, traceparent)) as [JobOutcome];
       const revision = stored.find((job) => job === outcome.before)?.revision ?? 0;
@@ -78,6 +79,7 @@ export class Jobs {
     const listed = new Set(wanted.map(({ id }) => id));
     const unlisted = prunePrefix === undefined ? [] : await this.#unlistedIds(listed, prunePrefix, limit);
     const outcomes = await this.#write({ limit, validateOnly }, async (writer, { transaction }) => {
+      await writer.lockControls(wanted);
       const stored = await transaction.lockJobs([...new Set([...idsNamedBy(wanted), ...unlisted])]);
       const outcomes = await writer.put(wanted, stored, traceparent);
       const pruned = new Set(unlisted);

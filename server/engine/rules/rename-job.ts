@@ -77,6 +77,10 @@ export function checkRenames(renames: readonly Rename[]): void {
   }
 }
 
+export function isCarriedOut({ from, to }: Rename, marks: MarkSet): boolean {
+  return noteOf(to, marks).cameFrom === from;
+}
+
 export interface Occupancy {
   /** Whether the id has a job, or the mark of a one-off that has run. */
   isTaken(id: string): boolean;
@@ -90,8 +94,9 @@ export interface Occupancy {
  * Whether the rename is still to be carried out. It is even where neither id has a job, as in a store that was restored
  * from before the job was first put: there it passes on the keys alone.
  */
-export function isPending({ from, to, path }: Rename, ids: Occupancy, marks: MarkSet, limit?: TopicLimit): boolean {
-  if (noteOf(to, marks).cameFrom === from) return false;
+export function isPending(rename: Rename, ids: Occupancy, marks: MarkSet, limit?: TopicLimit): boolean {
+  const { from, to, path } = rename;
+  if (isCarriedOut(rename, marks)) return false;
   if (ids.isTaken(to) && !ids.isTaken(from) && !ids.isListed(from)) return false;
   const wentTo = ids.isTaken(from) ? undefined : noteOf(from, marks).wentTo;
   if (ids.isForeign(from) || (wentTo && !reaches(limit, wentTo.topic)))

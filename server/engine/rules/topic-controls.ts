@@ -42,6 +42,13 @@ export function limit(controls: TopicControls, limits: TopicLimits): TopicContro
   return { pausedAtMs: controls.pausedAtMs, maxInFlight: maxInFlight || undefined, ...ofRate };
 }
 
+/** A topic's own controls, with each that it lacks taken from another's. */
+export function inherit(own: TopicControls, other: TopicControls): TopicControls {
+  const { rate, recent } = own.rate ? own : other;
+  const { pausedAtMs = other.pausedAtMs, maxInFlight = other.maxInFlight } = own;
+  return { pausedAtMs, maxInFlight, rate, recent };
+}
+
 export function isControlled({ pausedAtMs, maxInFlight, rate }: TopicControls): boolean {
   return pausedAtMs !== undefined || maxInFlight !== undefined || rate !== undefined;
 }
