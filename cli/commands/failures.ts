@@ -4,6 +4,7 @@ import { type ConnectionOptions, clientCommand, withClient } from "../connection
 import { addFilterFlags, type FilterOptions, filterOf } from "../fire-filter.js";
 import { examples } from "../flags.js";
 import { formatTimestamp, printJson } from "../messages.js";
+import { remarkIfTargetMeant } from "../target-hint.js";
 import { counted, printTable, remark } from "../terminal.js";
 
 export function addFailuresCommand(program: Command): void {
@@ -14,7 +15,11 @@ export function addFailuresCommand(program: Command): void {
 }
 
 async function showFailures(options: ConnectionOptions & FilterOptions): Promise<void> {
-  const response = await withClient(options, (client, call) => client.fires.groupFailures(filterOf(options), call));
+  const response = await withClient(options, async (client, call) => {
+    const found = await client.fires.groupFailures(filterOf(options), call);
+    if (found.count === 0) await remarkIfTargetMeant(options.topic, client, call);
+    return found;
+  });
   if (options.json) {
     printJson(GroupFailuresResponseSchema, response);
     return;
@@ -33,4 +38,6 @@ async function showFailures(options: ConnectionOptions & FilterOptions): Promise
   const unlisted = count - groups.reduce((sum, group) => sum + group.count, 0);
   if (unlisted > 0) remark(`Smaller groups hold another ${counted(unlisted, "fire")}.`);
   if (incomplete) remark("Older failed fires were not looked at; narrow the search with --topic, --job or --until.");
+  // What a URL answered or a command printed is in a fire's result, not in its error.
+  if (groups[0]) remark(`See the first group's newest fire in full with: tocsin fires ${groups[0].fireId}`);
 }

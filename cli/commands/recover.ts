@@ -13,6 +13,7 @@ import { addFilterFlags, type FilterOptions, filterOf, notEmpty } from "../fire-
 import { printFire } from "../fire-text.js";
 import { duration, examples, type FlagParser, flag, typedFlag } from "../flags.js";
 import { printJson } from "../messages.js";
+import { remarkIfTargetMeant } from "../target-hint.js";
 import { counted, print, remark } from "../terminal.js";
 
 const MAX_RESULT_DEPTH = 24;
@@ -70,8 +71,13 @@ function choosesFires(options: RecoverOptions): boolean {
 }
 
 async function recoverOne(fireId: string, options: RecoverOptions): Promise<void> {
-  if (choosesFires(options) || options.discard || options.dryRun || options.spread !== undefined) {
-    throw invalid("an id takes no filter, --all, --spread, --discard or --dry-run; leave out the id, or the flag");
+  if (options.discard) {
+    throw invalid(
+      "--discard: takes filters, not an id; choose the fire with --source and --claim, or settle it with --result",
+    );
+  }
+  if (choosesFires(options) || options.dryRun || options.spread !== undefined) {
+    throw invalid("an id takes no filter, --all, --spread or --dry-run; leave out the id, or the flag");
   }
   const response = await withClient(options, (client, call) =>
     client.fires.recoverFire({ fireId, result: options.result }, call),
@@ -90,13 +96,15 @@ async function recoverMany(options: RecoverOptions, hasTimeout: boolean): Promis
   const pace = spreadMs ? ` over ${formatDuration(spreadMs)}` : "";
   const outcomeOf = (count: number, mood: string) =>
     `${counted(count, "failed fire")} ${mood}${discard ? "discarded" : "offered again"}${pace}`;
-  const response = await withClient(options, async ({ fires }) => {
-    if (dryRun || yes) return fires.recoverFires({ ...request, dryRun }, call);
-    const preview = await fires.recoverFires({ ...request, dryRun: true }, call);
-    if (preview.count === 0) return preview;
-    remark(outcomeOf(preview.count, "would be "));
+  const response = await withClient(options, async (client, hintCall) => {
+    const { fires } = client;
+    const asks = !dryRun && !yes;
+    const first = await fires.recoverFires({ ...request, dryRun: dryRun || asks }, call);
+    if (first.count === 0) await remarkIfTargetMeant(options.topic, client, hintCall);
+    if (first.count === 0 || !asks) return first;
+    remark(outcomeOf(first.count, "would be "));
     await confirm("Go ahead?");
-    return fires.recoverFires({ ...request, failedBy: preview.failedBy }, call);
+    return fires.recoverFires({ ...request, failedBy: first.failedBy }, call);
   });
   if (options.json) printJson(RecoverFiresResponseSchema, response);
   else if (response.count === 0) print("No failed fire matches");

@@ -1,6 +1,7 @@
 import { create } from "@bufbuild/protobuf";
 import { type Timestamp, timestampMs } from "@bufbuild/protobuf/wkt";
 import type { Command } from "commander";
+import type { TocsinClient } from "../../client/index.js";
 import { invalid, quote } from "../../core/errors.js";
 import { MAX_INT32 } from "../../core/limits.js";
 import { spanMs, toDuration } from "../../core/messages.js";
@@ -12,10 +13,11 @@ import {
   ResumeTopicResponseSchema,
   type Topic,
 } from "../../gen/tocsin/v1/topic_pb.js";
-import { type ConnectionOptions, clientCommand, withClient } from "../connection.js";
+import { type Call, type ConnectionOptions, clientCommand, withClient } from "../connection.js";
 import { duration, examples, type FlagParser, integer, typedFlag } from "../flags.js";
 import { printJson } from "../messages.js";
 import { limitFlag, MORE_REMARK, readPages } from "../paging.js";
+import { remarkIfTargetMeant } from "../target-hint.js";
 import { counted, print, printTable, remark } from "../terminal.js";
 
 interface LimitOptions extends ConnectionOptions {
@@ -51,14 +53,14 @@ export function addTopicCommand(program: Command): void {
     .addHelpText("after", examples("tocsin topic pause mail", "tocsin topic limit mail --rate 20/s"));
   const commandOnTopic = (name: string, ...exampleFlags: string[]) =>
     clientCommand(parent, name)
-      .argument("<topic>", "the topic's name")
+      .argument("<topic>", "the topic's name, from \"tocsin topics\"; a target's is target:NAME")
       .addHelpText("after", examples(...exampleFlags.map((flags) => `tocsin topic ${name} mail ${flags}`.trim())));
 
   commandOnTopic("pause", "")
     .summary("stop delivering a topic's fires")
     .description("Stop delivering a topic's fires. They are still made, and wait. Those that are held may finish.")
     .action(async (topic: string, options: ConnectionOptions) => {
-      const response = await withClient(options, (client, call) => client.fires.pauseTopic({ topic }, call));
+      const response = await changeTopic(options, (client, call) => client.fires.pauseTopic({ topic }, call));
       if (options.json) printJson(PauseTopicResponseSchema, response);
       else if (response.topic) printOutcome(response.topic, "paused");
     });
@@ -67,7 +69,7 @@ export function addTopicCommand(program: Command): void {
     .summary("deliver a paused topic's fires")
     .description("Deliver a paused topic's fires again, within its limits.")
     .action(async (topic: string, options: ConnectionOptions) => {
-      const response = await withClient(options, (client, call) => client.fires.resumeTopic({ topic }, call));
+      const response = await changeTopic(options, (client, call) => client.fires.resumeTopic({ topic }, call));
       if (options.json) printJson(ResumeTopicResponseSchema, response);
       else if (response.topic) printOutcome(response.topic, "resumed");
     });
@@ -86,9 +88,22 @@ async function limitTopic(topic: string, options: LimitOptions): Promise<void> {
   const { maxInFlight, rate } = options;
   if (maxInFlight === undefined && !rate) throw invalid("give --max-in-flight, --rate or both");
   const request = { topic, maxInFlight, rate: rate && { count: rate.count, per: toDuration(rate.perMs) } };
-  const response = await withClient(options, (client, call) => client.fires.limitTopic(request, call));
+  const response = await changeTopic(options, (client, call) => client.fires.limitTopic(request, call));
   if (options.json) printJson(LimitTopicResponseSchema, response);
   else if (response.topic) printOutcome(response.topic, response.topic.paused ? "is still paused" : "is not paused");
+}
+
+function changeTopic<Response extends { topic?: Topic | undefined }>(
+  options: ConnectionOptions,
+  change: (client: TocsinClient, call: Call) => Promise<Response>,
+): Promise<Response> {
+  return withClient(options, async (client, call) => {
+    const response = await change(client, call);
+    const { topic } = response;
+    if (topic && topic.waiting + topic.delivered + topic.failed === 0)
+      await remarkIfTargetMeant(topic.topic, client, call);
+    return response;
+  });
 }
 
 async function listTopics(options: ConnectionOptions & { limit: number }): Promise<void> {

@@ -1,7 +1,7 @@
 import { type Timestamp, timestampMs } from "@bufbuild/protobuf/wkt";
 import type { Command } from "commander";
 import type { TocsinClient } from "../../client/index.js";
-import { invalid } from "../../core/errors.js";
+import { invalid, quote } from "../../core/errors.js";
 import { toTimestamp } from "../../core/messages.js";
 import { DAY_MS } from "../../core/schedule/gregorian.js";
 import { parseInstant } from "../../core/schedule/instant.js";
@@ -35,7 +35,12 @@ const PLAIN_DATE = new RegExp(`^${DATE}$`, "i");
 
 function bound(rounding: "up" | "down"): FlagParser<Bound> {
   return (text, field) => {
-    if (!PLAIN_DATE.test(text.trim())) return { atMs: parseInstant(text, field, rounding) };
+    if (!PLAIN_DATE.test(text.trim())) {
+      if (/\d{4}/.test(text)) return { atMs: parseInstant(text, field, rounding) };
+      throw invalid(
+        `${field}: ${quote(text)} is not a date or an instant; write it like 2030-01-31 or 2030-01-31T09:00:00Z`,
+      );
+    }
     try {
       return { day: readDate(text.trim()) };
     } catch (error) {
@@ -66,7 +71,7 @@ export function addBackfillCommand(parent: Command): void {
         bound("down"),
       ).makeOptionMandatory(),
     )
-    .addOption(typedFlag("--yes", "start without asking"))
+    .addOption(typedFlag("-y, --yes", "start without asking"))
     .addOption(typedFlag("--dry-run", "only show the occurrences").conflicts("wait"))
     .addOption(waitFlag())
     .addOption(typedFlag("--request-id <id>", "makes it safe to repeat: the same id gives the same backfill"))

@@ -14,7 +14,9 @@ async function startWithFailures() {
 
 test("failures names a group, which fires lists and recover retries once it is told to", async () => {
   const { a, failedCount, env } = await startWithFailures();
-  const { stdout } = await tocsin(["failures", "--since", iso(T)], { env });
+  const { stdout, stderr } = await tocsin(["failures", "--since", iso(T)], { env });
+  const [, newest] = stderr.match(/tocsin fires (\w+)$/m);
+  expect((await tocsin(["fires", newest], { env })).stdout).toMatch(/^error +HTTP 500$/m);
   const [, group] = stdout.match(/^(\w{12}) +2 .* deadlines +HTTP 500\n\w{12} +1 .*HTTP 404$/m);
   expect((await tocsinJson(["fires", "--error-group", group, "--since", "2h"], { env })).fires).toHaveLength(2);
   const recover = (input) => tocsin(["recover", "--error-group", group, "--spread", "10m"], { env, input });
@@ -48,5 +50,9 @@ test("recover refuses what could do more than was meant", async () => {
   for (const args of [[], [c.id, "--dry-run"], ["--topic", "", "--error", "HTTP"], ["--all", "--result", "1"]]) {
     expect(await tocsin(["recover", ...args, "--yes"], { env }), args.join(" ")).toMatchObject({ code: 2 });
   }
+  expect(await tocsin(["recover", c.id, "--discard"], { env })).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining("--source and --claim"),
+  });
   expect(await failedCount()).toBe(3);
 });

@@ -20,3 +20,15 @@ test("a topic is paused, limited, listed and resumed", async () => {
   const { topic } = await tocsinJson(["topic", "resume", "mail"], { env });
   expect([topic.pausedAt, topic.maxInFlight]).toEqual([undefined, 3]);
 });
+
+test("a target's bare name, given as a topic, is answered with the target's topic", async () => {
+  const server = await startServer();
+  const env = { TOCSIN_ADDRESS: server.url };
+  await server.arm([expiring("a", T)], { topic: "target:mail" });
+  await server.tick(T);
+  const stderr = expect.stringContaining('Did you mean "target:mail"?');
+  for (const line of ["topic pause mail", "failures --topic mail", "recover --topic mail"]) {
+    expect(await tocsin(line.split(" "), { env }), line).toMatchObject({ code: 0, stderr });
+  }
+  expect(await tocsin(["topic", "pause", "other"], { env })).toMatchObject({ code: 0, stderr: "" });
+});

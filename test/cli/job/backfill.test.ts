@@ -26,9 +26,13 @@ test("dates are whole days in the job's zone, and nothing starts unasked", SLOW,
     code: 1,
     stderr: expect.stringMatching(/6 occurrences .* to 2030-01-01T00:00:00Z.*--yes/s),
   });
-  expect(await run("backfill report --from 2029-12-30 --to 2030-01-02 --yes")).toMatchObject({
+  expect(await run("backfill report --from 2029-12-30 --to 2030-01-02 -y")).toMatchObject({
     code: 2,
     stderr: expect.stringMatching(/--to: .* is in the future/),
+  });
+  expect(await run("backfill report --from 2029-12-30 --to today")).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining("like 2030-01-31 or"),
   });
   expect((await server.call("ListBatches", { jobId: "report" })).batches).toEqual([]);
 });
