@@ -23,7 +23,8 @@ export default defineConfig({
     // One more, since many tests spend their time waiting for a disk, a timer or another process.
     maxWorkers: WORKER_PER_CORE + 1,
     env: QUICK_START_ENV,
-    exclude: OTHER_SUITES,
+    // The benchmark installs its peers under test/, and some of them ship tests.
+    exclude: [...OTHER_SUITES, "**/node_modules/**"],
     // These only catch a hang: no test is timed.
     testTimeout: 60_000,
     hookTimeout: 60_000,
