@@ -136,8 +136,16 @@ type GetSessionResponse struct {
 	ZoneDataVersion string `protobuf:"bytes,6,opt,name=zone_data_version,json=zoneDataVersion,proto3" json:"zone_data_version,omitempty"`
 	// The server has a `--tls-client-ca`, so every caller has shown a certificate.
 	ClientCertificateRequired bool `protobuf:"varint,7,opt,name=client_certificate_required,json=clientCertificateRequired,proto3" json:"client_certificate_required,omitempty"`
-	unknownFields             protoimpl.UnknownFields
-	sizeCache                 protoimpl.SizeCache
+	// The fewest runs that StartBatch takes. The public is told nothing of batches' settings.
+	BatchMin int32 `protobuf:"varint,8,opt,name=batch_min,json=batchMin,proto3" json:"batch_min,omitempty"`
+	// The most.
+	BatchMax int32 `protobuf:"varint,9,opt,name=batch_max,json=batchMax,proto3" json:"batch_max,omitempty"`
+	// The time between a batch's runs, unless its request gives one.
+	BatchInterval *durationpb.Duration `protobuf:"bytes,10,opt,name=batch_interval,json=batchInterval,proto3" json:"batch_interval,omitempty"`
+	// The mode of a job that sets none. The public is not told.
+	DefaultMode   JobMode `protobuf:"varint,11,opt,name=default_mode,json=defaultMode,proto3,enum=tocsin.v1.JobMode" json:"default_mode,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *GetSessionResponse) Reset() {
@@ -217,6 +225,34 @@ func (x *GetSessionResponse) GetClientCertificateRequired() bool {
 		return x.ClientCertificateRequired
 	}
 	return false
+}
+
+func (x *GetSessionResponse) GetBatchMin() int32 {
+	if x != nil {
+		return x.BatchMin
+	}
+	return 0
+}
+
+func (x *GetSessionResponse) GetBatchMax() int32 {
+	if x != nil {
+		return x.BatchMax
+	}
+	return 0
+}
+
+func (x *GetSessionResponse) GetBatchInterval() *durationpb.Duration {
+	if x != nil {
+		return x.BatchInterval
+	}
+	return nil
+}
+
+func (x *GetSessionResponse) GetDefaultMode() JobMode {
+	if x != nil {
+		return x.DefaultMode
+	}
+	return JobMode_JOB_MODE_UNSPECIFIED
 }
 
 // Asks for the time zone rules.
@@ -395,16 +431,16 @@ type GetOverviewResponse struct {
 	Subscribers int32 `protobuf:"varint,7,opt,name=subscribers,proto3" json:"subscribers,omitempty"`
 	// Stored records that could not be read and were set aside.
 	UnreadableRecords int32 `protobuf:"varint,8,opt,name=unreadable_records,json=unreadableRecords,proto3" json:"unreadable_records,omitempty"`
-	// The store is one that replicas share, so others may have subscribers and activity of their own.
+	// The store is one that replicas share, so others may have subscribers of their own.
 	SharedStore bool `protobuf:"varint,9,opt,name=shared_store,json=sharedStore,proto3" json:"shared_store,omitempty"`
 	// What comes due over the horizon.
 	Timeline *Timeline `protobuf:"bytes,10,opt,name=timeline,proto3" json:"timeline,omitempty"`
 	// The next 10 deadlines and jobs to come due, soonest first, however far off.
 	Upcoming []*Upcoming `protobuf:"bytes,11,rep,name=upcoming,proto3" json:"upcoming,omitempty"`
-	// What this server did over the window. Absent for a token that is limited to topics.
+	// What happened to fires over the window. Absent for a token that is limited to topics.
 	Activity *Activity `protobuf:"bytes,12,opt,name=activity,proto3" json:"activity,omitempty"`
-	// Each topic that has a waiting, delivered or failed fire, or that a subscriber of this server names.
-	// Those with failed fires, or with waiting ones and no subscriber, come first; then by name. At most 200.
+	// Each topic that has a waiting, delivered or failed fire or a pause, or that a subscriber of this server names.
+	// Those with a pause, failed fires, or waiting ones and no subscriber come first; then by name. At most 200.
 	Topics []*TopicOverview `protobuf:"bytes,13,rep,name=topics,proto3" json:"topics,omitempty"`
 	// How many such topics there are.
 	TopicCount int32 `protobuf:"varint,14,opt,name=topic_count,json=topicCount,proto3" json:"topic_count,omitempty"`
@@ -793,14 +829,16 @@ func (*Upcoming_Deadline) isUpcoming_Timer() {}
 
 func (*Upcoming_JobId) isUpcoming_Timer() {}
 
-// The fires that this server made and finished since it started, without dry runs. It is kept in memory.
+// The fires that were made and finished, on all replicas and without dry runs. A server stores its counts about 10 s
+// after it makes them, and when it stops. So other replicas' show that much later, and a kill loses that much.
 type Activity struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The width of each bucket.
 	BucketWidth *durationpb.Duration `protobuf:"bytes,1,opt,name=bucket_width,json=bucketWidth,proto3" json:"bucket_width,omitempty"`
 	// Oldest first, with no gaps. The last holds now.
 	Buckets []*ActivityBucket `protobuf:"bytes,2,rep,name=buckets,proto3" json:"buckets,omitempty"`
-	// When this server started. Buckets before that are empty, whatever happened then.
+	// When counting began on this store; a restart keeps it, unless no fire was counted for over a week.
+	// Buckets before that are empty, whatever happened then.
 	Since         *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=since,proto3" json:"since,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -979,7 +1017,9 @@ type TopicOverview struct {
 	// Its fires that a subscriber holds.
 	Delivered int32 `protobuf:"varint,4,opt,name=delivered,proto3" json:"delivered,omitempty"`
 	// Its failed fires that have not been recovered or settled.
-	Failed        int32 `protobuf:"varint,5,opt,name=failed,proto3" json:"failed,omitempty"`
+	Failed int32 `protobuf:"varint,5,opt,name=failed,proto3" json:"failed,omitempty"`
+	// None of its fires is delivered until it is resumed.
+	Paused        bool `protobuf:"varint,6,opt,name=paused,proto3" json:"paused,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1049,12 +1089,19 @@ func (x *TopicOverview) GetFailed() int32 {
 	return 0
 }
 
+func (x *TopicOverview) GetPaused() bool {
+	if x != nil {
+		return x.Paused
+	}
+	return false
+}
+
 var File_tocsin_v1_console_service_proto protoreflect.FileDescriptor
 
 const file_tocsin_v1_console_service_proto_rawDesc = "" +
 	"\n" +
 	"\x1ftocsin/v1/console_service.proto\x12\ttocsin.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14tocsin/v1/fire.proto\"\x13\n" +
-	"\x11GetSessionRequest\"\xb7\x02\n" +
+	"\x11GetSessionRequest\"\xea\x03\n" +
 	"\x12GetSessionResponse\x12#\n" +
 	"\x04role\x18\x01 \x01(\x0e2\x0f.tocsin.v1.RoleR\x04role\x12%\n" +
 	"\x0etoken_required\x18\x02 \x01(\bR\rtokenRequired\x12\x18\n" +
@@ -1062,7 +1109,12 @@ const file_tocsin_v1_console_service_proto_rawDesc = "" +
 	"\x03now\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x03now\x12!\n" +
 	"\fmanual_clock\x18\x05 \x01(\bR\vmanualClock\x12*\n" +
 	"\x11zone_data_version\x18\x06 \x01(\tR\x0fzoneDataVersion\x12>\n" +
-	"\x1bclient_certificate_required\x18\a \x01(\bR\x19clientCertificateRequired\"\x14\n" +
+	"\x1bclient_certificate_required\x18\a \x01(\bR\x19clientCertificateRequired\x12\x1b\n" +
+	"\tbatch_min\x18\b \x01(\x05R\bbatchMin\x12\x1b\n" +
+	"\tbatch_max\x18\t \x01(\x05R\bbatchMax\x12@\n" +
+	"\x0ebatch_interval\x18\n" +
+	" \x01(\v2\x19.google.protobuf.DurationR\rbatchInterval\x125\n" +
+	"\fdefault_mode\x18\v \x01(\x0e2\x12.tocsin.v1.JobModeR\vdefaultMode\"\x14\n" +
 	"\x12GetZoneDataRequest\"[\n" +
 	"\x13GetZoneDataResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x12\x14\n" +
@@ -1117,13 +1169,14 @@ const file_tocsin_v1_console_service_proto_rawDesc = "" +
 	"\askipped\x18\x05 \x01(\x05R\askipped\x12>\n" +
 	"\rmean_lateness\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\fmeanLateness\x12<\n" +
 	"\fmax_lateness\x18\a \x01(\v2\x19.google.protobuf.DurationR\vmaxLateness\x12\x14\n" +
-	"\x05timed\x18\b \x01(\x05R\x05timed\"\x97\x01\n" +
+	"\x05timed\x18\b \x01(\x05R\x05timed\"\xaf\x01\n" +
 	"\rTopicOverview\x12\x14\n" +
 	"\x05topic\x18\x01 \x01(\tR\x05topic\x12 \n" +
 	"\vsubscribers\x18\x02 \x01(\x05R\vsubscribers\x12\x18\n" +
 	"\awaiting\x18\x03 \x01(\x05R\awaiting\x12\x1c\n" +
 	"\tdelivered\x18\x04 \x01(\x05R\tdelivered\x12\x16\n" +
-	"\x06failed\x18\x05 \x01(\x05R\x06failed*L\n" +
+	"\x06failed\x18\x05 \x01(\x05R\x06failed\x12\x16\n" +
+	"\x06paused\x18\x06 \x01(\bR\x06paused*L\n" +
 	"\x04Role\x12\x14\n" +
 	"\x10ROLE_UNSPECIFIED\x10\x00\x12\x0f\n" +
 	"\vROLE_PUBLIC\x10\x01\x12\r\n" +
@@ -1168,42 +1221,45 @@ var file_tocsin_v1_console_service_proto_goTypes = []any{
 	(*TopicOverview)(nil),         // 12: tocsin.v1.TopicOverview
 	(*timestamppb.Timestamp)(nil), // 13: google.protobuf.Timestamp
 	(*durationpb.Duration)(nil),   // 14: google.protobuf.Duration
-	(*Deadline)(nil),              // 15: tocsin.v1.Deadline
+	(JobMode)(0),                  // 15: tocsin.v1.JobMode
+	(*Deadline)(nil),              // 16: tocsin.v1.Deadline
 }
 var file_tocsin_v1_console_service_proto_depIdxs = []int32{
 	0,  // 0: tocsin.v1.GetSessionResponse.role:type_name -> tocsin.v1.Role
 	13, // 1: tocsin.v1.GetSessionResponse.now:type_name -> google.protobuf.Timestamp
-	14, // 2: tocsin.v1.GetOverviewRequest.horizon:type_name -> google.protobuf.Duration
-	14, // 3: tocsin.v1.GetOverviewRequest.window:type_name -> google.protobuf.Duration
-	13, // 4: tocsin.v1.GetOverviewResponse.now:type_name -> google.protobuf.Timestamp
-	7,  // 5: tocsin.v1.GetOverviewResponse.timeline:type_name -> tocsin.v1.Timeline
-	9,  // 6: tocsin.v1.GetOverviewResponse.upcoming:type_name -> tocsin.v1.Upcoming
-	10, // 7: tocsin.v1.GetOverviewResponse.activity:type_name -> tocsin.v1.Activity
-	12, // 8: tocsin.v1.GetOverviewResponse.topics:type_name -> tocsin.v1.TopicOverview
-	14, // 9: tocsin.v1.Timeline.bucket_width:type_name -> google.protobuf.Duration
-	8,  // 10: tocsin.v1.Timeline.buckets:type_name -> tocsin.v1.TimelineBucket
-	13, // 11: tocsin.v1.Timeline.counted_at:type_name -> google.protobuf.Timestamp
-	13, // 12: tocsin.v1.Timeline.incomplete_from:type_name -> google.protobuf.Timestamp
-	13, // 13: tocsin.v1.TimelineBucket.start_at:type_name -> google.protobuf.Timestamp
-	13, // 14: tocsin.v1.Upcoming.due_at:type_name -> google.protobuf.Timestamp
-	15, // 15: tocsin.v1.Upcoming.deadline:type_name -> tocsin.v1.Deadline
-	14, // 16: tocsin.v1.Activity.bucket_width:type_name -> google.protobuf.Duration
-	11, // 17: tocsin.v1.Activity.buckets:type_name -> tocsin.v1.ActivityBucket
-	13, // 18: tocsin.v1.Activity.since:type_name -> google.protobuf.Timestamp
-	13, // 19: tocsin.v1.ActivityBucket.start_at:type_name -> google.protobuf.Timestamp
-	14, // 20: tocsin.v1.ActivityBucket.mean_lateness:type_name -> google.protobuf.Duration
-	14, // 21: tocsin.v1.ActivityBucket.max_lateness:type_name -> google.protobuf.Duration
-	1,  // 22: tocsin.v1.ConsoleService.GetSession:input_type -> tocsin.v1.GetSessionRequest
-	5,  // 23: tocsin.v1.ConsoleService.GetOverview:input_type -> tocsin.v1.GetOverviewRequest
-	3,  // 24: tocsin.v1.ConsoleService.GetZoneData:input_type -> tocsin.v1.GetZoneDataRequest
-	2,  // 25: tocsin.v1.ConsoleService.GetSession:output_type -> tocsin.v1.GetSessionResponse
-	6,  // 26: tocsin.v1.ConsoleService.GetOverview:output_type -> tocsin.v1.GetOverviewResponse
-	4,  // 27: tocsin.v1.ConsoleService.GetZoneData:output_type -> tocsin.v1.GetZoneDataResponse
-	25, // [25:28] is the sub-list for method output_type
-	22, // [22:25] is the sub-list for method input_type
-	22, // [22:22] is the sub-list for extension type_name
-	22, // [22:22] is the sub-list for extension extendee
-	0,  // [0:22] is the sub-list for field type_name
+	14, // 2: tocsin.v1.GetSessionResponse.batch_interval:type_name -> google.protobuf.Duration
+	15, // 3: tocsin.v1.GetSessionResponse.default_mode:type_name -> tocsin.v1.JobMode
+	14, // 4: tocsin.v1.GetOverviewRequest.horizon:type_name -> google.protobuf.Duration
+	14, // 5: tocsin.v1.GetOverviewRequest.window:type_name -> google.protobuf.Duration
+	13, // 6: tocsin.v1.GetOverviewResponse.now:type_name -> google.protobuf.Timestamp
+	7,  // 7: tocsin.v1.GetOverviewResponse.timeline:type_name -> tocsin.v1.Timeline
+	9,  // 8: tocsin.v1.GetOverviewResponse.upcoming:type_name -> tocsin.v1.Upcoming
+	10, // 9: tocsin.v1.GetOverviewResponse.activity:type_name -> tocsin.v1.Activity
+	12, // 10: tocsin.v1.GetOverviewResponse.topics:type_name -> tocsin.v1.TopicOverview
+	14, // 11: tocsin.v1.Timeline.bucket_width:type_name -> google.protobuf.Duration
+	8,  // 12: tocsin.v1.Timeline.buckets:type_name -> tocsin.v1.TimelineBucket
+	13, // 13: tocsin.v1.Timeline.counted_at:type_name -> google.protobuf.Timestamp
+	13, // 14: tocsin.v1.Timeline.incomplete_from:type_name -> google.protobuf.Timestamp
+	13, // 15: tocsin.v1.TimelineBucket.start_at:type_name -> google.protobuf.Timestamp
+	13, // 16: tocsin.v1.Upcoming.due_at:type_name -> google.protobuf.Timestamp
+	16, // 17: tocsin.v1.Upcoming.deadline:type_name -> tocsin.v1.Deadline
+	14, // 18: tocsin.v1.Activity.bucket_width:type_name -> google.protobuf.Duration
+	11, // 19: tocsin.v1.Activity.buckets:type_name -> tocsin.v1.ActivityBucket
+	13, // 20: tocsin.v1.Activity.since:type_name -> google.protobuf.Timestamp
+	13, // 21: tocsin.v1.ActivityBucket.start_at:type_name -> google.protobuf.Timestamp
+	14, // 22: tocsin.v1.ActivityBucket.mean_lateness:type_name -> google.protobuf.Duration
+	14, // 23: tocsin.v1.ActivityBucket.max_lateness:type_name -> google.protobuf.Duration
+	1,  // 24: tocsin.v1.ConsoleService.GetSession:input_type -> tocsin.v1.GetSessionRequest
+	5,  // 25: tocsin.v1.ConsoleService.GetOverview:input_type -> tocsin.v1.GetOverviewRequest
+	3,  // 26: tocsin.v1.ConsoleService.GetZoneData:input_type -> tocsin.v1.GetZoneDataRequest
+	2,  // 27: tocsin.v1.ConsoleService.GetSession:output_type -> tocsin.v1.GetSessionResponse
+	6,  // 28: tocsin.v1.ConsoleService.GetOverview:output_type -> tocsin.v1.GetOverviewResponse
+	4,  // 29: tocsin.v1.ConsoleService.GetZoneData:output_type -> tocsin.v1.GetZoneDataResponse
+	27, // [27:30] is the sub-list for method output_type
+	24, // [24:27] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_tocsin_v1_console_service_proto_init() }

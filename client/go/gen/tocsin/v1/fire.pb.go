@@ -38,6 +38,8 @@ const (
 	FireCause_FIRE_CAUSE_BATCH FireCause = 3
 	// SimulateJob.
 	FireCause_FIRE_CAUSE_SIMULATION FireCause = 4
+	// BackfillJob.
+	FireCause_FIRE_CAUSE_BACKFILL FireCause = 5
 )
 
 // Enum value maps for FireCause.
@@ -48,6 +50,7 @@ var (
 		2: "FIRE_CAUSE_MANUAL",
 		3: "FIRE_CAUSE_BATCH",
 		4: "FIRE_CAUSE_SIMULATION",
+		5: "FIRE_CAUSE_BACKFILL",
 	}
 	FireCause_value = map[string]int32{
 		"FIRE_CAUSE_UNSPECIFIED": 0,
@@ -55,6 +58,7 @@ var (
 		"FIRE_CAUSE_MANUAL":      2,
 		"FIRE_CAUSE_BATCH":       3,
 		"FIRE_CAUSE_SIMULATION":  4,
+		"FIRE_CAUSE_BACKFILL":    5,
 	}
 )
 
@@ -225,23 +229,27 @@ const (
 	SkipReason_SKIP_REASON_RESCHEDULED SkipReason = 7
 	// Its deadline was withdrawn before any subscriber had been given it.
 	SkipReason_SKIP_REASON_WITHDRAWN SkipReason = 8
-	// Its job's next occurrence came before any subscriber had been given it, under OVERLAP_REPLACE.
+	// Its job's next occurrence came before any subscriber had been given it, under OVERLAP_REPLACE. Or it
+	// is an alert that had failed, and a later one has taken its place.
 	SkipReason_SKIP_REASON_REPLACED SkipReason = 9
+	// It had failed, and RecoverFires discarded it.
+	SkipReason_SKIP_REASON_DISCARDED SkipReason = 10
 )
 
 // Enum value maps for SkipReason.
 var (
 	SkipReason_name = map[int32]string{
-		0: "SKIP_REASON_UNSPECIFIED",
-		1: "SKIP_REASON_RATE_LIMITED",
-		2: "SKIP_REASON_LATE",
-		3: "SKIP_REASON_OVERLAP",
-		4: "SKIP_REASON_JOB_DELETED",
-		5: "SKIP_REASON_UNANSWERED",
-		6: "SKIP_REASON_PAUSED",
-		7: "SKIP_REASON_RESCHEDULED",
-		8: "SKIP_REASON_WITHDRAWN",
-		9: "SKIP_REASON_REPLACED",
+		0:  "SKIP_REASON_UNSPECIFIED",
+		1:  "SKIP_REASON_RATE_LIMITED",
+		2:  "SKIP_REASON_LATE",
+		3:  "SKIP_REASON_OVERLAP",
+		4:  "SKIP_REASON_JOB_DELETED",
+		5:  "SKIP_REASON_UNANSWERED",
+		6:  "SKIP_REASON_PAUSED",
+		7:  "SKIP_REASON_RESCHEDULED",
+		8:  "SKIP_REASON_WITHDRAWN",
+		9:  "SKIP_REASON_REPLACED",
+		10: "SKIP_REASON_DISCARDED",
 	}
 	SkipReason_value = map[string]int32{
 		"SKIP_REASON_UNSPECIFIED":  0,
@@ -254,6 +262,7 @@ var (
 		"SKIP_REASON_RESCHEDULED":  7,
 		"SKIP_REASON_WITHDRAWN":    8,
 		"SKIP_REASON_REPLACED":     9,
+		"SKIP_REASON_DISCARDED":    10,
 	}
 )
 
@@ -417,6 +426,8 @@ type Fire struct {
 	// Names the occurrence rather than this record of it, so it is the same after a restore or a failover, where
 	// the id is not. Deduplicate by it. 32 hexadecimal digits.
 	IdempotencyKey string `protobuf:"bytes,16,opt,name=idempotency_key,json=idempotencyKey,proto3" json:"idempotency_key,omitempty"`
+	// Its latest attempts that did not succeed, oldest first; at most 10. Subscribe leaves them out.
+	FailedAttempts []*FailedAttempt `protobuf:"bytes,17,rep,name=failed_attempts,json=failedAttempts,proto3" json:"failed_attempts,omitempty"`
 	// What came due.
 	//
 	// Types that are valid to be assigned to Timer:
@@ -556,6 +567,13 @@ func (x *Fire) GetIdempotencyKey() string {
 	return ""
 }
 
+func (x *Fire) GetFailedAttempts() []*FailedAttempt {
+	if x != nil {
+		return x.FailedAttempts
+	}
+	return nil
+}
+
 func (x *Fire) GetTimer() isFire_Timer {
 	if x != nil {
 		return x.Timer
@@ -599,6 +617,70 @@ func (*Fire_Deadline) isFire_Timer() {}
 
 func (*Fire_Job) isFire_Timer() {}
 
+// An attempt that ended in an error, or with no answer.
+type FailedAttempt struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its number.
+	Attempt int32 `protobuf:"varint,1,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	// When it ended.
+	EndedAt *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=ended_at,json=endedAt,proto3" json:"ended_at,omitempty"`
+	// The start of its error.
+	Error         string `protobuf:"bytes,3,opt,name=error,proto3" json:"error,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FailedAttempt) Reset() {
+	*x = FailedAttempt{}
+	mi := &file_tocsin_v1_fire_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FailedAttempt) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FailedAttempt) ProtoMessage() {}
+
+func (x *FailedAttempt) ProtoReflect() protoreflect.Message {
+	mi := &file_tocsin_v1_fire_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FailedAttempt.ProtoReflect.Descriptor instead.
+func (*FailedAttempt) Descriptor() ([]byte, []int) {
+	return file_tocsin_v1_fire_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *FailedAttempt) GetAttempt() int32 {
+	if x != nil {
+		return x.Attempt
+	}
+	return 0
+}
+
+func (x *FailedAttempt) GetEndedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.EndedAt
+	}
+	return nil
+}
+
+func (x *FailedAttempt) GetError() string {
+	if x != nil {
+		return x.Error
+	}
+	return ""
+}
+
 // The job behind a fire, as it stood when the fire was made.
 type JobFire struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -617,7 +699,7 @@ type JobFire struct {
 	Mode JobMode `protobuf:"varint,6,opt,name=mode,proto3,enum=tocsin.v1.JobMode" json:"mode,omitempty"`
 	// A simulation: the handler should report what it would do, and do nothing.
 	DryRun bool `protobuf:"varint,7,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
-	// With FIRE_CAUSE_BATCH: the batch.
+	// With FIRE_CAUSE_BATCH or _BACKFILL: the batch.
 	BatchId string `protobuf:"bytes,8,opt,name=batch_id,json=batchId,proto3" json:"batch_id,omitempty"`
 	// How long after scheduled_at the job's jitter made it due.
 	Jitter *durationpb.Duration `protobuf:"bytes,9,opt,name=jitter,proto3" json:"jitter,omitempty"`
@@ -629,7 +711,7 @@ type JobFire struct {
 
 func (x *JobFire) Reset() {
 	*x = JobFire{}
-	mi := &file_tocsin_v1_fire_proto_msgTypes[2]
+	mi := &file_tocsin_v1_fire_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -641,7 +723,7 @@ func (x *JobFire) String() string {
 func (*JobFire) ProtoMessage() {}
 
 func (x *JobFire) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_fire_proto_msgTypes[2]
+	mi := &file_tocsin_v1_fire_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -654,7 +736,7 @@ func (x *JobFire) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobFire.ProtoReflect.Descriptor instead.
 func (*JobFire) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_fire_proto_rawDescGZIP(), []int{2}
+	return file_tocsin_v1_fire_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *JobFire) GetId() string {
@@ -739,7 +821,7 @@ const file_tocsin_v1_fire_proto_rawDesc = "" +
 	"\afire_at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x06fireAt\x12\x14\n" +
 	"\x05topic\x18\x05 \x01(\tR\x05topic\x12#\n" +
 	"\rfrom_manifest\x18\x06 \x01(\bR\ffromManifest\x120\n" +
-	"\apayload\x18\a \x01(\v2\x16.google.protobuf.ValueR\apayload\"\xa8\x05\n" +
+	"\apayload\x18\a \x01(\v2\x16.google.protobuf.ValueR\apayload\"\xeb\x05\n" +
 	"\x04Fire\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05topic\x18\x02 \x01(\tR\x05topic\x12*\n" +
@@ -758,10 +840,15 @@ const file_tocsin_v1_fire_proto_rawDesc = "" +
 	"\n" +
 	"hand_backs\x18\x0e \x01(\x05R\thandBacks\x12 \n" +
 	"\vtraceparent\x18\x0f \x01(\tR\vtraceparent\x12'\n" +
-	"\x0fidempotency_key\x18\x10 \x01(\tR\x0eidempotencyKey\x121\n" +
+	"\x0fidempotency_key\x18\x10 \x01(\tR\x0eidempotencyKey\x12A\n" +
+	"\x0ffailed_attempts\x18\x11 \x03(\v2\x18.tocsin.v1.FailedAttemptR\x0efailedAttempts\x121\n" +
 	"\bdeadline\x18\f \x01(\v2\x13.tocsin.v1.DeadlineH\x00R\bdeadline\x12&\n" +
 	"\x03job\x18\r \x01(\v2\x12.tocsin.v1.JobFireH\x00R\x03jobB\a\n" +
-	"\x05timer\"\xfa\x02\n" +
+	"\x05timer\"v\n" +
+	"\rFailedAttempt\x12\x18\n" +
+	"\aattempt\x18\x01 \x01(\x05R\aattempt\x125\n" +
+	"\bended_at\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\aendedAt\x12\x14\n" +
+	"\x05error\x18\x03 \x01(\tR\x05error\"\xfa\x02\n" +
 	"\aJobFire\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x05R\brevision\x120\n" +
@@ -773,13 +860,14 @@ const file_tocsin_v1_fire_proto_rawDesc = "" +
 	"\bbatch_id\x18\b \x01(\tR\abatchId\x121\n" +
 	"\x06jitter\x18\t \x01(\v2\x19.google.protobuf.DurationR\x06jitter\x123\n" +
 	"\atimeout\x18\n" +
-	" \x01(\v2\x19.google.protobuf.DurationR\atimeout*\x88\x01\n" +
+	" \x01(\v2\x19.google.protobuf.DurationR\atimeout*\xa1\x01\n" +
 	"\tFireCause\x12\x1a\n" +
 	"\x16FIRE_CAUSE_UNSPECIFIED\x10\x00\x12\x17\n" +
 	"\x13FIRE_CAUSE_SCHEDULE\x10\x01\x12\x15\n" +
 	"\x11FIRE_CAUSE_MANUAL\x10\x02\x12\x14\n" +
 	"\x10FIRE_CAUSE_BATCH\x10\x03\x12\x19\n" +
-	"\x15FIRE_CAUSE_SIMULATION\x10\x04*I\n" +
+	"\x15FIRE_CAUSE_SIMULATION\x10\x04\x12\x17\n" +
+	"\x13FIRE_CAUSE_BACKFILL\x10\x05*I\n" +
 	"\aJobMode\x12\x18\n" +
 	"\x14JOB_MODE_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rJOB_MODE_LIVE\x10\x01\x12\x11\n" +
@@ -790,7 +878,7 @@ const file_tocsin_v1_fire_proto_rawDesc = "" +
 	"\x14FIRE_STATE_DELIVERED\x10\x02\x12\x13\n" +
 	"\x0fFIRE_STATE_DONE\x10\x03\x12\x15\n" +
 	"\x11FIRE_STATE_FAILED\x10\x04\x12\x16\n" +
-	"\x12FIRE_STATE_SKIPPED\x10\x05*\x99\x02\n" +
+	"\x12FIRE_STATE_SKIPPED\x10\x05*\xb4\x02\n" +
 	"\n" +
 	"SkipReason\x12\x1b\n" +
 	"\x17SKIP_REASON_UNSPECIFIED\x10\x00\x12\x1c\n" +
@@ -802,7 +890,9 @@ const file_tocsin_v1_fire_proto_rawDesc = "" +
 	"\x12SKIP_REASON_PAUSED\x10\x06\x12\x1b\n" +
 	"\x17SKIP_REASON_RESCHEDULED\x10\a\x12\x19\n" +
 	"\x15SKIP_REASON_WITHDRAWN\x10\b\x12\x18\n" +
-	"\x14SKIP_REASON_REPLACED\x10\tB\x8d\x01\n" +
+	"\x14SKIP_REASON_REPLACED\x10\t\x12\x19\n" +
+	"\x15SKIP_REASON_DISCARDED\x10\n" +
+	"B\x8d\x01\n" +
 	"\rcom.tocsin.v1B\tFireProtoP\x01Z,tocsin.invalid/tocsin/gen/tocsin/v1;tocsinv1\xa2\x02\x03TXX\xaa\x02\tTocsin.V1\xca\x02\tTocsin\\V1\xe2\x02\x15Tocsin\\V1\\GPBMetadata\xea\x02\n" +
 	"Tocsin::V1b\x06proto3"
 
@@ -819,7 +909,7 @@ func file_tocsin_v1_fire_proto_rawDescGZIP() []byte {
 }
 
 var file_tocsin_v1_fire_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_tocsin_v1_fire_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
+var file_tocsin_v1_fire_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
 var file_tocsin_v1_fire_proto_goTypes = []any{
 	(FireCause)(0),                // 0: tocsin.v1.FireCause
 	(JobMode)(0),                  // 1: tocsin.v1.JobMode
@@ -827,33 +917,36 @@ var file_tocsin_v1_fire_proto_goTypes = []any{
 	(SkipReason)(0),               // 3: tocsin.v1.SkipReason
 	(*Deadline)(nil),              // 4: tocsin.v1.Deadline
 	(*Fire)(nil),                  // 5: tocsin.v1.Fire
-	(*JobFire)(nil),               // 6: tocsin.v1.JobFire
-	(*timestamppb.Timestamp)(nil), // 7: google.protobuf.Timestamp
-	(*structpb.Value)(nil),        // 8: google.protobuf.Value
-	(*durationpb.Duration)(nil),   // 9: google.protobuf.Duration
+	(*FailedAttempt)(nil),         // 6: tocsin.v1.FailedAttempt
+	(*JobFire)(nil),               // 7: tocsin.v1.JobFire
+	(*timestamppb.Timestamp)(nil), // 8: google.protobuf.Timestamp
+	(*structpb.Value)(nil),        // 9: google.protobuf.Value
+	(*durationpb.Duration)(nil),   // 10: google.protobuf.Duration
 }
 var file_tocsin_v1_fire_proto_depIdxs = []int32{
-	7,  // 0: tocsin.v1.Deadline.fire_at:type_name -> google.protobuf.Timestamp
-	8,  // 1: tocsin.v1.Deadline.payload:type_name -> google.protobuf.Value
+	8,  // 0: tocsin.v1.Deadline.fire_at:type_name -> google.protobuf.Timestamp
+	9,  // 1: tocsin.v1.Deadline.payload:type_name -> google.protobuf.Value
 	2,  // 2: tocsin.v1.Fire.state:type_name -> tocsin.v1.FireState
-	7,  // 3: tocsin.v1.Fire.scheduled_at:type_name -> google.protobuf.Timestamp
-	7,  // 4: tocsin.v1.Fire.fired_at:type_name -> google.protobuf.Timestamp
-	8,  // 5: tocsin.v1.Fire.result:type_name -> google.protobuf.Value
+	8,  // 3: tocsin.v1.Fire.scheduled_at:type_name -> google.protobuf.Timestamp
+	8,  // 4: tocsin.v1.Fire.fired_at:type_name -> google.protobuf.Timestamp
+	9,  // 5: tocsin.v1.Fire.result:type_name -> google.protobuf.Value
 	3,  // 6: tocsin.v1.Fire.skip_reason:type_name -> tocsin.v1.SkipReason
-	7,  // 7: tocsin.v1.Fire.finished_at:type_name -> google.protobuf.Timestamp
-	7,  // 8: tocsin.v1.Fire.retry_at:type_name -> google.protobuf.Timestamp
-	4,  // 9: tocsin.v1.Fire.deadline:type_name -> tocsin.v1.Deadline
-	6,  // 10: tocsin.v1.Fire.job:type_name -> tocsin.v1.JobFire
-	8,  // 11: tocsin.v1.JobFire.payload:type_name -> google.protobuf.Value
-	0,  // 12: tocsin.v1.JobFire.cause:type_name -> tocsin.v1.FireCause
-	1,  // 13: tocsin.v1.JobFire.mode:type_name -> tocsin.v1.JobMode
-	9,  // 14: tocsin.v1.JobFire.jitter:type_name -> google.protobuf.Duration
-	9,  // 15: tocsin.v1.JobFire.timeout:type_name -> google.protobuf.Duration
-	16, // [16:16] is the sub-list for method output_type
-	16, // [16:16] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	8,  // 7: tocsin.v1.Fire.finished_at:type_name -> google.protobuf.Timestamp
+	8,  // 8: tocsin.v1.Fire.retry_at:type_name -> google.protobuf.Timestamp
+	6,  // 9: tocsin.v1.Fire.failed_attempts:type_name -> tocsin.v1.FailedAttempt
+	4,  // 10: tocsin.v1.Fire.deadline:type_name -> tocsin.v1.Deadline
+	7,  // 11: tocsin.v1.Fire.job:type_name -> tocsin.v1.JobFire
+	8,  // 12: tocsin.v1.FailedAttempt.ended_at:type_name -> google.protobuf.Timestamp
+	9,  // 13: tocsin.v1.JobFire.payload:type_name -> google.protobuf.Value
+	0,  // 14: tocsin.v1.JobFire.cause:type_name -> tocsin.v1.FireCause
+	1,  // 15: tocsin.v1.JobFire.mode:type_name -> tocsin.v1.JobMode
+	10, // 16: tocsin.v1.JobFire.jitter:type_name -> google.protobuf.Duration
+	10, // 17: tocsin.v1.JobFire.timeout:type_name -> google.protobuf.Duration
+	18, // [18:18] is the sub-list for method output_type
+	18, // [18:18] is the sub-list for method input_type
+	18, // [18:18] is the sub-list for extension type_name
+	18, // [18:18] is the sub-list for extension extendee
+	0,  // [0:18] is the sub-list for field type_name
 }
 
 func init() { file_tocsin_v1_fire_proto_init() }
@@ -871,7 +964,7 @@ func file_tocsin_v1_fire_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tocsin_v1_fire_proto_rawDesc), len(file_tocsin_v1_fire_proto_rawDesc)),
 			NumEnums:      4,
-			NumMessages:   3,
+			NumMessages:   4,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

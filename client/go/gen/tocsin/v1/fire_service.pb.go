@@ -34,6 +34,8 @@ const (
 	TargetKind_TARGET_KIND_HTTP TargetKind = 1
 	// Runs a command. Its fires default to one attempt, and its jobs to OVERLAP_SKIP.
 	TargetKind_TARGET_KIND_COMMAND TargetKind = 2
+	// Signs and sends transactions. Its jobs default to OVERLAP_WAIT.
+	TargetKind_TARGET_KIND_PACT TargetKind = 3
 )
 
 // Enum value maps for TargetKind.
@@ -42,11 +44,13 @@ var (
 		0: "TARGET_KIND_UNSPECIFIED",
 		1: "TARGET_KIND_HTTP",
 		2: "TARGET_KIND_COMMAND",
+		3: "TARGET_KIND_PACT",
 	}
 	TargetKind_value = map[string]int32{
 		"TARGET_KIND_UNSPECIFIED": 0,
 		"TARGET_KIND_HTTP":        1,
 		"TARGET_KIND_COMMAND":     2,
+		"TARGET_KIND_PACT":        3,
 	}
 )
 
@@ -94,7 +98,8 @@ type SubscribeRequest struct {
 	// at-most-once fire, is sent only while it holds fewer, so that a crash cannot fail it unstarted. Default: 1.
 	Concurrency *int32 `protobuf:"varint,6,opt,name=concurrency,proto3,oneof" json:"concurrency,omitempty"`
 	// The targets that this subscriber runs, each of whose topics it must list. The server keeps them, and applies
-	// the defaults of their kinds.
+	// the defaults of their kinds. A subscriber that lists a Pact target's topic without declaring it is refused with
+	// FAILED_PRECONDITION. If it is connected already, it gets no more fires, and that error once it holds none.
 	Targets       []*Target `protobuf:"bytes,7,rep,name=targets,proto3" json:"targets,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -189,7 +194,9 @@ type Target struct {
 	// Set by the server: a worker runs it. For a worker on another replica this lags by up to three minutes.
 	HasWorker bool `protobuf:"varint,3,opt,name=has_worker,json=hasWorker,proto3" json:"has_worker,omitempty"`
 	// Set by the server: when it last had a worker, to within a minute.
-	SeenAt        *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=seen_at,json=seenAt,proto3" json:"seen_at,omitempty"`
+	SeenAt *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=seen_at,json=seenAt,proto3" json:"seen_at,omitempty"`
+	// With TARGET_KIND_PACT, and then required. At most 64 KiB as JSON.
+	Pact          *PactTarget `protobuf:"bytes,5,opt,name=pact,proto3" json:"pact,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -252,10 +259,17 @@ func (x *Target) GetSeenAt() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *Target) GetPact() *PactTarget {
+	if x != nil {
+		return x.Pact
+	}
+	return nil
+}
+
 // The first message is empty and says that the stream is live; an empty one follows every 15 quiet seconds.
 type SubscribeResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Oldest first; at most 1 MiB.
+	// Oldest first within each topic; at most 1 MiB.
 	Fires         []*Fire `protobuf:"bytes,1,rep,name=fires,proto3" json:"fires,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -322,7 +336,11 @@ type Ack struct {
 	// keeps a repeated ack from taking that one back too.
 	HandBacks *int32 `protobuf:"varint,7,opt,name=hand_backs,json=handBacks,proto3,oneof" json:"hand_backs,omitempty"`
 	// With error: wait at least this long before the next attempt, as an HTTP `Retry-After` asks. At most 366 days.
-	Backoff       *durationpb.Duration `protobuf:"bytes,8,opt,name=backoff,proto3" json:"backoff,omitempty"`
+	Backoff *durationpb.Duration `protobuf:"bytes,8,opt,name=backoff,proto3" json:"backoff,omitempty"`
+	// The true outcome of work that outlived its delivery. A success, or an error with permanent, is recorded whatever
+	// the attempt, also on a fire that has failed or been skipped since. A fire that is done stays as it is.
+	// With any other outcome it is refused.
+	Conclusive    bool `protobuf:"varint,9,opt,name=conclusive,proto3" json:"conclusive,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -411,6 +429,13 @@ func (x *Ack) GetBackoff() *durationpb.Duration {
 		return x.Backoff
 	}
 	return nil
+}
+
+func (x *Ack) GetConclusive() bool {
+	if x != nil {
+		return x.Conclusive
+	}
+	return false
 }
 
 // Outcomes to record.
@@ -1020,7 +1045,20 @@ type ListFiresRequest struct {
 	// At most 1,000; a page is also cut at 1 MiB. Default: 50.
 	PageSize int32 `protobuf:"varint,5,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
 	// The next_page_token of the page before.
-	PageToken     string `protobuf:"bytes,6,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	PageToken string `protobuf:"bytes,6,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	// Only fires that were made at this time or later. With this filter or any below, one call looks through a
+	// bounded number of fires, so a page may be short or empty and still have a next_page_token.
+	StartAt *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=start_at,json=startAt,proto3" json:"start_at,omitempty"`
+	// Only fires that were made at this time or earlier.
+	EndAt *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=end_at,json=endAt,proto3" json:"end_at,omitempty"`
+	// Only fires of this claim's deadlines.
+	ClaimId string `protobuf:"bytes,9,opt,name=claim_id,json=claimId,proto3" json:"claim_id,omitempty"`
+	// Only fires whose source holds this text, in any letter case.
+	SourceContains string `protobuf:"bytes,10,opt,name=source_contains,json=sourceContains,proto3" json:"source_contains,omitempty"`
+	// Only fires whose error holds this text, in any letter case.
+	ErrorContains string `protobuf:"bytes,11,opt,name=error_contains,json=errorContains,proto3" json:"error_contains,omitempty"`
+	// Only fires whose error is of this group, as GroupFailures names it.
+	ErrorGroup    string `protobuf:"bytes,12,opt,name=error_group,json=errorGroup,proto3" json:"error_group,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1093,6 +1131,48 @@ func (x *ListFiresRequest) GetPageSize() int32 {
 func (x *ListFiresRequest) GetPageToken() string {
 	if x != nil {
 		return x.PageToken
+	}
+	return ""
+}
+
+func (x *ListFiresRequest) GetStartAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.StartAt
+	}
+	return nil
+}
+
+func (x *ListFiresRequest) GetEndAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.EndAt
+	}
+	return nil
+}
+
+func (x *ListFiresRequest) GetClaimId() string {
+	if x != nil {
+		return x.ClaimId
+	}
+	return ""
+}
+
+func (x *ListFiresRequest) GetSourceContains() string {
+	if x != nil {
+		return x.SourceContains
+	}
+	return ""
+}
+
+func (x *ListFiresRequest) GetErrorContains() string {
+	if x != nil {
+		return x.ErrorContains
+	}
+	return ""
+}
+
+func (x *ListFiresRequest) GetErrorGroup() string {
+	if x != nil {
+		return x.ErrorGroup
 	}
 	return ""
 }
@@ -1469,7 +1549,7 @@ var File_tocsin_v1_fire_service_proto protoreflect.FileDescriptor
 
 const file_tocsin_v1_fire_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1ctocsin/v1/fire_service.proto\x12\ttocsin.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1atocsin/v1/call_error.proto\x1a\x14tocsin/v1/fire.proto\"\xc9\x02\n" +
+	"\x1ctocsin/v1/fire_service.proto\x12\ttocsin.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1atocsin/v1/call_error.proto\x1a\x14tocsin/v1/fire.proto\x1a\x18tocsin/v1/incident.proto\x1a\x14tocsin/v1/pact.proto\x1a\x15tocsin/v1/topic.proto\"\xc9\x02\n" +
 	"\x10SubscribeRequest\x12\x16\n" +
 	"\x06topics\x18\x01 \x03(\tR\x06topics\x12'\n" +
 	"\rmax_in_flight\x18\x02 \x01(\x05H\x00R\vmaxInFlight\x88\x01\x01\x12:\n" +
@@ -1480,15 +1560,16 @@ const file_tocsin_v1_fire_service_proto_rawDesc = "" +
 	"\vconcurrency\x18\x06 \x01(\x05H\x01R\vconcurrency\x88\x01\x01\x12+\n" +
 	"\atargets\x18\a \x03(\v2\x11.tocsin.v1.TargetR\atargetsB\x10\n" +
 	"\x0e_max_in_flightB\x0e\n" +
-	"\f_concurrency\"\x9b\x01\n" +
+	"\f_concurrency\"\xc6\x01\n" +
 	"\x06Target\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12)\n" +
 	"\x04kind\x18\x02 \x01(\x0e2\x15.tocsin.v1.TargetKindR\x04kind\x12\x1d\n" +
 	"\n" +
 	"has_worker\x18\x03 \x01(\bR\thasWorker\x123\n" +
-	"\aseen_at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x06seenAt\":\n" +
+	"\aseen_at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x06seenAt\x12)\n" +
+	"\x04pact\x18\x05 \x01(\v2\x15.tocsin.v1.PactTargetR\x04pact\":\n" +
 	"\x11SubscribeResponse\x12%\n" +
-	"\x05fires\x18\x01 \x03(\v2\x0f.tocsin.v1.FireR\x05fires\"\xc0\x02\n" +
+	"\x05fires\x18\x01 \x03(\v2\x0f.tocsin.v1.FireR\x05fires\"\xe0\x02\n" +
 	"\x03Ack\x12\x17\n" +
 	"\afire_id\x18\x01 \x01(\tR\x06fireId\x12\x18\n" +
 	"\aattempt\x18\x02 \x01(\x05R\aattempt\x12\x14\n" +
@@ -1499,7 +1580,10 @@ const file_tocsin_v1_fire_service_proto_rawDesc = "" +
 	"retryAfter\x12\"\n" +
 	"\n" +
 	"hand_backs\x18\a \x01(\x05H\x00R\thandBacks\x88\x01\x01\x123\n" +
-	"\abackoff\x18\b \x01(\v2\x19.google.protobuf.DurationR\abackoffB\r\n" +
+	"\abackoff\x18\b \x01(\v2\x19.google.protobuf.DurationR\abackoff\x12\x1e\n" +
+	"\n" +
+	"conclusive\x18\t \x01(\bR\n" +
+	"conclusiveB\r\n" +
 	"\v_hand_backs\"0\n" +
 	"\n" +
 	"AckRequest\x12\"\n" +
@@ -1531,7 +1615,7 @@ const file_tocsin_v1_fire_service_proto_rawDesc = "" +
 	"\fWatchRequest\x12\x16\n" +
 	"\x06topics\x18\x01 \x03(\tR\x06topics\"6\n" +
 	"\rWatchResponse\x12%\n" +
-	"\x05fires\x18\x01 \x03(\v2\x0f.tocsin.v1.FireR\x05fires\"\xbf\x01\n" +
+	"\x05fires\x18\x01 \x03(\v2\x0f.tocsin.v1.FireR\x05fires\"\xb5\x03\n" +
 	"\x10ListFiresRequest\x12\x14\n" +
 	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x16\n" +
 	"\x06source\x18\x02 \x01(\tR\x06source\x12\x15\n" +
@@ -1539,7 +1623,15 @@ const file_tocsin_v1_fire_service_proto_rawDesc = "" +
 	"\x05state\x18\x04 \x01(\x0e2\x14.tocsin.v1.FireStateR\x05state\x12\x1b\n" +
 	"\tpage_size\x18\x05 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
-	"page_token\x18\x06 \x01(\tR\tpageToken\"b\n" +
+	"page_token\x18\x06 \x01(\tR\tpageToken\x125\n" +
+	"\bstart_at\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\astartAt\x121\n" +
+	"\x06end_at\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\x05endAt\x12\x19\n" +
+	"\bclaim_id\x18\t \x01(\tR\aclaimId\x12'\n" +
+	"\x0fsource_contains\x18\n" +
+	" \x01(\tR\x0esourceContains\x12%\n" +
+	"\x0eerror_contains\x18\v \x01(\tR\rerrorContains\x12\x1f\n" +
+	"\verror_group\x18\f \x01(\tR\n" +
+	"errorGroup\"b\n" +
 	"\x11ListFiresResponse\x12%\n" +
 	"\x05fires\x18\x01 \x03(\v2\x0f.tocsin.v1.FireR\x05fires\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\")\n" +
@@ -1560,12 +1652,13 @@ const file_tocsin_v1_fire_service_proto_rawDesc = "" +
 	"page_token\x18\x02 \x01(\tR\tpageToken\"j\n" +
 	"\x13ListTargetsResponse\x12+\n" +
 	"\atargets\x18\x01 \x03(\v2\x11.tocsin.v1.TargetR\atargets\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken*X\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken*n\n" +
 	"\n" +
 	"TargetKind\x12\x1b\n" +
 	"\x17TARGET_KIND_UNSPECIFIED\x10\x00\x12\x14\n" +
 	"\x10TARGET_KIND_HTTP\x10\x01\x12\x17\n" +
-	"\x13TARGET_KIND_COMMAND\x10\x022\xb8\x05\n" +
+	"\x13TARGET_KIND_COMMAND\x10\x02\x12\x14\n" +
+	"\x10TARGET_KIND_PACT\x10\x032\x8c\t\n" +
 	"\vFireService\x12H\n" +
 	"\tSubscribe\x12\x1b.tocsin.v1.SubscribeRequest\x1a\x1c.tocsin.v1.SubscribeResponse0\x01\x124\n" +
 	"\x03Ack\x12\x15.tocsin.v1.AckRequest\x1a\x16.tocsin.v1.AckResponse\x12=\n" +
@@ -1574,7 +1667,16 @@ const file_tocsin_v1_fire_service_proto_rawDesc = "" +
 	"\x05Watch\x12\x17.tocsin.v1.WatchRequest\x1a\x18.tocsin.v1.WatchResponse0\x01\x12F\n" +
 	"\tListFires\x12\x1b.tocsin.v1.ListFiresRequest\x1a\x1c.tocsin.v1.ListFiresResponse\x12@\n" +
 	"\aGetFire\x12\x19.tocsin.v1.GetFireRequest\x1a\x1a.tocsin.v1.GetFireResponse\x12L\n" +
-	"\vRecoverFire\x12\x1d.tocsin.v1.RecoverFireRequest\x1a\x1e.tocsin.v1.RecoverFireResponse\x12L\n" +
+	"\vRecoverFire\x12\x1d.tocsin.v1.RecoverFireRequest\x1a\x1e.tocsin.v1.RecoverFireResponse\x12O\n" +
+	"\fRecoverFires\x12\x1e.tocsin.v1.RecoverFiresRequest\x1a\x1f.tocsin.v1.RecoverFiresResponse\x12R\n" +
+	"\rGroupFailures\x12\x1f.tocsin.v1.GroupFailuresRequest\x1a .tocsin.v1.GroupFailuresResponse\x12I\n" +
+	"\n" +
+	"PauseTopic\x12\x1c.tocsin.v1.PauseTopicRequest\x1a\x1d.tocsin.v1.PauseTopicResponse\x12L\n" +
+	"\vResumeTopic\x12\x1d.tocsin.v1.ResumeTopicRequest\x1a\x1e.tocsin.v1.ResumeTopicResponse\x12I\n" +
+	"\n" +
+	"LimitTopic\x12\x1c.tocsin.v1.LimitTopicRequest\x1a\x1d.tocsin.v1.LimitTopicResponse\x12I\n" +
+	"\n" +
+	"ListTopics\x12\x1c.tocsin.v1.ListTopicsRequest\x1a\x1d.tocsin.v1.ListTopicsResponse\x12L\n" +
 	"\vListTargets\x12\x1d.tocsin.v1.ListTargetsRequest\x1a\x1e.tocsin.v1.ListTargetsResponse\x12J\n" +
 	"\tAckStream\x12\x1b.tocsin.v1.AckStreamRequest\x1a\x1c.tocsin.v1.AckStreamResponse(\x010\x01B\x94\x01\n" +
 	"\rcom.tocsin.v1B\x10FireServiceProtoP\x01Z,tocsin.invalid/tocsin/gen/tocsin/v1;tocsinv1\xa2\x02\x03TXX\xaa\x02\tTocsin.V1\xca\x02\tTocsin\\V1\xe2\x02\x15Tocsin\\V1\\GPBMetadata\xea\x02\n" +
@@ -1621,59 +1723,87 @@ var file_tocsin_v1_fire_service_proto_goTypes = []any{
 	(*ListTargetsResponse)(nil),   // 23: tocsin.v1.ListTargetsResponse
 	(*durationpb.Duration)(nil),   // 24: google.protobuf.Duration
 	(*timestamppb.Timestamp)(nil), // 25: google.protobuf.Timestamp
-	(*Fire)(nil),                  // 26: tocsin.v1.Fire
-	(*structpb.Value)(nil),        // 27: google.protobuf.Value
-	(*CallError)(nil),             // 28: tocsin.v1.CallError
-	(FireState)(0),                // 29: tocsin.v1.FireState
+	(*PactTarget)(nil),            // 26: tocsin.v1.PactTarget
+	(*Fire)(nil),                  // 27: tocsin.v1.Fire
+	(*structpb.Value)(nil),        // 28: google.protobuf.Value
+	(*CallError)(nil),             // 29: tocsin.v1.CallError
+	(FireState)(0),                // 30: tocsin.v1.FireState
+	(*RecoverFiresRequest)(nil),   // 31: tocsin.v1.RecoverFiresRequest
+	(*GroupFailuresRequest)(nil),  // 32: tocsin.v1.GroupFailuresRequest
+	(*PauseTopicRequest)(nil),     // 33: tocsin.v1.PauseTopicRequest
+	(*ResumeTopicRequest)(nil),    // 34: tocsin.v1.ResumeTopicRequest
+	(*LimitTopicRequest)(nil),     // 35: tocsin.v1.LimitTopicRequest
+	(*ListTopicsRequest)(nil),     // 36: tocsin.v1.ListTopicsRequest
+	(*RecoverFiresResponse)(nil),  // 37: tocsin.v1.RecoverFiresResponse
+	(*GroupFailuresResponse)(nil), // 38: tocsin.v1.GroupFailuresResponse
+	(*PauseTopicResponse)(nil),    // 39: tocsin.v1.PauseTopicResponse
+	(*ResumeTopicResponse)(nil),   // 40: tocsin.v1.ResumeTopicResponse
+	(*LimitTopicResponse)(nil),    // 41: tocsin.v1.LimitTopicResponse
+	(*ListTopicsResponse)(nil),    // 42: tocsin.v1.ListTopicsResponse
 }
 var file_tocsin_v1_fire_service_proto_depIdxs = []int32{
 	24, // 0: tocsin.v1.SubscribeRequest.ack_timeout:type_name -> google.protobuf.Duration
 	2,  // 1: tocsin.v1.SubscribeRequest.targets:type_name -> tocsin.v1.Target
 	0,  // 2: tocsin.v1.Target.kind:type_name -> tocsin.v1.TargetKind
 	25, // 3: tocsin.v1.Target.seen_at:type_name -> google.protobuf.Timestamp
-	26, // 4: tocsin.v1.SubscribeResponse.fires:type_name -> tocsin.v1.Fire
-	27, // 5: tocsin.v1.Ack.result:type_name -> google.protobuf.Value
-	24, // 6: tocsin.v1.Ack.retry_after:type_name -> google.protobuf.Duration
-	24, // 7: tocsin.v1.Ack.backoff:type_name -> google.protobuf.Duration
-	4,  // 8: tocsin.v1.AckRequest.acks:type_name -> tocsin.v1.Ack
-	5,  // 9: tocsin.v1.AckStreamRequest.request:type_name -> tocsin.v1.AckRequest
-	6,  // 10: tocsin.v1.AckStreamResponse.response:type_name -> tocsin.v1.AckResponse
-	28, // 11: tocsin.v1.AckStreamResponse.error:type_name -> tocsin.v1.CallError
-	9,  // 12: tocsin.v1.ExtendRequest.fires:type_name -> tocsin.v1.HeldFire
-	24, // 13: tocsin.v1.ExtendRequest.ack_timeout:type_name -> google.protobuf.Duration
-	9,  // 14: tocsin.v1.DrainResponse.fires:type_name -> tocsin.v1.HeldFire
-	26, // 15: tocsin.v1.WatchResponse.fires:type_name -> tocsin.v1.Fire
-	29, // 16: tocsin.v1.ListFiresRequest.state:type_name -> tocsin.v1.FireState
-	26, // 17: tocsin.v1.ListFiresResponse.fires:type_name -> tocsin.v1.Fire
-	26, // 18: tocsin.v1.GetFireResponse.fire:type_name -> tocsin.v1.Fire
-	27, // 19: tocsin.v1.RecoverFireRequest.result:type_name -> google.protobuf.Value
-	26, // 20: tocsin.v1.RecoverFireResponse.fire:type_name -> tocsin.v1.Fire
-	2,  // 21: tocsin.v1.ListTargetsResponse.targets:type_name -> tocsin.v1.Target
-	1,  // 22: tocsin.v1.FireService.Subscribe:input_type -> tocsin.v1.SubscribeRequest
-	5,  // 23: tocsin.v1.FireService.Ack:input_type -> tocsin.v1.AckRequest
-	10, // 24: tocsin.v1.FireService.Extend:input_type -> tocsin.v1.ExtendRequest
-	12, // 25: tocsin.v1.FireService.Drain:input_type -> tocsin.v1.DrainRequest
-	14, // 26: tocsin.v1.FireService.Watch:input_type -> tocsin.v1.WatchRequest
-	16, // 27: tocsin.v1.FireService.ListFires:input_type -> tocsin.v1.ListFiresRequest
-	18, // 28: tocsin.v1.FireService.GetFire:input_type -> tocsin.v1.GetFireRequest
-	20, // 29: tocsin.v1.FireService.RecoverFire:input_type -> tocsin.v1.RecoverFireRequest
-	22, // 30: tocsin.v1.FireService.ListTargets:input_type -> tocsin.v1.ListTargetsRequest
-	7,  // 31: tocsin.v1.FireService.AckStream:input_type -> tocsin.v1.AckStreamRequest
-	3,  // 32: tocsin.v1.FireService.Subscribe:output_type -> tocsin.v1.SubscribeResponse
-	6,  // 33: tocsin.v1.FireService.Ack:output_type -> tocsin.v1.AckResponse
-	11, // 34: tocsin.v1.FireService.Extend:output_type -> tocsin.v1.ExtendResponse
-	13, // 35: tocsin.v1.FireService.Drain:output_type -> tocsin.v1.DrainResponse
-	15, // 36: tocsin.v1.FireService.Watch:output_type -> tocsin.v1.WatchResponse
-	17, // 37: tocsin.v1.FireService.ListFires:output_type -> tocsin.v1.ListFiresResponse
-	19, // 38: tocsin.v1.FireService.GetFire:output_type -> tocsin.v1.GetFireResponse
-	21, // 39: tocsin.v1.FireService.RecoverFire:output_type -> tocsin.v1.RecoverFireResponse
-	23, // 40: tocsin.v1.FireService.ListTargets:output_type -> tocsin.v1.ListTargetsResponse
-	8,  // 41: tocsin.v1.FireService.AckStream:output_type -> tocsin.v1.AckStreamResponse
-	32, // [32:42] is the sub-list for method output_type
-	22, // [22:32] is the sub-list for method input_type
-	22, // [22:22] is the sub-list for extension type_name
-	22, // [22:22] is the sub-list for extension extendee
-	0,  // [0:22] is the sub-list for field type_name
+	26, // 4: tocsin.v1.Target.pact:type_name -> tocsin.v1.PactTarget
+	27, // 5: tocsin.v1.SubscribeResponse.fires:type_name -> tocsin.v1.Fire
+	28, // 6: tocsin.v1.Ack.result:type_name -> google.protobuf.Value
+	24, // 7: tocsin.v1.Ack.retry_after:type_name -> google.protobuf.Duration
+	24, // 8: tocsin.v1.Ack.backoff:type_name -> google.protobuf.Duration
+	4,  // 9: tocsin.v1.AckRequest.acks:type_name -> tocsin.v1.Ack
+	5,  // 10: tocsin.v1.AckStreamRequest.request:type_name -> tocsin.v1.AckRequest
+	6,  // 11: tocsin.v1.AckStreamResponse.response:type_name -> tocsin.v1.AckResponse
+	29, // 12: tocsin.v1.AckStreamResponse.error:type_name -> tocsin.v1.CallError
+	9,  // 13: tocsin.v1.ExtendRequest.fires:type_name -> tocsin.v1.HeldFire
+	24, // 14: tocsin.v1.ExtendRequest.ack_timeout:type_name -> google.protobuf.Duration
+	9,  // 15: tocsin.v1.DrainResponse.fires:type_name -> tocsin.v1.HeldFire
+	27, // 16: tocsin.v1.WatchResponse.fires:type_name -> tocsin.v1.Fire
+	30, // 17: tocsin.v1.ListFiresRequest.state:type_name -> tocsin.v1.FireState
+	25, // 18: tocsin.v1.ListFiresRequest.start_at:type_name -> google.protobuf.Timestamp
+	25, // 19: tocsin.v1.ListFiresRequest.end_at:type_name -> google.protobuf.Timestamp
+	27, // 20: tocsin.v1.ListFiresResponse.fires:type_name -> tocsin.v1.Fire
+	27, // 21: tocsin.v1.GetFireResponse.fire:type_name -> tocsin.v1.Fire
+	28, // 22: tocsin.v1.RecoverFireRequest.result:type_name -> google.protobuf.Value
+	27, // 23: tocsin.v1.RecoverFireResponse.fire:type_name -> tocsin.v1.Fire
+	2,  // 24: tocsin.v1.ListTargetsResponse.targets:type_name -> tocsin.v1.Target
+	1,  // 25: tocsin.v1.FireService.Subscribe:input_type -> tocsin.v1.SubscribeRequest
+	5,  // 26: tocsin.v1.FireService.Ack:input_type -> tocsin.v1.AckRequest
+	10, // 27: tocsin.v1.FireService.Extend:input_type -> tocsin.v1.ExtendRequest
+	12, // 28: tocsin.v1.FireService.Drain:input_type -> tocsin.v1.DrainRequest
+	14, // 29: tocsin.v1.FireService.Watch:input_type -> tocsin.v1.WatchRequest
+	16, // 30: tocsin.v1.FireService.ListFires:input_type -> tocsin.v1.ListFiresRequest
+	18, // 31: tocsin.v1.FireService.GetFire:input_type -> tocsin.v1.GetFireRequest
+	20, // 32: tocsin.v1.FireService.RecoverFire:input_type -> tocsin.v1.RecoverFireRequest
+	31, // 33: tocsin.v1.FireService.RecoverFires:input_type -> tocsin.v1.RecoverFiresRequest
+	32, // 34: tocsin.v1.FireService.GroupFailures:input_type -> tocsin.v1.GroupFailuresRequest
+	33, // 35: tocsin.v1.FireService.PauseTopic:input_type -> tocsin.v1.PauseTopicRequest
+	34, // 36: tocsin.v1.FireService.ResumeTopic:input_type -> tocsin.v1.ResumeTopicRequest
+	35, // 37: tocsin.v1.FireService.LimitTopic:input_type -> tocsin.v1.LimitTopicRequest
+	36, // 38: tocsin.v1.FireService.ListTopics:input_type -> tocsin.v1.ListTopicsRequest
+	22, // 39: tocsin.v1.FireService.ListTargets:input_type -> tocsin.v1.ListTargetsRequest
+	7,  // 40: tocsin.v1.FireService.AckStream:input_type -> tocsin.v1.AckStreamRequest
+	3,  // 41: tocsin.v1.FireService.Subscribe:output_type -> tocsin.v1.SubscribeResponse
+	6,  // 42: tocsin.v1.FireService.Ack:output_type -> tocsin.v1.AckResponse
+	11, // 43: tocsin.v1.FireService.Extend:output_type -> tocsin.v1.ExtendResponse
+	13, // 44: tocsin.v1.FireService.Drain:output_type -> tocsin.v1.DrainResponse
+	15, // 45: tocsin.v1.FireService.Watch:output_type -> tocsin.v1.WatchResponse
+	17, // 46: tocsin.v1.FireService.ListFires:output_type -> tocsin.v1.ListFiresResponse
+	19, // 47: tocsin.v1.FireService.GetFire:output_type -> tocsin.v1.GetFireResponse
+	21, // 48: tocsin.v1.FireService.RecoverFire:output_type -> tocsin.v1.RecoverFireResponse
+	37, // 49: tocsin.v1.FireService.RecoverFires:output_type -> tocsin.v1.RecoverFiresResponse
+	38, // 50: tocsin.v1.FireService.GroupFailures:output_type -> tocsin.v1.GroupFailuresResponse
+	39, // 51: tocsin.v1.FireService.PauseTopic:output_type -> tocsin.v1.PauseTopicResponse
+	40, // 52: tocsin.v1.FireService.ResumeTopic:output_type -> tocsin.v1.ResumeTopicResponse
+	41, // 53: tocsin.v1.FireService.LimitTopic:output_type -> tocsin.v1.LimitTopicResponse
+	42, // 54: tocsin.v1.FireService.ListTopics:output_type -> tocsin.v1.ListTopicsResponse
+	23, // 55: tocsin.v1.FireService.ListTargets:output_type -> tocsin.v1.ListTargetsResponse
+	8,  // 56: tocsin.v1.FireService.AckStream:output_type -> tocsin.v1.AckStreamResponse
+	41, // [41:57] is the sub-list for method output_type
+	25, // [25:41] is the sub-list for method input_type
+	25, // [25:25] is the sub-list for extension type_name
+	25, // [25:25] is the sub-list for extension extendee
+	0,  // [0:25] is the sub-list for field type_name
 }
 
 func init() { file_tocsin_v1_fire_service_proto_init() }
@@ -1683,6 +1813,9 @@ func file_tocsin_v1_fire_service_proto_init() {
 	}
 	file_tocsin_v1_call_error_proto_init()
 	file_tocsin_v1_fire_proto_init()
+	file_tocsin_v1_incident_proto_init()
+	file_tocsin_v1_pact_proto_init()
+	file_tocsin_v1_topic_proto_init()
 	file_tocsin_v1_fire_service_proto_msgTypes[0].OneofWrappers = []any{}
 	file_tocsin_v1_fire_service_proto_msgTypes[3].OneofWrappers = []any{}
 	file_tocsin_v1_fire_service_proto_msgTypes[7].OneofWrappers = []any{

@@ -19,16 +19,22 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	FireService_Subscribe_FullMethodName   = "/tocsin.v1.FireService/Subscribe"
-	FireService_Ack_FullMethodName         = "/tocsin.v1.FireService/Ack"
-	FireService_Extend_FullMethodName      = "/tocsin.v1.FireService/Extend"
-	FireService_Drain_FullMethodName       = "/tocsin.v1.FireService/Drain"
-	FireService_Watch_FullMethodName       = "/tocsin.v1.FireService/Watch"
-	FireService_ListFires_FullMethodName   = "/tocsin.v1.FireService/ListFires"
-	FireService_GetFire_FullMethodName     = "/tocsin.v1.FireService/GetFire"
-	FireService_RecoverFire_FullMethodName = "/tocsin.v1.FireService/RecoverFire"
-	FireService_ListTargets_FullMethodName = "/tocsin.v1.FireService/ListTargets"
-	FireService_AckStream_FullMethodName   = "/tocsin.v1.FireService/AckStream"
+	FireService_Subscribe_FullMethodName     = "/tocsin.v1.FireService/Subscribe"
+	FireService_Ack_FullMethodName           = "/tocsin.v1.FireService/Ack"
+	FireService_Extend_FullMethodName        = "/tocsin.v1.FireService/Extend"
+	FireService_Drain_FullMethodName         = "/tocsin.v1.FireService/Drain"
+	FireService_Watch_FullMethodName         = "/tocsin.v1.FireService/Watch"
+	FireService_ListFires_FullMethodName     = "/tocsin.v1.FireService/ListFires"
+	FireService_GetFire_FullMethodName       = "/tocsin.v1.FireService/GetFire"
+	FireService_RecoverFire_FullMethodName   = "/tocsin.v1.FireService/RecoverFire"
+	FireService_RecoverFires_FullMethodName  = "/tocsin.v1.FireService/RecoverFires"
+	FireService_GroupFailures_FullMethodName = "/tocsin.v1.FireService/GroupFailures"
+	FireService_PauseTopic_FullMethodName    = "/tocsin.v1.FireService/PauseTopic"
+	FireService_ResumeTopic_FullMethodName   = "/tocsin.v1.FireService/ResumeTopic"
+	FireService_LimitTopic_FullMethodName    = "/tocsin.v1.FireService/LimitTopic"
+	FireService_ListTopics_FullMethodName    = "/tocsin.v1.FireService/ListTopics"
+	FireService_ListTargets_FullMethodName   = "/tocsin.v1.FireService/ListTargets"
+	FireService_AckStream_FullMethodName     = "/tocsin.v1.FireService/AckStream"
 )
 
 // FireServiceClient is the client API for FireService service.
@@ -38,7 +44,8 @@ const (
 // Delivers fires, at least once each and always under the same id, and keeps their history.
 type FireServiceClient interface {
 	// Streams fires to work on. Subscribers of a topic share its fires: each goes to one of them at a
-	// time, oldest first. A fire is offered again when its stream closes or its ack timeout passes.
+	// time, oldest first, and the topics of one stream take turns.
+	// A fire is offered again when its stream closes or its ack timeout passes.
 	// One that has gone unanswered twice, or once with one attempt left, may be what stops its subscribers: it
 	// waits for a stream that holds nothing, which then gets no other fire until this one is answered.
 	Subscribe(ctx context.Context, in *SubscribeRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[SubscribeResponse], error)
@@ -59,6 +66,19 @@ type FireServiceClient interface {
 	GetFire(ctx context.Context, in *GetFireRequest, opts ...grpc.CallOption) (*GetFireResponse, error)
 	// Settles a failed fire with a result or, without one, offers it again with a fresh set of attempts.
 	RecoverFire(ctx context.Context, in *RecoverFireRequest, opts ...grpc.CallOption) (*RecoverFireResponse, error)
+	// Offers again, or discards, the fires that match a filter and had failed when the call began. It works in
+	// slices, so a call that is cut off has done a part, and can be repeated.
+	RecoverFires(ctx context.Context, in *RecoverFiresRequest, opts ...grpc.CallOption) (*RecoverFiresResponse, error)
+	// Groups failed fires by their error.
+	GroupFailures(ctx context.Context, in *GroupFailuresRequest, opts ...grpc.CallOption) (*GroupFailuresResponse, error)
+	// Stops delivering a topic's fires, on every replica and through restarts. They are still made, and wait.
+	PauseTopic(ctx context.Context, in *PauseTopicRequest, opts ...grpc.CallOption) (*PauseTopicResponse, error)
+	// Lifts a topic's pause.
+	ResumeTopic(ctx context.Context, in *ResumeTopicRequest, opts ...grpc.CallOption) (*ResumeTopicResponse, error)
+	// Limits a topic's fires in flight and its rate, across all its subscribers and replicas.
+	LimitTopic(ctx context.Context, in *LimitTopicRequest, opts ...grpc.CallOption) (*LimitTopicResponse, error)
+	// Lists the topics that have unfinished or failed fires, a subscriber, a pause or a limit, by name.
+	ListTopics(ctx context.Context, in *ListTopicsRequest, opts ...grpc.CallOption) (*ListTopicsResponse, error)
 	// Lists the targets that workers have declared, by name.
 	ListTargets(ctx context.Context, in *ListTargetsRequest, opts ...grpc.CallOption) (*ListTargetsResponse, error)
 	// Carries many Ack calls, at less cost for each, by the rules of SchedulerService.ArmStream.
@@ -171,6 +191,66 @@ func (c *fireServiceClient) RecoverFire(ctx context.Context, in *RecoverFireRequ
 	return out, nil
 }
 
+func (c *fireServiceClient) RecoverFires(ctx context.Context, in *RecoverFiresRequest, opts ...grpc.CallOption) (*RecoverFiresResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(RecoverFiresResponse)
+	err := c.cc.Invoke(ctx, FireService_RecoverFires_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *fireServiceClient) GroupFailures(ctx context.Context, in *GroupFailuresRequest, opts ...grpc.CallOption) (*GroupFailuresResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GroupFailuresResponse)
+	err := c.cc.Invoke(ctx, FireService_GroupFailures_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *fireServiceClient) PauseTopic(ctx context.Context, in *PauseTopicRequest, opts ...grpc.CallOption) (*PauseTopicResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(PauseTopicResponse)
+	err := c.cc.Invoke(ctx, FireService_PauseTopic_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *fireServiceClient) ResumeTopic(ctx context.Context, in *ResumeTopicRequest, opts ...grpc.CallOption) (*ResumeTopicResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ResumeTopicResponse)
+	err := c.cc.Invoke(ctx, FireService_ResumeTopic_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *fireServiceClient) LimitTopic(ctx context.Context, in *LimitTopicRequest, opts ...grpc.CallOption) (*LimitTopicResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(LimitTopicResponse)
+	err := c.cc.Invoke(ctx, FireService_LimitTopic_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *fireServiceClient) ListTopics(ctx context.Context, in *ListTopicsRequest, opts ...grpc.CallOption) (*ListTopicsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListTopicsResponse)
+	err := c.cc.Invoke(ctx, FireService_ListTopics_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *fireServiceClient) ListTargets(ctx context.Context, in *ListTargetsRequest, opts ...grpc.CallOption) (*ListTargetsResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ListTargetsResponse)
@@ -201,7 +281,8 @@ type FireService_AckStreamClient = grpc.BidiStreamingClient[AckStreamRequest, Ac
 // Delivers fires, at least once each and always under the same id, and keeps their history.
 type FireServiceServer interface {
 	// Streams fires to work on. Subscribers of a topic share its fires: each goes to one of them at a
-	// time, oldest first. A fire is offered again when its stream closes or its ack timeout passes.
+	// time, oldest first, and the topics of one stream take turns.
+	// A fire is offered again when its stream closes or its ack timeout passes.
 	// One that has gone unanswered twice, or once with one attempt left, may be what stops its subscribers: it
 	// waits for a stream that holds nothing, which then gets no other fire until this one is answered.
 	Subscribe(*SubscribeRequest, grpc.ServerStreamingServer[SubscribeResponse]) error
@@ -222,6 +303,19 @@ type FireServiceServer interface {
 	GetFire(context.Context, *GetFireRequest) (*GetFireResponse, error)
 	// Settles a failed fire with a result or, without one, offers it again with a fresh set of attempts.
 	RecoverFire(context.Context, *RecoverFireRequest) (*RecoverFireResponse, error)
+	// Offers again, or discards, the fires that match a filter and had failed when the call began. It works in
+	// slices, so a call that is cut off has done a part, and can be repeated.
+	RecoverFires(context.Context, *RecoverFiresRequest) (*RecoverFiresResponse, error)
+	// Groups failed fires by their error.
+	GroupFailures(context.Context, *GroupFailuresRequest) (*GroupFailuresResponse, error)
+	// Stops delivering a topic's fires, on every replica and through restarts. They are still made, and wait.
+	PauseTopic(context.Context, *PauseTopicRequest) (*PauseTopicResponse, error)
+	// Lifts a topic's pause.
+	ResumeTopic(context.Context, *ResumeTopicRequest) (*ResumeTopicResponse, error)
+	// Limits a topic's fires in flight and its rate, across all its subscribers and replicas.
+	LimitTopic(context.Context, *LimitTopicRequest) (*LimitTopicResponse, error)
+	// Lists the topics that have unfinished or failed fires, a subscriber, a pause or a limit, by name.
+	ListTopics(context.Context, *ListTopicsRequest) (*ListTopicsResponse, error)
 	// Lists the targets that workers have declared, by name.
 	ListTargets(context.Context, *ListTargetsRequest) (*ListTargetsResponse, error)
 	// Carries many Ack calls, at less cost for each, by the rules of SchedulerService.ArmStream.
@@ -259,6 +353,24 @@ func (UnimplementedFireServiceServer) GetFire(context.Context, *GetFireRequest) 
 }
 func (UnimplementedFireServiceServer) RecoverFire(context.Context, *RecoverFireRequest) (*RecoverFireResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method RecoverFire not implemented")
+}
+func (UnimplementedFireServiceServer) RecoverFires(context.Context, *RecoverFiresRequest) (*RecoverFiresResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method RecoverFires not implemented")
+}
+func (UnimplementedFireServiceServer) GroupFailures(context.Context, *GroupFailuresRequest) (*GroupFailuresResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GroupFailures not implemented")
+}
+func (UnimplementedFireServiceServer) PauseTopic(context.Context, *PauseTopicRequest) (*PauseTopicResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method PauseTopic not implemented")
+}
+func (UnimplementedFireServiceServer) ResumeTopic(context.Context, *ResumeTopicRequest) (*ResumeTopicResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ResumeTopic not implemented")
+}
+func (UnimplementedFireServiceServer) LimitTopic(context.Context, *LimitTopicRequest) (*LimitTopicResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method LimitTopic not implemented")
+}
+func (UnimplementedFireServiceServer) ListTopics(context.Context, *ListTopicsRequest) (*ListTopicsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListTopics not implemented")
 }
 func (UnimplementedFireServiceServer) ListTargets(context.Context, *ListTargetsRequest) (*ListTargetsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListTargets not implemented")
@@ -417,6 +529,114 @@ func _FireService_RecoverFire_Handler(srv interface{}, ctx context.Context, dec 
 	return interceptor(ctx, in, info, handler)
 }
 
+func _FireService_RecoverFires_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RecoverFiresRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(FireServiceServer).RecoverFires(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: FireService_RecoverFires_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(FireServiceServer).RecoverFires(ctx, req.(*RecoverFiresRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _FireService_GroupFailures_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GroupFailuresRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(FireServiceServer).GroupFailures(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: FireService_GroupFailures_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(FireServiceServer).GroupFailures(ctx, req.(*GroupFailuresRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _FireService_PauseTopic_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(PauseTopicRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(FireServiceServer).PauseTopic(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: FireService_PauseTopic_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(FireServiceServer).PauseTopic(ctx, req.(*PauseTopicRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _FireService_ResumeTopic_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ResumeTopicRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(FireServiceServer).ResumeTopic(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: FireService_ResumeTopic_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(FireServiceServer).ResumeTopic(ctx, req.(*ResumeTopicRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _FireService_LimitTopic_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(LimitTopicRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(FireServiceServer).LimitTopic(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: FireService_LimitTopic_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(FireServiceServer).LimitTopic(ctx, req.(*LimitTopicRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _FireService_ListTopics_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListTopicsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(FireServiceServer).ListTopics(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: FireService_ListTopics_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(FireServiceServer).ListTopics(ctx, req.(*ListTopicsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _FireService_ListTargets_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(ListTargetsRequest)
 	if err := dec(in); err != nil {
@@ -472,6 +692,30 @@ var FireService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "RecoverFire",
 			Handler:    _FireService_RecoverFire_Handler,
+		},
+		{
+			MethodName: "RecoverFires",
+			Handler:    _FireService_RecoverFires_Handler,
+		},
+		{
+			MethodName: "GroupFailures",
+			Handler:    _FireService_GroupFailures_Handler,
+		},
+		{
+			MethodName: "PauseTopic",
+			Handler:    _FireService_PauseTopic_Handler,
+		},
+		{
+			MethodName: "ResumeTopic",
+			Handler:    _FireService_ResumeTopic_Handler,
+		},
+		{
+			MethodName: "LimitTopic",
+			Handler:    _FireService_LimitTopic_Handler,
+		},
+		{
+			MethodName: "ListTopics",
+			Handler:    _FireService_ListTopics_Handler,
 		},
 		{
 			MethodName: "ListTargets",

@@ -201,8 +201,8 @@ func (BatchState) EnumDescriptor() ([]byte, []int) {
 	return file_tocsin_v1_job_proto_rawDescGZIP(), []int{2}
 }
 
-// Work that recurs. The fields up to start_paused are its definition. The server sets the rest, and
-// ignores them in a request.
+// Work that recurs. The fields up to start_paused are its definition, and renamed_from is an instruction.
+// The server sets the rest, and ignores them in a request.
 type Job struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Required; at most 1,024 bytes.
@@ -248,6 +248,10 @@ type Job struct {
 	LateAfter *durationpb.Duration `protobuf:"bytes,18,opt,name=late_after,json=lateAfter,proto3" json:"late_after,omitempty"`
 	// The job is created paused. This does nothing to a job that exists.
 	StartPaused bool `protobuf:"varint,19,opt,name=start_paused,json=startPaused,proto3" json:"start_paused,omitempty"`
+	// The id that the job had before. That job takes this id, with its state, fires, batches, events and idempotency
+	// keys. It is done once, so repeating or dropping it changes nothing, and no response has it. If both ids have a
+	// job, the answer is FAILED_PRECONDITION.
+	RenamedFrom string `protobuf:"bytes,29,opt,name=renamed_from,json=renamedFrom,proto3" json:"renamed_from,omitempty"`
 	// Starts at 1 and rises with each change of the definition.
 	Revision int32 `protobuf:"varint,20,opt,name=revision,proto3" json:"revision,omitempty"`
 	// Set by PauseJob and lifted by ResumeJob alone.
@@ -433,6 +437,13 @@ func (x *Job) GetStartPaused() bool {
 	return false
 }
 
+func (x *Job) GetRenamedFrom() string {
+	if x != nil {
+		return x.RenamedFrom
+	}
+	return ""
+}
+
 func (x *Job) GetRevision() int32 {
 	if x != nil {
 		return x.Revision
@@ -560,7 +571,7 @@ func (x *LastFire) GetFiredAt() *timestamppb.Timestamp {
 	return nil
 }
 
-// A series of manual runs of a job.
+// A series of manual runs of a job, or a backfill.
 type Batch struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Opaque.
@@ -579,10 +590,12 @@ type Batch struct {
 	NextFireAt *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=next_fire_at,json=nextFireAt,proto3" json:"next_fire_at,omitempty"`
 	// The fires made so far, oldest first.
 	FireIds []string `protobuf:"bytes,8,rep,name=fire_ids,json=fireIds,proto3" json:"fire_ids,omitempty"`
-	// How many of them are done. This and failed_count cover the fires within retention.
+	// How many of them are done. This and failed_count cover the fires within retention, or all of a backfill's.
 	DoneCount int32 `protobuf:"varint,9,opt,name=done_count,json=doneCount,proto3" json:"done_count,omitempty"`
 	// How many of them have failed.
-	FailedCount   int32 `protobuf:"varint,10,opt,name=failed_count,json=failedCount,proto3" json:"failed_count,omitempty"`
+	FailedCount int32 `protobuf:"varint,10,opt,name=failed_count,json=failedCount,proto3" json:"failed_count,omitempty"`
+	// Set if it is a backfill, which has no interval, no next_fire_at and no fire_ids.
+	Backfill      *Backfill `protobuf:"bytes,11,opt,name=backfill,proto3" json:"backfill,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -687,11 +700,101 @@ func (x *Batch) GetFailedCount() int32 {
 	return 0
 }
 
+func (x *Batch) GetBackfill() *Backfill {
+	if x != nil {
+		return x.Backfill
+	}
+	return nil
+}
+
+// The range of a backfill, and its place in it.
+type Backfill struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As requested.
+	StartAt *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=start_at,json=startAt,proto3" json:"start_at,omitempty"`
+	// As requested.
+	EndAt *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=end_at,json=endAt,proto3" json:"end_at,omitempty"`
+	// How many of the batch's count have been made.
+	MadeCount int32 `protobuf:"varint,3,opt,name=made_count,json=madeCount,proto3" json:"made_count,omitempty"`
+	// While it is running: the occurrence that it makes next.
+	NextOccurrenceAt *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=next_occurrence_at,json=nextOccurrenceAt,proto3" json:"next_occurrence_at,omitempty"`
+	// How many of those made are waiting or delivered. The work is over when this is zero and the batch is not running.
+	UnfinishedCount int32 `protobuf:"varint,5,opt,name=unfinished_count,json=unfinishedCount,proto3" json:"unfinished_count,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
+}
+
+func (x *Backfill) Reset() {
+	*x = Backfill{}
+	mi := &file_tocsin_v1_job_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Backfill) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Backfill) ProtoMessage() {}
+
+func (x *Backfill) ProtoReflect() protoreflect.Message {
+	mi := &file_tocsin_v1_job_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Backfill.ProtoReflect.Descriptor instead.
+func (*Backfill) Descriptor() ([]byte, []int) {
+	return file_tocsin_v1_job_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Backfill) GetStartAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.StartAt
+	}
+	return nil
+}
+
+func (x *Backfill) GetEndAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.EndAt
+	}
+	return nil
+}
+
+func (x *Backfill) GetMadeCount() int32 {
+	if x != nil {
+		return x.MadeCount
+	}
+	return 0
+}
+
+func (x *Backfill) GetNextOccurrenceAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.NextOccurrenceAt
+	}
+	return nil
+}
+
+func (x *Backfill) GetUnfinishedCount() int32 {
+	if x != nil {
+		return x.UnfinishedCount
+	}
+	return 0
+}
+
 var File_tocsin_v1_job_proto protoreflect.FileDescriptor
 
 const file_tocsin_v1_job_proto_rawDesc = "" +
 	"\n" +
-	"\x13tocsin/v1/job.proto\x12\ttocsin.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14tocsin/v1/fire.proto\x1a\x18tocsin/v1/schedule.proto\"\xf1\t\n" +
+	"\x13tocsin/v1/job.proto\x12\ttocsin.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14tocsin/v1/fire.proto\x1a\x18tocsin/v1/schedule.proto\"\x94\n" +
+	"\n" +
 	"\x03Job\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12 \n" +
 	"\vdescription\x18\x02 \x01(\tR\vdescription\x12/\n" +
@@ -713,7 +816,8 @@ const file_tocsin_v1_job_proto_rawDesc = "" +
 	"\x13longest_retry_delay\x18\x11 \x01(\v2\x19.google.protobuf.DurationR\x11longestRetryDelay\x128\n" +
 	"\n" +
 	"late_after\x18\x12 \x01(\v2\x19.google.protobuf.DurationR\tlateAfter\x12!\n" +
-	"\fstart_paused\x18\x13 \x01(\bR\vstartPaused\x12\x1a\n" +
+	"\fstart_paused\x18\x13 \x01(\bR\vstartPaused\x12!\n" +
+	"\frenamed_from\x18\x1d \x01(\tR\vrenamedFrom\x12\x1a\n" +
 	"\brevision\x18\x14 \x01(\x05R\brevision\x12\x16\n" +
 	"\x06paused\x18\x15 \x01(\bR\x06paused\x12\x18\n" +
 	"\asummary\x18\x16 \x01(\tR\asummary\x129\n" +
@@ -729,7 +833,7 @@ const file_tocsin_v1_job_proto_rawDesc = "" +
 	"\bLastFire\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12*\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x14.tocsin.v1.FireStateR\x05state\x125\n" +
-	"\bfired_at\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\afiredAt\"\xfe\x02\n" +
+	"\bfired_at\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\afiredAt\"\xaf\x03\n" +
 	"\x05Batch\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x15\n" +
 	"\x06job_id\x18\x02 \x01(\tR\x05jobId\x12+\n" +
@@ -744,7 +848,15 @@ const file_tocsin_v1_job_proto_rawDesc = "" +
 	"\n" +
 	"done_count\x18\t \x01(\x05R\tdoneCount\x12!\n" +
 	"\ffailed_count\x18\n" +
-	" \x01(\x05R\vfailedCount*[\n" +
+	" \x01(\x05R\vfailedCount\x12/\n" +
+	"\bbackfill\x18\v \x01(\v2\x13.tocsin.v1.BackfillR\bbackfill\"\x88\x02\n" +
+	"\bBackfill\x125\n" +
+	"\bstart_at\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\astartAt\x121\n" +
+	"\x06end_at\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05endAt\x12\x1d\n" +
+	"\n" +
+	"made_count\x18\x03 \x01(\x05R\tmadeCount\x12H\n" +
+	"\x12next_occurrence_at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x10nextOccurrenceAt\x12)\n" +
+	"\x10unfinished_count\x18\x05 \x01(\x05R\x0funfinishedCount*[\n" +
 	"\aCatchUp\x12\x18\n" +
 	"\x14CATCH_UP_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rCATCH_UP_ONCE\x10\x01\x12\x10\n" +
@@ -778,7 +890,7 @@ func file_tocsin_v1_job_proto_rawDescGZIP() []byte {
 }
 
 var file_tocsin_v1_job_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_tocsin_v1_job_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
+var file_tocsin_v1_job_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
 var file_tocsin_v1_job_proto_goTypes = []any{
 	(CatchUp)(0),                  // 0: tocsin.v1.CatchUp
 	(Overlap)(0),                  // 1: tocsin.v1.Overlap
@@ -786,41 +898,46 @@ var file_tocsin_v1_job_proto_goTypes = []any{
 	(*Job)(nil),                   // 3: tocsin.v1.Job
 	(*LastFire)(nil),              // 4: tocsin.v1.LastFire
 	(*Batch)(nil),                 // 5: tocsin.v1.Batch
-	(*Schedule)(nil),              // 6: tocsin.v1.Schedule
-	(*structpb.Value)(nil),        // 7: google.protobuf.Value
-	(*durationpb.Duration)(nil),   // 8: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil), // 9: google.protobuf.Timestamp
-	(JobMode)(0),                  // 10: tocsin.v1.JobMode
-	(FireState)(0),                // 11: tocsin.v1.FireState
+	(*Backfill)(nil),              // 6: tocsin.v1.Backfill
+	(*Schedule)(nil),              // 7: tocsin.v1.Schedule
+	(*structpb.Value)(nil),        // 8: google.protobuf.Value
+	(*durationpb.Duration)(nil),   // 9: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil), // 10: google.protobuf.Timestamp
+	(JobMode)(0),                  // 11: tocsin.v1.JobMode
+	(FireState)(0),                // 12: tocsin.v1.FireState
 }
 var file_tocsin_v1_job_proto_depIdxs = []int32{
-	6,  // 0: tocsin.v1.Job.schedule:type_name -> tocsin.v1.Schedule
-	7,  // 1: tocsin.v1.Job.payload:type_name -> google.protobuf.Value
+	7,  // 0: tocsin.v1.Job.schedule:type_name -> tocsin.v1.Schedule
+	8,  // 1: tocsin.v1.Job.payload:type_name -> google.protobuf.Value
 	0,  // 2: tocsin.v1.Job.catch_up:type_name -> tocsin.v1.CatchUp
 	1,  // 3: tocsin.v1.Job.overlap:type_name -> tocsin.v1.Overlap
-	8,  // 4: tocsin.v1.Job.jitter:type_name -> google.protobuf.Duration
-	9,  // 5: tocsin.v1.Job.start_at:type_name -> google.protobuf.Timestamp
-	9,  // 6: tocsin.v1.Job.end_at:type_name -> google.protobuf.Timestamp
-	10, // 7: tocsin.v1.Job.mode:type_name -> tocsin.v1.JobMode
-	8,  // 8: tocsin.v1.Job.timeout:type_name -> google.protobuf.Duration
-	8,  // 9: tocsin.v1.Job.first_retry_delay:type_name -> google.protobuf.Duration
-	8,  // 10: tocsin.v1.Job.longest_retry_delay:type_name -> google.protobuf.Duration
-	8,  // 11: tocsin.v1.Job.late_after:type_name -> google.protobuf.Duration
-	9,  // 12: tocsin.v1.Job.created_at:type_name -> google.protobuf.Timestamp
-	9,  // 13: tocsin.v1.Job.last_run_at:type_name -> google.protobuf.Timestamp
-	9,  // 14: tocsin.v1.Job.next_fire_at:type_name -> google.protobuf.Timestamp
+	9,  // 4: tocsin.v1.Job.jitter:type_name -> google.protobuf.Duration
+	10, // 5: tocsin.v1.Job.start_at:type_name -> google.protobuf.Timestamp
+	10, // 6: tocsin.v1.Job.end_at:type_name -> google.protobuf.Timestamp
+	11, // 7: tocsin.v1.Job.mode:type_name -> tocsin.v1.JobMode
+	9,  // 8: tocsin.v1.Job.timeout:type_name -> google.protobuf.Duration
+	9,  // 9: tocsin.v1.Job.first_retry_delay:type_name -> google.protobuf.Duration
+	9,  // 10: tocsin.v1.Job.longest_retry_delay:type_name -> google.protobuf.Duration
+	9,  // 11: tocsin.v1.Job.late_after:type_name -> google.protobuf.Duration
+	10, // 12: tocsin.v1.Job.created_at:type_name -> google.protobuf.Timestamp
+	10, // 13: tocsin.v1.Job.last_run_at:type_name -> google.protobuf.Timestamp
+	10, // 14: tocsin.v1.Job.next_fire_at:type_name -> google.protobuf.Timestamp
 	4,  // 15: tocsin.v1.Job.last_fire:type_name -> tocsin.v1.LastFire
-	11, // 16: tocsin.v1.LastFire.state:type_name -> tocsin.v1.FireState
-	9,  // 17: tocsin.v1.LastFire.fired_at:type_name -> google.protobuf.Timestamp
+	12, // 16: tocsin.v1.LastFire.state:type_name -> tocsin.v1.FireState
+	10, // 17: tocsin.v1.LastFire.fired_at:type_name -> google.protobuf.Timestamp
 	2,  // 18: tocsin.v1.Batch.state:type_name -> tocsin.v1.BatchState
-	8,  // 19: tocsin.v1.Batch.interval:type_name -> google.protobuf.Duration
-	9,  // 20: tocsin.v1.Batch.created_at:type_name -> google.protobuf.Timestamp
-	9,  // 21: tocsin.v1.Batch.next_fire_at:type_name -> google.protobuf.Timestamp
-	22, // [22:22] is the sub-list for method output_type
-	22, // [22:22] is the sub-list for method input_type
-	22, // [22:22] is the sub-list for extension type_name
-	22, // [22:22] is the sub-list for extension extendee
-	0,  // [0:22] is the sub-list for field type_name
+	9,  // 19: tocsin.v1.Batch.interval:type_name -> google.protobuf.Duration
+	10, // 20: tocsin.v1.Batch.created_at:type_name -> google.protobuf.Timestamp
+	10, // 21: tocsin.v1.Batch.next_fire_at:type_name -> google.protobuf.Timestamp
+	6,  // 22: tocsin.v1.Batch.backfill:type_name -> tocsin.v1.Backfill
+	10, // 23: tocsin.v1.Backfill.start_at:type_name -> google.protobuf.Timestamp
+	10, // 24: tocsin.v1.Backfill.end_at:type_name -> google.protobuf.Timestamp
+	10, // 25: tocsin.v1.Backfill.next_occurrence_at:type_name -> google.protobuf.Timestamp
+	26, // [26:26] is the sub-list for method output_type
+	26, // [26:26] is the sub-list for method input_type
+	26, // [26:26] is the sub-list for extension type_name
+	26, // [26:26] is the sub-list for extension extendee
+	0,  // [0:26] is the sub-list for field type_name
 }
 
 func init() { file_tocsin_v1_job_proto_init() }
@@ -837,7 +954,7 @@ func file_tocsin_v1_job_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tocsin_v1_job_proto_rawDesc), len(file_tocsin_v1_job_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   3,
+			NumMessages:   4,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

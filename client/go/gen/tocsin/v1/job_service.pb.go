@@ -10,6 +10,7 @@ import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	durationpb "google.golang.org/protobuf/types/known/durationpb"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -38,6 +39,8 @@ const (
 	JobAction_JOB_ACTION_ALREADY_RAN JobAction = 4
 	// It was pruned.
 	JobAction_JOB_ACTION_DELETED JobAction = 5
+	// It is the job that renamed_from names. Its definition may have changed too.
+	JobAction_JOB_ACTION_RENAMED JobAction = 6
 )
 
 // Enum value maps for JobAction.
@@ -49,6 +52,7 @@ var (
 		3: "JOB_ACTION_UNCHANGED",
 		4: "JOB_ACTION_ALREADY_RAN",
 		5: "JOB_ACTION_DELETED",
+		6: "JOB_ACTION_RENAMED",
 	}
 	JobAction_value = map[string]int32{
 		"JOB_ACTION_UNSPECIFIED": 0,
@@ -57,6 +61,7 @@ var (
 		"JOB_ACTION_UNCHANGED":   3,
 		"JOB_ACTION_ALREADY_RAN": 4,
 		"JOB_ACTION_DELETED":     5,
+		"JOB_ACTION_RENAMED":     6,
 	}
 )
 
@@ -277,12 +282,14 @@ type ApplyJobsResponse struct {
 	Changes []*JobChange `protobuf:"bytes,1,rep,name=changes,proto3" json:"changes,omitempty"`
 	// How many jobs are new.
 	CreatedCount int32 `protobuf:"varint,2,opt,name=created_count,json=createdCount,proto3" json:"created_count,omitempty"`
-	// How many jobs changed.
+	// How many jobs changed or were renamed.
 	UpdatedCount int32 `protobuf:"varint,3,opt,name=updated_count,json=updatedCount,proto3" json:"updated_count,omitempty"`
 	// How many jobs were as listed already, or have run and been deleted.
 	UnchangedCount int32 `protobuf:"varint,4,opt,name=unchanged_count,json=unchangedCount,proto3" json:"unchanged_count,omitempty"`
 	// How many jobs were pruned.
-	DeletedCount  int32 `protobuf:"varint,5,opt,name=deleted_count,json=deletedCount,proto3" json:"deleted_count,omitempty"`
+	DeletedCount int32 `protobuf:"varint,5,opt,name=deleted_count,json=deletedCount,proto3" json:"deleted_count,omitempty"`
+	// The pruned jobs that had more to lose than their definition. Cut at 1 MiB.
+	Losses        []*JobLoss `protobuf:"bytes,6,rep,name=losses,proto3" json:"losses,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -352,6 +359,86 @@ func (x *ApplyJobsResponse) GetDeletedCount() int32 {
 	return 0
 }
 
+func (x *ApplyJobsResponse) GetLosses() []*JobLoss {
+	if x != nil {
+		return x.Losses
+	}
+	return nil
+}
+
+// What goes with a job that is pruned.
+type JobLoss struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The pruned job.
+	JobId string `protobuf:"bytes,1,opt,name=job_id,json=jobId,proto3" json:"job_id,omitempty"`
+	// Its waiting fires, which are skipped.
+	WaitingFires int32 `protobuf:"varint,2,opt,name=waiting_fires,json=waitingFires,proto3" json:"waiting_fires,omitempty"`
+	// Its running batches, which are cancelled.
+	RunningBatches int32 `protobuf:"varint,3,opt,name=running_batches,json=runningBatches,proto3" json:"running_batches,omitempty"`
+	// It was paused.
+	Paused        bool `protobuf:"varint,4,opt,name=paused,proto3" json:"paused,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *JobLoss) Reset() {
+	*x = JobLoss{}
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *JobLoss) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*JobLoss) ProtoMessage() {}
+
+func (x *JobLoss) ProtoReflect() protoreflect.Message {
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use JobLoss.ProtoReflect.Descriptor instead.
+func (*JobLoss) Descriptor() ([]byte, []int) {
+	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *JobLoss) GetJobId() string {
+	if x != nil {
+		return x.JobId
+	}
+	return ""
+}
+
+func (x *JobLoss) GetWaitingFires() int32 {
+	if x != nil {
+		return x.WaitingFires
+	}
+	return 0
+}
+
+func (x *JobLoss) GetRunningBatches() int32 {
+	if x != nil {
+		return x.RunningBatches
+	}
+	return 0
+}
+
+func (x *JobLoss) GetPaused() bool {
+	if x != nil {
+		return x.Paused
+	}
+	return false
+}
+
 // One job's change.
 type JobChange struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -367,7 +454,7 @@ type JobChange struct {
 
 func (x *JobChange) Reset() {
 	*x = JobChange{}
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[4]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -379,7 +466,7 @@ func (x *JobChange) String() string {
 func (*JobChange) ProtoMessage() {}
 
 func (x *JobChange) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[4]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -392,7 +479,7 @@ func (x *JobChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobChange.ProtoReflect.Descriptor instead.
 func (*JobChange) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{4}
+	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *JobChange) GetAction() JobAction {
@@ -427,7 +514,7 @@ type GetJobRequest struct {
 
 func (x *GetJobRequest) Reset() {
 	*x = GetJobRequest{}
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[5]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -439,7 +526,7 @@ func (x *GetJobRequest) String() string {
 func (*GetJobRequest) ProtoMessage() {}
 
 func (x *GetJobRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[5]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -452,7 +539,7 @@ func (x *GetJobRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetJobRequest.ProtoReflect.Descriptor instead.
 func (*GetJobRequest) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{5}
+	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *GetJobRequest) GetId() string {
@@ -473,7 +560,7 @@ type GetJobResponse struct {
 
 func (x *GetJobResponse) Reset() {
 	*x = GetJobResponse{}
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[6]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -485,7 +572,7 @@ func (x *GetJobResponse) String() string {
 func (*GetJobResponse) ProtoMessage() {}
 
 func (x *GetJobResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[6]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -498,7 +585,7 @@ func (x *GetJobResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetJobResponse.ProtoReflect.Descriptor instead.
 func (*GetJobResponse) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{6}
+	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *GetJobResponse) GetJob() *Job {
@@ -526,7 +613,7 @@ type ListJobsRequest struct {
 
 func (x *ListJobsRequest) Reset() {
 	*x = ListJobsRequest{}
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[7]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -538,7 +625,7 @@ func (x *ListJobsRequest) String() string {
 func (*ListJobsRequest) ProtoMessage() {}
 
 func (x *ListJobsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[7]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -551,7 +638,7 @@ func (x *ListJobsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListJobsRequest.ProtoReflect.Descriptor instead.
 func (*ListJobsRequest) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{7}
+	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ListJobsRequest) GetIdPrefix() string {
@@ -595,7 +682,7 @@ type ListJobsResponse struct {
 
 func (x *ListJobsResponse) Reset() {
 	*x = ListJobsResponse{}
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[8]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -607,7 +694,7 @@ func (x *ListJobsResponse) String() string {
 func (*ListJobsResponse) ProtoMessage() {}
 
 func (x *ListJobsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[8]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -620,7 +707,7 @@ func (x *ListJobsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListJobsResponse.ProtoReflect.Descriptor instead.
 func (*ListJobsResponse) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{8}
+	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ListJobsResponse) GetJobs() []*Job {
@@ -648,7 +735,7 @@ type PauseJobRequest struct {
 
 func (x *PauseJobRequest) Reset() {
 	*x = PauseJobRequest{}
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[9]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -660,7 +747,7 @@ func (x *PauseJobRequest) String() string {
 func (*PauseJobRequest) ProtoMessage() {}
 
 func (x *PauseJobRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[9]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -673,7 +760,7 @@ func (x *PauseJobRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PauseJobRequest.ProtoReflect.Descriptor instead.
 func (*PauseJobRequest) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{9}
+	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *PauseJobRequest) GetId() string {
@@ -694,7 +781,7 @@ type PauseJobResponse struct {
 
 func (x *PauseJobResponse) Reset() {
 	*x = PauseJobResponse{}
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[10]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -706,7 +793,7 @@ func (x *PauseJobResponse) String() string {
 func (*PauseJobResponse) ProtoMessage() {}
 
 func (x *PauseJobResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[10]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -719,7 +806,7 @@ func (x *PauseJobResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PauseJobResponse.ProtoReflect.Descriptor instead.
 func (*PauseJobResponse) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{10}
+	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *PauseJobResponse) GetJob() *Job {
@@ -740,7 +827,7 @@ type ResumeJobRequest struct {
 
 func (x *ResumeJobRequest) Reset() {
 	*x = ResumeJobRequest{}
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[11]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -752,7 +839,7 @@ func (x *ResumeJobRequest) String() string {
 func (*ResumeJobRequest) ProtoMessage() {}
 
 func (x *ResumeJobRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[11]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -765,7 +852,7 @@ func (x *ResumeJobRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeJobRequest.ProtoReflect.Descriptor instead.
 func (*ResumeJobRequest) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{11}
+	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ResumeJobRequest) GetId() string {
@@ -786,7 +873,7 @@ type ResumeJobResponse struct {
 
 func (x *ResumeJobResponse) Reset() {
 	*x = ResumeJobResponse{}
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[12]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -798,7 +885,7 @@ func (x *ResumeJobResponse) String() string {
 func (*ResumeJobResponse) ProtoMessage() {}
 
 func (x *ResumeJobResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[12]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -811,7 +898,7 @@ func (x *ResumeJobResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeJobResponse.ProtoReflect.Descriptor instead.
 func (*ResumeJobResponse) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{12}
+	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ResumeJobResponse) GetJob() *Job {
@@ -832,7 +919,7 @@ type DeleteJobRequest struct {
 
 func (x *DeleteJobRequest) Reset() {
 	*x = DeleteJobRequest{}
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[13]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -844,7 +931,7 @@ func (x *DeleteJobRequest) String() string {
 func (*DeleteJobRequest) ProtoMessage() {}
 
 func (x *DeleteJobRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[13]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -857,7 +944,7 @@ func (x *DeleteJobRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteJobRequest.ProtoReflect.Descriptor instead.
 func (*DeleteJobRequest) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{13}
+	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *DeleteJobRequest) GetId() string {
@@ -876,7 +963,7 @@ type DeleteJobResponse struct {
 
 func (x *DeleteJobResponse) Reset() {
 	*x = DeleteJobResponse{}
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[14]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -888,7 +975,7 @@ func (x *DeleteJobResponse) String() string {
 func (*DeleteJobResponse) ProtoMessage() {}
 
 func (x *DeleteJobResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[14]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -901,7 +988,7 @@ func (x *DeleteJobResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteJobResponse.ProtoReflect.Descriptor instead.
 func (*DeleteJobResponse) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{14}
+	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{15}
 }
 
 // Names the job to run.
@@ -917,7 +1004,7 @@ type RunJobRequest struct {
 
 func (x *RunJobRequest) Reset() {
 	*x = RunJobRequest{}
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[15]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -929,7 +1016,7 @@ func (x *RunJobRequest) String() string {
 func (*RunJobRequest) ProtoMessage() {}
 
 func (x *RunJobRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[15]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -942,7 +1029,7 @@ func (x *RunJobRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunJobRequest.ProtoReflect.Descriptor instead.
 func (*RunJobRequest) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{15}
+	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *RunJobRequest) GetId() string {
@@ -970,7 +1057,7 @@ type RunJobResponse struct {
 
 func (x *RunJobResponse) Reset() {
 	*x = RunJobResponse{}
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[16]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -982,7 +1069,7 @@ func (x *RunJobResponse) String() string {
 func (*RunJobResponse) ProtoMessage() {}
 
 func (x *RunJobResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[16]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -995,7 +1082,7 @@ func (x *RunJobResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunJobResponse.ProtoReflect.Descriptor instead.
 func (*RunJobResponse) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{16}
+	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *RunJobResponse) GetFire() *Fire {
@@ -1021,7 +1108,7 @@ type SimulateJobRequest struct {
 
 func (x *SimulateJobRequest) Reset() {
 	*x = SimulateJobRequest{}
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[17]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1033,7 +1120,7 @@ func (x *SimulateJobRequest) String() string {
 func (*SimulateJobRequest) ProtoMessage() {}
 
 func (x *SimulateJobRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[17]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1046,7 +1133,7 @@ func (x *SimulateJobRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SimulateJobRequest.ProtoReflect.Descriptor instead.
 func (*SimulateJobRequest) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{17}
+	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *SimulateJobRequest) GetSubject() isSimulateJobRequest_Subject {
@@ -1103,7 +1190,7 @@ type SimulateJobResponse struct {
 
 func (x *SimulateJobResponse) Reset() {
 	*x = SimulateJobResponse{}
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[18]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1115,7 +1202,7 @@ func (x *SimulateJobResponse) String() string {
 func (*SimulateJobResponse) ProtoMessage() {}
 
 func (x *SimulateJobResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[18]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1128,7 +1215,7 @@ func (x *SimulateJobResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SimulateJobResponse.ProtoReflect.Descriptor instead.
 func (*SimulateJobResponse) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{18}
+	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *SimulateJobResponse) GetFire() *Fire {
@@ -1143,9 +1230,9 @@ type StartBatchRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Required.
 	JobId string `protobuf:"bytes,1,opt,name=job_id,json=jobId,proto3" json:"job_id,omitempty"`
-	// From 2 to 60.
+	// Within the server's bounds, which GetSession tells: from 2 to 60, unless its operator says otherwise.
 	Count int32 `protobuf:"varint,2,opt,name=count,proto3" json:"count,omitempty"`
-	// From 100 ms to 366 days. Default: 60 s.
+	// From 100 ms to 366 days. Default: the server's, which is 60 s unless its operator says otherwise.
 	Interval *durationpb.Duration `protobuf:"bytes,3,opt,name=interval,proto3" json:"interval,omitempty"`
 	// Makes the call safe to repeat: while the batch is stored, the same request id returns it.
 	RequestId     string `protobuf:"bytes,4,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
@@ -1155,7 +1242,7 @@ type StartBatchRequest struct {
 
 func (x *StartBatchRequest) Reset() {
 	*x = StartBatchRequest{}
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[19]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1167,7 +1254,7 @@ func (x *StartBatchRequest) String() string {
 func (*StartBatchRequest) ProtoMessage() {}
 
 func (x *StartBatchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[19]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1180,7 +1267,7 @@ func (x *StartBatchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartBatchRequest.ProtoReflect.Descriptor instead.
 func (*StartBatchRequest) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{19}
+	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *StartBatchRequest) GetJobId() string {
@@ -1222,7 +1309,7 @@ type StartBatchResponse struct {
 
 func (x *StartBatchResponse) Reset() {
 	*x = StartBatchResponse{}
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[20]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1234,7 +1321,7 @@ func (x *StartBatchResponse) String() string {
 func (*StartBatchResponse) ProtoMessage() {}
 
 func (x *StartBatchResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[20]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1247,12 +1334,167 @@ func (x *StartBatchResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartBatchResponse.ProtoReflect.Descriptor instead.
 func (*StartBatchResponse) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{20}
+	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *StartBatchResponse) GetBatch() *Batch {
 	if x != nil {
 		return x.Batch
+	}
+	return nil
+}
+
+// A past range of a job to run.
+type BackfillJobRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Required.
+	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// Required. An occurrence at this time is included.
+	StartAt *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=start_at,json=startAt,proto3" json:"start_at,omitempty"`
+	// Required, and not in the future. An occurrence at this time is included.
+	EndAt *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=end_at,json=endAt,proto3" json:"end_at,omitempty"`
+	// Makes the call safe to repeat: while the batch is stored, the same request id returns it.
+	RequestId string `protobuf:"bytes,4,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	// Only give the preview.
+	DryRun        bool `protobuf:"varint,5,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BackfillJobRequest) Reset() {
+	*x = BackfillJobRequest{}
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BackfillJobRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BackfillJobRequest) ProtoMessage() {}
+
+func (x *BackfillJobRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BackfillJobRequest.ProtoReflect.Descriptor instead.
+func (*BackfillJobRequest) Descriptor() ([]byte, []int) {
+	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *BackfillJobRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *BackfillJobRequest) GetStartAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.StartAt
+	}
+	return nil
+}
+
+func (x *BackfillJobRequest) GetEndAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.EndAt
+	}
+	return nil
+}
+
+func (x *BackfillJobRequest) GetRequestId() string {
+	if x != nil {
+		return x.RequestId
+	}
+	return ""
+}
+
+func (x *BackfillJobRequest) GetDryRun() bool {
+	if x != nil {
+		return x.DryRun
+	}
+	return false
+}
+
+// The started backfill, or its preview.
+type BackfillJobResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Absent for a dry run, unless its request_id has started one.
+	Batch *Batch `protobuf:"bytes,1,opt,name=batch,proto3" json:"batch,omitempty"`
+	// How many occurrences the range has.
+	Count int32 `protobuf:"varint,2,opt,name=count,proto3" json:"count,omitempty"`
+	// The first of them; at most 10.
+	FirstOccurrences []*timestamppb.Timestamp `protobuf:"bytes,3,rep,name=first_occurrences,json=firstOccurrences,proto3" json:"first_occurrences,omitempty"`
+	// The last of them.
+	LastOccurrence *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=last_occurrence,json=lastOccurrence,proto3" json:"last_occurrence,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *BackfillJobResponse) Reset() {
+	*x = BackfillJobResponse{}
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BackfillJobResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BackfillJobResponse) ProtoMessage() {}
+
+func (x *BackfillJobResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BackfillJobResponse.ProtoReflect.Descriptor instead.
+func (*BackfillJobResponse) Descriptor() ([]byte, []int) {
+	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *BackfillJobResponse) GetBatch() *Batch {
+	if x != nil {
+		return x.Batch
+	}
+	return nil
+}
+
+func (x *BackfillJobResponse) GetCount() int32 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+func (x *BackfillJobResponse) GetFirstOccurrences() []*timestamppb.Timestamp {
+	if x != nil {
+		return x.FirstOccurrences
+	}
+	return nil
+}
+
+func (x *BackfillJobResponse) GetLastOccurrence() *timestamppb.Timestamp {
+	if x != nil {
+		return x.LastOccurrence
 	}
 	return nil
 }
@@ -1268,7 +1510,7 @@ type GetBatchRequest struct {
 
 func (x *GetBatchRequest) Reset() {
 	*x = GetBatchRequest{}
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[21]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1280,7 +1522,7 @@ func (x *GetBatchRequest) String() string {
 func (*GetBatchRequest) ProtoMessage() {}
 
 func (x *GetBatchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[21]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1293,7 +1535,7 @@ func (x *GetBatchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetBatchRequest.ProtoReflect.Descriptor instead.
 func (*GetBatchRequest) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{21}
+	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *GetBatchRequest) GetId() string {
@@ -1314,7 +1556,7 @@ type GetBatchResponse struct {
 
 func (x *GetBatchResponse) Reset() {
 	*x = GetBatchResponse{}
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[22]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1326,7 +1568,7 @@ func (x *GetBatchResponse) String() string {
 func (*GetBatchResponse) ProtoMessage() {}
 
 func (x *GetBatchResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[22]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1339,7 +1581,7 @@ func (x *GetBatchResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetBatchResponse.ProtoReflect.Descriptor instead.
 func (*GetBatchResponse) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{22}
+	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *GetBatchResponse) GetBatch() *Batch {
@@ -1364,7 +1606,7 @@ type ListBatchesRequest struct {
 
 func (x *ListBatchesRequest) Reset() {
 	*x = ListBatchesRequest{}
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[23]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1376,7 +1618,7 @@ func (x *ListBatchesRequest) String() string {
 func (*ListBatchesRequest) ProtoMessage() {}
 
 func (x *ListBatchesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[23]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1389,7 +1631,7 @@ func (x *ListBatchesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListBatchesRequest.ProtoReflect.Descriptor instead.
 func (*ListBatchesRequest) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{23}
+	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *ListBatchesRequest) GetJobId() string {
@@ -1426,7 +1668,7 @@ type ListBatchesResponse struct {
 
 func (x *ListBatchesResponse) Reset() {
 	*x = ListBatchesResponse{}
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[24]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1438,7 +1680,7 @@ func (x *ListBatchesResponse) String() string {
 func (*ListBatchesResponse) ProtoMessage() {}
 
 func (x *ListBatchesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[24]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1451,7 +1693,7 @@ func (x *ListBatchesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListBatchesResponse.ProtoReflect.Descriptor instead.
 func (*ListBatchesResponse) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{24}
+	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *ListBatchesResponse) GetBatches() []*Batch {
@@ -1479,7 +1721,7 @@ type CancelBatchRequest struct {
 
 func (x *CancelBatchRequest) Reset() {
 	*x = CancelBatchRequest{}
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[25]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1491,7 +1733,7 @@ func (x *CancelBatchRequest) String() string {
 func (*CancelBatchRequest) ProtoMessage() {}
 
 func (x *CancelBatchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[25]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1504,7 +1746,7 @@ func (x *CancelBatchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelBatchRequest.ProtoReflect.Descriptor instead.
 func (*CancelBatchRequest) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{25}
+	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *CancelBatchRequest) GetId() string {
@@ -1525,7 +1767,7 @@ type CancelBatchResponse struct {
 
 func (x *CancelBatchResponse) Reset() {
 	*x = CancelBatchResponse{}
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[26]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1537,7 +1779,7 @@ func (x *CancelBatchResponse) String() string {
 func (*CancelBatchResponse) ProtoMessage() {}
 
 func (x *CancelBatchResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[26]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1550,7 +1792,7 @@ func (x *CancelBatchResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelBatchResponse.ProtoReflect.Descriptor instead.
 func (*CancelBatchResponse) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{26}
+	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *CancelBatchResponse) GetBatch() *Batch {
@@ -1564,7 +1806,7 @@ var File_tocsin_v1_job_service_proto protoreflect.FileDescriptor
 
 const file_tocsin_v1_job_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1btocsin/v1/job_service.proto\x12\ttocsin.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x14tocsin/v1/fire.proto\x1a\x13tocsin/v1/job.proto\"y\n" +
+	"\x1btocsin/v1/job_service.proto\x12\ttocsin.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14tocsin/v1/fire.proto\x1a\x13tocsin/v1/job.proto\x1a\x1btocsin/v1/job_history.proto\"y\n" +
 	"\rPutJobRequest\x12 \n" +
 	"\x03job\x18\x01 \x01(\v2\x0e.tocsin.v1.JobR\x03job\x120\n" +
 	"\x11expected_revision\x18\x02 \x01(\x05H\x00R\x10expectedRevision\x88\x01\x01B\x14\n" +
@@ -1576,13 +1818,19 @@ const file_tocsin_v1_job_service_proto_rawDesc = "" +
 	"\x04jobs\x18\x01 \x03(\v2\x0e.tocsin.v1.JobR\x04jobs\x12\x14\n" +
 	"\x05prune\x18\x02 \x01(\bR\x05prune\x12!\n" +
 	"\fprune_prefix\x18\x03 \x01(\tR\vprunePrefix\x12#\n" +
-	"\rvalidate_only\x18\x04 \x01(\bR\fvalidateOnly\"\xdb\x01\n" +
+	"\rvalidate_only\x18\x04 \x01(\bR\fvalidateOnly\"\x87\x02\n" +
 	"\x11ApplyJobsResponse\x12.\n" +
 	"\achanges\x18\x01 \x03(\v2\x14.tocsin.v1.JobChangeR\achanges\x12#\n" +
 	"\rcreated_count\x18\x02 \x01(\x05R\fcreatedCount\x12#\n" +
 	"\rupdated_count\x18\x03 \x01(\x05R\fupdatedCount\x12'\n" +
 	"\x0funchanged_count\x18\x04 \x01(\x05R\x0eunchangedCount\x12#\n" +
-	"\rdeleted_count\x18\x05 \x01(\x05R\fdeletedCount\"\x87\x01\n" +
+	"\rdeleted_count\x18\x05 \x01(\x05R\fdeletedCount\x12*\n" +
+	"\x06losses\x18\x06 \x03(\v2\x12.tocsin.v1.JobLossR\x06losses\"\x86\x01\n" +
+	"\aJobLoss\x12\x15\n" +
+	"\x06job_id\x18\x01 \x01(\tR\x05jobId\x12#\n" +
+	"\rwaiting_fires\x18\x02 \x01(\x05R\fwaitingFires\x12'\n" +
+	"\x0frunning_batches\x18\x03 \x01(\x05R\x0erunningBatches\x12\x16\n" +
+	"\x06paused\x18\x04 \x01(\bR\x06paused\"\x87\x01\n" +
 	"\tJobChange\x12,\n" +
 	"\x06action\x18\x01 \x01(\x0e2\x14.tocsin.v1.JobActionR\x06action\x12&\n" +
 	"\x06before\x18\x02 \x01(\v2\x0e.tocsin.v1.JobR\x06before\x12$\n" +
@@ -1631,7 +1879,19 @@ const file_tocsin_v1_job_service_proto_rawDesc = "" +
 	"\n" +
 	"request_id\x18\x04 \x01(\tR\trequestId\"<\n" +
 	"\x12StartBatchResponse\x12&\n" +
-	"\x05batch\x18\x01 \x01(\v2\x10.tocsin.v1.BatchR\x05batch\"!\n" +
+	"\x05batch\x18\x01 \x01(\v2\x10.tocsin.v1.BatchR\x05batch\"\xc6\x01\n" +
+	"\x12BackfillJobRequest\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x125\n" +
+	"\bstart_at\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\astartAt\x121\n" +
+	"\x06end_at\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x05endAt\x12\x1d\n" +
+	"\n" +
+	"request_id\x18\x04 \x01(\tR\trequestId\x12\x17\n" +
+	"\adry_run\x18\x05 \x01(\bR\x06dryRun\"\xe1\x01\n" +
+	"\x13BackfillJobResponse\x12&\n" +
+	"\x05batch\x18\x01 \x01(\v2\x10.tocsin.v1.BatchR\x05batch\x12\x14\n" +
+	"\x05count\x18\x02 \x01(\x05R\x05count\x12G\n" +
+	"\x11first_occurrences\x18\x03 \x03(\v2\x1a.google.protobuf.TimestampR\x10firstOccurrences\x12C\n" +
+	"\x0flast_occurrence\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x0elastOccurrence\"!\n" +
 	"\x0fGetBatchRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\":\n" +
 	"\x10GetBatchResponse\x12&\n" +
@@ -1647,14 +1907,15 @@ const file_tocsin_v1_job_service_proto_rawDesc = "" +
 	"\x12CancelBatchRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\"=\n" +
 	"\x13CancelBatchResponse\x12&\n" +
-	"\x05batch\x18\x01 \x01(\v2\x10.tocsin.v1.BatchR\x05batch*\xa5\x01\n" +
+	"\x05batch\x18\x01 \x01(\v2\x10.tocsin.v1.BatchR\x05batch*\xbd\x01\n" +
 	"\tJobAction\x12\x1a\n" +
 	"\x16JOB_ACTION_UNSPECIFIED\x10\x00\x12\x16\n" +
 	"\x12JOB_ACTION_CREATED\x10\x01\x12\x16\n" +
 	"\x12JOB_ACTION_UPDATED\x10\x02\x12\x18\n" +
 	"\x14JOB_ACTION_UNCHANGED\x10\x03\x12\x1a\n" +
 	"\x16JOB_ACTION_ALREADY_RAN\x10\x04\x12\x16\n" +
-	"\x12JOB_ACTION_DELETED\x10\x052\xa5\a\n" +
+	"\x12JOB_ACTION_DELETED\x10\x05\x12\x16\n" +
+	"\x12JOB_ACTION_RENAMED\x10\x062\x92\t\n" +
 	"\n" +
 	"JobService\x12=\n" +
 	"\x06PutJob\x12\x18.tocsin.v1.PutJobRequest\x1a\x19.tocsin.v1.PutJobResponse\x12F\n" +
@@ -1667,7 +1928,11 @@ const file_tocsin_v1_job_service_proto_rawDesc = "" +
 	"\x06RunJob\x12\x18.tocsin.v1.RunJobRequest\x1a\x19.tocsin.v1.RunJobResponse\x12L\n" +
 	"\vSimulateJob\x12\x1d.tocsin.v1.SimulateJobRequest\x1a\x1e.tocsin.v1.SimulateJobResponse\x12I\n" +
 	"\n" +
-	"StartBatch\x12\x1c.tocsin.v1.StartBatchRequest\x1a\x1d.tocsin.v1.StartBatchResponse\x12C\n" +
+	"StartBatch\x12\x1c.tocsin.v1.StartBatchRequest\x1a\x1d.tocsin.v1.StartBatchResponse\x12L\n" +
+	"\vBackfillJob\x12\x1d.tocsin.v1.BackfillJobRequest\x1a\x1e.tocsin.v1.BackfillJobResponse\x12I\n" +
+	"\n" +
+	"ExplainJob\x12\x1c.tocsin.v1.ExplainJobRequest\x1a\x1d.tocsin.v1.ExplainJobResponse\x12R\n" +
+	"\rListJobEvents\x12\x1f.tocsin.v1.ListJobEventsRequest\x1a .tocsin.v1.ListJobEventsResponse\x12C\n" +
 	"\bGetBatch\x12\x1a.tocsin.v1.GetBatchRequest\x1a\x1b.tocsin.v1.GetBatchResponse\x12L\n" +
 	"\vListBatches\x12\x1d.tocsin.v1.ListBatchesRequest\x1a\x1e.tocsin.v1.ListBatchesResponse\x12L\n" +
 	"\vCancelBatch\x12\x1d.tocsin.v1.CancelBatchRequest\x1a\x1e.tocsin.v1.CancelBatchResponseB\x93\x01\n" +
@@ -1687,93 +1952,113 @@ func file_tocsin_v1_job_service_proto_rawDescGZIP() []byte {
 }
 
 var file_tocsin_v1_job_service_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_tocsin_v1_job_service_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
+var file_tocsin_v1_job_service_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
 var file_tocsin_v1_job_service_proto_goTypes = []any{
-	(JobAction)(0),              // 0: tocsin.v1.JobAction
-	(*PutJobRequest)(nil),       // 1: tocsin.v1.PutJobRequest
-	(*PutJobResponse)(nil),      // 2: tocsin.v1.PutJobResponse
-	(*ApplyJobsRequest)(nil),    // 3: tocsin.v1.ApplyJobsRequest
-	(*ApplyJobsResponse)(nil),   // 4: tocsin.v1.ApplyJobsResponse
-	(*JobChange)(nil),           // 5: tocsin.v1.JobChange
-	(*GetJobRequest)(nil),       // 6: tocsin.v1.GetJobRequest
-	(*GetJobResponse)(nil),      // 7: tocsin.v1.GetJobResponse
-	(*ListJobsRequest)(nil),     // 8: tocsin.v1.ListJobsRequest
-	(*ListJobsResponse)(nil),    // 9: tocsin.v1.ListJobsResponse
-	(*PauseJobRequest)(nil),     // 10: tocsin.v1.PauseJobRequest
-	(*PauseJobResponse)(nil),    // 11: tocsin.v1.PauseJobResponse
-	(*ResumeJobRequest)(nil),    // 12: tocsin.v1.ResumeJobRequest
-	(*ResumeJobResponse)(nil),   // 13: tocsin.v1.ResumeJobResponse
-	(*DeleteJobRequest)(nil),    // 14: tocsin.v1.DeleteJobRequest
-	(*DeleteJobResponse)(nil),   // 15: tocsin.v1.DeleteJobResponse
-	(*RunJobRequest)(nil),       // 16: tocsin.v1.RunJobRequest
-	(*RunJobResponse)(nil),      // 17: tocsin.v1.RunJobResponse
-	(*SimulateJobRequest)(nil),  // 18: tocsin.v1.SimulateJobRequest
-	(*SimulateJobResponse)(nil), // 19: tocsin.v1.SimulateJobResponse
-	(*StartBatchRequest)(nil),   // 20: tocsin.v1.StartBatchRequest
-	(*StartBatchResponse)(nil),  // 21: tocsin.v1.StartBatchResponse
-	(*GetBatchRequest)(nil),     // 22: tocsin.v1.GetBatchRequest
-	(*GetBatchResponse)(nil),    // 23: tocsin.v1.GetBatchResponse
-	(*ListBatchesRequest)(nil),  // 24: tocsin.v1.ListBatchesRequest
-	(*ListBatchesResponse)(nil), // 25: tocsin.v1.ListBatchesResponse
-	(*CancelBatchRequest)(nil),  // 26: tocsin.v1.CancelBatchRequest
-	(*CancelBatchResponse)(nil), // 27: tocsin.v1.CancelBatchResponse
-	(*Job)(nil),                 // 28: tocsin.v1.Job
-	(*Fire)(nil),                // 29: tocsin.v1.Fire
-	(*durationpb.Duration)(nil), // 30: google.protobuf.Duration
-	(*Batch)(nil),               // 31: tocsin.v1.Batch
+	(JobAction)(0),                // 0: tocsin.v1.JobAction
+	(*PutJobRequest)(nil),         // 1: tocsin.v1.PutJobRequest
+	(*PutJobResponse)(nil),        // 2: tocsin.v1.PutJobResponse
+	(*ApplyJobsRequest)(nil),      // 3: tocsin.v1.ApplyJobsRequest
+	(*ApplyJobsResponse)(nil),     // 4: tocsin.v1.ApplyJobsResponse
+	(*JobLoss)(nil),               // 5: tocsin.v1.JobLoss
+	(*JobChange)(nil),             // 6: tocsin.v1.JobChange
+	(*GetJobRequest)(nil),         // 7: tocsin.v1.GetJobRequest
+	(*GetJobResponse)(nil),        // 8: tocsin.v1.GetJobResponse
+	(*ListJobsRequest)(nil),       // 9: tocsin.v1.ListJobsRequest
+	(*ListJobsResponse)(nil),      // 10: tocsin.v1.ListJobsResponse
+	(*PauseJobRequest)(nil),       // 11: tocsin.v1.PauseJobRequest
+	(*PauseJobResponse)(nil),      // 12: tocsin.v1.PauseJobResponse
+	(*ResumeJobRequest)(nil),      // 13: tocsin.v1.ResumeJobRequest
+	(*ResumeJobResponse)(nil),     // 14: tocsin.v1.ResumeJobResponse
+	(*DeleteJobRequest)(nil),      // 15: tocsin.v1.DeleteJobRequest
+	(*DeleteJobResponse)(nil),     // 16: tocsin.v1.DeleteJobResponse
+	(*RunJobRequest)(nil),         // 17: tocsin.v1.RunJobRequest
+	(*RunJobResponse)(nil),        // 18: tocsin.v1.RunJobResponse
+	(*SimulateJobRequest)(nil),    // 19: tocsin.v1.SimulateJobRequest
+	(*SimulateJobResponse)(nil),   // 20: tocsin.v1.SimulateJobResponse
+	(*StartBatchRequest)(nil),     // 21: tocsin.v1.StartBatchRequest
+	(*StartBatchResponse)(nil),    // 22: tocsin.v1.StartBatchResponse
+	(*BackfillJobRequest)(nil),    // 23: tocsin.v1.BackfillJobRequest
+	(*BackfillJobResponse)(nil),   // 24: tocsin.v1.BackfillJobResponse
+	(*GetBatchRequest)(nil),       // 25: tocsin.v1.GetBatchRequest
+	(*GetBatchResponse)(nil),      // 26: tocsin.v1.GetBatchResponse
+	(*ListBatchesRequest)(nil),    // 27: tocsin.v1.ListBatchesRequest
+	(*ListBatchesResponse)(nil),   // 28: tocsin.v1.ListBatchesResponse
+	(*CancelBatchRequest)(nil),    // 29: tocsin.v1.CancelBatchRequest
+	(*CancelBatchResponse)(nil),   // 30: tocsin.v1.CancelBatchResponse
+	(*Job)(nil),                   // 31: tocsin.v1.Job
+	(*Fire)(nil),                  // 32: tocsin.v1.Fire
+	(*durationpb.Duration)(nil),   // 33: google.protobuf.Duration
+	(*Batch)(nil),                 // 34: tocsin.v1.Batch
+	(*timestamppb.Timestamp)(nil), // 35: google.protobuf.Timestamp
+	(*ExplainJobRequest)(nil),     // 36: tocsin.v1.ExplainJobRequest
+	(*ListJobEventsRequest)(nil),  // 37: tocsin.v1.ListJobEventsRequest
+	(*ExplainJobResponse)(nil),    // 38: tocsin.v1.ExplainJobResponse
+	(*ListJobEventsResponse)(nil), // 39: tocsin.v1.ListJobEventsResponse
 }
 var file_tocsin_v1_job_service_proto_depIdxs = []int32{
-	28, // 0: tocsin.v1.PutJobRequest.job:type_name -> tocsin.v1.Job
-	28, // 1: tocsin.v1.PutJobResponse.job:type_name -> tocsin.v1.Job
+	31, // 0: tocsin.v1.PutJobRequest.job:type_name -> tocsin.v1.Job
+	31, // 1: tocsin.v1.PutJobResponse.job:type_name -> tocsin.v1.Job
 	0,  // 2: tocsin.v1.PutJobResponse.action:type_name -> tocsin.v1.JobAction
-	28, // 3: tocsin.v1.ApplyJobsRequest.jobs:type_name -> tocsin.v1.Job
-	5,  // 4: tocsin.v1.ApplyJobsResponse.changes:type_name -> tocsin.v1.JobChange
-	0,  // 5: tocsin.v1.JobChange.action:type_name -> tocsin.v1.JobAction
-	28, // 6: tocsin.v1.JobChange.before:type_name -> tocsin.v1.Job
-	28, // 7: tocsin.v1.JobChange.after:type_name -> tocsin.v1.Job
-	28, // 8: tocsin.v1.GetJobResponse.job:type_name -> tocsin.v1.Job
-	28, // 9: tocsin.v1.ListJobsResponse.jobs:type_name -> tocsin.v1.Job
-	28, // 10: tocsin.v1.PauseJobResponse.job:type_name -> tocsin.v1.Job
-	28, // 11: tocsin.v1.ResumeJobResponse.job:type_name -> tocsin.v1.Job
-	29, // 12: tocsin.v1.RunJobResponse.fire:type_name -> tocsin.v1.Fire
-	28, // 13: tocsin.v1.SimulateJobRequest.job:type_name -> tocsin.v1.Job
-	29, // 14: tocsin.v1.SimulateJobResponse.fire:type_name -> tocsin.v1.Fire
-	30, // 15: tocsin.v1.StartBatchRequest.interval:type_name -> google.protobuf.Duration
-	31, // 16: tocsin.v1.StartBatchResponse.batch:type_name -> tocsin.v1.Batch
-	31, // 17: tocsin.v1.GetBatchResponse.batch:type_name -> tocsin.v1.Batch
-	31, // 18: tocsin.v1.ListBatchesResponse.batches:type_name -> tocsin.v1.Batch
-	31, // 19: tocsin.v1.CancelBatchResponse.batch:type_name -> tocsin.v1.Batch
-	1,  // 20: tocsin.v1.JobService.PutJob:input_type -> tocsin.v1.PutJobRequest
-	3,  // 21: tocsin.v1.JobService.ApplyJobs:input_type -> tocsin.v1.ApplyJobsRequest
-	6,  // 22: tocsin.v1.JobService.GetJob:input_type -> tocsin.v1.GetJobRequest
-	8,  // 23: tocsin.v1.JobService.ListJobs:input_type -> tocsin.v1.ListJobsRequest
-	10, // 24: tocsin.v1.JobService.PauseJob:input_type -> tocsin.v1.PauseJobRequest
-	12, // 25: tocsin.v1.JobService.ResumeJob:input_type -> tocsin.v1.ResumeJobRequest
-	14, // 26: tocsin.v1.JobService.DeleteJob:input_type -> tocsin.v1.DeleteJobRequest
-	16, // 27: tocsin.v1.JobService.RunJob:input_type -> tocsin.v1.RunJobRequest
-	18, // 28: tocsin.v1.JobService.SimulateJob:input_type -> tocsin.v1.SimulateJobRequest
-	20, // 29: tocsin.v1.JobService.StartBatch:input_type -> tocsin.v1.StartBatchRequest
-	22, // 30: tocsin.v1.JobService.GetBatch:input_type -> tocsin.v1.GetBatchRequest
-	24, // 31: tocsin.v1.JobService.ListBatches:input_type -> tocsin.v1.ListBatchesRequest
-	26, // 32: tocsin.v1.JobService.CancelBatch:input_type -> tocsin.v1.CancelBatchRequest
-	2,  // 33: tocsin.v1.JobService.PutJob:output_type -> tocsin.v1.PutJobResponse
-	4,  // 34: tocsin.v1.JobService.ApplyJobs:output_type -> tocsin.v1.ApplyJobsResponse
-	7,  // 35: tocsin.v1.JobService.GetJob:output_type -> tocsin.v1.GetJobResponse
-	9,  // 36: tocsin.v1.JobService.ListJobs:output_type -> tocsin.v1.ListJobsResponse
-	11, // 37: tocsin.v1.JobService.PauseJob:output_type -> tocsin.v1.PauseJobResponse
-	13, // 38: tocsin.v1.JobService.ResumeJob:output_type -> tocsin.v1.ResumeJobResponse
-	15, // 39: tocsin.v1.JobService.DeleteJob:output_type -> tocsin.v1.DeleteJobResponse
-	17, // 40: tocsin.v1.JobService.RunJob:output_type -> tocsin.v1.RunJobResponse
-	19, // 41: tocsin.v1.JobService.SimulateJob:output_type -> tocsin.v1.SimulateJobResponse
-	21, // 42: tocsin.v1.JobService.StartBatch:output_type -> tocsin.v1.StartBatchResponse
-	23, // 43: tocsin.v1.JobService.GetBatch:output_type -> tocsin.v1.GetBatchResponse
-	25, // 44: tocsin.v1.JobService.ListBatches:output_type -> tocsin.v1.ListBatchesResponse
-	27, // 45: tocsin.v1.JobService.CancelBatch:output_type -> tocsin.v1.CancelBatchResponse
-	33, // [33:46] is the sub-list for method output_type
-	20, // [20:33] is the sub-list for method input_type
-	20, // [20:20] is the sub-list for extension type_name
-	20, // [20:20] is the sub-list for extension extendee
-	0,  // [0:20] is the sub-list for field type_name
+	31, // 3: tocsin.v1.ApplyJobsRequest.jobs:type_name -> tocsin.v1.Job
+	6,  // 4: tocsin.v1.ApplyJobsResponse.changes:type_name -> tocsin.v1.JobChange
+	5,  // 5: tocsin.v1.ApplyJobsResponse.losses:type_name -> tocsin.v1.JobLoss
+	0,  // 6: tocsin.v1.JobChange.action:type_name -> tocsin.v1.JobAction
+	31, // 7: tocsin.v1.JobChange.before:type_name -> tocsin.v1.Job
+	31, // 8: tocsin.v1.JobChange.after:type_name -> tocsin.v1.Job
+	31, // 9: tocsin.v1.GetJobResponse.job:type_name -> tocsin.v1.Job
+	31, // 10: tocsin.v1.ListJobsResponse.jobs:type_name -> tocsin.v1.Job
+	31, // 11: tocsin.v1.PauseJobResponse.job:type_name -> tocsin.v1.Job
+	31, // 12: tocsin.v1.ResumeJobResponse.job:type_name -> tocsin.v1.Job
+	32, // 13: tocsin.v1.RunJobResponse.fire:type_name -> tocsin.v1.Fire
+	31, // 14: tocsin.v1.SimulateJobRequest.job:type_name -> tocsin.v1.Job
+	32, // 15: tocsin.v1.SimulateJobResponse.fire:type_name -> tocsin.v1.Fire
+	33, // 16: tocsin.v1.StartBatchRequest.interval:type_name -> google.protobuf.Duration
+	34, // 17: tocsin.v1.StartBatchResponse.batch:type_name -> tocsin.v1.Batch
+	35, // 18: tocsin.v1.BackfillJobRequest.start_at:type_name -> google.protobuf.Timestamp
+	35, // 19: tocsin.v1.BackfillJobRequest.end_at:type_name -> google.protobuf.Timestamp
+	34, // 20: tocsin.v1.BackfillJobResponse.batch:type_name -> tocsin.v1.Batch
+	35, // 21: tocsin.v1.BackfillJobResponse.first_occurrences:type_name -> google.protobuf.Timestamp
+	35, // 22: tocsin.v1.BackfillJobResponse.last_occurrence:type_name -> google.protobuf.Timestamp
+	34, // 23: tocsin.v1.GetBatchResponse.batch:type_name -> tocsin.v1.Batch
+	34, // 24: tocsin.v1.ListBatchesResponse.batches:type_name -> tocsin.v1.Batch
+	34, // 25: tocsin.v1.CancelBatchResponse.batch:type_name -> tocsin.v1.Batch
+	1,  // 26: tocsin.v1.JobService.PutJob:input_type -> tocsin.v1.PutJobRequest
+	3,  // 27: tocsin.v1.JobService.ApplyJobs:input_type -> tocsin.v1.ApplyJobsRequest
+	7,  // 28: tocsin.v1.JobService.GetJob:input_type -> tocsin.v1.GetJobRequest
+	9,  // 29: tocsin.v1.JobService.ListJobs:input_type -> tocsin.v1.ListJobsRequest
+	11, // 30: tocsin.v1.JobService.PauseJob:input_type -> tocsin.v1.PauseJobRequest
+	13, // 31: tocsin.v1.JobService.ResumeJob:input_type -> tocsin.v1.ResumeJobRequest
+	15, // 32: tocsin.v1.JobService.DeleteJob:input_type -> tocsin.v1.DeleteJobRequest
+	17, // 33: tocsin.v1.JobService.RunJob:input_type -> tocsin.v1.RunJobRequest
+	19, // 34: tocsin.v1.JobService.SimulateJob:input_type -> tocsin.v1.SimulateJobRequest
+	21, // 35: tocsin.v1.JobService.StartBatch:input_type -> tocsin.v1.StartBatchRequest
+	23, // 36: tocsin.v1.JobService.BackfillJob:input_type -> tocsin.v1.BackfillJobRequest
+	36, // 37: tocsin.v1.JobService.ExplainJob:input_type -> tocsin.v1.ExplainJobRequest
+	37, // 38: tocsin.v1.JobService.ListJobEvents:input_type -> tocsin.v1.ListJobEventsRequest
+	25, // 39: tocsin.v1.JobService.GetBatch:input_type -> tocsin.v1.GetBatchRequest
+	27, // 40: tocsin.v1.JobService.ListBatches:input_type -> tocsin.v1.ListBatchesRequest
+	29, // 41: tocsin.v1.JobService.CancelBatch:input_type -> tocsin.v1.CancelBatchRequest
+	2,  // 42: tocsin.v1.JobService.PutJob:output_type -> tocsin.v1.PutJobResponse
+	4,  // 43: tocsin.v1.JobService.ApplyJobs:output_type -> tocsin.v1.ApplyJobsResponse
+	8,  // 44: tocsin.v1.JobService.GetJob:output_type -> tocsin.v1.GetJobResponse
+	10, // 45: tocsin.v1.JobService.ListJobs:output_type -> tocsin.v1.ListJobsResponse
+	12, // 46: tocsin.v1.JobService.PauseJob:output_type -> tocsin.v1.PauseJobResponse
+	14, // 47: tocsin.v1.JobService.ResumeJob:output_type -> tocsin.v1.ResumeJobResponse
+	16, // 48: tocsin.v1.JobService.DeleteJob:output_type -> tocsin.v1.DeleteJobResponse
+	18, // 49: tocsin.v1.JobService.RunJob:output_type -> tocsin.v1.RunJobResponse
+	20, // 50: tocsin.v1.JobService.SimulateJob:output_type -> tocsin.v1.SimulateJobResponse
+	22, // 51: tocsin.v1.JobService.StartBatch:output_type -> tocsin.v1.StartBatchResponse
+	24, // 52: tocsin.v1.JobService.BackfillJob:output_type -> tocsin.v1.BackfillJobResponse
+	38, // 53: tocsin.v1.JobService.ExplainJob:output_type -> tocsin.v1.ExplainJobResponse
+	39, // 54: tocsin.v1.JobService.ListJobEvents:output_type -> tocsin.v1.ListJobEventsResponse
+	26, // 55: tocsin.v1.JobService.GetBatch:output_type -> tocsin.v1.GetBatchResponse
+	28, // 56: tocsin.v1.JobService.ListBatches:output_type -> tocsin.v1.ListBatchesResponse
+	30, // 57: tocsin.v1.JobService.CancelBatch:output_type -> tocsin.v1.CancelBatchResponse
+	42, // [42:58] is the sub-list for method output_type
+	26, // [26:42] is the sub-list for method input_type
+	26, // [26:26] is the sub-list for extension type_name
+	26, // [26:26] is the sub-list for extension extendee
+	0,  // [0:26] is the sub-list for field type_name
 }
 
 func init() { file_tocsin_v1_job_service_proto_init() }
@@ -1783,8 +2068,9 @@ func file_tocsin_v1_job_service_proto_init() {
 	}
 	file_tocsin_v1_fire_proto_init()
 	file_tocsin_v1_job_proto_init()
+	file_tocsin_v1_job_history_proto_init()
 	file_tocsin_v1_job_service_proto_msgTypes[0].OneofWrappers = []any{}
-	file_tocsin_v1_job_service_proto_msgTypes[17].OneofWrappers = []any{
+	file_tocsin_v1_job_service_proto_msgTypes[18].OneofWrappers = []any{
 		(*SimulateJobRequest_Id)(nil),
 		(*SimulateJobRequest_Job)(nil),
 	}
@@ -1794,7 +2080,7 @@ func file_tocsin_v1_job_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tocsin_v1_job_service_proto_rawDesc), len(file_tocsin_v1_job_service_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   27,
+			NumMessages:   30,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

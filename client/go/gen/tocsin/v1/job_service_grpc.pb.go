@@ -19,19 +19,22 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	JobService_PutJob_FullMethodName      = "/tocsin.v1.JobService/PutJob"
-	JobService_ApplyJobs_FullMethodName   = "/tocsin.v1.JobService/ApplyJobs"
-	JobService_GetJob_FullMethodName      = "/tocsin.v1.JobService/GetJob"
-	JobService_ListJobs_FullMethodName    = "/tocsin.v1.JobService/ListJobs"
-	JobService_PauseJob_FullMethodName    = "/tocsin.v1.JobService/PauseJob"
-	JobService_ResumeJob_FullMethodName   = "/tocsin.v1.JobService/ResumeJob"
-	JobService_DeleteJob_FullMethodName   = "/tocsin.v1.JobService/DeleteJob"
-	JobService_RunJob_FullMethodName      = "/tocsin.v1.JobService/RunJob"
-	JobService_SimulateJob_FullMethodName = "/tocsin.v1.JobService/SimulateJob"
-	JobService_StartBatch_FullMethodName  = "/tocsin.v1.JobService/StartBatch"
-	JobService_GetBatch_FullMethodName    = "/tocsin.v1.JobService/GetBatch"
-	JobService_ListBatches_FullMethodName = "/tocsin.v1.JobService/ListBatches"
-	JobService_CancelBatch_FullMethodName = "/tocsin.v1.JobService/CancelBatch"
+	JobService_PutJob_FullMethodName        = "/tocsin.v1.JobService/PutJob"
+	JobService_ApplyJobs_FullMethodName     = "/tocsin.v1.JobService/ApplyJobs"
+	JobService_GetJob_FullMethodName        = "/tocsin.v1.JobService/GetJob"
+	JobService_ListJobs_FullMethodName      = "/tocsin.v1.JobService/ListJobs"
+	JobService_PauseJob_FullMethodName      = "/tocsin.v1.JobService/PauseJob"
+	JobService_ResumeJob_FullMethodName     = "/tocsin.v1.JobService/ResumeJob"
+	JobService_DeleteJob_FullMethodName     = "/tocsin.v1.JobService/DeleteJob"
+	JobService_RunJob_FullMethodName        = "/tocsin.v1.JobService/RunJob"
+	JobService_SimulateJob_FullMethodName   = "/tocsin.v1.JobService/SimulateJob"
+	JobService_StartBatch_FullMethodName    = "/tocsin.v1.JobService/StartBatch"
+	JobService_BackfillJob_FullMethodName   = "/tocsin.v1.JobService/BackfillJob"
+	JobService_ExplainJob_FullMethodName    = "/tocsin.v1.JobService/ExplainJob"
+	JobService_ListJobEvents_FullMethodName = "/tocsin.v1.JobService/ListJobEvents"
+	JobService_GetBatch_FullMethodName      = "/tocsin.v1.JobService/GetBatch"
+	JobService_ListBatches_FullMethodName   = "/tocsin.v1.JobService/ListBatches"
+	JobService_CancelBatch_FullMethodName   = "/tocsin.v1.JobService/CancelBatch"
 )
 
 // JobServiceClient is the client API for JobService service.
@@ -63,6 +66,13 @@ type JobServiceClient interface {
 	SimulateJob(ctx context.Context, in *SimulateJobRequest, opts ...grpc.CallOption) (*SimulateJobResponse, error)
 	// Starts a series of manual runs, which survives restarts. The first is due at once.
 	StartBatch(ctx context.Context, in *StartBatchRequest, opts ...grpc.CallOption) (*StartBatchResponse, error)
+	// Starts a batch that makes each occurrence of a past range once, oldest first, and leaves the schedule alone.
+	// Under OVERLAP_WAIT or _SKIP it runs one at a time.
+	BackfillJob(ctx context.Context, in *BackfillJobRequest, opts ...grpc.CallOption) (*BackfillJobResponse, error)
+	// Says why a job has not run, and when it will.
+	ExplainJob(ctx context.Context, in *ExplainJobRequest, opts ...grpc.CallOption) (*ExplainJobResponse, error)
+	// Lists a job's changes, pauses and resumes, newest first.
+	ListJobEvents(ctx context.Context, in *ListJobEventsRequest, opts ...grpc.CallOption) (*ListJobEventsResponse, error)
 	// Returns a batch and its progress.
 	GetBatch(ctx context.Context, in *GetBatchRequest, opts ...grpc.CallOption) (*GetBatchResponse, error)
 	// Lists a job's batches, newest first.
@@ -179,6 +189,36 @@ func (c *jobServiceClient) StartBatch(ctx context.Context, in *StartBatchRequest
 	return out, nil
 }
 
+func (c *jobServiceClient) BackfillJob(ctx context.Context, in *BackfillJobRequest, opts ...grpc.CallOption) (*BackfillJobResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(BackfillJobResponse)
+	err := c.cc.Invoke(ctx, JobService_BackfillJob_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *jobServiceClient) ExplainJob(ctx context.Context, in *ExplainJobRequest, opts ...grpc.CallOption) (*ExplainJobResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ExplainJobResponse)
+	err := c.cc.Invoke(ctx, JobService_ExplainJob_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *jobServiceClient) ListJobEvents(ctx context.Context, in *ListJobEventsRequest, opts ...grpc.CallOption) (*ListJobEventsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListJobEventsResponse)
+	err := c.cc.Invoke(ctx, JobService_ListJobEvents_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *jobServiceClient) GetBatch(ctx context.Context, in *GetBatchRequest, opts ...grpc.CallOption) (*GetBatchResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(GetBatchResponse)
@@ -238,6 +278,13 @@ type JobServiceServer interface {
 	SimulateJob(context.Context, *SimulateJobRequest) (*SimulateJobResponse, error)
 	// Starts a series of manual runs, which survives restarts. The first is due at once.
 	StartBatch(context.Context, *StartBatchRequest) (*StartBatchResponse, error)
+	// Starts a batch that makes each occurrence of a past range once, oldest first, and leaves the schedule alone.
+	// Under OVERLAP_WAIT or _SKIP it runs one at a time.
+	BackfillJob(context.Context, *BackfillJobRequest) (*BackfillJobResponse, error)
+	// Says why a job has not run, and when it will.
+	ExplainJob(context.Context, *ExplainJobRequest) (*ExplainJobResponse, error)
+	// Lists a job's changes, pauses and resumes, newest first.
+	ListJobEvents(context.Context, *ListJobEventsRequest) (*ListJobEventsResponse, error)
 	// Returns a batch and its progress.
 	GetBatch(context.Context, *GetBatchRequest) (*GetBatchResponse, error)
 	// Lists a job's batches, newest first.
@@ -283,6 +330,15 @@ func (UnimplementedJobServiceServer) SimulateJob(context.Context, *SimulateJobRe
 }
 func (UnimplementedJobServiceServer) StartBatch(context.Context, *StartBatchRequest) (*StartBatchResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method StartBatch not implemented")
+}
+func (UnimplementedJobServiceServer) BackfillJob(context.Context, *BackfillJobRequest) (*BackfillJobResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method BackfillJob not implemented")
+}
+func (UnimplementedJobServiceServer) ExplainJob(context.Context, *ExplainJobRequest) (*ExplainJobResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ExplainJob not implemented")
+}
+func (UnimplementedJobServiceServer) ListJobEvents(context.Context, *ListJobEventsRequest) (*ListJobEventsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListJobEvents not implemented")
 }
 func (UnimplementedJobServiceServer) GetBatch(context.Context, *GetBatchRequest) (*GetBatchResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetBatch not implemented")
@@ -494,6 +550,60 @@ func _JobService_StartBatch_Handler(srv interface{}, ctx context.Context, dec fu
 	return interceptor(ctx, in, info, handler)
 }
 
+func _JobService_BackfillJob_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(BackfillJobRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(JobServiceServer).BackfillJob(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: JobService_BackfillJob_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(JobServiceServer).BackfillJob(ctx, req.(*BackfillJobRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _JobService_ExplainJob_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ExplainJobRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(JobServiceServer).ExplainJob(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: JobService_ExplainJob_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(JobServiceServer).ExplainJob(ctx, req.(*ExplainJobRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _JobService_ListJobEvents_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListJobEventsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(JobServiceServer).ListJobEvents(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: JobService_ListJobEvents_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(JobServiceServer).ListJobEvents(ctx, req.(*ListJobEventsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _JobService_GetBatch_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(GetBatchRequest)
 	if err := dec(in); err != nil {
@@ -594,6 +704,18 @@ var JobService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "StartBatch",
 			Handler:    _JobService_StartBatch_Handler,
+		},
+		{
+			MethodName: "BackfillJob",
+			Handler:    _JobService_BackfillJob_Handler,
+		},
+		{
+			MethodName: "ExplainJob",
+			Handler:    _JobService_ExplainJob_Handler,
+		},
+		{
+			MethodName: "ListJobEvents",
+			Handler:    _JobService_ListJobEvents_Handler,
 		},
 		{
 			MethodName: "GetBatch",

@@ -32,6 +32,12 @@ const (
 	// Vixie cron, and so cronie and Debian's cron. If either day field starts with `*`, a day must
 	// match both: `0 0 */2 * MON` fires on the Mondays that have an odd date.
 	CronDialect_CRON_DIALECT_VIXIE CronDialect = 1
+	// Quartz: seconds first, an optional year last, and 1 is Sunday.
+	CronDialect_CRON_DIALECT_QUARTZ CronDialect = 2
+	// Spring: seconds first, and 0 or 7 is Sunday.
+	CronDialect_CRON_DIALECT_SPRING CronDialect = 3
+	// EventBridge: no seconds, a year last, and 1 is Sunday.
+	CronDialect_CRON_DIALECT_AWS CronDialect = 4
 )
 
 // Enum value maps for CronDialect.
@@ -39,10 +45,16 @@ var (
 	CronDialect_name = map[int32]string{
 		0: "CRON_DIALECT_UNSPECIFIED",
 		1: "CRON_DIALECT_VIXIE",
+		2: "CRON_DIALECT_QUARTZ",
+		3: "CRON_DIALECT_SPRING",
+		4: "CRON_DIALECT_AWS",
 	}
 	CronDialect_value = map[string]int32{
 		"CRON_DIALECT_UNSPECIFIED": 0,
 		"CRON_DIALECT_VIXIE":       1,
+		"CRON_DIALECT_QUARTZ":      2,
+		"CRON_DIALECT_SPRING":      3,
+		"CRON_DIALECT_AWS":         4,
 	}
 )
 
@@ -127,6 +139,63 @@ func (DayRule) EnumDescriptor() ([]byte, []int) {
 	return file_tocsin_v1_schedule_proto_rawDescGZIP(), []int{1}
 }
 
+// What becomes of an occurrence on a closed day. Occurrences that land together make one.
+type Roll int32
+
+const (
+	// The same as ROLL_SKIP.
+	Roll_ROLL_UNSPECIFIED Roll = 0
+	// It is left out.
+	Roll_ROLL_SKIP Roll = 1
+	// It moves to the next open day, at the same time.
+	Roll_ROLL_NEXT Roll = 2
+	// It moves to the previous open day, at the same time.
+	Roll_ROLL_PREVIOUS Roll = 3
+)
+
+// Enum value maps for Roll.
+var (
+	Roll_name = map[int32]string{
+		0: "ROLL_UNSPECIFIED",
+		1: "ROLL_SKIP",
+		2: "ROLL_NEXT",
+		3: "ROLL_PREVIOUS",
+	}
+	Roll_value = map[string]int32{
+		"ROLL_UNSPECIFIED": 0,
+		"ROLL_SKIP":        1,
+		"ROLL_NEXT":        2,
+		"ROLL_PREVIOUS":    3,
+	}
+)
+
+func (x Roll) Enum() *Roll {
+	p := new(Roll)
+	*p = x
+	return p
+}
+
+func (x Roll) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Roll) Descriptor() protoreflect.EnumDescriptor {
+	return file_tocsin_v1_schedule_proto_enumTypes[2].Descriptor()
+}
+
+func (Roll) Type() protoreflect.EnumType {
+	return &file_tocsin_v1_schedule_proto_enumTypes[2]
+}
+
+func (x Roll) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Roll.Descriptor instead.
+func (Roll) EnumDescriptor() ([]byte, []int) {
+	return file_tocsin_v1_schedule_proto_rawDescGZIP(), []int{2}
+}
+
 // When something recurs. Set exactly one kind.
 type Schedule struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -142,7 +211,10 @@ type Schedule struct {
 	//	*Schedule_Daily
 	//	*Schedule_Weekly
 	//	*Schedule_Monthly
-	Kind          isSchedule_Kind `protobuf_oneof:"kind"`
+	//	*Schedule_Rrule
+	Kind isSchedule_Kind `protobuf_oneof:"kind"`
+	// The days on which it must not fire. Not for `at`.
+	Calendar      *Calendar `protobuf:"bytes,9,opt,name=calendar,proto3" json:"calendar,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -245,6 +317,22 @@ func (x *Schedule) GetMonthly() *MonthlySchedule {
 	return nil
 }
 
+func (x *Schedule) GetRrule() *RruleSchedule {
+	if x != nil {
+		if x, ok := x.Kind.(*Schedule_Rrule); ok {
+			return x.Rrule
+		}
+	}
+	return nil
+}
+
+func (x *Schedule) GetCalendar() *Calendar {
+	if x != nil {
+		return x.Calendar
+	}
+	return nil
+}
+
 type isSchedule_Kind interface {
 	isSchedule_Kind()
 }
@@ -279,6 +367,11 @@ type Schedule_Monthly struct {
 	Monthly *MonthlySchedule `protobuf:"bytes,7,opt,name=monthly,proto3,oneof"`
 }
 
+type Schedule_Rrule struct {
+	// By a recurrence rule.
+	Rrule *RruleSchedule `protobuf:"bytes,8,opt,name=rrule,proto3,oneof"`
+}
+
 func (*Schedule_Cron) isSchedule_Kind() {}
 
 func (*Schedule_At) isSchedule_Kind() {}
@@ -290,6 +383,8 @@ func (*Schedule_Daily) isSchedule_Kind() {}
 func (*Schedule_Weekly) isSchedule_Kind() {}
 
 func (*Schedule_Monthly) isSchedule_Kind() {}
+
+func (*Schedule_Rrule) isSchedule_Kind() {}
 
 // Fires when the zone's wall clock matches an expression. A fixed time (neither minute nor hour
 // starts with `*`) in a daylight-saving gap fires when the gap ends, and in a repeated hour on the
@@ -671,11 +766,122 @@ func (x *TimeOfDay) GetMinute() int32 {
 	return 0
 }
 
+// Fires by a recurrence rule of RFC 5545. A time in a daylight-saving gap or a repeated hour is treated as a
+// cron expression's fixed time is.
+type RruleSchedule struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Lines of `DTSTART`, `RRULE`, `RDATE` and `EXDATE`.
+	Text          string `protobuf:"bytes,1,opt,name=text,proto3" json:"text,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RruleSchedule) Reset() {
+	*x = RruleSchedule{}
+	mi := &file_tocsin_v1_schedule_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RruleSchedule) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RruleSchedule) ProtoMessage() {}
+
+func (x *RruleSchedule) ProtoReflect() protoreflect.Message {
+	mi := &file_tocsin_v1_schedule_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RruleSchedule.ProtoReflect.Descriptor instead.
+func (*RruleSchedule) Descriptor() ([]byte, []int) {
+	return file_tocsin_v1_schedule_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *RruleSchedule) GetText() string {
+	if x != nil {
+		return x.Text
+	}
+	return ""
+}
+
+// Closed days, in the schedule's zone.
+type Calendar struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Each as `2030-12-25`.
+	ClosedDates []string `protobuf:"bytes,1,rep,name=closed_dates,json=closedDates,proto3" json:"closed_dates,omitempty"`
+	// 1 is Monday, and 0 or 7 is Sunday.
+	ClosedDaysOfWeek []int32 `protobuf:"varint,2,rep,packed,name=closed_days_of_week,json=closedDaysOfWeek,proto3" json:"closed_days_of_week,omitempty"`
+	// Default: ROLL_SKIP.
+	Roll          Roll `protobuf:"varint,3,opt,name=roll,proto3,enum=tocsin.v1.Roll" json:"roll,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Calendar) Reset() {
+	*x = Calendar{}
+	mi := &file_tocsin_v1_schedule_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Calendar) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Calendar) ProtoMessage() {}
+
+func (x *Calendar) ProtoReflect() protoreflect.Message {
+	mi := &file_tocsin_v1_schedule_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Calendar.ProtoReflect.Descriptor instead.
+func (*Calendar) Descriptor() ([]byte, []int) {
+	return file_tocsin_v1_schedule_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *Calendar) GetClosedDates() []string {
+	if x != nil {
+		return x.ClosedDates
+	}
+	return nil
+}
+
+func (x *Calendar) GetClosedDaysOfWeek() []int32 {
+	if x != nil {
+		return x.ClosedDaysOfWeek
+	}
+	return nil
+}
+
+func (x *Calendar) GetRoll() Roll {
+	if x != nil {
+		return x.Roll
+	}
+	return Roll_ROLL_UNSPECIFIED
+}
+
 var File_tocsin_v1_schedule_proto protoreflect.FileDescriptor
 
 const file_tocsin_v1_schedule_proto_rawDesc = "" +
 	"\n" +
-	"\x18tocsin/v1/schedule.proto\x12\ttocsin.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd7\x02\n" +
+	"\x18tocsin/v1/schedule.proto\x12\ttocsin.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xba\x03\n" +
 	"\bSchedule\x12\x1a\n" +
 	"\btimezone\x18\x01 \x01(\tR\btimezone\x12-\n" +
 	"\x04cron\x18\x02 \x01(\v2\x17.tocsin.v1.CronScheduleH\x00R\x04cron\x12'\n" +
@@ -683,7 +889,9 @@ const file_tocsin_v1_schedule_proto_rawDesc = "" +
 	"\x05every\x18\x04 \x01(\v2\x18.tocsin.v1.EveryScheduleH\x00R\x05every\x120\n" +
 	"\x05daily\x18\x05 \x01(\v2\x18.tocsin.v1.DailyScheduleH\x00R\x05daily\x123\n" +
 	"\x06weekly\x18\x06 \x01(\v2\x19.tocsin.v1.WeeklyScheduleH\x00R\x06weekly\x126\n" +
-	"\amonthly\x18\a \x01(\v2\x1a.tocsin.v1.MonthlyScheduleH\x00R\amonthlyB\x06\n" +
+	"\amonthly\x18\a \x01(\v2\x1a.tocsin.v1.MonthlyScheduleH\x00R\amonthly\x120\n" +
+	"\x05rrule\x18\b \x01(\v2\x18.tocsin.v1.RruleScheduleH\x00R\x05rrule\x12/\n" +
+	"\bcalendar\x18\t \x01(\v2\x13.tocsin.v1.CalendarR\bcalendarB\x06\n" +
 	"\x04kind\"\x8f\x01\n" +
 	"\fCronSchedule\x12\x1e\n" +
 	"\n" +
@@ -708,14 +916,28 @@ const file_tocsin_v1_schedule_proto_rawDesc = "" +
 	"\x05times\x18\x02 \x03(\v2\x14.tocsin.v1.TimeOfDayR\x05times\"7\n" +
 	"\tTimeOfDay\x12\x12\n" +
 	"\x04hour\x18\x01 \x01(\x05R\x04hour\x12\x16\n" +
-	"\x06minute\x18\x02 \x01(\x05R\x06minute*C\n" +
+	"\x06minute\x18\x02 \x01(\x05R\x06minute\"#\n" +
+	"\rRruleSchedule\x12\x12\n" +
+	"\x04text\x18\x01 \x01(\tR\x04text\"\x81\x01\n" +
+	"\bCalendar\x12!\n" +
+	"\fclosed_dates\x18\x01 \x03(\tR\vclosedDates\x12-\n" +
+	"\x13closed_days_of_week\x18\x02 \x03(\x05R\x10closedDaysOfWeek\x12#\n" +
+	"\x04roll\x18\x03 \x01(\x0e2\x0f.tocsin.v1.RollR\x04roll*\x8b\x01\n" +
 	"\vCronDialect\x12\x1c\n" +
 	"\x18CRON_DIALECT_UNSPECIFIED\x10\x00\x12\x16\n" +
-	"\x12CRON_DIALECT_VIXIE\x10\x01*W\n" +
+	"\x12CRON_DIALECT_VIXIE\x10\x01\x12\x17\n" +
+	"\x13CRON_DIALECT_QUARTZ\x10\x02\x12\x17\n" +
+	"\x13CRON_DIALECT_SPRING\x10\x03\x12\x14\n" +
+	"\x10CRON_DIALECT_AWS\x10\x04*W\n" +
 	"\aDayRule\x12\x18\n" +
 	"\x14DAY_RULE_UNSPECIFIED\x10\x00\x12\x19\n" +
 	"\x15DAY_RULE_LITERAL_STAR\x10\x01\x12\x17\n" +
-	"\x13DAY_RULE_FULL_RANGE\x10\x02B\x91\x01\n" +
+	"\x13DAY_RULE_FULL_RANGE\x10\x02*M\n" +
+	"\x04Roll\x12\x14\n" +
+	"\x10ROLL_UNSPECIFIED\x10\x00\x12\r\n" +
+	"\tROLL_SKIP\x10\x01\x12\r\n" +
+	"\tROLL_NEXT\x10\x02\x12\x11\n" +
+	"\rROLL_PREVIOUS\x10\x03B\x91\x01\n" +
 	"\rcom.tocsin.v1B\rScheduleProtoP\x01Z,tocsin.invalid/tocsin/gen/tocsin/v1;tocsinv1\xa2\x02\x03TXX\xaa\x02\tTocsin.V1\xca\x02\tTocsin\\V1\xe2\x02\x15Tocsin\\V1\\GPBMetadata\xea\x02\n" +
 	"Tocsin::V1b\x06proto3"
 
@@ -731,42 +953,48 @@ func file_tocsin_v1_schedule_proto_rawDescGZIP() []byte {
 	return file_tocsin_v1_schedule_proto_rawDescData
 }
 
-var file_tocsin_v1_schedule_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_tocsin_v1_schedule_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_tocsin_v1_schedule_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
+var file_tocsin_v1_schedule_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_tocsin_v1_schedule_proto_goTypes = []any{
 	(CronDialect)(0),              // 0: tocsin.v1.CronDialect
 	(DayRule)(0),                  // 1: tocsin.v1.DayRule
-	(*Schedule)(nil),              // 2: tocsin.v1.Schedule
-	(*CronSchedule)(nil),          // 3: tocsin.v1.CronSchedule
-	(*AtSchedule)(nil),            // 4: tocsin.v1.AtSchedule
-	(*EverySchedule)(nil),         // 5: tocsin.v1.EverySchedule
-	(*DailySchedule)(nil),         // 6: tocsin.v1.DailySchedule
-	(*WeeklySchedule)(nil),        // 7: tocsin.v1.WeeklySchedule
-	(*MonthlySchedule)(nil),       // 8: tocsin.v1.MonthlySchedule
-	(*TimeOfDay)(nil),             // 9: tocsin.v1.TimeOfDay
-	(*timestamppb.Timestamp)(nil), // 10: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),   // 11: google.protobuf.Duration
+	(Roll)(0),                     // 2: tocsin.v1.Roll
+	(*Schedule)(nil),              // 3: tocsin.v1.Schedule
+	(*CronSchedule)(nil),          // 4: tocsin.v1.CronSchedule
+	(*AtSchedule)(nil),            // 5: tocsin.v1.AtSchedule
+	(*EverySchedule)(nil),         // 6: tocsin.v1.EverySchedule
+	(*DailySchedule)(nil),         // 7: tocsin.v1.DailySchedule
+	(*WeeklySchedule)(nil),        // 8: tocsin.v1.WeeklySchedule
+	(*MonthlySchedule)(nil),       // 9: tocsin.v1.MonthlySchedule
+	(*TimeOfDay)(nil),             // 10: tocsin.v1.TimeOfDay
+	(*RruleSchedule)(nil),         // 11: tocsin.v1.RruleSchedule
+	(*Calendar)(nil),              // 12: tocsin.v1.Calendar
+	(*timestamppb.Timestamp)(nil), // 13: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),   // 14: google.protobuf.Duration
 }
 var file_tocsin_v1_schedule_proto_depIdxs = []int32{
-	3,  // 0: tocsin.v1.Schedule.cron:type_name -> tocsin.v1.CronSchedule
-	4,  // 1: tocsin.v1.Schedule.at:type_name -> tocsin.v1.AtSchedule
-	5,  // 2: tocsin.v1.Schedule.every:type_name -> tocsin.v1.EverySchedule
-	6,  // 3: tocsin.v1.Schedule.daily:type_name -> tocsin.v1.DailySchedule
-	7,  // 4: tocsin.v1.Schedule.weekly:type_name -> tocsin.v1.WeeklySchedule
-	8,  // 5: tocsin.v1.Schedule.monthly:type_name -> tocsin.v1.MonthlySchedule
-	1,  // 6: tocsin.v1.CronSchedule.day_rule:type_name -> tocsin.v1.DayRule
-	0,  // 7: tocsin.v1.CronSchedule.dialect:type_name -> tocsin.v1.CronDialect
-	10, // 8: tocsin.v1.AtSchedule.time:type_name -> google.protobuf.Timestamp
-	11, // 9: tocsin.v1.EverySchedule.interval:type_name -> google.protobuf.Duration
-	10, // 10: tocsin.v1.EverySchedule.anchor:type_name -> google.protobuf.Timestamp
-	9,  // 11: tocsin.v1.DailySchedule.times:type_name -> tocsin.v1.TimeOfDay
-	9,  // 12: tocsin.v1.WeeklySchedule.times:type_name -> tocsin.v1.TimeOfDay
-	9,  // 13: tocsin.v1.MonthlySchedule.times:type_name -> tocsin.v1.TimeOfDay
-	14, // [14:14] is the sub-list for method output_type
-	14, // [14:14] is the sub-list for method input_type
-	14, // [14:14] is the sub-list for extension type_name
-	14, // [14:14] is the sub-list for extension extendee
-	0,  // [0:14] is the sub-list for field type_name
+	4,  // 0: tocsin.v1.Schedule.cron:type_name -> tocsin.v1.CronSchedule
+	5,  // 1: tocsin.v1.Schedule.at:type_name -> tocsin.v1.AtSchedule
+	6,  // 2: tocsin.v1.Schedule.every:type_name -> tocsin.v1.EverySchedule
+	7,  // 3: tocsin.v1.Schedule.daily:type_name -> tocsin.v1.DailySchedule
+	8,  // 4: tocsin.v1.Schedule.weekly:type_name -> tocsin.v1.WeeklySchedule
+	9,  // 5: tocsin.v1.Schedule.monthly:type_name -> tocsin.v1.MonthlySchedule
+	11, // 6: tocsin.v1.Schedule.rrule:type_name -> tocsin.v1.RruleSchedule
+	12, // 7: tocsin.v1.Schedule.calendar:type_name -> tocsin.v1.Calendar
+	1,  // 8: tocsin.v1.CronSchedule.day_rule:type_name -> tocsin.v1.DayRule
+	0,  // 9: tocsin.v1.CronSchedule.dialect:type_name -> tocsin.v1.CronDialect
+	13, // 10: tocsin.v1.AtSchedule.time:type_name -> google.protobuf.Timestamp
+	14, // 11: tocsin.v1.EverySchedule.interval:type_name -> google.protobuf.Duration
+	13, // 12: tocsin.v1.EverySchedule.anchor:type_name -> google.protobuf.Timestamp
+	10, // 13: tocsin.v1.DailySchedule.times:type_name -> tocsin.v1.TimeOfDay
+	10, // 14: tocsin.v1.WeeklySchedule.times:type_name -> tocsin.v1.TimeOfDay
+	10, // 15: tocsin.v1.MonthlySchedule.times:type_name -> tocsin.v1.TimeOfDay
+	2,  // 16: tocsin.v1.Calendar.roll:type_name -> tocsin.v1.Roll
+	17, // [17:17] is the sub-list for method output_type
+	17, // [17:17] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_tocsin_v1_schedule_proto_init() }
@@ -781,14 +1009,15 @@ func file_tocsin_v1_schedule_proto_init() {
 		(*Schedule_Daily)(nil),
 		(*Schedule_Weekly)(nil),
 		(*Schedule_Monthly)(nil),
+		(*Schedule_Rrule)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tocsin_v1_schedule_proto_rawDesc), len(file_tocsin_v1_schedule_proto_rawDesc)),
-			NumEnums:      2,
-			NumMessages:   8,
+			NumEnums:      3,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

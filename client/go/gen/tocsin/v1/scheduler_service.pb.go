@@ -1324,8 +1324,11 @@ type ListDeadlinesRequest struct {
 	// Only those whose source holds this text, in any letter case. One call looks through at most 25,000
 	// deadlines, so a page may be short or empty and still have a next_page_token.
 	SourceContains string `protobuf:"bytes,4,opt,name=source_contains,json=sourceContains,proto3" json:"source_contains,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// Also count the deadlines of `source`, which is then required: those that a Cancel of the whole source
+	// would remove. The other fields do not change the count.
+	CountTotal    bool `protobuf:"varint,5,opt,name=count_total,json=countTotal,proto3" json:"count_total,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ListDeadlinesRequest) Reset() {
@@ -1386,6 +1389,13 @@ func (x *ListDeadlinesRequest) GetSourceContains() string {
 	return ""
 }
 
+func (x *ListDeadlinesRequest) GetCountTotal() bool {
+	if x != nil {
+		return x.CountTotal
+	}
+	return false
+}
+
 // A page of pending deadlines.
 type ListDeadlinesResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1393,8 +1403,12 @@ type ListDeadlinesResponse struct {
 	Deadlines []*Deadline `protobuf:"bytes,1,rep,name=deadlines,proto3" json:"deadlines,omitempty"`
 	// Empty on the last page.
 	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	// The answer to count_total. A token that is limited to topics counts only its own.
+	TotalCount int32 `protobuf:"varint,3,opt,name=total_count,json=totalCount,proto3" json:"total_count,omitempty"`
+	// Counting stopped after 10,000 deadlines, or fewer if they are large, so total_count is a lower bound.
+	TotalIncomplete bool `protobuf:"varint,4,opt,name=total_incomplete,json=totalIncomplete,proto3" json:"total_incomplete,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *ListDeadlinesResponse) Reset() {
@@ -1439,6 +1453,20 @@ func (x *ListDeadlinesResponse) GetNextPageToken() string {
 		return x.NextPageToken
 	}
 	return ""
+}
+
+func (x *ListDeadlinesResponse) GetTotalCount() int32 {
+	if x != nil {
+		return x.TotalCount
+	}
+	return 0
+}
+
+func (x *ListDeadlinesResponse) GetTotalIncomplete() bool {
+	if x != nil {
+		return x.TotalIncomplete
+	}
+	return false
 }
 
 // Asks for the server's status.
@@ -1717,16 +1745,21 @@ const file_tocsin_v1_scheduler_service_proto_rawDesc = "" +
 	"\x04more\x18\x04 \x01(\bR\x04more\x12\x1f\n" +
 	"\vfired_count\x18\x05 \x01(\x05R\n" +
 	"firedCount\x12#\n" +
-	"\rskipped_count\x18\x06 \x01(\x05R\fskippedCount\"\x93\x01\n" +
+	"\rskipped_count\x18\x06 \x01(\x05R\fskippedCount\"\xb4\x01\n" +
 	"\x14ListDeadlinesRequest\x12\x16\n" +
 	"\x06source\x18\x01 \x01(\tR\x06source\x12\x1b\n" +
 	"\tpage_size\x18\x02 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
 	"page_token\x18\x03 \x01(\tR\tpageToken\x12'\n" +
-	"\x0fsource_contains\x18\x04 \x01(\tR\x0esourceContains\"r\n" +
+	"\x0fsource_contains\x18\x04 \x01(\tR\x0esourceContains\x12\x1f\n" +
+	"\vcount_total\x18\x05 \x01(\bR\n" +
+	"countTotal\"\xbe\x01\n" +
 	"\x15ListDeadlinesResponse\x121\n" +
 	"\tdeadlines\x18\x01 \x03(\v2\x13.tocsin.v1.DeadlineR\tdeadlines\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\x12\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12\x1f\n" +
+	"\vtotal_count\x18\x03 \x01(\x05R\n" +
+	"totalCount\x12)\n" +
+	"\x10total_incomplete\x18\x04 \x01(\bR\x0ftotalIncomplete\"\x12\n" +
 	"\x10GetStatusRequest\"\xb7\x03\n" +
 	"\x11GetStatusResponse\x12,\n" +
 	"\x03now\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x03now\x12\x18\n" +

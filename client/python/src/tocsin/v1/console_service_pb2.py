@@ -27,39 +27,39 @@ from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__
 from tocsin.v1 import fire_pb2 as tocsin_dot_v1_dot_fire__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1ftocsin/v1/console_service.proto\x12\ttocsin.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14tocsin/v1/fire.proto\"\x13\n\x11GetSessionRequest\"\xdb\x01\n\x12GetSessionResponse\x12\x1d\n\x04role\x18\x01 \x01(\x0e\x32\x0f.tocsin.v1.Role\x12\x16\n\x0etoken_required\x18\x02 \x01(\x08\x12\x0f\n\x07version\x18\x03 \x01(\t\x12\'\n\x03now\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x14\n\x0cmanual_clock\x18\x05 \x01(\x08\x12\x19\n\x11zone_data_version\x18\x06 \x01(\t\x12#\n\x1b\x63lient_certificate_required\x18\x07 \x01(\x08\"\x14\n\x12GetZoneDataRequest\"D\n\x13GetZoneDataResponse\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\r\n\x05zones\x18\x02 \x03(\t\x12\r\n\x05links\x18\x03 \x03(\t\"k\n\x12GetOverviewRequest\x12*\n\x07horizon\x18\x01 \x01(\x0b\x32\x19.google.protobuf.Duration\x12)\n\x06window\x18\x02 \x01(\x0b\x32\x19.google.protobuf.Duration\"\xc3\x03\n\x13GetOverviewResponse\x12\'\n\x03now\x18\x01 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x19\n\x11pending_deadlines\x18\x02 \x01(\x05\x12\x0c\n\x04jobs\x18\x03 \x01(\x05\x12\x15\n\rwaiting_fires\x18\x04 \x01(\x05\x12\x17\n\x0f\x64\x65livered_fires\x18\x05 \x01(\x05\x12\x14\n\x0c\x66\x61iled_fires\x18\x06 \x01(\x05\x12\x13\n\x0bsubscribers\x18\x07 \x01(\x05\x12\x1a\n\x12unreadable_records\x18\x08 \x01(\x05\x12\x14\n\x0cshared_store\x18\t \x01(\x08\x12%\n\x08timeline\x18\n \x01(\x0b\x32\x13.tocsin.v1.Timeline\x12%\n\x08upcoming\x18\x0b \x03(\x0b\x32\x13.tocsin.v1.Upcoming\x12%\n\x08\x61\x63tivity\x18\x0c \x01(\x0b\x32\x13.tocsin.v1.Activity\x12(\n\x06topics\x18\r \x03(\x0b\x32\x18.tocsin.v1.TopicOverview\x12\x13\n\x0btopic_count\x18\x0e \x01(\x05\x12\x19\n\x11\x63ounts_incomplete\x18\x0f \x01(\x08\"\xcc\x01\n\x08Timeline\x12/\n\x0c\x62ucket_width\x18\x01 \x01(\x0b\x32\x19.google.protobuf.Duration\x12*\n\x07\x62uckets\x18\x02 \x03(\x0b\x32\x19.tocsin.v1.TimelineBucket\x12.\n\ncounted_at\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x33\n\x0fincomplete_from\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"_\n\x0eTimelineBucket\x12,\n\x08start_at\x18\x01 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x11\n\tdeadlines\x18\x02 \x01(\x05\x12\x0c\n\x04jobs\x18\x03 \x01(\x05\"\x89\x01\n\x08Upcoming\x12*\n\x06\x64ue_at\x18\x01 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\r\n\x05topic\x18\x02 \x01(\t\x12\'\n\x08\x64\x65\x61\x64line\x18\x03 \x01(\x0b\x32\x13.tocsin.v1.DeadlineH\x00\x12\x10\n\x06job_id\x18\x04 \x01(\tH\x00\x42\x07\n\x05timer\"\x92\x01\n\x08\x41\x63tivity\x12/\n\x0c\x62ucket_width\x18\x01 \x01(\x0b\x32\x19.google.protobuf.Duration\x12*\n\x07\x62uckets\x18\x02 \x03(\x0b\x32\x19.tocsin.v1.ActivityBucket\x12)\n\x05since\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\xee\x01\n\x0e\x41\x63tivityBucket\x12,\n\x08start_at\x18\x01 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\r\n\x05\x66ired\x18\x02 \x01(\x05\x12\x0c\n\x04\x64one\x18\x03 \x01(\x05\x12\x0e\n\x06\x66\x61iled\x18\x04 \x01(\x05\x12\x0f\n\x07skipped\x18\x05 \x01(\x05\x12\x30\n\rmean_lateness\x18\x06 \x01(\x0b\x32\x19.google.protobuf.Duration\x12/\n\x0cmax_lateness\x18\x07 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\r\n\x05timed\x18\x08 \x01(\x05\"g\n\rTopicOverview\x12\r\n\x05topic\x18\x01 \x01(\t\x12\x13\n\x0bsubscribers\x18\x02 \x01(\x05\x12\x0f\n\x07waiting\x18\x03 \x01(\x05\x12\x11\n\tdelivered\x18\x04 \x01(\x05\x12\x0e\n\x06\x66\x61iled\x18\x05 \x01(\x05*L\n\x04Role\x12\x14\n\x10ROLE_UNSPECIFIED\x10\x00\x12\x0f\n\x0bROLE_PUBLIC\x10\x01\x12\r\n\tROLE_READ\x10\x02\x12\x0e\n\nROLE_WRITE\x10\x03\x32\xf7\x01\n\x0e\x43onsoleService\x12I\n\nGetSession\x12\x1c.tocsin.v1.GetSessionRequest\x1a\x1d.tocsin.v1.GetSessionResponse\x12L\n\x0bGetOverview\x12\x1d.tocsin.v1.GetOverviewRequest\x1a\x1e.tocsin.v1.GetOverviewResponse\x12L\n\x0bGetZoneData\x12\x1d.tocsin.v1.GetZoneDataRequest\x1a\x1e.tocsin.v1.GetZoneDataResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1ftocsin/v1/console_service.proto\x12\ttocsin.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14tocsin/v1/fire.proto\"\x13\n\x11GetSessionRequest\"\xde\x02\n\x12GetSessionResponse\x12\x1d\n\x04role\x18\x01 \x01(\x0e\x32\x0f.tocsin.v1.Role\x12\x16\n\x0etoken_required\x18\x02 \x01(\x08\x12\x0f\n\x07version\x18\x03 \x01(\t\x12\'\n\x03now\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x14\n\x0cmanual_clock\x18\x05 \x01(\x08\x12\x19\n\x11zone_data_version\x18\x06 \x01(\t\x12#\n\x1b\x63lient_certificate_required\x18\x07 \x01(\x08\x12\x11\n\tbatch_min\x18\x08 \x01(\x05\x12\x11\n\tbatch_max\x18\t \x01(\x05\x12\x31\n\x0e\x62\x61tch_interval\x18\n \x01(\x0b\x32\x19.google.protobuf.Duration\x12(\n\x0c\x64\x65\x66\x61ult_mode\x18\x0b \x01(\x0e\x32\x12.tocsin.v1.JobMode\"\x14\n\x12GetZoneDataRequest\"D\n\x13GetZoneDataResponse\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\r\n\x05zones\x18\x02 \x03(\t\x12\r\n\x05links\x18\x03 \x03(\t\"k\n\x12GetOverviewRequest\x12*\n\x07horizon\x18\x01 \x01(\x0b\x32\x19.google.protobuf.Duration\x12)\n\x06window\x18\x02 \x01(\x0b\x32\x19.google.protobuf.Duration\"\xc3\x03\n\x13GetOverviewResponse\x12\'\n\x03now\x18\x01 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x19\n\x11pending_deadlines\x18\x02 \x01(\x05\x12\x0c\n\x04jobs\x18\x03 \x01(\x05\x12\x15\n\rwaiting_fires\x18\x04 \x01(\x05\x12\x17\n\x0f\x64\x65livered_fires\x18\x05 \x01(\x05\x12\x14\n\x0c\x66\x61iled_fires\x18\x06 \x01(\x05\x12\x13\n\x0bsubscribers\x18\x07 \x01(\x05\x12\x1a\n\x12unreadable_records\x18\x08 \x01(\x05\x12\x14\n\x0cshared_store\x18\t \x01(\x08\x12%\n\x08timeline\x18\n \x01(\x0b\x32\x13.tocsin.v1.Timeline\x12%\n\x08upcoming\x18\x0b \x03(\x0b\x32\x13.tocsin.v1.Upcoming\x12%\n\x08\x61\x63tivity\x18\x0c \x01(\x0b\x32\x13.tocsin.v1.Activity\x12(\n\x06topics\x18\r \x03(\x0b\x32\x18.tocsin.v1.TopicOverview\x12\x13\n\x0btopic_count\x18\x0e \x01(\x05\x12\x19\n\x11\x63ounts_incomplete\x18\x0f \x01(\x08\"\xcc\x01\n\x08Timeline\x12/\n\x0c\x62ucket_width\x18\x01 \x01(\x0b\x32\x19.google.protobuf.Duration\x12*\n\x07\x62uckets\x18\x02 \x03(\x0b\x32\x19.tocsin.v1.TimelineBucket\x12.\n\ncounted_at\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x33\n\x0fincomplete_from\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"_\n\x0eTimelineBucket\x12,\n\x08start_at\x18\x01 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x11\n\tdeadlines\x18\x02 \x01(\x05\x12\x0c\n\x04jobs\x18\x03 \x01(\x05\"\x89\x01\n\x08Upcoming\x12*\n\x06\x64ue_at\x18\x01 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\r\n\x05topic\x18\x02 \x01(\t\x12\'\n\x08\x64\x65\x61\x64line\x18\x03 \x01(\x0b\x32\x13.tocsin.v1.DeadlineH\x00\x12\x10\n\x06job_id\x18\x04 \x01(\tH\x00\x42\x07\n\x05timer\"\x92\x01\n\x08\x41\x63tivity\x12/\n\x0c\x62ucket_width\x18\x01 \x01(\x0b\x32\x19.google.protobuf.Duration\x12*\n\x07\x62uckets\x18\x02 \x03(\x0b\x32\x19.tocsin.v1.ActivityBucket\x12)\n\x05since\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\xee\x01\n\x0e\x41\x63tivityBucket\x12,\n\x08start_at\x18\x01 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\r\n\x05\x66ired\x18\x02 \x01(\x05\x12\x0c\n\x04\x64one\x18\x03 \x01(\x05\x12\x0e\n\x06\x66\x61iled\x18\x04 \x01(\x05\x12\x0f\n\x07skipped\x18\x05 \x01(\x05\x12\x30\n\rmean_lateness\x18\x06 \x01(\x0b\x32\x19.google.protobuf.Duration\x12/\n\x0cmax_lateness\x18\x07 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\r\n\x05timed\x18\x08 \x01(\x05\"w\n\rTopicOverview\x12\r\n\x05topic\x18\x01 \x01(\t\x12\x13\n\x0bsubscribers\x18\x02 \x01(\x05\x12\x0f\n\x07waiting\x18\x03 \x01(\x05\x12\x11\n\tdelivered\x18\x04 \x01(\x05\x12\x0e\n\x06\x66\x61iled\x18\x05 \x01(\x05\x12\x0e\n\x06paused\x18\x06 \x01(\x08*L\n\x04Role\x12\x14\n\x10ROLE_UNSPECIFIED\x10\x00\x12\x0f\n\x0bROLE_PUBLIC\x10\x01\x12\r\n\tROLE_READ\x10\x02\x12\x0e\n\nROLE_WRITE\x10\x03\x32\xf7\x01\n\x0e\x43onsoleService\x12I\n\nGetSession\x12\x1c.tocsin.v1.GetSessionRequest\x1a\x1d.tocsin.v1.GetSessionResponse\x12L\n\x0bGetOverview\x12\x1d.tocsin.v1.GetOverviewRequest\x1a\x1e.tocsin.v1.GetOverviewResponse\x12L\n\x0bGetZoneData\x12\x1d.tocsin.v1.GetZoneDataRequest\x1a\x1e.tocsin.v1.GetZoneDataResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'tocsin.v1.console_service_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_ROLE']._serialized_start=1970
-  _globals['_ROLE']._serialized_end=2046
+  _globals['_ROLE']._serialized_start=2117
+  _globals['_ROLE']._serialized_end=2193
   _globals['_GETSESSIONREQUEST']._serialized_start=133
   _globals['_GETSESSIONREQUEST']._serialized_end=152
   _globals['_GETSESSIONRESPONSE']._serialized_start=155
-  _globals['_GETSESSIONRESPONSE']._serialized_end=374
-  _globals['_GETZONEDATAREQUEST']._serialized_start=376
-  _globals['_GETZONEDATAREQUEST']._serialized_end=396
-  _globals['_GETZONEDATARESPONSE']._serialized_start=398
-  _globals['_GETZONEDATARESPONSE']._serialized_end=466
-  _globals['_GETOVERVIEWREQUEST']._serialized_start=468
-  _globals['_GETOVERVIEWREQUEST']._serialized_end=575
-  _globals['_GETOVERVIEWRESPONSE']._serialized_start=578
-  _globals['_GETOVERVIEWRESPONSE']._serialized_end=1029
-  _globals['_TIMELINE']._serialized_start=1032
-  _globals['_TIMELINE']._serialized_end=1236
-  _globals['_TIMELINEBUCKET']._serialized_start=1238
-  _globals['_TIMELINEBUCKET']._serialized_end=1333
-  _globals['_UPCOMING']._serialized_start=1336
-  _globals['_UPCOMING']._serialized_end=1473
-  _globals['_ACTIVITY']._serialized_start=1476
-  _globals['_ACTIVITY']._serialized_end=1622
-  _globals['_ACTIVITYBUCKET']._serialized_start=1625
-  _globals['_ACTIVITYBUCKET']._serialized_end=1863
-  _globals['_TOPICOVERVIEW']._serialized_start=1865
-  _globals['_TOPICOVERVIEW']._serialized_end=1968
-  _globals['_CONSOLESERVICE']._serialized_start=2049
-  _globals['_CONSOLESERVICE']._serialized_end=2296
+  _globals['_GETSESSIONRESPONSE']._serialized_end=505
+  _globals['_GETZONEDATAREQUEST']._serialized_start=507
+  _globals['_GETZONEDATAREQUEST']._serialized_end=527
+  _globals['_GETZONEDATARESPONSE']._serialized_start=529
+  _globals['_GETZONEDATARESPONSE']._serialized_end=597
+  _globals['_GETOVERVIEWREQUEST']._serialized_start=599
+  _globals['_GETOVERVIEWREQUEST']._serialized_end=706
+  _globals['_GETOVERVIEWRESPONSE']._serialized_start=709
+  _globals['_GETOVERVIEWRESPONSE']._serialized_end=1160
+  _globals['_TIMELINE']._serialized_start=1163
+  _globals['_TIMELINE']._serialized_end=1367
+  _globals['_TIMELINEBUCKET']._serialized_start=1369
+  _globals['_TIMELINEBUCKET']._serialized_end=1464
+  _globals['_UPCOMING']._serialized_start=1467
+  _globals['_UPCOMING']._serialized_end=1604
+  _globals['_ACTIVITY']._serialized_start=1607
+  _globals['_ACTIVITY']._serialized_end=1753
+  _globals['_ACTIVITYBUCKET']._serialized_start=1756
+  _globals['_ACTIVITYBUCKET']._serialized_end=1994
+  _globals['_TOPICOVERVIEW']._serialized_start=1996
+  _globals['_TOPICOVERVIEW']._serialized_end=2115
+  _globals['_CONSOLESERVICE']._serialized_start=2196
+  _globals['_CONSOLESERVICE']._serialized_end=2443
 # @@protoc_insertion_point(module_scope)

@@ -86,6 +86,10 @@ class GetSessionResponse(_message.Message):
     MANUAL_CLOCK_FIELD_NUMBER: _builtins.int
     ZONE_DATA_VERSION_FIELD_NUMBER: _builtins.int
     CLIENT_CERTIFICATE_REQUIRED_FIELD_NUMBER: _builtins.int
+    BATCH_MIN_FIELD_NUMBER: _builtins.int
+    BATCH_MAX_FIELD_NUMBER: _builtins.int
+    BATCH_INTERVAL_FIELD_NUMBER: _builtins.int
+    DEFAULT_MODE_FIELD_NUMBER: _builtins.int
     role: Global___Role.ValueType
     """What the caller may do."""
     token_required: _builtins.bool
@@ -98,9 +102,19 @@ class GetSessionResponse(_message.Message):
     """The IANA release of the server's time zone rules, such as "2026f"."""
     client_certificate_required: _builtins.bool
     """The server has a `--tls-client-ca`, so every caller has shown a certificate."""
+    batch_min: _builtins.int
+    """The fewest runs that StartBatch takes. The public is told nothing of batches' settings."""
+    batch_max: _builtins.int
+    """The most."""
+    default_mode: _fire_pb2.JobMode.ValueType
+    """The mode of a job that sets none. The public is not told."""
     @_builtins.property
     def now(self) -> _timestamp_pb2.Timestamp:
         """The server's time. Count down from this, not from the viewer's clock."""
+
+    @_builtins.property
+    def batch_interval(self) -> _duration_pb2.Duration:
+        """The time between a batch's runs, unless its request gives one."""
 
     def __init__(
         self,
@@ -112,10 +126,14 @@ class GetSessionResponse(_message.Message):
         manual_clock: _builtins.bool = ...,
         zone_data_version: _builtins.str = ...,
         client_certificate_required: _builtins.bool = ...,
+        batch_min: _builtins.int = ...,
+        batch_max: _builtins.int = ...,
+        batch_interval: _duration_pb2.Duration | None = ...,
+        default_mode: _fire_pb2.JobMode.ValueType = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["now", b"now"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["batch_interval", b"batch_interval", "now", b"now"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["client_certificate_required", b"client_certificate_required", "manual_clock", b"manual_clock", "now", b"now", "role", b"role", "token_required", b"token_required", "version", b"version", "zone_data_version", b"zone_data_version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["batch_interval", b"batch_interval", "batch_max", b"batch_max", "batch_min", b"batch_min", "client_certificate_required", b"client_certificate_required", "default_mode", b"default_mode", "manual_clock", b"manual_clock", "now", b"now", "role", b"role", "token_required", b"token_required", "version", b"version", "zone_data_version", b"zone_data_version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -240,7 +258,7 @@ class GetOverviewResponse(_message.Message):
     unreadable_records: _builtins.int
     """Stored records that could not be read and were set aside."""
     shared_store: _builtins.bool
-    """The store is one that replicas share, so others may have subscribers and activity of their own."""
+    """The store is one that replicas share, so others may have subscribers of their own."""
     topic_count: _builtins.int
     """How many such topics there are."""
     counts_incomplete: _builtins.bool
@@ -261,12 +279,12 @@ class GetOverviewResponse(_message.Message):
 
     @_builtins.property
     def activity(self) -> Global___Activity:
-        """What this server did over the window. Absent for a token that is limited to topics."""
+        """What happened to fires over the window. Absent for a token that is limited to topics."""
 
     @_builtins.property
     def topics(self) -> _containers.RepeatedCompositeFieldContainer[Global___TopicOverview]:
-        """Each topic that has a waiting, delivered or failed fire, or that a subscriber of this server names.
-        Those with failed fires, or with waiting ones and no subscriber, come first; then by name. At most 200.
+        """Each topic that has a waiting, delivered or failed fire or a pause, or that a subscriber of this server names.
+        Those with a pause, failed fires, or waiting ones and no subscriber come first; then by name. At most 200.
         """
 
     def __init__(
@@ -414,7 +432,9 @@ Global___Upcoming: _TypeAlias = Upcoming  # noqa: Y015
 
 @_typing.final
 class Activity(_message.Message):
-    """The fires that this server made and finished since it started, without dry runs. It is kept in memory."""
+    """The fires that were made and finished, on all replicas and without dry runs. A server stores its counts about 10 s
+    after it makes them, and when it stops. So other replicas' show that much later, and a kill loses that much.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -431,7 +451,9 @@ class Activity(_message.Message):
 
     @_builtins.property
     def since(self) -> _timestamp_pb2.Timestamp:
-        """When this server started. Buckets before that are empty, whatever happened then."""
+        """When counting began on this store; a restart keeps it, unless no fire was counted for over a week.
+        Buckets before that are empty, whatever happened then.
+        """
 
     def __init__(
         self,
@@ -517,6 +539,7 @@ class TopicOverview(_message.Message):
     WAITING_FIELD_NUMBER: _builtins.int
     DELIVERED_FIELD_NUMBER: _builtins.int
     FAILED_FIELD_NUMBER: _builtins.int
+    PAUSED_FIELD_NUMBER: _builtins.int
     topic: _builtins.str
     """Its name."""
     subscribers: _builtins.int
@@ -527,6 +550,8 @@ class TopicOverview(_message.Message):
     """Its fires that a subscriber holds."""
     failed: _builtins.int
     """Its failed fires that have not been recovered or settled."""
+    paused: _builtins.bool
+    """None of its fires is delivered until it is resumed."""
     def __init__(
         self,
         *,
@@ -535,10 +560,11 @@ class TopicOverview(_message.Message):
         waiting: _builtins.int = ...,
         delivered: _builtins.int = ...,
         failed: _builtins.int = ...,
+        paused: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["delivered", b"delivered", "failed", b"failed", "subscribers", b"subscribers", "topic", b"topic", "waiting", b"waiting"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["delivered", b"delivered", "failed", b"failed", "paused", b"paused", "subscribers", b"subscribers", "topic", b"topic", "waiting", b"waiting"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -3,11 +3,13 @@
 isort:skip_file
 """
 
+from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import duration_pb2 as _duration_pb2
 from google.protobuf import message as _message
 from google.protobuf import struct_pb2 as _struct_pb2
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
+from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 import builtins as _builtins
 import sys
@@ -36,6 +38,8 @@ class _FireCauseEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_FireCause.V
     """StartBatch."""
     FIRE_CAUSE_SIMULATION: _FireCause.ValueType  # 4
     """SimulateJob."""
+    FIRE_CAUSE_BACKFILL: _FireCause.ValueType  # 5
+    """BackfillJob."""
 
 class FireCause(_FireCause, metaclass=_FireCauseEnumTypeWrapper):
     """What made a job's fire."""
@@ -50,6 +54,8 @@ FIRE_CAUSE_BATCH: FireCause.ValueType  # 3
 """StartBatch."""
 FIRE_CAUSE_SIMULATION: FireCause.ValueType  # 4
 """SimulateJob."""
+FIRE_CAUSE_BACKFILL: FireCause.ValueType  # 5
+"""BackfillJob."""
 Global___FireCause: _TypeAlias = FireCause  # noqa: Y015
 
 class _JobMode:
@@ -137,7 +143,11 @@ class _SkipReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_SkipReason
     SKIP_REASON_WITHDRAWN: _SkipReason.ValueType  # 8
     """Its deadline was withdrawn before any subscriber had been given it."""
     SKIP_REASON_REPLACED: _SkipReason.ValueType  # 9
-    """Its job's next occurrence came before any subscriber had been given it, under OVERLAP_REPLACE."""
+    """Its job's next occurrence came before any subscriber had been given it, under OVERLAP_REPLACE. Or it
+    is an alert that had failed, and a later one has taken its place.
+    """
+    SKIP_REASON_DISCARDED: _SkipReason.ValueType  # 10
+    """It had failed, and RecoverFires discarded it."""
 
 class SkipReason(_SkipReason, metaclass=_SkipReasonEnumTypeWrapper):
     """The rule that dropped a fire."""
@@ -161,7 +171,11 @@ SKIP_REASON_RESCHEDULED: SkipReason.ValueType  # 7
 SKIP_REASON_WITHDRAWN: SkipReason.ValueType  # 8
 """Its deadline was withdrawn before any subscriber had been given it."""
 SKIP_REASON_REPLACED: SkipReason.ValueType  # 9
-"""Its job's next occurrence came before any subscriber had been given it, under OVERLAP_REPLACE."""
+"""Its job's next occurrence came before any subscriber had been given it, under OVERLAP_REPLACE. Or it
+is an alert that had failed, and a later one has taken its place.
+"""
+SKIP_REASON_DISCARDED: SkipReason.ValueType  # 10
+"""It had failed, and RecoverFires discarded it."""
 Global___SkipReason: _TypeAlias = SkipReason  # noqa: Y015
 
 @_typing.final
@@ -234,6 +248,7 @@ class Fire(_message.Message):
     HAND_BACKS_FIELD_NUMBER: _builtins.int
     TRACEPARENT_FIELD_NUMBER: _builtins.int
     IDEMPOTENCY_KEY_FIELD_NUMBER: _builtins.int
+    FAILED_ATTEMPTS_FIELD_NUMBER: _builtins.int
     DEADLINE_FIELD_NUMBER: _builtins.int
     JOB_FIELD_NUMBER: _builtins.int
     id: _builtins.str
@@ -279,6 +294,10 @@ class Fire(_message.Message):
         """Set while it waits out a backoff or a retry_after: when it will be offered again."""
 
     @_builtins.property
+    def failed_attempts(self) -> _containers.RepeatedCompositeFieldContainer[Global___FailedAttempt]:
+        """Its latest attempts that did not succeed, oldest first; at most 10. Subscribe leaves them out."""
+
+    @_builtins.property
     def deadline(self) -> Global___Deadline:
         """A claim expired."""
 
@@ -303,18 +322,51 @@ class Fire(_message.Message):
         hand_backs: _builtins.int = ...,
         traceparent: _builtins.str = ...,
         idempotency_key: _builtins.str = ...,
+        failed_attempts: _abc.Iterable[Global___FailedAttempt] | None = ...,
         deadline: Global___Deadline | None = ...,
         job: Global___JobFire | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["deadline", b"deadline", "finished_at", b"finished_at", "fired_at", b"fired_at", "job", b"job", "result", b"result", "retry_at", b"retry_at", "scheduled_at", b"scheduled_at", "timer", b"timer"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "deadline", b"deadline", "error", b"error", "finished_at", b"finished_at", "fired_at", b"fired_at", "hand_backs", b"hand_backs", "id", b"id", "idempotency_key", b"idempotency_key", "job", b"job", "result", b"result", "retry_at", b"retry_at", "scheduled_at", b"scheduled_at", "skip_reason", b"skip_reason", "state", b"state", "timer", b"timer", "topic", b"topic", "traceparent", b"traceparent"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "deadline", b"deadline", "error", b"error", "failed_attempts", b"failed_attempts", "finished_at", b"finished_at", "fired_at", b"fired_at", "hand_backs", b"hand_backs", "id", b"id", "idempotency_key", b"idempotency_key", "job", b"job", "result", b"result", "retry_at", b"retry_at", "scheduled_at", b"scheduled_at", "skip_reason", b"skip_reason", "state", b"state", "timer", b"timer", "topic", b"topic", "traceparent", b"traceparent"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_timer: _TypeAlias = _typing.Literal["deadline", "job"]  # noqa: Y015
     _WhichOneofArgType_timer: _TypeAlias = _typing.Literal["timer", b"timer"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_timer) -> _WhichOneofReturnType_timer | None: ...
 
 Global___Fire: _TypeAlias = Fire  # noqa: Y015
+
+@_typing.final
+class FailedAttempt(_message.Message):
+    """An attempt that ended in an error, or with no answer."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ATTEMPT_FIELD_NUMBER: _builtins.int
+    ENDED_AT_FIELD_NUMBER: _builtins.int
+    ERROR_FIELD_NUMBER: _builtins.int
+    attempt: _builtins.int
+    """Its number."""
+    error: _builtins.str
+    """The start of its error."""
+    @_builtins.property
+    def ended_at(self) -> _timestamp_pb2.Timestamp:
+        """When it ended."""
+
+    def __init__(
+        self,
+        *,
+        attempt: _builtins.int = ...,
+        ended_at: _timestamp_pb2.Timestamp | None = ...,
+        error: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["ended_at", b"ended_at"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "ended_at", b"ended_at", "error", b"error"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___FailedAttempt: _TypeAlias = FailedAttempt  # noqa: Y015
 
 @_typing.final
 class JobFire(_message.Message):
@@ -347,7 +399,7 @@ class JobFire(_message.Message):
     dry_run: _builtins.bool
     """A simulation: the handler should report what it would do, and do nothing."""
     batch_id: _builtins.str
-    """With FIRE_CAUSE_BATCH: the batch."""
+    """With FIRE_CAUSE_BATCH or _BACKFILL: the batch."""
     @_builtins.property
     def payload(self) -> _struct_pb2.Value:
         """The job's payload."""

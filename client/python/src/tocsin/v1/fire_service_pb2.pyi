@@ -13,6 +13,7 @@ from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from tocsin.v1 import call_error_pb2 as _call_error_pb2
 from tocsin.v1 import fire_pb2 as _fire_pb2
+from tocsin.v1 import pact_pb2 as _pact_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -36,6 +37,8 @@ class _TargetKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_TargetKind
     """Calls a URL. Its fires and jobs have the usual defaults."""
     TARGET_KIND_COMMAND: _TargetKind.ValueType  # 2
     """Runs a command. Its fires default to one attempt, and its jobs to OVERLAP_SKIP."""
+    TARGET_KIND_PACT: _TargetKind.ValueType  # 3
+    """Signs and sends transactions. Its jobs default to OVERLAP_WAIT."""
 
 class TargetKind(_TargetKind, metaclass=_TargetKindEnumTypeWrapper):
     """What a target does."""
@@ -46,6 +49,8 @@ TARGET_KIND_HTTP: TargetKind.ValueType  # 1
 """Calls a URL. Its fires and jobs have the usual defaults."""
 TARGET_KIND_COMMAND: TargetKind.ValueType  # 2
 """Runs a command. Its fires default to one attempt, and its jobs to OVERLAP_SKIP."""
+TARGET_KIND_PACT: TargetKind.ValueType  # 3
+"""Signs and sends transactions. Its jobs default to OVERLAP_WAIT."""
 Global___TargetKind: _TypeAlias = TargetKind  # noqa: Y015
 
 @_typing.final
@@ -82,7 +87,8 @@ class SubscribeRequest(_message.Message):
     @_builtins.property
     def targets(self) -> _containers.RepeatedCompositeFieldContainer[Global___Target]:
         """The targets that this subscriber runs, each of whose topics it must list. The server keeps them, and applies
-        the defaults of their kinds.
+        the defaults of their kinds. A subscriber that lists a Pact target's topic without declaring it is refused with
+        FAILED_PRECONDITION. If it is connected already, it gets no more fires, and that error once it holds none.
         """
 
     def __init__(
@@ -121,6 +127,7 @@ class Target(_message.Message):
     KIND_FIELD_NUMBER: _builtins.int
     HAS_WORKER_FIELD_NUMBER: _builtins.int
     SEEN_AT_FIELD_NUMBER: _builtins.int
+    PACT_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """Its topic is `target:` and this name."""
     kind: Global___TargetKind.ValueType
@@ -131,6 +138,10 @@ class Target(_message.Message):
     def seen_at(self) -> _timestamp_pb2.Timestamp:
         """Set by the server: when it last had a worker, to within a minute."""
 
+    @_builtins.property
+    def pact(self) -> _pact_pb2.PactTarget:
+        """With TARGET_KIND_PACT, and then required. At most 64 KiB as JSON."""
+
     def __init__(
         self,
         *,
@@ -138,10 +149,11 @@ class Target(_message.Message):
         kind: Global___TargetKind.ValueType = ...,
         has_worker: _builtins.bool = ...,
         seen_at: _timestamp_pb2.Timestamp | None = ...,
+        pact: _pact_pb2.PactTarget | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["seen_at", b"seen_at"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["pact", b"pact", "seen_at", b"seen_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["has_worker", b"has_worker", "kind", b"kind", "name", b"name", "seen_at", b"seen_at"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["has_worker", b"has_worker", "kind", b"kind", "name", b"name", "pact", b"pact", "seen_at", b"seen_at"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -156,7 +168,7 @@ class SubscribeResponse(_message.Message):
     FIRES_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def fires(self) -> _containers.RepeatedCompositeFieldContainer[_fire_pb2.Fire]:
-        """Oldest first; at most 1 MiB."""
+        """Oldest first within each topic; at most 1 MiB."""
 
     def __init__(
         self,
@@ -185,6 +197,7 @@ class Ack(_message.Message):
     RETRY_AFTER_FIELD_NUMBER: _builtins.int
     HAND_BACKS_FIELD_NUMBER: _builtins.int
     BACKOFF_FIELD_NUMBER: _builtins.int
+    CONCLUSIVE_FIELD_NUMBER: _builtins.int
     fire_id: _builtins.str
     """Required."""
     attempt: _builtins.int
@@ -201,6 +214,11 @@ class Ack(_message.Message):
     hand_backs: _builtins.int
     """The fire's hand_backs. Give it with retry_after: the next delivery has the same attempt, and only this
     keeps a repeated ack from taking that one back too.
+    """
+    conclusive: _builtins.bool
+    """The true outcome of work that outlived its delivery. A success, or an error with permanent, is recorded whatever
+    the attempt, also on a fire that has failed or been skipped since. A fire that is done stays as it is.
+    With any other outcome it is refused.
     """
     @_builtins.property
     def result(self) -> _struct_pb2.Value:
@@ -229,10 +247,11 @@ class Ack(_message.Message):
         retry_after: _duration_pb2.Duration | None = ...,
         hand_backs: _builtins.int | None = ...,
         backoff: _duration_pb2.Duration | None = ...,
+        conclusive: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_hand_backs", b"_hand_backs", "backoff", b"backoff", "hand_backs", b"hand_backs", "result", b"result", "retry_after", b"retry_after"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_hand_backs", b"_hand_backs", "attempt", b"attempt", "backoff", b"backoff", "error", b"error", "fire_id", b"fire_id", "hand_backs", b"hand_backs", "permanent", b"permanent", "result", b"result", "retry_after", b"retry_after"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_hand_backs", b"_hand_backs", "attempt", b"attempt", "backoff", b"backoff", "conclusive", b"conclusive", "error", b"error", "fire_id", b"fire_id", "hand_backs", b"hand_backs", "permanent", b"permanent", "result", b"result", "retry_after", b"retry_after"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__hand_backs: _TypeAlias = _typing.Literal["hand_backs"]  # noqa: Y015
     _WhichOneofArgType__hand_backs: _TypeAlias = _typing.Literal["_hand_backs", b"_hand_backs"]  # noqa: Y015
@@ -544,6 +563,12 @@ class ListFiresRequest(_message.Message):
     STATE_FIELD_NUMBER: _builtins.int
     PAGE_SIZE_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    START_AT_FIELD_NUMBER: _builtins.int
+    END_AT_FIELD_NUMBER: _builtins.int
+    CLAIM_ID_FIELD_NUMBER: _builtins.int
+    SOURCE_CONTAINS_FIELD_NUMBER: _builtins.int
+    ERROR_CONTAINS_FIELD_NUMBER: _builtins.int
+    ERROR_GROUP_FIELD_NUMBER: _builtins.int
     topic: _builtins.str
     """Only fires of this topic."""
     source: _builtins.str
@@ -556,6 +581,24 @@ class ListFiresRequest(_message.Message):
     """At most 1,000; a page is also cut at 1 MiB. Default: 50."""
     page_token: _builtins.str
     """The next_page_token of the page before."""
+    claim_id: _builtins.str
+    """Only fires of this claim's deadlines."""
+    source_contains: _builtins.str
+    """Only fires whose source holds this text, in any letter case."""
+    error_contains: _builtins.str
+    """Only fires whose error holds this text, in any letter case."""
+    error_group: _builtins.str
+    """Only fires whose error is of this group, as GroupFailures names it."""
+    @_builtins.property
+    def start_at(self) -> _timestamp_pb2.Timestamp:
+        """Only fires that were made at this time or later. With this filter or any below, one call looks through a
+        bounded number of fires, so a page may be short or empty and still have a next_page_token.
+        """
+
+    @_builtins.property
+    def end_at(self) -> _timestamp_pb2.Timestamp:
+        """Only fires that were made at this time or earlier."""
+
     def __init__(
         self,
         *,
@@ -565,10 +608,16 @@ class ListFiresRequest(_message.Message):
         state: _fire_pb2.FireState.ValueType = ...,
         page_size: _builtins.int = ...,
         page_token: _builtins.str = ...,
+        start_at: _timestamp_pb2.Timestamp | None = ...,
+        end_at: _timestamp_pb2.Timestamp | None = ...,
+        claim_id: _builtins.str = ...,
+        source_contains: _builtins.str = ...,
+        error_contains: _builtins.str = ...,
+        error_group: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["end_at", b"end_at", "start_at", b"start_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["job_id", b"job_id", "page_size", b"page_size", "page_token", b"page_token", "source", b"source", "state", b"state", "topic", b"topic"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["claim_id", b"claim_id", "end_at", b"end_at", "error_contains", b"error_contains", "error_group", b"error_group", "job_id", b"job_id", "page_size", b"page_size", "page_token", b"page_token", "source", b"source", "source_contains", b"source_contains", "start_at", b"start_at", "state", b"state", "topic", b"topic"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

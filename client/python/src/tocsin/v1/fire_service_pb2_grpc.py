@@ -4,6 +4,8 @@ import grpc
 import warnings
 
 from tocsin.v1 import fire_service_pb2 as tocsin_dot_v1_dot_fire__service__pb2
+from tocsin.v1 import incident_pb2 as tocsin_dot_v1_dot_incident__pb2
+from tocsin.v1 import topic_pb2 as tocsin_dot_v1_dot_topic__pb2
 
 GRPC_GENERATED_VERSION = '1.75.1'
 GRPC_VERSION = grpc.__version__
@@ -75,6 +77,36 @@ class FireServiceStub(object):
                 request_serializer=tocsin_dot_v1_dot_fire__service__pb2.RecoverFireRequest.SerializeToString,
                 response_deserializer=tocsin_dot_v1_dot_fire__service__pb2.RecoverFireResponse.FromString,
                 _registered_method=True)
+        self.RecoverFires = channel.unary_unary(
+                '/tocsin.v1.FireService/RecoverFires',
+                request_serializer=tocsin_dot_v1_dot_incident__pb2.RecoverFiresRequest.SerializeToString,
+                response_deserializer=tocsin_dot_v1_dot_incident__pb2.RecoverFiresResponse.FromString,
+                _registered_method=True)
+        self.GroupFailures = channel.unary_unary(
+                '/tocsin.v1.FireService/GroupFailures',
+                request_serializer=tocsin_dot_v1_dot_incident__pb2.GroupFailuresRequest.SerializeToString,
+                response_deserializer=tocsin_dot_v1_dot_incident__pb2.GroupFailuresResponse.FromString,
+                _registered_method=True)
+        self.PauseTopic = channel.unary_unary(
+                '/tocsin.v1.FireService/PauseTopic',
+                request_serializer=tocsin_dot_v1_dot_topic__pb2.PauseTopicRequest.SerializeToString,
+                response_deserializer=tocsin_dot_v1_dot_topic__pb2.PauseTopicResponse.FromString,
+                _registered_method=True)
+        self.ResumeTopic = channel.unary_unary(
+                '/tocsin.v1.FireService/ResumeTopic',
+                request_serializer=tocsin_dot_v1_dot_topic__pb2.ResumeTopicRequest.SerializeToString,
+                response_deserializer=tocsin_dot_v1_dot_topic__pb2.ResumeTopicResponse.FromString,
+                _registered_method=True)
+        self.LimitTopic = channel.unary_unary(
+                '/tocsin.v1.FireService/LimitTopic',
+                request_serializer=tocsin_dot_v1_dot_topic__pb2.LimitTopicRequest.SerializeToString,
+                response_deserializer=tocsin_dot_v1_dot_topic__pb2.LimitTopicResponse.FromString,
+                _registered_method=True)
+        self.ListTopics = channel.unary_unary(
+                '/tocsin.v1.FireService/ListTopics',
+                request_serializer=tocsin_dot_v1_dot_topic__pb2.ListTopicsRequest.SerializeToString,
+                response_deserializer=tocsin_dot_v1_dot_topic__pb2.ListTopicsResponse.FromString,
+                _registered_method=True)
         self.ListTargets = channel.unary_unary(
                 '/tocsin.v1.FireService/ListTargets',
                 request_serializer=tocsin_dot_v1_dot_fire__service__pb2.ListTargetsRequest.SerializeToString,
@@ -93,7 +125,8 @@ class FireServiceServicer(object):
 
     def Subscribe(self, request, context):
         """Streams fires to work on. Subscribers of a topic share its fires: each goes to one of them at a
-        time, oldest first. A fire is offered again when its stream closes or its ack timeout passes.
+        time, oldest first, and the topics of one stream take turns.
+        A fire is offered again when its stream closes or its ack timeout passes.
         One that has gone unanswered twice, or once with one attempt left, may be what stops its subscribers: it
         waits for a stream that holds nothing, which then gets no other fire until this one is answered.
         """
@@ -148,6 +181,49 @@ class FireServiceServicer(object):
 
     def RecoverFire(self, request, context):
         """Settles a failed fire with a result or, without one, offers it again with a fresh set of attempts.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RecoverFires(self, request, context):
+        """Offers again, or discards, the fires that match a filter and had failed when the call began. It works in
+        slices, so a call that is cut off has done a part, and can be repeated.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GroupFailures(self, request, context):
+        """Groups failed fires by their error.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def PauseTopic(self, request, context):
+        """Stops delivering a topic's fires, on every replica and through restarts. They are still made, and wait.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ResumeTopic(self, request, context):
+        """Lifts a topic's pause.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def LimitTopic(self, request, context):
+        """Limits a topic's fires in flight and its rate, across all its subscribers and replicas.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListTopics(self, request, context):
+        """Lists the topics that have unfinished or failed fires, a subscriber, a pause or a limit, by name.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -209,6 +285,36 @@ def add_FireServiceServicer_to_server(servicer, server):
                     servicer.RecoverFire,
                     request_deserializer=tocsin_dot_v1_dot_fire__service__pb2.RecoverFireRequest.FromString,
                     response_serializer=tocsin_dot_v1_dot_fire__service__pb2.RecoverFireResponse.SerializeToString,
+            ),
+            'RecoverFires': grpc.unary_unary_rpc_method_handler(
+                    servicer.RecoverFires,
+                    request_deserializer=tocsin_dot_v1_dot_incident__pb2.RecoverFiresRequest.FromString,
+                    response_serializer=tocsin_dot_v1_dot_incident__pb2.RecoverFiresResponse.SerializeToString,
+            ),
+            'GroupFailures': grpc.unary_unary_rpc_method_handler(
+                    servicer.GroupFailures,
+                    request_deserializer=tocsin_dot_v1_dot_incident__pb2.GroupFailuresRequest.FromString,
+                    response_serializer=tocsin_dot_v1_dot_incident__pb2.GroupFailuresResponse.SerializeToString,
+            ),
+            'PauseTopic': grpc.unary_unary_rpc_method_handler(
+                    servicer.PauseTopic,
+                    request_deserializer=tocsin_dot_v1_dot_topic__pb2.PauseTopicRequest.FromString,
+                    response_serializer=tocsin_dot_v1_dot_topic__pb2.PauseTopicResponse.SerializeToString,
+            ),
+            'ResumeTopic': grpc.unary_unary_rpc_method_handler(
+                    servicer.ResumeTopic,
+                    request_deserializer=tocsin_dot_v1_dot_topic__pb2.ResumeTopicRequest.FromString,
+                    response_serializer=tocsin_dot_v1_dot_topic__pb2.ResumeTopicResponse.SerializeToString,
+            ),
+            'LimitTopic': grpc.unary_unary_rpc_method_handler(
+                    servicer.LimitTopic,
+                    request_deserializer=tocsin_dot_v1_dot_topic__pb2.LimitTopicRequest.FromString,
+                    response_serializer=tocsin_dot_v1_dot_topic__pb2.LimitTopicResponse.SerializeToString,
+            ),
+            'ListTopics': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListTopics,
+                    request_deserializer=tocsin_dot_v1_dot_topic__pb2.ListTopicsRequest.FromString,
+                    response_serializer=tocsin_dot_v1_dot_topic__pb2.ListTopicsResponse.SerializeToString,
             ),
             'ListTargets': grpc.unary_unary_rpc_method_handler(
                     servicer.ListTargets,
@@ -438,6 +544,168 @@ class FireService(object):
             '/tocsin.v1.FireService/RecoverFire',
             tocsin_dot_v1_dot_fire__service__pb2.RecoverFireRequest.SerializeToString,
             tocsin_dot_v1_dot_fire__service__pb2.RecoverFireResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RecoverFires(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tocsin.v1.FireService/RecoverFires',
+            tocsin_dot_v1_dot_incident__pb2.RecoverFiresRequest.SerializeToString,
+            tocsin_dot_v1_dot_incident__pb2.RecoverFiresResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GroupFailures(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tocsin.v1.FireService/GroupFailures',
+            tocsin_dot_v1_dot_incident__pb2.GroupFailuresRequest.SerializeToString,
+            tocsin_dot_v1_dot_incident__pb2.GroupFailuresResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def PauseTopic(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tocsin.v1.FireService/PauseTopic',
+            tocsin_dot_v1_dot_topic__pb2.PauseTopicRequest.SerializeToString,
+            tocsin_dot_v1_dot_topic__pb2.PauseTopicResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ResumeTopic(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tocsin.v1.FireService/ResumeTopic',
+            tocsin_dot_v1_dot_topic__pb2.ResumeTopicRequest.SerializeToString,
+            tocsin_dot_v1_dot_topic__pb2.ResumeTopicResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def LimitTopic(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tocsin.v1.FireService/LimitTopic',
+            tocsin_dot_v1_dot_topic__pb2.LimitTopicRequest.SerializeToString,
+            tocsin_dot_v1_dot_topic__pb2.LimitTopicResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListTopics(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tocsin.v1.FireService/ListTopics',
+            tocsin_dot_v1_dot_topic__pb2.ListTopicsRequest.SerializeToString,
+            tocsin_dot_v1_dot_topic__pb2.ListTopicsResponse.FromString,
             options,
             channel_credentials,
             insecure,

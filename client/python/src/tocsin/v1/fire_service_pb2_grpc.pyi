@@ -6,6 +6,8 @@ isort:skip_file
 from collections import abc as _abc
 from grpc import aio as _aio
 from tocsin.v1 import fire_service_pb2 as _fire_service_pb2
+from tocsin.v1 import incident_pb2 as _incident_pb2
+from tocsin.v1 import topic_pb2 as _topic_pb2
 import abc as _abc_1
 import grpc as _grpc
 import sys
@@ -35,7 +37,8 @@ class FireServiceStub:
     def __new__(cls, channel: _aio.Channel) -> FireServiceAsyncStub: ...
     Subscribe: _grpc.UnaryStreamMultiCallable[_fire_service_pb2.SubscribeRequest, _fire_service_pb2.SubscribeResponse]
     """Streams fires to work on. Subscribers of a topic share its fires: each goes to one of them at a
-    time, oldest first. A fire is offered again when its stream closes or its ack timeout passes.
+    time, oldest first, and the topics of one stream take turns.
+    A fire is offered again when its stream closes or its ack timeout passes.
     One that has gone unanswered twice, or once with one attempt left, may be what stops its subscribers: it
     waits for a stream that holds nothing, which then gets no other fire until this one is answered.
     """
@@ -58,6 +61,20 @@ class FireServiceStub:
     """Returns one fire."""
     RecoverFire: _grpc.UnaryUnaryMultiCallable[_fire_service_pb2.RecoverFireRequest, _fire_service_pb2.RecoverFireResponse]
     """Settles a failed fire with a result or, without one, offers it again with a fresh set of attempts."""
+    RecoverFires: _grpc.UnaryUnaryMultiCallable[_incident_pb2.RecoverFiresRequest, _incident_pb2.RecoverFiresResponse]
+    """Offers again, or discards, the fires that match a filter and had failed when the call began. It works in
+    slices, so a call that is cut off has done a part, and can be repeated.
+    """
+    GroupFailures: _grpc.UnaryUnaryMultiCallable[_incident_pb2.GroupFailuresRequest, _incident_pb2.GroupFailuresResponse]
+    """Groups failed fires by their error."""
+    PauseTopic: _grpc.UnaryUnaryMultiCallable[_topic_pb2.PauseTopicRequest, _topic_pb2.PauseTopicResponse]
+    """Stops delivering a topic's fires, on every replica and through restarts. They are still made, and wait."""
+    ResumeTopic: _grpc.UnaryUnaryMultiCallable[_topic_pb2.ResumeTopicRequest, _topic_pb2.ResumeTopicResponse]
+    """Lifts a topic's pause."""
+    LimitTopic: _grpc.UnaryUnaryMultiCallable[_topic_pb2.LimitTopicRequest, _topic_pb2.LimitTopicResponse]
+    """Limits a topic's fires in flight and its rate, across all its subscribers and replicas."""
+    ListTopics: _grpc.UnaryUnaryMultiCallable[_topic_pb2.ListTopicsRequest, _topic_pb2.ListTopicsResponse]
+    """Lists the topics that have unfinished or failed fires, a subscriber, a pause or a limit, by name."""
     ListTargets: _grpc.UnaryUnaryMultiCallable[_fire_service_pb2.ListTargetsRequest, _fire_service_pb2.ListTargetsResponse]
     """Lists the targets that workers have declared, by name."""
     AckStream: _grpc.StreamStreamMultiCallable[_fire_service_pb2.AckStreamRequest, _fire_service_pb2.AckStreamResponse]
@@ -70,7 +87,8 @@ class FireServiceAsyncStub(FireServiceStub):
     def __init__(self, channel: _aio.Channel) -> None: ...
     Subscribe: _aio.UnaryStreamMultiCallable[_fire_service_pb2.SubscribeRequest, _fire_service_pb2.SubscribeResponse]  # type: ignore[assignment]
     """Streams fires to work on. Subscribers of a topic share its fires: each goes to one of them at a
-    time, oldest first. A fire is offered again when its stream closes or its ack timeout passes.
+    time, oldest first, and the topics of one stream take turns.
+    A fire is offered again when its stream closes or its ack timeout passes.
     One that has gone unanswered twice, or once with one attempt left, may be what stops its subscribers: it
     waits for a stream that holds nothing, which then gets no other fire until this one is answered.
     """
@@ -93,6 +111,20 @@ class FireServiceAsyncStub(FireServiceStub):
     """Returns one fire."""
     RecoverFire: _aio.UnaryUnaryMultiCallable[_fire_service_pb2.RecoverFireRequest, _fire_service_pb2.RecoverFireResponse]  # type: ignore[assignment]
     """Settles a failed fire with a result or, without one, offers it again with a fresh set of attempts."""
+    RecoverFires: _aio.UnaryUnaryMultiCallable[_incident_pb2.RecoverFiresRequest, _incident_pb2.RecoverFiresResponse]  # type: ignore[assignment]
+    """Offers again, or discards, the fires that match a filter and had failed when the call began. It works in
+    slices, so a call that is cut off has done a part, and can be repeated.
+    """
+    GroupFailures: _aio.UnaryUnaryMultiCallable[_incident_pb2.GroupFailuresRequest, _incident_pb2.GroupFailuresResponse]  # type: ignore[assignment]
+    """Groups failed fires by their error."""
+    PauseTopic: _aio.UnaryUnaryMultiCallable[_topic_pb2.PauseTopicRequest, _topic_pb2.PauseTopicResponse]  # type: ignore[assignment]
+    """Stops delivering a topic's fires, on every replica and through restarts. They are still made, and wait."""
+    ResumeTopic: _aio.UnaryUnaryMultiCallable[_topic_pb2.ResumeTopicRequest, _topic_pb2.ResumeTopicResponse]  # type: ignore[assignment]
+    """Lifts a topic's pause."""
+    LimitTopic: _aio.UnaryUnaryMultiCallable[_topic_pb2.LimitTopicRequest, _topic_pb2.LimitTopicResponse]  # type: ignore[assignment]
+    """Limits a topic's fires in flight and its rate, across all its subscribers and replicas."""
+    ListTopics: _aio.UnaryUnaryMultiCallable[_topic_pb2.ListTopicsRequest, _topic_pb2.ListTopicsResponse]  # type: ignore[assignment]
+    """Lists the topics that have unfinished or failed fires, a subscriber, a pause or a limit, by name."""
     ListTargets: _aio.UnaryUnaryMultiCallable[_fire_service_pb2.ListTargetsRequest, _fire_service_pb2.ListTargetsResponse]  # type: ignore[assignment]
     """Lists the targets that workers have declared, by name."""
     AckStream: _aio.StreamStreamMultiCallable[_fire_service_pb2.AckStreamRequest, _fire_service_pb2.AckStreamResponse]  # type: ignore[assignment]
@@ -108,7 +140,8 @@ class FireServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_fire_service_pb2.SubscribeResponse], _abc.AsyncIterator[_fire_service_pb2.SubscribeResponse]]:
         """Streams fires to work on. Subscribers of a topic share its fires: each goes to one of them at a
-        time, oldest first. A fire is offered again when its stream closes or its ack timeout passes.
+        time, oldest first, and the topics of one stream take turns.
+        A fire is offered again when its stream closes or its ack timeout passes.
         One that has gone unanswered twice, or once with one attempt left, may be what stops its subscribers: it
         waits for a stream that holds nothing, which then gets no other fire until this one is answered.
         """
@@ -173,6 +206,56 @@ class FireServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_fire_service_pb2.RecoverFireResponse, _abc.Awaitable[_fire_service_pb2.RecoverFireResponse]]:
         """Settles a failed fire with a result or, without one, offers it again with a fresh set of attempts."""
+
+    @_abc_1.abstractmethod
+    def RecoverFires(
+        self,
+        request: _incident_pb2.RecoverFiresRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_incident_pb2.RecoverFiresResponse, _abc.Awaitable[_incident_pb2.RecoverFiresResponse]]:
+        """Offers again, or discards, the fires that match a filter and had failed when the call began. It works in
+        slices, so a call that is cut off has done a part, and can be repeated.
+        """
+
+    @_abc_1.abstractmethod
+    def GroupFailures(
+        self,
+        request: _incident_pb2.GroupFailuresRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_incident_pb2.GroupFailuresResponse, _abc.Awaitable[_incident_pb2.GroupFailuresResponse]]:
+        """Groups failed fires by their error."""
+
+    @_abc_1.abstractmethod
+    def PauseTopic(
+        self,
+        request: _topic_pb2.PauseTopicRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_topic_pb2.PauseTopicResponse, _abc.Awaitable[_topic_pb2.PauseTopicResponse]]:
+        """Stops delivering a topic's fires, on every replica and through restarts. They are still made, and wait."""
+
+    @_abc_1.abstractmethod
+    def ResumeTopic(
+        self,
+        request: _topic_pb2.ResumeTopicRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_topic_pb2.ResumeTopicResponse, _abc.Awaitable[_topic_pb2.ResumeTopicResponse]]:
+        """Lifts a topic's pause."""
+
+    @_abc_1.abstractmethod
+    def LimitTopic(
+        self,
+        request: _topic_pb2.LimitTopicRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_topic_pb2.LimitTopicResponse, _abc.Awaitable[_topic_pb2.LimitTopicResponse]]:
+        """Limits a topic's fires in flight and its rate, across all its subscribers and replicas."""
+
+    @_abc_1.abstractmethod
+    def ListTopics(
+        self,
+        request: _topic_pb2.ListTopicsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_topic_pb2.ListTopicsResponse, _abc.Awaitable[_topic_pb2.ListTopicsResponse]]:
+        """Lists the topics that have unfinished or failed fires, a subscriber, a pause or a limit, by name."""
 
     @_abc_1.abstractmethod
     def ListTargets(

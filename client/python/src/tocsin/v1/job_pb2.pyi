@@ -122,8 +122,8 @@ Global___BatchState: _TypeAlias = BatchState  # noqa: Y015
 
 @_typing.final
 class Job(_message.Message):
-    """Work that recurs. The fields up to start_paused are its definition. The server sets the rest, and
-    ignores them in a request.
+    """Work that recurs. The fields up to start_paused are its definition, and renamed_from is an instruction.
+    The server sets the rest, and ignores them in a request.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -147,6 +147,7 @@ class Job(_message.Message):
     LONGEST_RETRY_DELAY_FIELD_NUMBER: _builtins.int
     LATE_AFTER_FIELD_NUMBER: _builtins.int
     START_PAUSED_FIELD_NUMBER: _builtins.int
+    RENAMED_FROM_FIELD_NUMBER: _builtins.int
     REVISION_FIELD_NUMBER: _builtins.int
     PAUSED_FIELD_NUMBER: _builtins.int
     SUMMARY_FIELD_NUMBER: _builtins.int
@@ -182,6 +183,11 @@ class Job(_message.Message):
     """
     start_paused: _builtins.bool
     """The job is created paused. This does nothing to a job that exists."""
+    renamed_from: _builtins.str
+    """The id that the job had before. That job takes this id, with its state, fires, batches, events and idempotency
+    keys. It is done once, so repeating or dropping it changes nothing, and no response has it. If both ids have a
+    job, the answer is FAILED_PRECONDITION.
+    """
     revision: _builtins.int
     """Starts at 1 and rises with each change of the definition."""
     paused: _builtins.bool
@@ -270,6 +276,7 @@ class Job(_message.Message):
         longest_retry_delay: _duration_pb2.Duration | None = ...,
         late_after: _duration_pb2.Duration | None = ...,
         start_paused: _builtins.bool = ...,
+        renamed_from: _builtins.str = ...,
         revision: _builtins.int = ...,
         paused: _builtins.bool = ...,
         summary: _builtins.str = ...,
@@ -282,7 +289,7 @@ class Job(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_max_attempts", b"_max_attempts", "created_at", b"created_at", "end_at", b"end_at", "first_retry_delay", b"first_retry_delay", "jitter", b"jitter", "last_fire", b"last_fire", "last_run_at", b"last_run_at", "late_after", b"late_after", "longest_retry_delay", b"longest_retry_delay", "max_attempts", b"max_attempts", "next_fire_at", b"next_fire_at", "payload", b"payload", "schedule", b"schedule", "start_at", b"start_at", "timeout", b"timeout"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_attempts", b"_max_attempts", "catch_up", b"catch_up", "created_at", b"created_at", "delete_after_run", b"delete_after_run", "description", b"description", "end_at", b"end_at", "first_retry_delay", b"first_retry_delay", "id", b"id", "jitter", b"jitter", "last_fire", b"last_fire", "last_run_at", b"last_run_at", "late_after", b"late_after", "longest_retry_delay", b"longest_retry_delay", "max_attempts", b"max_attempts", "max_runs", b"max_runs", "mode", b"mode", "next_fire_at", b"next_fire_at", "overlap", b"overlap", "paused", b"paused", "payload", b"payload", "revision", b"revision", "run_count", b"run_count", "schedule", b"schedule", "start_at", b"start_at", "start_paused", b"start_paused", "summary", b"summary", "timeout", b"timeout", "topic", b"topic", "unfinished_fires", b"unfinished_fires"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_attempts", b"_max_attempts", "catch_up", b"catch_up", "created_at", b"created_at", "delete_after_run", b"delete_after_run", "description", b"description", "end_at", b"end_at", "first_retry_delay", b"first_retry_delay", "id", b"id", "jitter", b"jitter", "last_fire", b"last_fire", "last_run_at", b"last_run_at", "late_after", b"late_after", "longest_retry_delay", b"longest_retry_delay", "max_attempts", b"max_attempts", "max_runs", b"max_runs", "mode", b"mode", "next_fire_at", b"next_fire_at", "overlap", b"overlap", "paused", b"paused", "payload", b"payload", "renamed_from", b"renamed_from", "revision", b"revision", "run_count", b"run_count", "schedule", b"schedule", "start_at", b"start_at", "start_paused", b"start_paused", "summary", b"summary", "timeout", b"timeout", "topic", b"topic", "unfinished_fires", b"unfinished_fires"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__max_attempts: _TypeAlias = _typing.Literal["max_attempts"]  # noqa: Y015
     _WhichOneofArgType__max_attempts: _TypeAlias = _typing.Literal["_max_attempts", b"_max_attempts"]  # noqa: Y015
@@ -324,7 +331,7 @@ Global___LastFire: _TypeAlias = LastFire  # noqa: Y015
 
 @_typing.final
 class Batch(_message.Message):
-    """A series of manual runs of a job."""
+    """A series of manual runs of a job, or a backfill."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -338,6 +345,7 @@ class Batch(_message.Message):
     FIRE_IDS_FIELD_NUMBER: _builtins.int
     DONE_COUNT_FIELD_NUMBER: _builtins.int
     FAILED_COUNT_FIELD_NUMBER: _builtins.int
+    BACKFILL_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """Opaque."""
     job_id: _builtins.str
@@ -347,7 +355,7 @@ class Batch(_message.Message):
     count: _builtins.int
     """How many fires it is to make."""
     done_count: _builtins.int
-    """How many of them are done. This and failed_count cover the fires within retention."""
+    """How many of them are done. This and failed_count cover the fires within retention, or all of a backfill's."""
     failed_count: _builtins.int
     """How many of them have failed."""
     @_builtins.property
@@ -366,6 +374,10 @@ class Batch(_message.Message):
     def fire_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The fires made so far, oldest first."""
 
+    @_builtins.property
+    def backfill(self) -> Global___Backfill:
+        """Set if it is a backfill, which has no interval, no next_fire_at and no fire_ids."""
+
     def __init__(
         self,
         *,
@@ -379,11 +391,56 @@ class Batch(_message.Message):
         fire_ids: _abc.Iterable[_builtins.str] | None = ...,
         done_count: _builtins.int = ...,
         failed_count: _builtins.int = ...,
+        backfill: Global___Backfill | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["created_at", b"created_at", "interval", b"interval", "next_fire_at", b"next_fire_at"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["backfill", b"backfill", "created_at", b"created_at", "interval", b"interval", "next_fire_at", b"next_fire_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["count", b"count", "created_at", b"created_at", "done_count", b"done_count", "failed_count", b"failed_count", "fire_ids", b"fire_ids", "id", b"id", "interval", b"interval", "job_id", b"job_id", "next_fire_at", b"next_fire_at", "state", b"state"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["backfill", b"backfill", "count", b"count", "created_at", b"created_at", "done_count", b"done_count", "failed_count", b"failed_count", "fire_ids", b"fire_ids", "id", b"id", "interval", b"interval", "job_id", b"job_id", "next_fire_at", b"next_fire_at", "state", b"state"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Batch: _TypeAlias = Batch  # noqa: Y015
+
+@_typing.final
+class Backfill(_message.Message):
+    """The range of a backfill, and its place in it."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    START_AT_FIELD_NUMBER: _builtins.int
+    END_AT_FIELD_NUMBER: _builtins.int
+    MADE_COUNT_FIELD_NUMBER: _builtins.int
+    NEXT_OCCURRENCE_AT_FIELD_NUMBER: _builtins.int
+    UNFINISHED_COUNT_FIELD_NUMBER: _builtins.int
+    made_count: _builtins.int
+    """How many of the batch's count have been made."""
+    unfinished_count: _builtins.int
+    """How many of those made are waiting or delivered. The work is over when this is zero and the batch is not running."""
+    @_builtins.property
+    def start_at(self) -> _timestamp_pb2.Timestamp:
+        """As requested."""
+
+    @_builtins.property
+    def end_at(self) -> _timestamp_pb2.Timestamp:
+        """As requested."""
+
+    @_builtins.property
+    def next_occurrence_at(self) -> _timestamp_pb2.Timestamp:
+        """While it is running: the occurrence that it makes next."""
+
+    def __init__(
+        self,
+        *,
+        start_at: _timestamp_pb2.Timestamp | None = ...,
+        end_at: _timestamp_pb2.Timestamp | None = ...,
+        made_count: _builtins.int = ...,
+        next_occurrence_at: _timestamp_pb2.Timestamp | None = ...,
+        unfinished_count: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["end_at", b"end_at", "next_occurrence_at", b"next_occurrence_at", "start_at", b"start_at"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["end_at", b"end_at", "made_count", b"made_count", "next_occurrence_at", b"next_occurrence_at", "start_at", b"start_at", "unfinished_count", b"unfinished_count"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Backfill: _TypeAlias = Backfill  # noqa: Y015

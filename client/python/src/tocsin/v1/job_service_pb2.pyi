@@ -7,6 +7,7 @@ from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import duration_pb2 as _duration_pb2
 from google.protobuf import message as _message
+from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from tocsin.v1 import fire_pb2 as _fire_pb2
@@ -40,6 +41,8 @@ class _JobActionEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_JobAction.V
     """It has run and was deleted by delete_after_run, so nothing was stored."""
     JOB_ACTION_DELETED: _JobAction.ValueType  # 5
     """It was pruned."""
+    JOB_ACTION_RENAMED: _JobAction.ValueType  # 6
+    """It is the job that renamed_from names. Its definition may have changed too."""
 
 class JobAction(_JobAction, metaclass=_JobActionEnumTypeWrapper):
     """What putting or pruning did to a job."""
@@ -56,6 +59,8 @@ JOB_ACTION_ALREADY_RAN: JobAction.ValueType  # 4
 """It has run and was deleted by delete_after_run, so nothing was stored."""
 JOB_ACTION_DELETED: JobAction.ValueType  # 5
 """It was pruned."""
+JOB_ACTION_RENAMED: JobAction.ValueType  # 6
+"""It is the job that renamed_from names. Its definition may have changed too."""
 Global___JobAction: _TypeAlias = JobAction  # noqa: Y015
 
 @_typing.final
@@ -163,10 +168,11 @@ class ApplyJobsResponse(_message.Message):
     UPDATED_COUNT_FIELD_NUMBER: _builtins.int
     UNCHANGED_COUNT_FIELD_NUMBER: _builtins.int
     DELETED_COUNT_FIELD_NUMBER: _builtins.int
+    LOSSES_FIELD_NUMBER: _builtins.int
     created_count: _builtins.int
     """How many jobs are new."""
     updated_count: _builtins.int
-    """How many jobs changed."""
+    """How many jobs changed or were renamed."""
     unchanged_count: _builtins.int
     """How many jobs were as listed already, or have run and been deleted."""
     deleted_count: _builtins.int
@@ -174,6 +180,10 @@ class ApplyJobsResponse(_message.Message):
     @_builtins.property
     def changes(self) -> _containers.RepeatedCompositeFieldContainer[Global___JobChange]:
         """The jobs that were created, updated or deleted. Cut at 1 MiB; the counts are always exact."""
+
+    @_builtins.property
+    def losses(self) -> _containers.RepeatedCompositeFieldContainer[Global___JobLoss]:
+        """The pruned jobs that had more to lose than their definition. Cut at 1 MiB."""
 
     def __init__(
         self,
@@ -183,14 +193,49 @@ class ApplyJobsResponse(_message.Message):
         updated_count: _builtins.int = ...,
         unchanged_count: _builtins.int = ...,
         deleted_count: _builtins.int = ...,
+        losses: _abc.Iterable[Global___JobLoss] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["changes", b"changes", "created_count", b"created_count", "deleted_count", b"deleted_count", "unchanged_count", b"unchanged_count", "updated_count", b"updated_count"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["changes", b"changes", "created_count", b"created_count", "deleted_count", b"deleted_count", "losses", b"losses", "unchanged_count", b"unchanged_count", "updated_count", b"updated_count"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ApplyJobsResponse: _TypeAlias = ApplyJobsResponse  # noqa: Y015
+
+@_typing.final
+class JobLoss(_message.Message):
+    """What goes with a job that is pruned."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    JOB_ID_FIELD_NUMBER: _builtins.int
+    WAITING_FIRES_FIELD_NUMBER: _builtins.int
+    RUNNING_BATCHES_FIELD_NUMBER: _builtins.int
+    PAUSED_FIELD_NUMBER: _builtins.int
+    job_id: _builtins.str
+    """The pruned job."""
+    waiting_fires: _builtins.int
+    """Its waiting fires, which are skipped."""
+    running_batches: _builtins.int
+    """Its running batches, which are cancelled."""
+    paused: _builtins.bool
+    """It was paused."""
+    def __init__(
+        self,
+        *,
+        job_id: _builtins.str = ...,
+        waiting_fires: _builtins.int = ...,
+        running_batches: _builtins.int = ...,
+        paused: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["job_id", b"job_id", "paused", b"paused", "running_batches", b"running_batches", "waiting_fires", b"waiting_fires"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___JobLoss: _TypeAlias = JobLoss  # noqa: Y015
 
 @_typing.final
 class JobChange(_message.Message):
@@ -584,12 +629,12 @@ class StartBatchRequest(_message.Message):
     job_id: _builtins.str
     """Required."""
     count: _builtins.int
-    """From 2 to 60."""
+    """Within the server's bounds, which GetSession tells: from 2 to 60, unless its operator says otherwise."""
     request_id: _builtins.str
     """Makes the call safe to repeat: while the batch is stored, the same request id returns it."""
     @_builtins.property
     def interval(self) -> _duration_pb2.Duration:
-        """From 100 ms to 366 days. Default: 60 s."""
+        """From 100 ms to 366 days. Default: the server's, which is 60 s unless its operator says otherwise."""
 
     def __init__(
         self,
@@ -630,6 +675,88 @@ class StartBatchResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___StartBatchResponse: _TypeAlias = StartBatchResponse  # noqa: Y015
+
+@_typing.final
+class BackfillJobRequest(_message.Message):
+    """A past range of a job to run."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    START_AT_FIELD_NUMBER: _builtins.int
+    END_AT_FIELD_NUMBER: _builtins.int
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    DRY_RUN_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    """Required."""
+    request_id: _builtins.str
+    """Makes the call safe to repeat: while the batch is stored, the same request id returns it."""
+    dry_run: _builtins.bool
+    """Only give the preview."""
+    @_builtins.property
+    def start_at(self) -> _timestamp_pb2.Timestamp:
+        """Required. An occurrence at this time is included."""
+
+    @_builtins.property
+    def end_at(self) -> _timestamp_pb2.Timestamp:
+        """Required, and not in the future. An occurrence at this time is included."""
+
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+        start_at: _timestamp_pb2.Timestamp | None = ...,
+        end_at: _timestamp_pb2.Timestamp | None = ...,
+        request_id: _builtins.str = ...,
+        dry_run: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["end_at", b"end_at", "start_at", b"start_at"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["dry_run", b"dry_run", "end_at", b"end_at", "id", b"id", "request_id", b"request_id", "start_at", b"start_at"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___BackfillJobRequest: _TypeAlias = BackfillJobRequest  # noqa: Y015
+
+@_typing.final
+class BackfillJobResponse(_message.Message):
+    """The started backfill, or its preview."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    BATCH_FIELD_NUMBER: _builtins.int
+    COUNT_FIELD_NUMBER: _builtins.int
+    FIRST_OCCURRENCES_FIELD_NUMBER: _builtins.int
+    LAST_OCCURRENCE_FIELD_NUMBER: _builtins.int
+    count: _builtins.int
+    """How many occurrences the range has."""
+    @_builtins.property
+    def batch(self) -> _job_pb2.Batch:
+        """Absent for a dry run, unless its request_id has started one."""
+
+    @_builtins.property
+    def first_occurrences(self) -> _containers.RepeatedCompositeFieldContainer[_timestamp_pb2.Timestamp]:
+        """The first of them; at most 10."""
+
+    @_builtins.property
+    def last_occurrence(self) -> _timestamp_pb2.Timestamp:
+        """The last of them."""
+
+    def __init__(
+        self,
+        *,
+        batch: _job_pb2.Batch | None = ...,
+        count: _builtins.int = ...,
+        first_occurrences: _abc.Iterable[_timestamp_pb2.Timestamp] | None = ...,
+        last_occurrence: _timestamp_pb2.Timestamp | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["batch", b"batch", "last_occurrence", b"last_occurrence"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["batch", b"batch", "count", b"count", "first_occurrences", b"first_occurrences", "last_occurrence", b"last_occurrence"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___BackfillJobResponse: _TypeAlias = BackfillJobResponse  # noqa: Y015
 
 @_typing.final
 class GetBatchRequest(_message.Message):

@@ -3,6 +3,7 @@
 import grpc
 import warnings
 
+from tocsin.v1 import job_history_pb2 as tocsin_dot_v1_dot_job__history__pb2
 from tocsin.v1 import job_service_pb2 as tocsin_dot_v1_dot_job__service__pb2
 
 GRPC_GENERATED_VERSION = '1.75.1'
@@ -84,6 +85,21 @@ class JobServiceStub(object):
                 '/tocsin.v1.JobService/StartBatch',
                 request_serializer=tocsin_dot_v1_dot_job__service__pb2.StartBatchRequest.SerializeToString,
                 response_deserializer=tocsin_dot_v1_dot_job__service__pb2.StartBatchResponse.FromString,
+                _registered_method=True)
+        self.BackfillJob = channel.unary_unary(
+                '/tocsin.v1.JobService/BackfillJob',
+                request_serializer=tocsin_dot_v1_dot_job__service__pb2.BackfillJobRequest.SerializeToString,
+                response_deserializer=tocsin_dot_v1_dot_job__service__pb2.BackfillJobResponse.FromString,
+                _registered_method=True)
+        self.ExplainJob = channel.unary_unary(
+                '/tocsin.v1.JobService/ExplainJob',
+                request_serializer=tocsin_dot_v1_dot_job__history__pb2.ExplainJobRequest.SerializeToString,
+                response_deserializer=tocsin_dot_v1_dot_job__history__pb2.ExplainJobResponse.FromString,
+                _registered_method=True)
+        self.ListJobEvents = channel.unary_unary(
+                '/tocsin.v1.JobService/ListJobEvents',
+                request_serializer=tocsin_dot_v1_dot_job__history__pb2.ListJobEventsRequest.SerializeToString,
+                response_deserializer=tocsin_dot_v1_dot_job__history__pb2.ListJobEventsResponse.FromString,
                 _registered_method=True)
         self.GetBatch = channel.unary_unary(
                 '/tocsin.v1.JobService/GetBatch',
@@ -179,6 +195,28 @@ class JobServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def BackfillJob(self, request, context):
+        """Starts a batch that makes each occurrence of a past range once, oldest first, and leaves the schedule alone.
+        Under OVERLAP_WAIT or _SKIP it runs one at a time.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ExplainJob(self, request, context):
+        """Says why a job has not run, and when it will.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListJobEvents(self, request, context):
+        """Lists a job's changes, pauses and resumes, newest first.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def GetBatch(self, request, context):
         """Returns a batch and its progress.
         """
@@ -252,6 +290,21 @@ def add_JobServiceServicer_to_server(servicer, server):
                     servicer.StartBatch,
                     request_deserializer=tocsin_dot_v1_dot_job__service__pb2.StartBatchRequest.FromString,
                     response_serializer=tocsin_dot_v1_dot_job__service__pb2.StartBatchResponse.SerializeToString,
+            ),
+            'BackfillJob': grpc.unary_unary_rpc_method_handler(
+                    servicer.BackfillJob,
+                    request_deserializer=tocsin_dot_v1_dot_job__service__pb2.BackfillJobRequest.FromString,
+                    response_serializer=tocsin_dot_v1_dot_job__service__pb2.BackfillJobResponse.SerializeToString,
+            ),
+            'ExplainJob': grpc.unary_unary_rpc_method_handler(
+                    servicer.ExplainJob,
+                    request_deserializer=tocsin_dot_v1_dot_job__history__pb2.ExplainJobRequest.FromString,
+                    response_serializer=tocsin_dot_v1_dot_job__history__pb2.ExplainJobResponse.SerializeToString,
+            ),
+            'ListJobEvents': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListJobEvents,
+                    request_deserializer=tocsin_dot_v1_dot_job__history__pb2.ListJobEventsRequest.FromString,
+                    response_serializer=tocsin_dot_v1_dot_job__history__pb2.ListJobEventsResponse.SerializeToString,
             ),
             'GetBatch': grpc.unary_unary_rpc_method_handler(
                     servicer.GetBatch,
@@ -540,6 +593,87 @@ class JobService(object):
             '/tocsin.v1.JobService/StartBatch',
             tocsin_dot_v1_dot_job__service__pb2.StartBatchRequest.SerializeToString,
             tocsin_dot_v1_dot_job__service__pb2.StartBatchResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def BackfillJob(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tocsin.v1.JobService/BackfillJob',
+            tocsin_dot_v1_dot_job__service__pb2.BackfillJobRequest.SerializeToString,
+            tocsin_dot_v1_dot_job__service__pb2.BackfillJobResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ExplainJob(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tocsin.v1.JobService/ExplainJob',
+            tocsin_dot_v1_dot_job__history__pb2.ExplainJobRequest.SerializeToString,
+            tocsin_dot_v1_dot_job__history__pb2.ExplainJobResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListJobEvents(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tocsin.v1.JobService/ListJobEvents',
+            tocsin_dot_v1_dot_job__history__pb2.ListJobEventsRequest.SerializeToString,
+            tocsin_dot_v1_dot_job__history__pb2.ListJobEventsResponse.FromString,
             options,
             channel_credentials,
             insecure,

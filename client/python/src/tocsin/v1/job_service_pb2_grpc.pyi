@@ -5,6 +5,7 @@ isort:skip_file
 
 from collections import abc as _abc
 from grpc import aio as _aio
+from tocsin.v1 import job_history_pb2 as _job_history_pb2
 from tocsin.v1 import job_service_pb2 as _job_service_pb2
 import abc as _abc_1
 import grpc as _grpc
@@ -59,6 +60,14 @@ class JobServiceStub:
     """
     StartBatch: _grpc.UnaryUnaryMultiCallable[_job_service_pb2.StartBatchRequest, _job_service_pb2.StartBatchResponse]
     """Starts a series of manual runs, which survives restarts. The first is due at once."""
+    BackfillJob: _grpc.UnaryUnaryMultiCallable[_job_service_pb2.BackfillJobRequest, _job_service_pb2.BackfillJobResponse]
+    """Starts a batch that makes each occurrence of a past range once, oldest first, and leaves the schedule alone.
+    Under OVERLAP_WAIT or _SKIP it runs one at a time.
+    """
+    ExplainJob: _grpc.UnaryUnaryMultiCallable[_job_history_pb2.ExplainJobRequest, _job_history_pb2.ExplainJobResponse]
+    """Says why a job has not run, and when it will."""
+    ListJobEvents: _grpc.UnaryUnaryMultiCallable[_job_history_pb2.ListJobEventsRequest, _job_history_pb2.ListJobEventsResponse]
+    """Lists a job's changes, pauses and resumes, newest first."""
     GetBatch: _grpc.UnaryUnaryMultiCallable[_job_service_pb2.GetBatchRequest, _job_service_pb2.GetBatchResponse]
     """Returns a batch and its progress."""
     ListBatches: _grpc.UnaryUnaryMultiCallable[_job_service_pb2.ListBatchesRequest, _job_service_pb2.ListBatchesResponse]
@@ -97,6 +106,14 @@ class JobServiceAsyncStub(JobServiceStub):
     """
     StartBatch: _aio.UnaryUnaryMultiCallable[_job_service_pb2.StartBatchRequest, _job_service_pb2.StartBatchResponse]  # type: ignore[assignment]
     """Starts a series of manual runs, which survives restarts. The first is due at once."""
+    BackfillJob: _aio.UnaryUnaryMultiCallable[_job_service_pb2.BackfillJobRequest, _job_service_pb2.BackfillJobResponse]  # type: ignore[assignment]
+    """Starts a batch that makes each occurrence of a past range once, oldest first, and leaves the schedule alone.
+    Under OVERLAP_WAIT or _SKIP it runs one at a time.
+    """
+    ExplainJob: _aio.UnaryUnaryMultiCallable[_job_history_pb2.ExplainJobRequest, _job_history_pb2.ExplainJobResponse]  # type: ignore[assignment]
+    """Says why a job has not run, and when it will."""
+    ListJobEvents: _aio.UnaryUnaryMultiCallable[_job_history_pb2.ListJobEventsRequest, _job_history_pb2.ListJobEventsResponse]  # type: ignore[assignment]
+    """Lists a job's changes, pauses and resumes, newest first."""
     GetBatch: _aio.UnaryUnaryMultiCallable[_job_service_pb2.GetBatchRequest, _job_service_pb2.GetBatchResponse]  # type: ignore[assignment]
     """Returns a batch and its progress."""
     ListBatches: _aio.UnaryUnaryMultiCallable[_job_service_pb2.ListBatchesRequest, _job_service_pb2.ListBatchesResponse]  # type: ignore[assignment]
@@ -192,6 +209,32 @@ class JobServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_job_service_pb2.StartBatchResponse, _abc.Awaitable[_job_service_pb2.StartBatchResponse]]:
         """Starts a series of manual runs, which survives restarts. The first is due at once."""
+
+    @_abc_1.abstractmethod
+    def BackfillJob(
+        self,
+        request: _job_service_pb2.BackfillJobRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_job_service_pb2.BackfillJobResponse, _abc.Awaitable[_job_service_pb2.BackfillJobResponse]]:
+        """Starts a batch that makes each occurrence of a past range once, oldest first, and leaves the schedule alone.
+        Under OVERLAP_WAIT or _SKIP it runs one at a time.
+        """
+
+    @_abc_1.abstractmethod
+    def ExplainJob(
+        self,
+        request: _job_history_pb2.ExplainJobRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_job_history_pb2.ExplainJobResponse, _abc.Awaitable[_job_history_pb2.ExplainJobResponse]]:
+        """Says why a job has not run, and when it will."""
+
+    @_abc_1.abstractmethod
+    def ListJobEvents(
+        self,
+        request: _job_history_pb2.ListJobEventsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_job_history_pb2.ListJobEventsResponse, _abc.Awaitable[_job_history_pb2.ListJobEventsResponse]]:
+        """Lists a job's changes, pauses and resumes, newest first."""
 
     @_abc_1.abstractmethod
     def GetBatch(

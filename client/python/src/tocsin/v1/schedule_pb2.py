@@ -26,31 +26,37 @@ from google.protobuf import duration_pb2 as google_dot_protobuf_dot_duration__pb
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18tocsin/v1/schedule.proto\x12\ttocsin.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xa4\x02\n\x08Schedule\x12\x10\n\x08timezone\x18\x01 \x01(\t\x12\'\n\x04\x63ron\x18\x02 \x01(\x0b\x32\x17.tocsin.v1.CronScheduleH\x00\x12#\n\x02\x61t\x18\x03 \x01(\x0b\x32\x15.tocsin.v1.AtScheduleH\x00\x12)\n\x05\x65very\x18\x04 \x01(\x0b\x32\x18.tocsin.v1.EveryScheduleH\x00\x12)\n\x05\x64\x61ily\x18\x05 \x01(\x0b\x32\x18.tocsin.v1.DailyScheduleH\x00\x12+\n\x06weekly\x18\x06 \x01(\x0b\x32\x19.tocsin.v1.WeeklyScheduleH\x00\x12-\n\x07monthly\x18\x07 \x01(\x0b\x32\x1a.tocsin.v1.MonthlyScheduleH\x00\x42\x06\n\x04kind\"q\n\x0c\x43ronSchedule\x12\x12\n\nexpression\x18\x01 \x01(\t\x12$\n\x08\x64\x61y_rule\x18\x02 \x01(\x0e\x32\x12.tocsin.v1.DayRule\x12\'\n\x07\x64ialect\x18\x03 \x01(\x0e\x32\x16.tocsin.v1.CronDialect\"6\n\nAtSchedule\x12(\n\x04time\x18\x01 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"h\n\rEverySchedule\x12+\n\x08interval\x18\x01 \x01(\x0b\x32\x19.google.protobuf.Duration\x12*\n\x06\x61nchor\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"4\n\rDailySchedule\x12#\n\x05times\x18\x01 \x03(\x0b\x32\x14.tocsin.v1.TimeOfDay\"K\n\x0eWeeklySchedule\x12\x14\n\x0c\x64\x61ys_of_week\x18\x01 \x03(\x05\x12#\n\x05times\x18\x02 \x03(\x0b\x32\x14.tocsin.v1.TimeOfDay\"M\n\x0fMonthlySchedule\x12\x15\n\rdays_of_month\x18\x01 \x03(\x05\x12#\n\x05times\x18\x02 \x03(\x0b\x32\x14.tocsin.v1.TimeOfDay\")\n\tTimeOfDay\x12\x0c\n\x04hour\x18\x01 \x01(\x05\x12\x0e\n\x06minute\x18\x02 \x01(\x05*C\n\x0b\x43ronDialect\x12\x1c\n\x18\x43RON_DIALECT_UNSPECIFIED\x10\x00\x12\x16\n\x12\x43RON_DIALECT_VIXIE\x10\x01*W\n\x07\x44\x61yRule\x12\x18\n\x14\x44\x41Y_RULE_UNSPECIFIED\x10\x00\x12\x19\n\x15\x44\x41Y_RULE_LITERAL_STAR\x10\x01\x12\x17\n\x13\x44\x41Y_RULE_FULL_RANGE\x10\x02\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18tocsin/v1/schedule.proto\x12\ttocsin.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xf6\x02\n\x08Schedule\x12\x10\n\x08timezone\x18\x01 \x01(\t\x12\'\n\x04\x63ron\x18\x02 \x01(\x0b\x32\x17.tocsin.v1.CronScheduleH\x00\x12#\n\x02\x61t\x18\x03 \x01(\x0b\x32\x15.tocsin.v1.AtScheduleH\x00\x12)\n\x05\x65very\x18\x04 \x01(\x0b\x32\x18.tocsin.v1.EveryScheduleH\x00\x12)\n\x05\x64\x61ily\x18\x05 \x01(\x0b\x32\x18.tocsin.v1.DailyScheduleH\x00\x12+\n\x06weekly\x18\x06 \x01(\x0b\x32\x19.tocsin.v1.WeeklyScheduleH\x00\x12-\n\x07monthly\x18\x07 \x01(\x0b\x32\x1a.tocsin.v1.MonthlyScheduleH\x00\x12)\n\x05rrule\x18\x08 \x01(\x0b\x32\x18.tocsin.v1.RruleScheduleH\x00\x12%\n\x08\x63\x61lendar\x18\t \x01(\x0b\x32\x13.tocsin.v1.CalendarB\x06\n\x04kind\"q\n\x0c\x43ronSchedule\x12\x12\n\nexpression\x18\x01 \x01(\t\x12$\n\x08\x64\x61y_rule\x18\x02 \x01(\x0e\x32\x12.tocsin.v1.DayRule\x12\'\n\x07\x64ialect\x18\x03 \x01(\x0e\x32\x16.tocsin.v1.CronDialect\"6\n\nAtSchedule\x12(\n\x04time\x18\x01 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"h\n\rEverySchedule\x12+\n\x08interval\x18\x01 \x01(\x0b\x32\x19.google.protobuf.Duration\x12*\n\x06\x61nchor\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"4\n\rDailySchedule\x12#\n\x05times\x18\x01 \x03(\x0b\x32\x14.tocsin.v1.TimeOfDay\"K\n\x0eWeeklySchedule\x12\x14\n\x0c\x64\x61ys_of_week\x18\x01 \x03(\x05\x12#\n\x05times\x18\x02 \x03(\x0b\x32\x14.tocsin.v1.TimeOfDay\"M\n\x0fMonthlySchedule\x12\x15\n\rdays_of_month\x18\x01 \x03(\x05\x12#\n\x05times\x18\x02 \x03(\x0b\x32\x14.tocsin.v1.TimeOfDay\")\n\tTimeOfDay\x12\x0c\n\x04hour\x18\x01 \x01(\x05\x12\x0e\n\x06minute\x18\x02 \x01(\x05\"\x1d\n\rRruleSchedule\x12\x0c\n\x04text\x18\x01 \x01(\t\"\\\n\x08\x43\x61lendar\x12\x14\n\x0c\x63losed_dates\x18\x01 \x03(\t\x12\x1b\n\x13\x63losed_days_of_week\x18\x02 \x03(\x05\x12\x1d\n\x04roll\x18\x03 \x01(\x0e\x32\x0f.tocsin.v1.Roll*\x8b\x01\n\x0b\x43ronDialect\x12\x1c\n\x18\x43RON_DIALECT_UNSPECIFIED\x10\x00\x12\x16\n\x12\x43RON_DIALECT_VIXIE\x10\x01\x12\x17\n\x13\x43RON_DIALECT_QUARTZ\x10\x02\x12\x17\n\x13\x43RON_DIALECT_SPRING\x10\x03\x12\x14\n\x10\x43RON_DIALECT_AWS\x10\x04*W\n\x07\x44\x61yRule\x12\x18\n\x14\x44\x41Y_RULE_UNSPECIFIED\x10\x00\x12\x19\n\x15\x44\x41Y_RULE_LITERAL_STAR\x10\x01\x12\x17\n\x13\x44\x41Y_RULE_FULL_RANGE\x10\x02*M\n\x04Roll\x12\x14\n\x10ROLL_UNSPECIFIED\x10\x00\x12\r\n\tROLL_SKIP\x10\x01\x12\r\n\tROLL_NEXT\x10\x02\x12\x11\n\rROLL_PREVIOUS\x10\x03\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'tocsin.v1.schedule_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_CRONDIALECT']._serialized_start=929
-  _globals['_CRONDIALECT']._serialized_end=996
-  _globals['_DAYRULE']._serialized_start=998
-  _globals['_DAYRULE']._serialized_end=1085
+  _globals['_CRONDIALECT']._serialized_start=1137
+  _globals['_CRONDIALECT']._serialized_end=1276
+  _globals['_DAYRULE']._serialized_start=1278
+  _globals['_DAYRULE']._serialized_end=1365
+  _globals['_ROLL']._serialized_start=1367
+  _globals['_ROLL']._serialized_end=1444
   _globals['_SCHEDULE']._serialized_start=105
-  _globals['_SCHEDULE']._serialized_end=397
-  _globals['_CRONSCHEDULE']._serialized_start=399
-  _globals['_CRONSCHEDULE']._serialized_end=512
-  _globals['_ATSCHEDULE']._serialized_start=514
-  _globals['_ATSCHEDULE']._serialized_end=568
-  _globals['_EVERYSCHEDULE']._serialized_start=570
-  _globals['_EVERYSCHEDULE']._serialized_end=674
-  _globals['_DAILYSCHEDULE']._serialized_start=676
-  _globals['_DAILYSCHEDULE']._serialized_end=728
-  _globals['_WEEKLYSCHEDULE']._serialized_start=730
-  _globals['_WEEKLYSCHEDULE']._serialized_end=805
-  _globals['_MONTHLYSCHEDULE']._serialized_start=807
-  _globals['_MONTHLYSCHEDULE']._serialized_end=884
-  _globals['_TIMEOFDAY']._serialized_start=886
-  _globals['_TIMEOFDAY']._serialized_end=927
+  _globals['_SCHEDULE']._serialized_end=479
+  _globals['_CRONSCHEDULE']._serialized_start=481
+  _globals['_CRONSCHEDULE']._serialized_end=594
+  _globals['_ATSCHEDULE']._serialized_start=596
+  _globals['_ATSCHEDULE']._serialized_end=650
+  _globals['_EVERYSCHEDULE']._serialized_start=652
+  _globals['_EVERYSCHEDULE']._serialized_end=756
+  _globals['_DAILYSCHEDULE']._serialized_start=758
+  _globals['_DAILYSCHEDULE']._serialized_end=810
+  _globals['_WEEKLYSCHEDULE']._serialized_start=812
+  _globals['_WEEKLYSCHEDULE']._serialized_end=887
+  _globals['_MONTHLYSCHEDULE']._serialized_start=889
+  _globals['_MONTHLYSCHEDULE']._serialized_end=966
+  _globals['_TIMEOFDAY']._serialized_start=968
+  _globals['_TIMEOFDAY']._serialized_end=1009
+  _globals['_RRULESCHEDULE']._serialized_start=1011
+  _globals['_RRULESCHEDULE']._serialized_end=1040
+  _globals['_CALENDAR']._serialized_start=1042
+  _globals['_CALENDAR']._serialized_end=1134
 # @@protoc_insertion_point(module_scope)

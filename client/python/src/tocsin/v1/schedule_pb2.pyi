@@ -33,6 +33,12 @@ class _CronDialectEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_CronDiale
     """Vixie cron, and so cronie and Debian's cron. If either day field starts with `*`, a day must
     match both: `0 0 */2 * MON` fires on the Mondays that have an odd date.
     """
+    CRON_DIALECT_QUARTZ: _CronDialect.ValueType  # 2
+    """Quartz: seconds first, an optional year last, and 1 is Sunday."""
+    CRON_DIALECT_SPRING: _CronDialect.ValueType  # 3
+    """Spring: seconds first, and 0 or 7 is Sunday."""
+    CRON_DIALECT_AWS: _CronDialect.ValueType  # 4
+    """EventBridge: no seconds, a year last, and 1 is Sunday."""
 
 class CronDialect(_CronDialect, metaclass=_CronDialectEnumTypeWrapper):
     """A scheduler whose reading of a cron expression differs from Tocsin's own."""
@@ -43,6 +49,12 @@ CRON_DIALECT_VIXIE: CronDialect.ValueType  # 1
 """Vixie cron, and so cronie and Debian's cron. If either day field starts with `*`, a day must
 match both: `0 0 */2 * MON` fires on the Mondays that have an odd date.
 """
+CRON_DIALECT_QUARTZ: CronDialect.ValueType  # 2
+"""Quartz: seconds first, an optional year last, and 1 is Sunday."""
+CRON_DIALECT_SPRING: CronDialect.ValueType  # 3
+"""Spring: seconds first, and 0 or 7 is Sunday."""
+CRON_DIALECT_AWS: CronDialect.ValueType  # 4
+"""EventBridge: no seconds, a year last, and 1 is Sunday."""
 Global___CronDialect: _TypeAlias = CronDialect  # noqa: Y015
 
 class _DayRule:
@@ -71,6 +83,34 @@ DAY_RULE_FULL_RANGE: DayRule.ValueType  # 2
 """A field that covers its whole range, such as `1-31`, is unrestricted too."""
 Global___DayRule: _TypeAlias = DayRule  # noqa: Y015
 
+class _Roll:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _RollEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Roll.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    ROLL_UNSPECIFIED: _Roll.ValueType  # 0
+    """The same as ROLL_SKIP."""
+    ROLL_SKIP: _Roll.ValueType  # 1
+    """It is left out."""
+    ROLL_NEXT: _Roll.ValueType  # 2
+    """It moves to the next open day, at the same time."""
+    ROLL_PREVIOUS: _Roll.ValueType  # 3
+    """It moves to the previous open day, at the same time."""
+
+class Roll(_Roll, metaclass=_RollEnumTypeWrapper):
+    """What becomes of an occurrence on a closed day. Occurrences that land together make one."""
+
+ROLL_UNSPECIFIED: Roll.ValueType  # 0
+"""The same as ROLL_SKIP."""
+ROLL_SKIP: Roll.ValueType  # 1
+"""It is left out."""
+ROLL_NEXT: Roll.ValueType  # 2
+"""It moves to the next open day, at the same time."""
+ROLL_PREVIOUS: Roll.ValueType  # 3
+"""It moves to the previous open day, at the same time."""
+Global___Roll: _TypeAlias = Roll  # noqa: Y015
+
 @_typing.final
 class Schedule(_message.Message):
     """When something recurs. Set exactly one kind."""
@@ -84,6 +124,8 @@ class Schedule(_message.Message):
     DAILY_FIELD_NUMBER: _builtins.int
     WEEKLY_FIELD_NUMBER: _builtins.int
     MONTHLY_FIELD_NUMBER: _builtins.int
+    RRULE_FIELD_NUMBER: _builtins.int
+    CALENDAR_FIELD_NUMBER: _builtins.int
     timezone: _builtins.str
     """An IANA zone name or alias, in any letter case. Default: UTC."""
     @_builtins.property
@@ -110,6 +152,14 @@ class Schedule(_message.Message):
     def monthly(self) -> Global___MonthlySchedule:
         """On some days of each month."""
 
+    @_builtins.property
+    def rrule(self) -> Global___RruleSchedule:
+        """By a recurrence rule."""
+
+    @_builtins.property
+    def calendar(self) -> Global___Calendar:
+        """The days on which it must not fire. Not for `at`."""
+
     def __init__(
         self,
         *,
@@ -120,12 +170,14 @@ class Schedule(_message.Message):
         daily: Global___DailySchedule | None = ...,
         weekly: Global___WeeklySchedule | None = ...,
         monthly: Global___MonthlySchedule | None = ...,
+        rrule: Global___RruleSchedule | None = ...,
+        calendar: Global___Calendar | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["at", b"at", "cron", b"cron", "daily", b"daily", "every", b"every", "kind", b"kind", "monthly", b"monthly", "weekly", b"weekly"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["at", b"at", "calendar", b"calendar", "cron", b"cron", "daily", b"daily", "every", b"every", "kind", b"kind", "monthly", b"monthly", "rrule", b"rrule", "weekly", b"weekly"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["at", b"at", "cron", b"cron", "daily", b"daily", "every", b"every", "kind", b"kind", "monthly", b"monthly", "timezone", b"timezone", "weekly", b"weekly"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["at", b"at", "calendar", b"calendar", "cron", b"cron", "daily", b"daily", "every", b"every", "kind", b"kind", "monthly", b"monthly", "rrule", b"rrule", "timezone", b"timezone", "weekly", b"weekly"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["cron", "at", "every", "daily", "weekly", "monthly"]  # noqa: Y015
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["cron", "at", "every", "daily", "weekly", "monthly", "rrule"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 
@@ -331,3 +383,61 @@ class TimeOfDay(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___TimeOfDay: _TypeAlias = TimeOfDay  # noqa: Y015
+
+@_typing.final
+class RruleSchedule(_message.Message):
+    """Fires by a recurrence rule of RFC 5545. A time in a daylight-saving gap or a repeated hour is treated as a
+    cron expression's fixed time is.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TEXT_FIELD_NUMBER: _builtins.int
+    text: _builtins.str
+    """Lines of `DTSTART`, `RRULE`, `RDATE` and `EXDATE`."""
+    def __init__(
+        self,
+        *,
+        text: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["text", b"text"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RruleSchedule: _TypeAlias = RruleSchedule  # noqa: Y015
+
+@_typing.final
+class Calendar(_message.Message):
+    """Closed days, in the schedule's zone."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CLOSED_DATES_FIELD_NUMBER: _builtins.int
+    CLOSED_DAYS_OF_WEEK_FIELD_NUMBER: _builtins.int
+    ROLL_FIELD_NUMBER: _builtins.int
+    roll: Global___Roll.ValueType
+    """Default: ROLL_SKIP."""
+    @_builtins.property
+    def closed_dates(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Each as `2030-12-25`."""
+
+    @_builtins.property
+    def closed_days_of_week(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """1 is Monday, and 0 or 7 is Sunday."""
+
+    def __init__(
+        self,
+        *,
+        closed_dates: _abc.Iterable[_builtins.str] | None = ...,
+        closed_days_of_week: _abc.Iterable[_builtins.int] | None = ...,
+        roll: Global___Roll.ValueType = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["closed_dates", b"closed_dates", "closed_days_of_week", b"closed_days_of_week", "roll", b"roll"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Calendar: _TypeAlias = Calendar  # noqa: Y015

@@ -699,6 +699,7 @@ class ListDeadlinesRequest(_message.Message):
     PAGE_SIZE_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     SOURCE_CONTAINS_FIELD_NUMBER: _builtins.int
+    COUNT_TOTAL_FIELD_NUMBER: _builtins.int
     source: _builtins.str
     """Only those of this source."""
     page_size: _builtins.int
@@ -709,6 +710,10 @@ class ListDeadlinesRequest(_message.Message):
     """Only those whose source holds this text, in any letter case. One call looks through at most 25,000
     deadlines, so a page may be short or empty and still have a next_page_token.
     """
+    count_total: _builtins.bool
+    """Also count the deadlines of `source`, which is then required: those that a Cancel of the whole source
+    would remove. The other fields do not change the count.
+    """
     def __init__(
         self,
         *,
@@ -716,10 +721,11 @@ class ListDeadlinesRequest(_message.Message):
         page_size: _builtins.int = ...,
         page_token: _builtins.str = ...,
         source_contains: _builtins.str = ...,
+        count_total: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["page_size", b"page_size", "page_token", b"page_token", "source", b"source", "source_contains", b"source_contains"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["count_total", b"count_total", "page_size", b"page_size", "page_token", b"page_token", "source", b"source", "source_contains", b"source_contains"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -733,8 +739,14 @@ class ListDeadlinesResponse(_message.Message):
 
     DEADLINES_FIELD_NUMBER: _builtins.int
     NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    TOTAL_COUNT_FIELD_NUMBER: _builtins.int
+    TOTAL_INCOMPLETE_FIELD_NUMBER: _builtins.int
     next_page_token: _builtins.str
     """Empty on the last page."""
+    total_count: _builtins.int
+    """The answer to count_total. A token that is limited to topics counts only its own."""
+    total_incomplete: _builtins.bool
+    """Counting stopped after 10,000 deadlines, or fewer if they are large, so total_count is a lower bound."""
     @_builtins.property
     def deadlines(self) -> _containers.RepeatedCompositeFieldContainer[_fire_pb2.Deadline]:
         """Soonest first."""
@@ -744,10 +756,12 @@ class ListDeadlinesResponse(_message.Message):
         *,
         deadlines: _abc.Iterable[_fire_pb2.Deadline] | None = ...,
         next_page_token: _builtins.str = ...,
+        total_count: _builtins.int = ...,
+        total_incomplete: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["deadlines", b"deadlines", "next_page_token", b"next_page_token"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["deadlines", b"deadlines", "next_page_token", b"next_page_token", "total_count", b"total_count", "total_incomplete", b"total_incomplete"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
