@@ -215,6 +215,8 @@ test("among many idle queues, a poll looks only into the one where another repli
   await arm({ a: T }, { topic: "t7" });
   await engine.dispatcher.settled();
   await new Ticker(new Transactor(store, new ManualClock(T)), new FireIds(), withDefaults({})).tick(10);
+  // Only a shared store can have fires that its engine has not heard of.
+  Object.assign(store, { sharing: {} });
   const transact = vi.spyOn(store, "transact");
   await engine.dispatcher.poll();
   await engine.dispatcher.settled();

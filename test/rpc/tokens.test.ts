@@ -23,6 +23,7 @@ const READS = new Set([
   ...["NextFire", "MissedCount", "ListDeadlines", "GetStatus", "Watch", "ListFires", "GetFire"],
   ...["GetJob", "ListJobs", "GetBatch", "ListBatches", "Check", "List", "ServerReflectionInfo"],
   ...["GetSession", "GetOverview", "GetZoneData", "ListTargets"],
+  ...["GroupFailures", "ListTopics", "ExplainJob", "ListJobEvents"],
 ]);
 
 async function everyMethod() {

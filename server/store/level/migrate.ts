@@ -3,7 +3,7 @@ import { isOfferable } from "../../engine/records.js";
 import { type FormatStep, stepsAfter } from "../formats.js";
 import { Draft } from "./draft.js";
 import { earliest, timeEntries, untouchedEntries } from "./fire-page.js";
-import { FILLER, pageIdIn, postponedPrefix, prefixOf, Space, successor, timeKey } from "./keys.js";
+import { END, FILLER, pageIdIn, postponedPrefix, prefixOf, Space, successor, timeKey } from "./keys.js";
 import { Reader } from "./reader.js";
 import { type Database, SyncedView, under } from "./view.js";
 
@@ -20,6 +20,8 @@ interface Migration {
   readonly prefix: string;
   /** Drafts what changes for one key under the prefix. It sees the writes of earlier slices, not those of its own. */
   rewrite(key: string, reader: Reader, draft: Draft): void;
+  /** The permanent key that ended a key space which is given up. It lies just past the prefix. */
+  readonly endKey?: string;
 }
 
 const INDEX_FAILED_FIRES: Migration = {
@@ -49,6 +51,7 @@ const INDEX_WAITING_FIRES: Migration = {
 const DROP_COMMON_QUEUE: Migration = {
   prefix: "o",
   rewrite: (key, _, draft) => draft.set(key, null),
+  endKey: `o${END}`,
 };
 
 /** Those of a step are in the order of their prefixes, so that one key says how far the step has got. */
@@ -86,6 +89,7 @@ async function draftSlice(
   const reader = new Reader(new SyncedView(db));
   const keys = await reader.view.keys({ ...under(migration.prefix), gte }, KEYS_PER_SLICE);
   for (const key of keys) migration.rewrite(key, reader, draft);
+  if (migration.endKey) draft.set(migration.endKey, null);
   return keys.length < KEYS_PER_SLICE ? next?.prefix : successor(keys.at(-1) as string);
 }
 

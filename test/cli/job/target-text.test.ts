@@ -31,7 +31,9 @@ test("the job commands show a target's defaults, and its command's output as tex
   await client.fires.ack({ acks: [{ fireId: fire.id, error: "exit code 3", result }] });
   expect(await running).toMatchObject({
     code: 1,
-    stdout: expect.stringMatching(/result +exit code 3\noutput:\n {2}copying\n {2}\\u001b\[2Jdisk "full"\n$/),
+    stdout: expect.stringMatching(
+      /result +exit code 3\nfailed attempts:\n {2}1 +\S+ +exit code 3\noutput:\n {2}copying\n {2}\\u001b\[2Jdisk "full"\n$/,
+    ),
   });
   expect((await job(["history", "b"])).stdout).toMatch(/failed .* exit code 3: \\u001b\[2Jdisk "full"\n/);
 });

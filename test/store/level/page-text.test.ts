@@ -46,6 +46,7 @@ const OTHER = {
   skipReason: "late",
   error: "e",
   resultJson: "1",
+  failedAttemptsJson: '[[1,1000,"e"]]',
   holder: "h",
   traceparent: "t",
   topic: "t",
