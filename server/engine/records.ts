@@ -54,6 +54,15 @@ export interface JobRecord extends JobPlan {
   readonly backfills: JobBackfills | undefined;
   /** Absent unless its id has been part of a rename. */
   readonly lineage: Lineage | undefined;
+  /** Absent unless it has unfinished fires that a bulk recovery retried. */
+  readonly retryLine: RetryLine | undefined;
+}
+
+/** Counts of tickets. rules/retry-line.ts says how they are used. */
+export interface RetryLine {
+  readonly issued: number;
+  readonly ended: number;
+  readonly delivered: number;
 }
 
 /** What a job knows of its backfills. rules/backfill.ts says how it is used. */
@@ -147,6 +156,8 @@ export interface JobOrigin {
   readonly firstRetryDelayMs: number | undefined;
   readonly longestRetryDelayMs: number | undefined;
   readonly lineage: Lineage | undefined;
+  /** If a bulk recovery retried it: its number in its job's `retryLine`. */
+  readonly ticket: number | undefined;
 }
 
 export interface FireRecord {

@@ -20,6 +20,7 @@ import {
   type JobRecord,
   type Lineage,
   type Mark,
+  type RetryLine,
 } from "../engine/records.js";
 import { Row } from "./row.js";
 
@@ -86,11 +87,12 @@ export function encodeJob(job: JobRecord): string {
     job.rewind && [job.rewind.fromMs, job.rewind.earlyFireId],
     job.backfills && [job.backfills.batchIds, job.backfills.unfinishedFires, job.backfills.turnFromMs],
     lineageRow(job.lineage),
+    job.retryLine && [job.retryLine.issued, job.retryLine.ended, job.retryLine.delivered],
   ]);
 }
 
 export function decodeJob(text: string): JobRecord {
-  const row = new Row(JSON.parse(text), 20, 14);
+  const row = new Row(JSON.parse(text), 21, 14);
   const job: { -readonly [Field in keyof JobRecord]: JobRecord[Field] } = {
     kind: "job",
     id: row.text(),
@@ -114,6 +116,7 @@ export function decodeJob(text: string): JobRecord {
     rewind: undefined,
     lineage: undefined,
     backfills: undefined,
+    retryLine: undefined,
   };
   const { createdAtMs, lastFire, lastOccurrenceMs } = job;
   job.plannedAtMs = row.absent() ? Math.max(createdAtMs, lastFire?.firedAtMs ?? 0) : row.number();
@@ -123,6 +126,7 @@ export function decodeJob(text: string): JobRecord {
   job.rewind = row.absent() ? undefined : readRewind(row.row(2));
   job.backfills = row.absent() ? undefined : readJobBackfills(row.row(3));
   job.lineage = readLineage(row);
+  job.retryLine = row.absent() ? undefined : readRetryLine(row.row(3));
   return job;
 }
 
@@ -146,6 +150,10 @@ function readLineage(outer: Row): Lineage | undefined {
 
 function readRewind(row: Row): Rewind {
   return { fromMs: row.number(), earlyFireId: row.absent() ? undefined : row.text() };
+}
+
+function readRetryLine(row: Row): RetryLine {
+  return { issued: row.number(), ended: row.number(), delivered: row.number() };
 }
 
 function readJobBackfills(row: Row): JobBackfills {
@@ -300,6 +308,7 @@ export function encodeFire(fire: FireRecord): string {
       job.firstRetryDelayMs,
       job.longestRetryDelayMs,
       lineageRow(job.lineage),
+      job.ticket,
     ],
     fire.lostAttempts,
     fire.waitMs,
@@ -329,7 +338,7 @@ export function decodeFire(text: string): FireRecord {
     skipReason: row.absent() ? undefined : row.oneOf(SKIP_REASONS),
     traceparent: row.absent() ? undefined : row.text(),
     deadline: row.absent() ? undefined : readDeadlineOrigin(row.row(5, 4)),
-    job: row.absent() ? undefined : readJobOrigin(row.row(16, 10)),
+    job: row.absent() ? undefined : readJobOrigin(row.row(17, 10)),
     lostAttempts: row.absent() ? 0 : row.number(),
     waitMs: row.absent() ? undefined : row.number(),
     failedAttemptsJson: row.absent() ? undefined : checkedAttempts(row.text()),
@@ -380,5 +389,6 @@ function readJobOrigin(row: Row): JobOrigin {
     firstRetryDelayMs: row.absent() ? undefined : row.number(),
     longestRetryDelayMs: row.absent() ? undefined : row.number(),
     lineage: readLineage(row),
+    ticket: row.absent() ? undefined : row.number(),
   };
 }

@@ -166,6 +166,55 @@ describe("RecoverFires", () => {
     expect(Number((await job()).runCount)).toBe(2);
   });
 
+  /** The job "j", whose failed fires are returned oldest first. */
+  async function failRuns(server, overlap, count) {
+    await server.call("PutJob", { job: hourly({ id: "j", overlap }) });
+    const fires = [];
+    for (let hours = 1; hours <= count; hours++) {
+      const { fired } = await server.tick(T + hours * HOUR);
+      await server.ack(fired, { error: "down", permanent: true });
+      fires.push(...fired);
+    }
+    return fires;
+  }
+
+  async function deliveredIds(server) {
+    await server.engine.dispatcher.settled();
+    return (await server.call("ListFires", { state: "FIRE_STATE_DELIVERED" })).fires.map(({ id }) => id).reverse();
+  }
+
+  test.each(["OVERLAP_WAIT", "OVERLAP_SKIP"])("under %s, a job's fires run in turn", async (overlap) => {
+    const first = await startServer();
+    const fires = await failRuns(first, overlap, 4);
+    let nowMs = T + 5 * HOUR;
+    const { fired: scheduled } = await first.tick(nowMs);
+    expect(await recover(first, { jobId: "j" })).toBe(4);
+    const server = await first.restart(nowMs);
+    const stream = await server.subscribe({ maxInFlight: 10 });
+    for (const [index, { id }] of [...scheduled, ...fires].entries()) {
+      const running = await stream.take();
+      await server.arm([expiring(`other${index}`, nowMs + 4000)]);
+      nowMs += 4000;
+      await server.tick(nowMs);
+      const others = await stream.take();
+      expect(claimIds(others)).toEqual([`other${index}`]);
+      await server.ack(others);
+      expect(await deliveredIds(server)).toEqual([id]);
+      await server.ack(running);
+      nowMs += 4000;
+      await server.tick(nowMs);
+    }
+    expect((await server.call("ListFires", { jobId: "j", state: "FIRE_STATE_DONE" })).fires).toHaveLength(5);
+  });
+
+  test("a job that allows overlap gets its fires at once", async () => {
+    const server = await startServer();
+    const fires = await failRuns(server, "OVERLAP_ALLOW", 3);
+    await server.subscribe({ maxInFlight: 10 });
+    await recover(server, { jobId: "j" });
+    expect(await deliveredIds(server)).toEqual(fires.map(({ id }) => id));
+  });
+
   test("the client's default timeout does not cut it off", async () => {
     const server = await startServer();
     const client = createTimedClient({ address: server.url }, { ...DEFAULT_TIMING, callTimeoutMs: 20 });

@@ -60,6 +60,7 @@ export function job(fields = {}, definition = {}) {
     spent: [],
     rewind: undefined,
     backfills: undefined,
+    retryLine: undefined,
     traceparent: undefined,
     ...fields,
   };
@@ -138,6 +139,7 @@ export function jobFire(id, fields = {}, origin = {}) {
     firstRetryDelayMs: undefined,
     longestRetryDelayMs: undefined,
     lineage: undefined,
+    ticket: undefined,
     ...origin,
   };
   return fire(id, { topic: "jobs", deadline: undefined, job, ...fields });

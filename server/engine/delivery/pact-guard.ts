@@ -2,6 +2,7 @@ import { MarkSet, targetIn, targetKey } from "../marks.js";
 import { type FireRecord, isUntouched } from "../records.js";
 import { refusalOf } from "../rules/declare-target.js";
 import { overlapOf } from "../rules/fire-job.js";
+import { isInLine } from "../rules/retry-line.js";
 import type { Transaction } from "../store.js";
 import type { Subscriber } from "./subscriber.js";
 
@@ -38,7 +39,9 @@ export async function guardRound(
   // Fires, then jobs, then marks: an ack and a tick lock in that order too.
   const earliestMs = new Map<string | undefined, number>();
   for (const jobId of jobIdsOf(starting)) {
-    for (const { job, scheduledAtMs } of (await transaction.lockUnfinishedFires(jobId)).filter(isScheduled)) {
+    // A fire in its job's line waits for the others, so they must not wait for it.
+    const unfinished = (await transaction.lockUnfinishedFires(jobId)).filter((fire) => !isInLine(fire));
+    for (const { job, scheduledAtMs } of unfinished.filter(isScheduled)) {
       earliestMs.set(job?.incarnation, Math.min(scheduledAtMs, earliestMs.get(job?.incarnation) ?? scheduledAtMs));
     }
   }

@@ -3,9 +3,11 @@ import { isTargetTopic, TARGET_DEFAULTS, type TargetKind } from "../../../core/t
 import { amend, type FireRecord, isOfferable } from "../records.js";
 import { FIRES_PER_TRANSACTION } from "../revise-fires.js";
 import { type Need, needOf, offer, postpone, withhold } from "../rules/delivery.js";
+import { isInLine } from "../rules/retry-line.js";
 import type { Change, Lane, Queue } from "../store.js";
 import type { Transactor } from "../transactor.js";
 import { allow, spendAllowances } from "./allowances.js";
+import { guardLines } from "./line-guard.js";
 import { guardRound, needsGuard } from "./pact-guard.js";
 import type { Subscriber } from "./subscriber.js";
 import { type Turn, Turns, takeShares } from "./turns.js";
@@ -137,12 +139,17 @@ export class SubscriberGroup {
         );
         capacities = capacities.filter(({ subscriber }) => !subscriber.draining);
       }
+      const waitsMs = taken.some(({ fire }) => isInLine(fire))
+        ? await guardLines(
+            transaction,
+            taken.map(({ fire }) => fire),
+          )
+        : undefined;
       let stop: TakenFire | undefined;
       for (const pick of taken) {
         const before = pick.fire;
-        const after = behind?.has(before.id)
-          ? postpone(before, TURN_CHECK_MS, nowMs)
-          : this.#assign(before, capacities, nowMs);
+        const waitMs = behind?.has(before.id) ? TURN_CHECK_MS : waitsMs?.get(before.id);
+        const after = waitMs ? postpone(before, waitMs, nowMs) : this.#assign(before, capacities, nowMs);
         if (!after) {
           stop = pick;
           break;

@@ -1,4 +1,5 @@
 import { isDryRun } from "../records.js";
+import { lineOf } from "../rules/retry-line.js";
 import { everyRecord } from "../store.js";
 import type { Transactor } from "../transactor.js";
 
@@ -31,11 +32,10 @@ export class Recounter {
       const [before] = await transaction.lockJobs([jobId]);
       if (!before) return;
       const fires = await transaction.lockUnfinishedFires(jobId);
-      const unfinishedFires = fires.filter(
-        (fire) => fire.job?.incarnation === before.incarnation && !isDryRun(fire),
-      ).length;
-      if (unfinishedFires !== before.unfinishedFires)
-        changes.jobs.push({ before, after: { ...before, unfinishedFires } });
+      const own = fires.filter((fire) => fire.job?.incarnation === before.incarnation && !isDryRun(fire));
+      const unfinishedFires = own.length;
+      if (unfinishedFires !== before.unfinishedFires || before.retryLine)
+        changes.jobs.push({ before, after: { ...before, unfinishedFires, retryLine: lineOf(own) } });
     });
   }
 }

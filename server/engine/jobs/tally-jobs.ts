@@ -10,12 +10,17 @@ import {
 } from "../records.js";
 import { isBackfill, tallyBackfill } from "../rules/backfill.js";
 import { moved, moveIn } from "../rules/rename-job.js";
+import { issueTickets, TICKET_WANTED } from "../rules/retry-line.js";
 import { holdForTarget, mayBeHeldByTarget, place, tally } from "../rules/tally-job.js";
 import type { Change, Changes, Transaction } from "../store.js";
 
 /** Runs at the end of every transaction, so that no rule about fires has to remember their jobs. */
 export async function tallyJobs(transaction: Transaction, changes: Changes, nowMs: number): Promise<void> {
-  if (changes.fires.some(isRevived)) await moveRevived(transaction, changes.fires);
+  if (changes.fires.some(isRevived)) {
+    await moveRevived(transaction, changes.fires);
+    const retried = changes.fires.filter(({ after }) => after?.job?.ticket === TICKET_WANTED);
+    if (retried.length > 0) issueTickets(changes.fires, await transaction.lockJobs([...new Set(retried.map(jobIdOf))]));
+  }
   const fires = changes.fires.filter(concernsJob);
   if (fires.length === 0 && changes.jobs.length === 0) return;
   const jobs = new Map<string, Change<JobRecord>>();

@@ -51,6 +51,7 @@ export function newJob(
     rewind: undefined,
     lineage,
     backfills: undefined,
+    retryLine: undefined,
   };
   return planNew(job, nowMs).job;
 }

@@ -142,7 +142,7 @@ export function extend(fire: FireRecord, ackTimeoutMs: number | undefined, nowMs
 /** For a failed fire. */
 export function recover(fire: FireRecord, resultJson: string | undefined, nowMs: number): FireRecord {
   if (resultJson !== undefined) return succeed(fire, resultJson, nowMs);
-  const job = fire.job && { ...fire.job, orphaned: false };
+  const job = fire.job && { ...fire.job, orphaned: false, ticket: undefined };
   return amend(fire, {
     state: "waiting",
     forgivenAttempts: fire.attempt,

@@ -137,6 +137,7 @@ export function draftOf(
       firstRetryDelayMs,
       longestRetryDelayMs,
       lineage,
+      ticket: undefined,
     },
   };
 }

@@ -3,6 +3,7 @@ import type { FireRecord } from "../records.js";
 import { searchFor } from "../search.js";
 import type { FireFilter } from "../store.js";
 import { postpone, recover, skip } from "./delivery.js";
+import { TICKET_WANTED, withTicket } from "./retry-line.js";
 
 /** A store's filter, and those that no index serves. A fire must pass all that are given. */
 export interface FireQuery extends Omit<FireFilter, "fromId"> {
@@ -40,8 +41,9 @@ export interface Spread {
 export function recoverInTurn(fire: FireRecord, place: number, spread: Spread, nowMs: number): FireRecord {
   const { startMs, spanMs, count } = spread;
   const delayMs = Math.floor((spanMs * Math.min(place, count - 1)) / count);
+  const retried = withTicket(recover(fire, undefined, nowMs), TICKET_WANTED);
   // The time that earlier slices took counts towards the delay. A clock that was set back does not add to it.
-  return postpone(recover(fire, undefined, nowMs), delayMs - Math.max(0, nowMs - startMs), nowMs);
+  return postpone(retried, delayMs - Math.max(0, nowMs - startMs), nowMs);
 }
 
 /** Gives up a failed fire. It keeps its error, and is the proof that its deadline fired like any other. */

@@ -6,6 +6,7 @@ import { noteBackfillFire, withBackfills } from "./backfill.js";
 import { isHeldBack, mayBackfill, type Overlap, overlapOf } from "./fire-job.js";
 import { jitterOf } from "./jitter.js";
 import { noteEarlyFire } from "./replan.js";
+import { tallyLine } from "./retry-line.js";
 
 /** Takes a change to one of the job's fires into its count of unfinished fires and its last outcome. */
 export function tally(job: JobRecord, { before, after }: Change<FireRecord>, nowMs: number): JobRecord {
@@ -13,7 +14,8 @@ export function tally(job: JobRecord, { before, after }: Change<FireRecord>, now
   const unfinishedFires = job.unfinishedFires + Number(isUnfinished(after)) - Number(!!before && isUnfinished(before));
   const isLast = !before || job.lastFire?.id === after.id;
   const lastFire = isLast ? { id: after.id, state: after.state, firedAtMs: after.firedAtMs } : job.lastFire;
-  const tallied = noteEarlyFire({ ...job, unfinishedFires, lastFire }, after);
+  const retryLine = tallyLine(job.retryLine, { before, after });
+  const tallied = noteEarlyFire({ ...job, unfinishedFires, lastFire, retryLine }, after);
   if (after.job.cause === "backfill") return noteBackfillFire(tallied, { before, after }, nowMs);
   // A discarded fire has run, and is counted already.
   const wasUncounted = before?.state === "skipped" && before.skipReason !== "discarded";

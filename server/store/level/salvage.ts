@@ -3,6 +3,7 @@ import { copyFile, mkdtemp, open, readdir, readFile, rename, rm, writeFile } fro
 import { basename, join } from "node:path";
 import { Level } from "level";
 import { type Logger, silentLogger } from "../../../core/logger.js";
+import { lineOf } from "../../engine/rules/retry-line.js";
 import { place } from "../../engine/rules/tally-job.js";
 import { type Changes, noChanges, type Records, type Transaction } from "../../engine/store.js";
 import { FORMAT_VERSION } from "../formats.js";
@@ -146,8 +147,10 @@ async function timersOf(part: Records, transaction: Transaction, db: Database): 
   const hasFired = await transaction.haveFired(part.deadlines);
   const pending = part.deadlines.filter((_, at) => !hasFired[at]);
   const jobs: Changes["jobs"] = [];
-  for (const job of part.jobs) {
-    const unfinishedFires = await countUnfinishedFires(new SyncedView(db), job);
+  for (const found of part.jobs) {
+    const unfinishedFires = await countUnfinishedFires(new SyncedView(db), found);
+    const fires = unfinishedFires > 0 ? await transaction.lockUnfinishedFires(found.id) : [];
+    const job = { ...found, retryLine: lineOf(fires.filter((fire) => fire.job?.incarnation === found.incarnation)) };
     // A job that waited for a lost fire has no place in the due index, and no fire is left to give it one.
     const isRight = unfinishedFires === job.unfinishedFires;
     jobs.push({ after: isRight ? job : place({ ...job, unfinishedFires }, job, 0) });

@@ -58,6 +58,7 @@ export class Fires {
   recover({ fireId, resultJson }, nowMs) {
     const fire = this.byId.get(fireId);
     if (fire?.state !== "failed") return fire ? "failed_precondition" : "not_found";
+    fire.isInLine = false;
     if (resultJson) succeed(fire, resultJson, nowMs);
     else Object.assign(fire, { state: "waiting", used: 0, answered: true, orphaned: false, finishedAtMs: undefined });
     return fire.state;

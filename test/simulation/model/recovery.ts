@@ -59,6 +59,7 @@ export class Recovery {
     const evenMs = Math.floor((spreadMs * this.#taken.length) / this.#owedCount);
     assert(isAlone ? delayMs === evenMs : delayMs <= spreadMs, `${fire.id} is out of its turn in the spread`);
     this.#fires.recover({ fireId: fire.id }, nowMs);
+    fire.isInLine = fire.job !== undefined;
     if (delayMs > 0) Object.assign(fire, { untilMs: nowMs + delayMs, waitMs: delayMs });
   }
 }

@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { isUnfinished } from "./fires.js";
 
 /** Who may be given which fire. The engine chooses among them, and its choice is judged here. */
 export class Subscribers {
@@ -49,12 +50,17 @@ export class Subscribers {
     for (const { id, holder, waitMs } of fires) {
       const fire = this.#fires.byId.get(id);
       assert(fire && isReady(fire), `${id} is offered while it is held, finished or backing off`);
+      const rivals = this.#rivalsOf(fire);
       if (!holder) {
-        assert(waitMs === undefined || isSuspect(fire), `${id} steps aside although it is no suspect`);
+        assert(
+          waitMs === undefined || isSuspect(fire) || rivals.length > 0,
+          `${id} steps aside although it is no suspect`,
+        );
         if (waitMs === undefined) this.#fires.withhold(fire, nowMs);
         else Object.assign(fire, { untilMs: nowMs + waitMs, waitMs });
         continue;
       }
+      assert(!rivals.some(({ delivery }) => delivery), `overlap: ${id} is retried beside another fire of its job`);
       const subscriber = this.byId.get(holder);
       assert(subscriber.state === "open", `${id} goes to a subscriber that is ${subscriber.state}`);
       assert(carries(subscriber, fire), `${id} goes to a subscriber of other topics`);
@@ -124,6 +130,12 @@ export class Subscribers {
         assert(!areIdle, `at least once: ${fire.id} waits although its subscribers have room`);
       }
     }
+  }
+
+  /** The fires that one which was retried in bulk may have to wait for. */
+  #rivalsOf(fire) {
+    if (!fire.isInLine || !["wait", "skip"].includes(fire.job.definition.overlap)) return [];
+    return this.#fires.where((other) => other !== fire && other.job === fire.job && isUnfinished(other));
   }
 
   /** Oldest first. Between replicas, whose fires may be made in the same millisecond, the ids say which that is. */
