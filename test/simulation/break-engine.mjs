@@ -39,6 +39,7 @@ const BREAKS = [
   ["a last attempt waits in a queue", "engine/rules/delivery.js", ': "slot"', ': "room"'],
   ["a failed fire is pruned", "engine/rules/retention.js", 'fire.state === "failed"', "false"],
   ["a recovery ignores failedBy", "engine/recover-fires.js", "<= byMs", "< Infinity"],
+  ["retried fires overlap", "engine/rules/retry-line.js", "!runsOneAtATime(overlap)", "true"],
   ["a pruned deadline is forgotten", "engine/rules/retention.js", "!fire.deadline", "true"],
   ["a tick assigns fires of other topics", GROUP, "|| !this.takes(after.topic)", ""],
   ["a tick assigns fires of a paused topic", GROUP, "controlled.has(after.topic)", "false"],
