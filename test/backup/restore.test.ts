@@ -57,8 +57,10 @@ describe("a restore", () => {
     await restored.tick(T + 60_000);
     expect(await restored.engine.topics.describe("target:b")).toMatchObject({ paused: true, waiting: 2 });
     await restored.call("ResumeTopic", { topic: "target:b" });
-    await restored.ack(await worker.take(2));
-    expect((await restored.tick(T + 60_000)).fired).toMatchObject([{ job: { id: "b", batchId: batch.id } }]);
+    await restored.ack(await worker.take());
+    await restored.tick(T + 61_000);
+    await restored.ack(await worker.take());
+    expect((await restored.tick(T + 61_000)).fired).toMatchObject([{ job: { id: "b", batchId: batch.id } }]);
   });
 
   it("of an empty store leaves it empty", async () => {
