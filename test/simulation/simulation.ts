@@ -165,8 +165,10 @@ export class Simulation {
         options: { topics: [], maxInFlight: 1000, concurrency: 1000, ackTimeoutMs: 86_400_000 },
       },
     );
+    // Retried fires that stand in their job's line start one at a time, and so need a round each.
+    const maxRounds = MAX_CLOSING_ROUNDS + fires.where(isUnfinished).length;
     for (let round = 0; deadlines.pending.size > 0 || fires.where(isUnfinished).length > 0; round++) {
-      assert(round < MAX_CLOSING_ROUNDS, "at least once: some deadlines or fires never finish");
+      assert(round < maxRounds, "at least once: some deadlines or fires never finish");
       await act({ name: "stepClock", byMs: 600_000 }, { name: "tick", maxBatch: 100 });
       // Suspects come one at a time.
       while (this.deliveries.length > 0) await act({ name: "ack", part: "fires", acks: this.deliveries.splice(0) });
