@@ -254,6 +254,11 @@ export function payloadJsonOf(fire: FireRecord): string | undefined {
   return fire.deadline ? fire.deadline.payloadJson : fire.job?.payloadJson;
 }
 
+/** Each once. */
+export function jobIdsOf(fires: readonly FireRecord[]): string[] {
+  return [...new Set(fires.flatMap(({ job }) => job?.id ?? []))];
+}
+
 export function isUnfinished({ state }: { readonly state?: FireState | undefined }): boolean {
   return state === "waiting" || state === "delivered";
 }

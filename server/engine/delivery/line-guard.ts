@@ -1,5 +1,5 @@
 import { MarkSet, targetKey } from "../marks.js";
-import type { FireRecord } from "../records.js";
+import { type FireRecord, jobIdsOf } from "../records.js";
 import { overlapOf } from "../rules/fire-job.js";
 import { isInLine, waitsInLine } from "../rules/retry-line.js";
 import type { Transaction } from "../store.js";
@@ -16,7 +16,7 @@ export async function guardLines(transaction: Transaction, fires: readonly FireR
     else lines.set(fire.job?.incarnation, [fire]);
   }
   // The round's other jobs are locked too. Left to its end, they would be locked out of order.
-  const locked = await transaction.lockJobs([...new Set(fires.flatMap(({ job }) => job?.id ?? []))]);
+  const locked = await transaction.lockJobs(jobIdsOf(fires));
   const jobs = locked.filter(({ incarnation }) => lines.has(incarnation));
   const topics = new Set(jobs.flatMap(({ definition }) => (definition.overlap ? [] : definition.topic)));
   const marks = new MarkSet(await transaction.readMarks(Array.from(topics, targetKey)));

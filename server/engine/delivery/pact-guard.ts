@@ -1,5 +1,5 @@
 import { MarkSet, targetIn, targetKey } from "../marks.js";
-import { type FireRecord, isUntouched } from "../records.js";
+import { type FireRecord, isUntouched, jobIdsOf } from "../records.js";
 import { refusalOf } from "../rules/declare-target.js";
 import { overlapOf } from "../rules/fire-job.js";
 import { isInLine } from "../rules/retry-line.js";
@@ -56,8 +56,4 @@ export async function guardRound(
 
 function isScheduled({ job }: FireRecord): boolean {
   return job?.cause === "schedule";
-}
-
-function jobIdsOf(fires: readonly FireRecord[]): string[] {
-  return [...new Set(fires.flatMap(({ job }) => job?.id ?? []))];
 }
