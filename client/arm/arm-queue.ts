@@ -51,13 +51,10 @@ export interface CancelResult {
   withdrawnCount: number;
 }
 
-/** What holds for a whole request, and so must be equal in calls that share one. */
-interface Envelope {
+interface BundleCall {
   topic: string;
+  /** It holds for a whole request, and so must be equal in calls that share one. */
   traceparent: string | undefined;
-}
-
-interface BundleCall extends Envelope {
   source: string;
   bundle: Bundle;
   bytes: number;
@@ -79,6 +76,8 @@ export class ArmQueue {
   readonly #idle = new Waiters(() => this.#waiting.size === 0 && this.#rpcs === 0);
   #rpcs = 0;
   #scheduled = false;
+  /** A server that does not know `Bundle.topic` would ignore it, so topics are mixed only once it has shown that it does. */
+  #mayMixTopics = false;
 
   constructor(scheduler: Client<typeof SchedulerService>) {
     this.#scheduler = scheduler;
@@ -127,7 +126,7 @@ export class ArmQueue {
         if ("send" in call) this.#start([call], call.send());
         else {
           const calls = this.#gather(call);
-          this.#start(calls, this.#sendMerged(calls, call));
+          this.#start(calls, this.#sendMerged(calls));
         }
       }
     });
@@ -140,8 +139,8 @@ export class ArmQueue {
     return this.#rpcs < ("send" in call || call.traceparent ? MAX_RPCS : MAX_MERGED_RPCS);
   }
 
-  /** The oldest waiting calls with this envelope that overtake no other call for their source. */
-  #gather({ topic, traceparent }: Envelope): BundleCall[] {
+  /** The oldest waiting calls that can share a request with this one, and overtake no other call for their source. */
+  #gather({ topic, traceparent }: BundleCall): BundleCall[] {
     const calls: BundleCall[] = [];
     const blocked = new Set(this.#busySources);
     let bytes = 0;
@@ -150,7 +149,7 @@ export class ArmQueue {
       if (call.source === undefined || ++scanned > MAX_SCANNED_CALLS) break;
       if (
         "send" in call ||
-        !Object.is(call.topic, topic) ||
+        !(this.#mayMixTopics || Object.is(call.topic, topic)) ||
         !Object.is(call.traceparent, traceparent) ||
         blocked.has(call.source)
       ) {
@@ -178,19 +177,27 @@ export class ArmQueue {
     });
   }
 
-  async #sendMerged(calls: BundleCall[], envelope: Envelope): Promise<void> {
+  async #sendMerged(calls: BundleCall[]): Promise<void> {
     const merged = calls.length > 1;
+    const { topic, traceparent } = calls[0] as BundleCall;
     try {
-      const bundles = calls.map((call) => call.bundle);
-      const request = { bundles, topic: envelope.topic, omitArmed: true, reportOutcomes: merged };
-      const response = await this.#scheduler.arm(request, traced(envelope.traceparent));
+      const isMixed = calls.some((call) => !Object.is(call.topic, topic));
+      const request = {
+        bundles: calls.map((call) => (isMixed ? { ...call.bundle, topic: call.topic } : call.bundle)),
+        topic: isMixed ? "" : topic,
+        omitArmed: true,
+        reportOutcomes: merged || !this.#mayMixTopics,
+      };
+      const response = await this.#scheduler.arm(request, traced(traceparent));
+      // The counts for each bundle came with the same release as its topic.
+      this.#mayMixTopics ||= response.movedCounts.length > 0;
       if (merged) shareOut(response, calls);
       else calls[0]?.resolve(wholeResult(response));
     } catch (error) {
       if (merged && isRefusal(error)) {
         // A refused request changed nothing, so halving it finds the guilty calls and spares the rest.
-        await this.#sendMerged(calls.slice(0, calls.length >> 1), envelope);
-        await this.#sendMerged(calls.slice(calls.length >> 1), envelope);
+        await this.#sendMerged(calls.slice(0, calls.length >> 1));
+        await this.#sendMerged(calls.slice(calls.length >> 1));
       } else for (const call of calls) call.reject(error);
     }
   }

@@ -56,6 +56,7 @@ export function toBundle(input: BundleInput): SizedBundle {
     runId: text(runId ?? "", "runId"),
     replace: isOn(replace, "replace"),
     withdraw: isOn(withdraw, "withdraw"),
+    topic: "",
     claims: Array.from(claims, (claimInput: ClaimInput, index) => {
       const claim = toClaim(claimInput, index);
       bytes += claim.id.length + (claim.payloadJson?.length ?? 0) + CLAIM_OVERHEAD_BYTES;

@@ -28,6 +28,8 @@ export interface Bundle {
   replace?: boolean | undefined;
   /** Whether the undelivered fires that it outdates are skipped. Default: false. */
   withdraw?: boolean | undefined;
+  /** The topic of its fires. Default: that of the request. */
+  topic?: string | undefined;
   /** Whether this was read from a Flow manifest. Default: false. */
   fromManifest?: boolean | undefined;
 }

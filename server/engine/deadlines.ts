@@ -83,6 +83,7 @@ export class Deadlines {
     const bundles = checkedBundles(request);
     const { watchId, traceparent, limit } = request;
     if (request.topic) limit?.check("topic", request.topic);
+    if (limit) for (const { topic } of bundles) if (topic) limit.check("topic", topic);
     const context: ArmContext = { topic: request.topic || undefined, watchId, traceparent };
     const { report, withdrawals, isMeant, slice } = await this.#transactor.commit(
       async (transaction, changes, nowMs) => {
@@ -267,8 +268,8 @@ function checkedBundles({ bundles = [], documents = [], topic = "" }: ArmRequest
   return all;
 }
 
-function textBytesOf({ source, runId = "", claims }: Bundle, topic: string): number {
-  const sharedBytes = Buffer.byteLength(source + runId + topic);
+function textBytesOf({ source, runId = "", topic, claims }: Bundle, requestTopic: string): number {
+  const sharedBytes = Buffer.byteLength(source + runId + (topic ?? requestTopic));
   let bytes = 0;
   for (const { id, payloadJson } of claims) {
     bytes += sharedBytes + id.length + (payloadJson === undefined ? 0 : Buffer.byteLength(payloadJson));
@@ -285,10 +286,11 @@ function readDocumentAt(text: string, index: number): Bundle {
 }
 
 /** Why `arm` would refuse the bundle, if it would. */
-export function bundleFault({ source, runId = "", claims }: Bundle): string | undefined {
+export function bundleFault({ source, runId = "", topic = "", claims }: Bundle): string | undefined {
   if (source === "") return "source: is empty; name who made the claims";
   if (idFault(source)) return `source: ${idFault(source)}`;
   if (idFault(runId)) return `runId: ${idFault(runId)}`;
+  if (idFault(topic)) return `topic: ${idFault(topic)}`;
   const index = claims.findIndex(claimFault);
   return index < 0 ? undefined : `claims[${index}].${claimFault(claims[index] as Claim)}`;
 }

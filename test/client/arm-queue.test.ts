@@ -33,15 +33,38 @@ test("concurrent calls share one request, and each has its own outcome", async (
   ]);
 });
 
-test("calls merge by topic, and a burst is split into bounded requests", async () => {
+test("calls merge across topics, and a burst is split into bounded requests", async () => {
   const { client, requests } = await recordingClient();
   const ids = numbered(1000).map((id) => id.padEnd(900, "x"));
-  const results = await Promise.all(ids.map((id, i) => client.arm(one(`s${i}`, id), { topic: `t${i % 2}` })));
+  const results = await Promise.all(ids.map((id, i) => client.arm(one(`s${i}`, id), { topic: `t${i}` })));
   expect(results.map((result) => result.armedCount)).toEqual(ids.map(() => 1));
-  expect(requests.map((request) => request.topic).sort()).toEqual(["t0", "t0", "t1", "t1"]);
-  for (const { topic, bundles } of requests) {
-    expect(new Set(bundles.map(({ source }) => `t${source.slice(1) % 2}`))).toEqual(new Set([topic]));
-  }
+  expect(requests.length).toBeLessThan(12);
+  expect(Math.max(...requests.map(({ bundles }) => bundles.length))).toBeLessThan(300);
+  const topics = (await pending(client)).map(({ source, topic }) => [source.slice(1), topic.slice(1)]);
+  expect(topics.filter(([source, topic]) => source === topic)).toHaveLength(1000);
+});
+
+test("a call without a topic keeps its deadline's, also beside calls that name one", async () => {
+  const { client, requests } = await recordingClient();
+  await client.arm(one("s", "a"), { topic: "kept" });
+  await Promise.all([
+    client.arm(one("t", "b"), { topic: "named" }),
+    client.arm(one("s", "a")),
+    client.arm(one("u", "c")),
+  ]);
+  expect(requests).toHaveLength(2);
+  expect((await pending(client)).map(({ topic }) => topic)).toEqual(["kept", "named", "deadlines"]);
+});
+
+test("topics are not mixed for a server that would ignore a bundle's", async () => {
+  const requests = [];
+  const client = interceptedClient((await startSidecar()).address, (next) => async (request) => {
+    requests.push(request.message);
+    const response = await next(request);
+    return { ...response, message: { ...response.message, movedCounts: [] } };
+  });
+  await Promise.all(numbered(6).map((id, i) => client.arm(one(id, id), { topic: `t${i % 3}` })));
+  expect(requests.map(({ topic }) => topic)).toEqual(["t0", "t1", "t2"]);
 });
 
 test.each(TRANSPORTS)("over %s, only the guilty call of a merged request fails", async (transport) => {

@@ -5,7 +5,7 @@ import type { Change, DeadlineSelection } from "../store.js";
 export const DEFAULT_DEADLINE_TOPIC = "deadlines";
 
 export interface ArmContext {
-  /** Absent: a claim keeps the topic of its pending deadline. */
+  /** For bundles that name none. Absent: their claims keep the topics of their pending deadlines. */
   readonly topic: string | undefined;
   readonly watchId?: string | undefined;
   readonly traceparent?: string | undefined;
@@ -41,7 +41,8 @@ export function isDeadline(claim: DeadlineRecord | SkippedClaim): claim is Deadl
 }
 
 export function wantedBy(bundle: Bundle, context: ArmContext, nowMs: number): Wanted {
-  const { topic = DEFAULT_DEADLINE_TOPIC, watchId, traceparent } = context;
+  const { watchId, traceparent } = context;
+  const topic = bundle.topic ?? context.topic ?? DEFAULT_DEADLINE_TOPIC;
   const { source, fromManifest = false } = bundle;
   const runId = runIdOf(bundle);
   const claims = bundle.claims.map((claim): DeadlineRecord | SkippedClaim => {
@@ -98,6 +99,7 @@ export function arm(
   let unchangedCount = 0;
   for (const { bundle, claims } of wanted) {
     const pending = sources.get(bundle.source) as Pending;
+    const namesTopic = (bundle.topic ?? context.topic) !== undefined;
     let moved = 0;
     let removed = bundle.replace ? removeUnlisted(pending, bundle, context) : 0;
     for (const claim of claims) {
@@ -115,7 +117,7 @@ export function arm(
         unchangedCount++;
         continue;
       }
-      const keepsTopic = held !== undefined && context.topic === undefined && held.topic !== claim.topic;
+      const keepsTopic = held !== undefined && !namesTopic && held.topic !== claim.topic;
       const deadline = keepsTopic ? { ...claim, topic: held.topic } : claim;
       const isMoved = held !== undefined && held.topic !== deadline.topic;
       if (isMoved) moved++;

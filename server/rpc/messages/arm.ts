@@ -40,12 +40,13 @@ export const DEADLINE_LISTING: Listing<DeadlineRecord> = {
     ENTRY_OVERHEAD_BYTES + textBytes(source, runId, claimId, topic) + valueBytes(payloadJson),
 };
 
-export function bundleOf({ source, runId, claims, replace, withdraw }: BundleMessage, index: number): Bundle {
+export function bundleOf({ source, runId, claims, replace, withdraw, topic }: BundleMessage, index: number): Bundle {
   return {
     source,
     runId: runId || undefined,
     replace,
     withdraw,
+    topic: topic || undefined,
     claims: claims.map((claim, position) => ({
       id: claim.id,
       expiresAtMs: instantMs(claim.expiresAt, "up", () => `bundles[${index}].claims[${position}].expiresAt`),
