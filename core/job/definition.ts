@@ -7,6 +7,8 @@ import { Calendar } from "../schedule/calendar.js";
 import { parseDuration } from "../schedule/duration.js";
 import type { Schedule, ScheduleJson } from "../schedule/index.js";
 import { parseStoredSchedule } from "../schedule/parse.js";
+import { summarize } from "../schedule/summary.js";
+import { zoneDataVersion } from "../schedule/zone-data.js";
 import { isTargetTopic } from "../targets.js";
 import { type FieldValue, type FieldValues, type GivenValues, JOB_FIELDS, type JobField } from "./fields.js";
 
@@ -96,26 +98,47 @@ export function buildDefinition(
   return definition as unknown as JobDefinition;
 }
 
-const schedules = new RecentCache<Schedule>(CACHED_SCHEDULE_CHARACTERS, (_, text) => text.length);
-/** The key of a schedule with a calendar can be long, and one tick asks for the same schedule several times. */
-const withCalendars = new WeakMap<ScheduleJson, Schedule>();
+/** What is worked out once for all the jobs that have one schedule. */
+interface KnownSchedule {
+  readonly json: ScheduleJson;
+  readonly schedule: Schedule;
+  summary?: { readonly text: string; readonly zoneData: string };
+}
+
+const schedulesByText = new RecentCache<KnownSchedule>(CACHED_SCHEDULE_CHARACTERS, (_, text) => text.length);
+/** One tick asks for the same schedule several times, and its text can be long. */
+const schedulesByJson = new WeakMap<ScheduleJson, KnownSchedule>();
+
+function knownSchedule(json: ScheduleJson): KnownSchedule {
+  let known = schedulesByJson.get(json);
+  if (!known) {
+    known = knownByText(JSON.stringify(packSchedule(json)), () => json);
+    schedulesByJson.set(json, known);
+  }
+  return known;
+}
+
+function knownByText(text: string, jsonOf: () => ScheduleJson): KnownSchedule {
+  let known = schedulesByText.get(text);
+  if (!known) {
+    const json = jsonOf();
+    known = { json, schedule: parseStoredSchedule(json) };
+    schedulesByText.set(text, known);
+  }
+  return known;
+}
 
 /** A stored schedule, parsed; throws if it is not valid. Parsing costs far more than a next fire, hence the cache. */
 export function storedSchedule(json: ScheduleJson): Schedule {
-  if (!json.calendar) return cachedSchedule(json, JSON.stringify(json));
-  const known = withCalendars.get(json);
-  if (known) return known;
-  const schedule = cachedSchedule(json, JSON.stringify(packSchedule(json)));
-  withCalendars.set(json, schedule);
-  return schedule;
+  return knownSchedule(json).schedule;
 }
 
-function cachedSchedule(json: ScheduleJson, key: string): Schedule {
-  const cached = schedules.get(key);
-  if (cached) return cached;
-  const schedule = parseStoredSchedule(json);
-  schedules.set(key, schedule);
-  return schedule;
+/** A stored schedule in one line of English. */
+export function storedSummary(json: ScheduleJson): string {
+  const known = knownSchedule(json);
+  const zoneData = zoneDataVersion();
+  if (known.summary?.zoneData !== zoneData) known.summary = { text: summarize(known.schedule), zoneData };
+  return known.summary.text;
 }
 
 /** A schedule as a store keeps it, with its calendar packed. */
@@ -125,11 +148,9 @@ export function packSchedule(json: ScheduleJson): PackedSchedule {
   return json.calendar ? { ...json, calendar: Calendar.read(json.calendar).packed } : (json as PackedSchedule);
 }
 
-/** Throws if the schedule is not valid. */
+/** Throws if the schedule is not valid. Equal schedules come out as one object. */
 export function unpackSchedule(packed: PackedSchedule): ScheduleJson {
-  const json = packed.calendar
-    ? { ...packed, calendar: Calendar.unpack(packed.calendar).json }
-    : (packed as ScheduleJson);
-  storedSchedule(json);
-  return json;
+  const jsonOf = () =>
+    packed.calendar ? { ...packed, calendar: Calendar.unpack(packed.calendar).json } : (packed as ScheduleJson);
+  return knownByText(JSON.stringify(packed), jsonOf).json;
 }

@@ -2,6 +2,7 @@
 // fields. Six or seven fields that come with no dialect are read by every dialect that can: weekday numbers differ
 // between them, so the expression is accepted only if all the readings are the same.
 
+import { RecentCache } from "../recent-cache.js";
 import { DIALECTS, readFields, takesFields } from "./cron-dialects.js";
 import type { Refusal } from "./cron-field.js";
 import { parseDuration } from "./duration.js";
@@ -10,10 +11,11 @@ import { ScheduleError, show } from "./schedule-error.js";
 import { WallMatcher } from "./wall-matcher.js";
 import { type WallRule, WEEKDAY_NAMES } from "./wall-rule.js";
 import { describeRule } from "./wall-summary.js";
-import { findZone } from "./zone-data.js";
+import { findZone, zoneDataVersion } from "./zone-data.js";
 
 const FIELD = "cron.expression";
 const MAX_EXPRESSION_BYTES = 1024;
+const CACHED_EXPRESSIONS = 1024;
 const AWS = "CRON_DIALECT_AWS";
 const QUARTZ = "CRON_DIALECT_QUARTZ";
 const LONGER_DIALECTS = [QUARTZ, "CRON_DIALECT_SPRING", AWS] as const;
@@ -53,11 +55,25 @@ export interface Cron {
 }
 
 /** What an expression matches, or the interval that it stands for, and the zone that it names. */
-export function parseCron(
-  written: string,
-  dialect: CronDialect | undefined,
-  dayRule: DayRule,
-): { zone: string | undefined; meaning: Cron | { intervalMs: number } } {
+interface CronReading {
+  readonly zone: string | undefined;
+  readonly meaning: Cron | { readonly intervalMs: number };
+}
+
+/** Many jobs share few expressions, and reading one costs more than all the rest of putting a job. */
+const readings = new RecentCache<CronReading>(CACHED_EXPRESSIONS);
+
+export function parseCron(written: string, dialect: CronDialect | undefined, dayRule: DayRule): CronReading {
+  const key = `${zoneDataVersion()} ${dialect} ${dayRule} ${written}`;
+  let reading = readings.get(key);
+  if (!reading) {
+    reading = readExpression(written, dialect, dayRule);
+    readings.set(key, reading);
+  }
+  return reading;
+}
+
+function readExpression(written: string, dialect: CronDialect | undefined, dayRule: DayRule): CronReading {
   const refusal = refusalOf(`${show(written)} `);
   if (written.length > MAX_EXPRESSION_BYTES || new TextEncoder().encode(written).length > MAX_EXPRESSION_BYTES) {
     throw refusal("is longer than the limit of 1,024 bytes; shorten it with ranges and steps");
@@ -177,7 +193,7 @@ function readUndeclared(words: string[], written: string): Cron {
   if (first && readers.every(({ outcome }) => agrees(outcome))) return first as Cron;
 
   const isAmbiguous = readers.some(({ outcome }) => !(outcome instanceof Error));
-  const readings = (isAmbiguous ? readers : attempts).map(({ dialect, outcome }) => {
+  const explanations = (isAmbiguous ? readers : attempts).map(({ dialect, outcome }) => {
     const reading =
       outcome instanceof Error ? outcome.message.slice(FIELD.length + 2) : `"${describeRule(outcome.rule, true)}"`;
     return `As ${DIALECTS[dialect].name.toLowerCase()}: ${reading}`;
@@ -185,5 +201,5 @@ function readUndeclared(words: string[], written: string): Cron {
   const problem = isAmbiguous
     ? "means different things in different dialects; set the dialect"
     : `has ${words.length} fields, which no dialect reads; correct them, or use ${DIALECTS.DAY_RULE_LITERAL_STAR.layout}`;
-  throw refusal([problem, ...readings].join(". "));
+  throw refusal([problem, ...explanations].join(". "));
 }

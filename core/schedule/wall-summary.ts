@@ -169,6 +169,9 @@ function runs(values: readonly number[]): [number, number][] {
   return result;
 }
 
+let listFormat: Intl.ListFormat | undefined;
+
 export function joinWords(words: string[]): string {
-  return new Intl.ListFormat("en-GB").format(words);
+  listFormat ??= new Intl.ListFormat("en-GB");
+  return listFormat.format(words);
 }

@@ -1,16 +1,7 @@
+import type { JobRecord } from "../engine/records.js";
 import type { Records } from "../engine/store.js";
-import {
-  decodeBatch,
-  decodeDeadline,
-  decodeFire,
-  decodeJob,
-  decodeMark,
-  encodeBatch,
-  encodeDeadline,
-  encodeFire,
-  encodeJob,
-  encodeMark,
-} from "../store/codec.js";
+import { decodeDeadline, decodeFire, decodeMark, encodeDeadline, encodeFire, encodeMark } from "../store/codec.js";
+import { decodeBatch, decodeJob, encodeBatch, encodeJob } from "../store/job-codec.js";
 
 // docs/backup.md describes the format. Its records are the codec's, and its version is the stores'.
 
@@ -42,7 +33,7 @@ interface LineFormat {
 export const LINE_FORMATS: Readonly<Record<Kind, LineFormat>> = {
   deadlines: { tag: "deadline", encode: encodeDeadline, decode: decodeDeadline },
   fires: { tag: "fire", encode: encodeFire, decode: decodeFire },
-  jobs: { tag: "job", encode: encodeJob, decode: decodeJob },
+  jobs: { tag: "job", encode: (job: JobRecord) => encodeJob(job).replaceAll("\t", ""), decode: decodeJob },
   batches: { tag: "batch", encode: encodeBatch, decode: decodeBatch },
   marks: { tag: "mark", encode: encodeMark, decode: decodeMark },
 };

@@ -3,7 +3,7 @@ import { definitionOf } from "../../core/job/definition.js";
 import { jobDraftOf, toJobMessage } from "../../core/job/message.js";
 import { parseSchedule } from "../../core/schedule/index.js";
 import { newJob, ranJobMark } from "../../server/engine/rules/define-job.js";
-import { encodeJob } from "../../server/store/codec.js";
+import { encodeJob } from "../../server/store/job-codec.js";
 
 const schedule = parseSchedule("0 9 * * *");
 const FIRST_FIELDS = {

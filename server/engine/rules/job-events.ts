@@ -1,7 +1,6 @@
 import { quote } from "../../../core/errors.js";
-import { type JobDefinition, storedSchedule } from "../../../core/job/definition.js";
+import { type JobDefinition, storedSummary } from "../../../core/job/definition.js";
 import { JOB_FIELDS } from "../../../core/job/fields.js";
-import { summarize } from "../../../core/schedule/index.js";
 import { jobEventsKey, type MarkSet } from "../marks.js";
 import type { JobRecord, Mark } from "../records.js";
 import type { Change } from "../store.js";
@@ -114,7 +113,7 @@ function eventsOf({ before, after, detail }: JobEdit, atMs: number): NewEvent[] 
 }
 
 function summaryOf({ definition }: JobRecord): string {
-  const summary = summarize(storedSchedule(definition.schedule));
+  const summary = storedSummary(definition.schedule);
   return summary.length > MAX_SUMMARY_CHARACTERS ? `${summary.slice(0, MAX_SUMMARY_CHARACTERS)}…` : summary;
 }
 

@@ -1,8 +1,7 @@
 import { create, type MessageInitShape } from "@bufbuild/protobuf";
-import { storedSchedule } from "../../../core/job/definition.js";
+import { storedSummary } from "../../../core/job/definition.js";
 import { toJobMessage } from "../../../core/job/message.js";
 import { toDuration, toTimestamp } from "../../../core/messages.js";
-import { summarize } from "../../../core/schedule/index.js";
 import { type BatchSchema, BatchState, type Job, LastFireSchema } from "../../../gen/tocsin/v1/job_pb.js";
 import { JobAction } from "../../../gen/tocsin/v1/job_service_pb.js";
 import type { JobOutcome } from "../../engine/jobs/job-writer.js";
@@ -28,7 +27,7 @@ export function toJob({ definition, lastFire, ...job }: JobRecord): Job {
   return Object.assign(toJobMessage(job.id, definition.description, definition.schedule, definition), {
     revision: job.revision,
     paused: job.paused,
-    summary: summarize(storedSchedule(definition.schedule)),
+    summary: storedSummary(definition.schedule),
     createdAt: toTimestamp(job.createdAtMs),
     lastRunAt: toTimestamp(job.lastRunAtMs),
     nextFireAt: toTimestamp(job.paused ? undefined : job.nextFireAtMs),

@@ -1,14 +1,6 @@
 import type { BatchRecord, DeadlineRecord, JobRecord, Mark } from "../../engine/records.js";
-import {
-  decodeBatch,
-  decodeDeadline,
-  decodeJob,
-  decodeMark,
-  encodeBatch,
-  encodeDeadline,
-  encodeJob,
-  encodeMark,
-} from "../codec.js";
+import { decodeDeadline, decodeMark, encodeDeadline, encodeMark } from "../codec.js";
+import { decodeBatch, decodeJob, encodeBatch, encodeJob } from "../job-codec.js";
 import { timerBytes } from "../read-budget.js";
 import { Counter } from "./counters.js";
 import { batchKey, deadlineKey, jobKey, markKey, prefixOf, Space, timeKey } from "./keys.js";

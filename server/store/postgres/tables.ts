@@ -11,6 +11,7 @@ import {
 } from "../../engine/records.js";
 import { failedAtMsOf, retainedFromMsOf } from "../../engine/rules/retention.js";
 import * as codec from "../codec.js";
+import { decodeBatch, decodeJob, encodeBatch, encodeJob } from "../job-codec.js";
 import type { Column } from "./parameters.js";
 
 /** Where records are read from: a table or a view. */
@@ -40,24 +41,24 @@ export const DEADLINES: Table<DeadlineRecord> = {
 
 export const JOBS: Table<JobRecord> = {
   name: "jobs",
-  decode: codec.decodeJob,
+  decode: decodeJob,
   keyOf: (job) => job.id,
   columns: [
     ["id", "bytea", (job) => job.id],
     ["due_at_ms", "bigint", dueAtMsOf],
-    ["record", "text", codec.encodeJob],
+    ["record", "text", encodeJob],
   ],
 };
 
 export const BATCHES: Table<BatchRecord> = {
   name: "batches",
-  decode: codec.decodeBatch,
+  decode: decodeBatch,
   keyOf: (batch) => batch.id,
   columns: [
     ["id", "bytea", (batch) => batch.id],
     ["job_id", "bytea", (batch) => batch.jobId],
     ["due_at_ms", "bigint", dueAtMsOf],
-    ["record", "text", codec.encodeBatch],
+    ["record", "text", encodeBatch],
   ],
 };
 

@@ -1,7 +1,7 @@
 import { Level } from "level";
 import { expect, it, onTestFinished } from "vitest";
 import { pageIdOf } from "../../../server/engine/fire-ids.js";
-import { encodeJob } from "../../../server/store/codec.js";
+import { encodeJob } from "../../../server/store/job-codec.js";
 import { topicCountsKey } from "../../../server/store/level/counters.js";
 import { largeValueKey } from "../../../server/store/level/fire-page.js";
 import { openLevelStore } from "../../../server/store/level/index.js";
