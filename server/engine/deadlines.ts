@@ -1,4 +1,4 @@
-import { type Bundle, type Claim, DocumentError, readDocument } from "../../core/bundle/index.js";
+import type { Bundle, Claim } from "../../core/bundle/index.js";
 import { invalid } from "../../core/errors.js";
 import {
   checkId,
@@ -9,6 +9,7 @@ import {
   MAX_CLAIMS_PER_ARM,
   valueFault,
 } from "../../core/limits.js";
+import { readDocuments } from "./documents.js";
 import { EPHEMERIS_IMPORT, MarkSet, pin } from "./marks.js";
 import type { DeadlineKey, DeadlineRecord, FireRecord, Mark } from "./records.js";
 import { FIRES_PER_TRANSACTION } from "./revise-fires.js";
@@ -33,8 +34,8 @@ const IMPORTED_PER_WRITE = 10_000;
 
 export interface ArmRequest {
   readonly bundles?: readonly Bundle[] | undefined;
-  /** The JSON text of TrustBundles or Flow manifests. */
-  readonly documents?: readonly string[] | undefined;
+  /** The JSON text of TrustBundles or Flow manifests, or what `readDocuments` has made of it. */
+  readonly documents?: readonly (string | Bundle)[] | undefined;
   readonly topic?: string | undefined;
   /** Set by a directory watch, whose deadlines never fire twice, however old they are. */
   readonly watchId?: string | undefined;
@@ -241,20 +242,7 @@ async function reconcilePins(
 }
 
 function checkedBundles({ bundles = [], documents = [], topic = "" }: ArmRequest): Bundle[] {
-  checkLength("bundles", bundles, MAX_CLAIMS_PER_ARM);
-  checkLength("documents", documents, MAX_CLAIMS_PER_ARM);
-  const all = [...bundles];
-  let claimCount = all.reduce((count, bundle) => count + bundle.claims.length, 0);
-  for (const [index, text] of documents.entries()) {
-    // Reading on could take a gigabyte, for a request that is refused anyway.
-    if (claimCount > MAX_CLAIMS_PER_ARM) break;
-    const bundle = readDocumentAt(text, index);
-    claimCount += bundle.claims.length;
-    all.push(bundle);
-  }
-  if (claimCount > MAX_CLAIMS_PER_ARM) {
-    throw invalid(`claims: the request has at least ${claimCount}; the limit is 100,000 in one Arm, so split it`);
-  }
+  const all = [...bundles, ...readDocuments(bundles, documents)];
   for (const [index, bundle] of all.entries()) {
     const fault = bundleFault(bundle);
     if (!fault) continue;
@@ -275,14 +263,6 @@ function textBytesOf({ source, runId = "", topic, claims }: Bundle, requestTopic
     bytes += sharedBytes + id.length + (payloadJson === undefined ? 0 : Buffer.byteLength(payloadJson));
   }
   return bytes;
-}
-
-function readDocumentAt(text: string, index: number): Bundle {
-  try {
-    return readDocument(text);
-  } catch (error) {
-    throw error instanceof DocumentError ? invalid(`documents[${index}]: ${error.message}`) : error;
-  }
 }
 
 /** Why `arm` would refuse the bundle, if it would. */
