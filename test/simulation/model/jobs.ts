@@ -72,6 +72,7 @@ export class Jobs {
     const job = this.byId.get(id);
     this.refresh(id, nowMs);
     if (!this.byId.delete(id) && !this.#ran.delete(id)) return "not_found";
+    if (job) job.isDeleted = true;
     const fires = this.#fires.where((fire) => isUnfinished(fire) && (job ? fire.job === job : fire.job?.id === id));
     for (const fire of fires) this.#fires.orphan(fire, nowMs);
     const due = job ? dueOccurrences(job, nowMs) : [];
@@ -167,6 +168,7 @@ export class Jobs {
   deleteIfRun(id) {
     const { nextMs, definition } = this.byId.get(id);
     if (nextMs !== undefined || !definition.deleteAfterRun) return;
+    this.byId.get(id).isDeleted = true;
     this.byId.delete(id);
     this.#ran.set(id, definition);
   }

@@ -132,9 +132,9 @@ export class Subscribers {
     }
   }
 
-  /** The fires that one which was retried in bulk may have to wait for. */
+  /** The fires that one which was retried in bulk may have to wait for. A deleted job's policy has gone with it. */
   #rivalsOf(fire) {
-    if (!fire.isInLine || !["wait", "skip"].includes(fire.job.definition.overlap)) return [];
+    if (!fire.isInLine || fire.job.isDeleted || !["wait", "skip"].includes(fire.job.definition.overlap)) return [];
     return this.#fires.where((other) => other !== fire && other.job === fire.job && isUnfinished(other));
   }
 
