@@ -1,9 +1,17 @@
 import { readdirSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 
+const statusBytes = (pid, name) =>
+  Number(readFileSync(`/proc/${pid}/status`, "utf8").match(new RegExp(`^${name}:\\s+(\\d+) kB`, "m"))[1]) * 1024;
+
 /** Leaves out mapped files, such as LevelDB's tables, whose pages the kernel takes back when it needs them. */
 export function anonymousRssBytes(pid) {
-  return Number(readFileSync(`/proc/${pid}/status`, "utf8").match(/^RssAnon:\s+(\d+) kB/m)[1]) * 1024;
+  return statusBytes(pid, "RssAnon");
+}
+
+/** The kernel's own record of the highest RSS, mapped files included. */
+export function peakRssBytes(pid) {
+  return statusBytes(pid, "VmHWM");
 }
 
 /** The processor time of all the process's threads. Linux counts it in ticks of 10 ms. */

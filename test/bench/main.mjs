@@ -1,6 +1,7 @@
+import { writeFileSync } from "node:fs";
 import { parseOptions } from "./options.mjs";
 import { resultTable } from "./rows.mjs";
-import { inNewFolder, mediansOf, runTrial } from "./run-trial.mjs";
+import { inNewFolder, mediansOf, runTrial, titleOf } from "./run-trial.mjs";
 import { SCENARIOS } from "./scenarios/index.mjs";
 import { describeSetting } from "./setting.mjs";
 import { SYSTEMS } from "./systems/index.mjs";
@@ -10,7 +11,7 @@ const options = parseOptions();
 const systemsOf = (scenarioName) => options.systems.filter((name) => SYSTEMS[name].scenarios.includes(scenarioName));
 
 /** Systems take turns, and a different one leads each round, so that a drifting machine favours none. */
-async function runScenario(scenarioName) {
+async function runScenario(scenarioName, options) {
   const names = systemsOf(scenarioName);
   const trials = Object.fromEntries(names.map((name) => [name, []]));
   for (let round = 0; round < options.repeats; round++) {
@@ -38,20 +39,28 @@ async function main() {
   const setting = await inNewFolder(options, (folder) => describeSetting(folder, systemNames, options));
   const rows = [];
   const appendices = [];
+  const report = () => [resultTable(rows), setting, ...appendices].join("\n\n");
+  // A file that cannot be written should stop the run before its first trial.
+  if (options.out) writeFileSync(options.out, `${report()}\n`);
   for (const scenarioName of scenarioNames) {
-    const trials = Object.entries(await runScenario(scenarioName));
-    const fault = faultIn(trials);
-    if (fault) {
-      rows.push({ work: `${scenarioName}: **${fault}**` });
-      process.exitCode = 1;
-      continue;
-    }
     const scenario = SCENARIOS[scenarioName];
-    const medians = Object.fromEntries(trials.map(([name, all]) => [name, mediansOf(all)]));
-    rows.push(...scenario.rows(medians, options));
-    if (scenario.appendix) appendices.push(...Object.values(medians).map(scenario.appendix));
+    for (const part of scenario.parts?.(options) ?? [{}]) {
+      const partOptions = { ...options, ...part };
+      const trials = Object.entries(await runScenario(scenarioName, partOptions));
+      const fault = faultIn(trials);
+      if (fault) process.exitCode = 1;
+      const medians = fault ? {} : Object.fromEntries(trials.map(([name, all]) => [name, mediansOf(all)]));
+      const newRows = fault
+        ? [{ work: `${titleOf(scenarioName, partOptions)}: **${fault}**` }]
+        : scenario.rows(medians, partOptions);
+      rows.push(...newRows);
+      if (scenario.appendix) appendices.push(...Object.values(medians).map(scenario.appendix));
+      // A run is long, so what it has found must outlive a crash.
+      console.error(`\n${resultTable(newRows)}\n`);
+      if (options.out) writeFileSync(options.out, `${report()}\n`);
+    }
   }
-  console.log([resultTable(rows), setting, ...appendices].join("\n\n"));
+  console.log(report());
 }
 
 await main().catch((error) => {

@@ -10,6 +10,8 @@ for (const signal of ["SIGINT", "SIGTERM"]) process.once(signal, () => interrupt
 
 export const numbersIn = (figures) => Object.entries(figures).filter(([, value]) => typeof value === "number");
 
+export const titleOf = (scenarioName, { part }) => (part ? `${scenarioName} (${part})` : scenarioName);
+
 export async function inNewFolder(options, use) {
   const folder = mkdtempSync(join(options.dir, "tocsin-bench-"));
   // PostgreSQL may run as another user.
@@ -39,7 +41,7 @@ export async function runTrial(scenarioName, systemName, folder, options) {
   const outcome = figures ? numbersIn(figures).map(([name, value]) => `${name} ${rounded(value)}`) : ["FAILED"];
   const seconds = rounded((performance.now() - startMs) / 1000);
   console.error(
-    `${scenarioName}, ${systemName}${options.checkout ? ` of ${options.checkout}` : ""}: ${outcome.join(", ")} (${seconds} s)`,
+    `${titleOf(scenarioName, options)}, ${systemName}${options.checkout ? ` of ${options.checkout}` : ""}: ${outcome.join(", ")} (${seconds} s)`,
   );
   return figures;
 }

@@ -1,6 +1,6 @@
 // One scenario on one system, in a process of its own, so that no trial inherits a heap or compiled code.
 import { SCENARIOS } from "./scenarios/index.mjs";
-import { armInBatches } from "./workload.mjs";
+import { fill } from "./workload.mjs";
 
 // Exiting ends the servers that this process started.
 for (const event of ["SIGINT", "SIGTERM", "disconnect"]) process.once(event, () => process.exit(1));
@@ -10,7 +10,7 @@ const scenario = SCENARIOS[scenarioName];
 const { open } = await import(`./systems/${systemName}.mjs`);
 const system = await open(folder, { ...options, ...scenario.systemOptions?.(options) });
 if (options.pending > 0 && system.armBatch) {
-  await armInBatches(system, options.pending);
+  await fill(system, options.pending);
   await system.settle?.();
 }
 const cpuBeforeMs = system.cpuMs?.();

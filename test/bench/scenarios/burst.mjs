@@ -13,7 +13,7 @@ async function burst(system, count, leadMs) {
   const deliveries = await trackDeliveries(system, "throughput");
   const startMs = Date.now();
   const dueAtMs = startMs + Math.ceil(leadMs);
-  await armInBatches(system, count, () => dueAtMs, deliveries.expect);
+  await armInBatches(system, count, { dueAtMsOf: () => dueAtMs, onItems: deliveries.expect });
   await system.settle?.();
   const armingMs = Date.now() - startMs;
   await deliveries.finished(dueAtMs);

@@ -19,7 +19,7 @@ export async function measure(system, options) {
   warmFromMs = firstDueAtMs + count * GAP_MS;
   let armedCount = 0;
   const nextDueAtMs = () => firstDueAtMs + armedCount++ * GAP_MS;
-  await armInBatches(system, 2 * count, nextDueAtMs, deliveries.expect);
+  await armInBatches(system, 2 * count, { dueAtMsOf: nextDueAtMs, onItems: deliveries.expect });
   await system.settle?.();
   assert(Date.now() < firstDueAtMs, "arming ran into the measured fires: the machine is too busy");
   await deliveries.finished(nextDueAtMs());

@@ -29,11 +29,16 @@ const QUEUE_WORK = ["batch", "single", "burst", "lateness"];
 export const SYSTEMS = {
   tocsin: {
     label: "Tocsin",
-    scenarios: [...QUEUE_WORK, "payload", "growth", "churn"],
+    scenarios: [...QUEUE_WORK, "payload", "isolation", "growth", "churn"],
     peers: ["bullmq", "pg-boss"],
     version: () => versionAt("../../.."),
   },
-  "tocsin-postgres": { label: "Tocsin on PostgreSQL", scenarios: QUEUE_WORK, peers: ["pg-boss"], times: 1 },
+  "tocsin-postgres": {
+    label: "Tocsin on PostgreSQL",
+    scenarios: [...QUEUE_WORK, "isolation"],
+    peers: ["pg-boss"],
+    times: 1,
+  },
   "tocsin-unary": { label: "plain unary Arm", scenarios: ["single"] },
   "tocsin-http": { label: "an HTTP target", scenarios: ["http"], peers: ["node-http"] },
   "node-http": { label: "bare node:http", scenarios: ["http"] },
