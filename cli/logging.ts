@@ -3,17 +3,27 @@ import type { Logger } from "../core/logger.js";
 import type { LogFlags } from "./server-flags.js";
 import { printable } from "./terminal.js";
 
-/** Writes to stderr, at once, so that nothing is lost at an exit. */
+const AUDIT_LINE_END = '"msg":"audit"}\n';
+
+/** Writes to stderr, at once, so that nothing is lost at an exit. The audit lines of one commit share a write. */
 export function createLogger({ logFormat, logLevel = "info" }: LogFlags): Logger {
   const isPretty = logFormat ? logFormat === "pretty" : process.stderr.isTTY;
   // JSON too may end up on a terminal, and pino lets the controls above U+001F through.
   const format = isPretty ? prettyLogLine : printable;
   const stderr = destination({ dest: 2, sync: true });
   const formatters = { level: (level: string) => ({ level }) };
-  return pino(
-    { level: logLevel, base: null, timestamp: stdTimeFunctions.isoTime, formatters },
-    { write: (line) => stderr.write(`${format(line.trimEnd())}\n`) },
-  );
+  let unwritten = "";
+  function flush(): void {
+    if (unwritten) stderr.write(unwritten);
+    unwritten = "";
+  }
+  function write(line: string): void {
+    const isAudit = line.endsWith(AUDIT_LINE_END);
+    if (isAudit && !unwritten) queueMicrotask(flush);
+    unwritten += `${format(line.trimEnd())}\n`;
+    if (!isAudit) flush();
+  }
+  return pino({ level: logLevel, base: null, timestamp: stdTimeFunctions.isoTime, formatters }, { write });
 }
 
 /** Text that cannot be mistaken for the next field. */

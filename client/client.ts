@@ -15,7 +15,8 @@ import { SchedulerService } from "../gen/tocsin/v1/scheduler_service_pb.js";
 import { checkKeys, invalid, wholeNumber } from "./arguments.js";
 import { type ArmOptions, ArmQueue, type ArmResult, type CancelOptions, type CancelResult } from "./arm/arm-queue.js";
 import { type BundleInput, isOn, toBundle } from "./arm/bundle-input.js";
-import { type JobInput, type PutJobOptions, toJob } from "./job-input.js";
+import { type JobInput, type PutJobOptions, toSizedJob } from "./job-input.js";
+import { PutQueue } from "./put-queue.js";
 import { parseAddress } from "./transport/address.js";
 import { openConnectConnection } from "./transport/connect-connection.js";
 import type { Connection } from "./transport/connection.js";
@@ -25,7 +26,6 @@ import { withRequestId } from "./transport/request-id.js";
 import { withRequestStreams } from "./transport/request-stream.js";
 import { checkedClient } from "./transport/service-client.js";
 import { DEFAULT_TIMING, type Timing } from "./transport/timing.js";
-import { traced } from "./transport/tracing.js";
 import type { FireHandler } from "./worker/handler.js";
 import { type JobHandlers, subscribeToJobs } from "./worker/job-router.js";
 import type { Link } from "./worker/link.js";
@@ -76,11 +76,11 @@ export interface TocsinClient {
   armDocument(document: string | object, options?: ArmOptions): Promise<ArmResult>;
   /** Removes a source's pending deadlines: those of the claims listed, or all if there is no list. */
   cancel(source: string, claimIds?: readonly string[], options?: CancelOptions): Promise<CancelResult>;
-  /** Creates or changes a job. Putting the same definition again changes nothing. */
+  /** Creates or changes a job. Putting the same definition again changes nothing. Concurrent calls share an RPC. */
   putJob(job: JobInput, options?: PutJobOptions): Promise<{ job: Job; action: JobAction }>;
   /** Runs the handler, or the job's own, for each fire until the subscription is closed, through any outage. */
   subscribe(handler: FireHandler | JobHandlers, options?: SubscribeOptions): Subscription;
-  /** Drains the subscriptions, waits for `arm`, `armDocument` and `cancel` calls, and closes the connection. */
+  /** Drains the subscriptions, waits for `arm`, `armDocument`, `cancel` and `putJob` calls, and closes the connection. */
   close(options?: CloseOptions): Promise<void>;
 }
 
@@ -126,6 +126,7 @@ export function createTimedClient(options: ClientOptions, timing: Timing, hooks:
   const fires = createServiceClient(FireService, streaming);
   const jobs = createServiceClient(JobService, transport);
   const queue = new ArmQueue(createServiceClient(SchedulerService, streaming));
+  const puts = new PutQueue(jobs, typeof options.transport !== "object");
   const checkedFires = checkedClient(FireService, streaming);
   const checkedJobs = checkedClient(JobService, transport);
 
@@ -141,7 +142,7 @@ export function createTimedClient(options: ClientOptions, timing: Timing, hooks:
   async function close(closeOptions?: CloseOptions): Promise<void> {
     // Handlers may still arm while they drain.
     await Promise.all([...subscriptions].map((subscription) => subscription.close(closeOptions)));
-    await queue.idle();
+    await Promise.all([queue.idle(), puts.idle()]);
     closed = true;
     connection.drop("the client was closed");
   }
@@ -181,8 +182,9 @@ export function createTimedClient(options: ClientOptions, timing: Timing, hooks:
       checkKeys(putOptions, "options", ["expectedRevision", "traceparent"]);
       const { expectedRevision, traceparent } = putOptions;
       if (expectedRevision !== undefined) wholeNumber(expectedRevision, "expectedRevision", 0, MAX_INT32);
-      const { job, action } = await jobs.putJob({ job: toJob(input), expectedRevision }, traced(traceparent));
-      return { job: job as Job, action };
+      const { job, bytes } = toSizedJob(input);
+      const response = await puts.put({ request: { job, expectedRevision }, bytes, traceparent });
+      return { job: response.job as Job, action: response.action };
     },
     subscribe(handler, subscribeOptions = {}) {
       if (closing) throw closedError();

@@ -9,6 +9,9 @@ import { checkKeys, invalid, spanMs, text, wholeNumber } from "./arguments.js";
 import { payloadJson } from "./json-value.js";
 import type { TraceOptions } from "./transport/tracing.js";
 
+const JOB_OVERHEAD_BYTES = 200;
+const DATE_BYTES = 12;
+
 /** A job's definition, in plain values. */
 export interface JobInput {
   id: string;
@@ -65,21 +68,26 @@ const KEYS: readonly (keyof JobInput)[] = [
   ...JOB_FIELDS.map(({ name }) => name),
 ];
 
-/** Refuses an unknown field, so that a typo never becomes a default. Null is unset, except as a payload. */
-export function toJob(input: JobInput): Job {
+/**
+ * The message, and about how much of a request it fills. Refuses an unknown field, so that a typo never becomes a
+ * default. Null is unset, except as a payload.
+ */
+export function toSizedJob(input: JobInput): { job: Job; bytes: number } {
   checkKeys(input, "job", KEYS);
   try {
     const schedule = input.schedule ?? undefined;
-    const job = toJobMessage(
-      text(input.id ?? "", "id"),
-      text(input.description ?? "", "description"),
-      schedule === undefined ? undefined : parseSchedule(schedule).json,
-      readFields((field) => {
-        const value = input[field.name];
-        return value === undefined || (value === null && field.kind !== "json") ? undefined : readField(field, value);
-      }),
-    );
-    return { ...job, renamedFrom: text(input.renamedFrom ?? "", "renamedFrom") };
+    const [id, description] = [text(input.id ?? "", "id"), text(input.description ?? "", "description")];
+    const json = schedule === undefined ? undefined : parseSchedule(schedule).json;
+    const values = readFields((field) => {
+      const value = input[field.name];
+      return value === undefined || (value === null && field.kind !== "json") ? undefined : readField(field, value);
+    });
+    const job = toJobMessage(id, description, json, values);
+    job.renamedFrom = text(input.renamedFrom ?? "", "renamedFrom");
+    const dates = json?.calendar?.closedDates.length ?? 0;
+    const characters =
+      id.length + description.length + (values.payloadJson?.length ?? 0) + (json?.rrule?.text.length ?? 0);
+    return { job, bytes: JOB_OVERHEAD_BYTES + characters + DATE_BYTES * dates };
   } catch (error) {
     throw ConnectError.from(error, Code.InvalidArgument);
   }

@@ -8,6 +8,11 @@ export interface TraceOptions {
 }
 
 /** The server judges the value. What no header can carry is left out here, so that tracing never fails a call. */
+export function carried(traceparent: string | undefined): string {
+  return typeof traceparent === "string" && FITS_A_HEADER.test(traceparent) ? traceparent : "";
+}
+
 export function traced(traceparent: string | undefined): CallOptions {
-  return typeof traceparent === "string" && FITS_A_HEADER.test(traceparent) ? { headers: { traceparent } } : {};
+  const value = carried(traceparent);
+  return value ? { headers: { traceparent: value } } : {};
 }

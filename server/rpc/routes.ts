@@ -16,6 +16,7 @@ import { adminService } from "./services/admin-service.js";
 import { consoleService } from "./services/console-service.js";
 import { fireService } from "./services/fire-service.js";
 import { jobService } from "./services/job-service.js";
+import { mergedPuts } from "./services/merged-puts.js";
 import { requestStream } from "./services/request-stream.js";
 import { schedulerService } from "./services/scheduler-service.js";
 
@@ -39,6 +40,7 @@ export function tocsinRoutes(engine: Engine, onFault: OnFault): Routes {
   ]);
   const { arm, armStream } = SchedulerService.method;
   const { ack, ackStream } = FireService.method;
+  const { putJob, putJobs } = JobService.method;
 
   const readTargets = async (topics: readonly string[]) =>
     (await engine.targets.read(topics)).map((target) => ({ name: target.name, pact: pactTargetOf(target) }));
@@ -51,6 +53,7 @@ export function tocsinRoutes(engine: Engine, onFault: OnFault): Routes {
 
   function implementationOf(method: DescMethod): Handler {
     if (method === armStream) return requestStream(arm, handlerOf(arm) as UnaryHandler);
+    if (method === putJobs) return mergedPuts(handlerOf(putJob) as UnaryHandler);
     if (method === ackStream) return requestStream(ack, handlerOf(ack) as UnaryHandler);
     return (services.get(method.parent) as Record<string, Handler>)[method.localName] as Handler;
   }

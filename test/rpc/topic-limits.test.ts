@@ -293,6 +293,13 @@ const CASES = {
     await server.tick(T + 2);
     expect(await tenant("PutJob", once)).toMatchObject({ action: "JOB_ACTION_ALREADY_RAN" });
   },
+  async PutJobs({ tenant, root }) {
+    const jobs = [job("mine.a"), job("theirs", "mine"), job("new", "theirs"), job("mine.b")];
+    const { results } = await tenant("PutJobs", { puts: jobs.map((job) => ({ request: { job } })) });
+    expect(results.map(({ error }) => error?.code)).toEqual([undefined, DENIED.code, DENIED.code, undefined]);
+    const stored = (await root("ListJobs")).jobs;
+    expect(stored.map(({ topic }) => topic)).toEqual(["mine", "mine.a", "mine.b", "theirs"]);
+  },
   async ApplyJobs({ tenant, root, harmless }) {
     for (const validateOnly of [true, false]) {
       await harmless(() => taken(tenant("ApplyJobs", { jobs: [job("mine.a"), job("theirs", "mine")], validateOnly })));

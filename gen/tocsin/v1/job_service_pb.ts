@@ -6,6 +6,8 @@ import type { GenEnum, GenFile, GenMessage, GenService } from "@bufbuild/protobu
 import { enumDesc, fileDesc, messageDesc, serviceDesc } from "@bufbuild/protobuf/codegenv2";
 import type { Duration, Timestamp } from "@bufbuild/protobuf/wkt";
 import { file_google_protobuf_duration, file_google_protobuf_timestamp } from "@bufbuild/protobuf/wkt";
+import type { CallError } from "./call_error_pb.js";
+import { file_tocsin_v1_call_error } from "./call_error_pb.js";
 import type { Fire } from "./fire_pb.js";
 import { file_tocsin_v1_fire } from "./fire_pb.js";
 import type { Batch, Job } from "./job_pb.js";
@@ -18,7 +20,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file tocsin/v1/job_service.proto.
  */
 export const file_tocsin_v1_job_service: GenFile = /*@__PURE__*/
-  fileDesc("Cht0b2NzaW4vdjEvam9iX3NlcnZpY2UucHJvdG8SCXRvY3Npbi52MSJiCg1QdXRKb2JSZXF1ZXN0EhsKA2pvYhgBIAEoCzIOLnRvY3Npbi52MS5Kb2ISHgoRZXhwZWN0ZWRfcmV2aXNpb24YAiABKAVIAIgBAUIUChJfZXhwZWN0ZWRfcmV2aXNpb24iUwoOUHV0Sm9iUmVzcG9uc2USGwoDam9iGAEgASgLMg4udG9jc2luLnYxLkpvYhIkCgZhY3Rpb24YAiABKA4yFC50b2NzaW4udjEuSm9iQWN0aW9uImwKEEFwcGx5Sm9ic1JlcXVlc3QSHAoEam9icxgBIAMoCzIOLnRvY3Npbi52MS5Kb2ISDQoFcHJ1bmUYAiABKAgSFAoMcHJ1bmVfcHJlZml4GAMgASgJEhUKDXZhbGlkYXRlX29ubHkYBCABKAgivAEKEUFwcGx5Sm9ic1Jlc3BvbnNlEiUKB2NoYW5nZXMYASADKAsyFC50b2NzaW4udjEuSm9iQ2hhbmdlEhUKDWNyZWF0ZWRfY291bnQYAiABKAUSFQoNdXBkYXRlZF9jb3VudBgDIAEoBRIXCg91bmNoYW5nZWRfY291bnQYBCABKAUSFQoNZGVsZXRlZF9jb3VudBgFIAEoBRIiCgZsb3NzZXMYBiADKAsyEi50b2NzaW4udjEuSm9iTG9zcyJZCgdKb2JMb3NzEg4KBmpvYl9pZBgBIAEoCRIVCg13YWl0aW5nX2ZpcmVzGAIgASgFEhcKD3J1bm5pbmdfYmF0Y2hlcxgDIAEoBRIOCgZwYXVzZWQYBCABKAgicAoJSm9iQ2hhbmdlEiQKBmFjdGlvbhgBIAEoDjIULnRvY3Npbi52MS5Kb2JBY3Rpb24SHgoGYmVmb3JlGAIgASgLMg4udG9jc2luLnYxLkpvYhIdCgVhZnRlchgDIAEoCzIOLnRvY3Npbi52MS5Kb2IiGwoNR2V0Sm9iUmVxdWVzdBIKCgJpZBgBIAEoCSItCg5HZXRKb2JSZXNwb25zZRIbCgNqb2IYASABKAsyDi50b2NzaW4udjEuSm9iImAKD0xpc3RKb2JzUmVxdWVzdBIRCglpZF9wcmVmaXgYASABKAkSEQoJcGFnZV9zaXplGAIgASgFEhIKCnBhZ2VfdG9rZW4YAyABKAkSEwoLaWRfY29udGFpbnMYBCABKAkiSQoQTGlzdEpvYnNSZXNwb25zZRIcCgRqb2JzGAEgAygLMg4udG9jc2luLnYxLkpvYhIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkiHQoPUGF1c2VKb2JSZXF1ZXN0EgoKAmlkGAEgASgJIi8KEFBhdXNlSm9iUmVzcG9uc2USGwoDam9iGAEgASgLMg4udG9jc2luLnYxLkpvYiIeChBSZXN1bWVKb2JSZXF1ZXN0EgoKAmlkGAEgASgJIjAKEVJlc3VtZUpvYlJlc3BvbnNlEhsKA2pvYhgBIAEoCzIOLnRvY3Npbi52MS5Kb2IiHgoQRGVsZXRlSm9iUmVxdWVzdBIKCgJpZBgBIAEoCSITChFEZWxldGVKb2JSZXNwb25zZSIvCg1SdW5Kb2JSZXF1ZXN0EgoKAmlkGAEgASgJEhIKCnJlcXVlc3RfaWQYAiABKAkiLwoOUnVuSm9iUmVzcG9uc2USHQoEZmlyZRgBIAEoCzIPLnRvY3Npbi52MS5GaXJlIkwKElNpbXVsYXRlSm9iUmVxdWVzdBIMCgJpZBgBIAEoCUgAEh0KA2pvYhgCIAEoCzIOLnRvY3Npbi52MS5Kb2JIAEIJCgdzdWJqZWN0IjQKE1NpbXVsYXRlSm9iUmVzcG9uc2USHQoEZmlyZRgBIAEoCzIPLnRvY3Npbi52MS5GaXJlInMKEVN0YXJ0QmF0Y2hSZXF1ZXN0Eg4KBmpvYl9pZBgBIAEoCRINCgVjb3VudBgCIAEoBRIrCghpbnRlcnZhbBgDIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhISCgpyZXF1ZXN0X2lkGAQgASgJIjUKElN0YXJ0QmF0Y2hSZXNwb25zZRIfCgViYXRjaBgBIAEoCzIQLnRvY3Npbi52MS5CYXRjaCKfAQoSQmFja2ZpbGxKb2JSZXF1ZXN0EgoKAmlkGAEgASgJEiwKCHN0YXJ0X2F0GAIgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIqCgZlbmRfYXQYAyABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhIKCnJlcXVlc3RfaWQYBCABKAkSDwoHZHJ5X3J1bhgFIAEoCCKxAQoTQmFja2ZpbGxKb2JSZXNwb25zZRIfCgViYXRjaBgBIAEoCzIQLnRvY3Npbi52MS5CYXRjaBINCgVjb3VudBgCIAEoBRI1ChFmaXJzdF9vY2N1cnJlbmNlcxgDIAMoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASMwoPbGFzdF9vY2N1cnJlbmNlGAQgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcCIdCg9HZXRCYXRjaFJlcXVlc3QSCgoCaWQYASABKAkiMwoQR2V0QmF0Y2hSZXNwb25zZRIfCgViYXRjaBgBIAEoCzIQLnRvY3Npbi52MS5CYXRjaCJLChJMaXN0QmF0Y2hlc1JlcXVlc3QSDgoGam9iX2lkGAEgASgJEhEKCXBhZ2Vfc2l6ZRgCIAEoBRISCgpwYWdlX3Rva2VuGAMgASgJIlEKE0xpc3RCYXRjaGVzUmVzcG9uc2USIQoHYmF0Y2hlcxgBIAMoCzIQLnRvY3Npbi52MS5CYXRjaBIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkiIAoSQ2FuY2VsQmF0Y2hSZXF1ZXN0EgoKAmlkGAEgASgJIjYKE0NhbmNlbEJhdGNoUmVzcG9uc2USHwoFYmF0Y2gYASABKAsyEC50b2NzaW4udjEuQmF0Y2gqvQEKCUpvYkFjdGlvbhIaChZKT0JfQUNUSU9OX1VOU1BFQ0lGSUVEEAASFgoSSk9CX0FDVElPTl9DUkVBVEVEEAESFgoSSk9CX0FDVElPTl9VUERBVEVEEAISGAoUSk9CX0FDVElPTl9VTkNIQU5HRUQQAxIaChZKT0JfQUNUSU9OX0FMUkVBRFlfUkFOEAQSFgoSSk9CX0FDVElPTl9ERUxFVEVEEAUSFgoSSk9CX0FDVElPTl9SRU5BTUVEEAYykgkKCkpvYlNlcnZpY2USPQoGUHV0Sm9iEhgudG9jc2luLnYxLlB1dEpvYlJlcXVlc3QaGS50b2NzaW4udjEuUHV0Sm9iUmVzcG9uc2USRgoJQXBwbHlKb2JzEhsudG9jc2luLnYxLkFwcGx5Sm9ic1JlcXVlc3QaHC50b2NzaW4udjEuQXBwbHlKb2JzUmVzcG9uc2USPQoGR2V0Sm9iEhgudG9jc2luLnYxLkdldEpvYlJlcXVlc3QaGS50b2NzaW4udjEuR2V0Sm9iUmVzcG9uc2USQwoITGlzdEpvYnMSGi50b2NzaW4udjEuTGlzdEpvYnNSZXF1ZXN0GhsudG9jc2luLnYxLkxpc3RKb2JzUmVzcG9uc2USQwoIUGF1c2VKb2ISGi50b2NzaW4udjEuUGF1c2VKb2JSZXF1ZXN0GhsudG9jc2luLnYxLlBhdXNlSm9iUmVzcG9uc2USRgoJUmVzdW1lSm9iEhsudG9jc2luLnYxLlJlc3VtZUpvYlJlcXVlc3QaHC50b2NzaW4udjEuUmVzdW1lSm9iUmVzcG9uc2USRgoJRGVsZXRlSm9iEhsudG9jc2luLnYxLkRlbGV0ZUpvYlJlcXVlc3QaHC50b2NzaW4udjEuRGVsZXRlSm9iUmVzcG9uc2USPQoGUnVuSm9iEhgudG9jc2luLnYxLlJ1bkpvYlJlcXVlc3QaGS50b2NzaW4udjEuUnVuSm9iUmVzcG9uc2USTAoLU2ltdWxhdGVKb2ISHS50b2NzaW4udjEuU2ltdWxhdGVKb2JSZXF1ZXN0Gh4udG9jc2luLnYxLlNpbXVsYXRlSm9iUmVzcG9uc2USSQoKU3RhcnRCYXRjaBIcLnRvY3Npbi52MS5TdGFydEJhdGNoUmVxdWVzdBodLnRvY3Npbi52MS5TdGFydEJhdGNoUmVzcG9uc2USTAoLQmFja2ZpbGxKb2ISHS50b2NzaW4udjEuQmFja2ZpbGxKb2JSZXF1ZXN0Gh4udG9jc2luLnYxLkJhY2tmaWxsSm9iUmVzcG9uc2USSQoKRXhwbGFpbkpvYhIcLnRvY3Npbi52MS5FeHBsYWluSm9iUmVxdWVzdBodLnRvY3Npbi52MS5FeHBsYWluSm9iUmVzcG9uc2USUgoNTGlzdEpvYkV2ZW50cxIfLnRvY3Npbi52MS5MaXN0Sm9iRXZlbnRzUmVxdWVzdBogLnRvY3Npbi52MS5MaXN0Sm9iRXZlbnRzUmVzcG9uc2USQwoIR2V0QmF0Y2gSGi50b2NzaW4udjEuR2V0QmF0Y2hSZXF1ZXN0GhsudG9jc2luLnYxLkdldEJhdGNoUmVzcG9uc2USTAoLTGlzdEJhdGNoZXMSHS50b2NzaW4udjEuTGlzdEJhdGNoZXNSZXF1ZXN0Gh4udG9jc2luLnYxLkxpc3RCYXRjaGVzUmVzcG9uc2USTAoLQ2FuY2VsQmF0Y2gSHS50b2NzaW4udjEuQ2FuY2VsQmF0Y2hSZXF1ZXN0Gh4udG9jc2luLnYxLkNhbmNlbEJhdGNoUmVzcG9uc2ViBnByb3RvMw", [file_google_protobuf_duration, file_google_protobuf_timestamp, file_tocsin_v1_fire, file_tocsin_v1_job, file_tocsin_v1_job_history]);
+  fileDesc("Cht0b2NzaW4vdjEvam9iX3NlcnZpY2UucHJvdG8SCXRvY3Npbi52MSJiCg1QdXRKb2JSZXF1ZXN0EhsKA2pvYhgBIAEoCzIOLnRvY3Npbi52MS5Kb2ISHgoRZXhwZWN0ZWRfcmV2aXNpb24YAiABKAVIAIgBAUIUChJfZXhwZWN0ZWRfcmV2aXNpb24iUwoOUHV0Sm9iUmVzcG9uc2USGwoDam9iGAEgASgLMg4udG9jc2luLnYxLkpvYhIkCgZhY3Rpb24YAiABKA4yFC50b2NzaW4udjEuSm9iQWN0aW9uIjEKDlB1dEpvYnNSZXF1ZXN0Eh8KBHB1dHMYASADKAsyES50b2NzaW4udjEuSm9iUHV0IkgKBkpvYlB1dBIpCgdyZXF1ZXN0GAEgASgLMhgudG9jc2luLnYxLlB1dEpvYlJlcXVlc3QSEwoLdHJhY2VwYXJlbnQYAiABKAkiOwoPUHV0Sm9ic1Jlc3BvbnNlEigKB3Jlc3VsdHMYASADKAsyFy50b2NzaW4udjEuSm9iUHV0UmVzdWx0Im8KDEpvYlB1dFJlc3VsdBItCghyZXNwb25zZRgBIAEoCzIZLnRvY3Npbi52MS5QdXRKb2JSZXNwb25zZUgAEiUKBWVycm9yGAIgASgLMhQudG9jc2luLnYxLkNhbGxFcnJvckgAQgkKB291dGNvbWUibAoQQXBwbHlKb2JzUmVxdWVzdBIcCgRqb2JzGAEgAygLMg4udG9jc2luLnYxLkpvYhINCgVwcnVuZRgCIAEoCBIUCgxwcnVuZV9wcmVmaXgYAyABKAkSFQoNdmFsaWRhdGVfb25seRgEIAEoCCK8AQoRQXBwbHlKb2JzUmVzcG9uc2USJQoHY2hhbmdlcxgBIAMoCzIULnRvY3Npbi52MS5Kb2JDaGFuZ2USFQoNY3JlYXRlZF9jb3VudBgCIAEoBRIVCg11cGRhdGVkX2NvdW50GAMgASgFEhcKD3VuY2hhbmdlZF9jb3VudBgEIAEoBRIVCg1kZWxldGVkX2NvdW50GAUgASgFEiIKBmxvc3NlcxgGIAMoCzISLnRvY3Npbi52MS5Kb2JMb3NzIlkKB0pvYkxvc3MSDgoGam9iX2lkGAEgASgJEhUKDXdhaXRpbmdfZmlyZXMYAiABKAUSFwoPcnVubmluZ19iYXRjaGVzGAMgASgFEg4KBnBhdXNlZBgEIAEoCCJwCglKb2JDaGFuZ2USJAoGYWN0aW9uGAEgASgOMhQudG9jc2luLnYxLkpvYkFjdGlvbhIeCgZiZWZvcmUYAiABKAsyDi50b2NzaW4udjEuSm9iEh0KBWFmdGVyGAMgASgLMg4udG9jc2luLnYxLkpvYiIbCg1HZXRKb2JSZXF1ZXN0EgoKAmlkGAEgASgJIi0KDkdldEpvYlJlc3BvbnNlEhsKA2pvYhgBIAEoCzIOLnRvY3Npbi52MS5Kb2IiYAoPTGlzdEpvYnNSZXF1ZXN0EhEKCWlkX3ByZWZpeBgBIAEoCRIRCglwYWdlX3NpemUYAiABKAUSEgoKcGFnZV90b2tlbhgDIAEoCRITCgtpZF9jb250YWlucxgEIAEoCSJJChBMaXN0Sm9ic1Jlc3BvbnNlEhwKBGpvYnMYASADKAsyDi50b2NzaW4udjEuSm9iEhcKD25leHRfcGFnZV90b2tlbhgCIAEoCSIdCg9QYXVzZUpvYlJlcXVlc3QSCgoCaWQYASABKAkiLwoQUGF1c2VKb2JSZXNwb25zZRIbCgNqb2IYASABKAsyDi50b2NzaW4udjEuSm9iIh4KEFJlc3VtZUpvYlJlcXVlc3QSCgoCaWQYASABKAkiMAoRUmVzdW1lSm9iUmVzcG9uc2USGwoDam9iGAEgASgLMg4udG9jc2luLnYxLkpvYiIeChBEZWxldGVKb2JSZXF1ZXN0EgoKAmlkGAEgASgJIhMKEURlbGV0ZUpvYlJlc3BvbnNlIi8KDVJ1bkpvYlJlcXVlc3QSCgoCaWQYASABKAkSEgoKcmVxdWVzdF9pZBgCIAEoCSIvCg5SdW5Kb2JSZXNwb25zZRIdCgRmaXJlGAEgASgLMg8udG9jc2luLnYxLkZpcmUiTAoSU2ltdWxhdGVKb2JSZXF1ZXN0EgwKAmlkGAEgASgJSAASHQoDam9iGAIgASgLMg4udG9jc2luLnYxLkpvYkgAQgkKB3N1YmplY3QiNAoTU2ltdWxhdGVKb2JSZXNwb25zZRIdCgRmaXJlGAEgASgLMg8udG9jc2luLnYxLkZpcmUicwoRU3RhcnRCYXRjaFJlcXVlc3QSDgoGam9iX2lkGAEgASgJEg0KBWNvdW50GAIgASgFEisKCGludGVydmFsGAMgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEhIKCnJlcXVlc3RfaWQYBCABKAkiNQoSU3RhcnRCYXRjaFJlc3BvbnNlEh8KBWJhdGNoGAEgASgLMhAudG9jc2luLnYxLkJhdGNoIp8BChJCYWNrZmlsbEpvYlJlcXVlc3QSCgoCaWQYASABKAkSLAoIc3RhcnRfYXQYAiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEioKBmVuZF9hdBgDIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASEgoKcmVxdWVzdF9pZBgEIAEoCRIPCgdkcnlfcnVuGAUgASgIIrEBChNCYWNrZmlsbEpvYlJlc3BvbnNlEh8KBWJhdGNoGAEgASgLMhAudG9jc2luLnYxLkJhdGNoEg0KBWNvdW50GAIgASgFEjUKEWZpcnN0X29jY3VycmVuY2VzGAMgAygLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIzCg9sYXN0X29jY3VycmVuY2UYBCABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wIh0KD0dldEJhdGNoUmVxdWVzdBIKCgJpZBgBIAEoCSIzChBHZXRCYXRjaFJlc3BvbnNlEh8KBWJhdGNoGAEgASgLMhAudG9jc2luLnYxLkJhdGNoIksKEkxpc3RCYXRjaGVzUmVxdWVzdBIOCgZqb2JfaWQYASABKAkSEQoJcGFnZV9zaXplGAIgASgFEhIKCnBhZ2VfdG9rZW4YAyABKAkiUQoTTGlzdEJhdGNoZXNSZXNwb25zZRIhCgdiYXRjaGVzGAEgAygLMhAudG9jc2luLnYxLkJhdGNoEhcKD25leHRfcGFnZV90b2tlbhgCIAEoCSIgChJDYW5jZWxCYXRjaFJlcXVlc3QSCgoCaWQYASABKAkiNgoTQ2FuY2VsQmF0Y2hSZXNwb25zZRIfCgViYXRjaBgBIAEoCzIQLnRvY3Npbi52MS5CYXRjaCq9AQoJSm9iQWN0aW9uEhoKFkpPQl9BQ1RJT05fVU5TUEVDSUZJRUQQABIWChJKT0JfQUNUSU9OX0NSRUFURUQQARIWChJKT0JfQUNUSU9OX1VQREFURUQQAhIYChRKT0JfQUNUSU9OX1VOQ0hBTkdFRBADEhoKFkpPQl9BQ1RJT05fQUxSRUFEWV9SQU4QBBIWChJKT0JfQUNUSU9OX0RFTEVURUQQBRIWChJKT0JfQUNUSU9OX1JFTkFNRUQQBjLUCQoKSm9iU2VydmljZRI9CgZQdXRKb2ISGC50b2NzaW4udjEuUHV0Sm9iUmVxdWVzdBoZLnRvY3Npbi52MS5QdXRKb2JSZXNwb25zZRJACgdQdXRKb2JzEhkudG9jc2luLnYxLlB1dEpvYnNSZXF1ZXN0GhoudG9jc2luLnYxLlB1dEpvYnNSZXNwb25zZRJGCglBcHBseUpvYnMSGy50b2NzaW4udjEuQXBwbHlKb2JzUmVxdWVzdBocLnRvY3Npbi52MS5BcHBseUpvYnNSZXNwb25zZRI9CgZHZXRKb2ISGC50b2NzaW4udjEuR2V0Sm9iUmVxdWVzdBoZLnRvY3Npbi52MS5HZXRKb2JSZXNwb25zZRJDCghMaXN0Sm9icxIaLnRvY3Npbi52MS5MaXN0Sm9ic1JlcXVlc3QaGy50b2NzaW4udjEuTGlzdEpvYnNSZXNwb25zZRJDCghQYXVzZUpvYhIaLnRvY3Npbi52MS5QYXVzZUpvYlJlcXVlc3QaGy50b2NzaW4udjEuUGF1c2VKb2JSZXNwb25zZRJGCglSZXN1bWVKb2ISGy50b2NzaW4udjEuUmVzdW1lSm9iUmVxdWVzdBocLnRvY3Npbi52MS5SZXN1bWVKb2JSZXNwb25zZRJGCglEZWxldGVKb2ISGy50b2NzaW4udjEuRGVsZXRlSm9iUmVxdWVzdBocLnRvY3Npbi52MS5EZWxldGVKb2JSZXNwb25zZRI9CgZSdW5Kb2ISGC50b2NzaW4udjEuUnVuSm9iUmVxdWVzdBoZLnRvY3Npbi52MS5SdW5Kb2JSZXNwb25zZRJMCgtTaW11bGF0ZUpvYhIdLnRvY3Npbi52MS5TaW11bGF0ZUpvYlJlcXVlc3QaHi50b2NzaW4udjEuU2ltdWxhdGVKb2JSZXNwb25zZRJJCgpTdGFydEJhdGNoEhwudG9jc2luLnYxLlN0YXJ0QmF0Y2hSZXF1ZXN0Gh0udG9jc2luLnYxLlN0YXJ0QmF0Y2hSZXNwb25zZRJMCgtCYWNrZmlsbEpvYhIdLnRvY3Npbi52MS5CYWNrZmlsbEpvYlJlcXVlc3QaHi50b2NzaW4udjEuQmFja2ZpbGxKb2JSZXNwb25zZRJJCgpFeHBsYWluSm9iEhwudG9jc2luLnYxLkV4cGxhaW5Kb2JSZXF1ZXN0Gh0udG9jc2luLnYxLkV4cGxhaW5Kb2JSZXNwb25zZRJSCg1MaXN0Sm9iRXZlbnRzEh8udG9jc2luLnYxLkxpc3RKb2JFdmVudHNSZXF1ZXN0GiAudG9jc2luLnYxLkxpc3RKb2JFdmVudHNSZXNwb25zZRJDCghHZXRCYXRjaBIaLnRvY3Npbi52MS5HZXRCYXRjaFJlcXVlc3QaGy50b2NzaW4udjEuR2V0QmF0Y2hSZXNwb25zZRJMCgtMaXN0QmF0Y2hlcxIdLnRvY3Npbi52MS5MaXN0QmF0Y2hlc1JlcXVlc3QaHi50b2NzaW4udjEuTGlzdEJhdGNoZXNSZXNwb25zZRJMCgtDYW5jZWxCYXRjaBIdLnRvY3Npbi52MS5DYW5jZWxCYXRjaFJlcXVlc3QaHi50b2NzaW4udjEuQ2FuY2VsQmF0Y2hSZXNwb25zZWIGcHJvdG8z", [file_google_protobuf_duration, file_google_protobuf_timestamp, file_tocsin_v1_call_error, file_tocsin_v1_fire, file_tocsin_v1_job, file_tocsin_v1_job_history]);
 
 /**
  * A job to store.
@@ -77,6 +79,113 @@ export const PutJobResponseSchema: GenMessage<PutJobResponse> = /*@__PURE__*/
   messageDesc(file_tocsin_v1_job_service, 1);
 
 /**
+ * PutJob calls that travel together.
+ *
+ * @generated from message tocsin.v1.PutJobsRequest
+ */
+export type PutJobsRequest = Message<"tocsin.v1.PutJobsRequest"> & {
+  /**
+   * At most 1,000. An id may come more than once.
+   *
+   * @generated from field: repeated tocsin.v1.JobPut puts = 1;
+   */
+  puts: JobPut[];
+};
+
+/**
+ * Describes the message tocsin.v1.PutJobsRequest.
+ * Use `create(PutJobsRequestSchema)` to create a new message.
+ */
+export const PutJobsRequestSchema: GenMessage<PutJobsRequest> = /*@__PURE__*/
+  messageDesc(file_tocsin_v1_job_service, 2);
+
+/**
+ * One PutJob call.
+ *
+ * @generated from message tocsin.v1.JobPut
+ */
+export type JobPut = Message<"tocsin.v1.JobPut"> & {
+  /**
+   * Required.
+   *
+   * @generated from field: tocsin.v1.PutJobRequest request = 1;
+   */
+  request?: PutJobRequest | undefined;
+
+  /**
+   * What the call's traceparent header would have been.
+   *
+   * @generated from field: string traceparent = 2;
+   */
+  traceparent: string;
+};
+
+/**
+ * Describes the message tocsin.v1.JobPut.
+ * Use `create(JobPutSchema)` to create a new message.
+ */
+export const JobPutSchema: GenMessage<JobPut> = /*@__PURE__*/
+  messageDesc(file_tocsin_v1_job_service, 3);
+
+/**
+ * The answers to PutJob calls.
+ *
+ * @generated from message tocsin.v1.PutJobsResponse
+ */
+export type PutJobsResponse = Message<"tocsin.v1.PutJobsResponse"> & {
+  /**
+   * One for each put, in order.
+   *
+   * @generated from field: repeated tocsin.v1.JobPutResult results = 1;
+   */
+  results: JobPutResult[];
+};
+
+/**
+ * Describes the message tocsin.v1.PutJobsResponse.
+ * Use `create(PutJobsResponseSchema)` to create a new message.
+ */
+export const PutJobsResponseSchema: GenMessage<PutJobsResponse> = /*@__PURE__*/
+  messageDesc(file_tocsin_v1_job_service, 4);
+
+/**
+ * The answer to one PutJob call.
+ *
+ * @generated from message tocsin.v1.JobPutResult
+ */
+export type JobPutResult = Message<"tocsin.v1.JobPutResult"> & {
+  /**
+   * How it ended.
+   *
+   * @generated from oneof tocsin.v1.JobPutResult.outcome
+   */
+  outcome: {
+    /**
+     * It is on disk.
+     *
+     * @generated from field: tocsin.v1.PutJobResponse response = 1;
+     */
+    value: PutJobResponse;
+    case: "response";
+  } | {
+    /**
+     * It failed.
+     *
+     * @generated from field: tocsin.v1.CallError error = 2;
+     */
+    value: CallError;
+    case: "error";
+  } | { case: undefined; value?: undefined };
+};
+
+/**
+ * Describes the message tocsin.v1.JobPutResult.
+ * Use `create(JobPutResultSchema)` to create a new message.
+ */
+export const JobPutResultSchema: GenMessage<JobPutResult> = /*@__PURE__*/
+  messageDesc(file_tocsin_v1_job_service, 5);
+
+/**
  * Jobs to store together.
  *
  * @generated from message tocsin.v1.ApplyJobsRequest
@@ -116,7 +225,7 @@ export type ApplyJobsRequest = Message<"tocsin.v1.ApplyJobsRequest"> & {
  * Use `create(ApplyJobsRequestSchema)` to create a new message.
  */
 export const ApplyJobsRequestSchema: GenMessage<ApplyJobsRequest> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_job_service, 2);
+  messageDesc(file_tocsin_v1_job_service, 6);
 
 /**
  * What was done, or would be.
@@ -172,7 +281,7 @@ export type ApplyJobsResponse = Message<"tocsin.v1.ApplyJobsResponse"> & {
  * Use `create(ApplyJobsResponseSchema)` to create a new message.
  */
 export const ApplyJobsResponseSchema: GenMessage<ApplyJobsResponse> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_job_service, 3);
+  messageDesc(file_tocsin_v1_job_service, 7);
 
 /**
  * What goes with a job that is pruned.
@@ -214,7 +323,7 @@ export type JobLoss = Message<"tocsin.v1.JobLoss"> & {
  * Use `create(JobLossSchema)` to create a new message.
  */
 export const JobLossSchema: GenMessage<JobLoss> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_job_service, 4);
+  messageDesc(file_tocsin_v1_job_service, 8);
 
 /**
  * One job's change.
@@ -249,7 +358,7 @@ export type JobChange = Message<"tocsin.v1.JobChange"> & {
  * Use `create(JobChangeSchema)` to create a new message.
  */
 export const JobChangeSchema: GenMessage<JobChange> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_job_service, 5);
+  messageDesc(file_tocsin_v1_job_service, 9);
 
 /**
  * Names a job.
@@ -270,7 +379,7 @@ export type GetJobRequest = Message<"tocsin.v1.GetJobRequest"> & {
  * Use `create(GetJobRequestSchema)` to create a new message.
  */
 export const GetJobRequestSchema: GenMessage<GetJobRequest> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_job_service, 6);
+  messageDesc(file_tocsin_v1_job_service, 10);
 
 /**
  * One job.
@@ -291,7 +400,7 @@ export type GetJobResponse = Message<"tocsin.v1.GetJobResponse"> & {
  * Use `create(GetJobResponseSchema)` to create a new message.
  */
 export const GetJobResponseSchema: GenMessage<GetJobResponse> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_job_service, 7);
+  messageDesc(file_tocsin_v1_job_service, 11);
 
 /**
  * Asks for a page of jobs.
@@ -334,7 +443,7 @@ export type ListJobsRequest = Message<"tocsin.v1.ListJobsRequest"> & {
  * Use `create(ListJobsRequestSchema)` to create a new message.
  */
 export const ListJobsRequestSchema: GenMessage<ListJobsRequest> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_job_service, 8);
+  messageDesc(file_tocsin_v1_job_service, 12);
 
 /**
  * A page of jobs.
@@ -362,7 +471,7 @@ export type ListJobsResponse = Message<"tocsin.v1.ListJobsResponse"> & {
  * Use `create(ListJobsResponseSchema)` to create a new message.
  */
 export const ListJobsResponseSchema: GenMessage<ListJobsResponse> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_job_service, 9);
+  messageDesc(file_tocsin_v1_job_service, 13);
 
 /**
  * Names the job to pause.
@@ -383,7 +492,7 @@ export type PauseJobRequest = Message<"tocsin.v1.PauseJobRequest"> & {
  * Use `create(PauseJobRequestSchema)` to create a new message.
  */
 export const PauseJobRequestSchema: GenMessage<PauseJobRequest> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_job_service, 10);
+  messageDesc(file_tocsin_v1_job_service, 14);
 
 /**
  * The paused job.
@@ -404,7 +513,7 @@ export type PauseJobResponse = Message<"tocsin.v1.PauseJobResponse"> & {
  * Use `create(PauseJobResponseSchema)` to create a new message.
  */
 export const PauseJobResponseSchema: GenMessage<PauseJobResponse> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_job_service, 11);
+  messageDesc(file_tocsin_v1_job_service, 15);
 
 /**
  * Names the job to resume.
@@ -425,7 +534,7 @@ export type ResumeJobRequest = Message<"tocsin.v1.ResumeJobRequest"> & {
  * Use `create(ResumeJobRequestSchema)` to create a new message.
  */
 export const ResumeJobRequestSchema: GenMessage<ResumeJobRequest> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_job_service, 12);
+  messageDesc(file_tocsin_v1_job_service, 16);
 
 /**
  * The resumed job.
@@ -446,7 +555,7 @@ export type ResumeJobResponse = Message<"tocsin.v1.ResumeJobResponse"> & {
  * Use `create(ResumeJobResponseSchema)` to create a new message.
  */
 export const ResumeJobResponseSchema: GenMessage<ResumeJobResponse> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_job_service, 13);
+  messageDesc(file_tocsin_v1_job_service, 17);
 
 /**
  * Names the job to delete. For one that delete_after_run has removed, this lets it be put and run again.
@@ -467,7 +576,7 @@ export type DeleteJobRequest = Message<"tocsin.v1.DeleteJobRequest"> & {
  * Use `create(DeleteJobRequestSchema)` to create a new message.
  */
 export const DeleteJobRequestSchema: GenMessage<DeleteJobRequest> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_job_service, 14);
+  messageDesc(file_tocsin_v1_job_service, 18);
 
 /**
  * The job is gone.
@@ -482,7 +591,7 @@ export type DeleteJobResponse = Message<"tocsin.v1.DeleteJobResponse"> & {
  * Use `create(DeleteJobResponseSchema)` to create a new message.
  */
 export const DeleteJobResponseSchema: GenMessage<DeleteJobResponse> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_job_service, 15);
+  messageDesc(file_tocsin_v1_job_service, 19);
 
 /**
  * Names the job to run.
@@ -510,7 +619,7 @@ export type RunJobRequest = Message<"tocsin.v1.RunJobRequest"> & {
  * Use `create(RunJobRequestSchema)` to create a new message.
  */
 export const RunJobRequestSchema: GenMessage<RunJobRequest> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_job_service, 16);
+  messageDesc(file_tocsin_v1_job_service, 20);
 
 /**
  * The manual run.
@@ -531,7 +640,7 @@ export type RunJobResponse = Message<"tocsin.v1.RunJobResponse"> & {
  * Use `create(RunJobResponseSchema)` to create a new message.
  */
 export const RunJobResponseSchema: GenMessage<RunJobResponse> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_job_service, 17);
+  messageDesc(file_tocsin_v1_job_service, 21);
 
 /**
  * What to simulate.
@@ -568,7 +677,7 @@ export type SimulateJobRequest = Message<"tocsin.v1.SimulateJobRequest"> & {
  * Use `create(SimulateJobRequestSchema)` to create a new message.
  */
 export const SimulateJobRequestSchema: GenMessage<SimulateJobRequest> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_job_service, 18);
+  messageDesc(file_tocsin_v1_job_service, 22);
 
 /**
  * The dry run's outcome.
@@ -589,7 +698,7 @@ export type SimulateJobResponse = Message<"tocsin.v1.SimulateJobResponse"> & {
  * Use `create(SimulateJobResponseSchema)` to create a new message.
  */
 export const SimulateJobResponseSchema: GenMessage<SimulateJobResponse> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_job_service, 19);
+  messageDesc(file_tocsin_v1_job_service, 23);
 
 /**
  * A batch to start.
@@ -631,7 +740,7 @@ export type StartBatchRequest = Message<"tocsin.v1.StartBatchRequest"> & {
  * Use `create(StartBatchRequestSchema)` to create a new message.
  */
 export const StartBatchRequestSchema: GenMessage<StartBatchRequest> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_job_service, 20);
+  messageDesc(file_tocsin_v1_job_service, 24);
 
 /**
  * The started batch.
@@ -652,7 +761,7 @@ export type StartBatchResponse = Message<"tocsin.v1.StartBatchResponse"> & {
  * Use `create(StartBatchResponseSchema)` to create a new message.
  */
 export const StartBatchResponseSchema: GenMessage<StartBatchResponse> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_job_service, 21);
+  messageDesc(file_tocsin_v1_job_service, 25);
 
 /**
  * A past range of a job to run.
@@ -701,7 +810,7 @@ export type BackfillJobRequest = Message<"tocsin.v1.BackfillJobRequest"> & {
  * Use `create(BackfillJobRequestSchema)` to create a new message.
  */
 export const BackfillJobRequestSchema: GenMessage<BackfillJobRequest> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_job_service, 22);
+  messageDesc(file_tocsin_v1_job_service, 26);
 
 /**
  * The started backfill, or its preview.
@@ -743,7 +852,7 @@ export type BackfillJobResponse = Message<"tocsin.v1.BackfillJobResponse"> & {
  * Use `create(BackfillJobResponseSchema)` to create a new message.
  */
 export const BackfillJobResponseSchema: GenMessage<BackfillJobResponse> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_job_service, 23);
+  messageDesc(file_tocsin_v1_job_service, 27);
 
 /**
  * Names a batch.
@@ -764,7 +873,7 @@ export type GetBatchRequest = Message<"tocsin.v1.GetBatchRequest"> & {
  * Use `create(GetBatchRequestSchema)` to create a new message.
  */
 export const GetBatchRequestSchema: GenMessage<GetBatchRequest> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_job_service, 24);
+  messageDesc(file_tocsin_v1_job_service, 28);
 
 /**
  * One batch.
@@ -785,7 +894,7 @@ export type GetBatchResponse = Message<"tocsin.v1.GetBatchResponse"> & {
  * Use `create(GetBatchResponseSchema)` to create a new message.
  */
 export const GetBatchResponseSchema: GenMessage<GetBatchResponse> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_job_service, 25);
+  messageDesc(file_tocsin_v1_job_service, 29);
 
 /**
  * Asks for a page of a job's batches.
@@ -820,7 +929,7 @@ export type ListBatchesRequest = Message<"tocsin.v1.ListBatchesRequest"> & {
  * Use `create(ListBatchesRequestSchema)` to create a new message.
  */
 export const ListBatchesRequestSchema: GenMessage<ListBatchesRequest> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_job_service, 26);
+  messageDesc(file_tocsin_v1_job_service, 30);
 
 /**
  * A page of batches.
@@ -848,7 +957,7 @@ export type ListBatchesResponse = Message<"tocsin.v1.ListBatchesResponse"> & {
  * Use `create(ListBatchesResponseSchema)` to create a new message.
  */
 export const ListBatchesResponseSchema: GenMessage<ListBatchesResponse> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_job_service, 27);
+  messageDesc(file_tocsin_v1_job_service, 31);
 
 /**
  * Names the batch to cancel.
@@ -869,7 +978,7 @@ export type CancelBatchRequest = Message<"tocsin.v1.CancelBatchRequest"> & {
  * Use `create(CancelBatchRequestSchema)` to create a new message.
  */
 export const CancelBatchRequestSchema: GenMessage<CancelBatchRequest> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_job_service, 28);
+  messageDesc(file_tocsin_v1_job_service, 32);
 
 /**
  * The cancelled batch.
@@ -890,7 +999,7 @@ export type CancelBatchResponse = Message<"tocsin.v1.CancelBatchResponse"> & {
  * Use `create(CancelBatchResponseSchema)` to create a new message.
  */
 export const CancelBatchResponseSchema: GenMessage<CancelBatchResponse> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_job_service, 29);
+  messageDesc(file_tocsin_v1_job_service, 33);
 
 /**
  * What putting or pruning did to a job.
@@ -970,6 +1079,16 @@ export const JobService: GenService<{
     methodKind: "unary";
     input: typeof PutJobRequestSchema;
     output: typeof PutJobResponseSchema;
+  },
+  /**
+   * Makes many PutJob calls, in order, at less cost for each. Each succeeds or fails by itself.
+   *
+   * @generated from rpc tocsin.v1.JobService.PutJobs
+   */
+  putJobs: {
+    methodKind: "unary";
+    input: typeof PutJobsRequestSchema;
+    output: typeof PutJobsResponseSchema;
   },
   /**
    * Puts many jobs, and can delete the others, in one atomic write.

@@ -59,6 +59,7 @@ export interface WantedJob {
   readonly id: string;
   readonly definition: JobDefinition;
   readonly renamedFrom: string | undefined;
+  readonly traceparent: string | undefined;
   /** Where it stands in the request. */
   readonly path: string;
 }
@@ -104,7 +105,7 @@ export class JobWriter {
   }
 
   /** `stored` has the jobs with the wanted ids, and with those that they are renamed from. */
-  async put(wanted: readonly WantedJob[], stored: readonly JobRecord[], traceparent?: string): Promise<JobOutcome[]> {
+  async put(wanted: readonly WantedJob[], stored: readonly JobRecord[]): Promise<JobOutcome[]> {
     const { changes, nowMs } = this.#context;
     const jobs = new Map(stored.map((job) => [job.id, job]));
     const renames = await this.#admit(wanted, jobs);
@@ -113,7 +114,7 @@ export class JobWriter {
     for (const note of notes) changes.marks.push(note);
     const oldIds = new Map(renames.map(({ from, to }) => [to, from]));
     const outcomes: JobOutcome[] = [];
-    for (const { id, definition } of wanted) {
+    for (const { id, definition, traceparent } of wanted) {
       const from = oldIds.get(id) ?? id;
       const [before, ran] = [jobs.get(from), this.#marks.get(ranJobKey(from))];
       const lineage = lineageAt(id, noted);

@@ -21,6 +21,8 @@ import {
   type WantedJob,
   type WriteContext,
 } from "./job-writer.js";
+import { type Put, PutQueue } from "./put-queue.js";
+import { inSlices } from "./slices.js";
 
 export interface PutOptions {
   /** 0: the job must not exist. */
@@ -43,6 +45,7 @@ export class Jobs {
   readonly #transactor: Transactor;
   readonly #fireIds: FireIds;
   readonly #settings: Settings;
+  readonly #puts = new PutQueue((puts) => this.#writePuts(puts));
 
   constructor(transactor: Transactor, fireIds: FireIds, settings: Settings) {
     this.#fireIds = fireIds;
@@ -51,19 +54,9 @@ export class Jobs {
   }
 
   async put(input: JobDraft, { expectedRevision, traceparent, limit }: PutOptions = {}): Promise<JobOutcome> {
-    const wanted = wantedAmong([input], limit, () => "job");
-    const outcome = await this.#write({ limit }, async (writer, { transaction }) => {
-      await writer.lockControls(wanted);
-      const stored = await transaction.lockJobs(idsNamedBy(wanted));
-      const [outcome] = (await writer.put(wanted, stored, traceparent)) as [JobOutcome];
-      const revision = stored.find((job) => job === outcome.before)?.revision ?? 0;
-      if (expectedRevision !== undefined && expectedRevision !== revision) {
-        const state = revision === 0 ? "does not exist" : `is at revision ${revision}`;
-        const message = `expectedRevision: is ${expectedRevision}, but job ${quote(input.id)} ${state}; read it again`;
-        throw new TocsinError("aborted", message);
-      }
-      return outcome;
-    });
+    const wanted = wantedOf(input, "job", traceparent, limit);
+    checkRenames(renamesAmong([wanted]));
+    const outcome = await this.#puts.put({ wanted, expectedRevision, limit });
     await this.#startMoving([outcome]);
     return outcome;
   }
@@ -75,13 +68,13 @@ export class Jobs {
   ): Promise<JobOutcome[]> {
     checkLength("jobs", inputs, MAX_BATCH);
     checkOptionalId("prunePrefix", prunePrefix);
-    const wanted = wantedAmong(inputs, limit, (index) => `jobs[${index}]`);
+    const wanted = await wantedAmong(inputs, traceparent, limit);
     const listed = new Set(wanted.map(({ id }) => id));
     const unlisted = prunePrefix === undefined ? [] : await this.#unlistedIds(listed, prunePrefix, limit);
     const outcomes = await this.#write({ limit, validateOnly }, async (writer, { transaction }) => {
       await writer.lockControls(wanted);
       const stored = await transaction.lockJobs([...new Set([...idsNamedBy(wanted), ...unlisted])]);
-      const outcomes = await writer.put(wanted, stored, traceparent);
+      const outcomes = await writer.put(wanted, stored);
       const pruned = new Set(unlisted);
       for (const { before } of outcomes) if (before) pruned.delete(before.id);
       for (const before of jobsWithin(limit, stored).filter(({ id }) => pruned.has(id))) {
@@ -127,6 +120,24 @@ export class Jobs {
     });
   }
 
+  #writePuts(puts: readonly Put[]): Promise<JobOutcome[]> {
+    const wanted = puts.map((put) => put.wanted);
+    return this.#write({ limit: puts[0]?.limit }, async (writer, { transaction }) => {
+      await writer.lockControls(wanted);
+      const stored = await transaction.lockJobs(idsNamedBy(wanted));
+      const outcomes = await writer.put(wanted, stored);
+      for (const [index, { wanted, expectedRevision }] of puts.entries()) {
+        if (expectedRevision === undefined) continue;
+        const revision = stored.find((job) => job === outcomes[index]?.before)?.revision ?? 0;
+        if (expectedRevision === revision) continue;
+        const state = revision === 0 ? "does not exist" : `is at revision ${revision}`;
+        const message = `expectedRevision: is ${expectedRevision}, but job ${quote(wanted.id)} ${state}; read it again`;
+        throw new TocsinError("aborted", message);
+      }
+      return outcomes;
+    });
+  }
+
   async #revise(id: string, rule: (job: JobRecord, nowMs: number) => Revision, limit?: TopicLimit): Promise<JobRecord> {
     checkId("id", id);
     return this.#write({ limit }, async (writer, { transaction, nowMs }) => {
@@ -165,21 +176,31 @@ export class Jobs {
   }
 }
 
-function wantedAmong(
+async function wantedAmong(
   inputs: readonly JobDraft[],
+  traceparent: string | undefined,
   limit: TopicLimit | undefined,
-  pathAt: (index: number) => string,
-): WantedJob[] {
+): Promise<WantedJob[]> {
   const ids = new Set<string>();
-  const wanted = inputs.map((input, index): WantedJob => {
-    const [{ id, renamedFrom }, path] = [input, pathAt(index)];
+  const wanted = await inSlices(inputs, (input, index) => {
+    const [{ id }, path] = [input, `jobs[${index}]`];
     if (ids.has(id)) throw invalid(`${path}.id: ${quote(id)} is listed twice; ids must differ`);
     ids.add(id);
-    checkOptionalId(`${path}.renamedFrom`, renamedFrom);
-    return { id, definition: definitionWithin(limit, input, path), renamedFrom, path };
+    return wantedOf(input, path, traceparent, limit);
   });
   checkRenames(renamesAmong(wanted));
   return wanted;
+}
+
+function wantedOf(
+  input: JobDraft,
+  path: string,
+  traceparent: string | undefined,
+  limit: TopicLimit | undefined,
+): WantedJob {
+  const { id, renamedFrom } = input;
+  checkOptionalId(`${path}.renamedFrom`, renamedFrom);
+  return { id, definition: definitionWithin(limit, input, path), renamedFrom, traceparent, path };
 }
 
 function idsNamedBy(wanted: readonly WantedJob[]): string[] {

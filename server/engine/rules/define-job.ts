@@ -1,5 +1,6 @@
 import { createHash } from "node:crypto";
 import type { JobDefinition } from "../../../core/job/definition.js";
+import { JOB_FIELDS } from "../../../core/job/fields.js";
 import { type Backlog, leaveOut, occurrencesFrom, occurrencesOf, plan, spend } from "../../../core/job/occurrences.js";
 import { planEdit, planNew } from "../../../core/job/planning.js";
 import { targetTopic } from "../../../core/targets.js";
@@ -65,7 +66,7 @@ export function redefine(
   // Putting a job that has never fired is as good as creating it, which mends one that a wrong clock created.
   const young = stored.lastOccurrenceMs === undefined ? recreate(stored, nowMs) : stored;
   const current = young === stored ? stored : rewind(young, [], nowMs);
-  if (digestOf(stored.definition) === digestOf(definition)) return { job: current, skipped: [] };
+  if (isSame(stored.definition, definition)) return { job: current, skipped: [] };
 
   const { job, dropped } = planEdit(refresh(current, nowMs), definition, nowMs);
   const reason = stored.paused ? "paused" : "rescheduled";
@@ -136,6 +137,12 @@ interface RanJob {
   readonly digest: string;
   readonly atTime: string | undefined;
   readonly history: Pick<JobRecord, "revision" | "createdAtMs" | "lastRunAtMs" | "runCount">;
+}
+
+/** Both are in canonical form, and every field but the schedule is a plain value. */
+function isSame(a: JobDefinition, b: JobDefinition): boolean {
+  if (a.description !== b.description || JOB_FIELDS.some(({ key }) => a[key] !== b[key])) return false;
+  return JSON.stringify(a.schedule) === JSON.stringify(b.schedule);
 }
 
 /** Digests are stored. Leaving out what is unset keeps them valid when a later release adds a field. */

@@ -26,8 +26,8 @@ const ACCESS: Readonly<Record<string, Readonly<Partial<Record<"confined" | "open
   },
   "tocsin.v1.JobService": {
     confined: [
-      ...["PutJob", "ApplyJobs", "GetJob", "ListJobs", "PauseJob", "ResumeJob", "DeleteJob", "RunJob", "SimulateJob"],
-      ...["ExplainJob", "ListJobEvents"],
+      ...["PutJob", "PutJobs", "ApplyJobs", "GetJob", "ListJobs", "PauseJob", "ResumeJob", "DeleteJob"],
+      ...["RunJob", "SimulateJob", "ExplainJob", "ListJobEvents"],
       ...["StartBatch", "BackfillJob", "GetBatch", "ListBatches", "CancelBatch"],
     ],
   },

@@ -64,6 +64,7 @@ const FOR_SCREENS = {
   cancelBatch: true,
   // Only with validateOnly: see relay.ts.
   applyJobs: true,
+  putJobs: false,
 
   backup: false,
 } as const satisfies Record<keyof Methods, boolean>;

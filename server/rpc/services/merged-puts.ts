@@ -1,0 +1,36 @@
+import type { MessageInitShape } from "@bufbuild/protobuf";
+import { ConnectError, type HandlerContext } from "@connectrpc/connect";
+import { checkLength } from "../../../core/limits.js";
+import type {
+  JobPut,
+  JobPutResultSchema,
+  PutJobResponse,
+  PutJobsRequest,
+} from "../../../gen/tocsin/v1/job_service_pb.js";
+import { inSlices } from "../../engine/jobs/slices.js";
+import type { UnaryHandler } from "../auth/authorize.js";
+
+const MAX_PUTS = 1000;
+
+type Result = MessageInitShape<typeof JobPutResultSchema>;
+
+/**
+ * The handler of PutJobs. `putJob` is PutJob's own, with its authorisation, so each put is judged and answered as a
+ * call would be. They start in order without waiting for each other, and the engine writes them together.
+ */
+export function mergedPuts(putJob: UnaryHandler) {
+  return async ({ puts }: PutJobsRequest, { values }: HandlerContext): Promise<{ results: Result[] }> => {
+    checkLength("puts", puts, MAX_PUTS);
+    async function run({ request, traceparent }: JobPut): Promise<Result> {
+      const requestHeader = { get: (name: string) => (name === "traceparent" && traceparent) || null };
+      try {
+        const response = await putJob((request ?? {}) as never, { values, requestHeader });
+        return { outcome: { case: "response", value: response as PutJobResponse } };
+      } catch (reason) {
+        const { code, rawMessage } = ConnectError.from(reason);
+        return { outcome: { case: "error", value: { code, message: rawMessage } } };
+      }
+    }
+    return { results: await Promise.all(await inSlices(puts, run)) };
+  };
+}
