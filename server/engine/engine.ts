@@ -187,7 +187,8 @@ export class Engine {
   }
 
   /** The engine's own tick on a real clock, which delivers new fires in the same write. */
-  tickAndAssign(maxBatch: number): Promise<TickReport> {
+  async tickAndAssign(maxBatch: number): Promise<TickReport> {
+    await this.#ticker.prepare();
     return this.dispatcher.assignWithin((assign) => this.#ticker.tick(maxBatch, assign));
   }
 

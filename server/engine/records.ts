@@ -250,6 +250,12 @@ export function dueAtMsOf(timer: Timer): number | undefined {
   return timer.kind === "deadline" ? timer.fireAtMs : timer.dueAtMs;
 }
 
+/** The topic in whose turns a timer fires. A batch does not know its job's topic, so all batches share an empty name. */
+export function dueTopicOf(timer: Timer): string {
+  if (timer.kind === "deadline") return timer.topic;
+  return timer.kind === "job" ? timer.definition.topic : "";
+}
+
 export function payloadJsonOf(fire: FireRecord): string | undefined {
   return fire.deadline ? fire.deadline.payloadJson : fire.job?.payloadJson;
 }

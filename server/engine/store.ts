@@ -58,6 +58,10 @@ export interface Store {
   readUpcoming(limit: number): Promise<(DeadlineRecord | JobRecord)[]>;
   /** Counts the first `limit` deadlines and jobs by `dueAtMsOf`. The first bucket also takes all earlier ones. */
   countDue(buckets: Buckets, limit: number): Promise<DueCounts>;
+  /** Reads the due index in the order of its keys. It reads no records, but for those that format 1 wrote. */
+  scanDue(scan: DueScan): Promise<DueEntries>;
+  /** Names the place of a timer that has a `dueAtMsOf`. The keys of earlier times sort first. */
+  dueKeyOf(timer: Timer): string;
   /**
    * Every record once, in any order, as they all stood at one moment between the first call of `next` and its
    * answer. No part is empty. It holds up no transaction, nor `close`, after which it fails. The view is
@@ -131,6 +135,8 @@ export interface Transaction {
 
   /** Timers with `dueAtMsOf(timer) <= nowMs`, oldest first. */
   takeDue(nowMs: number, limit: number): Promise<Taken<Timer>>;
+  /** The timers that have these distinct `dueKeyOf`, in their order. It stops short as any take does. */
+  takeDueAt(keys: readonly string[]): Promise<TakenAt>;
   /**
    * For each share, the lane's fires for which `isOfferable` holds, by id. They stop short together, as one take does.
    * A share that is filled may report `more` although its lane has none.
@@ -170,6 +176,30 @@ export interface Taken<T> {
   readonly more: boolean;
   /** From `takeDue` and `takeWoken` without `more`: no other record qualifies before this time. */
   readonly nextAtMs?: number | undefined;
+}
+
+export interface TakenAt {
+  readonly records: Timer[];
+  /** Keys that it found no timer to have. */
+  readonly gone: string[];
+}
+
+export interface DueScan {
+  /** The least key to read: empty, a timer's, or a `resumeAt`. */
+  readonly from: string;
+  readonly throughMs: number;
+  readonly limit: number;
+  /** A topic to leave out of the answer. Its entries count towards the limit. */
+  readonly except?: string | undefined;
+}
+
+export interface DueEntries {
+  /** The `dueKeyOf` and `dueTopicOf` of each timer. */
+  readonly entries: (readonly [key: string, topic: string])[];
+  /** Greater than every key that was read, and no greater than any that was not. */
+  readonly resumeAt: string;
+  /** The limit was reached, so more may be due. */
+  readonly more: boolean;
 }
 
 /** `before` is the record as this transaction read it. Without `before` it is new; without `after`, removed. */

@@ -1,5 +1,6 @@
 import { readControlled } from "./delivery/allowances.js";
 import type { Assigner } from "./delivery/dispatcher.js";
+import { DueTurns, takeOldest } from "./due-turns.js";
 import type { FireIds } from "./fire-ids.js";
 import { MarkSet } from "./marks.js";
 import { dueAtMsOf, type FireRecord } from "./records.js";
@@ -18,7 +19,7 @@ export interface TickReport {
 }
 
 /**
- * Turns due timers into fires. One transaction takes the oldest timers off the due index, reads what else the rule
+ * Turns due timers into fires. One transaction takes timers off the due index, reads what else the rule
  * needs, and writes the advanced timers together with their fires. So whatever crashes, and however many replicas
  * tick at once, an occurrence is either still pending or has exactly one fire. rules/tick.ts decides what to write.
  */
@@ -26,19 +27,29 @@ export class Ticker {
   readonly #transactor: Transactor;
   readonly #fireIds: FireIds;
   readonly #settings: Settings;
+  readonly #turns: DueTurns;
 
   constructor(transactor: Transactor, fireIds: FireIds, settings: Settings) {
     this.#transactor = transactor;
     this.#fireIds = fireIds;
     this.#settings = settings;
+    this.#turns = new DueTurns(transactor);
   }
 
-  /** With `assign`, the same write also delivers the fires that subscribers have room for. */
+  /** Before a tick with `assign`: finds out which topics have timers in a backlog, if there is one. */
+  prepare(): Promise<void> | undefined {
+    return this.#turns.prepare();
+  }
+
+  /**
+   * With `assign` it is the engine's own tick: topics take turns (due-turns.ts), and the same write also delivers the
+   * fires that subscribers have room for.
+   */
   async tick(maxBatch: number, assign?: Assigner): Promise<TickReport> {
     const { nowMs, fires, taken, changes } = await this.#transactor.commit(async (transaction, changes, nowMs) => {
       const [hasControls, taken] = await Promise.all([
         assign && transaction.shareTopicControls(),
-        transaction.takeDue(nowMs, maxBatch),
+        assign ? this.#turns.take(transaction, nowMs, maxBatch) : takeOldest(transaction, nowMs, maxBatch),
       ]);
       const timers = taken.records;
       const batchJobIds = new Set(timers.filter((timer) => timer.kind === "batch").map((batch) => batch.jobId));
@@ -55,7 +66,7 @@ export class Ticker {
       const nextId = this.#fireIds.sequence(nowMs);
       const fires = tick(
         { timers, batchJobs, unfinished, backfills, marks },
-        maxBatch,
+        taken.room,
         this.#settings,
         nextId,
         nowMs,

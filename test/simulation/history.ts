@@ -87,6 +87,7 @@ export class History {
 
   async #run(entry, work, transaction) {
     Object.assign(entry, { number: ++this.#lastNumber, nowMs: this.#clock.nowMs(), fires: [], jobs: [], batches: [] });
+    entry.answeredBefore = this.#lastAnswered;
     if (entry.call) entry.kind = "call";
     this.#entries.push(entry);
     const changes = await work(this.#watched(transaction, entry));
@@ -114,7 +115,8 @@ export class History {
           if (entry.kind === "replan" && method === "lockMarks")
             Object.assign(entry, { kind: "call", call: this.#deferred });
           entry.kind ??= CHORES[method];
-          if (method === "takeDue") entry.maxBatch = parameters[1];
+          if (method === "takeDue") Object.assign(entry, { maxBatch: parameters[1], oldestShare: parameters[1] });
+          if (method === "takeDueAt") entry.maxBatch += parameters[0].length;
           return transaction[method](...parameters);
         },
     });

@@ -202,8 +202,11 @@ export class Dispatcher {
    * older waiting take part, and the transaction counts as their round.
    */
   async assignWithin<T>(transact: (assign: Assigner) => Promise<T>): Promise<T> {
-    // Wait for the rounds that are running, or under steady load no group would ever be idle at a tick.
-    await Promise.allSettled(Array.from(this.#groups.values(), (group) => group.round));
+    // Wait for the rounds that are running, or under steady load no group would ever be idle at a tick. A group
+    // that is behind will not be idle afterwards either, and its rounds must not delay the fires of others.
+    await Promise.allSettled(
+      Array.from(this.#groups.values(), (group) => (group.isBehind && group.mayHaveBacklog ? undefined : group.round)),
+    );
     const nowMs = this.#transactor.clock.nowMs();
     const groups = [...this.#groups.values()].filter(
       (group) => !group.round && !group.mayHaveBacklog && !group.isCoolingDown(nowMs),

@@ -38,6 +38,8 @@ export class SubscriberGroup {
   targetKinds: ReadonlyMap<string, TargetKind> = new Map();
   /** The round that is under way. A group runs one at a time. */
   round: Promise<void> | undefined;
+  /** Its last round left fires that it could have delivered, given more room. */
+  isBehind = false;
   readonly #turns: Turns;
   /** What the next fire needs, if the last round stopped at it. */
   #nextNeeds: Need = "room";
@@ -163,6 +165,9 @@ export class SubscriberGroup {
       return { turns, stop, nowMs };
     });
     this.#turns.end(turns, stop?.turn, nowMs);
+    if (turns.length > 0)
+      this.isBehind =
+        turns.length >= MIN_LANES || turns.some(({ more, taken, allowed }) => more && taken.length < allowed);
     if (stop && changeCount === this.#changeCount) this.#nextNeeds = needOf(this.#withAttempts(stop.fire));
     return Math.min(...turns.flatMap(({ returnsAtMs }) => returnsAtMs ?? []));
   }

@@ -12,7 +12,7 @@ import { draftChanges } from "./draft.js";
 import { DAMAGE_REMEDY, inspectFolder, isDatabaseFile } from "./files/inspect.js";
 import { isLockedError, withFolderLock, withScratchFolder } from "./files/lock.js";
 import { openDatabase } from "./format.js";
-import { END, pageIdIn, prefixOf, Space } from "./keys.js";
+import { END, FILLER, pageIdIn, prefixOf, Space } from "./keys.js";
 import { FORMAT_KEY } from "./migrate.js";
 import { decodePage } from "./page-text.js";
 import { Reader } from "./reader.js";
@@ -152,7 +152,9 @@ async function checkRecords(view: View, report: CheckReport): Promise<Map<string
     report.records[kind] += records.length;
     for (const [entry, value] of entries) {
       const stored = view.get(entry);
-      if (stored === value) foundBySpace.set(entry.charAt(0), (foundBySpace.get(entry.charAt(0)) ?? 0) + 1);
+      // In the due index, format 1 wrote no topics.
+      if (stored === value || (stored === FILLER && entry.startsWith(Space.due)))
+        foundBySpace.set(entry.charAt(0), (foundBySpace.get(entry.charAt(0)) ?? 0) + 1);
       else
         report.add(
           `the record ${shown(key)} ${stored === undefined ? "lacks its" : "has a wrong"} index entry ${shown(entry)}`,

@@ -83,11 +83,19 @@ function draftRecords<T>(draft: Draft, reader: Reader, table: Table<T>, changes:
     if (!record) continue;
     const key = table.key(record);
     draft.set(key, after ? table.encode(after) : null);
-    draft.moveEntry(before && table.timeEntry(before, key), after && table.timeEntry(after, key));
+    draftTimeEntry(draft, table, key, before, after);
     draft.moveEntry(before && table.listEntry?.(before, key), after && table.listEntry?.(after, key));
     growth += (after ? 1 : 0) - (before ? 1 : 0);
   }
   if (table.counter && growth !== 0) draft.set(table.counter, String(readCounter(reader.view, table.counter) + growth));
+}
+
+function draftTimeEntry<T>(draft: Draft, table: Table<T>, key: string, before?: T, after?: T): void {
+  const [from, to] = [before && table.timeEntry(before, key), after && table.timeEntry(after, key)];
+  if (from && from !== to) draft.set(from, null);
+  if (!to || !after) return;
+  const topic = table.topic?.(after);
+  if (from !== to || topic !== (before && table.topic?.(before))) draft.set(to, topic || FILLER);
 }
 
 function idOf({ before, after }: Change<FireRecord>): string {

@@ -1,8 +1,9 @@
-import type { DeadlineRecord, JobRecord } from "../../engine/records.js";
-import type { Buckets, DueCounts } from "../../engine/store.js";
-import { afterTime, END, Space, timeIn } from "./keys.js";
-import type { Reader } from "./reader.js";
-import { scan, type View } from "./view.js";
+import { type DeadlineRecord, dueTopicOf, type JobRecord, type Timer } from "../../engine/records.js";
+import type { Buckets, DueCounts, DueEntries, DueScan, TakenAt } from "../../engine/store.js";
+import { ReadBudget, timerBytes } from "../read-budget.js";
+import { afterTime, END, FILLER, Space, timeIn, timeKey } from "./keys.js";
+import { RECORDS_PER_READ, type Reader } from "./reader.js";
+import { type SyncedView, scan, type View } from "./view.js";
 
 const COUNTED_PART_KEYS = 4096;
 const UPCOMING_PART_KEYS = 64;
@@ -42,4 +43,44 @@ export async function readUpcoming(
     }
   }
   return timers;
+}
+
+export async function scanDue(
+  reader: Reader,
+  view: SyncedView,
+  dueFloor: string,
+  { from, throughMs, limit, except }: DueScan,
+): Promise<DueEntries> {
+  const lt = timeKey(Space.due, throughMs + 1, "");
+  const found = await view.entries({ gte: from > dueFloor ? from : dueFloor, lt }, limit + 1);
+  const next = found.length > limit ? found.pop() : undefined;
+  const entries: [string, string][] = [];
+  for (const [key, value] of found) {
+    // The entries of batches, and those that format 1 wrote, name no topic.
+    const timer = value === FILLER ? reader.timed<Timer>(key) : undefined;
+    const topic = value === FILLER ? timer && dueTopicOf(timer) : value;
+    if (topic !== undefined && topic !== except) entries.push([key, topic]);
+  }
+  return { entries, resumeAt: next?.[0] ?? lt, more: next !== undefined };
+}
+
+export async function takeDueAt(reader: Reader, keys: readonly string[]): Promise<TakenAt> {
+  const budget = new ReadBudget<Timer>(keys.length);
+  const gone: string[] = [];
+  for (let start = 0; start < keys.length && !budget.spent; start += RECORDS_PER_READ) {
+    const part = keys.slice(start, start + RECORDS_PER_READ);
+    const timerAt = await reader.timedMany<Timer>(part);
+    for (const [at, key] of part.entries()) {
+      if (budget.spent) break;
+      const timer = timerAt(at);
+      if (timer) {
+        budget.add(timer, timerBytes(timer));
+      } else {
+        gone.push(key);
+        // The key did not come from the index, so it is no damage unless the index has it.
+        if (reader.view.get(key) === undefined) reader.damaged.delete(key);
+      }
+    }
+  }
+  return { records: budget.records, gone };
 }

@@ -8,6 +8,8 @@ import type {
   Counts,
   DeadlineFilter,
   DueCounts,
+  DueEntries,
+  DueScan,
   FireFilter,
   JobFilter,
   LanePage,
@@ -21,13 +23,13 @@ import type {
   Transaction,
 } from "../../engine/store.js";
 import { readCounts } from "./counters.js";
-import { countDue, readUpcoming } from "./due-index.js";
+import { countDue, readUpcoming, scanDue } from "./due-index.js";
 import { openDatabase } from "./format.js";
 import { batchKey, jobKey, markKey } from "./keys.js";
 import { listBatches, listDeadlines, listFires, listJobs, listMarks, readOldestUnfinished } from "./listings.js";
 import { Reader } from "./reader.js";
 import { readEverything } from "./snapshot.js";
-import { batches, jobs, marks } from "./tables.js";
+import { batches, dueKeyOf, jobs, marks } from "./tables.js";
 import { listLanes, listTopics, readFirstOfferable, readTopics } from "./topics.js";
 import { type Database, reasonOf, SyncedView } from "./view.js";
 import { Writer } from "./writer.js";
@@ -37,6 +39,7 @@ const MAX_REOPEN_DELAY_MS = 1000;
 
 /** A store on any abstract-level database. It owns the database, and reopens it after a failed write. */
 export class LevelStore implements Store {
+  readonly dueKeyOf = dueKeyOf;
   readonly #db: Database;
   readonly #location: string;
   readonly #logger: Logger;
@@ -155,6 +158,10 @@ export class LevelStore implements Store {
 
   countDue(buckets: Buckets, limit: number): Promise<DueCounts> {
     return this.#read((_, view, writer) => countDue(view, writer.dueFloor, buckets, limit));
+  }
+
+  scanDue(scan: DueScan): Promise<DueEntries> {
+    return this.#read((reader, view, writer) => scanDue(reader, view, writer.dueFloor, scan));
   }
 
   async *snapshot(): AsyncGenerator<Records> {

@@ -1,5 +1,6 @@
+import { lowerBound } from "../../../core/lower-bound.js";
 import { RecentCache } from "../../../core/recent-cache.js";
-import { END, lowerBound, PAGE_ID_LENGTH, Space, successor } from "./keys.js";
+import { END, PAGE_ID_LENGTH, Space, successor } from "./keys.js";
 import type { View } from "./view.js";
 
 const READ_AHEAD_KEYS = 256;

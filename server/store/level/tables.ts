@@ -1,4 +1,11 @@
-import type { BatchRecord, DeadlineRecord, JobRecord, Mark } from "../../engine/records.js";
+import {
+  type BatchRecord,
+  type DeadlineRecord,
+  dueTopicOf,
+  type JobRecord,
+  type Mark,
+  type Timer,
+} from "../../engine/records.js";
 import { decodeDeadline, decodeMark, encodeDeadline, encodeMark } from "../codec.js";
 import { decodeBatch, decodeJob, encodeBatch, encodeJob } from "../job-codec.js";
 import { timerBytes } from "../read-budget.js";
@@ -15,6 +22,8 @@ export interface Table<T> {
   bytes?(record: T): number;
   /** Its entry in the due or the expiry index. */
   timeEntry(record: T, key: string): string | undefined;
+  /** The value of its entry in the due index. */
+  topic?(record: T): string;
   listEntry?(record: T, key: string): string;
 }
 
@@ -24,6 +33,7 @@ export const deadlines: Table<DeadlineRecord> = {
   encode: encodeDeadline,
   decode: decodeDeadline,
   bytes: timerBytes,
+  topic: dueTopicOf,
   timeEntry: (deadline, key) => timeKey(Space.due, deadline.fireAtMs, key),
 };
 
@@ -33,6 +43,7 @@ export const jobs: Table<JobRecord> = {
   encode: encodeJob,
   decode: decodeJob,
   bytes: timerBytes,
+  topic: dueTopicOf,
   timeEntry: (job, key) => (job.dueAtMs === undefined ? undefined : timeKey(Space.due, job.dueAtMs, key)),
 };
 
@@ -59,6 +70,11 @@ const TABLES: Record<string, Table<unknown>> = {
   [Space.batch]: batches,
   [Space.mark]: marks,
 };
+
+export function dueKeyOf(timer: Timer): string {
+  const table = { deadline: deadlines, job: jobs, batch: batches }[timer.kind] as Table<Timer>;
+  return table.timeEntry(timer, table.key(timer)) as string;
+}
 
 export function tableOf(key: string): Table<unknown> | undefined {
   return TABLES[key.charAt(0)];

@@ -15,11 +15,13 @@ import type {
   FireSelection,
   Share,
   Taken,
+  TakenAt,
   Transaction,
   UntouchedFires,
 } from "../../engine/store.js";
 import { MAX_SELECTED_BYTES, timerBytes } from "../read-budget.js";
 import { Counter, readCounter, readTopicCounts, topicCountsKey } from "./counters.js";
+import { takeDueAt } from "./due-index.js";
 import { batchKey, escapeText, firedKey, jobKey, markKey, pageIdIn, prefixOf, Space } from "./keys.js";
 import type { QueueHeads } from "./queue-heads.js";
 import { RECORDS_PER_READ, type Reader } from "./reader.js";
@@ -143,6 +145,10 @@ export class LevelTransaction implements Transaction {
 
   takeDue(nowMs: number, limit: number): Promise<Taken<Timer>> {
     return this.#read((reader) => takeTimed(reader, this.#heads.due, nowMs, limit, timerBytes));
+  }
+
+  takeDueAt(keys: readonly string[]): Promise<TakenAt> {
+    return this.#read((reader) => takeDueAt(reader, keys));
   }
 
   takeOfferable(shares: readonly Share[]): Promise<Taken<FireRecord>[]> {

@@ -5,6 +5,7 @@ import { END, successor } from "./keys.js";
 /** What the store needs of an abstract-level database with string keys and values. */
 export interface Database extends Pick<MemoryLevel, "open" | "close" | "getSync" | "getMany" | "snapshot"> {
   batch(): Batch;
+  iterator(options: object): { nextv(size: number): Promise<[string, string][]>; close(): Promise<void> };
   keys(options: object): { nextv(size: number): Promise<string[]>; all(): Promise<string[]>; close(): Promise<void> };
 }
 
@@ -72,6 +73,26 @@ export class SyncedView implements View {
           const keys = await iterator.nextv(keep ? Math.max(limit, MIN_SWEEP_KEYS) : limit - found.length);
           if (keys.length === 0) break;
           for (const key of keys) if (found.length < limit && (!keep || keep(key))) found.push(key);
+        }
+      } finally {
+        await iterator.close();
+      }
+    } catch (error) {
+      throw unavailable("read", error);
+    }
+    return found;
+  }
+
+  /** The first `limit` keys of the range, with their values. */
+  async entries(range: Range, limit: number): Promise<[key: string, value: string][]> {
+    let found: [string, string][] = [];
+    try {
+      const iterator = this.#db.iterator({ ...range, ...this.#options, highWaterMarkBytes: ITERATOR_BUFFER_BYTES });
+      try {
+        while (found.length < limit) {
+          const entries = await iterator.nextv(limit - found.length);
+          if (entries.length === 0) break;
+          found = found.concat(entries);
         }
       } finally {
         await iterator.close();

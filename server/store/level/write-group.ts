@@ -1,4 +1,4 @@
-import { lowerBound } from "./keys.js";
+import { lowerBound } from "../../../core/lower-bound.js";
 import type { Batch, Database, Range } from "./view.js";
 
 const MAX_KEYS = 20_000;

@@ -35,6 +35,11 @@ const FINISHED_FIRES_IN_FORMAT_1: Table<FireRecord> = {
   ],
 };
 
+/** Format 1 keeps a timer's topic only in its record. */
+function withoutTopic<T>(table: Table<T>): Table<T> {
+  return { ...table, columns: table.columns.filter(([name]) => name !== "topic") };
+}
+
 export async function checkPostgresStore(url: string, field: string): Promise<CheckReport> {
   const location = parseLocation(url, field);
   // It is never opened, since that would migrate it.
@@ -69,8 +74,8 @@ async function checkSchema(session: Session, location: Location, field: string, 
   if (!version) throw invalid(`${field}: there is no store at ${location.label}; check the database and the schema`);
   report.formatVersion = version;
   await planWith(session, "tables");
-  await checkTable(session, DEADLINES, "deadlines", report);
-  await checkTable(session, JOBS, "jobs", report);
+  await checkTable(session, version === 1 ? withoutTopic(DEADLINES) : DEADLINES, "deadlines", report);
+  await checkTable(session, version === 1 ? withoutTopic(JOBS) : JOBS, "jobs", report);
   await checkTable(session, BATCHES, "batches", report);
   await checkTable(session, MARKS, "marks", report);
   const tallies = new TopicTallies();
@@ -121,6 +126,8 @@ async function checkTable<T>(
       report.records[kind]++;
       onRecord?.(record);
       for (const [at, [name, , read]] of columns.entries()) {
+        // The timers that format 1 wrote are not rewritten.
+        if (name === "topic" && values[at] === null) continue;
         const [stored, expected] = [shown(values[at]), shown(read(record))];
         if (stored !== expected) report.add(`${row()} has ${name} ${stored}, but its record says ${expected}`);
       }

@@ -131,6 +131,10 @@ export const MIGRATIONS: Record<FormatStep, string> = {
   // are rewritten. A dry run is known by how its line ends in format 1: a cast to JSON would fail on a damaged line.
   "keep-failed-fires": `
   ALTER TABLE batches ALTER due_at_ms DROP NOT NULL;
+  ALTER TABLE deadlines ADD topic bytea;
+  ALTER TABLE jobs ADD topic bytea;
+  DROP INDEX jobs_due;
+  CREATE INDEX jobs_due ON jobs (due_at_ms, id) WHERE due_at_ms IS NOT NULL;
   ALTER TABLE finished_fires ALTER finished_at_ms DROP NOT NULL, ADD failed_at_ms bigint;
   UPDATE finished_fires SET failed_at_ms = finished_at_ms, finished_at_ms = NULL
     WHERE state = 'failed' AND record !~ ',"simulation","(live|test)",null,[01]]]$';

@@ -5,6 +5,8 @@ import type {
   Counts,
   DeadlineFilter,
   DueCounts,
+  DueEntries,
+  DueScan,
   FireFilter,
   JobFilter,
   LanePage,
@@ -17,9 +19,11 @@ import type {
   TopicBacklog,
   Transaction,
 } from "../../engine/store.js";
+import { dueKeyOf } from "../level/tables.js";
 import { readCounts } from "./counts.js";
 import type { Database } from "./database.js";
 import { countDue, readUpcoming } from "./due.js";
+import { scanDue } from "./due-keys.js";
 import {
   listBatches,
   listDeadlines,
@@ -42,6 +46,7 @@ import { keepUp } from "./upkeep.js";
 import { sendChanges } from "./writes.js";
 
 export class PostgresStore implements Store {
+  readonly dueKeyOf = dueKeyOf;
   readonly sharing: PostgresSharing;
   readonly #database: Database;
   readonly #onSync: SyncListener | undefined;
@@ -148,6 +153,10 @@ export class PostgresStore implements Store {
 
   countDue(buckets: Buckets, limit: number): Promise<DueCounts> {
     return this.#database.read((session) => countDue(session, buckets, limit));
+  }
+
+  scanDue(scan: DueScan): Promise<DueEntries> {
+    return this.#database.read((session) => scanDue(session, scan));
   }
 
   snapshot(): AsyncIterable<Records> {

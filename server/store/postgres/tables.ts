@@ -2,6 +2,7 @@ import {
   type BatchRecord,
   type DeadlineRecord,
   dueAtMsOf,
+  dueTopicOf,
   type FireRecord,
   isDryRun,
   isOfferable,
@@ -35,6 +36,7 @@ export const DEADLINES: Table<DeadlineRecord> = {
     ["source", "bytea", (deadline) => deadline.source],
     ["claim_id", "bytea", (deadline) => deadline.claimId],
     ["due_at_ms", "bigint", dueAtMsOf],
+    ["topic", "bytea", dueTopicOf],
     ["record", "text", codec.encodeDeadline],
   ],
 };
@@ -46,6 +48,7 @@ export const JOBS: Table<JobRecord> = {
   columns: [
     ["id", "bytea", (job) => job.id],
     ["due_at_ms", "bigint", dueAtMsOf],
+    ["topic", "bytea", dueTopicOf],
     ["record", "text", encodeJob],
   ],
 };

@@ -14,12 +14,14 @@ import type {
   FireSelection,
   Share,
   Taken,
+  TakenAt,
   Transaction,
   UntouchedFires,
 } from "../../engine/store.js";
 import { MAX_SELECTED_BYTES } from "../read-budget.js";
 import type { AdvisoryLocks } from "./advisory-locks.js";
 import { arrayOf, idArray } from "./arrays.js";
+import { takeDueAt } from "./due-keys.js";
 import { FiredDeadlines } from "./fired.js";
 import { readMarks } from "./listings.js";
 import type { LockedRow, LockedRows } from "./locked-rows.js";
@@ -138,6 +140,10 @@ export class PostgresTransaction implements Transaction {
 
   takeDue(nowMs: number, limit: number): Promise<Taken<Timer>> {
     return takeDue(this.#session, this.#locked, nowMs, limit);
+  }
+
+  takeDueAt(keys: readonly string[]): Promise<TakenAt> {
+    return takeDueAt(this.#session, this.#locked, keys);
   }
 
   takeOfferable(shares: readonly Share[]): Promise<Taken<FireRecord>[]> {

@@ -58,7 +58,7 @@ export async function moveUnreadable(
     );
     for (const [reason, state, topic] of rows) {
       moved.push({ table, reason });
-      addends.add(state ?? table, topic?.toString() ?? "", -1);
+      addends.add(state ?? table, (state && topic?.toString()) || "", -1);
     }
   }
   await addToCounts(session, addends.list());

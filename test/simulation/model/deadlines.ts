@@ -16,7 +16,7 @@ export class Deadlines {
     this.#minFireIntervalMs = minFireIntervalMs;
   }
 
-  arm({ bundles, topic }, nowMs) {
+  arm({ bundles, topic }, nowMs, _made, { number }) {
     const report = { outcomes: [], movedCounts: [], removedCounts: [], withdrawnCounts: [] };
     for (const { source, claims, replace, withdraw } of bundles) {
       const counts = { moved: 0, removed: 0 };
@@ -25,6 +25,7 @@ export class Deadlines {
         const before = this.pending.get(`${source}/${claim.id}`);
         report.outcomes.push(this.#armClaim(source, claim, topic ?? before?.topic ?? "deadlines", nowMs));
         const after = this.pending.get(`${source}/${claim.id}`);
+        if (after && after !== before) after.armedBy = number;
         if (before && !after) counts.removed++;
         if (before && after && before.topic !== after.topic) counts.moved++;
       }
@@ -62,6 +63,27 @@ export class Deadlines {
       { id, claim, source, claimId, topic, payloadJson, scheduledAtMs, dueAtMs: scheduledAtMs, skipReason },
       nowMs,
     );
+  }
+
+  /**
+   * After a tick that made these fires. It may have reached past the oldest timers for a topic's turn, but then not past
+   * that topic's older deadlines, unless they were armed beside the tick or through another replica.
+   */
+  checkOrder(fires, { maxBatch, oldestShare, answeredBefore, jobs, batches }, hasReplicas) {
+    const tookTurns = maxBatch > oldestShare;
+    const made = fires.filter(({ deadline }) => deadline);
+    const takenAtMs = [
+      ...made.map((fire) => fire.scheduledAtMs),
+      ...[...jobs, ...batches].map(({ before }) => before.dueAtMs),
+    ];
+    for (const [claim, { topic, fireAtMs, armedBy }] of this.pending) {
+      const later = made.filter(({ scheduledAtMs }) => scheduledAtMs > fireAtMs);
+      if (later.length === 0) continue;
+      const older = takenAtMs.filter((atMs) => atMs <= fireAtMs);
+      assert(tookTurns && older.length >= oldestShare, `oldest first: ${claim} is passed over`);
+      if (hasReplicas || armedBy > answeredBefore) continue;
+      assert(!later.some((fire) => fire.topic === topic), `oldest first: ${claim} is overtaken within its topic`);
+    }
   }
 
   overdue(nowMs) {

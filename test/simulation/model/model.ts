@@ -14,8 +14,10 @@ import { Topics } from "./topics.js";
  */
 export class Model {
   #latestMs = 0;
+  #hasReplicas;
 
   constructor(settings, hasReplicas) {
+    this.#hasReplicas = hasReplicas;
     this.fires = new Fires(settings);
     this.recovery = new Recovery(this.fires);
     this.deadlines = new Deadlines(this.fires, settings);
@@ -71,13 +73,14 @@ export class Model {
   }
 
   #tick(entry) {
-    const { jobs, maxBatch, nowMs } = entry;
+    const { jobs, maxBatch, oldestShare, nowMs } = entry;
     const fires = entry.fires.filter(({ id }) => !this.fires.byId.has(id));
     for (const { before } of jobs) this.jobs.refresh(before.id, nowMs);
     for (const fire of fires) {
       if (fire.job?.cause === "schedule") this.backfills.checkTurn(fire.job.id);
       (fire.job?.cause === "backfill" ? this.backfills : fire.job ? this.jobs : this.deadlines).fire(fire, nowMs);
     }
+    this.deadlines.checkOrder(fires, entry, this.#hasReplicas);
     // One that was paused or had ended was taken for its backfill.
     for (const { before } of jobs)
       if (before.nextFireAtMs !== undefined && !before.paused) this.jobs.deleteIfRun(before.id);
@@ -90,7 +93,7 @@ export class Model {
     const idleJobs = jobs.filter(
       ({ before }) => (before.rewind || before.backfills) && !fires.some(({ job }) => job?.id === before.id),
     );
-    if (fires.length + idleJobs.length + endedBatches.length >= maxBatch) return;
+    if (fires.length + idleJobs.length + endedBatches.length >= oldestShare) return;
     // After the clock has stepped back, a job may be late until the clock has made that up.
     const overdue = [...this.deadlines.overdue(nowMs), ...(nowMs === this.#latestMs ? this.jobs.overdue(nowMs) : [])];
     if (nowMs === this.#latestMs) overdue.push(...this.backfills.overdue());

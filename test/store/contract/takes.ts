@@ -1,4 +1,5 @@
 import { expect, it } from "vitest";
+import { dueTopicOf } from "../../../server/engine/records.js";
 import { MAX_READ_BYTES } from "../../../server/engine/store.js";
 import { batch, deadline, fire, fireId, insert, job, jobFire, look, takeLane, times, update } from "../records.js";
 import { PAGE } from "./shared.js";
@@ -45,6 +46,45 @@ export function testTakes() {
     const early = deadline({ claimId: "early", fireAtMs: 1 });
     await insert(store, { deadlines: [early] });
     expect((await look(store, (t) => t.takeDue(1, 3))).records).toEqual([early]);
+  });
+
+  it("scans the due index in the order of its keys, in steps, with each timer's present topic", async ({ store }) => {
+    const names = ["a", "a\0", "a b", "a~", "é", "\uffff", "😀"];
+    const timers = [
+      job({ id: "early", dueAtMs: 9 }, { topic: "-" }),
+      batch({ dueAtMs: 10 }),
+      ...names.flatMap((source) => names.map((claimId) => deadline({ source, claimId, fireAtMs: 10, topic: source }))),
+      ...names.map((id) => job({ id, dueAtMs: 10 })),
+    ];
+    const ofKind = (kind) => timers.filter((timer) => timer.kind === kind);
+    const deadlines = [...ofKind("deadline"), deadline({ fireAtMs: 11 })];
+    await insert(store, { deadlines, jobs: ofKind("job"), batches: ofKind("batch") });
+    const scanAll = async (except) => {
+      const entries = [];
+      for (let step = { resumeAt: "", more: true }; step.more; entries.push(...step.entries)) {
+        step = await store.scanDue({ from: step.resumeAt, throughMs: 10, limit: 4, except });
+      }
+      return entries;
+    };
+    const expected = timers.map((timer) => [store.dueKeyOf(timer), dueTopicOf(timer)]);
+    expect(await scanAll()).toEqual(expected);
+    expect(expected.map(([key]) => key)).toEqual(expected.map(([key]) => key).sort());
+    expect(await scanAll("é")).toEqual(expected.filter(([, topic]) => topic !== "é"));
+    const move = (timer) => ({ ...timer, definition: { ...timer.definition, topic: "moved" } });
+    await update(store, "jobs", (t) => t.takeDue(9, 1), move);
+    expect((await scanAll())[0][1]).toBe("moved");
+  });
+
+  it("takes timers by their keys, says which are gone, and stops short of large ones", async ({ store }) => {
+    const timers = [job(), deadline({ claimId: "\0é" }), batch({ dueAtMs: 5 })];
+    const payloadJson = JSON.stringify("x".repeat(MAX_READ_BYTES / 2));
+    const large = times(3, (index) => deadline({ claimId: `large${index}`, payloadJson }));
+    await insert(store, { jobs: [timers[0]], deadlines: [timers[1], ...large], batches: [timers[2]] });
+    const gone = [job({ dueAtMs: 999 }), deadline({ claimId: "absent" })].map(store.dueKeyOf);
+    const taken = await look(store, (t) => t.takeDueAt([...gone, ...timers.map(store.dueKeyOf)]));
+    expect(taken).toEqual({ records: timers, gone });
+    const short = await look(store, (t) => t.takeDueAt(large.map(store.dueKeyOf)));
+    expect([short.records.length, short.gone]).toEqual([2, []]);
   });
 
   it("offers a long backlog in order, and an old fire again ahead of newer ones", async ({ store }) => {
