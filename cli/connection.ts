@@ -1,5 +1,6 @@
 import type { Command } from "commander";
 import type { ClientOptions, TocsinClient } from "../client/index.js";
+import { isBusy } from "../client/transport/busy.js";
 import { DEFAULT_ADDRESS } from "../core/address.js";
 import { invalid, quote } from "../core/errors.js";
 import { formatDuration } from "../core/schedule/duration.js";
@@ -111,7 +112,7 @@ export async function explained(error: unknown, options: ConnectionOptions): Pro
   if (error.code === Code.Unauthenticated) {
     return failure(ExitCode.failure, `${error.rawMessage}; this command takes it from --token-file or TOCSIN_TOKEN`);
   }
-  const isBadInput = error.code === Code.InvalidArgument || error.code === Code.ResourceExhausted;
+  const isBadInput = error.code === Code.InvalidArgument || (error.code === Code.ResourceExhausted && !isBusy(error));
   const message = error.rawMessage.replace(/\btls\w+File\b/g, (option) => FLAGS_BY_OPTION[option] ?? option);
   return failure(isBadInput ? ExitCode.badInput : ExitCode.failure, message);
 }

@@ -2,6 +2,7 @@ import { Code, ConnectError } from "@connectrpc/connect";
 import { parseDuration } from "../core/schedule/duration.js";
 import { parseInstant } from "../core/schedule/instant.js";
 import { unknownKeyProblem } from "../core/schedule/unknown-key.js";
+import { isBusy } from "./transport/busy.js";
 
 /** The error for a bad argument: the same one that the server would answer with. */
 export function invalid(field: string, value: unknown, remedy: string): ConnectError {
@@ -11,6 +12,7 @@ export function invalid(field: string, value: unknown, remedy: string): ConnectE
 
 /** Whether the server turned a request down for what it held, so that sending it again cannot help. */
 export function isRefusal(error: unknown): boolean {
+  if (isBusy(error)) return false;
   const { code } = ConnectError.from(error);
   return code === Code.InvalidArgument || code === Code.ResourceExhausted || code === Code.PermissionDenied;
 }

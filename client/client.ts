@@ -18,6 +18,7 @@ import { type BundleInput, isOn, toBundle } from "./arm/bundle-input.js";
 import { type JobInput, type PutJobOptions, toSizedJob } from "./job-input.js";
 import { PutQueue } from "./put-queue.js";
 import { parseAddress } from "./transport/address.js";
+import { whileBusy } from "./transport/busy.js";
 import { openConnectConnection } from "./transport/connect-connection.js";
 import type { Connection } from "./transport/connection.js";
 import { authorizationOf, authorized, type CredentialOptions, secureContextOf } from "./transport/credentials.js";
@@ -112,9 +113,12 @@ export function createTimedClient(options: ClientOptions, timing: Timing, hooks:
     const carrier = authorized(base, authorization);
     return {
       unary: (method, signal, timeoutMs, ...rest) =>
-        closed
-          ? Promise.reject(closedError())
-          : carrier.unary(method, signal, timeoutMs ?? timing.callTimeoutMs, ...rest),
+        whileBusy(
+          (leftMs) => (closed ? Promise.reject(closedError()) : carrier.unary(method, signal, leftMs, ...rest)),
+          timing,
+          signal,
+          timeoutMs,
+        ),
       stream: (...call) => (closed ? Promise.reject(closedError()) : carrier.stream(...call)),
     };
   }

@@ -20,6 +20,9 @@ export class TocsinError extends Error {
   }
 }
 
+/** How the message of a `resource_exhausted` starts if the same request may pass later. */
+export const BUSY = "the server is busy";
+
 export function invalid(message: string): TocsinError {
   return new TocsinError("invalid_argument", message);
 }

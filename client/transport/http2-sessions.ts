@@ -31,6 +31,8 @@ export class Http2Sessions extends Http2SessionManager {
   constructor({ baseUrl, socketPath: path, secureContext }: Address) {
     const options: SecureClientSessionOptions & { signal?: AbortSignal } = {
       settings: { initialWindowSize: WINDOW_BYTES },
+      // In MB, unsent requests included. Past it Node fails every answer, and its default is less than one large Arm.
+      maxSessionMemory: 4096,
     };
     if (path !== undefined) options.createConnection = () => connect({ path, signal: options.signal });
     // A getter, so that each new connection has the renewed certificates.

@@ -22,30 +22,44 @@ export interface OffsetChanges {
 export function unpackZone(packed: string): OffsetChanges | undefined {
   const [, , offsetsText = "", periods = "", endsText] = packed.split("|");
   if (endsText === undefined) return undefined;
-  const offsets = offsetsText.split(" ").map((text) => 0 - millisecondsOf(text));
-  const ends = endsText === "" ? [] : endsText.split(" ").map(millisecondsOf);
+  const offsets = numbersIn(offsetsText).map((westMs) => 0 - westMs);
+  const ends = endsText === "" ? [] : numbersIn(endsText);
   if (ends.length !== periods.length - 1) return undefined;
 
-  const startsMs: number[] = [];
-  const offsetsMs: number[] = [];
+  const startsMs = new Float64Array(periods.length);
+  const offsetsMs = new Int32Array(periods.length);
+  let count = 0;
   let startMs = -Infinity;
   for (let period = 0; period < periods.length; period++) {
     const offsetMs = offsets[DIGITS.indexOf(periods.charAt(period))] ?? Number.NaN;
     const endMs = (period === 0 ? 0 : startMs) + (ends[period] ?? Infinity);
     if (!(Math.abs(offsetMs) < DAY_MS && endMs > startMs)) return undefined;
     // A stretch may differ from the one before in its abbreviation alone.
-    if (offsetMs !== offsetsMs.at(-1)) {
-      startsMs.push(startMs);
-      offsetsMs.push(offsetMs);
+    if (count === 0 || offsetMs !== offsetsMs[count - 1]) {
+      startsMs[count] = startMs;
+      offsetsMs[count++] = offsetMs;
     }
     startMs = endMs;
   }
-  return { startsMs: Float64Array.from(startsMs), offsetsMs: Int32Array.from(offsetsMs) };
+  return { startsMs: startsMs.subarray(0, count), offsetsMs: offsetsMs.subarray(0, count) };
 }
 
 /** Whether the clocks are still being changed where the data ends. Otherwise the last offset stays. */
 export function repeatsForEver({ startsMs }: OffsetChanges): boolean {
   return (startsMs.at(-1) as number) >= LAST_YEAR_MS;
+}
+
+/** A zone has up to a thousand numbers, but only a few dozen different ones. */
+function numbersIn(list: string): number[] {
+  const known = new Map<string, number>();
+  return list.split(" ").map((text) => {
+    let ms = known.get(text);
+    if (ms === undefined) {
+      ms = millisecondsOf(text);
+      known.set(text, ms);
+    }
+    return ms;
+  });
 }
 
 /** NaN unless the text is a number of minutes in base 60. */

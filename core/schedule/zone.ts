@@ -23,6 +23,8 @@ const SLOTS = 256;
 const UTC_SPAN: ZoneSpan = { startMs: -Infinity, endMs: Infinity, offsetMs: 0, previousOffsetMs: 0 };
 
 const zones = new Map<string, Zone>();
+/** By packed text, which a zone shares with its aliases. */
+const unpacked = new Map<string, OffsetChanges>();
 
 /** A zone's offsets, by whichever zone data is in use at the time of asking. */
 export class Zone {
@@ -83,9 +85,13 @@ export function formatOffset(offsetMs: number): string {
 }
 
 function changesOf(name: string): OffsetChanges {
-  const changes = unpackZone(findZone(name)?.packed ?? "");
-  if (changes) return changes;
-  throw new ScheduleError("timezone", `${show(name)} is not in zone data ${zoneDataVersion()}; supply newer data`);
+  const packed = findZone(name)?.packed ?? "";
+  const changes = unpacked.get(packed) ?? unpackZone(packed);
+  if (!changes) {
+    throw new ScheduleError("timezone", `${show(name)} is not in zone data ${zoneDataVersion()}; supply newer data`);
+  }
+  unpacked.set(packed, changes);
+  return changes;
 }
 
 function findSpan(changes: OffsetChanges, instantMs: number): ZoneSpan {

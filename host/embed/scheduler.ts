@@ -85,7 +85,7 @@ export async function createScheduler(options: SchedulerOptions): Promise<Schedu
   const stopFollowing = clock instanceof ManualClock ? follow(clock, catchUp) : undefined;
 
   const routes = tocsinRoutes(engine, onError);
-  const transport = createRouterTransport(routes, { router: connectOptions });
+  const transport = createRouterTransport((router) => routes(router, { isOwn: true }), { router: connectOptions });
   // No network lies between, so a call needs no timeout.
   const { subscribe, ...client } = createTimedClient({ transport }, { ...DEFAULT_TIMING, callTimeoutMs: 0 });
   return {

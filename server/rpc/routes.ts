@@ -11,7 +11,8 @@ import type { Engine } from "../engine/engine.js";
 import { authorized, type Handler, type UnaryHandler } from "./auth/authorize.js";
 import { connectOptions } from "./connect-options.js";
 import { pactTargetOf } from "./messages/target.js";
-import { withRequestChecks } from "./requests/checked-handler.js";
+import { Admission } from "./requests/admission.js";
+import { INTAKE, realRequest, withRequestChecks } from "./requests/checked-handler.js";
 import { adminService } from "./services/admin-service.js";
 import { consoleService } from "./services/console-service.js";
 import { fireService } from "./services/fire-service.js";
@@ -22,7 +23,10 @@ import { schedulerService } from "./services/scheduler-service.js";
 
 /** Adds RPCs to a Connect router. */
 export interface Routes {
-  (router: ConnectRouter): void;
+  /** `isOwn` says that the router has no interceptors, so large requests can be decoded in a thread. */
+  (router: ConnectRouter, options?: { isOwn: boolean }): void;
+  /** Bounds the requests of every router that has these routes. */
+  readonly admission?: Admission;
   /** The unary handlers that a listener may also call without the router: see listener/quick-calls.ts. */
   readonly quick?: ReadonlyMap<DescMethod, UnaryHandler>;
 }
@@ -38,6 +42,7 @@ export function tocsinRoutes(engine: Engine, onFault: OnFault): Routes {
     [ConsoleService, consoleService(engine)],
     [AdminService, adminService(engine)],
   ]);
+  const admission = new Admission();
   const { arm, armStream } = SchedulerService.method;
   const { ack, ackStream } = FireService.method;
   const { putJob, putJobs } = JobService.method;
@@ -58,17 +63,25 @@ export function tocsinRoutes(engine: Engine, onFault: OnFault): Routes {
     return (services.get(method.parent) as Record<string, Handler>)[method.localName] as Handler;
   }
 
-  function addTo(router: ConnectRouter): void {
+  function addTo(router: ConnectRouter, { isOwn = false } = {}): void {
     const { handlers } = router;
     const firstIndex = handlers.length;
     for (const method of [...services.keys()].flatMap(({ methods }) => methods)) {
-      router.rpc(method, handlerOf(method) as MethodImpl<DescMethod>, { jsonOptions: connectOptions.jsonOptions });
+      const handler = handlerOf(method);
+      // A stream's implementation takes its requests one by one.
+      const withRealRequest: Handler = (request, context) =>
+        handler(realRequest(request, context.values.get(INTAKE)), context);
+      const implementation = method.methodKind === "bidi_streaming" ? handler : withRealRequest;
+      router.rpc(method, implementation as MethodImpl<DescMethod>, { jsonOptions: connectOptions.jsonOptions });
     }
     // A host's adapter serves whatever this list holds, so this is how the limits on requests reach its server too.
-    handlers.push(...handlers.splice(firstIndex).map(withRequestChecks));
+    handlers.push(
+      ...handlers.splice(firstIndex).map((one) => withRequestChecks(one, { admission, takesDecoded: isOwn })),
+    );
   }
 
   return Object.assign(addTo, {
+    admission,
     quick: new Map([arm, ack].map((method) => [method, handlerOf(method) as UnaryHandler])),
   });
 }

@@ -21,10 +21,13 @@ import type { Handler } from "../auth/authorize.js";
 import { mayCall, ROLE, type Role } from "../auth/roles.js";
 import { connectOptions } from "../connect-options.js";
 import { errorResponse, followErrors } from "../listener/wire-errors.js";
+import { Admission } from "../requests/admission.js";
 import {
   type HttpHandler,
   type HttpRequest,
   type HttpResponse,
+  INTAKE,
+  realRequest,
   withRequestChecks,
 } from "../requests/checked-handler.js";
 import { bodyOf, ENCODING_HEADERS } from "../wire.js";
@@ -76,7 +79,9 @@ export function createGateway(options: GatewayOptions): (request: Request) => Pr
   const relay = createRelay(options.transport, onError);
   const router = createConnectRouter({ ...connectOptions, grpc: false, grpcWeb: false });
   for (const method of SCREEN_METHODS) router.rpc(method, unlessDecoding(relay(method)) as MethodImpl<DescMethod>);
-  const handlers = new Map(router.handlers.map((one) => [basePath + one.requestPath, withRequestChecks(one)]));
+  // Its own, since an embedded scheduler admits the relayed request while this one is still held.
+  const checks = { admission: new Admission(), takesDecoded: true };
+  const handlers = new Map(router.handlers.map((one) => [basePath + one.requestPath, withRequestChecks(one, checks)]));
 
   function fault(error: unknown): ConnectError {
     onError(error);
@@ -175,7 +180,8 @@ async function decode(handler: HttpHandler, sent: HttpRequest): Promise<unknown>
 }
 
 function unlessDecoding(handler: Handler): Handler {
-  return (request, context) => {
+  return (message, context) => {
+    const request = realRequest(message, context.values.get(INTAKE));
     const onDecoded = context.values.get(ON_DECODED);
     if (onDecoded === undefined) return handler(request, context);
     onDecoded(request);

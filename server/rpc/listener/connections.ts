@@ -9,7 +9,8 @@ const MIB = 1024 * 1024;
 const PING_INTERVAL_MS = 30_000;
 /** Longer than common clients and proxies keep an idle connection, so that they close it first. */
 const HTTP1_IDLE_MS = 120_000;
-const STREAM_WINDOW_BYTES = 4 * MIB;
+/** What a stream can send beyond the request that is being read, and so outside the count of admitted bytes. */
+const STREAM_WINDOW_BYTES = MIB;
 const SESSION_WINDOW_BYTES = 16 * MIB;
 /** Counts unsent responses too. At Node's default of 10, a few stalled streams make a session refuse new ones. */
 const SESSION_MEMORY_MB = 512;

@@ -5,6 +5,7 @@ import { admit, smallRequest } from "../auth/admit.js";
 import { LIMIT } from "../auth/limits.js";
 import { CERTIFICATE_REQUIRED, ROLE, TOKEN_REQUIRED } from "../auth/roles.js";
 import type { Tokens } from "../auth/tokens.js";
+import type { Admission } from "../requests/admission.js";
 import type { HttpHandler } from "../requests/checked-handler.js";
 import type { Routes } from "../routes.js";
 import { STREAM_HOST, type StreamHost } from "../services/request-stream.js";
@@ -18,6 +19,7 @@ import { type Answer, errorResponse, followErrors } from "./wire-errors.js";
 interface DispatchOptions extends StreamHost {
   handlers: readonly HttpHandler[];
   quick: Routes["quick"];
+  admission: Admission;
   /** Asked in order, about every request. */
   guards: readonly Guard[];
   /** Asked after the guards, about every call. */

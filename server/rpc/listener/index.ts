@@ -6,6 +6,7 @@ import type { Tokens } from "../auth/tokens.js";
 import { connectOptions } from "../connect-options.js";
 import { routeHealth } from "../health.js";
 import { routeReflection } from "../reflection.js";
+import { Admission } from "../requests/admission.js";
 import { withRequestChecks } from "../requests/checked-handler.js";
 import type { Routes } from "../routes.js";
 import type { CallListener } from "../services/request-stream.js";
@@ -58,7 +59,8 @@ export async function listen(options: ListenOptions): Promise<Listener> {
   // Each open ArmStream and AckStream listens.
   setMaxListeners(0, closing.signal);
   const router = createConnectRouter(connectOptions);
-  routes(router);
+  const { admission = new Admission() } = routes;
+  routes(router, { isOwn: true });
   routeHealth(router, isReady, closing.signal);
   routeReflection(router);
 
@@ -67,7 +69,8 @@ export async function listen(options: ListenOptions): Promise<Listener> {
   const guards = guardsFor(wanted, server, security);
   const connections = new Connections(
     createDispatcher({
-      handlers: router.handlers.map(withRequestChecks),
+      handlers: router.handlers.map((handler) => withRequestChecks(handler, { admission })),
+      admission,
       quick: routes.quick,
       closing: closing.signal,
       guards,

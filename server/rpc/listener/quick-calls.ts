@@ -7,6 +7,7 @@ import { LIMIT } from "../auth/limits.js";
 import { ROLE } from "../auth/roles.js";
 import type { Tokens } from "../auth/tokens.js";
 import { connectOptions } from "../connect-options.js";
+import type { Admission, HeldRequest } from "../requests/admission.js";
 import { checkBinary } from "../requests/binary.js";
 import type { CallListener } from "../services/request-stream.js";
 import { ENVELOPE_HEADER_BYTES, envelope } from "../wire.js";
@@ -18,12 +19,14 @@ import type { Guard } from "./site-guard.js";
 // guards, tokens and checks. A request that is unusual in any way is left to Connect, untouched.
 
 const CONTENT_TYPES = new Set(["application/grpc", "application/grpc+proto"]);
-const MAX_QUICK_BYTES = 1024 * 1024;
+/** Beside a larger call, Connect's pipeline costs little. */
+const MAX_QUICK_BYTES = 64 * 1024;
 /** Unary calls run to their end. */
 const NEVER = new AbortController().signal;
 
 interface QuickOptions {
   quick?: ReadonlyMap<DescMethod, UnaryHandler>;
+  admission: Admission;
   guards: readonly Guard[];
   tokens?: Tokens;
   onCall?: CallListener;
@@ -32,7 +35,7 @@ interface QuickOptions {
 /** Whether the request was a quick call, and is answered. Rejects with an error that is still to be sent. */
 type TryQuickly = (request: NodeRequest, response: NodeResponse) => Promise<boolean>;
 
-export function createQuickCalls({ quick, guards, tokens, onCall }: QuickOptions): TryQuickly {
+export function createQuickCalls({ quick, admission, guards, tokens, onCall }: QuickOptions): TryQuickly {
   const callsByPath = new Map(
     [...(quick ?? [])].map(([method, handle]) => [`/${method.parent.typeName}/${method.name}`, { method, handle }]),
   );
@@ -44,15 +47,19 @@ export function createQuickCalls({ quick, guards, tokens, onCall }: QuickOptions
     const { headers } = request;
     const admitted = admit(tokens, { authorization: headers.authorization, method, signal: NEVER });
     if (admitted instanceof ConnectError) return false;
-    const message = await readMessage(request, method);
-    if (!message) return false;
 
     const values = createContextValues().set(ROLE, admitted.role);
     if (admitted.limit) values.set(LIMIT, admitted.limit);
     const requestHeader = { get: (name: string) => headers[name]?.toString() ?? null };
-    const answer = (await handle(message as never, { values, requestHeader })) as MessageInitShape<
-      DescMethod["output"]
-    >;
+    const held = admission.open();
+    let answer: MessageInitShape<DescMethod["output"]>;
+    try {
+      const message = await readMessage(request, method, held);
+      if (!message) return false;
+      answer = (await handle(message as never, { values, requestHeader })) as typeof answer;
+    } finally {
+      held.release();
+    }
     const bytes = toBinary(method.output, create(method.output, answer));
     (response as Http2ServerResponse).writeHead(200, { "content-type": headers["content-type"] });
     response.addTrailers({ "grpc-status": "0" });
@@ -68,8 +75,11 @@ function isPlainGrpc(request: NodeRequest): request is Http2ServerRequest {
   return httpVersion === "2.0" && method === "POST" && CONTENT_TYPES.has(headers["content-type"] ?? "");
 }
 
-/** The request's message. If it is not one small, uncompressed and valid message, nothing, and the body is put back. */
-function readMessage(request: Http2ServerRequest, method: DescMethod): Promise<Message | undefined> {
+/**
+ * The request's message. If it is not one small, uncompressed and valid message that can run at once, nothing, and the
+ * body is put back.
+ */
+function readMessage(request: Http2ServerRequest, method: DescMethod, held: HeldRequest): Promise<Message | undefined> {
   return new Promise((resolve, reject) => {
     const chunks: Buffer[] = [];
     let bytes = 0;
@@ -79,18 +89,28 @@ function readMessage(request: Http2ServerRequest, method: DescMethod): Promise<M
       if (!message) request.unshift(Buffer.concat(chunks));
       resolve(message);
     };
-    const onEnd = (): void => {
+    const fail = (error: unknown): void => {
       stopReading();
-      reject(new ConnectError("the request ended before its message was whole", Code.InvalidArgument));
+      reject(error);
     };
+    const onEnd = (): void =>
+      fail(new ConnectError("the request ended before its message was whole", Code.InvalidArgument));
+    held.onEvicted = fail;
     const onData = (chunk: Buffer): void => {
       chunks.push(chunk);
       bytes += chunk.length;
       const first = chunks[0] as Buffer;
       const isPlain = first.length >= ENVELOPE_HEADER_BYTES && first[0] === 0;
       const wanted = isPlain ? ENVELOPE_HEADER_BYTES + first.readUInt32BE(1) : 0;
+      try {
+        if (bytes <= wanted && wanted <= MAX_QUICK_BYTES) held.add(chunk.length);
+      } catch (error) {
+        fail(error);
+        return;
+      }
       if (bytes > wanted || wanted > MAX_QUICK_BYTES) finish();
-      else if (bytes === wanted) finish(decode(method, chunks.length === 1 ? first : Buffer.concat(chunks)));
+      else if (bytes < wanted) return;
+      else finish(held.tryToRun() ? decode(method, chunks.length === 1 ? first : Buffer.concat(chunks)) : undefined);
     };
     request.on("data", onData).on("close", onEnd).on("end", onEnd);
   });

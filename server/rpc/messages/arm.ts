@@ -40,6 +40,17 @@ export const DEADLINE_LISTING: Listing<DeadlineRecord> = {
     ENTRY_OVERHEAD_BYTES + textBytes(source, runId, claimId, topic) + valueBytes(payloadJson),
 };
 
+/** An Arm as a decoder thread leaves it: its lists are empty, and what they held is in `read`. */
+export type ReadArmRequest = ArmRequest & {
+  read?: { bundles: Bundle[]; documents: Bundle[] } | { fault: string };
+};
+
+/** The request's bundles and documents, as the engine takes them. */
+export function contentOf({ read, bundles, documents }: ReadArmRequest) {
+  if (read && "fault" in read) throw invalid(read.fault);
+  return read ?? { bundles: bundles.map(bundleOf), documents };
+}
+
 export function bundleOf({ source, runId, claims, replace, withdraw, topic }: BundleMessage, index: number): Bundle {
   return {
     source,

@@ -1,16 +1,23 @@
 import { promisify } from "node:util";
 import { gunzip } from "node:zlib";
-import type { DescMessage } from "@bufbuild/protobuf";
-import { Code, ConnectError, type ConnectRouter } from "@connectrpc/connect";
+import type { DescMessage, Message } from "@bufbuild/protobuf";
+import { Code, ConnectError, type ConnectRouter, createContextKey, createContextValues } from "@connectrpc/connect";
 import { quote } from "../../../core/errors.js";
+import { ownTurn } from "../../engine/time-slices.js";
 import { ENCODING_HEADERS, ENVELOPE_HEADER_BYTES, envelope, protocolOf } from "../wire.js";
+import type { Admission, HeldRequest, Lane } from "./admission.js";
 import { checkBinary } from "./binary.js";
+import { BodyReader } from "./body-reader.js";
+import { DecoderThread } from "./decoder-thread.js";
 import { checkedJson } from "./json.js";
 import { MAX_REQUEST_BYTES, tooManyBytes, undecodable } from "./limits.js";
 
 // Connect has no hook between a message's bytes and its decoder, so the checks stand in front of it, as a filter on
-// the request's body. The filter cuts the body into messages, inflates and checks each, and passes it on. What it
-// throws reaches Connect as an error of the body, which Connect sends to the caller in the caller's protocol.
+// the request's body. The filter cuts the body into messages, has each admitted, inflates and checks it, and passes it
+// on. What it throws reaches Connect as an error of the body, which Connect sends to the caller in the caller's protocol.
+//
+// A large message is decoded in a thread. Connect then gets an empty one in its place, and the RPC's implementation
+// finds the real one in its context. Interceptors would see the empty one, so this is only for Tocsin's own routers.
 
 /** One RPC as Connect offers it to a server: a function from an HTTP request to an HTTP response. */
 export type HttpHandler = ConnectRouter["handlers"][number];
@@ -19,26 +26,71 @@ export type HttpResponse = Awaited<ReturnType<HttpHandler>>;
 
 type Chunks = AsyncIterable<Uint8Array>;
 
-/** What a request's headers say of its messages. */
-interface Format {
+/** What the filter knows of the message that Connect has just been given. */
+export interface Intake {
+  /** The real message, if Connect's is a stand-in. */
+  decoded?: Message | undefined;
+  /** A stream's implementation takes this away, to release it with the answer. Otherwise the filter releases it. */
+  held?: HeldRequest | undefined;
+}
+
+export const INTAKE = createContextKey<Intake | undefined>(undefined, { description: "the latest request" });
+
+export interface CheckOptions {
+  admission: Admission;
+  /** Whether the implementation takes its requests through `realRequest`, with no interceptor before it. */
+  takesDecoded?: boolean;
+}
+
+/** One call, with what its headers say of its messages. */
+interface Call extends CheckOptions {
   schema: DescMessage;
   isJson: boolean;
   encoding: string;
+  /** Whether it carries any number of requests. */
+  isStream: boolean;
+  signal: AbortSignal;
+  intake: Intake;
 }
 
 const COMPRESSED = 1;
+/** A larger message is decoded in a turn of its own, since many can arrive in one. */
+const MAX_SHARED_TURN_BYTES = 64 * 1024;
+/** A larger one would hold the event loop for over 40 ms at worst. */
+const MAX_INLINE_BYTES = 320 * 1024;
 const inflate = promisify(gunzip);
 const checkedHandlers = new WeakSet<HttpHandler>();
+/** Each lane has its own, so that it waits for no other here either. */
+const threads = new WeakMap<Lane, DecoderThread>();
 
 /** The handler behind the checks. One that has them already is returned as it is. */
-export function withRequestChecks(handler: HttpHandler): HttpHandler {
+export function withRequestChecks(handler: HttpHandler, options: CheckOptions): HttpHandler {
   if (checkedHandlers.has(handler)) return handler;
-  const checked = Object.assign((request: HttpRequest) => handler(filtered(request, handler.method.input)), handler);
+  const { input: schema, methodKind } = handler.method;
+  const isStream = methodKind === "bidi_streaming" || methodKind === "client_streaming";
+  async function handle(request: HttpRequest): Promise<HttpResponse> {
+    const intake: Intake = {};
+    try {
+      return await handler(filtered(request, { ...options, schema, isStream, intake, signal: request.signal }));
+    } finally {
+      // Connect responds once the implementation has its answer, or its first one.
+      if (!isStream) intake.held?.release();
+    }
+  }
+  const checked = Object.assign(handle, handler);
   checkedHandlers.add(checked);
   return checked;
 }
 
-function filtered(request: HttpRequest, schema: DescMessage): HttpRequest {
+/** The request for which Connect has given an implementation this message. */
+export function realRequest<Request>(message: Request, intake: Intake | undefined): Request {
+  if (!intake?.decoded) return message;
+  const { decoded } = intake;
+  intake.decoded = undefined;
+  return decoded as Request;
+}
+
+function filtered(request: HttpRequest, known: Omit<Call, "isJson" | "encoding">): HttpRequest {
   const { body } = request;
   // A host's own body parser has been there first.
   if (typeof body !== "object" || body === null || !(Symbol.asyncIterator in body)) return request;
@@ -46,68 +98,114 @@ function filtered(request: HttpRequest, schema: DescMessage): HttpRequest {
   const contentType = header.get("content-type") ?? "";
   const protocol = protocolOf(contentType);
   const encoding = header.get(ENCODING_HEADERS[protocol]) ?? "identity";
-  const format = { schema, isJson: /^[^;]*json/i.test(contentType), encoding };
+  const call = { ...known, isJson: /^[^;]*json/i.test(contentType), encoding };
+  const announcedBytes = Number(header.get("content-length")) || 0;
   // Connect gets other bytes than were sent. It still sees an encoding that is unknown, and refuses it.
   if (encoding === "gzip") header.delete(ENCODING_HEADERS[protocol]);
   header.delete("content-length");
-  return { ...request, header, body: (protocol === "connect-unary" ? wholeBody : envelopes)(body as Chunks, format) };
+  const contextValues = call.takesDecoded
+    ? (request.contextValues ?? createContextValues()).set(INTAKE, call.intake)
+    : request.contextValues;
+  const messages =
+    protocol === "connect-unary" ? wholeBody(body as Chunks, announcedBytes, call) : envelopes(body as Chunks, call);
+  return { ...request, header, contextValues, body: messages };
 }
 
-async function* wholeBody(body: Chunks, format: Format): Chunks {
-  const chunks: Uint8Array[] = [];
-  let size = 0;
-  for await (const chunk of body) {
-    size += chunk.length;
-    if (size > MAX_REQUEST_BYTES) throw tooManyBytes();
-    chunks.push(chunk);
-  }
-  const bytes = Buffer.concat(chunks.splice(0));
-  yield checked(format.encoding === "identity" ? bytes : await inflated(bytes, format), format);
-}
-
-async function* envelopes(body: Chunks, format: Format): Chunks {
-  let chunks: Uint8Array[] = [];
-  let size = 0;
-  // Chunks are joined only once this much has come, so that a long message is copied once.
-  let wanted = ENVELOPE_HEADER_BYTES;
-  for await (const chunk of body) {
-    chunks.push(chunk);
-    size += chunk.length;
-    if (size < wanted) continue;
-    let rest = Buffer.concat(chunks);
-    for (wanted = envelopeSize(rest); rest.length >= wanted; wanted = envelopeSize(rest)) {
-      const flags = rest[0] as number;
-      if (flags > COMPRESSED) throw undecodable(`its envelope has the flags ${flags}`);
-      const sent = rest.subarray(ENVELOPE_HEADER_BYTES, wanted);
-      const message = checked(flags === COMPRESSED ? await inflated(sent, format) : sent, format);
-      yield message === sent ? rest.subarray(0, wanted) : envelope(0, message);
-      rest = rest.subarray(wanted);
-    }
-    chunks = [rest];
-    size = rest.length;
-  }
-  if (size > 0) throw new ConnectError("the request ended before its message was whole", Code.InvalidArgument);
-}
-
-/** The size of the envelope with which the bytes start, as far as they tell. */
-function envelopeSize(bytes: Buffer): number {
-  const length = bytes.length < ENVELOPE_HEADER_BYTES ? 0 : bytes.readUInt32BE(1);
-  if (length > MAX_REQUEST_BYTES) throw tooManyBytes();
-  return ENVELOPE_HEADER_BYTES + length;
-}
-
-async function inflated(bytes: Uint8Array, { encoding }: Format): Promise<Uint8Array> {
-  if (encoding !== "gzip") throw undecodable(`it is compressed, and its encoding is ${quote(encoding)}, not gzip`);
+async function* wholeBody(body: Chunks, announcedBytes: number, call: Call): Chunks {
+  const reader = new BodyReader(body);
+  const held = call.admission.open(announcedBytes);
+  call.intake.held = held;
   try {
-    return await inflate(bytes, { maxOutputLength: MAX_REQUEST_BYTES });
-  } catch (error) {
-    const { code, message } = error as NodeJS.ErrnoException;
-    throw code === "ERR_BUFFER_TOO_LARGE" ? tooManyBytes() : undecodable(`gzip: ${message}`);
+    // Checked first, so that a request which can never pass is not told to try again.
+    if (announcedBytes > MAX_REQUEST_BYTES) throw tooManyBytes();
+    const { chunks, size } = await reader.take(MAX_REQUEST_BYTES + 1, held);
+    if (size > MAX_REQUEST_BYTES) throw tooManyBytes();
+    yield await checked(chunks, call.encoding !== "identity", held, call);
+  } finally {
+    reader.close();
   }
 }
 
-function checked(bytes: Uint8Array, { schema, isJson }: Format): Uint8Array {
+async function* envelopes(body: Chunks, call: Call): Chunks {
+  const { admission, intake, isStream, signal } = call;
+  const reader = new BodyReader(body);
+  // A stream that is given up while its implementation has a message may never ask for the next.
+  const release = (): void => intake.held?.release();
+  try {
+    for (let head = await readHead(reader); head; head = isStream ? await readHead(reader) : undefined) {
+      const held = admission.open(head.length);
+      intake.held = held;
+      const { chunks, size } = await reader.take(head.length, held);
+      if (size < head.length) throw cutShort();
+      // Connect waits for the end too, but by then the request would hold a turn that no stall can cost it.
+      if (!isStream && (await readHead(reader, held))) {
+        throw new ConnectError("protocol error: received extra input message", Code.Unimplemented);
+      }
+      const message = envelope(0, await checked(chunks, head.isCompressed, held, call));
+      if (!isStream) return yield message;
+      signal.throwIfAborted();
+      signal.addEventListener("abort", release);
+      yield message;
+      signal.removeEventListener("abort", release);
+      release();
+    }
+  } finally {
+    if (isStream) release();
+    reader.close();
+  }
+}
+
+/** What the next envelope says of its message. Nothing at the end of the body. */
+async function readHead(reader: BodyReader, held?: HeldRequest) {
+  const { chunks, size } = await reader.take(ENVELOPE_HEADER_BYTES, held);
+  if (size === 0) return undefined;
+  if (size < ENVELOPE_HEADER_BYTES) throw cutShort();
+  const bytes = Buffer.concat(chunks);
+  const [flags, length] = [bytes.readUInt8(0), bytes.readUInt32BE(1)];
+  if (length > MAX_REQUEST_BYTES) throw tooManyBytes();
+  if (flags > COMPRESSED) throw undecodable(`its envelope has the flags ${flags}`);
+  return { length, isCompressed: flags === COMPRESSED };
+}
+
+function cutShort(): ConnectError {
+  return new ConnectError("the request ended before its message was whole", Code.InvalidArgument);
+}
+
+/** Waits for the message's turn, and gives the bytes that Connect is to decode. It empties `chunks`. */
+async function checked(
+  chunks: Uint8Array[],
+  isCompressed: boolean,
+  held: HeldRequest,
+  call: Call,
+): Promise<Uint8Array> {
+  const { schema, isJson, intake } = call;
+  if (!isCompressed) await held.run(call.signal);
+  const sent = Buffer.concat(chunks.splice(0));
+  const bytes = isCompressed ? await inflated(sent, held, call) : sent;
+  if (call.takesDecoded && bytes.length > MAX_INLINE_BYTES) {
+    const thread = threads.get(held.lane) ?? new DecoderThread();
+    threads.set(held.lane, thread);
+    intake.decoded = await thread.decode({ typeName: schema.typeName, isJson, bytes });
+    return Buffer.from(isJson ? "{}" : "");
+  }
+  if (bytes.length > MAX_SHARED_TURN_BYTES) await ownTurn();
   if (isJson) return checkedJson(schema, bytes);
   checkBinary(schema, bytes);
   return bytes;
+}
+
+async function inflated(bytes: Buffer, held: HeldRequest, { encoding, signal }: Call): Promise<Uint8Array> {
+  if (encoding !== "gzip") throw undecodable(`it is compressed, and its encoding is ${quote(encoding)}, not gzip`);
+  // Gzip ends with the size of its content. That can be a lie, or the size of only the last of several members.
+  const statedBytes = bytes.length < 4 ? 0 : bytes.readUInt32LE(bytes.length - 4);
+  for (const size of statedBytes < MAX_REQUEST_BYTES ? [statedBytes + 1, MAX_REQUEST_BYTES] : [MAX_REQUEST_BYTES]) {
+    await held.run(signal, size);
+    try {
+      return await inflate(bytes, { maxOutputLength: size });
+    } catch (error) {
+      const { code, message } = error as NodeJS.ErrnoException;
+      if (code !== "ERR_BUFFER_TOO_LARGE") throw undecodable(`gzip: ${message}`);
+    }
+  }
+  throw tooManyBytes();
 }

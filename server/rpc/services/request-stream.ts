@@ -1,6 +1,8 @@
 import type { DescMethodUnary, MessageInitShape, MessageShape } from "@bufbuild/protobuf";
 import { Code, ConnectError, createContextKey, type HandlerContext } from "@connectrpc/connect";
 import type { UnaryHandler } from "../auth/authorize.js";
+import type { HeldRequest } from "../requests/admission.js";
+import { INTAKE, type Intake, realRequest } from "../requests/checked-handler.js";
 
 // Serves ArmStream and AckStream, which carry many calls of a unary RPC on one stream. A reader takes requests off the
 // stream and starts the unary RPC's own handler for each, in order, without waiting for the one before. Answers are
@@ -57,7 +59,7 @@ export function requestStream<Method extends DescMethodUnary>(method: Method, ha
       wakeWriter();
     }
 
-    async function run({ id, request, traceparent }: StreamedRequest<Method>): Promise<void> {
+    async function run({ id, request, traceparent }: StreamedRequest<Method>, held?: HeldRequest): Promise<void> {
       const requestHeader = { get: (name: string) => (name === "traceparent" && traceparent) || null };
       try {
         if (!request)
@@ -70,16 +72,26 @@ export function requestStream<Method extends DescMethodUnary>(method: Method, ha
         ready.push({ id, outcome: { case: "error", value: { code, message: rawMessage } } });
         onCall?.(method, code);
       }
+      held?.release();
       wakeWriter();
+    }
+
+    function start(message: StreamedRequest<Method>, intake: Intake): void {
+      const request = realRequest(message, intake);
+      if (end) return;
+      const { held } = intake;
+      intake.held = undefined;
+      open++;
+      run(request, held);
     }
 
     /** After the end it reads on and drops what comes, since a stream with unread bytes is never freed. */
     async function read(): Promise<void> {
-      for await (const request of requests) {
+      const intake = values.get(INTAKE) ?? {};
+      for await (const message of requests) {
+        start(message, intake);
+        // The wait comes before the next request is read, which would meanwhile keep others from their turn.
         while (open >= MAX_OPEN && !end) await new Promise<void>((resolve) => (wakeReader = resolve));
-        if (end) continue;
-        open++;
-        run(request);
       }
     }
 

@@ -1,37 +1,56 @@
-import type { ServiceImpl } from "@connectrpc/connect";
+import { Code, ConnectError, type ServiceImpl } from "@connectrpc/connect";
 import { invalid } from "../../../core/errors.js";
 import { checkRange } from "../../../core/limits.js";
 import { instantMs, scheduleOf, toTimestamp } from "../../../core/messages.js";
-import { nextFires, summarize } from "../../../core/schedule/index.js";
-import { missedRuns } from "../../../core/schedule/missed.js";
+import { summarize } from "../../../core/schedule/index.js";
+import { missedRunsInSteps } from "../../../core/schedule/missed.js";
 import { zoneDataVersion } from "../../../core/schedule/zone-data.js";
-import type { SchedulerService } from "../../../gen/tocsin/v1/scheduler_service_pb.js";
+import type {
+  MissedCountRequest,
+  NextFireRequest,
+  SchedulerService,
+} from "../../../gen/tocsin/v1/scheduler_service_pb.js";
 import type { Engine } from "../../engine/engine.js";
 import { ManualClock } from "../../engine/manual-clock.js";
 import { countSource, subscriptionsWithin, takeCensus } from "../../engine/overview/census.js";
 import { searchFor } from "../../engine/search.js";
 import { approximateBytes } from "../../engine/sizes.js";
+import { inSlices, type Steps } from "../../engine/time-slices.js";
 import { VERSION } from "../../version.js";
 import { LimitedPages } from "../auth/limited-pages.js";
 import { limitOf } from "../auth/limits.js";
-import { bundleOf, DEADLINE_LISTING, toArmResponse } from "../messages/arm.js";
+import { contentOf, DEADLINE_LISTING, toArmResponse } from "../messages/arm.js";
 import { ByteBudget } from "../messages/byte-budget.js";
 import { toFire, toPendingDeadline } from "../messages/fire.js";
 import { traceparentOf } from "../messages/traceparent.js";
+import { busy } from "../requests/admission.js";
 
 const MAX_NEXT_FIRES = 1000;
+/** Each holds a compiled schedule. */
+const MAX_COMPUTATIONS = 1000;
 
 export function schedulerService(engine: Engine): Omit<ServiceImpl<typeof SchedulerService>, "armStream"> {
   const { clock, store } = engine.transactor;
   const pages = new LimitedPages(engine.transactor);
+  let computations = 0;
+
+  async function compute<T>(steps: Steps<T>, signal: AbortSignal): Promise<T> {
+    if (computations >= MAX_COMPUTATIONS) throw busy("with 1,000 calls of NextFire and MissedCount");
+    computations++;
+    try {
+      return await inSlices(steps, signal);
+    } catch (error) {
+      throw signal.aborted ? ConnectError.from(signal.reason, Code.Canceled) : error;
+    } finally {
+      computations--;
+    }
+  }
+
   return {
     async arm(request, context) {
-      const { documents, topic } = request;
-      const bundles = request.bundles.map(bundleOf);
       const report = await engine.deadlines.arm({
-        bundles,
-        documents,
-        topic,
+        ...contentOf(request),
+        topic: request.topic,
         traceparent: traceparentOf(context),
         limit: limitOf(context),
       });
@@ -42,27 +61,9 @@ export function schedulerService(engine: Engine): Omit<ServiceImpl<typeof Schedu
       return engine.deadlines.cancel({ source, claimIds, withdraw, limit: limitOf(context) });
     },
 
-    nextFire({ count = 1, ...request }) {
-      checkRange("count", count, 1, MAX_NEXT_FIRES);
-      const schedule = scheduleOf(request.schedule, "schedule");
-      const times = nextFires(schedule, new Date(instantMs(request.after, "down", "after") ?? clock.nowMs()), count);
-      return { times: times.map((time) => toTimestamp(time.getTime())), summary: summarize(schedule) };
-    },
+    nextFire: (request, { signal }) => compute(nextFire(request, clock.nowMs()), signal),
 
-    missedCount(request) {
-      const { count, lastMissedAtMs, nextFireAtMs } = missedRuns(scheduleOf(request.schedule, "schedule"), {
-        lastRunAtMs: instantMs(request.lastRunAt, "down", "lastRunAt"),
-        createdAtMs: instantMs(request.createdAt, "down", "createdAt"),
-        nowMs: instantMs(request.now, "down", "now") ?? clock.nowMs(),
-        enabled: request.enabled,
-      });
-      return {
-        count: BigInt(count),
-        overdue: count > 0,
-        lastMissedAt: toTimestamp(lastMissedAtMs),
-        nextFireAt: toTimestamp(nextFireAtMs),
-      };
-    },
+    missedCount: (request, { signal }) => compute(missedCount(request, clock.nowMs()), signal),
 
     async tick({ now, maxBatch }) {
       const { nowMs, fires, more } = await engine.tick({ nowMs: instantMs(now, "down", "now"), maxBatch });
@@ -119,5 +120,34 @@ export function schedulerService(engine: Engine): Omit<ServiceImpl<typeof Schedu
         countsIncomplete: census?.stoppedAtMs !== undefined,
       };
     },
+  };
+}
+
+function* nextFire({ count = 1, ...request }: NextFireRequest, nowMs: number) {
+  checkRange("count", count, 1, MAX_NEXT_FIRES);
+  const schedule = scheduleOf(request.schedule, "schedule");
+  const timesMs: number[] = [];
+  let atMs: number | undefined = instantMs(request.after, "down", "after") ?? nowMs;
+  while (timesMs.length < count) {
+    yield;
+    atMs = schedule.nextAfter(atMs);
+    if (atMs === undefined) break;
+    timesMs.push(atMs);
+  }
+  return { times: timesMs.map((timeMs) => toTimestamp(timeMs)), summary: summarize(schedule) };
+}
+
+function* missedCount(request: MissedCountRequest, nowMs: number) {
+  const { count, lastMissedAtMs, nextFireAtMs } = yield* missedRunsInSteps(scheduleOf(request.schedule, "schedule"), {
+    lastRunAtMs: instantMs(request.lastRunAt, "down", "lastRunAt"),
+    createdAtMs: instantMs(request.createdAt, "down", "createdAt"),
+    nowMs: instantMs(request.now, "down", "now") ?? nowMs,
+    enabled: request.enabled,
+  });
+  return {
+    count: BigInt(count),
+    overdue: count > 0,
+    lastMissedAt: toTimestamp(lastMissedAtMs),
+    nextFireAt: toTimestamp(nextFireAtMs),
   };
 }

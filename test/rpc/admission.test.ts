@@ -1,0 +1,281 @@
+import { once } from "node:events";
+import { connect } from "node:http2";
+import { gzipSync } from "node:zlib";
+import { create, toBinary } from "@bufbuild/protobuf";
+import { createClient as createServiceClient } from "@connectrpc/connect";
+import fc from "fast-check";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { createClient } from "../../client/index.js";
+import { silentLogger } from "../../core/logger.js";
+import { countInSteps } from "../../core/schedule/missed.js";
+import { parseSchedule } from "../../core/schedule/parse.js";
+import { ArmRequestSchema, SchedulerService } from "../../gen/tocsin/v1/scheduler_service_pb.js";
+import { inSlices } from "../../server/engine/time-slices.js";
+import { listen, parseListenAddress } from "../../server/rpc/listener/index.js";
+import { Admission } from "../../server/rpc/requests/admission.js";
+import { addPart, partsOf } from "../../server/rpc/requests/parts.js";
+import { tocsinRoutes } from "../../server/rpc/routes.js";
+import { envelope } from "../../server/rpc/wire.js";
+import { expiring, iso, startServer, T } from "../support/server.js";
+
+const MIB = 1024 * 1024;
+const NEVER = new AbortController().signal;
+const BUSY = /the server is busy/;
+const times = (count, make) => Array.from({ length: count }, (_, index) => make(index));
+
+describe("a lane", () => {
+  function twoLanes() {
+    const clock = { nowMs: 0 };
+    const lanes = [
+      { requestBytes: 10, heldBytes: 20, runningBytes: 20 },
+      { requestBytes: 100, heldBytes: 200, runningBytes: 0 },
+    ];
+    const admission = new Admission(lanes, () => clock.nowMs);
+    const arrive = (bytes, announced = bytes) => {
+      const held = admission.open(announced);
+      held.add(bytes);
+      return held;
+    };
+    return { clock, admission, arrive };
+  }
+
+  test("refuses what it has no room for, whatever the other holds", () => {
+    const { admission, arrive } = twoLanes();
+    const [large] = [arrive(100), arrive(100), arrive(10), arrive(10)];
+    expect(() => arrive(1, 50)).toThrow(BUSY);
+    expect(() => arrive(1)).toThrow(BUSY);
+    large.release();
+    large.release();
+    arrive(100);
+    expect(admission.heldBytes).toBe(220);
+  });
+
+  test("runs its requests in order, and passes over one that is cancelled", async () => {
+    const { arrive } = twoLanes();
+    const [first, second, third] = [arrive(50), arrive(50), arrive(50)];
+    const cancel = new AbortController();
+    const started = [];
+    await first.run(NEVER);
+    const cancelled = second.run(cancel.signal);
+    const last = third.run(NEVER).then(() => started.push("third"));
+    await arrive(5).run(NEVER);
+    cancel.abort(new Error("gone"));
+    await expect(cancelled).rejects.toThrow("gone");
+    second.release();
+    await Promise.resolve();
+    expect(started).toEqual([]);
+    first.release();
+    await last;
+  });
+
+  test("takes the room of a stalled upload, but not of a request that is whole", async () => {
+    const { clock, arrive } = twoLanes();
+    const [whole, stalled] = [arrive(100), arrive(90, 100)];
+    whole.onEvicted = vi.fn();
+    stalled.onEvicted = vi.fn();
+    await whole.run(NEVER);
+    clock.nowMs = 1900;
+    stalled.add(1);
+    expect(() => arrive(100)).toThrow(BUSY);
+    clock.nowMs = 2100;
+    arrive(100);
+    expect(stalled.onEvicted).toHaveBeenCalledOnce();
+    expect(whole.onEvicted).not.toHaveBeenCalled();
+  });
+});
+
+/** A listener whose Arms of the source "held" wait until `letGo` is called. */
+async function startHolding() {
+  const server = await startServer();
+  const { engine } = server;
+  const routes = tocsinRoutes(engine, (error) => expect.soft(error).toBeUndefined());
+  const address = parseListenAddress("127.0.0.1:0");
+  const listener = await listen({ address, routes, isReady: () => true, logger: silentLogger });
+  const session = connect(listener.url, { maxSessionMemory: 1000 });
+  let letGo = () => {};
+  const gate = new Promise<void>((resolve) => (letGo = resolve));
+  const arm = engine.deadlines.arm.bind(engine.deadlines);
+  const state = { running: 0 };
+  engine.deadlines.arm = async (request) => {
+    if (request.bundles[0]?.source === "held") {
+      state.running++;
+      await gate;
+    }
+    return arm(request);
+  };
+  onTestFinished(async () => {
+    letGo();
+    session.destroy();
+    await listener.close();
+  });
+  const open = (headers) =>
+    session
+      .request({ ":method": "POST", ":path": "/tocsin.v1.SchedulerService/Arm", ...headers })
+      .on("error", () => {});
+  async function answerOf(stream) {
+    const trailers = {};
+    stream.on("trailers", (sent) => Object.assign(trailers, sent));
+    const [headers] = await once(stream, "response");
+    const body = String(Buffer.concat(await stream.toArray()));
+    return decodeURI({ ...headers, ...trailers }["grpc-message"] ?? "") + body;
+  }
+  const send = (headers, body) => answerOf(open(headers).end(body));
+  const held = () => routes.admission.heldBytes;
+  return { url: listener.url, state, letGo, open, answerOf, send, held };
+}
+
+const GRPC = { "content-type": "application/grpc" };
+/** An Arm of one claim, filled up with a field that the server does not know. */
+function padded(source, bytes) {
+  const message = create(ArmRequestSchema, { bundles: [{ source, claims: [{ id: "c", ttlSeconds: 60 }] }] });
+  const length = [0, 7, 14, 21].map((shift) => ((bytes >> shift) & 127) | (shift < 21 ? 128 : 0));
+  return Buffer.concat([toBinary(ArmRequestSchema, message), Buffer.from([0x7a, ...length]), Buffer.alloc(bytes)]);
+}
+
+test("large requests of every protocol share one bound, and small ones pass them on the same connection", async () => {
+  const { state, letGo, send, held, url } = await startHolding();
+  const large = padded("held", 15 * MIB);
+  const json = JSON.stringify({ bundles: [{ source: "held" }] }).padEnd(15 * MIB);
+  const ways = [
+    () => send(GRPC, envelope(0, large)),
+    () => send({ "content-type": "application/json" }, json),
+    () => send({ "content-type": "application/proto", "content-encoding": "gzip" }, gzipSync(large)),
+    () => send({ "content-type": "application/grpc-web" }, envelope(0, large)),
+  ];
+  const admitted = ways.slice(0, 3).map((way) => way());
+  await expect.poll(() => state.running === 1 && held() > 45 * MIB, { timeout: 50_000 }).toBe(true);
+  for (const way of ways) expect(await way()).toMatch(/the(%20| )server(%20| )is(%20| )busy/);
+  for (const bytes of [10, 100_000, MIB]) {
+    expect(await send(GRPC, envelope(0, padded(`small-${bytes}`, bytes)))).toContain(`small-${bytes}`);
+  }
+
+  const client = createClient({ address: url });
+  onTestFinished(() => client.close());
+  const documents = [JSON.stringify({ source: "d", claims: [expiring("c", T + 1)] }).padEnd(4 * MIB)];
+  const patient = client.scheduler.arm({ documents });
+  await expect(client.scheduler.arm({ documents }, { timeoutMs: 1000 })).rejects.toThrow(/busy|timed out/);
+  expect(state.running).toBe(1);
+  letGo();
+  expect(await patient).toMatchObject({ armedCount: 1 });
+  for (const answer of await Promise.all(admitted)) expect(answer).not.toMatch(BUSY);
+  expect([state.running, held()]).toEqual([3, 0]);
+});
+
+test("uploads that stall, or never end their call, give way to another large request", async () => {
+  const { open, answerOf, held, url } = await startHolding();
+  const whole = envelope(0, padded("s", 15 * MIB));
+  const streams = [whole, whole.subarray(0, -1), whole.subarray(0, -1)].map((bytes) => {
+    const stream = open(GRPC);
+    stream.write(bytes);
+    return stream;
+  });
+  const refusal = Promise.any(streams.map(answerOf));
+  await expect.poll(held, { timeout: 50_000 }).toBeGreaterThan(45 * MIB);
+  const client = createClient({ address: url });
+  onTestFinished(() => client.close());
+  const document = JSON.stringify({ source: "d", claims: [expiring("c", T + 1)] }).padEnd(4 * MIB);
+  expect(await client.armDocument(document)).toMatchObject({ armedCount: 1 });
+  expect(await refusal).toMatch(/upload has stalled/);
+  for (const stream of streams) stream.destroy();
+  await expect.poll(held, { timeout: 50_000 }).toBe(0);
+});
+
+describe("a request that a thread decodes", () => {
+  const payloadJson = JSON.stringify({ text: "x".repeat(2000) });
+  const claims = times(200, (index) => ({ id: `c${index}`, ttlSeconds: 60, payloadJson }));
+
+  test("arms its bundles and documents, and names the one at fault", async () => {
+    const server = await startServer();
+    const document = (source) => JSON.stringify({ source, claims: [expiring("c", T + 1)] });
+    const arm = (documents) => server.call("Arm", { bundles: [{ source: "s", claims }], documents, topic: "t" });
+    await expect(arm([document("d"), "{"])).rejects.toThrow(/invalid_argument.*documents\[1\]: .*not valid JSON/);
+    await expect(arm([document("x".repeat(2000))])).rejects.toThrow(/documents\[0\]\.source/);
+    const { armedCount, armed } = await arm([document("d")]);
+    expect(armedCount).toBe(201);
+    expect(armed[7]).toMatchObject({ claimId: "c7", topic: "t", payload: JSON.parse(payloadJson) });
+  });
+
+  test("is answered on a stream, which its fault does not end", async () => {
+    const { transport } = await startServer();
+    async function* requests() {
+      yield { id: 1, request: { bundles: [{ source: "s", claims: [...claims, { id: "bad", payloadJson: "{" }] }] } };
+      yield { id: 2, request: { bundles: [{ source: "s", claims }] } };
+      yield { id: 3, request: { bundles: [{ source: "other", claims: claims.slice(0, 1) }] } };
+    }
+    const answers = [];
+    for await (const { id, outcome } of createServiceClient(SchedulerService, transport).armStream(requests())) {
+      answers[id] = outcome.value;
+    }
+    expect(answers.slice(1)).toMatchObject([
+      { message: expect.stringContaining("claims[200].payloadJson") },
+      { armedCount: 200 },
+      { armedCount: 1 },
+    ]);
+  });
+
+  test("may be of any RPC", async () => {
+    const server = await startServer();
+    const ids = times(1000, (index) => `${index}`.padEnd(400, "x"));
+    await server.arm([expiring(ids[999], T + 1), expiring("kept", T + 1)]);
+    expect(await server.call("Cancel", { source: "s", claimIds: ids })).toMatchObject({ cancelledCount: 1 });
+  });
+
+  test("comes back whole from its parts", () => {
+    const property = fc.property(fc.json(), fc.integer({ min: 1, max: 20 }), (json, weight) => {
+      const tree = JSON.parse(`{"__proto__":{"a":[${json},1]},"b":${json}}`);
+      const copy = {};
+      for (const part of partsOf(tree, [], weight)) addPart(copy, structuredClone(part));
+      expect(JSON.stringify(copy)).toBe(JSON.stringify(tree));
+    });
+    fc.assert(property, { seed: 1 });
+    expect([...partsOf({ list: times(100, () => ({ a: 1 })) }, [], 19)]).toHaveLength(11);
+  });
+});
+
+describe("long computations", () => {
+  const timezone = "Europe/Berlin";
+  const calendar = { closedDaysOfWeek: ["sat", "sun"] };
+  const rolled = { ...calendar, roll: "next" };
+  const hourly = { timezone, rrule: { text: "DTSTART:20200101T090000\nRRULE:FREQ=HOURLY" } };
+
+  test.for([
+    { timezone, cron: { expression: "30 2 * * *" } },
+    { every: { interval: "7h" } },
+    { timezone, every: { interval: "7h" }, calendar },
+    { timezone, every: { interval: "25h", anchor: iso(T) }, calendar: rolled },
+    { ...hourly, calendar: rolled },
+    { at: { time: iso(T + 1e11) } },
+  ])("a count in steps is the count in one go: %j", async (input) => {
+    const schedule = parseSchedule(input);
+    // The second start makes a step end in the night on which the clocks go forward.
+    for (const afterMs of [T + 1234, Date.parse("2030-03-30T01:00:00Z")]) {
+      const throughMs = afterMs + 3e11;
+      expect(await inSlices(countInSteps(schedule, afterMs, throughMs))).toEqual(schedule.between(afterMs, throughMs));
+    }
+  });
+
+  test("they take turns with each other and with the event loop, and stop when cancelled", async () => {
+    const cancel = new AbortController();
+    let steps = 0;
+    function* endless() {
+      for (; ; steps++) yield;
+    }
+    const long = inSlices(endless(), cancel.signal);
+    expect((await inSlices(countInSteps(parseSchedule("@daily"), T, T + 864e5))).count).toBe(1);
+    await new Promise((resolve) => setTimeout(resolve));
+    cancel.abort(new Error("gone"));
+    const taken = steps;
+    await expect(long).rejects.toThrow("gone");
+    expect(steps).toBe(taken);
+  });
+
+  test("a short MissedCount is answered before a long one that came first", async () => {
+    const server = await startServer();
+    const schedule = { ...hourly, calendar: { closedDaysOfWeek: [6, 7], roll: "ROLL_NEXT" } };
+    const order = [];
+    const count = (name, spanMs) =>
+      server.call("MissedCount", { schedule, lastRunAt: iso(T), now: iso(T + spanMs) }).then(() => order.push(name));
+    await Promise.all([count("long", 3e12), count("short", 1e6)]);
+    expect(order).toEqual(["short", "long"]);
+  });
+});
