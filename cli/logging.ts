@@ -23,7 +23,12 @@ export function createLogger({ logFormat, logLevel = "info" }: LogFlags): Logger
     unwritten += `${format(line.trimEnd())}\n`;
     if (!isAudit) flush();
   }
-  return pino({ level: logLevel, base: null, timestamp: stdTimeFunctions.isoTime, formatters }, { write });
+  let stamp = { atMs: 0, text: "" };
+  function timestamp(): string {
+    if (stamp.atMs !== Date.now()) stamp = { atMs: Date.now(), text: stdTimeFunctions.isoTime() };
+    return stamp.text;
+  }
+  return pino({ level: logLevel, base: null, timestamp, formatters }, { write });
 }
 
 /** Text that cannot be mistaken for the next field. */

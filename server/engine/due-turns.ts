@@ -64,12 +64,12 @@ export class DueTurns {
     return this.#backlog?.scan();
   }
 
-  /** Up to `limit` due timers, oldest first. */
-  async take(transaction: Transaction, nowMs: number, limit: number): Promise<TakenDue> {
+  /** Up to `limit` due timers, oldest first. `tickSize` is the most that a limit can be. */
+  async take(transaction: Transaction, nowMs: number, limit: number, tickSize: number): Promise<TakenDue> {
     const backlog = this.#backlog;
     const room = limit - (backlog?.roomForLines(limit) ?? 0);
     const oldest = await takeOldest(transaction, nowMs, room);
-    this.#backlog = oldest.more ? (this.#backlog ?? new Backlog(this.#transactor, limit)) : undefined;
+    this.#backlog = oldest.more ? (this.#backlog ?? new Backlog(this.#transactor, tickSize)) : undefined;
     this.#backlog?.noteOldest(oldest.records);
     const picks = backlog === this.#backlog ? backlog?.pick(limit - room, oldest.records, nowMs) : undefined;
     if (!picks?.size) return oldest;

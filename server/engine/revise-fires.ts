@@ -1,4 +1,5 @@
 import { isFireId } from "./fire-ids.js";
+import { fireWork, roomFor } from "./jobs/workload.js";
 import type { FireRecord } from "./records.js";
 import { lose, wake } from "./rules/delivery.js";
 import type { Transactor } from "./transactor.js";
@@ -16,15 +17,17 @@ export async function reviseFires<Request extends { readonly fireId: string }>(
   rule: (fire: FireRecord, request: Request, nowMs: number) => FireRecord | undefined,
 ): Promise<string[]> {
   const missed: string[] = [];
-  for (let start = 0; start < requests.length; start += FIRES_PER_TRANSACTION) {
-    const part = requests.slice(start, start + FIRES_PER_TRANSACTION);
+  for (let start = 0, size = FIRES_PER_TRANSACTION; start < requests.length; start += size) {
+    const part = requests.slice(start, start + size);
     const missedInPart = await transactor.commit(async (transaction, changes, nowMs) => {
       const ids = new Set<string>();
       for (const { fireId } of part) if (isFireId(fireId)) ids.add(fireId);
       const slots = new Map<string, { before: FireRecord; after: FireRecord }>();
-      for (const fire of await transaction.lockFires([...ids])) slots.set(fire.id, { before: fire, after: fire });
+      const fires = await transaction.lockFires([...ids]);
+      size = Math.min(part.length, roomFor(fires, fireWork));
+      for (const fire of fires) slots.set(fire.id, { before: fire, after: fire });
       const unmatched: string[] = [];
-      for (const request of part) {
+      for (const request of part.slice(0, size)) {
         const slot = slots.get(request.fireId);
         const after = slot && rule(slot.after, request, nowMs);
         if (slot && after) slot.after = after;

@@ -1,12 +1,13 @@
 import { readControlled } from "./delivery/allowances.js";
 import type { Assigner } from "./delivery/dispatcher.js";
-import { DueTurns, takeOldest } from "./due-turns.js";
+import { DueTurns, type TakenDue, takeOldest } from "./due-turns.js";
 import type { FireIds } from "./fire-ids.js";
+import { roomFor, timerWork } from "./jobs/workload.js";
 import { MarkSet } from "./marks.js";
 import { dueAtMsOf, type FireRecord } from "./records.js";
 import { marksToTick, mayReplace, tick } from "./rules/tick.js";
 import type { Settings } from "./settings.js";
-import type { Changes } from "./store.js";
+import type { Changes, Transaction } from "./store.js";
 import type { Transactor } from "./transactor.js";
 
 export interface TickReport {
@@ -28,6 +29,8 @@ export class Ticker {
   readonly #fireIds: FireIds;
   readonly #settings: Settings;
   readonly #turns: DueTurns;
+  /** During a backlog: how many timers like the last tick's are a full tick's work. */
+  #room = Number.POSITIVE_INFINITY;
 
   constructor(transactor: Transactor, fireIds: FireIds, settings: Settings) {
     this.#transactor = transactor;
@@ -49,7 +52,7 @@ export class Ticker {
     const { nowMs, fires, taken, changes } = await this.#transactor.commit(async (transaction, changes, nowMs) => {
       const [hasControls, taken] = await Promise.all([
         assign && transaction.shareTopicControls(),
-        assign ? this.#turns.take(transaction, nowMs, maxBatch) : takeOldest(transaction, nowMs, maxBatch),
+        assign ? this.#take(transaction, nowMs, maxBatch) : takeOldest(transaction, nowMs, maxBatch),
       ]);
       const timers = taken.records;
       const batchJobIds = new Set(timers.filter((timer) => timer.kind === "batch").map((batch) => batch.jobId));
@@ -82,6 +85,16 @@ export class Ticker {
       ? nowMs
       : Math.min(taken.nextAtMs ?? Number.POSITIVE_INFINITY, earliestDueAtMs(changes));
     return { nowMs, fires, more: nextAtMs <= nowMs, nextAtMs: Number.isFinite(nextAtMs) ? nextAtMs : undefined };
+  }
+
+  async #take(transaction: Transaction, nowMs: number, maxBatch: number): Promise<TakenDue> {
+    const limit = Math.min(maxBatch, this.#room);
+    const taken = await this.#turns.take(transaction, nowMs, limit, maxBatch);
+    const room = roomFor(taken.records, timerWork);
+    // Cutting a take drops its newest timers, which are the other topics'. So only one that is far too large is cut.
+    const isCut = taken.records.length > 1.5 * room;
+    this.#room = taken.more || isCut ? room : Number.POSITIVE_INFINITY;
+    return isCut ? { records: taken.records.slice(0, room), more: true, room } : taken;
   }
 }
 

@@ -29,30 +29,32 @@ const definitions = new RecentCache<JobDefinition>(
 );
 const definitionTexts = new WeakMap<JobDefinition, string>();
 
+/** The numbers go through a template, where V8 remembers the digits of recent ones. Most are shared by a tick's jobs. */
 export function encodeJob(job: JobRecord): string {
-  const { definition, lastFire } = job;
-  const identity = JSON.stringify([job.id, job.incarnation, job.revision]);
-  const state = JSON.stringify([
-    +job.paused,
-    job.createdAtMs,
-    job.lastRunAtMs,
-    job.lastOccurrenceMs,
-    job.nextFireAtMs,
-    job.dueAtMs,
-    job.runCount,
-    job.unfinishedFires,
-    lastFire && [lastFire.id, lastFire.state, lastFire.firedAtMs],
-    job.traceparent,
-    job.plannedAtMs,
-    job.plannedOffsetMs,
-    job.spent,
-    job.rewind && [job.rewind.fromMs, job.rewind.earlyFireId],
-    job.backfills && [job.backfills.batchIds, job.backfills.unfinishedFires, job.backfills.turnFromMs],
-    lineageRow(job.lineage),
-    job.retryLine && [job.retryLine.issued, job.retryLine.ended, job.retryLine.delivered],
-  ]);
+  const { definition, lastFire, rewind, backfills, lineage, retryLine } = job;
   const definitionText = definitionTexts.get(definition) ?? JSON.stringify(definitionRow(definition));
-  return `${identity.slice(0, -1)},\t${definitionText}\t,${state.slice(1)}`;
+  const identity = `${json(job.id)},${json(job.incarnation)},${job.revision}`;
+  const past = `${job.createdAtMs},${job.lastRunAtMs ?? null},${job.lastOccurrenceMs ?? null}`;
+  const next = `${job.nextFireAtMs ?? null},${job.dueAtMs ?? null}`;
+  const last = lastFire ? `[${json(lastFire.id)},"${lastFire.state}",${lastFire.firedAtMs}]` : null;
+  const fires = `${job.runCount},${job.unfinishedFires},${last}`;
+  const spent = job.spent.map(([firstMs, lastMs]) => `[${firstMs},${lastMs}]`).join();
+  const plan = `${job.plannedAtMs},${job.plannedOffsetMs ?? null},[${spent}]`;
+  const rare =
+    rewind || backfills || lineage || retryLine
+      ? JSON.stringify([
+          rewind && [rewind.fromMs, rewind.earlyFireId],
+          backfills && [backfills.batchIds, backfills.unfinishedFires, backfills.turnFromMs],
+          lineageRow(lineage),
+          retryLine && [retryLine.issued, retryLine.ended, retryLine.delivered],
+        ]).slice(1, -1)
+      : "null,null,null,null";
+  const state = `${+job.paused},${past},${next},${fires},${json(job.traceparent)},${plan},${rare}`;
+  return `[${identity},\t${definitionText}\t,${state}]`;
+}
+
+function json(text: string | undefined): string {
+  return text === undefined ? "null" : JSON.stringify(text);
 }
 
 export function decodeJob(text: string): JobRecord {

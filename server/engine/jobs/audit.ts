@@ -7,7 +7,7 @@ import {
   type JobRecord,
   type SkipReason,
 } from "../records.js";
-import { changedFieldsOf } from "../rules/job-events.js";
+import { changedFieldsOf, idsEditedBy } from "../rules/job-events.js";
 import type { Change, Changes } from "../store.js";
 
 /** A change to a job, or the end of one of its fires. It holds no payload and no result. */
@@ -33,11 +33,19 @@ export function auditRecordsOf({ jobs, fires }: Changes, nowMs: number): AuditRe
   if (jobs.length === 0 && ended.length === 0) return [];
   const at = new Date(nowMs).toISOString();
   return [
-    ...joinRenames(jobs).flatMap((change) =>
+    ...joinRenames(jobs.filter((change) => idsEditedBy(change).length > 0)).flatMap((change) =>
       [renameRecord(change, at), jobRecord(change, at)].filter((record) => record !== undefined),
     ),
     ...ended.map(({ after }) => fireRecord(after as FireRecord, at)),
   ];
+}
+
+let lastScheduled = { atMs: Number.NaN, text: "" };
+
+/** Fires that end together were mostly due together. */
+function scheduledText(atMs: number): string {
+  if (atMs !== lastScheduled.atMs) lastScheduled = { atMs, text: new Date(atMs).toISOString() };
+  return lastScheduled.text;
 }
 
 function hasEnded({ before, after }: Change<FireRecord>): boolean {
@@ -74,6 +82,6 @@ function fireRecord(fire: FireRecord, at: string): AuditRecord {
   const { id: jobId, revision, cause, mode, missedCount } = fire.job as JobOrigin;
   const { id: fireId, attempt, error, skipReason } = fire;
   const event = `fire.${fire.state as "done" | "failed" | "skipped"}` as const;
-  const scheduledAt = new Date(fire.scheduledAtMs).toISOString();
+  const scheduledAt = scheduledText(fire.scheduledAtMs);
   return { event, at, jobId, revision, fireId, scheduledAt, attempt, cause, mode, missedCount, error, skipReason };
 }

@@ -68,3 +68,37 @@ test("a ditto line is set aside with the line that it repeats", () => {
   const { page, unreadable } = decodePage(RUN, text.replace(`"${RUN}01"`, "garbage"));
   expect([page.length, unreadable.length]).toEqual([1, 2]);
 });
+
+const run = (slot, change = {}) => ({
+  ...first,
+  id: RUN + slot,
+  deadline: undefined,
+  job: {
+    id: "j",
+    incarnation: "i",
+    revision: 1,
+    missedCount: 0,
+    jitterMs: 0,
+    cause: "schedule",
+    mode: "live",
+    orphaned: false,
+    ...change,
+  },
+});
+
+test("the fires of different jobs share ditto lines, but not with those of deadlines", () => {
+  const other = { id: "k", incarnation: "n", revision: 2, jitterMs: 9, payloadJson: "1" };
+  const fires = [run("00"), run("01", other), run("02"), neighbour("03"), run("04")];
+  expect(encodePage(fires.map(slotOf)).match(/^=.*/gm)).toEqual(['=01[0,"k","n",2,9,"1"]', '=02[0,"j","i",1,0]']);
+  expect(throughText(fires)).toEqual(fires);
+});
+
+const OTHER_RUN = {
+  ...{ id: "x", incarnation: "x", batchId: "x", runKey: "x", payloadJson: "1" },
+  ...{ cause: "manual", mode: "test", orphaned: true, lineage: { id: "x", generation: 1 } },
+};
+
+test.each(Object.keys(throughText([run("00")])[0].job))("a ditto line never hides a job's different %s", (name) => {
+  const fires = [run("00"), run("01", { [name]: OTHER_RUN[name] ?? 12_345 }), run("02")];
+  expect(throughText(fires)).toEqual(fires);
+});

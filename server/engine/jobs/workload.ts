@@ -1,0 +1,31 @@
+import type { FireRecord, Timer } from "../records.js";
+
+// A transaction takes up to 1,024 deadlines or their fires. A job costs several times as much, since it is read and
+// written again with each change to its fire, and the more the larger it is. So work is counted in deadlines, and a
+// transaction with jobs takes fewer records, to keep others waiting no longer.
+
+const MAX_WORK = 1024;
+const JOB_WORK = 4;
+const CHARACTERS_PER_WORK = 512;
+
+export function timerWork(timer: Timer): number {
+  if (timer.kind === "deadline") return 1;
+  if (timer.kind === "batch") return JOB_WORK;
+  const { description, payloadJson = "" } = timer.definition;
+  return jobWork(description.length + payloadJson.length);
+}
+
+export function fireWork({ job }: FireRecord): number {
+  return job ? jobWork(job.payloadJson?.length ?? 0) : 1;
+}
+
+function jobWork(characters: number): number {
+  return JOB_WORK + Math.floor(characters / CHARACTERS_PER_WORK);
+}
+
+/** How many records like these one transaction has room for. */
+export function roomFor<T>(records: readonly T[], workOf: (record: T) => number): number {
+  let work = 0;
+  for (const record of records) work += workOf(record);
+  return work === records.length ? Number.POSITIVE_INFINITY : Math.ceil((MAX_WORK * records.length) / work);
+}
