@@ -3,6 +3,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { putJobs } from "./workload.mjs";
 
 const SAMPLE_SHARE = 0.05;
+const LEAST_SAMPLE = 1000;
 const SAMPLE_LIMIT_MS = 1000;
 const MARGIN = 1.25;
 /** No call starts this close to the instant: a cron job that is put after it would wait for the next day. */
@@ -14,7 +15,7 @@ const farTime = () => Date.now() + 36 * 3_600_000;
 
 /** How long `arm` takes for each item, and the upkeep after it, by a small sample after one as a warm-up. */
 export async function samplePace(system, arm, count) {
-  const sampleCount = Math.max(100, Math.round(count * SAMPLE_SHARE));
+  const sampleCount = Math.max(Math.min(count, LEAST_SAMPLE), Math.round(count * SAMPLE_SHARE));
   const sample = () => arm(system, sampleCount, { dueAtMsOf: farTime, limitMs: SAMPLE_LIMIT_MS });
   await sample();
   const startMs = performance.now();
@@ -39,10 +40,10 @@ export async function armForOneInstant(system, arm, count, { onItems, drain, pac
     const armedCount = await arm(system, count, { dueAtMsOf: () => dueAtMs, onItems, limitMs });
     const armedAtMs = Date.now();
     await system.settle?.();
-    if (armedCount === count && Date.now() < dueAtMs) return { dueAtMs };
-    assert(tries < TRIES, "arming keeps running past the due instant: the machine is too busy");
     itemMs = (armedAtMs - startMs) / armedCount;
     settleMs = Date.now() - armedAtMs;
+    if (armedCount === count && Date.now() < dueAtMs) return { dueAtMs, warmPace: { itemMs, settleMs } };
+    assert(tries < TRIES, "arming keeps running past the due instant: the machine is too busy");
     await sleep(Math.max(0, dueAtMs - Date.now()));
     await drain(dueAtMs);
   }

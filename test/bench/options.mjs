@@ -5,6 +5,7 @@ import { CASES } from "./isolation/cases.mjs";
 import { SCENARIOS } from "./scenarios/index.mjs";
 import { SYSTEMS } from "./systems/index.mjs";
 
+/** For every system. It is also the most that a subscription of Tocsin may hold. */
 const IN_FLIGHT = 10_000;
 
 const namesFrom = (table) => (text) => {
@@ -23,6 +24,11 @@ function positiveWhole(text) {
   throw new InvalidArgumentError("Use a whole number.");
 }
 
+function inFlight(text) {
+  if (positiveWhole(text) <= IN_FLIGHT) return Number(text);
+  throw new InvalidArgumentError(`Use at most ${IN_FLIGHT}.`);
+}
+
 export function parseOptions(argv = process.argv) {
   const allButChurn = Object.keys(SCENARIOS).filter((name) => name !== "churn");
   const path = (text) => resolve(text);
@@ -30,7 +36,7 @@ export function parseOptions(argv = process.argv) {
     .option("--only <scenarios>", "scenarios, with commas between", namesFrom(SCENARIOS), allButChurn)
     .option("--systems <systems>", "systems, with commas between", namesFrom(SYSTEMS), Object.keys(SYSTEMS))
     .option("--cases <cases>", "cases of isolation, with commas between", namesFrom(CASES), Object.keys(CASES))
-    .option("--in-flight <count>", "items delivered and not yet confirmed, in a burst", positiveWhole, IN_FLIGHT)
+    .option("--in-flight <count>", "items delivered and not yet confirmed, in a burst", inFlight, IN_FLIGHT)
     .option("--repeats <count>", "trials behind each median", positiveWhole, 3)
     .option("--scale <factor>", "multiplies the amounts of work", positive, 1)
     .option("--minutes <minutes>", "how long the churn lasts", positive, 10)

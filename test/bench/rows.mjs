@@ -15,24 +15,34 @@ export function workOf(work, name) {
   return name === "tocsin" ? work : `${work} (${SYSTEMS[name].label})`;
 }
 
-/** A row for each system that has peers: how many times better than the best of them it is, against `times`. */
-export function compare(medians, { work, figure, show, lowerIsBetter = false, times }) {
+/**
+ * A row for each system that has peers: how many times better than the best of them it is, against `times`, which is one
+ * number or one for each system. Only its own peers and `shownWith` stand beside it. `noteOf(name)` qualifies their figures.
+ */
+export function compare(medians, { work, figure, show, lowerIsBetter = false, times, noteOf = () => {} }) {
   const ran = Object.keys(medians);
   const figureOf = (name) => medians[name][figure];
+  const describe = (name, ratio) => {
+    const notes = [noteOf(name), ratio && `${rounded(ratio)}×`].filter(Boolean).join("; ");
+    return `${SYSTEMS[name].label} ${show(figureOf(name))}${notes && ` (${notes})`}`;
+  };
   const subjects = ran.filter((name) => SYSTEMS[name].peers);
-  const beside = ran
-    .filter((name) => !subjects.includes(name))
-    .map((name) => `${SYSTEMS[name].label} ${show(figureOf(name))}`)
-    .join(", ");
-  if (subjects.length === 0) return [{ work, beside }];
+  if (subjects.length === 0) return [{ work, beside: ran.map((name) => describe(name)).join(", ") }];
 
   return subjects.map((name) => {
     const own = figureOf(name);
-    const peers = SYSTEMS[name].peers.filter((peer) => ran.includes(peer)).map(figureOf);
+    const ratioTo = (other) => (lowerIsBetter ? figureOf(other) / own : own / figureOf(other));
+    const [peers, others] = [SYSTEMS[name].peers, SYSTEMS[name].shownWith ?? []].map((names) =>
+      names.filter((other) => ran.includes(other)),
+    );
+    const beside = [
+      ...peers.map((peer) => describe(peer, peers.length > 1 && ratioTo(peer))),
+      ...others.map((other) => describe(other)),
+    ].join(", ");
     const row = { work: workOf(work, name), figure: show(own), beside };
     if (peers.length === 0) return row;
-    const ratio = lowerIsBetter ? Math.min(...peers) / own : own / Math.max(...peers);
-    const goal = times && (SYSTEMS[name].times ?? times);
+    const ratio = Math.min(...peers.map(ratioTo));
+    const goal = typeof times === "object" ? times[name] : times;
     return goal ? { ...row, ratio, target: `≥ ${whole(goal)}×`, met: ratio >= goal } : { ...row, ratio };
   });
 }

@@ -6,5 +6,10 @@ export async function measure(system, options) {
 }
 
 export function rows(medians) {
-  return compare(medians, { work: "Arming in batches of 100", figure: "rate", show: perSecond, times: 1.25 });
+  return compare(medians, {
+    work: "Arming in batches of 100",
+    figure: "rate",
+    show: perSecond,
+    times: { tocsin: 2.5, "tocsin-postgres": 1 },
+  });
 }

@@ -1,40 +1,40 @@
 import assert from "node:assert/strict";
 import { preciseNowMs, trackDeliveries } from "../deliveries.mjs";
+import { armForOneInstant, samplePace } from "../one-instant.mjs";
 import { compare, perSecond, whole } from "../rows.mjs";
 import { armInBatches, scaled } from "../workload.mjs";
 
 export const COUNT = 50_000;
-/** Enough for the fastest systems to arm the warm-up. */
-const FIRST_LEAD_MS = 1500;
-const SPARE_LEAD_MS = 500;
+/** The warm-up has this share of the items, or as many as the system arms in this time. */
+const WARM_UP = { share: 0.4, armingMs: 1500 };
 
-/** Arms `count` items for the instant `leadMs` from now, with the subscriber already waiting. */
-async function burst(system, count, leadMs) {
+/** Stores `count` items for one instant, with the subscriber already waiting, and times them from then. */
+async function burst(system, arm, count, pace) {
   const deliveries = await trackDeliveries(system, "throughput");
-  const startMs = Date.now();
-  const dueAtMs = startMs + Math.ceil(leadMs);
-  await armInBatches(system, count, { dueAtMsOf: () => dueAtMs, onItems: deliveries.expect });
-  await system.settle?.();
-  const armingMs = Date.now() - startMs;
+  const hooks = { pace, onItems: deliveries.expect, drain: deliveries.finished };
+  const { dueAtMs, warmPace } = await armForOneInstant(system, arm, count, hooks);
   await deliveries.finished(dueAtMs);
   const rate = (count * 1000) / (preciseNowMs() - dueAtMs);
   await deliveries.close();
-  return { rate, armingMs, armedInTime: armingMs < leadMs };
+  return { rate, warmPace };
+}
+
+/** Items a second, from their instant until the last ack is confirmed, after a smaller burst as a warm-up. */
+export async function burstRate(system, arm, count, warmUpShare = WARM_UP.share) {
+  const pace = await samplePace(system, arm, count);
+  const warmUpCount = Math.ceil(Math.min(count * warmUpShare, WARM_UP.armingMs / pace.itemMs));
+  const stored = await system.pending();
+  const { warmPace } = await burst(system, arm, warmUpCount, pace);
+  const { rate } = await burst(system, arm, count, warmPace);
+  if (arm === armInBatches) assert.equal(await system.pending(), stored, "delivered items are still pending");
+  return rate;
 }
 
 export async function measure(system, options) {
-  const count = scaled(COUNT, options);
-  const pendingBefore = await system.pending();
-  // The warm-up also tells how far ahead the instant has to be. A burst that arming ran into does not count.
-  const warmUp = await burst(system, count, FIRST_LEAD_MS);
-  let result = await burst(system, count, warmUp.armingMs * 1.25 + SPARE_LEAD_MS);
-  if (!result.armedInTime) result = await burst(system, count, result.armingMs * 2);
-  assert(result.armedInTime, "arming twice ran past the due instant: the machine is too busy");
-  assert.equal(await system.pending(), pendingBefore, "delivered items are still pending");
-  return { rate: result.rate };
+  return { rate: await burstRate(system, armInBatches, scaled(COUNT, options)) };
 }
 
-export function rows(medians, options) {
-  const work = `${whole(scaled(COUNT, options))} due at once, delivered and acknowledged`;
-  return compare(medians, { work, figure: "rate", show: perSecond, times: 1.25 });
+export function rows(medians, options, beside = "") {
+  const work = `${whole(scaled(COUNT, options))} due at once${beside}, delivered and acknowledged`;
+  return compare(medians, { work, figure: "rate", show: perSecond, times: { tocsin: 2.5, "tocsin-postgres": 1.25 } });
 }

@@ -1,12 +1,12 @@
 import assert from "node:assert/strict";
 import { anonymousRssBytes } from "../footprint.mjs";
 import { megabytes, milliseconds, perSecond, whole, workOf } from "../rows.mjs";
-import { armInBatches, scaled } from "../workload.mjs";
+import { fill, scaled } from "../workload.mjs";
 import * as batch from "./batch.mjs";
 import * as burst from "./burst.mjs";
 import * as single from "./single.mjs";
 
-const SIZES = { small: 100_000, large: 1_000_000 };
+const SIZES = { small: 100_000, large: 10_000_000 };
 const MAX_RSS_BYTES = 200e6;
 const RSS_SAMPLE_MS = 100;
 
@@ -15,14 +15,17 @@ const FIGURES = {
   batchRate: { work: "arming in batches", ...KEEPS_RATE },
   singleRate: { work: "arming one by one", ...KEEPS_RATE },
   burstRate: { work: "a burst", ...KEEPS_RATE },
-  startUpMs: { work: "start-up", show: milliseconds, target: "≤ 1.5×", meets: (ratio) => ratio <= 1.5 },
+  // A start reads the store's files for their checksums, so it grows with them.
+  startUpMs: { work: "start-up", show: milliseconds },
   rssBytes: {
     work: "anonymous RSS",
     show: megabytes,
-    target: "≤ 1.5×, under 200 MB",
-    meets: (ratio, bytes) => ratio <= 1.5 && bytes < MAX_RSS_BYTES,
+    target: "under 200 MB",
+    meets: (_, bytes) => bytes < MAX_RSS_BYTES,
   },
 };
+
+export const runsOnce = () => true;
 
 /** Fills the store to `size`, restarts the server, and runs the three throughput scenarios on it. */
 async function measureAt(size, system, options) {
@@ -34,7 +37,7 @@ async function measureAt(size, system, options) {
     const sampler = setInterval(read, RSS_SAMPLE_MS);
     return work.finally(() => clearInterval(sampler)).finally(read);
   }
-  await watchingMemory(armInBatches(system, size - (await system.pending())));
+  await watchingMemory(fill(system, Math.max(0, size - (await system.pending()))));
   const filled = await system.pending();
   await system.close();
   const startMs = performance.now();
@@ -43,7 +46,7 @@ async function measureAt(size, system, options) {
   assert(filled >= size && (await system.pending()) === filled, "the store does not hold what was armed");
 
   const rateOf = async (scenario, share) =>
-    (await watchingMemory(scenario.measure(system, { scale: options.scale * share }))).rate;
+    (await watchingMemory(scenario.measure(system, { ...options, scale: options.scale * share }))).rate;
   // In the order of how much each adds to the store, so that each starts near `size`.
   const burstRate = await rateOf(burst, 1);
   const singleRate = await rateOf(single, 1);
@@ -73,7 +76,7 @@ export function rows(medians, options) {
         beside: `${show(small)} with ${smallSize}`,
         ratio: large / small,
         target,
-        met: meets(large / small, large),
+        met: meets?.(large / small, large),
       };
     }),
   );

@@ -1,16 +1,18 @@
 import { REQUESTS_IN_FLIGHT } from "../receiver.mjs";
 import { compare, perSecond, whole } from "../rows.mjs";
-import { keepInFlight, scaled } from "../workload.mjs";
-import { COUNT, measure as measureBurst } from "./burst.mjs";
+import { armInBatches, keepInFlight, scaled, warmRate } from "../workload.mjs";
+import { burstRate } from "./burst.mjs";
+
+const COUNT = 25_000;
+
+export const runsOnce = () => true;
 
 /** Tocsin delivers a burst through an HTTP target. A bare client only sends as many requests. */
 export async function measure(system, options) {
-  if (!system.post) return measureBurst(system, options);
   const count = scaled(COUNT, options);
-  await keepInFlight(REQUESTS_IN_FLIGHT, count, system.post);
-  const startMs = performance.now();
-  await keepInFlight(REQUESTS_IN_FLIGHT, count, system.post);
-  return { rate: (count * 1000) / (performance.now() - startMs) };
+  if (!system.post) return { rate: await burstRate(system, armInBatches, count) };
+  const { rate } = await warmRate((limitMs) => keepInFlight(REQUESTS_IN_FLIGHT, count, system.post, limitMs));
+  return { rate };
 }
 
 export function rows(medians, options) {

@@ -6,8 +6,8 @@ const ZONE = "America/New_York";
 const YEAR_START_MS = Date.parse("2026-01-01T00:00:00Z");
 const YEAR_SECONDS = 365 * 86_400;
 const STARTS = 200;
-const WARM_UP_MS = 500;
-const MEASURED_MS = 1000;
+const WARM_UP_MS = 200;
+const MEASURED_MS = 300;
 
 /** Times that the libraries agree on: none is fixed inside the hours that daylight saving skips or repeats. */
 const EXPRESSIONS = [

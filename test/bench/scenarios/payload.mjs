@@ -12,22 +12,26 @@ function payloadOf(number) {
   return { user, email: `${user}@example.com`, plan: "pro", seats: 5, note: "x".repeat(103) };
 }
 
+export const runsOnce = () => true;
+
 /** Plain claims and claims with a payload take turns, so that both meet the same store and the same machine. */
 export async function measure(system, options) {
   assert.equal(JSON.stringify(payloadOf(1)).length, PAYLOAD_BYTES);
   const count = scaled(100_000 / ROUNDS, options);
-  const withPayloads = { ...system, armBatch: (items) => system.armBatch(items, payloadOf) };
-  const totals = [system, withPayloads].map((one) => ({ one, seconds: 0, cpuMs: 0 }));
+  const totals = [undefined, payloadOf].map((payloads) => ({ payloads, seconds: 0, cpuMs: 0, armed: 0 }));
   for (let round = 0; round < ROUNDS; round++) {
     for (const total of totals) {
-      const cpuBeforeMs = system.cpuMs?.();
-      total.seconds += count / (await armingRate(total.one, armInBatches, count));
+      const one = { ...system, armBatch: (items) => system.armBatch(items, total.payloads) };
+      const [cpuBeforeMs, before] = [system.cpuMs?.(), await system.pending()];
+      total.seconds += count / (await armingRate(one, armInBatches, count));
       // The first round also compiles the code.
-      if (round > 0) total.cpuMs += system.cpuMs?.() - cpuBeforeMs;
+      if (round === 0) continue;
+      total.cpuMs += system.cpuMs?.() - cpuBeforeMs;
+      total.armed += (await system.pending()) - before;
     }
   }
   const [plainRate, rate] = totals.map(({ seconds }) => (ROUNDS * count) / seconds);
-  const [plainCpuUs, cpuUs] = totals.map(({ cpuMs }) => (cpuMs * 1000) / ((ROUNDS - 1) * 2 * count));
+  const [plainCpuUs, cpuUs] = totals.map(({ cpuMs, armed }) => (cpuMs * 1000) / armed);
   return { rate, plainRate, ...(system.cpuMs && { cpuUs, plainCpuUs }) };
 }
 

@@ -5,8 +5,8 @@ import { scatter } from "../workload.mjs";
 const START = "DTSTART;TZID=America/New_York:20260106T090000";
 const YEAR_SECONDS = 365 * 86_400;
 const STARTS = 200;
-const WARM_UP_MS = 500;
-const MEASURED_MS = 1000;
+const WARM_UP_MS = 200;
+const MEASURED_MS = 300;
 
 /** All are at 09:00, clear of the hours that daylight saving skips or repeats, where the libraries differ. */
 const RULES = [

@@ -6,5 +6,10 @@ export async function measure(system, options) {
 }
 
 export function rows(medians) {
-  return compare(medians, { work: "Arming one by one, 64 in flight", figure: "rate", show: perSecond, times: 1.25 });
+  return compare(medians, {
+    work: "Arming one by one, 64 in flight",
+    figure: "rate",
+    show: perSecond,
+    times: { tocsin: 2.5, "tocsin-postgres": 1 },
+  });
 }

@@ -8,6 +8,9 @@ import { redisVersion } from "../redis.mjs";
 //
 //   armBatch(items), armOne(item)  resolve once the items are on disk
 //   pending()                      how many items the store holds that are not due
+//   putJob(item), putJobs(items)   store a cron job that fires daily at each item's time; the second is optional
+//   jobCount()                     how many such jobs the store holds
+//   pollMs                         how often its subscriber asks for work, if it has to
 //   settle()                       optional: untimed upkeep between arming and delivery
 //   consume(onItem, goal)          starts a subscriber tuned for "throughput" or "lateness", and gives `close()`
 //                                  and `confirmed()`: whether the store has confirmed an ack for all it delivered
@@ -24,20 +27,21 @@ const postgresVersion = () =>
   execFileSync(join(findPostgres(), "postgres"), ["--version"], { encoding: "utf8" }).match(/\d[\d.]*/)[0];
 
 const QUEUE_WORK = ["batch", "single", "burst", "lateness"];
+const JOB_WORK = ["put-job", "job-burst"];
 
-/** A system with `peers` gets rows of its own, where it is judged against the best of them. `times` overrides their targets. */
+/** A system with `peers` gets rows of its own, where it is judged against the best of them. It is not judged against `shownWith`. */
 export const SYSTEMS = {
   tocsin: {
     label: "Tocsin",
-    scenarios: [...QUEUE_WORK, "payload", "isolation", "growth", "churn"],
+    scenarios: [...QUEUE_WORK, ...JOB_WORK, "payload", "topics", "isolation", "growth", "churn"],
     peers: ["bullmq", "pg-boss"],
+    shownWith: ["tocsin-unary", "leveldb"],
     version: () => versionAt("../../.."),
   },
   "tocsin-postgres": {
     label: "Tocsin on PostgreSQL",
-    scenarios: [...QUEUE_WORK, "isolation"],
+    scenarios: [...QUEUE_WORK, ...JOB_WORK, "burst-pending", "isolation"],
     peers: ["pg-boss"],
-    times: 1,
   },
   "tocsin-unary": { label: "plain unary Arm", scenarios: ["single"] },
   "tocsin-http": { label: "an HTTP target", scenarios: ["http"], peers: ["node-http"] },
@@ -49,12 +53,12 @@ export const SYSTEMS = {
   },
   bullmq: {
     label: "BullMQ",
-    scenarios: QUEUE_WORK,
+    scenarios: [...QUEUE_WORK, ...JOB_WORK],
     version: () => `${installed("bullmq")} on Redis ${redisVersion()}`,
   },
   "pg-boss": {
     label: "pg-boss",
-    scenarios: QUEUE_WORK,
+    scenarios: [...QUEUE_WORK, "burst-pending"],
     version: () => `${installed("pg-boss")} on PostgreSQL ${postgresVersion()}`,
   },
   "tocsin-schedule": {
