@@ -11,6 +11,7 @@ import {
   ScheduleSchema,
 } from "../gen/tocsin/v1/schedule_pb.js";
 import { invalid } from "./errors.js";
+import { MAX_VALUE_BYTES } from "./limits.js";
 import {
   parseSchedule,
   type Schedule,
@@ -69,11 +70,26 @@ export function spanMs(span: Duration | undefined): number | undefined {
 }
 
 export function valueJson(value: Value | undefined, field: string): string | undefined {
+  // Each value takes a byte at least, and writing out a million only to refuse them would take a second.
+  if (value && countValues(value, MAX_VALUE_BYTES) > MAX_VALUE_BYTES) {
+    throw invalid(`${field}: is over the limit of 64 KiB as JSON; send a reference instead`);
+  }
   try {
     return value && toJsonString(ValueSchema, value);
   } catch (error) {
     throw invalid(`${field}: is not JSON (${(error as Error).message})`);
   }
+}
+
+/** Stops counting once past the limit. */
+function countValues({ kind }: Value, limit: number): number {
+  if (kind.case !== "listValue" && kind.case !== "structValue") return 1;
+  let count = 1;
+  for (const member of kind.case === "listValue" ? kind.value.values : Object.values(kind.value.fields)) {
+    count += countValues(member, limit - count);
+    if (count > limit) break;
+  }
+  return count;
 }
 
 export function toValue(json: string | undefined): Value | undefined {

@@ -1,4 +1,5 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
+import { TocsinError } from "../../core/errors.js";
 import { Fifo } from "../../core/fifo.js";
 
 // Shares the event loop between long computations and everything else. A computation is a generator that yields after
@@ -18,7 +19,7 @@ export function inSlices<T>(steps: Steps<T>, signal?: AbortSignal): Promise<T> {
   return new Promise((resolve, reject) => {
     queue.push(() => {
       try {
-        signal?.throwIfAborted();
+        if (signal?.aborted) throw new TocsinError("deadline_exceeded", "the call was cancelled, or its time ran out");
         const { done, value } = steps.next();
         if (done) resolve(value);
         return !done;

@@ -1,7 +1,8 @@
 import { gzipSync } from "node:zlib";
 import { describe, expect, test } from "vitest";
+import { startSidecar } from "../support/sidecar.js";
 import { startCapped } from "./capped-server.js";
-import { MIB, times } from "./rig.js";
+import { connect, MIB, peakRssMib, times } from "./rig.js";
 
 const NOW = "2030-01-01T00:00:00Z";
 const LIMIT_BYTES = 16 * MIB;
@@ -138,6 +139,17 @@ test("a source with more deadlines than one write takes is cancelled whole", asy
   await server.expectWithinCap("cancel");
 });
 
+test("20 Arms of 15 MiB at once all get their turn, within 512 MiB and with Node's default flags", async () => {
+  const sidecar = await startSidecar({ flags: ["--manual-clock", NOW] });
+  const { scheduler } = connect(sidecar.address);
+  const payloadJson = JSON.stringify(text(60 * 1024));
+  const large = times(256, (index) => ({ id: `c${index}`, ttlSeconds: 60, payloadJson }));
+  await Promise.all(times(20, (index) => scheduler.arm({ bundles: [{ source: `s${index}`, claims: large }] })));
+  expect(await scheduler.getStatus({})).toMatchObject({ pendingDeadlines: 20 * 256 });
+  if (process.env.SHOW_RSS) console.log(`${Math.round(peakRssMib(sidecar.pid))} MiB: 20 Arms`);
+  expect(peakRssMib(sidecar.pid)).toBeLessThan(512);
+});
+
 describe("the costliest requests", () => {
   const ROOM = LIMIT_BYTES - 1024;
   const varint = (n) => (n < 128 ? [n] : [(n % 128) + 128, ...varint(Math.floor(n / 128))]);
@@ -167,7 +179,7 @@ describe("the costliest requests", () => {
     ["empty acks", "Ack", () => binary([], [0x0a, 0]), MANY],
     ["empty jobs", "ApplyJobs", () => binary([], [0x0a, 0]), MANY],
     ["nulls in a result", "Ack", () => binary([1, 5, 6], [0x0a, 2, 0x08, 0]), MANY],
-    ["packed weekdays", "NextFire", () => binary([1, 6, 1], [1]), /times|daysOfWeek/],
+    ["packed weekdays", "NextFire", () => binary([1, 6, 1], [1]), MANY],
     ["unknown fields", "GetJob", () => binary([], [0x78, 0]), MANY],
     ["empty bundles, just few enough", "Arm", () => binary([], [0x0a, 0], 2 * JUST_UNDER), /source|100,000/],
     ["empty jobs, just few enough", "ApplyJobs", () => binary([], [0x0a, 0], 2 * JUST_UNDER), /10,000/],

@@ -263,10 +263,20 @@ describe("long computations", () => {
     const long = inSlices(endless(), cancel.signal);
     expect((await inSlices(countInSteps(parseSchedule("@daily"), T, T + 864e5))).count).toBe(1);
     await new Promise((resolve) => setTimeout(resolve));
-    cancel.abort(new Error("gone"));
+    cancel.abort();
     const taken = steps;
-    await expect(long).rejects.toThrow("gone");
+    await expect(long).rejects.toThrow("cancelled");
     expect(steps).toBe(taken);
+  });
+
+  test("a backfill's long range has the count of its schedule", async () => {
+    const server = await startServer();
+    await server.call("PutJob", { job: { id: "j", schedule: { every: { interval: "86400s" } } } });
+    const range = { startAt: iso(T - 5000 * 864e5), endAt: iso(T - 1) };
+    expect(await server.call("BackfillJob", { id: "j", ...range, dryRun: true })).toMatchObject({
+      lastOccurrence: "2029-12-31T00:00:00Z",
+      count: 5000,
+    });
   });
 
   test("a short MissedCount is answered before a long one that came first", async () => {

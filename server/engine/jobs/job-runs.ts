@@ -8,6 +8,7 @@ import { jobIdKey, MarkSet, requestKey, targetIn, targetKey } from "../marks.js"
 import { type BatchRecord, type FireRecord, type JobRecord, lineageOf, type Mark, type MarkKey } from "../records.js";
 import {
   type BackfillPreview,
+  countRange,
   isBackfill,
   newBackfill,
   previewOf,
@@ -21,6 +22,7 @@ import { newFire } from "../rules/new-fire.js";
 import { lineageAt } from "../rules/rename-job.js";
 import type { Settings } from "../settings.js";
 import type { Changes, Page, PageRequest, Transaction } from "../store.js";
+import { inSlices } from "../time-slices.js";
 import { nameTaken, reaches, type TopicLimit } from "../topic-limit.js";
 import type { Transactor } from "../transactor.js";
 import { foundJob, isBatchOf, jobsWithin } from "./jobs.js";
@@ -39,10 +41,13 @@ export interface BackfillRequest {
   readonly endAtMs: number;
   readonly requestId?: string | undefined;
   readonly dryRun?: boolean | undefined;
+  /** Stops the counting of a long range. */
+  readonly signal?: AbortSignal | undefined;
 }
 
 /** Each tick of a job reads all of its running backfills. */
 const MAX_RUNNING_BACKFILLS = 10;
+const LONG_RANGE_MS = 366 * 86_400_000;
 
 /** Runs jobs by hand: once, in batches, or for a past range. */
 export class JobRuns {
@@ -137,7 +142,7 @@ export class JobRuns {
 
   /** A dry run has no batch, unless its request id has started one. */
   async backfill(
-    { id, startAtMs, endAtMs, requestId, dryRun }: BackfillRequest,
+    { id, startAtMs, endAtMs, requestId, dryRun, signal }: BackfillRequest,
     limit?: TopicLimit,
   ): Promise<BackfillPreview & { readonly batch: BatchRecord | undefined }> {
     checkId("id", id);
@@ -145,6 +150,10 @@ export class JobRuns {
     if (endAtMs < startAtMs) {
       throw invalid(`endAt: ${formatInstant(endAtMs)} is before the start, ${formatInstant(startAtMs)}; change either`);
     }
+    // A long range is counted in slices beforehand, so that the transaction keeps nobody waiting.
+    const isLong = endAtMs - startAtMs > LONG_RANGE_MS && endAtMs <= this.#transactor.clock.nowMs();
+    const [seen] = isLong ? jobsWithin(limit, await this.#transactor.store.readJobs([id])) : [];
+    const counted = seen && (await inSlices(countRange(rangeOf(seen, startAtMs, endAtMs)), signal));
     return this.#transactor.commit(async (transaction, changes, nowMs) => {
       const jobs = jobsWithin(limit, await transaction.lockJobs([id]));
       const key = requestId ? await lockRequestKey(transaction, "batch", id, requestId) : undefined;
@@ -154,7 +163,7 @@ export class JobRuns {
         foundJob("id", id, jobs);
         throw nameTaken("requestId", quote(requestId ?? ""));
       }
-      if (earlier && isBackfill(earlier)) return { ...previewOf(earlier.backfill), batch: earlier };
+      if (earlier && isBackfill(earlier)) return { ...previewOf(earlier.backfill, counted), batch: earlier };
       if (earlier) throw invalid(`requestId: ${quote(requestId ?? "")} started a batch of manual runs; use another`);
 
       const job = foundJob("id", id, jobs);
@@ -163,7 +172,7 @@ export class JobRuns {
         throw invalid(`endAt: ${formatInstant(endAtMs)} is in the future; use ${formatInstant(nowMs)} or earlier`);
       }
       const range = rangeOf(job, startAtMs, endAtMs);
-      const preview = previewOf(range);
+      const preview = previewOf(range, counted);
       if (preview.count > MAX_INT32)
         throw invalid(
           `startAt: the range has ${preview.count} occurrences, and a backfill can count ${MAX_INT32}; narrow it`,

@@ -1,6 +1,8 @@
 import { type JobDefinition, storedSchedule } from "../../../core/job/definition.js";
 import { phaseOf, scheduleOf } from "../../../core/job/occurrences.js";
 import { summarize } from "../../../core/schedule/index.js";
+import { countInSteps } from "../../../core/schedule/missed.js";
+import type { Occurrences } from "../../../core/schedule/schedule.js";
 import {
   type Backfill,
   type BatchRecord,
@@ -59,12 +61,28 @@ function occurrenceAfter(range: BackfillRange, afterMs: number): number | undefi
   return nextMs !== undefined && nextMs <= range.throughMs ? nextMs : undefined;
 }
 
-export function previewOf(range: BackfillRange): BackfillPreview {
+/** `counted` spares the count, if that was made for the same occurrences. */
+export function previewOf(range: BackfillRange, counted?: CountedRange): BackfillPreview {
   const firstMs: number[] = [];
   let atMs = occurrenceAfter(range, range.fromMs - 1);
   if (atMs === undefined) return { count: 0, firstMs, lastMs: undefined };
   for (; atMs !== undefined && firstMs.length < PREVIEWED; atMs = occurrenceAfter(range, atMs)) firstMs.push(atMs);
+  if (counted && occurrencesKey(counted.range) === occurrencesKey(range)) return { firstMs, ...counted.total };
   return { firstMs, ...scheduleOf(range, range.phaseMs).between(range.fromMs - 1, range.throughMs) };
+}
+
+export interface CountedRange {
+  readonly range: BackfillRange;
+  readonly total: Occurrences;
+}
+
+export function* countRange(range: BackfillRange): Generator<void, CountedRange, void> {
+  return { range, total: yield* countInSteps(scheduleOf(range, range.phaseMs), range.fromMs - 1, range.throughMs) };
+}
+
+/** The phase moves with each fire of the job, so the first occurrence stands for it. */
+function occurrencesKey(range: BackfillRange): string {
+  return JSON.stringify([range.schedule, occurrenceAfter(range, range.fromMs - 1), range.throughMs]);
 }
 
 /** For a range that has no occurrence. */

@@ -6,7 +6,8 @@ import { MAX_REQUEST_VALUES, tooManyValues, undecodable } from "./limits.js";
 
 // Checks binary protobuf before it is decoded. The check walks the bytes along the message's schema and builds
 // nothing, so a request that would fill the memory is refused for the price of reading it. It counts messages, map
-// entries and unknown fields. Whatever passes also decodes, so no fault of the caller's is reported as the server's.
+// entries, packed numbers and unknown fields. Whatever passes also decodes, so no fault of the caller's is reported as
+// the server's.
 
 /** That of the decoder. */
 const MAX_DEPTH = 100;
@@ -59,7 +60,7 @@ class Walk {
         reader.skip(wireType, number, MAX_DEPTH - depth);
       } else if (slot.isPackable && wireType === WireType.LengthDelimited) {
         const runEnd = this.#endOfRun(end);
-        while (reader.pos < runEnd) this.#number(slot.wireType);
+        for (; reader.pos < runEnd; this.#count()) this.#number(slot.wireType);
         if (reader.pos > runEnd) throw new Error(`field ${number} ends in the middle of a number`);
       } else if (wireType !== slot.wireType) {
         throw new Error(`field ${number} has the wrong wire type`);

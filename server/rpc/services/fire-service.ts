@@ -9,6 +9,7 @@ import { type FireRecord, isDryRun } from "../../engine/records.js";
 import type { Ack } from "../../engine/rules/delivery.js";
 import { approximateBytes, textBytes, valueBytes } from "../../engine/sizes.js";
 import type { TargetReport } from "../../engine/targets.js";
+import { mapInSlices } from "../../engine/time-slices.js";
 import { LimitedPages } from "../auth/limited-pages.js";
 import { checkTopicsWithin, limitOf, subscribedTopics } from "../auth/limits.js";
 import { roleOf } from "../auth/roles.js";
@@ -55,7 +56,7 @@ export function fireService(engine: Engine): Omit<ServiceImpl<typeof FireService
     },
 
     async ack({ acks }, context) {
-      return { unknownFireIds: cut(await engine.fires.ack(acks.map(ackOf), limitOf(context))) };
+      return { unknownFireIds: cut(await engine.fires.ack(await mapInSlices(acks, ackOf), limitOf(context))) };
     },
 
     async extend({ fires, ackTimeout }, context) {

@@ -12,6 +12,7 @@ import { inSlices } from "../../engine/jobs/slices.js";
 import type { BatchRecord, FireState, JobRecord } from "../../engine/records.js";
 import { searchFor } from "../../engine/search.js";
 import { textBytes } from "../../engine/sizes.js";
+import { mapInSlices } from "../../engine/time-slices.js";
 import { LimitedPages } from "../auth/limited-pages.js";
 import { limitOf } from "../auth/limits.js";
 import { ByteBudget } from "../messages/byte-budget.js";
@@ -144,7 +145,7 @@ export function jobService({
       const [startAtMs, endAtMs] = [instantMs(startAt, "up", "startAt"), instantMs(endAt, "down", "endAt")];
       if (startAtMs === undefined) throw invalid("startAt: is missing; give the time at which the range starts");
       if (endAtMs === undefined) throw invalid("endAt: is missing; give the time at which the range ends");
-      const request = { id, startAtMs, endAtMs, requestId, dryRun };
+      const request = { id, startAtMs, endAtMs, requestId, dryRun, signal: context.signal };
       const { batch, count, firstMs, lastMs } = await jobRuns.backfill(request, limitOf(context));
       return {
         batch: batch && toBatch(batch, []),

@@ -1,4 +1,4 @@
-import { Code, ConnectError, type ServiceImpl } from "@connectrpc/connect";
+import type { ServiceImpl } from "@connectrpc/connect";
 import { invalid } from "../../../core/errors.js";
 import { checkRange } from "../../../core/limits.js";
 import { instantMs, scheduleOf, toTimestamp } from "../../../core/messages.js";
@@ -39,8 +39,6 @@ export function schedulerService(engine: Engine): Omit<ServiceImpl<typeof Schedu
     computations++;
     try {
       return await inSlices(steps, signal);
-    } catch (error) {
-      throw signal.aborted ? ConnectError.from(signal.reason, Code.Canceled) : error;
     } finally {
       computations--;
     }
