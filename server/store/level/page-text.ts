@@ -55,7 +55,7 @@ export function decodePage(pageId: string, text: string): { page: FirePage; unre
 }
 
 /** Whether two fires differ in nothing but what a ditto line holds. */
-function standsAlike(a: FireRecord, b: FireRecord): boolean {
+export function standsAlike(a: FireRecord, b: FireRecord): boolean {
   return (
     (a.job ? runsAlike(a.job, b.job) : a.deadline?.fromManifest === b.deadline?.fromManifest) &&
     a.state === b.state &&

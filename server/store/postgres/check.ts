@@ -12,6 +12,7 @@ import { readCounts } from "./counts.js";
 import { Database } from "./database.js";
 import { readVersion } from "./migrate.js";
 import { MIGRATIONS } from "./migrations.js";
+import type { Pack } from "./packs.js";
 import { BATCHES, DEADLINES, FINISHED_FIRES, JOBS, LIVE_FIRES, MARKS, type Table, tableOfFire } from "./tables.js";
 import { decodeReadable } from "./unreadable.js";
 
@@ -26,14 +27,15 @@ const ROWS_PER_FETCH = 200;
 /** What PostgreSQL answers when it finds a damaged page or index itself. */
 const CORRUPTION_STATES = new Set(["XX001", "XX002"]);
 
-/** Format 1 has one column for the time of every finished fire, also a failed one. */
-const FINISHED_FIRES_IN_FORMAT_1: Table<FireRecord> = {
-  ...FINISHED_FIRES,
-  columns: [
-    ...FINISHED_FIRES.columns.filter(([name]) => name !== "finished_at_ms" && name !== "failed_at_ms"),
-    ["finished_at_ms", "bigint", (fire) => fire.finishedAtMs],
-  ],
-};
+/** Format 1 has a row for each fire, and one column for the time of every finished fire, also a failed one. */
+const FIRE_TABLES_IN_FORMAT_1 = [LIVE_FIRES, FINISHED_FIRES].map(
+  (table): Table<Pack> => ({
+    ...table,
+    columns: table.columns
+      .filter(([name]) => !["last_id", "fire_count", "failed_at_ms"].includes(name))
+      .map(([name, type, read]) => [name, type, name === "finished_at_ms" ? ([fire]) => fire.finishedAtMs : read]),
+  }),
+);
 
 /** Format 1 keeps a timer's topic only in its record. */
 function withoutTopic<T>(table: Table<T>): Table<T> {
@@ -79,13 +81,16 @@ async function checkSchema(session: Session, location: Location, field: string, 
   await checkTable(session, BATCHES, "batches", report);
   await checkTable(session, MARKS, "marks", report);
   const tallies = new TopicTallies();
-  for (const table of [LIVE_FIRES, version === 1 ? FINISHED_FIRES_IN_FORMAT_1 : FINISHED_FIRES]) {
-    await checkTable(session, table, "fires", report, (fire) => {
-      tallies.add(fire, 1);
-      if (tableOfFire(fire).name !== table.name)
-        report.add(`fire ${fire.id} is ${fire.state}, but is in ${table.name}`);
+  for (const table of version === 1 ? FIRE_TABLES_IN_FORMAT_1 : [LIVE_FIRES, FINISHED_FIRES]) {
+    await checkTable(session, table, "fires", report, (pack) => {
+      const [first] = pack;
+      report.records.fires += pack.length - 1;
+      for (const fire of pack) tallies.add(fire, 1);
+      if (tableOfFire(first).name !== table.name)
+        report.add(`fire ${first.id} is ${first.state}, but is in ${table.name}`);
     });
   }
+  if (version > 1) await checkPackedDeadlines(session, report);
   report.compareCounts(await readCounts(session), tallies.byTopic);
   await checkJobCounts(session, report);
   await checkIndexes(session, location, version, report);
@@ -139,6 +144,33 @@ function shown(value: Buffer | Value | null): string {
   return value === null || value === undefined ? "NULL" : JSON.stringify(String(value));
 }
 
+/** Reads each row of fires followed by the rows of `packed_deadlines` that name its ids. */
+async function checkPackedDeadlines(session: Session, report: CheckReport): Promise<void> {
+  const query = `SELECT * FROM (
+    SELECT record, id, source, claim_id, scheduled_at_ms FROM fires WHERE source IS NOT NULL
+    UNION ALL
+    SELECT NULL, id, source, claim_id, scheduled_at_ms FROM packed_deadlines
+  ) AS records ORDER BY id, record IS NULL`;
+  let unnamed = new Map<string, FireRecord>();
+  let firstId: string | undefined;
+  const reportUnnamed = () => {
+    for (const id of unnamed.keys()) if (id !== firstId) report.add(`fire ${id} is missing from packed_deadlines`);
+  };
+  for await (const [line, id, ...key] of rowsOf<[string | null, Buffer, Buffer, Buffer, string]>(session, query)) {
+    if (line === null) {
+      const fire = unnamed.get(`${id}`);
+      const expected = [fire?.deadline?.source, fire?.deadline?.claimId, fire?.scheduledAtMs];
+      if (`${key.map(shown)}` === `${expected.map(shown)}`) unnamed.delete(`${id}`);
+      else report.add(`packed_deadlines names a deadline that fire ${id} was not made from`);
+    } else {
+      reportUnnamed();
+      const [pack] = decodeReadable(LIVE_FIRES, [[line]]).records;
+      [firstId, unnamed] = [pack?.[0].id, new Map(pack?.map((fire) => [fire.id, fire]))];
+    }
+  }
+  reportUnnamed();
+}
+
 /** Reads each job followed by its live fires, so that only one job is held at a time. */
 async function checkJobCounts(session: Session, report: CheckReport): Promise<void> {
   const query = `SELECT record, is_fire FROM (
@@ -148,7 +180,7 @@ async function checkJobCounts(session: Session, report: CheckReport): Promise<vo
   let found = 0;
   for await (const [line, isFire] of rowsOf<[string, boolean]>(session, query)) {
     if (isFire) {
-      const fire: FireRecord | undefined = decodeReadable(LIVE_FIRES, [[line]]).records[0];
+      const fire: FireRecord | undefined = decodeReadable(LIVE_FIRES, [[line]]).records[0]?.[0];
       if (job && fire && countsAsUnfinished(fire, job)) found++;
     } else {
       if (job) report.compareUnfinished(job, found);

@@ -10,6 +10,7 @@ import { AdvisoryLocks } from "./advisory-locks.js";
 import { addToCounts } from "./counts.js";
 import { DatabaseClock } from "./database-clock.js";
 import { Health } from "./health.js";
+import { RowsMoved } from "./locked-rows.js";
 import { migrate } from "./migrate.js";
 import { longestStandbyWaitMs, STANDBY_IS_DOWN } from "./standby.js";
 import { moveUnreadable, UnreadableRows } from "./unreadable.js";
@@ -199,6 +200,7 @@ export class Database {
       try {
         return await attempt();
       } catch (error) {
+        if (error instanceof RowsMoved) continue;
         if (error instanceof UnreadableRows) await this.setAside(error);
         else if (!(error instanceof DatabaseFailure)) throw error;
         else if (!error.isConflict) throw error.isAboutData ? error : this.#health.fail(error);

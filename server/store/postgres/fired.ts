@@ -29,7 +29,7 @@ export class FiredDeadlines {
   async survey(sources: readonly string[]): Promise<void> {
     const { positions, markedThroughMs } = await this.#findFires(
       `unnest($1::bytea[]) WITH ORDINALITY AS wanted (source, position),
-      LATERAL (SELECT FROM fires WHERE source = wanted.source AND scheduled_at_ms > $2 LIMIT 1) AS found`,
+      LATERAL (SELECT FROM fired_deadlines WHERE source = wanted.source AND scheduled_at_ms > $2 LIMIT 1) AS found`,
       [idArray(sources), this.#nowMs],
     );
     if (markedThroughMs > this.#nowMs) return;
@@ -43,7 +43,8 @@ export class FiredDeadlines {
     const { positions, markedThroughMs } = await this.#findFires(
       `unnest($1::bytea[], $2::bytea[], $3::bigint[]) WITH ORDINALITY AS wanted (source, claim_id, at_ms, position),
       LATERAL (
-        SELECT FROM fires WHERE (source, claim_id, scheduled_at_ms) = (wanted.source, wanted.claim_id, at_ms) LIMIT 1
+        SELECT FROM fired_deadlines
+        WHERE (source, claim_id, scheduled_at_ms) = (wanted.source, wanted.claim_id, at_ms) LIMIT 1
       ) AS found`,
       [
         idArray(doubtful.map(({ source }) => source)),

@@ -18,6 +18,7 @@ import {
 } from "../../engine/store.js";
 import { idArray } from "./arrays.js";
 import type { Database } from "./database.js";
+import { firesIn, firstPacks, idsFrom, reaches, selectPacks } from "./packs.js";
 import { Parameters } from "./parameters.js";
 import { RECORD_WITHIN_BUDGET, withinBudget } from "./read-limit.js";
 import { BATCHES, DEADLINES, FINISHED_FIRES, FIRES, JOBS, LIVE_FIRES, MARKS, type Relation } from "./tables.js";
@@ -75,14 +76,28 @@ export async function listFires(database: Database, filter: FireFilter, page: Pa
     ["job_id = ?", bytes(jobId)],
     ["state = ?", state],
     ["id < ?", bytes(page.after)],
-    ["id >= ?", bytes(fromId)],
+    [reaches(">=", "?::bytea"), bytes(fromId), bytes(fromId)],
   ];
   // A recovery reads every page of the failed fires, and must not sort a large source for each.
   const isLarge =
     state === "failed" &&
     source !== undefined &&
     (await database.read((session) => isLargeSource(session, source, from)));
-  return database.read((session) => list(session, { from, source, isLarge, where, orderBy: "id DESC" }, page));
+  const listing = { from, source, isLarge, where, orderBy: "id DESC" };
+  const [text, values] = selectFrom(listing, "record, last_id, fire_count", page.limit + 1);
+  const isWhole = `coalesce(last_id < $${values.length + 1}, true)`;
+  const packs = firstPacks(text, `$${values.length}`, isWhole);
+  return database.read(async (session) => {
+    const rows = await session.rows<[string | null]>(`SELECT ${RECORD_WITHIN_BUDGET} FROM ${packs} AS page`, [
+      ...values,
+      bytes(page.after),
+    ]);
+    const kept = withinBudget(rows);
+    const fires = decodeRows(from, kept)
+      .flatMap((pack) => pack.toReversed())
+      .filter(({ id }) => (page.after === undefined || id < page.after) && id >= (fromId ?? ""));
+    return { records: fires.slice(0, page.limit), more: fires.length > page.limit || kept.length < rows.length };
+  });
 }
 
 export function listJobs(session: Session, filter: JobFilter, page: PageRequest): Promise<Page<JobRecord>> {
@@ -119,6 +134,12 @@ export async function readByIds<T>(session: Session, from: Relation<T>, ids: rea
   return decodeRows(from, await session.rows<[string]>(text, [idArray(ids)]));
 }
 
+export async function readFires(session: Session, ids: readonly string[]): Promise<FireRecord[]> {
+  const wanted = new Set(ids);
+  const rows = await session.rows<[string]>(...selectPacks(FIRES.name, "record", wanted));
+  return firesIn(decodeRows(FIRES, rows)).filter(({ id }) => wanted.has(id));
+}
+
 export async function readMarks(session: Session, keys: readonly MarkKey[]): Promise<Mark[]> {
   // OFFSET 0 keeps this one lookup for each key, where a join might walk all marks.
   const text = `SELECT record FROM (SELECT DISTINCT * FROM unnest($1::bytea[], $2::bytea[])) AS wanted (scope, name),
@@ -132,12 +153,13 @@ export async function readHeld(
   supposed: ReadonlyMap<string, readonly string[]>,
 ): Promise<Map<string, string[]>> {
   // Asked four times a second of up to 10,000 fires each, so each holder's come as one row.
-  const text = `SELECT (SELECT encode(string_agg(id, ' '), 'escape') FROM live_fires WHERE holder = wanted)
+  const text = `SELECT (SELECT string_agg(encode(id, 'escape') || ':' || fire_count, ' ') FROM live_fires WHERE holder = wanted)
     FROM unnest($1::bytea[]) AS wanted`;
   const rows = await session.rows<[string | null]>(text, [idArray([...supposed.keys()])]);
   return new Map(
     Array.from(supposed, ([holder, ids], index) => {
-      const held = new Set(rows[index]?.[0]?.split(" "));
+      const packs = rows[index]?.[0]?.split(" ").map((pack) => pack.split(":")) ?? [];
+      const held = new Set(packs.flatMap(([firstId = "", count]) => idsFrom(firstId, Number(count))));
       return [holder, ids.filter((id) => held.has(id))];
     }),
   );
@@ -147,7 +169,7 @@ export async function readOldestUnfinished(session: Session, except: readonly st
   const rows = await (except.length === 0
     ? session.rows<[string]>("SELECT record FROM live_fires ORDER BY id LIMIT 1")
     : session.rows<[string]>(OLDEST_UNFINISHED_OUTSIDE, [idArray(except)]));
-  return decodeRows(LIVE_FIRES, rows)[0]?.firedAtMs;
+  return decodeRows(LIVE_FIRES, rows)[0]?.[0].firedAtMs;
 }
 
 export async function list<T>(session: Session, listing: Listing<T>, { limit }: PageRequest): Promise<Page<T>> {

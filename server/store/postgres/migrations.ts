@@ -13,6 +13,10 @@ const QUEUE_STORAGE = `autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_thr
 export const LIVE = "offerable AND NOT dry_run";
 export const DRY_RUNS = "offerable AND dry_run";
 export const POSTPONED = "state = 'waiting' AND NOT offerable";
+/** The rows of the index by which a source's fires are withdrawn. */
+export const WAITING_DEADLINES = "state = 'waiting' AND source IS NOT NULL";
+
+const FIRE_COLUMNS = "id, topic, state, source, claim_id, scheduled_at_ms, job_id, record, last_id, fire_count";
 
 export const MIGRATIONS: Record<FormatStep, string> = {
   "first-release": `
@@ -145,5 +149,22 @@ export const MIGRATIONS: Record<FormatStep, string> = {
   DROP INDEX live_fires_offerable;
   DROP INDEX live_fires_offerable_by_topic;
   CREATE INDEX live_fires_queued ON live_fires (topic, id) WHERE ${LIVE};
+
+  -- A row may hold a pack of fires. Those of format 1 hold one each, and are not rewritten for this.
+  ALTER TABLE live_fires ADD last_id bytea, ADD fire_count integer NOT NULL DEFAULT 1;
+  ALTER TABLE finished_fires ADD last_id bytea, ADD fire_count integer NOT NULL DEFAULT 1;
+  CREATE INDEX live_fires_withdrawable ON live_fires (source, id) WHERE ${WAITING_DEADLINES};
+  CREATE OR REPLACE VIEW fires AS SELECT ${FIRE_COLUMNS} FROM live_fires UNION ALL SELECT ${FIRE_COLUMNS} FROM finished_fires;
+  CREATE TABLE packed_deadlines (
+    source bytea NOT NULL,
+    scheduled_at_ms bigint NOT NULL,
+    claim_id bytea NOT NULL,
+    id bytea NOT NULL
+  ) WITH (autovacuum_vacuum_scale_factor = 0.02);
+  CREATE INDEX packed_deadlines_by_key ON packed_deadlines (source, scheduled_at_ms, claim_id);
+  CREATE VIEW fired_deadlines AS
+    SELECT source, scheduled_at_ms, claim_id FROM packed_deadlines
+    UNION ALL
+    SELECT source, scheduled_at_ms, claim_id FROM fires;
   `,
 };

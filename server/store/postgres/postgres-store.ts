@@ -31,6 +31,7 @@ import {
   listJobs,
   listMarks,
   readByIds,
+  readFires,
   readHeld,
   readMarks,
   readOldestUnfinished,
@@ -39,7 +40,7 @@ import { LockedRows } from "./locked-rows.js";
 import { searchDeadlines, searchJobs } from "./search.js";
 import { PostgresSharing } from "./sharing.js";
 import { snapshotOf } from "./snapshot.js";
-import { BATCHES, FIRES, JOBS } from "./tables.js";
+import { BATCHES, JOBS } from "./tables.js";
 import { listLanes, listTopics, readFirstOfferable, readTopics } from "./topics.js";
 import { PostgresTransaction } from "./transaction.js";
 import { keepUp } from "./upkeep.js";
@@ -116,7 +117,7 @@ export class PostgresStore implements Store {
   }
 
   readFires(ids: readonly string[]): Promise<FireRecord[]> {
-    return this.#database.read((session) => readByIds(session, FIRES, ids));
+    return this.#database.read((session) => readFires(session, ids));
   }
 
   readJobs(ids: readonly string[]): Promise<JobRecord[]> {

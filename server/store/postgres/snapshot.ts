@@ -24,7 +24,7 @@ export async function* snapshotOf(database: Database): AsyncGenerator<Records> {
       for await (const jobs of partsOf(database, session, JOBS)) yield { ...noRecords(), jobs };
       for await (const batches of partsOf(database, session, BATCHES)) yield { ...noRecords(), batches };
       for await (const marks of partsOf(database, session, MARKS)) yield { ...noRecords(), marks };
-      for await (const fires of partsOf(database, session, FIRES)) yield { ...noRecords(), fires };
+      for await (const fires of partsOf(database, session, FIRES, (pack) => pack)) yield { ...noRecords(), fires };
       await session.rows("COMMIT");
     } finally {
       hangUp(client);
@@ -34,7 +34,12 @@ export async function* snapshotOf(database: Database): AsyncGenerator<Records> {
   }
 }
 
-async function* partsOf<T>(database: Database, session: Session, relation: Relation<T>): AsyncGenerator<T[]> {
+async function* partsOf<Stored, T = Stored>(
+  database: Database,
+  session: Session,
+  relation: Relation<Stored>,
+  recordsIn = (stored: Stored): readonly T[] => [stored as unknown as T],
+): AsyncGenerator<T[]> {
   await session.rows(`DECLARE all_${relation.name} NO SCROLL CURSOR FOR SELECT record FROM ${relation.name}`);
   let part = new ReadBudget<T>(MAX_SNAPSHOT_PART);
   for (let more = true; more; ) {
@@ -44,10 +49,13 @@ async function* partsOf<T>(database: Database, session: Session, relation: Relat
     for (const row of rows) {
       const { records, unreadable } = decodeReadable(relation, [row]);
       if (unreadable) await database.setAside(unreadable);
-      for (const record of records) part.add(record, Buffer.byteLength(row[0]));
-      if (!part.spent) continue;
-      yield part.records;
-      part = new ReadBudget<T>(MAX_SNAPSHOT_PART);
+      const [inRow, rowBytes] = [records.flatMap(recordsIn), Buffer.byteLength(row[0])];
+      for (const record of inRow) {
+        part.add(record, rowBytes / inRow.length);
+        if (!part.spent) continue;
+        yield part.records;
+        part = new ReadBudget<T>(MAX_SNAPSHOT_PART);
+      }
     }
   }
   if (part.records.length > 0) yield part.records;

@@ -13,6 +13,7 @@ import {
 import { failedAtMsOf, retainedFromMsOf } from "../../engine/rules/retention.js";
 import * as codec from "../codec.js";
 import { decodeBatch, decodeJob, encodeBatch, encodeJob } from "../job-codec.js";
+import { decodePack, encodePack, type Pack } from "./packs.js";
 import type { Column } from "./parameters.js";
 
 /** Where records are read from: a table or a view. */
@@ -78,23 +79,28 @@ export const MARKS: Table<Mark> = {
 };
 
 /** The view of both tables of fires. One statement sees a fire in exactly one of them. */
-export const FIRES: Relation<FireRecord> = { name: "fires", decode: codec.decodeFire };
+export const FIRES: Relation<Pack> = { name: "fires", decode: decodePack };
 
-function fireTable(name: string, own: readonly Column<FireRecord>[]): Table<FireRecord> {
+function fireTable(name: string, own: readonly Column<FireRecord>[]): Table<Pack> {
+  const ofFirst: Column<FireRecord>[] = [
+    ["id", "bytea", (fire) => fire.id],
+    ["topic", "bytea", (fire) => fire.topic],
+    ["state", "text", (fire) => fire.state],
+    ["source", "bytea", (fire) => fire.deadline?.source],
+    ["claim_id", "bytea", (fire) => fire.deadline?.claimId],
+    ["scheduled_at_ms", "bigint", (fire) => fire.scheduledAtMs],
+    ["job_id", "bytea", (fire) => fire.job?.id],
+    ...own,
+  ];
   return {
     name,
-    decode: codec.decodeFire,
-    keyOf: (fire) => fire.id,
+    decode: decodePack,
+    keyOf: (pack) => pack[0].id,
     columns: [
-      ["id", "bytea", (fire) => fire.id],
-      ["topic", "bytea", (fire) => fire.topic],
-      ["state", "text", (fire) => fire.state],
-      ["source", "bytea", (fire) => fire.deadline?.source],
-      ["claim_id", "bytea", (fire) => fire.deadline?.claimId],
-      ["scheduled_at_ms", "bigint", (fire) => fire.scheduledAtMs],
-      ["job_id", "bytea", (fire) => fire.job?.id],
-      ...own,
-      ["record", "text", codec.encodeFire],
+      ...ofFirst.map(([column, type, read]): Column<Pack> => [column, type, (pack) => read(pack[0])]),
+      ["last_id", "bytea", (pack) => (pack.length > 1 ? pack.at(-1)?.id : undefined)],
+      ["fire_count", "bigint", (pack) => pack.length],
+      ["record", "text", encodePack],
     ],
   };
 }
@@ -111,6 +117,6 @@ export const FINISHED_FIRES = fireTable("finished_fires", [
   ["failed_at_ms", "bigint", failedAtMsOf],
 ]);
 
-export function tableOfFire(fire: FireRecord): Table<FireRecord> {
+export function tableOfFire(fire: FireRecord): Table<Pack> {
   return isUnfinished(fire) ? LIVE_FIRES : FINISHED_FIRES;
 }

@@ -4,6 +4,7 @@ import type { Share, Taken } from "../../engine/store.js";
 import { arrayOf, idArray } from "./arrays.js";
 import type { LockedRows } from "./locked-rows.js";
 import { DRY_RUNS, LIVE } from "./migrations.js";
+import { firesIn, firstPacks, type Pack, reaches } from "./packs.js";
 import { RECORD_WITHIN_BUDGET, withinBudget } from "./read-limit.js";
 import { BATCHES, DEADLINES, JOBS, LIVE_FIRES, type Table } from "./tables.js";
 import { ofTopic } from "./topics.js";
@@ -70,16 +71,44 @@ export async function takeThrough<T>(
   return takenOf(locked.decode(table, withinBudget(rows)), rows.length, limit, outlook, throughMs);
 }
 
+/** The same for fires. The last pack may hold more of them than are wanted. */
+export async function takeFiresThrough(
+  session: Session,
+  locked: LockedRows,
+  table: Table<Pack>,
+  column: string,
+  throughMs: number,
+  limit: number,
+): Promise<Taken<FireRecord>> {
+  const oldest = `SELECT record, ctid, fire_count FROM ${table.name} WHERE ${column} <= $1
+    ORDER BY ${column} LIMIT $2 FOR UPDATE SKIP LOCKED`;
+  const [rows, outlook] = await Promise.all([
+    session.rows<[string | null, string]>(
+      `SELECT ${RECORD_WITHIN_BUDGET}, ctid FROM ${firstPacks(oldest, "$2")} AS locked`,
+      [throughMs, limit],
+    ),
+    lookAhead(session, table.name, column, throughMs, limit),
+  ]);
+  const packs = locked.decode(table, withinBudget(rows));
+  const fires = firesIn(packs);
+  if (fires.length > limit) return { records: fires.slice(0, limit), more: true };
+  const taken = takenOf(packs, rows.length, fires.length === limit ? packs.length : limit, outlook, throughMs);
+  return { ...taken, records: fires };
+}
+
 /** One statement. A share that is filled reports `more`, which spares counting. */
 export async function takeOfferable(
   session: Session,
   locked: LockedRows,
   shares: readonly Share[],
 ): Promise<Taken<FireRecord>[]> {
-  const head = (index: string, isWanted: string) => `SELECT * FROM (
-    SELECT record, ctid FROM ${ofTopic(index)} AND id > after_id AND ${isWanted}
-    ORDER BY topic, id LIMIT at_most FOR UPDATE SKIP LOCKED
-  ) AS head`;
+  const head = (index: string, isWanted: string) =>
+    firstPacks(
+      `SELECT record, ctid, id, fire_count FROM ${ofTopic(index)} AND ${reaches(">", "after_id")} AND ${isWanted}
+      ORDER BY topic, id LIMIT at_most FOR UPDATE SKIP LOCKED`,
+      "at_most",
+      "id > after_id",
+    );
   const rows = await session.rows<[string | null, string, number]>(
     `SELECT ${RECORD_WITHIN_BUDGET}, ctid, position::integer - 1
     FROM unnest($1::bytea[], $2::boolean[], $3::bigint[], $4::bytea[])
@@ -98,12 +127,13 @@ export async function takeOfferable(
       idArray(shares.map(({ after = "" }) => after)),
     ],
   );
-  const fires = locked.decode(LIVE_FIRES, withinBudget(rows));
+  const packs = locked.decode(LIVE_FIRES, withinBudget(rows));
   const takes = shares.map(() => ({ records: [] as FireRecord[], more: false }));
   for (const [at, [, , position]] of rows.entries()) {
-    const [take, fire] = [takes[position] as (typeof takes)[number], fires[at]];
-    if (fire) take.records.push(fire);
-    take.more = !fire || take.records.length === shares[position]?.limit;
+    const [take, pack] = [takes[position] as (typeof takes)[number], packs[at]];
+    const { limit, after = "" } = shares[position] as Share;
+    for (const fire of pack ?? []) if (fire.id > after && take.records.length < limit) take.records.push(fire);
+    take.more = !pack || take.records.length === limit;
   }
   return takes;
 }

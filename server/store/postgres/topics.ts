@@ -27,14 +27,14 @@ export async function readTopics(session: Session, topics: readonly string[]): P
   );
   return rows.map(([waiting, delivered, failed, line], index) => {
     const [oldest] = line === null ? [] : decodeRows(LIVE_FIRES, [[line]]);
-    return { topic: topics[index] as string, waiting, delivered, failed, oldestWaitingAtMs: oldest?.firedAtMs };
+    return { topic: topics[index] as string, waiting, delivered, failed, oldestWaitingAtMs: oldest?.[0].firedAtMs };
   });
 }
 
 export async function readFirstOfferable(session: Session, topics: readonly string[]): Promise<FireRecord[]> {
   const text = `SELECT record FROM unnest($1::bytea[]) AS wanted,
     LATERAL (SELECT record FROM ${ofTopic(LIVE)} ORDER BY topic, id LIMIT 1) AS first_in_queue`;
-  return decodeRows(LIVE_FIRES, await session.rows<[string]>(text, [idArray(topics)]));
+  return decodeRows(LIVE_FIRES, await session.rows<[string]>(text, [idArray(topics)])).map(([first]) => first);
 }
 
 /** By topic. Dry runs are few, and their lanes all come with the first page. */

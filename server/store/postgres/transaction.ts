@@ -24,10 +24,12 @@ import { arrayOf, idArray } from "./arrays.js";
 import { takeDueAt } from "./due-keys.js";
 import { FiredDeadlines } from "./fired.js";
 import { readMarks } from "./listings.js";
+import { lockFires } from "./lock-fires.js";
 import type { LockedRow, LockedRows } from "./locked-rows.js";
+import { firesIn } from "./packs.js";
 import { recordWithin, withinBudget } from "./read-limit.js";
 import { BATCHES, DEADLINES, FINISHED_FIRES, JOBS, LIVE_FIRES, MARKS, type Table } from "./tables.js";
-import { takeDue, takeOfferable, takeThrough } from "./takes.js";
+import { takeDue, takeFiresThrough, takeOfferable, takeThrough } from "./takes.js";
 import { countDelivered, haveControls } from "./topics.js";
 import { lockUntouchedFires } from "./untouched.js";
 
@@ -62,31 +64,18 @@ export class PostgresTransaction implements Transaction {
     return this.#fired.have(keys);
   }
 
-  async lockFires(ids: readonly string[]): Promise<FireRecord[]> {
-    let fires: FireRecord[] = [];
-    for (let missing = ids; missing.length > 0; ) {
-      for (const table of [LIVE_FIRES, FINISHED_FIRES]) {
-        const found = await this.#lockByIds(table, missing);
-        [fires, missing] = [fires.concat(found), without(missing, found)];
-      }
-      if (missing.length === 0) break;
-      // One that was recovered between those two statements was in neither table when they looked.
-      const moved = await this.#session.rows<[Buffer]>("SELECT id FROM fires WHERE id = ANY ($1::bytea[])", [
-        idArray(missing),
-      ]);
-      missing = moved.map(([id]) => id.toString());
-    }
-    return fires;
+  lockFires(ids: readonly string[]): Promise<FireRecord[]> {
+    return lockFires(this.#session, this.#locked, ids);
   }
 
   lockUntouchedFires(selections: readonly FireSelection[], limit: number): Promise<UntouchedFires> {
     return lockUntouchedFires(this.#session, this.#locked, selections, limit);
   }
 
-  lockUnfinishedFires(jobId: string): Promise<FireRecord[]> {
+  async lockUnfinishedFires(jobId: string): Promise<FireRecord[]> {
     // With `job_id =`, the planner could walk the primary key, through another job's backlog.
     const text = "SELECT record, ctid FROM live_fires WHERE job_id BETWEEN $1 AND $1 ORDER BY job_id, id FOR UPDATE";
-    return this.#select(LIVE_FIRES, text, [Buffer.from(jobId)]);
+    return firesIn(await this.#select(LIVE_FIRES, text, [Buffer.from(jobId)]));
   }
 
   /** A job's row is its lock. Only an id without one needs an advisory lock, and then a second look. */
@@ -151,15 +140,15 @@ export class PostgresTransaction implements Transaction {
   }
 
   takeWoken(nowMs: number, limit: number): Promise<Taken<FireRecord>> {
-    return takeThrough(this.#session, this.#locked, LIVE_FIRES, "wake_at_ms", nowMs, limit);
+    return takeFiresThrough(this.#session, this.#locked, LIVE_FIRES, "wake_at_ms", nowMs, limit);
   }
 
   takeFinished(throughMs: number, limit: number): Promise<Taken<FireRecord>> {
-    return takeThrough(this.#session, this.#locked, FINISHED_FIRES, "finished_at_ms", throughMs, limit);
+    return takeFiresThrough(this.#session, this.#locked, FINISHED_FIRES, "finished_at_ms", throughMs, limit);
   }
 
   takeFailed(throughMs: number, limit: number): Promise<Taken<FireRecord>> {
-    return takeThrough(this.#session, this.#locked, FINISHED_FIRES, "failed_at_ms", throughMs, limit);
+    return takeFiresThrough(this.#session, this.#locked, FINISHED_FIRES, "failed_at_ms", throughMs, limit);
   }
 
   takeExpiredMarks(nowMs: number, limit: number): Promise<Taken<Mark>> {

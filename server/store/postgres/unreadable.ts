@@ -41,6 +41,11 @@ export function decodeReadable<T>(
   return reasons.size > 0 ? { records, unreadable: new UnreadableRows(name, reasons) } : { records };
 }
 
+const FORGET_PACKED = `, forgotten AS (
+  DELETE FROM packed_deadlines AS packed USING removed
+  WHERE packed.source = removed.source AND packed.id BETWEEN removed.id AND coalesce(removed.last_id, removed.id)
+)`;
+
 /** Moves the rows to `unreadable_records`. It scans for them, which spares every other read their keys. */
 export async function moveUnreadable(
   session: Session,
@@ -49,16 +54,17 @@ export async function moveUnreadable(
   const moved: { table: string; reason: string }[] = [];
   const addends = new Addends();
   for (const table of relation === FIRES.name ? [LIVE_FIRES.name, FINISHED_FIRES.name] : [relation]) {
-    const rows = await session.rows<[string, string | null, Buffer | null]>(
-      `WITH removed AS (DELETE FROM ${table} WHERE record = ANY ($1::text[]) RETURNING *)
+    const isOfFires = table === LIVE_FIRES.name || table === FINISHED_FIRES.name;
+    const rows = await session.rows<[string, string | null, Buffer | null, number]>(
+      `WITH removed AS (DELETE FROM ${table} WHERE record = ANY ($1::text[]) RETURNING *)${isOfFires ? FORGET_PACKED : ""}
       INSERT INTO unreadable_records (from_table, reason, content)
       SELECT '${table}', ($2::text[])[array_position($1, record)], to_jsonb(removed) FROM removed
-      RETURNING reason, content ->> 'state', (content ->> 'topic')::bytea`,
+      RETURNING reason, content ->> 'state', (content ->> 'topic')::bytea, coalesce(content ->> 'fire_count', '1')::integer`,
       [arrayOf("text", [...reasons.keys()]), Array.from(reasons.values(), (reason) => reason.replaceAll("\0", ""))],
     );
-    for (const [reason, state, topic] of rows) {
+    for (const [reason, state, topic, count] of rows) {
       moved.push({ table, reason });
-      addends.add(state ?? table, (state && topic?.toString()) || "", -1);
+      addends.add(state ?? table, (state && topic?.toString()) || "", -count);
     }
   }
   await addToCounts(session, addends.list());

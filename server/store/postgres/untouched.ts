@@ -1,18 +1,25 @@
 import type { Session } from "../../../postgres/session.js";
-import { type DeadlineOrigin, isUntouched } from "../../engine/records.js";
-import { deadlineCursor, deadlineKeyAt, type FireSelection, type UntouchedFires } from "../../engine/store.js";
-import { arrayOf, idArray } from "./arrays.js";
+import { type DeadlineOrigin, type FireRecord, isUntouched } from "../../engine/records.js";
+import type { FireSelection, UntouchedFires } from "../../engine/store.js";
+import { idArray } from "./arrays.js";
 import type { LockedRows } from "./locked-rows.js";
+import { WAITING_DEADLINES } from "./migrations.js";
+import { firstPacks, pageOf, reaches } from "./packs.js";
 import { RECORD_WITHIN_BUDGET, withinBudget } from "./read-limit.js";
 import { LIVE_FIRES } from "./tables.js";
 
-// Walks each source's waiting fires along `live_fires_of_deadline`, which holds no finished fire. It waits for a row
-// that a delivery holds, and passes over it if that delivery commits.
+// Walks each source's waiting fires by id. It waits for a row that a delivery holds, and passes over it if that delivery
+// commits. What the delivery left of a pack is then in a row that the waiting statement cannot see, so a second one,
+// which locks nothing, makes sure that no row was missed.
 
-/** The server compares each index entry with every id, so a longer list is applied here instead. */
+/** The server compares each row with every id, so a longer list is applied here instead. */
 const MAX_CLAIMS_IN_QUERY = 1000;
 
-/** See `Transaction.lockUntouchedFires`. A selection's `after` is a `deadlineCursor`. */
+const HAS_NAMED_CLAIM = `(claim_id = ANY ($4::bytea[]) OR fire_count > 1 AND ${pageOf("id")} IN (
+  SELECT ${pageOf("id")} FROM packed_deadlines WHERE source = ANY ($2) AND claim_id = ANY ($4)
+))`;
+
+/** See `Transaction.lockUntouchedFires`. A selection's `after` is a fire's id. */
 export async function lockUntouchedFires(
   session: Session,
   locked: LockedRows,
@@ -20,42 +27,57 @@ export async function lockUntouchedFires(
   limit: number,
 ): Promise<UntouchedFires> {
   if (selections.length === 0) return { records: [], rest: [] };
+  const rows = await lockRows(session, selections, limit);
+  const kept = withinBudget(rows);
+  const read: { fire: FireRecord; position: number }[] = [];
+  for (const [at, pack] of locked.decode(LIVE_FIRES, kept).entries()) {
+    const position = kept[at]?.[2] as number;
+    for (const fire of pack) if (fire.id > (selections[position]?.after ?? "")) read.push({ fire, position });
+  }
+  const slice = read.slice(0, limit);
+  const claims = selections.map(({ claimIds }) => claimIds && new Set(claimIds));
+  const records = slice.flatMap(({ fire, position }) =>
+    isUntouched(fire) && (claims[position]?.has((fire.deadline as DeadlineOrigin).claimId) ?? true) ? fire : [],
+  );
+  const last = slice.at(-1);
+  if (!last || (slice.length < limit && kept.length === rows.length)) return { records, rest: [] };
+  const [current, ...later] = selections.slice(last.position);
+  return { records, rest: [{ ...(current as FireSelection), after: last.fire.id }, ...later] };
+}
+
+async function lockRows(
+  session: Session,
+  selections: readonly FireSelection[],
+  limit: number,
+): Promise<[record: string | null, ctid: string, position: number][]> {
   const named = selections.flatMap(({ claimIds = [] }) => claimIds);
   const byClaim = named.length <= MAX_CLAIMS_IN_QUERY && selections.every(({ claimIds }) => claimIds);
-  const starts = selections.map(({ after }) => (after === undefined ? undefined : deadlineKeyAt(after)));
-  const rows = await session.rows<[string | null, string, number]>(
-    `SELECT ${RECORD_WITHIN_BUDGET}, ctid, position::integer - 1 FROM (
-      SELECT record, ctid, position
-      FROM unnest($2::bytea[], $3::bigint[], $4::bytea[]) WITH ORDINALITY AS wanted (source, at_ms, claim_id, position),
-      LATERAL (
-        SELECT record, ctid FROM live_fires
-        WHERE source = wanted.source AND (scheduled_at_ms, claim_id) > (wanted.at_ms, wanted.claim_id)
-          AND state = 'waiting' ${byClaim ? "AND claim_id = ANY ($5::bytea[])" : ""}
-        ORDER BY scheduled_at_ms, claim_id LIMIT $1 FOR UPDATE
-      ) AS of_source
-      LIMIT $1
-    ) AS locked`,
-    [
-      limit,
-      idArray(selections.map(({ source }) => source)),
-      arrayOf(
-        "bigint",
-        starts.map((start) => start?.fireAtMs ?? -1),
+  const walk = (lock: string) =>
+    firstPacks(
+      `SELECT * FROM unnest($2::bytea[], $3::bytea[]) WITH ORDINALITY AS wanted (wanted, after_id, position), LATERAL (
+        SELECT record, ctid, id, fire_count FROM live_fires
+        WHERE ${WAITING_DEADLINES} AND source BETWEEN wanted AND wanted AND ${reaches(">", "after_id")}
+          ${byClaim ? `AND ${HAS_NAMED_CLAIM}` : ""}
+        ORDER BY source, id LIMIT $1 ${lock}
+      ) AS of_source`,
+      "$1",
+      "id > after_id",
+    );
+  const values = [
+    limit,
+    idArray(selections.map(({ source }) => source)),
+    idArray(selections.map(({ after = "" }) => after)),
+    ...(byClaim ? [idArray(named)] : []),
+  ];
+  for (;;) {
+    const [rows, present] = await Promise.all([
+      session.rows<[string | null, string, number]>(
+        `SELECT ${RECORD_WITHIN_BUDGET}, ctid, position::integer - 1 FROM ${walk("FOR UPDATE")} AS locked`,
+        values,
       ),
-      idArray(starts.map((start) => start?.claimId ?? "")),
-      ...(byClaim ? [idArray(named)] : []),
-    ],
-  );
-  const kept = withinBudget(rows);
-  const fires = locked.decode(LIVE_FIRES, kept);
-  const claimsBySource = new Map(selections.map(({ source, claimIds }) => [source, claimIds && new Set(claimIds)]));
-  const records = fires.filter((fire) => {
-    const { source, claimId } = fire.deadline as DeadlineOrigin;
-    return isUntouched(fire) && (claimsBySource.get(source)?.has(claimId) ?? true);
-  });
-  const last = fires.at(-1);
-  if (!last?.deadline || (rows.length < limit && kept.length === rows.length)) return { records, rest: [] };
-  const [current, ...later] = selections.slice(kept.at(-1)?.[2]);
-  const after = deadlineCursor({ ...last.deadline, fireAtMs: last.scheduledAtMs });
-  return { records, rest: [{ ...(current as FireSelection), after }, ...later] };
+      session.rows<[string]>(`SELECT ctid FROM ${walk("")} AS present`, values),
+    ]);
+    const held = new Set(rows.map(([, ctid]) => ctid));
+    if (present.every(([ctid]) => held.has(ctid))) return rows;
+  }
 }

@@ -1,33 +1,29 @@
 import type { Session } from "../../../postgres/session.js";
-import type { FireRecord } from "../../engine/records.js";
 import type { Change, Changes } from "../../engine/store.js";
 import { addendsOf, countsStatement } from "./counts.js";
+import { packedDeadlineStatements, rowChangesOf } from "./fire-writes.js";
 import type { LockedRows } from "./locked-rows.js";
 import { Parameters } from "./parameters.js";
-import { BATCHES, DEADLINES, FINISHED_FIRES, JOBS, LIVE_FIRES, MARKS, type Table, tableOfFire } from "./tables.js";
+import { BATCHES, DEADLINES, FINISHED_FIRES, JOBS, LIVE_FIRES, MARKS, type Table } from "./tables.js";
 
 /** Sends every write as one statement. Its parts touch different rows, so their order does not matter. */
 export function sendChanges(session: Session, locked: LockedRows, changes: Changes): Promise<unknown> {
   const parameters = new Parameters();
   const addends = addendsOf(changes);
+  const fireRows = rowChangesOf(changes.fires, locked);
   const [main, ...others] = [
     ...statementsFor(DEADLINES, changes.deadlines, locked, parameters),
     ...statementsFor(JOBS, changes.jobs, locked, parameters),
     ...statementsFor(BATCHES, changes.batches, locked, parameters),
     ...statementsFor(MARKS, changes.marks, locked, parameters),
-    ...statementsFor(LIVE_FIRES, partIn(LIVE_FIRES, changes.fires), locked, parameters),
-    ...statementsFor(FINISHED_FIRES, partIn(FINISHED_FIRES, changes.fires), locked, parameters),
+    ...statementsFor(LIVE_FIRES, fireRows.live, locked, parameters),
+    ...statementsFor(FINISHED_FIRES, fireRows.finished, locked, parameters),
+    ...packedDeadlineStatements(fireRows, parameters),
     ...(addends.length > 0 ? [countsStatement(addends, parameters)] : []),
   ];
   if (main === undefined) return Promise.resolve();
   const parts = others.map((statement, index) => `part_${index} AS (${statement})`);
   return session.rows(parts.length > 0 ? `WITH ${parts} ${main}` : main, parameters.values);
-}
-
-/** A fire that finishes is removed from one table and new in the other. */
-function partIn(table: Table<FireRecord>, changes: readonly Change<FireRecord>[]): Change<FireRecord>[] {
-  const within = (fire: FireRecord | undefined) => (fire && tableOfFire(fire) === table ? fire : undefined);
-  return changes.map(({ before, after }) => ({ before: within(before), after: within(after) }));
 }
 
 function* statementsFor<T>(
