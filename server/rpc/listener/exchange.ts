@@ -77,6 +77,9 @@ export function discardUpload(request: Readable): Promise<void> {
       bytes += chunk.length;
       pause.refresh();
       if (bytes > MAX_AWAITED_UPLOAD_BYTES) done();
+      // Node reads megabytes from each socket in one turn of the event loop, unless the stream is paused.
+      request.pause();
+      setImmediate(() => request.resume());
     }
     function done(): void {
       clearTimeout(pause);

@@ -5,10 +5,10 @@ import { MAX_REQUEST_BYTES } from "./limits.js";
 // Bounds the bytes of requests that a server holds, from a request's first byte until its answer.
 //
 // Requests are sorted by size into lanes, which share nothing, so a small one never waits for a large one. A lane has
-// two limits. The bytes that it holds are counted as they arrive, and the request that takes them over the limit is
-// refused. A request that has arrived whole then waits for its turn to be decoded and run, because that takes ten
-// times the memory. Nothing waits under flow control: HTTP/2's windows would fill outside this count, and Node's own
-// client fails every call of a connection on which it holds 10 MB unsent.
+// two limits. The first is on the bytes that it holds: a request counts with the size that it announces, or else with
+// what has arrived, and is refused if it does not fit. A request that has arrived whole then waits for its turn to be
+// decoded and run, because that takes ten times the memory. Nothing waits under flow control: HTTP/2's windows would
+// fill outside this count, and Node's own client fails every call of a connection on which it holds 10 MB unsent.
 //
 // An upload that stalls keeps its bytes only until another request needs the room.
 
@@ -83,6 +83,9 @@ export class HeldRequest {
   onEvicted: ((error: ConnectError) => void) | undefined;
   readonly #admission: Admission;
   #lane: Lane;
+  readonly #announcedBytes: number;
+  #arrivedBytes = 0;
+  /** What it counts with. */
   #bytes = 0;
   #isRunning = false;
   /** The time up to which the upload has kept the least speed. */
@@ -91,6 +94,7 @@ export class HeldRequest {
 
   constructor(admission: Admission, announcedBytes: number) {
     this.#admission = admission;
+    this.#announcedBytes = announcedBytes;
     this.#lane = admission.laneFor(announcedBytes);
     this.#paidUntilMs = admission.nowMs();
   }
@@ -103,7 +107,8 @@ export class HeldRequest {
   add(bytes: number): void {
     const nowMs = this.#admission.nowMs();
     this.#paidUntilMs = Math.min(this.#paidUntilMs + bytes / LEAST_BYTES_PER_MS, nowMs);
-    this.#hold(this.#bytes + bytes);
+    this.#arrivedBytes += bytes;
+    this.#hold(Math.max(this.#arrivedBytes, this.#announcedBytes));
     this.#lane.uploading.add(this);
   }
 

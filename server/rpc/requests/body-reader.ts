@@ -11,9 +11,13 @@ export class BodyReader {
     this.#chunks = body[Symbol.asyncIterator]();
   }
 
-  /** The next `count` bytes, or fewer if the body ends. They count towards `held`, whose eviction ends the wait. */
-  async take(count: number, held?: HeldRequest): Promise<{ chunks: Uint8Array[]; size: number }> {
-    const chunks: Uint8Array[] = [];
+  /**
+   * The next `count` bytes, or fewer if the body ends, in a buffer of their own. They count towards `held`, whose
+   * eviction ends the wait. The `expected` ones are copied as they come, so that their chunks are freed at once.
+   */
+  async take(count: number, held?: HeldRequest, expected = count): Promise<Buffer> {
+    let buffer: Buffer | undefined;
+    const unexpected: Uint8Array[] = [];
     let size = 0;
     let eviction: unknown;
     let interrupt: ((error: unknown) => void) | undefined;
@@ -37,10 +41,14 @@ export class BodyReader {
       // An empty view would keep the whole buffer alive.
       this.#rest = chunk.length < this.#rest.length ? this.#rest.subarray(chunk.length) : NOTHING;
       held?.add(chunk.length);
-      chunks.push(chunk);
+      buffer ??= Buffer.allocUnsafe(expected);
+      const room = Math.max(expected - size, 0);
+      if (room > 0) buffer.set(chunk.subarray(0, room), size);
+      if (room < chunk.length) unexpected.push(chunk.subarray(room));
       size += chunk.length;
     }
-    return { chunks, size };
+    buffer ??= Buffer.alloc(0);
+    return size > expected ? Buffer.concat([buffer, ...unexpected]) : buffer.subarray(0, size);
   }
 
   /** Does not wait, since a read of a stalled upload may never end. */

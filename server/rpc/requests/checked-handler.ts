@@ -99,7 +99,7 @@ function filtered(request: HttpRequest, known: Omit<Call, "isJson" | "encoding">
   const protocol = protocolOf(contentType);
   const encoding = header.get(ENCODING_HEADERS[protocol]) ?? "identity";
   const call = { ...known, isJson: /^[^;]*json/i.test(contentType), encoding };
-  const announcedBytes = Number(header.get("content-length")) || 0;
+  const announcedBytes = Math.max(Number.parseInt(header.get("content-length") ?? "", 10) || 0, 0);
   // Connect gets other bytes than were sent. It still sees an encoding that is unknown, and refuses it.
   if (encoding === "gzip") header.delete(ENCODING_HEADERS[protocol]);
   header.delete("content-length");
@@ -118,9 +118,9 @@ async function* wholeBody(body: Chunks, announcedBytes: number, call: Call): Chu
   try {
     // Checked first, so that a request which can never pass is not told to try again.
     if (announcedBytes > MAX_REQUEST_BYTES) throw tooManyBytes();
-    const { chunks, size } = await reader.take(MAX_REQUEST_BYTES + 1, held);
-    if (size > MAX_REQUEST_BYTES) throw tooManyBytes();
-    yield await checked(chunks, call.encoding !== "identity", held, call);
+    const sent = await reader.take(MAX_REQUEST_BYTES + 1, held, announcedBytes);
+    if (sent.length > MAX_REQUEST_BYTES) throw tooManyBytes();
+    yield await checked(sent, call.encoding !== "identity", held, call);
   } finally {
     reader.close();
   }
@@ -135,13 +135,13 @@ async function* envelopes(body: Chunks, call: Call): Chunks {
     for (let head = await readHead(reader); head; head = isStream ? await readHead(reader) : undefined) {
       const held = admission.open(head.length);
       intake.held = held;
-      const { chunks, size } = await reader.take(head.length, held);
-      if (size < head.length) throw cutShort();
+      const sent = await reader.take(head.length, held);
+      if (sent.length < head.length) throw cutShort();
       // Connect waits for the end too, but by then the request would hold a turn that no stall can cost it.
       if (!isStream && (await readHead(reader, held))) {
         throw new ConnectError("protocol error: received extra input message", Code.Unimplemented);
       }
-      const message = envelope(0, await checked(chunks, head.isCompressed, held, call));
+      const message = envelope(0, await checked(sent, head.isCompressed, held, call));
       if (!isStream) return yield message;
       signal.throwIfAborted();
       signal.addEventListener("abort", release);
@@ -157,10 +157,9 @@ async function* envelopes(body: Chunks, call: Call): Chunks {
 
 /** What the next envelope says of its message. Nothing at the end of the body. */
 async function readHead(reader: BodyReader, held?: HeldRequest) {
-  const { chunks, size } = await reader.take(ENVELOPE_HEADER_BYTES, held);
-  if (size === 0) return undefined;
-  if (size < ENVELOPE_HEADER_BYTES) throw cutShort();
-  const bytes = Buffer.concat(chunks);
+  const bytes = await reader.take(ENVELOPE_HEADER_BYTES, held);
+  if (bytes.length === 0) return undefined;
+  if (bytes.length < ENVELOPE_HEADER_BYTES) throw cutShort();
   const [flags, length] = [bytes.readUInt8(0), bytes.readUInt32BE(1)];
   if (length > MAX_REQUEST_BYTES) throw tooManyBytes();
   if (flags > COMPRESSED) throw undecodable(`its envelope has the flags ${flags}`);
@@ -171,16 +170,15 @@ function cutShort(): ConnectError {
   return new ConnectError("the request ended before its message was whole", Code.InvalidArgument);
 }
 
-/** Waits for the message's turn, and gives the bytes that Connect is to decode. It empties `chunks`. */
+/** Waits for the message's turn, and gives the bytes that Connect is to decode. */
 async function checked(
-  chunks: Uint8Array[],
+  sent: Buffer,
   isCompressed: boolean,
   held: HeldRequest,
   call: Call,
 ): Promise<Uint8Array> {
   const { schema, isJson, intake } = call;
   if (!isCompressed) await held.run(call.signal);
-  const sent = Buffer.concat(chunks.splice(0));
   const bytes = isCompressed ? await inflated(sent, held, call) : sent;
   if (call.takesDecoded && bytes.length > MAX_INLINE_BYTES) {
     const thread = threads.get(held.lane) ?? new DecoderThread();
