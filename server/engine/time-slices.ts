@@ -7,6 +7,8 @@ import { Fifo } from "../../core/fifo.js";
 // of them there are. There is one queue, as there is one event loop.
 
 const SLICE_MS = 4;
+/** So that a short list never waits, whatever the machine is busy with. */
+const LEAST_SLICE = 16;
 
 export type Steps<T> = Generator<void, T, void>;
 
@@ -39,7 +41,7 @@ export async function mapInSlices<T, U>(items: readonly T[], convert: (item: T, 
     let endMs = performance.now() + SLICE_MS;
     for (const item of items) {
       converted.push(convert(item, converted.length));
-      if (performance.now() < endMs) continue;
+      if (converted.length <= LEAST_SLICE || performance.now() < endMs) continue;
       yield;
       endMs = performance.now() + SLICE_MS;
     }

@@ -10,6 +10,7 @@ import { orphan } from "../rules/delivery.js";
 import { checkRenames } from "../rules/rename-job.js";
 import type { Settings } from "../settings.js";
 import { everyRecord, type JobFilter, noChanges, type Page, type PageRequest } from "../store.js";
+import { mapInSlices } from "../time-slices.js";
 import { reaches, type TopicLimit, within } from "../topic-limit.js";
 import type { Transactor } from "../transactor.js";
 import { moveHistories } from "./history-mover.js";
@@ -22,7 +23,6 @@ import {
   type WriteContext,
 } from "./job-writer.js";
 import { type Put, PutQueue } from "./put-queue.js";
-import { inSlices } from "./slices.js";
 
 export interface PutOptions {
   /** 0: the job must not exist. */
@@ -182,7 +182,7 @@ async function wantedAmong(
   limit: TopicLimit | undefined,
 ): Promise<WantedJob[]> {
   const ids = new Set<string>();
-  const wanted = await inSlices(inputs, (input, index) => {
+  const wanted = await mapInSlices(inputs, (input, index) => {
     const [{ id }, path] = [input, `jobs[${index}]`];
     if (ids.has(id)) throw invalid(`${path}.id: ${quote(id)} is listed twice; ids must differ`);
     ids.add(id);

@@ -18,6 +18,7 @@ import type { DeadlineRecord } from "../../engine/records.js";
 import type { SkippedClaim } from "../../engine/rules/arm.js";
 import { textBytes, valueBytes } from "../../engine/sizes.js";
 import { deadlineCursor, deadlineKeyAt } from "../../engine/store.js";
+import { mapInSlices } from "../../engine/time-slices.js";
 import { ByteBudget } from "./byte-budget.js";
 import { toPendingDeadline } from "./fire.js";
 import type { Listing } from "./paging.js";
@@ -83,12 +84,17 @@ function payloadOf({ payload, payloadJson }: ClaimMessage, index: number, positi
   }
 }
 
-export function toArmResponse(report: ArmAnswer, request: ArmRequest): MessageInitShape<typeof ArmResponseSchema> {
+export async function toArmResponse(
+  report: ArmAnswer,
+  request: ArmRequest,
+): Promise<MessageInitShape<typeof ArmResponseSchema>> {
   const budget = new ByteBudget();
   // The skipped claims come first: they are the ones that need a look.
   const skipped = budget.fit(report.skipped, skippedBytes);
   return {
-    armed: request.omitArmed ? [] : budget.fit(report.armed, DEADLINE_LISTING.bytesOf).map(toPendingDeadline),
+    armed: request.omitArmed
+      ? []
+      : await mapInSlices(budget.fit(report.armed, DEADLINE_LISTING.bytesOf), toPendingDeadline),
     armedCount: report.armed.length,
     unchangedCount: report.unchangedCount,
     skippedCount: report.skipped.length,

@@ -171,12 +171,7 @@ function cutShort(): ConnectError {
 }
 
 /** Waits for the message's turn, and gives the bytes that Connect is to decode. */
-async function checked(
-  sent: Buffer,
-  isCompressed: boolean,
-  held: HeldRequest,
-  call: Call,
-): Promise<Uint8Array> {
+async function checked(sent: Buffer, isCompressed: boolean, held: HeldRequest, call: Call): Promise<Uint8Array> {
   const { schema, isJson, intake } = call;
   if (!isCompressed) await held.run(call.signal);
   const bytes = isCompressed ? await inflated(sent, held, call) : sent;

@@ -14,9 +14,11 @@ import { addPart, type Part } from "./parts.js";
 
 // Checking and decoding a large request takes up to seconds, in calls such as JSON.parse that cannot be cut short. So
 // it is done in a thread, which hands the message back in parts, one to a turn of the event loop. The garbage stays in
-// the thread's own heap, and goes back to the system when the thread has been idle for a while and ends.
+// the thread's own heap, and goes back to the system when the thread ends.
 
 const IDLE_MS = 5000;
+/** After a larger request it ends at once: its garbage would add to the memory that running the request takes. */
+const MAX_REUSED_BYTES = 4 * 1024 * 1024;
 /** The costliest request within the limits fits. V8 also collects sooner under a low limit. */
 const RESOURCE_LIMITS = { maxOldGenerationSizeMb: 512, maxYoungGenerationSizeMb: 16 };
 
@@ -56,6 +58,7 @@ export class DecoderThread {
     clearTimeout(this.#idle);
     this.#worker ??= this.#startWorker();
     const worker = this.#worker;
+    const isReused = job.bytes.length <= MAX_REUSED_BYTES;
     worker.ref();
     try {
       const message = {};
@@ -71,7 +74,8 @@ export class DecoderThread {
       }
     } finally {
       worker.unref();
-      this.#idle = setTimeout(() => this.#stop(worker), IDLE_MS).unref();
+      if (!isReused) this.#stop(worker);
+      else this.#idle = setTimeout(() => this.#stop(worker), IDLE_MS).unref();
     }
   }
 

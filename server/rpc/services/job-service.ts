@@ -8,7 +8,6 @@ import type { JobService } from "../../../gen/tocsin/v1/job_service_pb.js";
 import type { Engine } from "../../engine/engine.js";
 import { isFireId } from "../../engine/fire-ids.js";
 import type { JobOutcome } from "../../engine/jobs/job-writer.js";
-import { inSlices } from "../../engine/jobs/slices.js";
 import type { BatchRecord, FireState, JobRecord } from "../../engine/records.js";
 import { searchFor } from "../../engine/search.js";
 import { textBytes } from "../../engine/sizes.js";
@@ -72,7 +71,7 @@ export function jobService({
     async applyJobs({ prune, prunePrefix, validateOnly, ...request }, context) {
       checkLength("jobs", request.jobs, MAX_BATCH);
       if (prunePrefix && !prune) throw invalid("prunePrefix: is set without prune; set both or neither");
-      const inputs = await inSlices(request.jobs, (job, index) => jobDraftOf(job, `jobs[${index}]`));
+      const inputs = await mapInSlices(request.jobs, (job, index) => jobDraftOf(job, `jobs[${index}]`));
       const outcomes = await jobs.apply(inputs, {
         prunePrefix: prune ? prunePrefix : undefined,
         validateOnly,

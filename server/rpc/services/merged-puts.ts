@@ -7,7 +7,7 @@ import type {
   PutJobResponse,
   PutJobsRequest,
 } from "../../../gen/tocsin/v1/job_service_pb.js";
-import { inSlices } from "../../engine/jobs/slices.js";
+import { mapInSlices } from "../../engine/time-slices.js";
 import type { UnaryHandler } from "../auth/authorize.js";
 
 const MAX_PUTS = 1000;
@@ -31,6 +31,6 @@ export function mergedPuts(putJob: UnaryHandler) {
         return { outcome: { case: "error", value: { code, message: rawMessage } } };
       }
     }
-    return { results: await Promise.all(await inSlices(puts, run)) };
+    return { results: await Promise.all(await mapInSlices(puts, run)) };
   };
 }
