@@ -63,7 +63,7 @@ export class RestoreTarget {
 async function isEmpty(store: Store): Promise<boolean> {
   for await (const _ of store.snapshot()) return false;
   // What was set aside is in no snapshot, but it shows that the store has been used.
-  return (await store.readCounts()).unreadableRecords === 0;
+  return (await store.readCounts([])).unreadableRecords === 0;
 }
 
 async function lock(transaction: Transaction, records: Records): Promise<Records> {

@@ -48,9 +48,12 @@ export interface Store {
   readMarks(keys: readonly MarkKey[]): Promise<Mark[]>;
   /** Given the ids of fires by their supposed `holder`, those of each that it does hold. It reads no payload. */
   readHeld(supposed: ReadonlyMap<string, readonly string[]>): Promise<Map<string, string[]>>;
-  /** Takes no longer with more records. */
-  readCounts(): Promise<Counts>;
-  /** The `firedAtMs` of the delivered or waiting fire with the least id, but for those that wait on the given topics. */
+  /** The totals, and the counts of the selected topics, by default of all. Only the selection makes it take longer. */
+  readCounts(topics?: TopicSelection): Promise<Counts>;
+  /**
+   * The `firedAtMs` of the delivered or waiting fire with the least id, but for those that wait on the given topics. It
+   * may name a later fire if that one is neither on the first `MAX_TOPICS_READ` topics nor among the oldest thousands.
+   */
   readOldestUnfinished(exceptWaitingOn?: readonly string[]): Promise<number | undefined>;
   /** Each topic's offerable fire with the least id, if any, dry runs aside. A long payload, result or error may be left out. */
   readFirstOfferable(topics: readonly string[]): Promise<FireRecord[]>;
@@ -341,9 +344,17 @@ export interface Counts {
   readonly deadlines: number;
   readonly jobs: number;
   readonly unreadableRecords: number;
-  /** Each topic that has a waiting, delivered or failed fire. */
+  /** Of all topics together. */
+  readonly fires: FireCounts;
+  /** Each selected topic that has a waiting, delivered or failed fire. Those of a page are in its order. */
   readonly topics: readonly TopicCounts[];
 }
+
+/** Distinct names, or a page of `listTopics`. */
+export type TopicSelection = readonly string[] | PageRequest;
+
+/** How many topics a report reads at most, so that its cost does not grow with their number. */
+export const MAX_TOPICS_READ = 1000;
 
 /** Spans of time that follow one another. */
 export interface Buckets {
@@ -360,11 +371,24 @@ export interface DueCounts {
   readonly stoppedAtMs?: number | undefined;
 }
 
-export interface TopicCounts {
-  readonly topic: string;
+export interface FireCounts {
   readonly waiting: number;
   readonly delivered: number;
   readonly failed: number;
+}
+
+export interface TopicCounts extends FireCounts {
+  readonly topic: string;
+}
+
+export function sumFireCounts(counts: Iterable<FireCounts>): FireCounts {
+  const sum = { waiting: 0, delivered: 0, failed: 0 };
+  for (const { waiting, delivered, failed } of counts) {
+    sum.waiting += waiting;
+    sum.delivered += delivered;
+    sum.failed += failed;
+  }
+  return sum;
 }
 
 export interface TopicBacklog extends TopicCounts {

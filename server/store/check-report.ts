@@ -1,8 +1,9 @@
 import { quote } from "../../core/errors.js";
 import { type FireRecord, isDryRun, isUnfinished, type JobRecord } from "../engine/records.js";
-import type { Counts, TopicCounts } from "../engine/store.js";
+import { type Counts, type FireCounts, sumFireCounts, type TopicCounts } from "../engine/store.js";
 
 const MAX_LISTED = 100;
+const STATES = ["waiting", "delivered", "failed"] as const;
 
 export const REBUILD_REMEDY =
   'Restore a backup into a new store. Without one from before the damage, start this store, run "tocsin backup" and ' +
@@ -31,11 +32,16 @@ export class CheckReport {
     this.#compare("jobs", stored.jobs, this.records.jobs);
     const storedTopics = new Map(stored.topics.map((counts) => [counts.topic, counts]));
     for (const topic of new Set([...storedTopics.keys(), ...topics.keys()])) {
-      for (const state of ["waiting", "delivered", "failed"] as const) {
+      for (const state of STATES) {
         const name = `${state} fires of topic ${quote(topic)}`;
         this.#compare(name, storedTopics.get(topic)?.[state] ?? 0, topics.get(topic)?.[state] ?? 0);
       }
     }
+  }
+
+  compareTotals(stored: FireCounts, topics: ReadonlyMap<string, TopicCounts>): void {
+    const found = sumFireCounts(topics.values());
+    for (const state of STATES) this.#compare(`all ${state} fires`, stored[state], found[state]);
   }
 
   compareUnfinished(job: JobRecord, found: number): void {

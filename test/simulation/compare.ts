@@ -21,7 +21,7 @@ export async function storedLines(store, backfilledJobIds) {
       return fireLine(fire, job?.id ?? `${deadline.source}/${deadline.claimId}`, job ?? deadline, fire.wakeAtMs);
     }),
     countsLine(counts.deadlines, counts.jobs, counts.unreadableRecords),
-    ...counts.topics.map(topicLine),
+    ...[{ topic: "all topics", ...counts.fires }, ...counts.topics].map(topicLine),
   ];
 }
 
@@ -35,10 +35,12 @@ export function compare(stored, model) {
 }
 
 function expectedLines({ deadlines, jobs, fires, backfills }) {
-  const topics = new Map();
+  const total = { topic: "all topics", waiting: 0, delivered: 0, failed: 0 };
+  const topics = new Map([["", total]]);
   for (const { topic, state } of fires.where(({ state }) => state !== "done" && state !== "skipped")) {
     if (!topics.has(topic)) topics.set(topic, { topic, waiting: 0, delivered: 0, failed: 0 });
     topics.get(topic)[state]++;
+    total[state]++;
   }
   return [
     ...backfills.progress().map(backfillLine),

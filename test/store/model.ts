@@ -1,7 +1,7 @@
 import { expect } from "vitest";
 import { FIRED_SCOPE, firedMark } from "../../server/engine/marks.js";
 import { dueAtMsOf, isDryRun, isOfferable, isUnfinished } from "../../server/engine/records.js";
-import { deadlineCursor, noChanges } from "../../server/engine/store.js";
+import { deadlineCursor, noChanges, sumFireCounts } from "../../server/engine/store.js";
 import { batch, deadline, fire, fireId, job, jobFire, keyOfFire, listAll, look, mark, times } from "./records.js";
 
 // A plain model of a store, in maps, and random transactions that are applied to both.
@@ -232,6 +232,7 @@ export class Model {
       deadlines: this.tables.deadlines.size,
       jobs: this.tables.jobs.size,
       unreadableRecords: 0,
+      fires: sumFireCounts(topics),
       topics: new Set(topics),
     });
   }

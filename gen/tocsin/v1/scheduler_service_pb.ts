@@ -890,7 +890,8 @@ export type GetStatusResponse = Message<"tocsin.v1.GetStatusResponse"> & {
 
   /**
    * The token is limited to topics, and the store has more deadlines or jobs than one call reads for such a token.
-   * `pending_deadlines` and `jobs` then count only those that were read.
+   * `pending_deadlines` and `jobs` then count only those that were read. So do the counts of fires, if one of its
+   * prefixes has 10,000 topics with fires.
    *
    * @generated from field: bool counts_incomplete = 11;
    */

@@ -348,13 +348,22 @@ export class Dispatcher {
     }
     // Otherwise this process has heard of every fire.
     const mayHaveMissed = store.sharing !== undefined || failures !== this.#polledFailures;
-    const counts = mayHaveMissed && this.#groups.size > MAX_BLIND_ROUNDS ? await store.readCounts() : undefined;
-    const waiting = new Set(counts?.topics.filter((topic) => topic.waiting > 0).map(({ topic }) => topic));
+    const groups = mayHaveMissed ? await this.#groupsToSearch() : [];
     this.#polledFailures = failures;
     // Time alone can end the hold-up of a queue.
     for (const group of this.#groups.values()) group.noteChange();
-    if (mayHaveMissed) this.#search(counts ? this.#groupsOf(waiting) : [...this.#groups.values()]);
+    this.#search(groups);
     this.wakeTopics();
+  }
+
+  /** Those that may have waiting fires. One that subscribes meanwhile searches by itself. */
+  async #groupsToSearch(): Promise<SubscriberGroup[]> {
+    const groups = [...this.#groups.values()];
+    if (groups.length <= MAX_BLIND_ROUNDS) return groups;
+    const named = new Set(groups.flatMap(({ queue }) => queue.topics));
+    const { fires, topics } = await this.#transactor.store.readCounts([...named]);
+    const waiting = new Set(topics.filter((topic) => topic.waiting > 0).map(({ topic }) => topic));
+    return groups.filter((group) => (group.queue.topics.length === 0 ? fires.waiting > 0 : group.takesAny(waiting)));
   }
 
   #track(task: Promise<void>): void {

@@ -14,7 +14,7 @@ export class Recounter {
 
   /** Counts each job's unfinished fires afresh, if records have been set aside since it last did. */
   async check(): Promise<void> {
-    const { unreadableRecords } = await this.#transactor.store.readCounts();
+    const { unreadableRecords } = await this.#transactor.store.readCounts([]);
     if (unreadableRecords === this.#unreadableRecords) return;
     await this.recountAll();
     this.#unreadableRecords = unreadableRecords;

@@ -1,6 +1,15 @@
 import { type DeadlineRecord, dueAtMsOf, type JobRecord } from "../records.js";
-import { type Counts, deadlineCursor, type Page, type PageRequest, type Queue, type Store } from "../store.js";
-import { reaches, type TopicLimit, within } from "../topic-limit.js";
+import {
+  type Counts,
+  deadlineCursor,
+  type Page,
+  type PageRequest,
+  type Queue,
+  type Store,
+  sumFireCounts,
+  type TopicCounts,
+} from "../store.js";
+import { reaches, type TopicLimit } from "../topic-limit.js";
 
 // What a caller that is limited to topics is told of the whole. The store counts fires by topic, but deadlines and
 // jobs only in total, so those are counted here by reading them, up to a bound.
@@ -13,11 +22,13 @@ export interface Census extends Counts {
   readonly upcoming: (DeadlineRecord | JobRecord)[];
   /** If the bound left any timer unread: none of those is due before this. */
   readonly stoppedAtMs: number | undefined;
+  /** A bound left timers or topics unread. */
+  readonly isIncomplete: boolean;
 }
 
 export async function takeCensus(store: Store, limit: TopicLimit): Promise<Census> {
   const [counts, deadlines, jobs] = await Promise.all([
-    store.readCounts(),
+    readOwnTopics(store, limit),
     readOwn(
       (page) => store.listDeadlines({}, page),
       deadlineCursor,
@@ -33,13 +44,36 @@ export async function takeCensus(store: Store, limit: TopicLimit): Promise<Censu
     deadlines: deadlines.own.length,
     jobs: jobs.own.length,
     unreadableRecords: 0,
-    topics: within(limit, [...counts.topics]),
+    fires: sumFireCounts(counts.topics),
+    topics: counts.topics,
     upcoming: [...deadlines.own, ...jobs.own.filter((job) => job.dueAtMs !== undefined)].sort(
       (a, b) => (dueAtMsOf(a) as number) - (dueAtMsOf(b) as number),
     ),
     // Jobs are listed by id, so one that was not read may be due at any time.
     stoppedAtMs: jobs.stoppedAt ? 0 : deadlines.stoppedAt?.fireAtMs,
+    isIncomplete: counts.isIncomplete || (jobs.stoppedAt ?? deadlines.stoppedAt) !== undefined,
   };
+}
+
+/** Topics are listed by name, so those under a prefix stand together, right after the prefix itself. */
+async function readOwnTopics(
+  store: Store,
+  limit: TopicLimit,
+): Promise<{ topics: TopicCounts[]; isIncomplete: boolean }> {
+  const named = new Set([...limit.exact, ...limit.prefixes.filter((prefix) => prefix !== "")]);
+  const own = new Map((await store.readCounts([...named])).topics.map((counts) => [counts.topic, counts]));
+  let isIncomplete = false;
+  for (const prefix of limit.prefixes) {
+    let after: string | undefined = prefix;
+    for (let pages = 0; after !== undefined && pages < MAX_PAGES; pages++) {
+      const { topics }: Counts = await store.readCounts({ limit: PAGE_SIZE, after });
+      const under = topics.filter(({ topic }) => topic.startsWith(prefix));
+      for (const counts of under) own.set(counts.topic, counts);
+      after = under[PAGE_SIZE - 1]?.topic;
+    }
+    isIncomplete ||= after !== undefined;
+  }
+  return { topics: [...own.values()], isIncomplete };
 }
 
 /** How many of a source's deadlines the caller reaches, within the bound of a census. */

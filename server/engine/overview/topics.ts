@@ -1,9 +1,31 @@
 import { SubscriberCounts } from "../delivery/replica-subscribers.js";
-import type { Queue, TopicCounts } from "../store.js";
+import { type Counts, MAX_TOPICS_READ, type Queue, type Store, type TopicCounts } from "../store.js";
 
 export interface TopicReport extends TopicCounts {
   readonly subscribers: number;
   readonly paused: boolean;
+}
+
+const LATEST_FAILURES = 100;
+
+/**
+ * The counts of all topics, unless there are too many. Then it reads the first by name, and those that someone is likely
+ * to look for: the paused ones, those that are subscribed to by name, and those of the latest failed fires.
+ */
+export async function readNotableCounts(
+  store: Store,
+  subscriptions: readonly { queue: Queue }[],
+  pausedTopics: readonly string[],
+): Promise<Counts> {
+  const first = await store.readCounts({ limit: MAX_TOPICS_READ });
+  if (first.topics.length < MAX_TOPICS_READ) return first;
+  const failed = await store.listFires({ state: "failed" }, { limit: LATEST_FAILURES });
+  const names = new Set([
+    ...[...first.topics, ...failed.records].map(({ topic }) => topic),
+    ...subscriptions.flatMap(({ queue }) => queue.topics),
+    ...pausedTopics,
+  ]);
+  return store.readCounts([...names]);
 }
 
 /** Each topic that has fires, is paused or is subscribed to by name. Those that need attention come first. */

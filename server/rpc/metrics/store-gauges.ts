@@ -1,8 +1,8 @@
 import { Gauge, type Registry } from "prom-client";
-import type { Counts } from "../../engine/store.js";
+import { type Counts, sumFireCounts } from "../../engine/store.js";
 import { readPausedTopics } from "../../engine/topics.js";
 import type { Transactor } from "../../engine/transactor.js";
-import type { TopicLabels } from "./topic-labels.js";
+import { MAX_TOPIC_LABELS, OTHER_TOPICS, type TopicLabels } from "./topic-labels.js";
 
 /** Well inside Prometheus's default of ten seconds for a scrape. */
 const READ_LIMIT_MS = 2000;
@@ -55,8 +55,12 @@ export class StoreGauges {
 
   async #read({ store, clock }: Transactor): Promise<Reading | undefined> {
     try {
-      const [counts, pausedTopics] = await Promise.all([store.readCounts(), readPausedTopics(store)]);
-      const hasUnfinished = counts.topics.some(({ waiting, delivered }) => waiting + delivered > 0);
+      // Enough topics to use up the labels, and to show that there are others.
+      const page = { limit: 2 * MAX_TOPIC_LABELS };
+      const [first, pausedTopics] = await Promise.all([store.readCounts(page), readPausedTopics(store)]);
+      for (const { topic } of first.topics) this.#labels.of(topic);
+      const counts = first.topics.length < page.limit ? first : await store.readCounts(this.#labels.all);
+      const hasUnfinished = counts.fires.waiting + counts.fires.delivered > 0;
       const firedAtMs = hasUnfinished ? await store.readOldestUnfinished(pausedTopics) : undefined;
       return {
         counts,
@@ -86,6 +90,12 @@ export class StoreGauges {
     for (const ofTopic of counts.topics) {
       const topic = this.#labels.of(ofTopic.topic);
       for (const state of STATES) fires.inc({ topic, state }, ofTopic[state]);
+    }
+    // The topics that were not read have no label of their own.
+    const read = sumFireCounts(counts.topics);
+    for (const state of STATES) {
+      if (counts.fires[state] > read[state])
+        fires.inc({ topic: OTHER_TOPICS, state }, counts.fires[state] - read[state]);
     }
     for (const topic of this.#labels.all) paused.set({ topic }, 0);
     for (const topic of reading.pausedTopics) paused.set({ topic: this.#labels.of(topic) }, 1);

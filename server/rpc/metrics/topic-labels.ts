@@ -1,5 +1,5 @@
 export const MAX_TOPIC_LABELS = 100;
-const OTHER_TOPICS = "_other";
+export const OTHER_TOPICS = "_other";
 const DEFAULT_TOPICS = ["deadlines", "jobs"];
 
 /** Users choose topics, so only the default ones and the first others that this process meets get series of their own. */

@@ -12,8 +12,9 @@ import { ManualClock } from "../../engine/manual-clock.js";
 import type { Tally } from "../../engine/overview/activity.js";
 import { DAY_MS, MINUTE_MS } from "../../engine/overview/buckets.js";
 import { subscriptionsWithin, takeCensus } from "../../engine/overview/census.js";
-import { reportTopics } from "../../engine/overview/topics.js";
+import { readNotableCounts, reportTopics } from "../../engine/overview/topics.js";
 import type { DeadlineRecord, JobRecord } from "../../engine/records.js";
+import { type FireCounts, sumFireCounts } from "../../engine/store.js";
 import { reaches } from "../../engine/topic-limit.js";
 import { readPausedTopics } from "../../engine/topics.js";
 import { VERSION } from "../../version.js";
@@ -58,21 +59,19 @@ export function consoleService(engine: Engine): ServiceImpl<typeof ConsoleServic
       const activity = limit ? undefined : await engine.activity.read(nowMs, spanMs(window) ?? DEFAULT_WINDOW_MS);
       const census = limit && (await takeCensus(store, limit));
       const timeline = await engine.timeline.read(spanMs(horizon) ?? DEFAULT_HORIZON_MS, census);
-      const [counts, upcoming] = census
-        ? [census, census.upcoming.slice(0, MAX_UPCOMING)]
-        : await Promise.all([store.readCounts(), store.readUpcoming(MAX_UPCOMING)]);
       const queues = subscriptionsWithin(limit, engine.dispatcher.queues);
       const paused = (await readPausedTopics(store)).filter((topic) => reaches(limit, topic));
+      const [counts, upcoming] = census
+        ? [census, census.upcoming.slice(0, MAX_UPCOMING)]
+        : await Promise.all([readNotableCounts(store, queues, paused), store.readUpcoming(MAX_UPCOMING)]);
       const topics = reportTopics(counts.topics, queues, paused);
-      const firesIn = (state: "waiting" | "delivered" | "failed") =>
-        topics.reduce((total, topic) => total + topic[state], 0);
       return {
         now: toTimestamp(nowMs),
         pendingDeadlines: counts.deadlines,
         jobs: counts.jobs,
-        waitingFires: firesIn("waiting"),
-        deliveredFires: firesIn("delivered"),
-        failedFires: firesIn("failed"),
+        waitingFires: counts.fires.waiting,
+        deliveredFires: counts.fires.delivered,
+        failedFires: counts.fires.failed,
         subscribers: queues.reduce((total, { subscribers }) => total + subscribers, 0),
         unreadableRecords: counts.unreadableRecords,
         sharedStore: store.sharing !== undefined,
@@ -90,10 +89,15 @@ export function consoleService(engine: Engine): ServiceImpl<typeof ConsoleServic
         },
         topics: topics.slice(0, MAX_TOPICS_SHOWN),
         topicCount: topics.length,
-        countsIncomplete: census?.stoppedAtMs !== undefined,
+        topicsIncomplete: sumOf(counts.fires) > sumOf(sumFireCounts(topics)),
+        countsIncomplete: census?.isIncomplete ?? false,
       };
     },
   };
+}
+
+function sumOf({ waiting, delivered, failed }: FireCounts): number {
+  return waiting + delivered + failed;
 }
 
 function toUpcoming(timer: DeadlineRecord | JobRecord): MessageInitShape<typeof UpcomingSchema> {

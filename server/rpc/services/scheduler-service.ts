@@ -103,19 +103,19 @@ export function schedulerService(engine: Engine): Omit<ServiceImpl<typeof Schedu
       const limit = limitOf(context);
       const census = limit && (await takeCensus(store, limit));
       const queues = subscriptionsWithin(limit, engine.dispatcher.queues);
-      const { deadlines, jobs, unreadableRecords, topics } = census ?? (await store.readCounts());
+      const { deadlines, jobs, unreadableRecords, fires } = census ?? (await store.readCounts([]));
       return {
         now: toTimestamp(clock.nowMs()),
         version: VERSION,
         pendingDeadlines: deadlines,
         jobs,
-        unfinishedFires: topics.reduce((total, { waiting, delivered }) => total + waiting + delivered, 0),
+        unfinishedFires: fires.waiting + fires.delivered,
         subscribers: queues.reduce((total, { subscribers }) => total + subscribers, 0),
-        failedFires: topics.reduce((total, { failed }) => total + failed, 0),
+        failedFires: fires.failed,
         unreadableRecords,
         zoneDataVersion: zoneDataVersion(),
         manualClock: clock instanceof ManualClock,
-        countsIncomplete: census?.stoppedAtMs !== undefined,
+        countsIncomplete: census?.isIncomplete ?? false,
       };
     },
   };

@@ -171,7 +171,9 @@ async function checkRecords(view: View, report: CheckReport): Promise<Map<string
     }
   }
   const unreadableCounts = new Set<string>();
-  report.compareCounts(await readCounts(view, unreadableCounts), tallies.byTopic);
+  const counts = await readCounts(view, unreadableCounts);
+  report.compareCounts(counts, tallies.byTopic);
+  report.compareTotals(counts.fires, tallies.byTopic);
   for (const key of unreadableCounts) report.add(`the count ${shown(key)} cannot be read`);
   return foundBySpace;
 }

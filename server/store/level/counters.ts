@@ -1,8 +1,14 @@
 import type { FireRecord } from "../../engine/records.js";
-import type { Counts, TopicCounts } from "../../engine/store.js";
+import {
+  type Counts,
+  type PageRequest,
+  sumFireCounts,
+  type TopicCounts,
+  type TopicSelection,
+} from "../../engine/store.js";
 import { Row } from "../row.js";
-import { escapeText, Space } from "./keys.js";
-import { scan, under, type View } from "./view.js";
+import { END, escapeText, Space, successor } from "./keys.js";
+import { type Range, scan, type View } from "./view.js";
 
 /** The keys of single numbers, each written in the same batch as what it describes. */
 export const Counter = {
@@ -19,6 +25,9 @@ export function readCounter(view: View, key: string): number {
   return Number(view.get(key)) || 0;
 }
 
+/** No topic has an empty name, so the counts under that one are the sums of all the others. */
+export const ALL_TOPICS = "";
+
 type Tally = { -readonly [K in keyof TopicCounts]: TopicCounts[K] };
 
 /** Fires by topic and state, or changes to those numbers. */
@@ -34,6 +43,10 @@ export class TopicTallies {
     }
     tally[state] += amount;
   }
+
+  withTotal(): Tally[] {
+    return [...this.byTopic.values(), { topic: ALL_TOPICS, ...sumFireCounts(this.byTopic.values()) }];
+  }
 }
 
 export function topicCountsKey(topic: string): string {
@@ -46,7 +59,7 @@ export function encodeTopicCounts({ topic, waiting, delivered, failed }: TopicCo
 }
 
 /** Adds the key to `damaged` if its value cannot be read. */
-export function readTopicCounts(view: View, key: string, damaged: Set<string>): TopicCounts | undefined {
+export function readTopicCounts(view: Pick<View, "get">, key: string, damaged: Set<string>): TopicCounts | undefined {
   const text = view.get(key);
   if (text === undefined) return undefined;
   try {
@@ -58,15 +71,25 @@ export function readTopicCounts(view: View, key: string, damaged: Set<string>): 
   }
 }
 
-export async function readCounts(view: View, damaged: Set<string>): Promise<Counts> {
+export function topicCountsAfter(topic = ALL_TOPICS): Range {
+  return { gte: successor(topicCountsKey(topic)), lt: Space.topicCounts + END };
+}
+
+export async function readCounts(view: View, damaged: Set<string>, selection?: TopicSelection): Promise<Counts> {
   const topics: TopicCounts[] = [];
-  for await (const keys of scan(view, under(Space.topicCounts))) {
-    topics.push(...keys.flatMap((key) => readTopicCounts(view, key, damaged) ?? []));
+  const keysOf = ({ after, limit }: PageRequest) => view.keys(topicCountsAfter(after), limit);
+  const parts = selection
+    ? ["limit" in selection ? await keysOf(selection) : selection.map(topicCountsKey)]
+    : scan(view, topicCountsAfter());
+  for await (const keys of parts) {
+    for (const counts of keys.flatMap((key) => readTopicCounts(view, key, damaged) ?? [])) topics.push(counts);
   }
+  const total = readTopicCounts(view, topicCountsKey(ALL_TOPICS), damaged);
   return {
     deadlines: readCounter(view, Counter.deadlines),
     jobs: readCounter(view, Counter.jobs),
     unreadableRecords: readCounter(view, Counter.unreadable),
+    fires: sumFireCounts(total ? [total] : []),
     topics,
   };
 }

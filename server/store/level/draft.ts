@@ -162,7 +162,7 @@ function draftLargeValues(draft: Draft, change: Change<FireRecord>, old?: Slot, 
 }
 
 function draftTopicCounts(draft: Draft, reader: Reader, tallies: TopicTallies): void {
-  for (const tally of tallies.byTopic.values()) {
+  for (const tally of tallies.withTotal()) {
     if (!tally.waiting && !tally.delivered && !tally.failed) continue;
     const key = topicCountsKey(tally.topic);
     const stored = readTopicCounts(reader.view, key, reader.damaged);

@@ -131,9 +131,11 @@ export function offerablePrefix(dryRuns: boolean, topic: string): string {
   return prefixOf(lanesPrefix(dryRuns), topic);
 }
 
+export const POSTPONED_PREFIX = `${Space.waitingByTopic}2`;
+
 /** For a topic's fires that wait for a time, as in a backoff, and so are in no queue. */
 export function postponedPrefix(topic: string): string {
-  return prefixOf(`${Space.waitingByTopic}2`, topic);
+  return prefixOf(POSTPONED_PREFIX, topic);
 }
 
 /**

@@ -20,6 +20,7 @@ import type {
   Store,
   SyncListener,
   TopicBacklog,
+  TopicSelection,
   Transaction,
 } from "../../engine/store.js";
 import { readCounts } from "./counters.js";
@@ -140,8 +141,8 @@ export class LevelStore implements Store {
     return this.#read(async (reader) => reader.held(supposed));
   }
 
-  readCounts(): Promise<Counts> {
-    return this.#read((reader) => readCounts(reader.view, reader.damaged));
+  readCounts(topics?: TopicSelection): Promise<Counts> {
+    return this.#read((reader) => readCounts(reader.view, reader.damaged, topics));
   }
 
   readOldestUnfinished(exceptWaitingOn: readonly string[] = []): Promise<number | undefined> {

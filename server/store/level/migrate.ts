@@ -1,6 +1,8 @@
 import type { Logger } from "../../../core/logger.js";
 import { isOfferable } from "../../engine/records.js";
+import { sumFireCounts } from "../../engine/store.js";
 import { type FormatStep, stepsAfter } from "../formats.js";
+import { ALL_TOPICS, encodeTopicCounts, readTopicCounts, topicCountsKey } from "./counters.js";
 import { Draft } from "./draft.js";
 import { earliest, timeEntries, untouchedEntries } from "./fire-page.js";
 import { END, FILLER, pageIdIn, postponedPrefix, prefixOf, Space, successor, timeKey } from "./keys.js";
@@ -23,6 +25,20 @@ interface Migration {
   /** The permanent key that ended a key space which is given up. It lies just past the prefix. */
   readonly endKey?: string;
 }
+
+const SUM_TOPIC_COUNTS: Migration = {
+  prefix: Space.topicCounts,
+  rewrite(key, { view, damaged }, draft) {
+    const totalKey = topicCountsKey(ALL_TOPICS);
+    // Every write of this migration is the total, so the slice's last one holds the sum so far.
+    const total = { get: () => draft.values.at(-1) ?? view.get(totalKey) };
+    const parts = [readTopicCounts(total, totalKey, damaged), readTopicCounts(view, key, damaged)];
+    draft.set(
+      totalKey,
+      encodeTopicCounts({ topic: ALL_TOPICS, ...sumFireCounts(parts.flatMap((part) => part ?? [])) }),
+    );
+  },
+};
 
 const INDEX_FAILED_FIRES: Migration = {
   prefix: prefixOf(Space.byState, "failed"),
@@ -57,7 +73,7 @@ const DROP_COMMON_QUEUE: Migration = {
 /** Those of a step are in the order of their prefixes, so that one key says how far the step has got. */
 const MIGRATIONS: Record<FormatStep, readonly Migration[]> = {
   "first-release": [],
-  "keep-failed-fires": [INDEX_FAILED_FIRES, INDEX_WAITING_FIRES, DROP_COMMON_QUEUE],
+  "keep-failed-fires": [SUM_TOPIC_COUNTS, INDEX_FAILED_FIRES, INDEX_WAITING_FIRES, DROP_COMMON_QUEUE],
 };
 
 /** Brings a store from its stored version to this release's. */

@@ -113,7 +113,7 @@ class Repair {
     for await (const keys of scan(this.#view, under(Space.topicCounts))) {
       for (const key of keys) this.#draft.set(key, null);
     }
-    for (const [topic, tally] of tallies.byTopic) this.#draft.set(topicCountsKey(topic), encodeTopicCounts(tally));
+    for (const tally of tallies.withTotal()) this.#draft.set(topicCountsKey(tally.topic), encodeTopicCounts(tally));
   }
 
   #page(pageId: string): FirePage {

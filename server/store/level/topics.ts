@@ -1,27 +1,36 @@
 import { isTargetTopic } from "../../../core/targets.js";
 import type { FireRecord } from "../../engine/records.js";
-import type { LanePage, Page, PageRequest, Queue, TopicBacklog } from "../../engine/store.js";
-import { readTopicCounts, topicCountsKey } from "./counters.js";
+import {
+  type LanePage,
+  MAX_TOPICS_READ,
+  type Page,
+  type PageRequest,
+  type Queue,
+  type TopicBacklog,
+} from "../../engine/store.js";
+import { readTopicCounts, topicCountsAfter, topicCountsKey } from "./counters.js";
 import { waitingPrefixOf } from "./fire-page.js";
 import {
   END,
   lanesPrefix,
   offerablePrefix,
   PAGE_ID_LENGTH,
+  POSTPONED_PREFIX,
   pageIdIn,
   postponedPrefix,
+  prefixOf,
   Space,
-  successor,
   unescapeText,
 } from "./keys.js";
 import type { Reader } from "./reader.js";
 import { scan, under, type View } from "./view.js";
 
 const KEYS_PER_SEEK = 256;
+/** How far the oldest waiting fires are walked for one that is not on a paused topic. */
+const MAX_PAGES_WALKED = 64;
 
 export async function listTopics({ view }: Reader, { limit, after }: PageRequest): Promise<Page<string>> {
-  const gte = after === undefined ? Space.topicCounts : successor(topicCountsKey(after));
-  const keys = await view.keys({ gte, lt: Space.topicCounts + END }, limit + 1);
+  const keys = await view.keys(topicCountsAfter(after), limit + 1);
   return { records: keys.slice(0, limit).map((key) => unescapeText(key.slice(1))), more: keys.length > limit };
 }
 
@@ -62,16 +71,24 @@ export async function listLanes({ view }: Reader, { topics, dryRuns }: Queue): P
 /** The waiting fire with the least id, but for those of some topics. */
 export async function oldestWaitingOutside(reader: Reader, topics: readonly string[]): Promise<FireRecord | undefined> {
   const excepted = new Set(topics);
-  const entries = (await firstOfEachTopic(reader.view, Space.waitingByTopic)).filter(
-    (entry) => !excepted.has(topicIn(entry)),
+  const pages = await reader.view.keys(under(prefixOf(Space.byState, "waiting")), MAX_PAGES_WALKED);
+  for (const entry of pages) {
+    const slot = reader.page(pageIdIn(entry)).find(({ fire }) => fire.state === "waiting" && !excepted.has(fire.topic));
+    if (slot) return slot.fire;
+  }
+  if (pages.length < MAX_PAGES_WALKED) return undefined;
+  const kinds = [lanesPrefix(false), lanesPrefix(true), POSTPONED_PREFIX];
+  const firsts = await Promise.all(
+    kinds.map((prefix) => firstOfEachTopic(reader.view, prefix, MAX_TOPICS_READ + topics.length)),
   );
+  const entries = firsts.flat().filter((entry) => !excepted.has(topicIn(entry)));
   // The fires of a page were made at the same time, so any of the first page's will do.
   const [first] = byPage(entries);
   return first === undefined ? undefined : firstWaitingUnder(reader, first.slice(0, -PAGE_ID_LENGTH));
 }
 
 /** Of the index of waiting fires, the first entry for each topic and kind. It seeks past the rest of a long backlog. */
-async function firstOfEachTopic(view: View, prefix: string): Promise<string[]> {
+async function firstOfEachTopic(view: View, prefix: string, enough = Number.POSITIVE_INFINITY): Promise<string[]> {
   const firsts: string[] = [];
   for (let gte = prefix, last = ""; ; gte = last + END) {
     const entries = await view.keys({ gte, lt: prefix + END }, KEYS_PER_SEEK);
@@ -80,7 +97,7 @@ async function firstOfEachTopic(view: View, prefix: string): Promise<string[]> {
       if (own !== last) firsts.push(entry);
       last = own;
     }
-    if (entries.length < KEYS_PER_SEEK) return firsts;
+    if (entries.length < KEYS_PER_SEEK || firsts.length >= enough) return firsts;
   }
 }
 

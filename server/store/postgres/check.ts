@@ -91,7 +91,9 @@ async function checkSchema(session: Session, location: Location, field: string, 
     });
   }
   if (version > 1) await checkPackedDeadlines(session, report);
-  report.compareCounts(await readCounts(session), tallies.byTopic);
+  const counts = await readCounts(session);
+  report.compareCounts(counts, tallies.byTopic);
+  if (version > 1) report.compareTotals(counts.fires, tallies.byTopic);
   await checkJobCounts(session, report);
   await checkIndexes(session, location, version, report);
 }

@@ -1,13 +1,15 @@
 import type { Session } from "../../../postgres/session.js";
-import type { Change, Changes, Counts } from "../../engine/store.js";
+import type { Change, Changes, Counts, TopicSelection } from "../../engine/store.js";
+import { idArray } from "./arrays.js";
 import { type Column, Parameters } from "./parameters.js";
 
 // A count is the sum of its rows. Each server process adds to rows of its own, so no writer waits for another.
+// The rows with an empty topic hold the totals: of deadlines, of jobs, and of all topics' fires in each state.
 
 const COUNTED = new Set(["deadlines", "jobs", "waiting", "delivered", "failed"]);
 
 export interface Addend {
-  /** `deadlines` or `jobs`, with an empty topic, or the state of fires. */
+  /** `deadlines`, `jobs`, or the state of fires. */
   readonly name: string;
   readonly topic: string;
   readonly amount: number;
@@ -20,6 +22,7 @@ export class Addends {
     if (!COUNTED.has(name)) return;
     const byTopic = this.#byName.get(name) ?? new Map<string, number>();
     this.#byName.set(name, byTopic.set(topic, (byTopic.get(topic) ?? 0) + amount));
+    if (topic !== "") byTopic.set("", (byTopic.get("") ?? 0) + amount);
   }
 
   list(): Addend[] {
@@ -71,17 +74,28 @@ export const FOLD_COUNTS = `
   ON CONFLICT (backend, name, topic) DO UPDATE SET amount = counts.amount + excluded.amount;
   DELETE FROM counts WHERE backend = 0 AND amount = 0`;
 
-export async function readCounts(session: Session): Promise<Counts> {
-  const rows = await session.rows<[string, Buffer, number]>(`
-    SELECT name, topic, sum(amount)::float8 FROM counts GROUP BY name, topic HAVING sum(amount) <> 0
+export async function readCounts(session: Session, selection?: TopicSelection): Promise<Counts> {
+  const sums = (names: string[]) =>
+    names.map((name) => `coalesce(sum(amount) FILTER (WHERE name = '${name}'), 0)::float8`);
+  const states = sums(["waiting", "delivered", "failed"]);
+  const [from, values] =
+    selection && !("limit" in selection)
+      ? [
+          "unnest($1::bytea[]) AS wanted, LATERAL (SELECT * FROM counts WHERE topic = wanted OFFSET 0) AS own",
+          [idArray(selection), null],
+        ]
+      : ["counts WHERE topic > $1", [Buffer.from(selection?.after ?? ""), selection?.limit ?? null]];
+  type Row = [topic: Buffer, waiting: number, delivered: number, failed: number, ...totals: number[]];
+  const [total, ...rows] = await session.rows<Row>(
+    `SELECT ''::bytea, ${states}, ${sums(["deadlines", "jobs"])}, (SELECT count(*)::float8 FROM unreadable_records)
+    FROM counts WHERE topic = ''
     UNION ALL
-    SELECT 'unreadableRecords', '', count(*) FROM unreadable_records`);
-  const totals = { deadlines: 0, jobs: 0, unreadableRecords: 0 };
-  const topics = new Map<string, { topic: string; waiting: number; delivered: number; failed: number }>();
-  for (const [name, bytes, amount] of rows) {
-    const topic = bytes.toString();
-    if (name in totals) Object.assign(totals, { [name]: amount });
-    else topics.set(topic, { topic, waiting: 0, delivered: 0, failed: 0, ...topics.get(topic), [name]: amount });
-  }
-  return { ...totals, topics: [...topics.values()] };
+    (SELECT topic, ${states}, 0, 0, 0 FROM ${from} GROUP BY topic HAVING (${states}) <> (0, 0, 0) ORDER BY topic LIMIT $2)
+    ORDER BY 1`,
+    values,
+  );
+  const firesOf = ([, waiting, delivered, failed]: Row) => ({ waiting, delivered, failed });
+  const [, , , , deadlines = 0, jobs = 0, unreadableRecords = 0] = total as Row;
+  const topics = rows.map((row) => ({ topic: row[0].toString(), ...firesOf(row) }));
+  return { deadlines, jobs, unreadableRecords, fires: firesOf(total as Row), topics };
 }

@@ -144,6 +144,7 @@ export const MIGRATIONS: Record<FormatStep, string> = {
     WHERE state = 'failed' AND record !~ ',"simulation","(live|test)",null,[01]]]$';
   CREATE INDEX finished_fires_failed ON finished_fires (failed_at_ms) WHERE failed_at_ms IS NOT NULL;
   ALTER TABLE counts DROP CONSTRAINT counts_pkey, ADD PRIMARY KEY (topic, name, backend);
+  INSERT INTO counts SELECT 0, name, '', sum(amount) FROM counts WHERE topic <> '' GROUP BY name;
   CREATE INDEX live_fires_dry_runs ON live_fires (topic, id) WHERE ${DRY_RUNS};
   CREATE INDEX live_fires_postponed ON live_fires (topic, id) WHERE ${POSTPONED};
   DROP INDEX live_fires_offerable;

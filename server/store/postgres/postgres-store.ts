@@ -17,6 +17,7 @@ import type {
   Store,
   SyncListener,
   TopicBacklog,
+  TopicSelection,
   Transaction,
 } from "../../engine/store.js";
 import { dueKeyOf } from "../level/tables.js";
@@ -136,8 +137,8 @@ export class PostgresStore implements Store {
     return this.#database.read((session) => readHeld(session, supposed));
   }
 
-  readCounts(): Promise<Counts> {
-    return this.#database.read(readCounts);
+  readCounts(topics?: TopicSelection): Promise<Counts> {
+    return this.#database.read((session) => readCounts(session, topics));
   }
 
   readOldestUnfinished(exceptWaitingOn: readonly string[] = []): Promise<number | undefined> {

@@ -2,13 +2,22 @@ import { isTargetTopic } from "../../../core/targets.js";
 import type { Session } from "../../../postgres/session.js";
 import { TOPIC_SCOPE } from "../../engine/marks.js";
 import type { FireRecord } from "../../engine/records.js";
-import type { LanePage, Page, PageRequest, Queue, TopicBacklog } from "../../engine/store.js";
+import {
+  type LanePage,
+  MAX_TOPICS_READ,
+  type Page,
+  type PageRequest,
+  type Queue,
+  type TopicBacklog,
+} from "../../engine/store.js";
 import { idArray } from "./arrays.js";
 import { DRY_RUNS, LIVE, POSTPONED } from "./migrations.js";
 import { LIVE_FIRES } from "./tables.js";
 import { decodeRows } from "./unreadable.js";
 
 const LANES_PER_PAGE = 1000;
+/** How far the oldest unfinished fires are walked for one that is not on a paused topic. */
+const MAX_FIRES_WALKED = 4096;
 
 export async function listTopics(session: Session, { limit, after = "" }: PageRequest): Promise<Page<string>> {
   // No count is below zero, so a topic whose rows add up to zero has no fires.
@@ -96,6 +105,12 @@ export const OLDEST_UNFINISHED_OUTSIDE = `SELECT record FROM live_fires WHERE id
   SELECT id FROM (
     (SELECT id FROM live_fires WHERE holder IS NOT NULL OFFSET 0)
     UNION ALL
-    SELECT ${OLDEST_WAITING} FROM (SELECT DISTINCT topic FROM counts WHERE name = 'waiting' AND topic <> ALL ($1::bytea[])) AS topics (wanted)
+    SELECT ${OLDEST_WAITING} FROM (
+      SELECT DISTINCT topic FROM counts WHERE topic > '' AND name = 'waiting' AND topic <> ALL ($1::bytea[])
+      ORDER BY topic LIMIT ${MAX_TOPICS_READ}
+    ) AS topics (wanted)
+    UNION ALL
+    (SELECT id FROM (SELECT id, topic FROM live_fires ORDER BY id LIMIT ${MAX_FIRES_WALKED}) AS oldest
+      WHERE topic <> ALL ($1::bytea[]) LIMIT 1)
   ) AS heads ORDER BY id LIMIT 1
 )`;

@@ -4,6 +4,12 @@ import { batch, deadline, fire, fireId, insert, job, listAll, look, mark, times,
 import { AWKWARD, idsOf, PAGE } from "./shared.js";
 
 export function testListings() {
+  it("finds the oldest unfinished fire behind a long backlog that it is to leave out", async ({ store }) => {
+    const backlog = times(4200, (index) => fire(fireId(1 + (index >> 6), index & 63), { topic: "paused" }));
+    await insert(store, { fires: [...backlog, fire(fireId(100), { topic: "other", firedAtMs: 77 })] });
+    expect(await store.readOldestUnfinished(["paused"])).toBe(77);
+  });
+
   it("lists a large source by time", async ({ store }) => {
     const large = times(2500, (index) => deadline({ claimId: `c${index}`, fireAtMs: 5000 - index }));
     await insert(store, { deadlines: [...large, deadline({ source: "source2", fireAtMs: 4000 })], jobs: [job()] });

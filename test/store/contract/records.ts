@@ -22,7 +22,13 @@ const LAST_INSTANT_MS = Date.UTC(9999, 11, 31, 23, 59, 59, 999);
 export function testRecords() {
   it("starts empty and writable", async ({ store }) => {
     expect(store.writable).toBe(true);
-    expect(await store.readCounts()).toEqual({ deadlines: 0, jobs: 0, unreadableRecords: 0, topics: [] });
+    expect(await store.readCounts()).toEqual({
+      deadlines: 0,
+      jobs: 0,
+      unreadableRecords: 0,
+      fires: { waiting: 0, delivered: 0, failed: 0 },
+      topics: [],
+    });
     expect(await store.listFires({}, PAGE)).toEqual({ records: [], more: false });
     expect(await store.readFires([fireId(1), "", "no fire's id"])).toEqual([]);
     expect(await look(store, (t) => t.takeDue(LAST_INSTANT_MS, 1))).toMatchObject({ records: [], more: false });

@@ -2,7 +2,7 @@ import { Level } from "level";
 import { expect, it, onTestFinished } from "vitest";
 import { pageIdOf } from "../../../server/engine/fire-ids.js";
 import { encodeJob } from "../../../server/store/job-codec.js";
-import { topicCountsKey } from "../../../server/store/level/counters.js";
+import { ALL_TOPICS, topicCountsKey } from "../../../server/store/level/counters.js";
 import { largeValueKey } from "../../../server/store/level/fire-page.js";
 import { openLevelStore } from "../../../server/store/level/index.js";
 import { batchKey, deadlineKey, jobKey, markKey, Space, timeKey } from "../../../server/store/level/keys.js";
@@ -126,8 +126,8 @@ it("never takes a timer early because of a stray index entry", async () => {
   expect(await valuesIn(Space.due)).toHaveLength(1);
 });
 
-it("counts a topic again when its counts are unreadable", async () => {
-  const { store } = await damagedStore({ fires: [fire(fireId(1))] }, (db) => db.put(topicCountsKey("deadlines"), "?"));
+it.each(["deadlines", ALL_TOPICS])("counts again when the counts under %j are unreadable", async (topic) => {
+  const { store } = await damagedStore({ fires: [fire(fireId(1))] }, (db) => db.put(topicCountsKey(topic), "?"));
   await insert(store, { fires: [fire(fireId(2))] });
-  expect((await store.readCounts()).topics).toMatchObject([{ waiting: 2 }]);
+  expect(await store.readCounts()).toMatchObject({ fires: { waiting: 2 }, topics: [{ waiting: 2 }] });
 });

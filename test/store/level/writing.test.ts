@@ -202,7 +202,13 @@ it("fails a group and what read from it, refuses work until it has reopened, and
   await insert(store, { deadlines: [deadline({ claimId: "later" })] });
   await store.close();
   const reopened = await openLevelStore(directory);
-  expect(await reopened.readCounts()).toEqual({ deadlines: 2, jobs: 0, unreadableRecords: 0, topics: [] });
+  expect(await reopened.readCounts()).toEqual({
+    deadlines: 2,
+    jobs: 0,
+    unreadableRecords: 0,
+    fires: { waiting: 0, delivered: 0, failed: 0 },
+    topics: [],
+  });
   await reopened.close();
 });
 

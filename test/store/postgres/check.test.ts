@@ -35,6 +35,7 @@ it.each([
   ["DELETE FROM deadlines WHERE claim_id = 'a'", /the count of deadlines is 2, but the store holds 1/],
   ["DELETE FROM live_fires WHERE job_id IS NOT NULL", /unfinished fires of job "report" is 1, but the store holds 0/],
   ["DELETE FROM counts WHERE name = 'waiting'", /waiting fires of topic .* is 0/],
+  ["DELETE FROM counts WHERE name = 'waiting' AND topic = ''", /all waiting fires is 0/],
   ["DROP INDEX deadlines_due", /the index deadlines_due is missing/],
 ])("notices %s, and leaves it so", async (statement, problem) => {
   const { sql, check } = await usedSchema();

@@ -159,5 +159,11 @@ test("counts keep their sums when their rows are folded", async () => {
     () => undefined,
   );
   await until(async () => (await sql("SELECT FROM counts")).length === 1);
-  expect(await a.readCounts()).toEqual({ deadlines: 0, jobs: 8, unreadableRecords: 0, topics: [] });
+  expect(await a.readCounts()).toEqual({
+    deadlines: 0,
+    jobs: 8,
+    unreadableRecords: 0,
+    fires: { waiting: 0, delivered: 0, failed: 0 },
+    topics: [],
+  });
 });

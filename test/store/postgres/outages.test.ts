@@ -97,6 +97,7 @@ test("rows that cannot be decoded are set aside, and stop no others", async () =
     deadlines: 2,
     jobs: 0,
     unreadableRecords: 3,
+    fires: { waiting: 1, delivered: 0, failed: 0 },
     topics: [{ topic: fires[0].topic, waiting: 1, delivered: 0, failed: 0 }],
   });
   expect(store.log.map(({ table }) => table)).toEqual(["deadlines", "live_fires", "jobs"]);

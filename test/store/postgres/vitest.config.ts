@@ -7,7 +7,7 @@ export default defineConfig({
     include: [
       "test/store/postgres/*.test.ts",
       "test/rpc/{activity,alerts,backfill,deadlines,fires,jobs,job-policies,overview,pact-targets,topic-limits,withdraw}.test.ts",
-      "test/rpc/topics.test.ts",
+      "test/rpc/{many-topics,topics}.test.ts",
       "test/{rpc,cli}/backup.test.ts",
       "test/rpc/job-{history,renames}.test.ts",
       "test/cli/check.test.ts",

@@ -3,6 +3,8 @@ import { fileURLToPath } from "node:url";
 import { gunzipSync } from "node:zlib";
 import { expect } from "vitest";
 import { KINDS, LINE_FORMATS } from "../../../server/backup/format.js";
+import { dueAtMsOf, dueTopicOf } from "../../../server/engine/records.js";
+import { sumFireCounts } from "../../../server/engine/store.js";
 import { scratch } from "../../support/sidecar.js";
 import { freshSchema } from "../../support/stores.js";
 import { cutTo, everything, look } from "../records.js";
@@ -48,5 +50,10 @@ export async function expectWhole(store, backup) {
   const kept = finished.filter((fire) => fire.state === "failed" && fire.job?.cause !== "simulation");
   expect(await taken("takeFailed")).toEqual(idsOf(kept));
   expect(await taken("takeFinished")).toEqual(idsOf(finished.filter((fire) => !kept.includes(fire))));
-  expect((await store.readCounts()).unreadableRecords).toBe(0);
+  const counts = await store.readCounts();
+  expect(counts).toMatchObject({ unreadableRecords: 0, fires: sumFireCounts(counts.topics) });
+  const timers = [...records.deadlines, ...records.jobs, ...records.batches];
+  const due = timers.filter((timer) => dueAtMsOf(timer) !== undefined);
+  const { entries } = await store.scanDue({ from: "", throughMs: Number.MAX_SAFE_INTEGER - 1, limit: 1000 });
+  expect(new Map(entries)).toEqual(new Map(due.map((timer) => [store.dueKeyOf(timer), dueTopicOf(timer)])));
 }

@@ -36,10 +36,11 @@ export function UpcomingList({ upcoming }: { upcoming: Upcoming[] }): ReactNode 
   );
 }
 
-export function Topics({ overview: { topics, topicCount } }: { overview: GetOverviewResponse }): ReactNode {
+export function Topics({ overview }: { overview: GetOverviewResponse }): ReactNode {
+  const { topics, topicCount, topicsIncomplete } = overview;
   const actions = (
     <div className="tocsin-row">
-      {topicCount > topics.length && `${topics.length} of ${formatCount(topicCount)}`}
+      {topicCount > topics.length && `${topics.length} of ${topicsIncomplete ? "over " : ""}${formatCount(topicCount)}`}
       <Link to={{ screen: "topics", filters: {} }} optional>
         All topics
       </Link>

@@ -66,7 +66,8 @@ function Dashboard(): ReactNode {
             <Counts overview={overview} />
             {overview.countsIncomplete && (
               <p className="tocsin-muted tocsin-small">
-                The store is too large to count by topic, so your token may have more deadlines and jobs than are shown.
+                The store is too large to count by topic, so your token may have more deadlines, jobs and fires than are
+                shown.
               </p>
             )}
             <Attention overview={overview} />
