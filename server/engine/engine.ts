@@ -4,6 +4,8 @@ import { checkRange, MAX_BATCH } from "../../core/limits.js";
 import { type Logger, silentLogger } from "../../core/logger.js";
 import { Alarm } from "./alarm.js";
 import { Alerts, recordFailures } from "./alerts/alerts.js";
+import { Arming } from "./arming/arming.js";
+import { SMALL_ARM_WEIGHT } from "./arming/weight.js";
 import { type Clock, systemClock } from "./clock.js";
 import { Deadlines } from "./deadlines.js";
 import { Dispatcher } from "./delivery/dispatcher.js";
@@ -54,6 +56,8 @@ export interface EngineOptions extends SettingsInput {
   readonly onAudit?: ((record: AuditRecord) => void) | undefined;
   /** Whether to keep the counts behind the charts, which takes transactions of its own. Default: true. */
   readonly countsActivity?: boolean | undefined;
+  /** The most claims that one transaction arms, so that a test can reach large Arms. Default: 2,000. */
+  readonly smallArmWeight?: number | undefined;
   /** Runs before anything can fire, to withdraw deadlines that became void while no engine ran. */
   readonly beforeTicking?: ((engine: Engine) => Promise<void>) | undefined;
 }
@@ -66,6 +70,7 @@ export interface EngineOptions extends SettingsInput {
 export class Engine {
   readonly transactor: Transactor;
   readonly settings: Settings;
+  readonly arming: Arming;
   readonly deadlines: Deadlines;
   readonly fires: Fires;
   readonly jobs: Jobs;
@@ -125,7 +130,8 @@ export class Engine {
   ) {
     const fireIds = new FireIds(newestFire?.id, options.fireIdTag);
     this.transactor = transactor;
-    this.deadlines = new Deadlines(transactor);
+    this.arming = new Arming(transactor, options.smallArmWeight ?? SMALL_ARM_WEIGHT);
+    this.deadlines = new Deadlines(transactor, this.arming);
     this.fires = new Fires(transactor);
     this.dispatcher = new Dispatcher(transactor, options.onError);
     if (options.store.sharing) exchangeHints(options.store.sharing, transactor, this.dispatcher, options.onError);
@@ -148,7 +154,7 @@ export class Engine {
       dispatcher: this.dispatcher,
       watchers: this.watchers,
     });
-    this.#ticker = new Ticker(transactor, fireIds, settings);
+    this.#ticker = new Ticker(transactor, this.arming.large, fireIds, settings);
     this.#alerts = settings.alerts && new Alerts(transactor, fireIds, settings.alerts);
     this.#recounter = new Recounter(transactor);
     this.#pruner = new Pruner(transactor, settings);
@@ -171,6 +177,7 @@ export class Engine {
       throw new TocsinError("failed_precondition", message);
     }
     if (nowMs !== undefined) clock.set(nowMs);
+    await this.arming.large.finishAny();
     await this.#replanner.check();
     const wakeAtMs = await this.#catchUp(() => wakeFires(this.transactor));
     await this.#catchUp(() => this.#pruner.prune());
@@ -249,11 +256,12 @@ export class Engine {
     const polls = alarm(() => this.dispatcher.poll().then(() => sharing && transactor.clock.nowMs() + REPLICA_POLL_MS));
     const recounts = alarm(() => this.#recounter.check().then(() => undefined));
     const replans = alarm(() => this.#replanner.check().then(() => undefined));
+    const arms = alarm(() => this.arming.large.resume());
     const moves = alarm(() => moveHistories(transactor));
     const renewals = alarm(() => Promise.all([this.targets.renew(), this.subscribers.renew()]).then(() => undefined));
     const tallies = alarm(async () => void (this.activity.isWriteDue && (await this.activity.write())));
     const alerts = this.#alerts?.tasks().map(alarm) ?? [];
-    return [ticks, wakes, rates, prunes, polls, recounts, replans, moves, renewals, tallies, ...alerts];
+    return [ticks, wakes, rates, prunes, polls, recounts, replans, arms, moves, renewals, tallies, ...alerts];
   }
 }
 

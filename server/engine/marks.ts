@@ -188,6 +188,21 @@ export function lastAlertKey(kind: "failures" | "waiting"): MarkKey {
 /** The value is the key that seals the page tokens of callers who are limited to topics. */
 export const PAGE_KEY: MarkKey = { scope: "page-key", name: "1" };
 
+/** The latest Arm that was too large for one transaction. The value is `Progress` of arming/staging.ts, as JSON. */
+export const LARGE_ARM: MarkKey = { scope: "large-arm", name: "progress" };
+
+/** A part of a large Arm's request; a tally of what was done for its caller; a claim that a tick has applied it to. */
+export type LargeArmMarkKind = "part" | "tally" | "early";
+
+export function largeArmKey(id: string, kind: LargeArmMarkKind, number: number): MarkKey {
+  return { scope: `large-arm:${id}:${kind}`, name: String(number) };
+}
+
+/** Absent for a mark that `largeArmKey` did not name. */
+export function largeArmIdIn({ scope }: MarkKey): string | undefined {
+  return scope.startsWith("large-arm:") ? scope.split(":")[1] : undefined;
+}
+
 /** An Ephemeris store has been imported in full. The value is its path. */
 export const EPHEMERIS_IMPORT: MarkKey = { scope: "import", name: "ephemeris" };
 

@@ -1,3 +1,4 @@
+import { renewStaged } from "./arming/staging.js";
 import { FIRED_SCOPE, MarkSet, requestKindOf } from "./marks.js";
 import type { BatchRecord, FireRecord, Mark } from "./records.js";
 import { FIRES_PER_TRANSACTION } from "./revise-fires.js";
@@ -50,9 +51,13 @@ export class Pruner {
     return this.#transactor.commit(async (transaction, changes, nowMs) => {
       const { records, more } = await transaction.takeExpiredMarks(nowMs, FIRES_PER_TRANSACTION);
       const requested = await lockRequested(transaction, records);
+      const renewed = await renewStaged(transaction, records, nowMs);
       for (const before of records) {
         const made = requestKindOf(before) && requested.get(before.value);
-        changes.marks.push({ before, after: made && renewRequest(before, made, this.#settings, nowMs) });
+        changes.marks.push({
+          before,
+          after: made ? renewRequest(before, made, this.#settings, nowMs) : renewed.get(before),
+        });
       }
       return more;
     });

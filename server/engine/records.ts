@@ -4,10 +4,13 @@ import type { JobPlan } from "../../core/job/occurrences.js";
 // Records are immutable: a rule returns a changed copy. Every field is always present, so that all
 // records of a kind share one shape in V8.
 
-/** What identifies a deadline. */
-export interface DeadlineKey {
+export interface ClaimKey {
   readonly source: string;
   readonly claimId: string;
+}
+
+/** What identifies a deadline. */
+export interface DeadlineKey extends ClaimKey {
   readonly fireAtMs: number;
 }
 

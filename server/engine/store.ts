@@ -1,6 +1,7 @@
 import type { Clock } from "./clock.js";
 import type {
   BatchRecord,
+  ClaimKey,
   DeadlineKey,
   DeadlineRecord,
   FireRecord,
@@ -107,6 +108,16 @@ export interface Sharing {
 export interface Transaction {
   /** Locks each source as a whole, and returns the selected deadlines that are pending. */
   lockDeadlines(selections: readonly DeadlineSelection[]): Promise<DeadlineRecord[]>;
+  /**
+   * The same, but of the sources that are selected whole it takes at most `limit` deadlines in all, and stops short as a
+   * take does. Those come last, by source and then claim id in the order of code points, and start behind `after`. A read
+   * that is asked for before this one has been answered comes after its locks all the same.
+   */
+  lockDeadlineSlice(
+    selections: readonly DeadlineSelection[],
+    limit: number,
+    after?: ClaimKey,
+  ): Promise<Taken<DeadlineRecord>>;
   /**
    * For each key, whether a stored fire was made from it or its `firedMark` is stored, even while another transaction
    * swaps the one for the other. A key later than every such mark costs no look at them. Call it after `lockDeadlines`.
@@ -227,10 +238,8 @@ export function noChanges(): Changes {
 /** A source appears in at most one selection of a call. */
 export interface DeadlineSelection {
   readonly source: string;
-  /** Distinct ids. Absent: every claim of the source, or any `limit` of them. */
+  /** Distinct ids. Absent: every claim of the source. */
   readonly claimIds?: readonly string[] | undefined;
-  /** There may be fewer, if their ids and payloads are far past `MAX_READ_BYTES`. */
-  readonly limit?: number | undefined;
 }
 
 /** The fires of a source's deadlines. A source appears in at most one selection of a call. */

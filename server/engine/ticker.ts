@@ -1,3 +1,4 @@
+import type { LargeArms } from "./arming/large-arms.js";
 import { readControlled } from "./delivery/allowances.js";
 import type { Assigner } from "./delivery/dispatcher.js";
 import { DueTurns, type TakenDue, takeOldest } from "./due-turns.js";
@@ -26,14 +27,16 @@ export interface TickReport {
  */
 export class Ticker {
   readonly #transactor: Transactor;
+  readonly #largeArms: LargeArms;
   readonly #fireIds: FireIds;
   readonly #settings: Settings;
   readonly #turns: DueTurns;
   /** During a backlog: how many timers like the last tick's are a full tick's work. */
   #room = Number.POSITIVE_INFINITY;
 
-  constructor(transactor: Transactor, fireIds: FireIds, settings: Settings) {
+  constructor(transactor: Transactor, largeArms: LargeArms, fireIds: FireIds, settings: Settings) {
     this.#transactor = transactor;
+    this.#largeArms = largeArms;
     this.#fireIds = fireIds;
     this.#settings = settings;
     this.#turns = new DueTurns(transactor);
@@ -54,7 +57,7 @@ export class Ticker {
         assign && transaction.shareTopicControls(),
         assign ? this.#take(transaction, nowMs, maxBatch) : takeOldest(transaction, nowMs, maxBatch),
       ]);
-      const timers = taken.records;
+      const timers = await this.#largeArms.applyToDue(transaction, changes, taken.records, nowMs);
       const batchJobIds = new Set(timers.filter((timer) => timer.kind === "batch").map((batch) => batch.jobId));
       const batchJobs = batchJobIds.size > 0 ? await transaction.lockJobs([...batchJobIds]) : [];
       const unfinished: FireRecord[] = [];

@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
+import type { Arming } from "./arming/arming.js";
 import {
   firedMark,
   MarkSet,
@@ -11,7 +12,7 @@ import {
   watchersKey,
 } from "./marks.js";
 import type { DeadlineRecord, Mark } from "./records.js";
-import type { Changes, Transaction } from "./store.js";
+import type { Change, Changes, Transaction } from "./store.js";
 import type { Transactor } from "./transactor.js";
 
 const MARKS_PER_PAGE = 1000;
@@ -37,11 +38,13 @@ interface Tombstone {
 export class WatchedSources {
   readonly watchId: string;
   readonly #transactor: Transactor;
+  readonly #arming: Arming;
   /** By name. A name has several only after a start that found its tombstones still stored. */
   readonly #files = new Map<string, SourceFile[]>();
   readonly #tombstones = new Map<string, Tombstone>();
 
-  constructor(transactor: Transactor, watchId: string) {
+  constructor({ transactor, arming }: { transactor: Transactor; arming: Arming }, watchId: string) {
+    this.#arming = arming;
     this.#transactor = transactor;
     this.watchId = watchId;
   }
@@ -97,11 +100,7 @@ export class WatchedSources {
     const sources = new Set(removed.map(({ file }) => file.source));
     const copies = [...this.#files.values()].flat().filter(({ source }) => sources.has(source));
     for (const { source, isRun } of copies) if (isRun) sources.delete(source);
-    await this.#commitInGroups([...sources], async (group, transaction, changes) => {
-      for (const before of await this.#lockOwn(transaction, group)) {
-        if (before.fromManifest) changes.deadlines.push({ before });
-      }
-    });
+    await this.#reviseOwn([...sources], (before) => (before.fromManifest ? { before } : undefined));
     for (const tombstone of removed) tombstone.mustCancel = false;
     return copies.map(({ name }) => name);
   }
@@ -127,13 +126,11 @@ export class WatchedSources {
 
   /** Lets go of sources that no file of this watch names any more. Their pins go with their last watch. */
   async release(sources: readonly string[]): Promise<void> {
-    const unwatched = await this.#commitInGroups(sources, async (group, transaction, changes) => {
-      // What is still pending becomes an ordinary deadline, or firing would leave a pin that nobody drops.
-      for (const before of await this.#lockOwn(transaction, group)) {
-        changes.deadlines.push({ before, after: { ...before, watchId: undefined } });
-      }
-      return this.#reviseWatchers(transaction, changes, group, (ids) => ids.delete(this.watchId));
-    });
+    // What is still pending becomes an ordinary deadline, or firing would leave a pin that nobody drops.
+    await this.#reviseOwn(sources, (before) => ({ before, after: { ...before, watchId: undefined } }));
+    const unwatched = await this.#commitInGroups(sources, (group, transaction, changes) =>
+      this.#reviseWatchers(transaction, changes, group, (ids) => ids.delete(this.watchId)),
+    );
     await this.#dropPins(unwatched.flat());
   }
 
@@ -150,9 +147,15 @@ export class WatchedSources {
     return results;
   }
 
-  async #lockOwn(transaction: Transaction, sources: readonly string[]): Promise<DeadlineRecord[]> {
-    const pending = await transaction.lockDeadlines(sources.map((source) => ({ source })));
-    return pending.filter((deadline) => deadline.watchId === this.watchId);
+  async #reviseOwn(
+    sources: readonly string[],
+    revise: (before: DeadlineRecord) => Change<DeadlineRecord> | undefined,
+  ): Promise<void> {
+    for (let start = 0; start < sources.length; start += SOURCES_PER_TRANSACTION) {
+      await this.#arming.revise(sources.slice(start, start + SOURCES_PER_TRANSACTION), (before) =>
+        before.watchId === this.watchId ? revise(before) : undefined,
+      );
+    }
   }
 
   /** Returns the sources that are left without a watch. */

@@ -1,9 +1,6 @@
 import { type FireRecord, payloadJsonOf, type Timer } from "../engine/records.js";
 import { MAX_READ_BYTES } from "../engine/store.js";
 
-/** Where a `DeadlineSelection` with a limit stops short. A full one without payloads stays below it. */
-export const MAX_SELECTED_BYTES = 16 * MAX_READ_BYTES;
-
 /** Gathers the records of a take or a page until their number or their size says to stop. */
 export class ReadBudget<T> {
   readonly records: T[] = [];

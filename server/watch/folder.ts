@@ -151,7 +151,7 @@ export class Folder {
     const watchId = hash("sha256", `${realPath}\0${topic}`, "base64url").slice(0, 16);
     // Until the folder has existed, its path may yet turn out to be a link to elsewhere.
     if (!this.#sources || (!this.#hasExisted && watchId !== this.#sources.watchId)) {
-      this.#sources = await new WatchedSources(engine.transactor, watchId).load();
+      this.#sources = await new WatchedSources(engine, watchId).load();
     }
     this.#hasExisted ||= exists;
     return this.#sources;

@@ -47,7 +47,7 @@ test("a tick that assigns delivers what there is room for in its one write, and 
   const watcher = engine.watchers.watch([]);
   await arm({ a: T - 2, b: T - 1, c: T });
   await engine.dispatcher.settled();
-  const ticker = new Ticker(engine.transactor, new FireIds(), withDefaults({}));
+  const ticker = new Ticker(engine.transactor, engine.arming.large, new FireIds(), withDefaults({}));
   const tick = () => engine.dispatcher.assignWithin((assign) => ticker.tick(10, assign));
   await tick();
   expect((await watcher.next()).map((fire) => fire.state)).toEqual(["delivered", "delivered", "waiting"]);
@@ -214,7 +214,12 @@ test("among many idle queues, a poll looks only into the one where another repli
   const streams = Array.from({ length: 50 }, (_, n) => engine.dispatcher.subscribe({ topics: [`t${n}`] }));
   await arm({ a: T }, { topic: "t7" });
   await engine.dispatcher.settled();
-  await new Ticker(new Transactor(store, new ManualClock(T)), new FireIds(), withDefaults({})).tick(10);
+  await new Ticker(
+    new Transactor(store, new ManualClock(T)),
+    engine.arming.large,
+    new FireIds(),
+    withDefaults({}),
+  ).tick(10);
   // Only a shared store can have fires that its engine has not heard of.
   Object.assign(store, { sharing: {} });
   const transact = vi.spyOn(store, "transact");

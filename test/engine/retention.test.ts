@@ -111,7 +111,7 @@ describe("a deadline whose fire is gone", () => {
   test("stays spent when a watch drops the pin that was its only trace", async () => {
     const { engine, store, arm } = await start();
     await insert(store, { marks: [pin({ source: "s", claimId: "a:b", fireAtMs: T })] });
-    await new WatchedSources(engine.transactor, "watch").release(["s"]);
+    await new WatchedSources(engine, "watch").release(["s"]);
     expect(await arm(["a:b", "c"])).toEqual(["c"]);
   });
 
@@ -135,7 +135,7 @@ describe("a deadline whose fire is gone", () => {
     await tick(T + 10 * DAY);
     await tick(T + 30 * DAY);
     await insert(store, { marks: [pin({ source: "s", claimId: "older", fireAtMs: T - DAY })] });
-    await new WatchedSources(engine.transactor, "watch").release(["s"]);
+    await new WatchedSources(engine, "watch").release(["s"]);
     await tick(T + 30 * DAY);
     expect(await stored("marks")).toEqual([]);
   });

@@ -1,7 +1,7 @@
 import { quote } from "../../../core/errors.js";
 import type { DeadlineRecord } from "../records.js";
 import { nameTaken, type TopicLimit } from "../topic-limit.js";
-import { isDeadline, type Wanted } from "./arm.js";
+import { type ArmReport, isDeadline, type Wanted } from "./arm.js";
 
 /**
  * The pending deadlines that a caller with a limit may arm over, so that `replace` leaves the others of a source alone.
@@ -22,4 +22,9 @@ export function confineArm(
     if (topic === undefined && isDeadline(claim)) limit.check("topic", claim.topic);
   }
   return pending.filter((deadline) => limit.allows(deadline.topic));
+}
+
+/** A claim that one bundle removes and the next arms again has no topic left to keep, which only the result shows. */
+export function checkArmedTopics({ armed }: ArmReport, limit: TopicLimit): void {
+  for (const { topic } of armed) limit.check("topic", topic);
 }

@@ -90,7 +90,9 @@ export function schedulerService(engine: Engine): Omit<ServiceImpl<typeof Schedu
         read: (range) => engine.deadlines.list(filter, range),
         topicOf: (deadline) => deadline.topic,
       });
-      const total = request.countTotal ? await countSource(store, request.source, limitOf(context)) : undefined;
+      const total = request.countTotal
+        ? await engine.arming.large.between(request.source, () => countSource(store, request.source, limitOf(context)))
+        : undefined;
       return {
         deadlines: page.records.map(toPendingDeadline),
         nextPageToken: page.nextPageToken,

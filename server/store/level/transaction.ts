@@ -1,6 +1,7 @@
 import { FIRED_SCOPE, firedMarkKey } from "../../engine/marks.js";
 import {
   type BatchRecord,
+  type ClaimKey,
   type DeadlineKey,
   type DeadlineRecord,
   type FireRecord,
@@ -19,10 +20,21 @@ import type {
   Transaction,
   UntouchedFires,
 } from "../../engine/store.js";
-import { MAX_SELECTED_BYTES, timerBytes } from "../read-budget.js";
+import { ReadBudget, timerBytes } from "../read-budget.js";
 import { Counter, readCounter, readTopicCounts, topicCountsKey } from "./counters.js";
 import { takeDueAt } from "./due-index.js";
-import { batchKey, escapeText, firedKey, jobKey, markKey, pageIdIn, prefixOf, Space } from "./keys.js";
+import {
+  batchKey,
+  deadlineKey,
+  escapeText,
+  firedKey,
+  jobKey,
+  markKey,
+  pageIdIn,
+  prefixOf,
+  Space,
+  successor,
+} from "./keys.js";
 import type { QueueHeads } from "./queue-heads.js";
 import { RECORDS_PER_READ, type Reader } from "./reader.js";
 import { batches, deadlines, jobs, marks, type Table } from "./tables.js";
@@ -44,21 +56,29 @@ export class LevelTransaction implements Transaction {
   }
 
   lockDeadlines(selections: readonly DeadlineSelection[]): Promise<DeadlineRecord[]> {
+    const { keys, prefixes } = keysOf(selections);
+    return this.#read(async (reader) => reader.records(deadlines, keys.concat(await keysUnder(reader.view, prefixes))));
+  }
+
+  lockDeadlineSlice(
+    selections: readonly DeadlineSelection[],
+    limit: number,
+    after?: ClaimKey,
+  ): Promise<Taken<DeadlineRecord>> {
+    const { keys, prefixes } = keysOf(selections);
     return this.#read(async (reader) => {
-      const keys: string[] = [];
-      const wholeSources: string[] = [];
-      let picked: DeadlineRecord[] = [];
-      for (const { source, claimIds, limit = Number.POSITIVE_INFINITY } of selections) {
-        const prefix = prefixOf(Space.deadline, source);
-        if (claimIds) {
-          for (const claimId of claimIds) keys.push(prefix + escapeText(claimId));
-        } else if (Number.isFinite(limit)) {
-          picked = picked.concat(await pickDeadlines(reader, prefix, limit));
-        } else {
-          wholeSources.push(prefix);
+      const named = await reader.records(deadlines, keys);
+      if (prefixes.length === 0) return { records: named, more: false };
+      const start = after && successor(deadlineKey(after.source, after.claimId));
+      const found = await keysUnder(reader.view, prefixes, limit + 1, start);
+      const budget = new ReadBudget<DeadlineRecord>(limit);
+      for (let at = 0; at < found.length; at += RECORDS_PER_READ) {
+        for (const deadline of await reader.records(deadlines, found.slice(at, at + RECORDS_PER_READ))) {
+          if (budget.spent) return { records: named.concat(budget.records), more: true };
+          budget.add(deadline, timerBytes(deadline));
         }
       }
-      return picked.concat(await reader.records(deadlines, keys.concat(await keysUnder(reader.view, wholeSources))));
+      return { records: named.concat(budget.records), more: false };
     });
   }
 
@@ -168,7 +188,9 @@ export class LevelTransaction implements Transaction {
   }
 
   takeExpiredMarks(nowMs: number, limit: number): Promise<Taken<Mark>> {
-    return this.#read((reader) => takeTimed<Mark>(reader, this.#heads.markExpiry, nowMs, limit, () => 0));
+    return this.#read((reader) =>
+      takeTimed<Mark>(reader, this.#heads.markExpiry, nowMs, limit, ({ value }) => value.length),
+    );
   }
 
   #lock<T>(table: Table<T>, keys: string[]): Promise<T[]> {
@@ -176,14 +198,13 @@ export class LevelTransaction implements Transaction {
   }
 }
 
-async function pickDeadlines(reader: Reader, prefix: string, limit: number): Promise<DeadlineRecord[]> {
-  const keys = await reader.view.keys(under(prefix), limit);
-  const picked: DeadlineRecord[] = [];
-  for (let start = 0, bytes = 0; start < keys.length && bytes <= MAX_SELECTED_BYTES; start += RECORDS_PER_READ) {
-    for (const deadline of await reader.records(deadlines, keys.slice(start, start + RECORDS_PER_READ))) {
-      picked.push(deadline);
-      bytes += timerBytes(deadline);
-    }
+/** The keys of the claims that are named, and the prefixes of the sources that are selected whole. */
+function keysOf(selections: readonly DeadlineSelection[]): { keys: string[]; prefixes: string[] } {
+  const [keys, prefixes]: [string[], string[]] = [[], []];
+  for (const { source, claimIds } of selections) {
+    const prefix = prefixOf(Space.deadline, source);
+    if (claimIds) for (const claimId of claimIds) keys.push(prefix + escapeText(claimId));
+    else prefixes.push(prefix);
   }
-  return picked;
+  return { keys, prefixes };
 }

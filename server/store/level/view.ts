@@ -119,23 +119,33 @@ export async function* scan(view: View, range: Range, partSize = SCAN_KEYS): Asy
 }
 
 /**
- * Every key under the prefixes, none of which starts with another. They are swept in order, so that
+ * The first `limit` keys under the prefixes, from `start` on. No prefix starts with another. They are swept in order, so that
  * neighbours share a scan and no deleted key is stepped over twice.
  */
-export async function keysUnder(view: View, prefixes: readonly string[]): Promise<string[]> {
-  const ranges = prefixes.toSorted().map(under);
+export async function keysUnder(
+  view: View,
+  prefixes: readonly string[],
+  limit = Number.POSITIVE_INFINITY,
+  start = "",
+): Promise<string[]> {
+  const ranges = prefixes
+    .toSorted()
+    .map(under)
+    .filter(({ lt }) => lt > start);
   const lt = ranges.at(-1)?.lt;
   const found: string[] = [];
   if (lt === undefined) return found;
-  for (let at = 0, gte = "", partSize = MIN_SWEEP_KEYS; ; ) {
-    const start = (ranges[at] as Range).gte;
+  for (let at = 0, gte = start, partSize = MIN_SWEEP_KEYS; ; ) {
+    const first = (ranges[at] as Range).gte;
+    const isApart = gte < first;
     // Read far ahead only while nothing lies between the wanted keys, or in the last range.
-    partSize = gte < start ? MIN_SWEEP_KEYS : Math.min(partSize * 4, SCAN_KEYS);
+    partSize = isApart ? MIN_SWEEP_KEYS : Math.min(partSize * 4, SCAN_KEYS);
     if (at === ranges.length - 1) partSize = SCAN_KEYS;
-    const keys = await view.keys({ gte: gte < start ? start : gte, lt }, partSize);
+    const keys = await view.keys({ gte: isApart ? first : gte, lt }, partSize);
     for (const key of keys) {
       while (key >= (ranges[at] as Range).lt) at++;
       if (key >= (ranges[at] as Range).gte) found.push(key);
+      if (found.length === limit) return found;
     }
     if (keys.length < partSize) return found;
     gte = successor(keys.at(-1) as string);

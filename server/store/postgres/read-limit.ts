@@ -1,7 +1,7 @@
 import { MAX_READ_BYTES } from "../../engine/store.js";
 
 /** The `record` of ordered rows, or null once those before it are large enough. So the rest is never sent. */
-export function recordWithin(maxBytes: number): string {
+function recordWithin(maxBytes: number): string {
   return `CASE WHEN coalesce(sum(octet_length(record)) OVER (ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING), 0) <= ${maxBytes}
   THEN record END`;
 }

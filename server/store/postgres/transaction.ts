@@ -1,6 +1,7 @@
 import type { Session } from "../../../postgres/session.js";
 import type {
   BatchRecord,
+  ClaimKey,
   DeadlineKey,
   DeadlineRecord,
   FireRecord,
@@ -18,16 +19,15 @@ import type {
   Transaction,
   UntouchedFires,
 } from "../../engine/store.js";
-import { MAX_SELECTED_BYTES } from "../read-budget.js";
 import type { AdvisoryLocks } from "./advisory-locks.js";
-import { arrayOf, idArray } from "./arrays.js";
+import { idArray } from "./arrays.js";
 import { takeDueAt } from "./due-keys.js";
 import { FiredDeadlines } from "./fired.js";
 import { readMarks } from "./listings.js";
 import { lockFires } from "./lock-fires.js";
 import type { LockedRow, LockedRows } from "./locked-rows.js";
 import { firesIn } from "./packs.js";
-import { recordWithin, withinBudget } from "./read-limit.js";
+import { RECORD_WITHIN_BUDGET, withinBudget } from "./read-limit.js";
 import { BATCHES, DEADLINES, FINISHED_FIRES, JOBS, LIVE_FIRES, MARKS, type Table } from "./tables.js";
 import { takeDue, takeFiresThrough, takeOfferable, takeThrough } from "./takes.js";
 import { countDelivered, haveControls } from "./topics.js";
@@ -47,17 +47,16 @@ export class PostgresTransaction implements Transaction {
     this.#fired = new FiredDeadlines(session, nowMs);
   }
 
-  /** A tick locks no source, only rows. Waiting for those here lets `haveFired` see the fires that it made. */
   async lockDeadlines(selections: readonly DeadlineSelection[]): Promise<DeadlineRecord[]> {
-    if (selections.length === 0) return [];
-    const sources = selections.map(({ source }) => source);
-    const [, ofSources, ofClaims] = await Promise.all([
-      this.#locks.lock(this.#session, "source", sources),
-      this.#lockWholeSources(selections.filter(({ claimIds }) => !claimIds)),
-      this.#lockClaims(selections),
-      this.#fired.survey(sources),
-    ]);
-    return ofSources.concat(ofClaims);
+    return (await this.#lockSelected(selections, undefined, undefined)).records;
+  }
+
+  lockDeadlineSlice(
+    selections: readonly DeadlineSelection[],
+    limit: number,
+    after?: ClaimKey,
+  ): Promise<Taken<DeadlineRecord>> {
+    return this.#lockSelected(selections, limit, after);
   }
 
   haveFired(keys: readonly DeadlineKey[]): Promise<boolean[]> {
@@ -155,21 +154,50 @@ export class PostgresTransaction implements Transaction {
     return takeThrough(this.#session, this.#locked, MARKS, "expires_at_ms", nowMs, limit);
   }
 
-  async #lockWholeSources(selections: readonly DeadlineSelection[]): Promise<DeadlineRecord[]> {
-    if (selections.length === 0) return [];
-    const record = selections.every(({ limit }) => limit !== undefined) ? recordWithin(MAX_SELECTED_BYTES) : "record";
+  /** A tick locks no source, only rows. Waiting for those here lets `haveFired` see the fires that it made. */
+  async #lockSelected(
+    selections: readonly DeadlineSelection[],
+    limit: number | undefined,
+    after: ClaimKey | undefined,
+  ): Promise<Taken<DeadlineRecord>> {
+    if (selections.length === 0) return { records: [], more: false };
+    const sources = selections.map(({ source }) => source);
+    const wholeSources = selections.filter(({ claimIds }) => !claimIds).map(({ source }) => source);
+    const [, { records, more }, ofClaims] = await Promise.all([
+      this.#locks.lock(this.#session, "source", sources),
+      this.#lockWholeSources(wholeSources, limit, after),
+      this.#lockClaims(selections),
+      this.#fired.survey(sources),
+    ]);
+    return { records: ofClaims.concat(records), more };
+  }
+
+  async #lockWholeSources(
+    sources: readonly string[],
+    limit: number | undefined,
+    after: ClaimKey = { source: "", claimId: "" },
+  ): Promise<Taken<DeadlineRecord>> {
+    if (sources.length === 0) return { records: [], more: false };
+    const ordered =
+      sources.length > 1
+        ? sources
+            .map((source) => Buffer.from(source))
+            .sort(Buffer.compare)
+            .map(String)
+        : sources;
+    // The join is a nested loop, which keeps the order of the sources and locks no rows beyond the limit.
     const rows = await this.#session.rows<[string | null, string]>(
-      `SELECT ${record}, ctid FROM unnest($1::bytea[], $2::bigint[]) AS wanted (source, at_most),
-      LATERAL (SELECT record, ctid FROM deadlines WHERE source = wanted.source LIMIT at_most FOR UPDATE) AS locked`,
-      [
-        idArray(selections.map(({ source }) => source)),
-        arrayOf(
-          "bigint",
-          selections.map(({ limit }) => limit),
-        ),
-      ],
+      `SELECT ${limit === undefined ? "record" : RECORD_WITHIN_BUDGET}, ctid FROM (
+        SELECT record, ctid FROM unnest($1::bytea[]) AS wanted (source), LATERAL (
+          SELECT record, ctid FROM deadlines
+          WHERE source = wanted.source AND claim_id > CASE WHEN wanted.source = $3 THEN $4::bytea ELSE '' END
+          ORDER BY claim_id LIMIT $2 FOR UPDATE
+        ) AS locked WHERE wanted.source >= $3::bytea LIMIT $2
+      ) AS slice`,
+      [idArray(ordered), limit === undefined ? null : limit + 1, Buffer.from(after.source), Buffer.from(after.claimId)],
     );
-    return this.#locked.decode(DEADLINES, withinBudget(rows));
+    const kept = withinBudget(rows).slice(0, limit);
+    return { records: this.#locked.decode(DEADLINES, kept), more: kept.length < rows.length };
   }
 
   async #lockClaims(selections: readonly DeadlineSelection[]): Promise<DeadlineRecord[]> {

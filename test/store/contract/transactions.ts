@@ -36,12 +36,32 @@ export function testTransactions(open) {
     expect((await store.readCounts()).deadlines).toBe(1);
   });
 
-  it("selects some claims of a source, or a limited number", async ({ store }) => {
+  it("selects some claims of a source", async ({ store }) => {
     await insert(store, { deadlines: times(5, (index) => deadline({ claimId: `c${index}` })) });
     const lock = (selection) => look(store, (t) => t.lockDeadlines([{ source: "source", ...selection }]));
     expect(await lock({ claimIds: ["c3", "absent"] })).toEqual([deadline({ claimId: "c3" })]);
     expect(await lock({ claimIds: [] })).toEqual([]);
-    expect(await lock({ limit: 2 })).toHaveLength(2);
+  });
+
+  it("walks whole sources in slices, by code points, after the claims that are named", async ({ store }) => {
+    const names = ["a", "ab", "\uffff", "\u{10000}"];
+    const all = names.flatMap((source) => names.map((claimId) => deadline({ source, claimId })));
+    const named = deadline({ source: "z", claimId: "a" });
+    await insert(store, { deadlines: [...all, named, deadline({ source: "aa" })] });
+    const selections = [...names.toReversed().map((source) => ({ source })), { source: "z", claimIds: ["a"] }];
+    for (let start = 0; start < all.length; start += 2) {
+      expect(await look(store, (t) => t.lockDeadlineSlice(selections, 6, all[start - 1]))).toEqual({
+        records: [named, ...all.slice(start, start + 6)],
+        more: start + 6 < all.length,
+      });
+    }
+  });
+
+  it("ends a slice of a source early if its payloads are large", async ({ store }) => {
+    const payloadJson = JSON.stringify("x".repeat(60_000));
+    await insert(store, { deadlines: times(80, (index) => deadline({ claimId: `c${index}`, payloadJson })) });
+    const { records, more } = await look(store, (t) => t.lockDeadlineSlice([{ source: "source" }], 1000));
+    expect([records.length, more]).toEqual([70, true]);
   });
 
   it("knows that a deadline has fired for as long as its fire is stored", async ({ store }) => {

@@ -36,7 +36,7 @@ test.each([undefined, [fireId(1)]])("withdrawing claims %j waits for a tick, and
   const key = keyOfFire(fired);
   await insert(a, { deadlines: [deadline(key)] });
   const tick = await hold(a, (t) => t.takeDue(key.fireAtMs, 1));
-  const selections = [{ source: key.source, claimIds, limit: 10 }];
+  const selections = [{ source: key.source, claimIds }];
   const seen = look(b, async (t) => [await t.lockDeadlines(selections), await t.lockUntouchedFires(selections, 10)]);
   await blocked();
   await tick.commit({ deadlines: [{ before: deadline(key) }], fires: [{ after: fired }] });

@@ -1,0 +1,118 @@
+/** A call's place in the line of each of its sources. */
+export interface Place {
+  readonly sources: readonly string[];
+  /** Calls are numbered as they arrive. */
+  readonly number: number;
+  /** Present while it stands in line. */
+  held?: { readonly left: Promise<void>; readonly leave: () => void } | undefined;
+}
+
+/**
+ * Keeps arms and cancels from crowding the store, and in order.
+ *
+ * Their transactions enter the store in order of arrival, and only up to a total weight, so a tick or an ack never has
+ * more than that ahead of it. Most calls need nothing else. One that cannot be done in its first transaction stands in
+ * line for its sources, and the later calls for those sources stand behind it, while all others go on.
+ */
+export class ArmQueue {
+  readonly #capacity: number;
+  readonly #waiting = new Set<{ readonly weight: number; readonly enter: () => void }>();
+  /** By source, in order of arrival. */
+  readonly #lines = new Map<string, Place[]>();
+  #inside = 0;
+  #unforeseen = 0;
+  #arrivals = 0;
+
+  constructor(capacity: number) {
+    this.#capacity = capacity;
+  }
+
+  /** Whether the transactions inside have found so much more than they weighed that no other should add to it. */
+  get isOverdrawn(): boolean {
+    return this.#unforeseen >= this.#capacity / 2;
+  }
+
+  /** Runs a transaction when there is room. It calls `charge` with the weight of what it finds beyond its own. */
+  async admit<T>(ownWeight: number, transact: (charge: (weight: number) => void) => Promise<T>): Promise<T> {
+    const weight = Math.min(ownWeight, this.#capacity);
+    if (this.#waiting.size === 0 && this.#inside + weight <= this.#capacity) this.#inside += weight;
+    else await new Promise<void>((enter) => this.#waiting.add({ weight, enter }));
+    let charged = 0;
+    try {
+      return await transact((more) => {
+        charged += more;
+        this.#unforeseen += more;
+      });
+    } finally {
+      this.#unforeseen -= charged;
+      this.#inside -= weight;
+      for (const next of this.#waiting) {
+        if (this.#inside + next.weight > this.#capacity) break;
+        this.#inside += next.weight;
+        this.#waiting.delete(next);
+        next.enter();
+      }
+    }
+  }
+
+  /** Resolves once every transaction that has been asked for so far has ended. */
+  drained(): Promise<void> {
+    return this.admit(this.#capacity, async () => {});
+  }
+
+  arrive(sources: readonly string[]): Place {
+    return { sources, number: this.#arrivals++, held: undefined };
+  }
+
+  isBehind(place: Place): boolean {
+    if (this.#lines.size === 0) return false;
+    return place.sources.some((source) => (this.#lines.get(source)?.[0]?.number ?? place.number) < place.number);
+  }
+
+  stand(place: Place): void {
+    if (place.held) return;
+    let leave = (): void => {};
+    const left = new Promise<void>((resolve) => {
+      leave = resolve;
+    });
+    place.held = { left, leave };
+    for (const source of place.sources) {
+      const line = this.#lines.get(source);
+      if (line) line.splice(positionIn(line, place), 0, place);
+      else this.#lines.set(source, [place]);
+    }
+  }
+
+  /** Resolves when no earlier call stands in any of its lines. */
+  async front(place: Place): Promise<void> {
+    while (this.isBehind(place)) {
+      for (const source of place.sources) {
+        const line = this.#lines.get(source) ?? [];
+        const ahead = line[positionIn(line, place) - 1];
+        if (ahead) await ahead.held?.left;
+      }
+    }
+  }
+
+  leave(place: Place): void {
+    if (!place.held) return;
+    for (const source of place.sources) {
+      const line = this.#lines.get(source) as Place[];
+      if (line.length === 1) this.#lines.delete(source);
+      else line.splice(positionIn(line, place), 1);
+    }
+    place.held.leave();
+    place.held = undefined;
+  }
+}
+
+/** How many in the line arrived earlier. */
+function positionIn(line: readonly Place[], { number }: Place): number {
+  let [low, high] = [0, line.length];
+  while (low < high) {
+    const middle = (low + high) >>> 1;
+    if ((line[middle] as Place).number < number) low = middle + 1;
+    else high = middle;
+  }
+  return low;
+}

@@ -1,0 +1,49 @@
+import { setImmediate } from "node:timers/promises";
+import type { Bundle, Claim } from "../../../core/bundle/index.js";
+
+// Arming is measured in weight. An ordinary claim weighs 1, and one with long texts as much as several.
+
+/** The most that one transaction arms: 2,000 claims or about 1 MiB. A slice of a larger Arm has half of it. */
+export const SMALL_ARM_WEIGHT = 2000;
+const CHARACTERS_PER_WEIGHT = 512;
+/** A few milliseconds of checking or indexing. */
+const WEIGHT_PER_TURN = 2000;
+
+export function weightOfClaim({ source, runId = "" }: Bundle, { id, payloadJson = "" }: Claim): number {
+  return Math.max(1, (source.length + runId.length + id.length + payloadJson.length) / CHARACTERS_PER_WEIGHT);
+}
+
+export function weightOf(bundles: readonly Bundle[]): number {
+  let weight = 0;
+  for (const bundle of bundles) {
+    if (bundle.claims.length === 0) weight++;
+    for (const claim of bundle.claims) weight += weightOfClaim(bundle, claim);
+  }
+  return Math.ceil(weight);
+}
+
+/** A computation that yields the weight of each thing that it has done. */
+export type Steps = Iterable<number>;
+
+export function runAtOnce(steps: Steps): void {
+  for (const _ of steps);
+}
+
+/** Gives the event loop a turn now and then. */
+export class Pacer {
+  #weight = 0;
+
+  pass(weight: number): Promise<void> | undefined {
+    this.#weight += weight;
+    if (this.#weight < WEIGHT_PER_TURN) return undefined;
+    this.#weight = 0;
+    return setImmediate();
+  }
+
+  async run(steps: Steps): Promise<void> {
+    for (const weight of steps) {
+      const turn = this.pass(weight);
+      if (turn) await turn;
+    }
+  }
+}
