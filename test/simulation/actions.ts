@@ -18,7 +18,11 @@ const ACTIONS = {
   cancel: [
     2,
     "deadlines",
-    (random) => ({ source: random.pick(SOURCES), claimIds: some(random, CLAIMS), withdraw: random.chance(50) }),
+    (random, world) => ({
+      source: random.pick(SOURCES),
+      claimIds: some(random, CLAIMS),
+      withdraw: withdraws(random, world, 50),
+    }),
   ],
   put: [7, "jobs", put],
   pause: [1, "jobs", anyJob],
@@ -134,13 +138,18 @@ function bundles(random, world) {
   return random.list(1, 2, () => ({
     source: random.pick(SOURCES),
     replace: random.chance(15),
-    withdraw: random.chance(25),
+    withdraw: withdraws(random, world, 25),
     claims: random.list(0, 3, () => ({
       id: random.chance(3) ? "" : random.pick(CLAIMS),
       payloadJson: random.pick(PAYLOADS),
       ...expiry(random, world),
     })),
   }));
+}
+
+/** A large Arm withdraws after its switch, where the model does all at once. test/engine/large-arms.test.ts has that. */
+function withdraws(random, world, percent) {
+  return random.chance(percent) && !world.hasLargeArms;
 }
 
 function expiry(random, world) {

@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { LARGE_ARM } from "../../server/engine/marks.js";
 
 const ALL = { limit: 10_000 };
 
@@ -25,8 +26,15 @@ export async function storedLines(store, backfilledJobIds) {
   ];
 }
 
-export function compare(stored, model) {
-  const expected = expectedLines(model);
+export async function hasArmInProgress(store) {
+  const [mark] = await store.readMarks([LARGE_ARM]);
+  return mark !== undefined && "phase" in JSON.parse(mark.value);
+}
+
+/** While a fault has left a large Arm in progress, the deadlines are not compared. They are once it has been finished. */
+export function compare(all, model, isAmidArm) {
+  const isCompared = (line) => !isAmidArm || !/^(deadline|counts:) /.test(line);
+  const [stored, expected] = [all.filter(isCompared), expectedLines(model).filter(isCompared)];
   const missing = new Set(expected);
   const surplus = stored.filter((line) => !missing.delete(line));
   if (missing.size === 0 && surplus.length === 0) return;

@@ -1,3 +1,6 @@
+import { AsyncLocalStorage } from "node:async_hooks";
+import { LARGE_ARM } from "../../server/engine/marks.js";
+
 const RECEIPT = { scope: "simulation", name: "last-transaction" };
 
 /** What the engine does by itself, known by the first of these that the transaction reads. */
@@ -24,13 +27,22 @@ export class History {
   #lastAnswered = 0;
   #starting;
   #deferred;
+  /** With large Arms: the arm or cancel for which a transaction is begun. */
+  #arming;
 
   constructor(clock) {
     this.#clock = clock;
   }
 
+  /** An arm or cancel may then wait, and take many transactions. Returns the end of this, as it slows every promise. */
+  expectLargeArms() {
+    this.#arming = new AsyncLocalStorage();
+    return () => this.#arming.disable();
+  }
+
   /** Credits the transaction that `start` begins to the call. */
   attribute(call, start) {
+    if (this.#arming && call.part === "deadlines") return this.#arming.run(call, start);
     this.#starting = call;
     const started = start();
     // Deleting a job lists its batches first, so its transaction begins later.
@@ -46,7 +58,7 @@ export class History {
   /** The store's `transact`, for one replica. */
   recorded(store, replica) {
     return async (work) => {
-      const entry = { call: this.#starting, replica, answered: false };
+      const entry = { call: this.#starting, arming: this.#arming?.getStore(), replica, answered: false };
       this.#starting = undefined;
       this.open++;
       try {
@@ -91,6 +103,7 @@ export class History {
     if (entry.call) entry.kind = "call";
     this.#entries.push(entry);
     const changes = await work(this.#watched(transaction, entry));
+    if (this.#arming) await placeArming(entry, transaction, changes);
     entry.fires = changes.fires.map(({ after }) => after);
     entry.jobs = changes.jobs;
     entry.batches = changes.batches;
@@ -115,10 +128,22 @@ export class History {
           if (entry.kind === "replan" && method === "lockMarks")
             Object.assign(entry, { kind: "call", call: this.#deferred });
           entry.kind ??= CHORES[method];
+          if (method === "haveFired") entry.hasArmed = true;
           if (method === "takeDue") Object.assign(entry, { maxBatch: parameters[1], oldestShare: parameters[1] });
           if (method === "takeDueAt") entry.maxBatch += parameters[0].length;
           return transaction[method](...parameters);
         },
     });
   }
+}
+
+/** An arm or cancel counts at its one transaction or, if it is large, at its switch. */
+async function placeArming(entry, transaction, changes) {
+  const [stored] = await transaction.readMarks([LARGE_ARM]);
+  const written = changes.marks.find(({ after }) => after?.scope === LARGE_ARM.scope)?.after;
+  const [before, after] = [stored, written].map((mark) => mark && JSON.parse(mark.value));
+  entry.isAmidArm = before?.phase !== undefined;
+  entry.isSwitch = after !== undefined && after.id !== before?.id;
+  if (!entry.kind && (entry.isSwitch || (entry.hasArmed && !after)))
+    Object.assign(entry, { kind: "call", call: entry.arming });
 }

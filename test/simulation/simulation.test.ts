@@ -57,6 +57,14 @@ test("recoveries in bulk, backfills and topics' controls hold together on severa
   expect(events.map(({ call }) => call?.name)).toEqual(expect.arrayContaining(["backfill", "pauseTopic"]));
 });
 
+test("large Arms stay whole through faults, ticks and replicas", async () => {
+  const steps = [];
+  for (const seed of [1013, 1015, 1018, 1020]) await runSeeds(seed, 1, ({ trace }) => steps.push(...trace));
+  const events = steps.flatMap((step) => step.events);
+  expect(events.some(({ isSwitch, call }) => isSwitch && !("answer" in call))).toBe(true);
+  expect(events.some(({ kind, isAmidArm }) => kind === "tick" && isAmidArm)).toBe(true);
+});
+
 test("pauses and limits of topics hold too", async () => {
   const actions = [];
   for (const seed of [1000, 1001, 1005]) {

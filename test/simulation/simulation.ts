@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { setImmediate } from "node:timers/promises";
 import { JOBS, randomSettings, randomStep } from "./actions.js";
 import { Cluster } from "./cluster.js";
-import { compare, storedLines } from "./compare.js";
+import { compare, hasArmInProgress, storedLines } from "./compare.js";
 import { Disk } from "./disk.js";
 import { History } from "./history.js";
 import { isUnfinished } from "./model/fires.js";
@@ -44,15 +44,23 @@ export class Simulation {
     this.hasBackfills = hasAll || (seed >= 1000 && [0, 3].includes(seed % 4));
     this.hasBulkRecovery = hasAll || (seed >= 1000 && [0, 2].includes(seed % 4));
     this.hasTopicControls = hasAll || (seed >= 1000 && seed % 4 <= 1);
+    // Nearly every arm is then staged, switched and applied a claim at a time.
+    this.hasLargeArms = seed > 1010 && [0, 3].includes(seed % 5);
+    if (this.hasLargeArms) this.settings.smallArmWeight = 2;
     this.model = new Model(this.settings, this.replicaCount > 1);
   }
 
   /** Each function of a `script` gives one step, in place of the random ones. */
   async run(script = Array(STEPS_PER_SEED).fill(() => randomStep(this.#random, this))) {
-    await this.#boot();
-    for (const nextStep of script) await this.#step(nextStep(this));
-    await this.#finishEverything();
-    await this.#cluster.stop();
+    const end = this.hasLargeArms ? this.history.expectLargeArms() : undefined;
+    try {
+      await this.#boot();
+      for (const nextStep of script) await this.#step(nextStep(this));
+      await this.#finishEverything();
+      await this.#cluster.stop();
+    } finally {
+      end?.();
+    }
   }
 
   async #step(step) {
@@ -141,7 +149,8 @@ export class Simulation {
     const isWritten = writes !== this.#stored.writes;
     if (isWritten) this.#stored = { writes, lines: await storedLines(store, this.hasBackfills ? JOBS : []) };
     traced.stored = this.#stored.lines;
-    if (isWritten || entries.length > 0) compare(this.#stored.lines, this.model);
+    const isAmidArm = this.hasLargeArms && (await hasArmInProgress(store));
+    if (isWritten || entries.length > 0) compare(this.#stored.lines, this.model, isAmidArm);
     if (isRunning && !this.#isBehind) this.model.subscribers.checkServed(isReading);
   }
 

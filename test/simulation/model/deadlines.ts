@@ -16,7 +16,7 @@ export class Deadlines {
     this.#minFireIntervalMs = minFireIntervalMs;
   }
 
-  arm({ bundles, topic }, nowMs, _made, { number }) {
+  arm({ bundles, topic }, nowMs, _made, { number, isSwitch }) {
     const report = { outcomes: [], movedCounts: [], removedCounts: [], withdrawnCounts: [] };
     for (const { source, claims, replace, withdraw } of bundles) {
       const counts = { moved: 0, removed: 0 };
@@ -25,7 +25,7 @@ export class Deadlines {
         const before = this.pending.get(`${source}/${claim.id}`);
         report.outcomes.push(this.#armClaim(source, claim, topic ?? before?.topic ?? "deadlines", nowMs));
         const after = this.pending.get(`${source}/${claim.id}`);
-        if (after && after !== before) after.armedBy = number;
+        if (after && after !== before) after.armedBy = isSwitch ? Number.POSITIVE_INFINITY : number;
         if (before && !after) counts.removed++;
         if (before && after && before.topic !== after.topic) counts.moved++;
       }

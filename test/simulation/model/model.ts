@@ -80,7 +80,8 @@ export class Model {
       if (fire.job?.cause === "schedule") this.backfills.checkTurn(fire.job.id);
       (fire.job?.cause === "backfill" ? this.backfills : fire.job ? this.jobs : this.deadlines).fire(fire, nowMs);
     }
-    this.deadlines.checkOrder(fires, entry, this.#hasReplicas);
+    // Amid a large Arm a tick may spend its room on deadlines that are gone, and cannot see those still to be written.
+    if (!entry.isAmidArm) this.deadlines.checkOrder(fires, entry, this.#hasReplicas);
     // One that was paused or had ended was taken for its backfill.
     for (const { before } of jobs)
       if (before.nextFireAtMs !== undefined && !before.paused) this.jobs.deleteIfRun(before.id);
@@ -93,7 +94,7 @@ export class Model {
     const idleJobs = jobs.filter(
       ({ before }) => (before.rewind || before.backfills) && !fires.some(({ job }) => job?.id === before.id),
     );
-    if (fires.length + idleJobs.length + endedBatches.length >= oldestShare) return;
+    if (entry.isAmidArm || fires.length + idleJobs.length + endedBatches.length >= oldestShare) return;
     // After the clock has stepped back, a job may be late until the clock has made that up.
     const overdue = [...this.deadlines.overdue(nowMs), ...(nowMs === this.#latestMs ? this.jobs.overdue(nowMs) : [])];
     if (nowMs === this.#latestMs) overdue.push(...this.backfills.overdue());
