@@ -39,7 +39,11 @@ export function compare(medians, { work, figure, show, lowerIsBetter = false, ti
       ...peers.map((peer) => describe(peer, peers.length > 1 && ratioTo(peer))),
       ...others.map((other) => describe(other)),
     ].join(", ");
-    const row = { work: workOf(work, name), figure: show(own), beside };
+    const row = {
+      work: workOf(work, name),
+      figure: noteOf(name) ? `${show(own)} (${noteOf(name)})` : show(own),
+      beside,
+    };
     if (peers.length === 0) return row;
     const ratio = Math.min(...peers.map(ratioTo));
     const goal = typeof times === "object" ? times[name] : times;

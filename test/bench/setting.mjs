@@ -28,7 +28,6 @@ export function describeSetting(folder, systemNames, options) {
     .map((name) => SYSTEMS[name])
     .flatMap(({ label, version }) => (version ? `${label} ${version()}` : []));
   const run = [`medians of ${options.repeats} where a scenario repeats`, `scale ${options.scale}`];
-  run.push(`${whole(options.inFlight)} in flight in a burst`);
   if (options.pending) run.push(`${whole(options.pending)} timers pending beforehand`);
   if (systemNames.includes("bullmq")) run.push(`Redis at hz ${options.redisHz}`);
   if (options.profile) run.push("Tocsin slowed by the profiler");

@@ -6,8 +6,8 @@ const CALLS_IN_FLIGHT = 64;
 const FILL_SIZE = 1000;
 const FILLS_IN_FLIGHT = 4;
 const JOBS_IN_BULK = 500;
-const WARM_UP_MS = 2000;
-const MEASURED_MS = 4000;
+const WARM_UP_MS = 1500;
+const MEASURED_MS = 3000;
 const DAY_MS = 86_400_000;
 
 let nextNumber = 1;

@@ -6,7 +6,15 @@ import { armInBatches, scaled } from "../workload.mjs";
 
 export const COUNT = 50_000;
 /** The warm-up has this share of the items, or as many as the system arms in this time. */
-const WARM_UP = { share: 0.4, armingMs: 1500 };
+const WARM_UP = { share: 0.4, armingMs: 1000 };
+/** A system that would take longer, by its warm-up, gets fewer items. */
+const LIMIT_MS = 8000;
+/** BullMQ is faster with this many in flight than with the default, which suits pg-boss. */
+export const FEW_IN_FLIGHT = 1024;
+
+/** Each number in flight has rows of its own, in which it holds for every system. */
+export const parts = ({ inFlight }) =>
+  inFlight > FEW_IN_FLIGHT ? [{}, { part: "few in flight", inFlight: FEW_IN_FLIGHT, repeats: 1 }] : [{}];
 
 /** Stores `count` items for one instant, with the subscriber already waiting, and times them from then. */
 async function burst(system, arm, count, pace) {
@@ -20,21 +28,30 @@ async function burst(system, arm, count, pace) {
 }
 
 /** Items a second, from their instant until the last ack is confirmed, after a smaller burst as a warm-up. */
-export async function burstRate(system, arm, count, warmUpShare = WARM_UP.share) {
-  const pace = await samplePace(system, arm, count);
-  const warmUpCount = Math.ceil(Math.min(count * warmUpShare, WARM_UP.armingMs / pace.itemMs));
+export async function burstRate(system, arm, most, { warmUpShare = WARM_UP.share, limitMs = Infinity } = {}) {
+  const pace = await samplePace(system, arm, most);
+  const warmUpCount = Math.ceil(Math.min(most * warmUpShare, WARM_UP.armingMs / pace.itemMs));
   const stored = await system.pending();
-  const { warmPace } = await burst(system, arm, warmUpCount, pace);
-  const { rate } = await burst(system, arm, count, warmPace);
+  const warmUp = await burst(system, arm, warmUpCount, pace);
+  const count = Math.min(most, Math.ceil((warmUp.rate * limitMs) / 1000));
+  const { rate } = await burst(system, arm, count, warmUp.warmPace);
   if (arm === armInBatches) assert.equal(await system.pending(), stored, "delivered items are still pending");
-  return rate;
+  return { rate, count };
 }
 
 export async function measure(system, options) {
-  return { rate: await burstRate(system, armInBatches, scaled(COUNT, options)) };
+  return burstRate(system, armInBatches, scaled(COUNT, options), { limitMs: LIMIT_MS });
 }
 
 export function rows(medians, options, beside = "") {
-  const work = `${whole(scaled(COUNT, options))} due at once${beside}, delivered and acknowledged`;
-  return compare(medians, { work, figure: "rate", show: perSecond, times: { tocsin: 2.5, "tocsin-postgres": 1.25 } });
+  const count = scaled(COUNT, options);
+  const work = `${whole(count)} due at once${beside}, delivered and acknowledged, ${whole(options.inFlight)} in flight`;
+  const noteOf = (name) => medians[name].count < count && `a burst of ${whole(medians[name].count)}`;
+  return compare(medians, {
+    work,
+    noteOf,
+    figure: "rate",
+    show: perSecond,
+    times: { tocsin: 2.5, "tocsin-postgres": 1.25 },
+  });
 }

@@ -10,7 +10,7 @@ export const runsOnce = () => true;
 /** Tocsin delivers a burst through an HTTP target. A bare client only sends as many requests. */
 export async function measure(system, options) {
   const count = scaled(COUNT, options);
-  if (!system.post) return { rate: await burstRate(system, armInBatches, count) };
+  if (!system.post) return burstRate(system, armInBatches, count);
   const { rate } = await warmRate((limitMs) => keepInFlight(REQUESTS_IN_FLIGHT, count, system.post, limitMs));
   return { rate };
 }

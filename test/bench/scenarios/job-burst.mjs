@@ -5,24 +5,26 @@ import * as burst from "./burst.mjs";
 
 const COUNT = 100_000;
 /** For a system that takes jobs only one by one, and would need minutes for them all. */
-const FEWER = 10_000;
+const FEWER = 20_000;
 const WARM_UP_SHARE = 0.1;
 const LEAST_SHARE_OF_DEADLINES = 0.5;
 
 export const runsOnce = () => true;
+/** The only peer is BullMQ, so the number in flight is the one that suits it. */
+export const parts = ({ inFlight }) => [{ inFlight: Math.min(inFlight, burst.FEW_IN_FLIGHT) }];
 
 /** Daily cron jobs, all on one second. Tocsin first has a burst of deadlines, to set them against. */
 export async function measure(system, options) {
   const count = scaled(system.putJobs ? COUNT : FEWER, options);
   const deadlines = system.putJobs && (await burst.measure(system, options));
-  const rate = await burst.burstRate(system, putJobs, count, WARM_UP_SHARE);
+  const { rate } = await burst.burstRate(system, putJobs, count, { warmUpShare: WARM_UP_SHARE });
   assert((await system.jobCount()) > count, "the jobs did not outlive their fires");
   return { rate, count, ...(deadlines && { deadlineRate: deadlines.rate }) };
 }
 
 export function rows(medians, options) {
   const count = scaled(COUNT, options);
-  const work = `${whole(count)} cron jobs due at once, delivered and acknowledged`;
+  const work = `${whole(count)} cron jobs due at once, delivered and acknowledged, ${whole(options.inFlight)} in flight`;
   const noteOf = (name) => medians[name].count !== count && `with ${whole(medians[name].count)} job schedulers`;
   const shares = Object.entries(medians)
     .filter(([, { deadlineRate }]) => deadlineRate)
