@@ -70,8 +70,8 @@ export function spanMs(span: Duration | undefined): number | undefined {
 }
 
 export function valueJson(value: Value | undefined, field: string): string | undefined {
-  // Each value takes a byte at least, and writing out a million only to refuse them would take a second.
-  if (value && countValues(value, MAX_VALUE_BYTES) > MAX_VALUE_BYTES) {
+  // Writing out a million values only to refuse them would take a second.
+  if (value && hasTooManyValues(value)) {
     throw invalid(`${field}: is over the limit of 64 KiB as JSON; send a reference instead`);
   }
   try {
@@ -79,6 +79,11 @@ export function valueJson(value: Value | undefined, field: string): string | und
   } catch (error) {
     throw invalid(`${field}: is not JSON (${(error as Error).message})`);
   }
+}
+
+/** Whether a payload or result is over its limit by the number of its values alone, each of which takes a byte. */
+export function hasTooManyValues(value: Value): boolean {
+  return countValues(value, MAX_VALUE_BYTES) > MAX_VALUE_BYTES;
 }
 
 /** Stops counting once past the limit. */

@@ -220,6 +220,12 @@ describe("a request that a thread decodes", () => {
     expect(await server.call("Cancel", { source: "s", claimIds: ids })).toMatchObject({ cancelledCount: 1 });
   });
 
+  test("has a result of too many values refused by its name", async () => {
+    const server = await startServer();
+    const acks = [{ fireId: "f" }, { fireId: "g", result: new Array(100_000).fill(null) }];
+    await expect(server.call("Ack", { acks })).rejects.toThrow(/acks\[1\]\.result: is over the limit of 64 KiB/);
+  });
+
   test("comes back whole from its parts", () => {
     const property = fc.property(fc.json(), fc.integer({ min: 1, max: 20 }), (json, weight) => {
       const tree = JSON.parse(`{"__proto__":{"a":[${json},1]},"b":${json}}`);

@@ -1,9 +1,12 @@
 // What runs in a `DecoderThread`. A `Job` is answered with the first of its parts, and each `null` with the next.
 
 import { parentPort } from "node:worker_threads";
-import { type DescMessage, fromBinary, fromJsonString, isMessage, type Message } from "@bufbuild/protobuf";
+import { create, type DescMessage, fromBinary, fromJsonString, isMessage, type Message } from "@bufbuild/protobuf";
+import { ListValueSchema, ValueSchema } from "@bufbuild/protobuf/wkt";
 import { Code, ConnectError } from "@connectrpc/connect";
 import { TocsinError } from "../../../core/errors.js";
+import { MAX_VALUE_BYTES } from "../../../core/limits.js";
+import { hasTooManyValues } from "../../../core/messages.js";
 import { ArmRequestSchema, ArmStreamRequestSchema } from "../../../gen/tocsin/v1/scheduler_service_pb.js";
 import { readDocuments } from "../../engine/documents.js";
 import { bundleOf, type ReadArmRequest } from "../messages/arm.js";
@@ -18,7 +21,11 @@ parentPort?.on("message", (job: Job | null) => parentPort?.postMessage(replyTo(j
 
 function replyTo(job: Job | null): Reply {
   try {
-    if (job) parts = partsOf(withArmRead(decode(job)));
+    if (job) {
+      const message = withArmRead(decode(job));
+      shortenHugeValues(message);
+      parts = partsOf(message);
+    }
     const part: Part | undefined = parts?.next().value;
     return { part };
   } catch (error) {
@@ -55,4 +62,15 @@ function withArmRead(message: Message): Message {
   arm.bundles = [];
   arm.documents = [];
   return message;
+}
+
+/** A payload that is sure to be refused is handed over just past its limit, which gets it the same refusal. */
+function shortenHugeValues(node: unknown): void {
+  if (typeof node !== "object" || node === null || ArrayBuffer.isView(node)) return;
+  if (!isMessage(node, ValueSchema)) {
+    for (const member of Array.isArray(node) ? node : Object.values(node)) shortenHugeValues(member);
+  } else if (hasTooManyValues(node)) {
+    const values = new Array(MAX_VALUE_BYTES).fill(create(ValueSchema));
+    node.kind = { case: "listValue", value: create(ListValueSchema, { values }) };
+  }
 }
