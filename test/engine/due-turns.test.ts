@@ -56,6 +56,23 @@ test("a job on the same instant as another topic's many jobs fires with the seco
   expect([...(await tickTopics()), ...(await tickTopics())]).toContain("one");
 });
 
+test("a crowd on one instant is sorted out ahead, so that another topic's timer there fires with the first tick", async () => {
+  const { store, clock, arm, tick, tickTopics } = await start();
+  const scanDue = vi.spyOn(store, "scanDue");
+  await tick();
+  await arm({ crowd: past(300, T + 60_000, 0), sooner: [T + 59_500] });
+  await tick();
+  expect(scanDue).not.toHaveBeenCalled();
+  clock.set(T + 59_000);
+  expect(await tick()).toEqual([]);
+  await vi.waitFor(() => expect(scanDue.mock.settledResults.at(-1)?.value).toMatchObject({ more: false }), 60_000);
+  await arm({ other: [T + 60_000] });
+  clock.set(T + 59_999);
+  expect(await tickTopics()).toEqual(["sooner"]);
+  clock.set(T + 60_000);
+  expect(await tickTopics()).toContain("other");
+});
+
 test("a backlog is sorted out after a restart", async () => {
   const place = await freshStore();
   const first = await start(place);

@@ -2,6 +2,7 @@ import { FIRES_PER_PAGE } from "../../engine/fire-ids.js";
 import { type FireRecord, isDryRun, isOfferable } from "../../engine/records.js";
 import type { Share, Taken } from "../../engine/store.js";
 import { fireBytes, ReadBudget } from "../read-budget.js";
+import { readTopicCounts, topicCountsKey } from "./counters.js";
 import { earliest, INDEXED_TIMES, type Slot, type TimeIndex } from "./fire-page.js";
 import { offerablePrefix, pageIdIn, timeIn } from "./keys.js";
 import type { QueueHead, QueueHeads } from "./queue-heads.js";
@@ -88,23 +89,61 @@ export async function takeOfferable(
   heads: QueueHeads,
   shares: readonly Share[],
 ): Promise<Taken<FireRecord>[]> {
-  const lanes = shares.map((share) => ({ share, head: heads.offerable(offerablePrefix(share.dryRuns, share.topic)) }));
-  // The lanes that are not in memory are scanned side by side.
-  if (lanes.length > 1) await Promise.all(lanes.map(({ head }) => head.first(reader.view, 1)));
+  const headOf = ({ dryRuns, topic }: Share) => heads.offerable(offerablePrefix(dryRuns, topic));
+  const queues = shares.length > 1 ? await findQueues(reader, shares, headOf) : undefined;
   const budget = new ReadBudget<FireRecord>(Number.POSITIVE_INFINITY);
   const takes: Taken<FireRecord>[] = [];
-  for (const { share, head } of lanes) {
+  for (const share of shares) {
     const start = budget.records.length;
-    const more = await takeShare(reader, head, share, budget);
+    const more = await takeShare(reader, queues?.get(share) ?? headOf(share), share, budget);
     takes.push({ records: budget.records.slice(start), more });
   }
   return takes;
 }
 
+/** How many more lanes `findQueues` may look into than that spares a scan. */
+const FRUITLESS_LOOKS = 4;
+
+type LaneQueue = Pick<QueueHead, "first">;
+
+/**
+ * A scan of its own costs a lane several times what its fire does. But lanes that are served together mostly share
+ * pages. So the first page of one lane is read, and a topic whose count says that all its waiting fires are in that page
+ * needs no scan. Once that stops helping, the remaining lanes are scanned side by side.
+ */
+async function findQueues(
+  reader: Reader,
+  shares: readonly Share[],
+  headOf: (share: Share) => QueueHead,
+): Promise<Map<Share, LaneQueue>> {
+  const queues = new Map<Share, LaneQueue>();
+  const open = new Map(shares.flatMap((share) => (share.dryRuns ? [] : [[share.topic, share] as const])));
+  let credit = FRUITLESS_LOOKS;
+  for (const [topic, share] of open) {
+    if (credit-- === 0) break;
+    open.delete(topic);
+    const [entry] = await headOf(share).first(reader.view, 1);
+    const pageId = entry === undefined ? undefined : pageIdIn(entry);
+    const waiting = new Map<string, number>();
+    for (const { fire } of pageId ? reader.page(pageId) : []) {
+      if (isOfferable(fire) && !isDryRun(fire)) waiting.set(fire.topic, (waiting.get(fire.topic) ?? 0) + 1);
+    }
+    for (const [other, count] of waiting) {
+      const found = open.get(other);
+      if (!found || readTopicCounts(reader.view, topicCountsKey(other), reader.damaged)?.waiting !== count) continue;
+      queues.set(found, { first: async () => [offerablePrefix(false, other) + pageId] });
+      open.delete(other);
+      credit++;
+    }
+  }
+  await Promise.all(Array.from(open.values(), (share) => headOf(share).first(reader.view, 1)));
+  return queues;
+}
+
 /** Adds a share's fires to the budget, and says whether its lane has more. */
 async function takeShare(
   reader: Reader,
-  head: QueueHead,
+  head: LaneQueue,
   { topic, dryRuns, limit, after = "" }: Share,
   budget: ReadBudget<FireRecord>,
 ): Promise<boolean> {

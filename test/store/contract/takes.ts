@@ -87,6 +87,17 @@ export function testTakes() {
     expect([short.records.length, short.gone]).toEqual([2, []]);
   });
 
+  it("gives each of the lanes that share a page all its fires, also those in other pages", async ({ store }) => {
+    const together = ["a", "b", "c", "d", "d"].map((topic, slot) => fire(fireId(2, slot), { topic }));
+    const [older, younger] = [fire(fireId(1), { topic: "b" }), fire(fireId(3), { topic: "c" })];
+    await insert(store, { fires: [older, ...together, younger] });
+    const shares = ["a", "b", "c", "d"].map((topic) => ({ topic, dryRuns: false, limit: 5 }));
+    const [a, b, c, ...d] = together;
+    expect(await look(store, (t) => t.takeOfferable(shares))).toEqual(
+      [[a], [older, b], [c, younger], d].map((records) => ({ records, more: false })),
+    );
+  });
+
   it("offers a long backlog in order, and an old fire again ahead of newer ones", async ({ store }) => {
     const fires = times(900, (index) => fire(fireId(index + 1), {}));
     const deliver = (limit) =>
