@@ -111,6 +111,7 @@ export class Engine {
       if (!options.store.sharing) await releaseAbandonedFires(transactor);
       const newest = await options.store.listFires({}, { limit: 1 });
       engine = new Engine(transactor, activity, newest.records[0], options);
+      await engine.jobs.recover();
       // On a real clock this runs beside the first ticks, so that a start takes no longer with more jobs.
       if (transactor.clock instanceof ManualClock) await engine.#replanner.check();
       await options.beforeTicking?.(engine);
@@ -257,7 +258,7 @@ export class Engine {
     const recounts = alarm(() => this.#recounter.check().then(() => undefined));
     const replans = alarm(() => this.#replanner.check().then(() => undefined));
     const arms = alarm(() => this.arming.large.resume());
-    const moves = alarm(() => moveHistories(transactor));
+    const moves = alarm(() => this.jobs.recover().then(() => moveHistories(transactor)));
     const renewals = alarm(() => Promise.all([this.targets.renew(), this.subscribers.renew()]).then(() => undefined));
     const tallies = alarm(async () => void (this.activity.isWriteDue && (await this.activity.write())));
     const alerts = this.#alerts?.tasks().map(alarm) ?? [];

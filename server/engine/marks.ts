@@ -67,6 +67,9 @@ export function jobIdKey(jobId: string): MarkKey {
   return { scope: "job-id", name: jobId };
 }
 
+/** The parts of a large ApplyJobs that are not written yet. jobs/large-applies.ts has the names and values. */
+export const JOB_APPLY_SCOPE = "job-apply";
+
 export const JOB_MOVE_SCOPE = "job-move";
 
 /** A renamed job whose finished fires are not all under its new id yet. */

@@ -1091,7 +1091,7 @@ export const JobService: GenService<{
     output: typeof PutJobsResponseSchema;
   },
   /**
-   * Puts many jobs, and can delete the others, in one atomic write.
+   * Puts many jobs, and can delete the others, all or none.
    *
    * @generated from rpc tocsin.v1.JobService.ApplyJobs
    */

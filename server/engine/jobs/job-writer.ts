@@ -46,6 +46,7 @@ import { inherit } from "../rules/topic-controls.js";
 import type { Settings } from "../settings.js";
 import type { Changes, Transaction } from "../store.js";
 import { nameTaken, reaches, type TopicLimit, within } from "../topic-limit.js";
+import { inSlices } from "./slices.js";
 
 export type JobOutcome =
   | {
@@ -166,7 +167,9 @@ export class JobWriter {
   async finish(): Promise<void> {
     const { changes, settings, nowMs } = this.#context;
     await this.#lock(this.#edits.flatMap(idsEditedBy).map(jobEventsKey));
-    for (const edit of this.#edits) changes.marks.push(...recordEdit(edit, this.#marks, settings.retentionMs, nowMs));
+    await inSlices(this.#edits, (edit) =>
+      changes.marks.push(...recordEdit(edit, this.#marks, settings.retentionMs, nowMs)),
+    );
   }
 
   /** Refuses the ids that the caller may not have, and returns the renames that are still to be carried out. */

@@ -22,6 +22,7 @@ import {
   type WantedJob,
   type WriteContext,
 } from "./job-writer.js";
+import { LargeApplies, type Part, type PartOptions } from "./large-applies.js";
 import { type Put, PutQueue } from "./put-queue.js";
 
 export interface PutOptions {
@@ -40,17 +41,26 @@ export interface ApplyOptions {
   readonly limit?: TopicLimit | undefined;
 }
 
+type JobWork<T> = (writer: JobWriter, context: WriteContext) => Promise<T>;
+
 /** Keeps the jobs' definitions. */
 export class Jobs {
   readonly #transactor: Transactor;
   readonly #fireIds: FireIds;
   readonly #settings: Settings;
   readonly #puts = new PutQueue((puts) => this.#writePuts(puts));
+  readonly #applies: LargeApplies;
 
   constructor(transactor: Transactor, fireIds: FireIds, settings: Settings) {
     this.#fireIds = fireIds;
     this.#transactor = transactor;
     this.#settings = settings;
+    this.#applies = new LargeApplies(transactor, (part, options) => this.#writePart(part, options));
+  }
+
+  /** Finishes a large apply that a crash or a failed write has cut short. */
+  recover(): Promise<void> {
+    return this.#applies.recover();
   }
 
   async put(input: JobDraft, { expectedRevision, traceparent, limit }: PutOptions = {}): Promise<JobOutcome> {
@@ -70,30 +80,25 @@ export class Jobs {
     checkOptionalId("prunePrefix", prunePrefix);
     const wanted = await wantedAmong(inputs, traceparent, limit);
     const listed = new Set(wanted.map(({ id }) => id));
-    const unlisted = prunePrefix === undefined ? [] : await this.#unlistedIds(listed, prunePrefix, limit);
-    const outcomes = await this.#write({ limit, validateOnly }, async (writer, { transaction }) => {
-      await writer.lockControls(wanted);
-      const stored = await transaction.lockJobs([...new Set([...idsNamedBy(wanted), ...unlisted])]);
-      const outcomes = await writer.put(wanted, stored);
-      const pruned = new Set(unlisted);
-      for (const { before } of outcomes) if (before) pruned.delete(before.id);
-      for (const before of jobsWithin(limit, stored).filter(({ id }) => pruned.has(id))) {
-        outcomes.push({ action: "deleted", before, after: undefined, loss: await writer.delete(before) });
-      }
-      return outcomes;
-    });
+    const pruned =
+      prunePrefix === undefined ? [] : await this.#applies.between(() => this.#unlistedIds(listed, prunePrefix, limit));
+    const outcomes = await this.#applies.apply({ wanted, pruned, limit }, validateOnly);
     if (!validateOnly) await this.#startMoving(outcomes);
     return outcomes;
   }
 
   async get(id: string, limit?: TopicLimit): Promise<JobRecord> {
     checkId("id", id);
-    return foundJob("id", id, jobsWithin(limit, await this.#transactor.store.readJobs([id])));
+    return foundJob(
+      "id",
+      id,
+      jobsWithin(limit, await this.#applies.between(() => this.#transactor.store.readJobs([id]))),
+    );
   }
 
   async list(filter: JobFilter, page: PageRequest): Promise<Page<JobRecord>> {
     checkOptionalId("idPrefix", filter.idPrefix);
-    return this.#transactor.store.listJobs(filter, page);
+    return this.#applies.between(() => this.#transactor.store.listJobs(filter, page));
   }
 
   pause(id: string, limit?: TopicLimit): Promise<JobRecord> {
@@ -117,6 +122,25 @@ export class Jobs {
       for (const before of fires) changes.fires.push({ before, after: orphan(before, nowMs) });
       const waitingFires = fires.filter(({ state }) => state === "waiting").length;
       return { jobId: id, waitingFires, runningBatches: 0, paused: false };
+    });
+  }
+
+  #writePart({ wanted, pruned, limit }: Part, { validateOnly, mark }: PartOptions): Promise<JobOutcome[]> {
+    return this.#commit({ limit, validateOnly }, async (writer, { transaction, changes }) => {
+      await writer.lockControls(wanted);
+      if (mark) {
+        const [before] = await transaction.lockMarks([mark]);
+        if (!before) return [];
+        changes.marks.push({ before });
+      }
+      const stored = await transaction.lockJobs([...new Set([...idsNamedBy(wanted), ...pruned])]);
+      const outcomes = await writer.put(wanted, stored);
+      const doomed = new Set(pruned);
+      for (const { before } of outcomes) if (before) doomed.delete(before.id);
+      for (const before of jobsWithin(limit, stored).filter(({ id }) => doomed.has(id))) {
+        outcomes.push({ action: "deleted", before, after: undefined, loss: await writer.delete(before) });
+      }
+      return outcomes;
     });
   }
 
@@ -146,10 +170,11 @@ export class Jobs {
     });
   }
 
-  #write<T>(
-    { limit, validateOnly }: Pick<ApplyOptions, "limit" | "validateOnly">,
-    work: (writer: JobWriter, context: WriteContext) => Promise<T>,
-  ): Promise<T> {
+  #write<T>(options: Pick<ApplyOptions, "limit">, work: JobWork<T>): Promise<T> {
+    return this.#applies.between(() => this.#commit(options, work));
+  }
+
+  #commit<T>({ limit, validateOnly }: Pick<ApplyOptions, "limit" | "validateOnly">, work: JobWork<T>): Promise<T> {
     return this.#transactor.commit(async (transaction, committed, nowMs) => {
       const changes = validateOnly ? noChanges() : committed;
       const nextFireId = this.#fireIds.sequence(nowMs);
