@@ -1,5 +1,6 @@
 import { DEFAULT_MAX_ATTEMPTS } from "../../../core/limits.js";
 import { isTargetTopic, TARGET_DEFAULTS, type TargetKind } from "../../../core/targets.js";
+import { fireWork, roomFor } from "../jobs/workload.js";
 import { amend, type FireRecord, isOfferable } from "../records.js";
 import { FIRES_PER_TRANSACTION } from "../revise-fires.js";
 import { type Need, needOf, offer, postpone, withhold } from "../rules/delivery.js";
@@ -161,7 +162,11 @@ export class SubscriberGroup {
       }
       spendAllowances(limited, changes, nowMs);
       // After a stop: enough for as many as this round assigned, the fire that it stopped at, and one to grow by.
-      this.#readLimit = stop ? changes.fires.length + 2 : Math.min(2 * this.#readLimit, FIRES_PER_TRANSACTION);
+      const most = Math.min(
+        FIRES_PER_TRANSACTION,
+        roomFor(taken, ({ fire }) => fireWork(fire)),
+      );
+      this.#readLimit = Math.min(stop ? changes.fires.length + 2 : 2 * this.#readLimit, most);
       return { turns, stop, nowMs };
     });
     this.#turns.end(turns, stop?.turn, nowMs);

@@ -45,8 +45,11 @@ import {
 import { inherit } from "../rules/topic-controls.js";
 import type { Settings } from "../settings.js";
 import type { Changes, Transaction } from "../store.js";
+import { mapInSlices } from "../time-slices.js";
 import { nameTaken, reaches, type TopicLimit, within } from "../topic-limit.js";
-import { inSlices } from "./slices.js";
+
+/** Only a shared store gets more in one transaction. On any other, a pause would keep the next writer waiting. */
+const MAX_UNSLICED_EDITS = 256;
 
 export type JobOutcome =
   | {
@@ -167,9 +170,9 @@ export class JobWriter {
   async finish(): Promise<void> {
     const { changes, settings, nowMs } = this.#context;
     await this.#lock(this.#edits.flatMap(idsEditedBy).map(jobEventsKey));
-    await inSlices(this.#edits, (edit) =>
-      changes.marks.push(...recordEdit(edit, this.#marks, settings.retentionMs, nowMs)),
-    );
+    const record = (edit: JobEdit) => changes.marks.push(...recordEdit(edit, this.#marks, settings.retentionMs, nowMs));
+    if (this.#edits.length > MAX_UNSLICED_EDITS) await mapInSlices(this.#edits, record);
+    else this.#edits.forEach(record);
   }
 
   /** Refuses the ids that the caller may not have, and returns the renames that are still to be carried out. */

@@ -11,6 +11,8 @@ import { mapInSlices } from "../../engine/time-slices.js";
 import type { UnaryHandler } from "../auth/authorize.js";
 
 const MAX_PUTS = 1000;
+/** So many start with no pause between them, which would give each part a transaction of its own. */
+const PUTS_PER_STEP = 32;
 
 type Result = MessageInitShape<typeof JobPutResultSchema>;
 
@@ -31,6 +33,8 @@ export function mergedPuts(putJob: UnaryHandler) {
         return { outcome: { case: "error", value: { code, message: rawMessage } } };
       }
     }
-    return { results: await Promise.all(await mapInSlices(puts, run)) };
+    const steps = Array.from({ length: Math.ceil(puts.length / PUTS_PER_STEP) }, (_, step) => step * PUTS_PER_STEP);
+    const started = await mapInSlices(steps, (start) => puts.slice(start, start + PUTS_PER_STEP).map(run));
+    return { results: await Promise.all(started.flat()) };
   };
 }
