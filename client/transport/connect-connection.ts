@@ -2,13 +2,19 @@ import { type DescMessage, type DescMethod, type Message, toBinary } from "@bufb
 import { Code, ConnectError, type Interceptor } from "@connectrpc/connect";
 import { createGrpcTransport } from "@connectrpc/connect-node";
 import { FireService } from "../../gen/tocsin/v1/fire_service_pb.js";
+import { JobService } from "../../gen/tocsin/v1/job_service_pb.js";
 import { SchedulerService } from "../../gen/tocsin/v1/scheduler_service_pb.js";
 import { type Address, unreachable } from "./address.js";
 import { type Connection, READ_MAX_BYTES } from "./connection.js";
 import { Http2Sessions } from "./http2-sessions.js";
 import { callQuickly } from "./quick-call.js";
 
-const QUICK_METHODS = new Set<DescMethod>([SchedulerService.method.arm, FireService.method.ack]);
+const QUICK_METHODS = new Set<DescMethod>([
+  SchedulerService.method.arm,
+  FireService.method.ack,
+  JobService.method.putJob,
+  JobService.method.putJobs,
+]);
 
 /** connect-node over one HTTP/2 connection. */
 export function openConnectConnection(address: Address): Connection {

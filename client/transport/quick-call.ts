@@ -12,7 +12,7 @@ import { Code, ConnectError, type UnaryResponse } from "@connectrpc/connect";
 import type { Http2SessionManager } from "@connectrpc/connect-node";
 import { READ_MAX_BYTES } from "./connection.js";
 
-// The client's one way around Connect. connect-node's pipeline costs more than a small Arm or Ack itself, so when one
+// The client's one way around Connect. connect-node's pipeline costs more than a small Arm, Ack or put itself, so when one
 // of those is sent as a unary call, it is written straight to the HTTP/2 session, by the gRPC specification.
 
 /** A message's envelope starts with a byte of flags and four of length. */

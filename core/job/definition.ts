@@ -34,7 +34,8 @@ export interface JobDefinition extends FieldValues {
 /** Checks a job and puts it in canonical form. `path` is where it stands in the request. */
 export function definitionOf(draft: JobDraft, path: string): JobDefinition {
   const { description = "" } = draft;
-  const schedule = draft.schedule.json;
+  // Equal schedules become one object, by which all that follows from them is found.
+  const schedule = knownByText(JSON.stringify(packSchedule(draft.schedule.json)), () => draft.schedule.json).json;
   checkId(`${path}.id`, draft.id);
   const definition = buildDefinition(description.toWellFormed(), schedule, (field) => {
     const given = draft[field.key];
@@ -111,10 +112,9 @@ const schedulesByJson = new WeakMap<ScheduleJson, KnownSchedule>();
 
 function knownSchedule(json: ScheduleJson): KnownSchedule {
   let known = schedulesByJson.get(json);
-  if (!known) {
-    known = knownByText(JSON.stringify(packSchedule(json)), () => json);
-    schedulesByJson.set(json, known);
-  }
+  if (known) return known;
+  known = knownByText(JSON.stringify(packSchedule(json)), () => json);
+  schedulesByJson.set(json, known);
   return known;
 }
 

@@ -68,7 +68,11 @@ export function toJobMessage(
   schedule: ScheduleJson | undefined,
   values: GivenValues,
 ): Job {
-  const job = create(JobSchema, { id, description, schedule: schedule && toScheduleMessage(schedule) });
+  // Given fields, `create` walks all of them.
+  const job = create(JobSchema);
+  job.id = id;
+  job.description = description ?? "";
+  if (schedule) job.schedule = toScheduleMessage(schedule);
   for (const field of JOB_FIELDS) {
     const given = values[field.key];
     const value = given === undefined ? undefined : messageValue(field, given);

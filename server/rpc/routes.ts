@@ -82,7 +82,7 @@ export function tocsinRoutes(engine: Engine, onFault: OnFault): Routes {
 
   return Object.assign(addTo, {
     admission,
-    quick: new Map([arm, ack].map((method) => [method, handlerOf(method) as UnaryHandler])),
+    quick: new Map([arm, ack, putJob, putJobs].map((method) => [method, handlerOf(method) as UnaryHandler])),
   });
 }
 

@@ -27,12 +27,14 @@ const definitions = new RecentCache<JobDefinition>(
   CACHED_DEFINITION_BYTES,
   (_, text) => DEFINITION_OVERHEAD_BYTES + 2 * text.length,
 );
-const definitionTexts = new WeakMap<JobDefinition, string>();
+/** A decoded definition carries its text, hidden from copies. A WeakMap would cost the garbage collector more. */
+const TEXT = Symbol("the stored text");
+type DecodedDefinition = JobDefinition & { readonly [TEXT]?: string };
 
 /** The numbers go through a template, where V8 remembers the digits of recent ones. Most are shared by a tick's jobs. */
 export function encodeJob(job: JobRecord): string {
   const { definition, lastFire, rewind, backfills, lineage, retryLine } = job;
-  const definitionText = definitionTexts.get(definition) ?? JSON.stringify(definitionRow(definition));
+  const definitionText = (definition as DecodedDefinition)[TEXT] ?? JSON.stringify(definitionRow(definition));
   const identity = `${json(job.id)},${json(job.incarnation)},${job.revision}`;
   const past = `${job.createdAtMs},${job.lastRunAtMs ?? null},${job.lastOccurrenceMs ?? null}`;
   const next = `${job.nextFireAtMs ?? null},${job.dueAtMs ?? null}`;
@@ -146,7 +148,7 @@ function decodeDefinition(text: string): JobDefinition {
   if (!definition) {
     definition = readDefinition(JSON.parse(text));
     definitions.set(text, definition);
-    definitionTexts.set(definition, text);
+    Object.defineProperty(definition, TEXT, { value: text });
   }
   return definition;
 }

@@ -131,6 +131,8 @@ function merged(own: JobHistory, carried: JobHistory): JobHistory {
 }
 
 function bounded({ events, pausedAtMs }: JobHistory): JobHistory {
+  // No single event comes near the limit.
+  if (events.length === 1) return { events, pausedAtMs };
   const pause = events.findLast(({ kind, atMs }) => kind === "paused" && atMs === pausedAtMs);
   const kept: JobEvent[] = [];
   let characters = 0;

@@ -7,7 +7,7 @@ import { mayCall, refusalOf, roleOf } from "./roles.js";
 
 export type Handler = (request: never, context: HandlerContext) => unknown;
 
-/** All that the handlers of Arm and Ack take from their context, so that they can be called outside the router. */
+/** All that the handlers of Arm, Ack and PutJob take from their context, so that they can be called outside the router. */
 export type UnaryContext = Pick<HandlerContext, "values"> & { requestHeader: Pick<Headers, "get"> };
 export type UnaryHandler = (request: never, context: UnaryContext) => Promise<unknown>;
 

@@ -14,7 +14,7 @@ import { ENVELOPE_HEADER_BYTES, envelope } from "../wire.js";
 import type { NodeRequest, NodeResponse } from "./exchange.js";
 import type { Guard } from "./site-guard.js";
 
-// The server's one way around Connect. Generated clients send each Arm and Ack as a unary call, and Connect's pipeline
+// The server's one way around Connect. Generated clients send each Arm, Ack and PutJob as a unary call, and Connect's pipeline
 // costs more than such a call itself. So one that comes as plain gRPC goes straight to its handler, after the same
 // guards, tokens and checks. A request that is unusual in any way is left to Connect, untouched.
 

@@ -1,9 +1,11 @@
 import { create, type MessageInitShape } from "@bufbuild/protobuf";
-import { storedSummary } from "../../../core/job/definition.js";
+import { storedSchedule, storedSummary } from "../../../core/job/definition.js";
 import { toJobMessage } from "../../../core/job/message.js";
-import { toDuration, toTimestamp } from "../../../core/messages.js";
+import { toDuration, toScheduleMessage, toTimestamp } from "../../../core/messages.js";
+import type { Schedule, ScheduleJson } from "../../../core/schedule/index.js";
 import { type BatchSchema, BatchState, type Job, LastFireSchema } from "../../../gen/tocsin/v1/job_pb.js";
 import { JobAction } from "../../../gen/tocsin/v1/job_service_pb.js";
+import type { Schedule as ScheduleMessage } from "../../../gen/tocsin/v1/schedule_pb.js";
 import type { JobOutcome } from "../../engine/jobs/job-writer.js";
 import type { BatchRecord, FireState, JobRecord } from "../../engine/records.js";
 import { textBytes, valueBytes } from "../../engine/sizes.js";
@@ -23,24 +25,39 @@ export const JOB_ACTIONS: Record<JobOutcome["action"], JobAction> = {
   deleted: JobAction.DELETED,
 };
 
-export function toJob({ definition, lastFire, ...job }: JobRecord): Job {
-  return Object.assign(toJobMessage(job.id, definition.description, definition.schedule, definition), {
-    revision: job.revision,
-    paused: job.paused,
-    summary: storedSummary(definition.schedule),
-    createdAt: toTimestamp(job.createdAtMs),
-    lastRunAt: toTimestamp(job.lastRunAtMs),
-    nextFireAt: toTimestamp(job.paused ? undefined : job.nextFireAtMs),
-    runCount: BigInt(job.runCount),
-    unfinishedFires: job.unfinishedFires,
-    lastFire:
-      lastFire &&
-      create(LastFireSchema, {
-        id: lastFire.id,
-        state: FIRE_STATES[lastFire.state],
-        firedAt: toTimestamp(lastFire.firedAtMs),
-      }),
-  });
+/** Jobs with one schedule share its message, which nothing changes. */
+const scheduleMessages = new WeakMap<Schedule, ScheduleMessage>();
+
+function scheduleMessageOf(json: ScheduleJson): ScheduleMessage {
+  const schedule = storedSchedule(json);
+  let message = scheduleMessages.get(schedule);
+  if (!message) {
+    message = toScheduleMessage(json);
+    scheduleMessages.set(schedule, message);
+  }
+  return message;
+}
+
+export function toJob(job: JobRecord): Job {
+  const { definition, lastFire } = job;
+  const message = toJobMessage(job.id, definition.description, undefined, definition);
+  message.schedule = scheduleMessageOf(definition.schedule);
+  message.revision = job.revision;
+  message.paused = job.paused;
+  message.summary = storedSummary(definition.schedule);
+  message.createdAt = toTimestamp(job.createdAtMs);
+  message.lastRunAt = toTimestamp(job.lastRunAtMs);
+  message.nextFireAt = toTimestamp(job.paused ? undefined : job.nextFireAtMs);
+  message.runCount = BigInt(job.runCount);
+  message.unfinishedFires = job.unfinishedFires;
+  message.lastFire =
+    lastFire &&
+    create(LastFireSchema, {
+      id: lastFire.id,
+      state: FIRE_STATES[lastFire.state],
+      firedAt: toTimestamp(lastFire.firedAtMs),
+    });
+  return message;
 }
 
 export function jobBytes(job: JobRecord | undefined): number {

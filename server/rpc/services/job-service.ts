@@ -65,7 +65,7 @@ export function jobService({
     async putJob({ job, expectedRevision }, context) {
       const options = { expectedRevision, traceparent: traceparentOf(context), limit: limitOf(context) };
       const { action, after } = await jobs.put(jobDraftOf(job, "job"), options);
-      return { job: after && toJob(after), action: JOB_ACTIONS[action] };
+      return { $typeName: "tocsin.v1.PutJobResponse", job: after && toJob(after), action: JOB_ACTIONS[action] };
     },
 
     async applyJobs({ prune, prunePrefix, validateOnly, ...request }, context) {

@@ -27,7 +27,11 @@ export function mergedPuts(putJob: UnaryHandler) {
       const requestHeader = { get: (name: string) => (name === "traceparent" && traceparent) || null };
       try {
         const response = await putJob((request ?? {}) as never, { values, requestHeader });
-        return { outcome: { case: "response", value: response as PutJobResponse } };
+        // A whole message spares the encoder a copy of it.
+        return {
+          $typeName: "tocsin.v1.JobPutResult",
+          outcome: { case: "response", value: response as PutJobResponse },
+        };
       } catch (reason) {
         const { code, rawMessage } = ConnectError.from(reason);
         return { outcome: { case: "error", value: { code, message: rawMessage } } };
