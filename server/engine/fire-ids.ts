@@ -3,7 +3,7 @@ import { randomBytes } from "node:crypto";
 // An id is 26 hex digits: a sequence number that follows the clock (14), a random tag of the process
 // (10) and a slot (2). The tag keeps ids apart across replicas, restores and stores that were wiped.
 const SEQUENCE_DIGITS = 14;
-const SLOT_DIGITS = 2;
+export const SLOT_DIGITS = 2;
 const ID_DIGITS = 26;
 const SEQUENCES_PER_MS = 32;
 const FIRE_ID = /^[0-9a-f]{26}$/;

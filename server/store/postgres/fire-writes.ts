@@ -2,7 +2,7 @@ import { pageIdOf } from "../../engine/fire-ids.js";
 import type { FireRecord } from "../../engine/records.js";
 import type { Change } from "../../engine/store.js";
 import type { LockedRows } from "./locked-rows.js";
-import { distance, type Pack, packsOf } from "./packs.js";
+import { type Pack, packsOf, slotOf } from "./packs.js";
 import type { Column, Parameters } from "./parameters.js";
 import { FINISHED_FIRES, LIVE_FIRES, tableOfFire } from "./tables.js";
 
@@ -34,7 +34,7 @@ export function rowChangesOf(changes: readonly Change<FireRecord>[], locked: Loc
       fires = [...pack];
       revised.set(pack, fires);
     }
-    fires[distance(pack[0].id, before.id)] = after;
+    fires[slotOf(before.id) - slotOf(pack[0].id)] = after;
     if (!after && before.deadline) rows.removed.push(before);
   }
   for (const after of packsOf(made)) {
@@ -59,10 +59,11 @@ function finderOf(packs: readonly Pack[]): (id: string) => Pack {
     const pageId = pageIdOf(pack[0].id);
     if (pack.length > 1) sharedByPage.set(pageId, [...(sharedByPage.get(pageId) ?? []), pack]);
   }
+  const holds = (pack: Pack, id: string) => pack[slotOf(id) - slotOf(pack[0].id)]?.id === id;
   let last: Pack | undefined;
   return (id) => {
-    const holds = (pack: Pack) => pack[0].id <= id && id <= (pack[pack.length - 1] as FireRecord).id;
-    if (!last || !holds(last)) last = byFirstId.get(id) ?? sharedByPage.get(pageIdOf(id))?.find(holds);
+    if (last && holds(last, id)) return last;
+    last = byFirstId.get(id) ?? sharedByPage.get(pageIdOf(id))?.find((pack) => holds(pack, id));
     if (!last) throw new Error("a fire was changed without being locked");
     return last;
   };

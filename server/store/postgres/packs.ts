@@ -1,15 +1,15 @@
 import { FIRES_PER_PAGE, isFireId, pageIdOf } from "../../engine/fire-ids.js";
 import type { FireRecord } from "../../engine/records.js";
 import { decodeFire, encodeFire } from "../codec.js";
-import { decodePage, encodePage, standsAlike } from "../level/page-text.js";
+import { DITTO, decodeDitto, dittoLine, standsAlike } from "../ditto.js";
 import { fireBytes } from "../read-budget.js";
 import { arrayOf, idArray } from "./arrays.js";
 
 // Most of what a fire costs the database is its row and that row's index entries. Fires that were made together are
 // usually delivered and acknowledged together too, so they share a row, and are then called a pack. The fires of a pack
-// have consecutive ids and one source, and differ in nothing but their deadlines. So the row's columns hold for them
-// all, but for the id, the claim and the scheduled time, which are those of the first, and rows in the order of their
-// ids give fires in the order of theirs. Any other fire is a pack of one.
+// have consecutive ids and one source, come in the order of their deadlines, and differ in nothing else. So the row's
+// columns hold for them all, but for the id, the claim and the scheduled time, which are those of the first, and rows
+// in the order of their ids give fires in the order of theirs. Any other fire is a pack of one.
 //
 // A change to some of a pack's fires splits it. Packs are never joined, so only a new pack has to tell
 // `packed_deadlines` of the deadlines that its columns do not show.
@@ -20,20 +20,25 @@ export type Pack = readonly [FireRecord, ...FireRecord[]];
 const MAX_PACKED_BYTES = 256;
 const PAGE_ID_DIGITS = 24;
 
+/** The codec's line for the first fire, and a ditto line for each other. */
 export function encodePack(pack: Pack): string {
-  if (pack.length === 1) return encodeFire(pack[0]);
-  return encodePage(pack.map((fire) => ({ fire, largeBytes: undefined, line: undefined })));
+  let text = encodeFire(pack[0]);
+  for (let at = 1; at < pack.length; at++) text += `\n${dittoLine(pack[at - 1] as FireRecord, pack[at] as FireRecord)}`;
+  return text;
 }
 
 export function decodePack(text: string): Pack {
-  if (!text.includes("\n")) return [decodeFire(text)];
-  const { page, unreadable } = decodePage("", text);
-  if (unreadable[0]) throw new Error(unreadable[0].reason);
-  const fires = page.map(({ fire }) => fire);
-  if (!fires.every((fire, at) => at === 0 || follows(fires[at - 1] as FireRecord, fire))) {
-    throw new Error("the fires do not belong in one row");
+  const lines = text.split("\n");
+  let previous = decodeFire(lines[0] as string);
+  const pack: [FireRecord, ...FireRecord[]] = [previous];
+  for (let at = 1; at < lines.length; at++) {
+    const line = lines[at] as string;
+    const fire = line.startsWith(DITTO) ? decodeDitto(line, previous) : undefined;
+    if (!fire || !follows(previous, fire)) throw new Error("the fires do not belong in one row");
+    pack.push(fire);
+    previous = fire;
   }
-  return fires as unknown as Pack;
+  return pack;
 }
 
 /** Cuts fires into packs, and keeps their order. */
@@ -43,34 +48,35 @@ export function packsOf(fires: readonly (FireRecord | undefined)[]): Pack[] {
   for (const fire of fires) {
     if (!fire) continue;
     const pack = packs[packs.length - 1];
-    if (pack && previous && pack.length < FIRES_PER_PAGE && mayShare(previous, fire)) pack.push(fire);
+    const isSharer = mayShare(fire);
+    if (pack && previous && isSharer && pack.length < FIRES_PER_PAGE && belongTogether(previous, fire)) pack.push(fire);
     else packs.push([fire]);
-    previous = fire;
+    previous = isSharer ? fire : undefined;
   }
   return packs;
 }
 
 /** Failed fires are searched and recovered one by one, so they share nothing. */
-function mayShare(a: FireRecord, b: FireRecord): boolean {
-  return follows(a, b) && a.state !== "failed" && Math.max(fireBytes(a), fireBytes(b)) <= MAX_PACKED_BYTES;
+function mayShare(fire: FireRecord): boolean {
+  return fire.state !== "failed" && fireBytes(fire) <= MAX_PACKED_BYTES;
+}
+
+function belongTogether(a: FireRecord, b: FireRecord): boolean {
+  return follows(a, b) && standsAlike(a, b) && pageIdOf(a.id) === pageIdOf(b.id);
 }
 
 function follows(a: FireRecord, b: FireRecord): boolean {
-  return (
-    a.deadline !== undefined &&
-    a.deadline.source === b.deadline?.source &&
-    standsAlike(a, b) &&
-    distance(a.id, b.id) === 1
-  );
+  const isOfSource = a.deadline !== undefined && a.deadline.source === b.deadline?.source;
+  return isOfSource && a.scheduledAtMs <= b.scheduledAtMs && slotOf(b.id) === slotOf(a.id) + 1;
 }
 
-/** How many places the second id comes after the first. NaN if they are of different pages. */
-export function distance(fromId: string, toId: string): number {
-  return pageIdOf(fromId) === pageIdOf(toId) ? slotOf(toId) - slotOf(fromId) : Number.NaN;
+/** A fire's place in its page. A burst asks this several times for each fire, so it makes no string. */
+export function slotOf(id: string): number {
+  return 16 * hexDigit(id.charCodeAt(PAGE_ID_DIGITS)) + hexDigit(id.charCodeAt(PAGE_ID_DIGITS + 1));
 }
 
-function slotOf(id: string): number {
-  return Number.parseInt(id.slice(PAGE_ID_DIGITS), 16);
+function hexDigit(code: number): number {
+  return code <= 0x39 ? code - 0x30 : code - 0x57;
 }
 
 /** `flat` takes several times as long. */

@@ -15,8 +15,13 @@ import { LIVE_FIRES } from "./tables.js";
 /** The server compares each row with every id, so a longer list is applied here instead. */
 const MAX_CLAIMS_IN_QUERY = 1000;
 
+/** It looks no further back than the source's oldest live fire, which leaves its history out. */
 const HAS_NAMED_CLAIM = `(claim_id = ANY ($4::bytea[]) OR fire_count > 1 AND ${pageOf("id")} IN (
-  SELECT ${pageOf("id")} FROM packed_deadlines WHERE source = ANY ($2) AND claim_id = ANY ($4)
+  SELECT ${pageOf("id")} FROM unnest($2) AS named, LATERAL (
+    SELECT id FROM packed_deadlines WHERE source = named AND claim_id = ANY ($4) AND scheduled_at_ms >= (
+      SELECT scheduled_at_ms FROM live_fires WHERE source = named ORDER BY scheduled_at_ms LIMIT 1
+    ) OFFSET 0
+  ) AS packed
 ))`;
 
 /** See `Transaction.lockUntouchedFires`. A selection's `after` is a fire's id. */

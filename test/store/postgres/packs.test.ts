@@ -10,11 +10,13 @@ import { hold, open } from "./rig.js";
 
 const DELIVERED = { state: "delivered", attempt: 1, holder: "h", wakeAtMs: 5 };
 const DONE = { state: "done", attempt: 1, holder: undefined, wakeAtMs: undefined, finishedAtMs: 7 };
+/** A deadlock then outlasts the statement's timeout, and fails the test. */
+const NO_DEADLOCK_CHECK = "&options=-c%20deadlock_timeout%3D1h";
 
-/** Fires that were made together. Neither their claims nor their times are in the order of their ids. */
+/** Fires that were made together. Their claims are not in the order of their ids. */
 function page(number, size, fields = {}) {
   return times(size, (slot) => {
-    const made = fire(fireId(number, slot), { scheduledAtMs: (slot * 7) % 5, ...fields });
+    const made = fire(fireId(number, slot), { scheduledAtMs: Math.floor(slot / 9) + (number % 3), ...fields });
     return { ...made, deadline: { ...made.deadline, claimId: `${(slot * 37) % 64}\0é${number}` } };
   });
 }
@@ -136,8 +138,7 @@ test("withdrawing waits for a delivery, and finds what that left of a pack", asy
 });
 
 test("acks that share packs all get their fires, without a deadlock", async () => {
-  // A deadlock that is not looked for outlasts the statement's timeout, and fails the ack.
-  const { a, b, problems } = await pair("&options=-c%20deadlock_timeout%3D1h");
+  const { a, b, problems } = await pair(NO_DEADLOCK_CHECK);
   const fires = times(3, (number) => page(number, 64, DELIVERED)).flat();
   await insert(a, { fires });
   const ack = (lane) =>
@@ -150,6 +151,25 @@ test("acks that share packs all get their fires, without a deadlock", async () =
   await Promise.all(times(16, ack));
   expect((await a.listFires({ state: "done" }, { limit: 1000 })).records).toHaveLength(fires.length);
   expect(await problems()).toEqual([]);
+});
+
+test("an ack that finds its fire split off and held starts over, rather than wait in a deadlock", async () => {
+  const { a, b, blocked } = await pair(NO_DEADLOCK_CHECK);
+  const [early, late] = [page(1, 3, DELIVERED), page(2, 2, DELIVERED)];
+  await insert(a, { fires: [...early, ...late] });
+  const splitter = await hold(a, (t) => t.lockFires([early[0].id]));
+  const blocker = await hold(a, (t) => t.lockFires([late[0].id]));
+  const first = look(b, (t) => t.lockFires([early[1].id, late[0].id]));
+  await blocked();
+  await splitter.commit({ fires: changed(splitter.answer, DONE) });
+  await blocked();
+  const second = look(b, (t) => t.lockFires([early[2].id, late[1].id]));
+  await blocked(2);
+  await blocker.commit();
+  expect(await Promise.all([first, second])).toEqual([
+    [early[1], late[0]],
+    [early[2], late[1]],
+  ]);
 });
 
 test("a pack that cannot be read is set aside with its counts and deadlines", async () => {
