@@ -45,7 +45,7 @@ async function untouched(store, selections, limit) {
   return found;
 }
 
-test("fires that go through life together share one row, unless they fail, are large or are jobs'", async () => {
+test("fires that go through life together share one row, unless they fail, are large or are a job's", async () => {
   const { a, sql } = await pair();
   const [alike, failing] = [page(1, 64), page(2, 3)];
   const ofJobs = times(2, (slot) => jobFire(fireId(4, slot), {}, { id: `j${slot}` }));
