@@ -44,6 +44,8 @@ export async function startLoad(ledger, addresses) {
     (client, name) => ledger.arm(client, name, claimsAt(soon(), randomInt(1, 30)), { repeat }),
     (client, name) => ledger.arm(client, name, claimsAt(laterMs, 2)),
     (client, name) => ledger.arm(client, name, claimsAt(soon(), 1)).then((cancel) => cancel()),
+    // Too many for one transaction, as is their Cancel.
+    (client, name) => sleep(1000).then(async () => (await ledger.arm(client, name, claimsAt(laterMs, 2500)))()),
     (client, id) => ledger.putJob(client, { id, atMs: soon(), maxAttempts: randomInt(2) ? 1 : undefined }),
     (client, name) => ledger.runJob(client, "at-most-once", name, repeat),
   ];

@@ -1,6 +1,8 @@
+import { Pacer, type Steps } from "./weight.js";
+
 /** A call's place in the line of each of its sources. */
 export interface Place {
-  readonly sources: readonly string[];
+  readonly sources: string[];
   /** Calls are numbered as they arrive. */
   readonly number: number;
   /** Present while it stands in line. */
@@ -60,7 +62,7 @@ export class ArmQueue {
     return this.admit(this.#capacity, async () => {});
   }
 
-  arrive(sources: readonly string[]): Place {
+  arrive(sources: string[]): Place {
     return { sources, number: this.#arrivals++, held: undefined };
   }
 
@@ -76,11 +78,16 @@ export class ArmQueue {
       leave = resolve;
     });
     place.held = { left, leave };
-    for (const source of place.sources) {
-      const line = this.#lines.get(source);
-      if (line) line.splice(positionIn(line, place), 0, place);
-      else this.#lines.set(source, [place]);
-    }
+    for (const source of place.sources) this.#join(place, source);
+  }
+
+  /**
+   * Like `drained` and then `stand`, for a place that has no sources yet and may get very many. No later call enters the
+   * store until it stands in all their lines.
+   */
+  standFor(place: Place, bundles: readonly { readonly source: string }[]): Promise<void> {
+    this.stand(place);
+    return this.admit(this.#capacity, () => new Pacer().run(this.#joinAll(place, bundles)));
   }
 
   /** Resolves when no earlier call stands in any of its lines. */
@@ -103,6 +110,23 @@ export class ArmQueue {
     }
     place.held.leave();
     place.held = undefined;
+  }
+
+  *#joinAll(place: Place, bundles: readonly { readonly source: string }[]): Steps {
+    for (const { source } of bundles) {
+      if (this.#join(place, source)) place.sources.push(source);
+      yield 1;
+    }
+  }
+
+  /** False if it stands in that line already. */
+  #join(place: Place, source: string): boolean {
+    const line = this.#lines.get(source);
+    const position = line ? positionIn(line, place) : 0;
+    if (line?.[position] === place) return false;
+    if (line) line.splice(position, 0, place);
+    else this.#lines.set(source, [place]);
+    return true;
   }
 }
 

@@ -39,19 +39,20 @@ export class Arming {
   /** `checks` throw if the call is invalid. They run here so that a large call keeps its place while they take turns. */
   async write(call: ArmCall, checks: Steps): Promise<ArmAnswer> {
     const queue = this.#queue;
-    const place = queue.arrive([...new Set(call.bundles.map(({ source }) => source))]);
     const weight = weightOf(call.bundles);
+    const isSmall = weight <= this.#smallWeight;
+    const place = queue.arrive(isSmall ? [...new Set(call.bundles.map(({ source }) => source))] : []);
     try {
-      if (weight <= this.#smallWeight) {
+      if (isSmall) {
         runAtOnce(checks);
         const answer = await this.#writeSmall(call, place, weight);
         if (answer) return answer;
+        // An earlier call that is still in the store may yet turn out to need the line.
+        await queue.drained();
       } else {
-        queue.stand(place);
+        await queue.standFor(place, call.bundles);
         await new Pacer().run(checks);
       }
-      // An earlier call that is still in the store may yet turn out to need the line.
-      await queue.drained();
       await queue.front(place);
       return await this.large.run(call);
     } finally {
