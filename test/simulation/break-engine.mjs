@@ -20,6 +20,7 @@ const BREAKS = [
   ["writes are not synced", "store/level/write-group.js", "sync: true", "sync: false"],
   ["a write is answered before it lands", "store/level/writer.js", "this.#journal.synced()", "Promise.resolve()"],
   ["a tick looks 1 ms ahead", "engine/due-turns.js", "takeDue(nowMs,", "takeDue(nowMs + 1,"],
+  ["a topic's turn passes its oldest timer", "engine/due-lines.js", "{ line, at: 0 }", "{ line, at: 1 }"],
   ["a fired deadline stays pending", "engine/rules/fire-deadline.js", "changes.deadlines.push(", "void ("],
   ["a fired deadline can be armed again", "engine/rules/arm.js", "fired.has(claim)", "false"],
   ["delivery ignores a clock that stepped back", "engine/rules/delivery.js", "nowMs < dueAtMs", "false"],
