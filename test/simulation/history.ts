@@ -42,6 +42,7 @@ export class History {
 
   /** Credits the transaction that `start` begins to the call. */
   attribute(call, start) {
+    if (call.name === "put") return start();
     if (this.#arming && call.part === "deadlines") return this.#arming.run(call, start);
     this.#starting = call;
     const started = start();
@@ -49,6 +50,21 @@ export class History {
     if (this.#starting) this.#deferred = call;
     this.#starting = undefined;
     return started;
+  }
+
+  /** Puts wait in a queue, in order for each job, and may share a transaction. `waiting` has a replica's calls. */
+  recordPuts(jobs, waiting) {
+    const writePuts = jobs.writePuts.bind(jobs);
+    const calls = new WeakMap();
+    jobs.writePuts = (puts) => {
+      for (const { wanted } of puts.filter((put) => !calls.has(put.wanted))) {
+        const at = waiting.findIndex(({ id }) => id === wanted.id);
+        calls.set(wanted, waiting.splice(at, 1)[0]);
+      }
+      const shared = puts.map(({ wanted }) => calls.get(wanted));
+      this.#starting = shared.length === 1 ? shared[0] : { name: "puts", shared };
+      return writePuts(puts);
+    };
   }
 
   note(kind, details) {
@@ -101,9 +117,11 @@ export class History {
     Object.assign(entry, { number: ++this.#lastNumber, nowMs: this.#clock.nowMs(), fires: [], jobs: [], batches: [] });
     entry.answeredBefore = this.#lastAnswered;
     if (entry.call) entry.kind = "call";
+    entry.isRefused = true;
     this.#entries.push(entry);
     const changes = await work(this.#watched(transaction, entry));
     if (this.#arming) await placeArming(entry, transaction, changes);
+    entry.isRefused = false;
     entry.fires = changes.fires.map(({ after }) => after);
     entry.jobs = changes.jobs;
     entry.batches = changes.batches;

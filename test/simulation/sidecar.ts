@@ -58,6 +58,7 @@ export class Sidecar {
   errors = [];
   #world;
   #number;
+  #waitingPuts = [];
 
   /** `world` is what outlives a process: disk, clock, history, settings, deliveries. `number` names the replica. */
   constructor(world, number) {
@@ -77,6 +78,7 @@ export class Sidecar {
       onError: this.#onError,
     });
     history.recordAssignmentsWithin(this.engine.dispatcher);
+    history.recordPuts(this.engine.jobs, this.#waitingPuts);
   }
 
   async perform(action) {
@@ -138,6 +140,7 @@ export class Sidecar {
   }
 
   async #call(call) {
+    if (call.name === "put") this.#waitingPuts.push(call);
     try {
       call.answer = await this.#world.history.attribute(call, () =>
         CALLS[call.name](this.engine, call, this.#world.history),

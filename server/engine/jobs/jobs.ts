@@ -48,7 +48,7 @@ export class Jobs {
   readonly #transactor: Transactor;
   readonly #fireIds: FireIds;
   readonly #settings: Settings;
-  readonly #puts = new PutQueue((puts) => this.#writePuts(puts));
+  readonly #puts = new PutQueue((puts) => this.writePuts(puts));
   readonly #applies: LargeApplies;
 
   constructor(transactor: Transactor, fireIds: FireIds, settings: Settings) {
@@ -144,7 +144,8 @@ export class Jobs {
     });
   }
 
-  #writePuts(puts: readonly Put[]): Promise<JobOutcome[]> {
+  /** The one transaction of puts that the queue has gathered. */
+  writePuts(puts: readonly Put[]): Promise<JobOutcome[]> {
     const wanted = puts.map((put) => put.wanted);
     return this.#write({ limit: puts[0]?.limit }, async (writer, { transaction }) => {
       await writer.lockControls(wanted);

@@ -73,7 +73,8 @@ export class LargeApplies {
 
   /** Runs a call when no large apply is under way. */
   between<T>(call: () => Promise<T>): Promise<T> {
-    const result = this.#last.then(() => this.#recover()).then(call);
+    const isFree = this.#applies === 0 && !this.#mayHaveParts;
+    const result = isFree ? call() : this.#last.then(() => this.#recover()).then(call);
     const forget = () => this.#calls.delete(result);
     this.#calls.add(result);
     result.then(forget, forget);

@@ -39,7 +39,8 @@ export class Model {
     const { kind, nowMs = 0 } = entry;
     this.#latestMs = Math.max(this.#latestMs, nowMs);
     if (entry.number) this.topics.noteTime(nowMs);
-    if (kind === "call") this.#call(entry);
+    if (kind === "call" && entry.call.shared) this.#puts(entry);
+    else if (kind === "call") this.#call(entry);
     else if (kind === "tick") this.#tick(entry);
     else if (kind === "wake") this.fires.wake(nowMs);
     else if (kind === "prune") this.fires.prune(nowMs);
@@ -59,6 +60,13 @@ export class Model {
     const expected = this[call.part][call.name](call, nowMs, made, entry);
     if ("answer" in call)
       assert.deepEqual(call.answer, expected, `${call.name} should answer ${JSON.stringify(expected)}`);
+  }
+
+  /** If their transaction is refused, each is made again in a smaller one. */
+  #puts(entry) {
+    for (const call of entry.isRefused ? [] : entry.call.shared) {
+      this.#call({ ...entry, call, fires: entry.fires.filter(({ job }) => job?.id === call.id) });
+    }
   }
 
   #replan({ jobs, nowMs }) {
