@@ -11,7 +11,12 @@ import { isRefusal } from "../arguments.js";
 import { type TraceOptions, traced } from "../transport/tracing.js";
 import type { SizedBundle } from "./bundle-input.js";
 
-const MAX_MERGED_RPCS = 2;
+const MAX_MERGED_RPCS = 3;
+/**
+ * Calls are spread over several requests, so that the client, the server and its disk each work on one. But a request
+ * costs as much as some fifty claims, so a few calls stay together.
+ */
+const MIN_SHARE_BYTES = 12 * 1024;
 const MAX_RPCS = 32;
 const MAX_MERGED_BYTES = 256 * 1024;
 /** How many waiting calls are looked at for one request. */
@@ -75,6 +80,8 @@ export class ArmQueue {
   readonly #busySources = new Set<string | undefined>();
   readonly #idle = new Waiters(() => this.#waiting.size === 0 && this.#rpcs === 0);
   #rpcs = 0;
+  /** Of the bundles that wait or are on their way. */
+  #openBytes = 0;
   #scheduled = false;
   /** A server that does not know `Bundle.topic` would ignore it, so topics are mixed only once it has shown that it does. */
   #mayMixTopics = false;
@@ -84,6 +91,7 @@ export class ArmQueue {
   }
 
   arm({ bundle, bytes }: SizedBundle, topic: string, traceparent?: string): Promise<ArmResult> {
+    this.#openBytes += bytes;
     return new Promise((resolve, reject) => {
       this.#add({ source: bundle.source, bundle, topic, traceparent, bytes, resolve, reject });
     });
@@ -143,6 +151,7 @@ export class ArmQueue {
   #gather({ topic, traceparent }: BundleCall): BundleCall[] {
     const calls: BundleCall[] = [];
     const blocked = new Set(this.#busySources);
+    const shareBytes = Math.max(this.#openBytes / MAX_MERGED_RPCS, MIN_SHARE_BYTES);
     let bytes = 0;
     let scanned = 0;
     for (const call of this.#waiting) {
@@ -159,6 +168,7 @@ export class ArmQueue {
       bytes += call.bytes;
       if (bytes > MAX_MERGED_BYTES && calls.length > 0) break;
       calls.push(call);
+      if (bytes >= shareBytes) break;
     }
     return calls;
   }
@@ -171,7 +181,10 @@ export class ArmQueue {
     }
     sent.then(() => {
       this.#rpcs--;
-      for (const call of calls) this.#busySources.delete(call.source);
+      for (const call of calls) {
+        this.#busySources.delete(call.source);
+        if ("bytes" in call) this.#openBytes -= call.bytes;
+      }
       this.#schedule();
       this.#idle.check();
     });

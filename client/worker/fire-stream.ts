@@ -2,10 +2,10 @@ import { randomUUID } from "node:crypto";
 import { Code, type ConnectError } from "@connectrpc/connect";
 import { reconnecting } from "../../core/reconnect.js";
 import { Waiters } from "../../core/waiters.js";
-import type { Fire } from "../../gen/tocsin/v1/fire_pb.js";
+import type { Deadline, Fire, JobFire } from "../../gen/tocsin/v1/fire_pb.js";
 import type { SubscribeRequest } from "../../gen/tocsin/v1/fire_service_pb.js";
 import { within } from "../transport/timing.js";
-import type { Delivery, Link } from "./link.js";
+import type { Delivery, FiresMessage, Link } from "./link.js";
 
 /** How long closing waits for a stream that is being opened, since the server may have assigned it fires already. */
 const OPENING_MS = 1_000;
@@ -40,7 +40,7 @@ export class FireStream {
     const { timing, drop } = this.#link;
     const options = { timing, signal: this.#stop.signal, onSilence: drop };
     for await (const event of reconnecting((signal) => this.#open(signal), options)) {
-      if (event.kind === "message") this.#events.fires(event.message.fires);
+      if (event.kind === "message") this.#events.fires(firesIn(event.message));
       else if (event.kind === "live") {
         this.#enter("live");
         this.#events.live(event.ended);
@@ -76,10 +76,10 @@ export class FireStream {
     this.#enter("down");
   }
 
-  #open(signal: AbortSignal): AsyncIterable<{ fires: Fire[] }> {
+  #open(signal: AbortSignal): AsyncIterable<FiresMessage> {
     this.#enter("opening");
     this.#subscriptionId = randomUUID();
-    const request = { ...this.#request, subscriptionId: this.#subscriptionId };
+    const request = { ...this.#request, subscriptionId: this.#subscriptionId, repeats: true };
     return this.#link.fires.subscribe(request, { signal, timeoutMs: 0 });
   }
 
@@ -87,4 +87,41 @@ export class FireStream {
     this.#state = state;
     this.#opened.check();
   }
+}
+
+/** All of a message's fires in their order, the repeated ones written out. */
+export function firesIn({ fires, repeats = [] }: FiresMessage): Fire[] {
+  if (repeats.length === 0) return fires;
+  const all: Fire[] = [];
+  let next = 0;
+  for (const { after, ids, idempotencyKeys, names } of repeats) {
+    while (next <= after) all.push(fires[next++] as Fire);
+    for (let at = 0; at < ids.length; at++) {
+      all.push(repeat(fires[after] as Fire, ids[at] as string, idempotencyKeys[at] as string, names[at] as string));
+    }
+  }
+  return all.concat(fires.slice(next));
+}
+
+/** The two share no object, since a handler may change the fire that it is given. */
+function repeat(first: Fire, id: string, idempotencyKey: string, name: string): Fire {
+  const fire = { ...first };
+  fire.id = id;
+  fire.idempotencyKey = idempotencyKey;
+  fire.scheduledAt &&= { ...fire.scheduledAt };
+  fire.firedAt &&= { ...fire.firedAt };
+  fire.failedAttempts = [];
+  if (first.timer.case === "deadline") {
+    const value: Deadline = { ...first.timer.value };
+    value.claimId = name;
+    value.fireAt &&= { ...value.fireAt };
+    fire.timer = { case: "deadline", value };
+  } else {
+    const value = { ...(first.timer.value as JobFire) };
+    value.id = name;
+    value.jitter &&= { ...value.jitter };
+    value.timeout &&= { ...value.timeout };
+    fire.timer = { case: "job", value };
+  }
+  return fire;
 }

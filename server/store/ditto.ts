@@ -85,9 +85,12 @@ export function dittoLine(previous: FireRecord, fire: FireRecord): string {
   const { source, claimId, runId, payloadJson } = fire.deadline as DeadlineOrigin;
   const laterMs = fire.scheduledAtMs - previous.scheduledAtMs;
   const sameOwner = source === previous.deadline?.source && runId === previous.deadline.runId;
+  const start = DITTO + fire.id.slice(-SLOT_DIGITS);
+  // The usual case, without the cost of a list.
+  if (sameOwner && payloadJson === undefined) return `${start}[${laterMs},${JSON.stringify(claimId)}]`;
   const fields = sameOwner ? [laterMs, claimId] : [laterMs, claimId, source, runId];
   if (payloadJson !== undefined) fields.push(payloadJson);
-  return DITTO + fire.id.slice(-SLOT_DIGITS) + JSON.stringify(fields);
+  return start + JSON.stringify(fields);
 }
 
 export function decodeDitto(line: string, previous: FireRecord | undefined): FireRecord {

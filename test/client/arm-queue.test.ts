@@ -44,6 +44,13 @@ test("calls merge across topics, and a burst is split into bounded requests", as
   expect(topics.filter(([source, topic]) => source === topic)).toHaveLength(1000);
 });
 
+test("large calls are spread over requests that overlap", async () => {
+  const { client, requests } = await recordingClient();
+  const claims = numbered(400).map((id) => ({ id, expiresAt: FUTURE }));
+  await Promise.all(numbered(6).map((source) => client.arm({ source, claims })));
+  expect(requests.map(({ bundles }) => bundles.length)).toEqual([2, 2, 2]);
+});
+
 test("a call without a topic keeps its deadline's, also beside calls that name one", async () => {
   const { client, requests } = await recordingClient();
   await client.arm(one("s", "a"), { topic: "kept" });

@@ -161,7 +161,11 @@ test("a watcher that falls behind is cut off, and one that keeps up is not", asy
 
 test("a quiet stream carries an empty message every 15 seconds", async () => {
   const { engine } = await startEngine();
-  const messages = streamFires(engine.watchers.watch([]), toFire, new AbortController().signal);
+  const messages = streamFires(
+    engine.watchers.watch([]),
+    (fires) => ({ fires: fires.map(toFire) }),
+    new AbortController().signal,
+  );
   await messages.next();
   vi.useFakeTimers({ toFake: ["setTimeout", "clearTimeout"] });
   onTestFinished(() => vi.useRealTimers());

@@ -22,7 +22,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file tocsin/v1/fire_service.proto.
  */
 export const file_tocsin_v1_fire_service: GenFile = /*@__PURE__*/
-  fileDesc("Chx0b2NzaW4vdjEvZmlyZV9zZXJ2aWNlLnByb3RvEgl0b2NzaW4udjEi+QEKEFN1YnNjcmliZVJlcXVlc3QSDgoGdG9waWNzGAEgAygJEhoKDW1heF9pbl9mbGlnaHQYAiABKAVIAIgBARIuCgthY2tfdGltZW91dBgDIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIQCghkcnlfcnVucxgEIAEoCBIXCg9zdWJzY3JpcHRpb25faWQYBSABKAkSGAoLY29uY3VycmVuY3kYBiABKAVIAYgBARIiCgd0YXJnZXRzGAcgAygLMhEudG9jc2luLnYxLlRhcmdldEIQCg5fbWF4X2luX2ZsaWdodEIOCgxfY29uY3VycmVuY3kioQEKBlRhcmdldBIMCgRuYW1lGAEgASgJEiMKBGtpbmQYAiABKA4yFS50b2NzaW4udjEuVGFyZ2V0S2luZBISCgpoYXNfd29ya2VyGAMgASgIEisKB3NlZW5fYXQYBCABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEiMKBHBhY3QYBSABKAsyFS50b2NzaW4udjEuUGFjdFRhcmdldCIzChFTdWJzY3JpYmVSZXNwb25zZRIeCgVmaXJlcxgBIAMoCzIPLnRvY3Npbi52MS5GaXJlIokCCgNBY2sSDwoHZmlyZV9pZBgBIAEoCRIPCgdhdHRlbXB0GAIgASgFEg0KBWVycm9yGAMgASgJEhEKCXBlcm1hbmVudBgEIAEoCBImCgZyZXN1bHQYBSABKAsyFi5nb29nbGUucHJvdG9idWYuVmFsdWUSLgoLcmV0cnlfYWZ0ZXIYBiABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SFwoKaGFuZF9iYWNrcxgHIAEoBUgAiAEBEioKB2JhY2tvZmYYCCABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SEgoKY29uY2x1c2l2ZRgJIAEoCEINCgtfaGFuZF9iYWNrcyIqCgpBY2tSZXF1ZXN0EhwKBGFja3MYASADKAsyDi50b2NzaW4udjEuQWNrIicKC0Fja1Jlc3BvbnNlEhgKEHVua25vd25fZmlyZV9pZHMYASADKAkiWwoQQWNrU3RyZWFtUmVxdWVzdBIKCgJpZBgBIAEoDRImCgdyZXF1ZXN0GAIgASgLMhUudG9jc2luLnYxLkFja1JlcXVlc3QSEwoLdHJhY2VwYXJlbnQYAyABKAkifQoRQWNrU3RyZWFtUmVzcG9uc2USCgoCaWQYASABKA0SKgoIcmVzcG9uc2UYAiABKAsyFi50b2NzaW4udjEuQWNrUmVzcG9uc2VIABIlCgVlcnJvchgDIAEoCzIULnRvY3Npbi52MS5DYWxsRXJyb3JIAEIJCgdvdXRjb21lIiwKCEhlbGRGaXJlEg8KB2ZpcmVfaWQYASABKAkSDwoHYXR0ZW1wdBgCIAEoBSJjCg1FeHRlbmRSZXF1ZXN0EiIKBWZpcmVzGAEgAygLMhMudG9jc2luLnYxLkhlbGRGaXJlEi4KC2Fja190aW1lb3V0GAIgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uIicKDkV4dGVuZFJlc3BvbnNlEhUKDWxvc3RfZmlyZV9pZHMYASADKAkiJwoMRHJhaW5SZXF1ZXN0EhcKD3N1YnNjcmlwdGlvbl9pZBgBIAEoCSIzCg1EcmFpblJlc3BvbnNlEiIKBWZpcmVzGAEgAygLMhMudG9jc2luLnYxLkhlbGRGaXJlIh4KDFdhdGNoUmVxdWVzdBIOCgZ0b3BpY3MYASADKAkiLwoNV2F0Y2hSZXNwb25zZRIeCgVmaXJlcxgBIAMoCzIPLnRvY3Npbi52MS5GaXJlIr8CChBMaXN0RmlyZXNSZXF1ZXN0Eg0KBXRvcGljGAEgASgJEg4KBnNvdXJjZRgCIAEoCRIOCgZqb2JfaWQYAyABKAkSIwoFc3RhdGUYBCABKA4yFC50b2NzaW4udjEuRmlyZVN0YXRlEhEKCXBhZ2Vfc2l6ZRgFIAEoBRISCgpwYWdlX3Rva2VuGAYgASgJEiwKCHN0YXJ0X2F0GAcgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIqCgZlbmRfYXQYCCABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhAKCGNsYWltX2lkGAkgASgJEhcKD3NvdXJjZV9jb250YWlucxgKIAEoCRIWCg5lcnJvcl9jb250YWlucxgLIAEoCRITCgtlcnJvcl9ncm91cBgMIAEoCSJMChFMaXN0RmlyZXNSZXNwb25zZRIeCgVmaXJlcxgBIAMoCzIPLnRvY3Npbi52MS5GaXJlEhcKD25leHRfcGFnZV90b2tlbhgCIAEoCSIhCg5HZXRGaXJlUmVxdWVzdBIPCgdmaXJlX2lkGAEgASgJIjAKD0dldEZpcmVSZXNwb25zZRIdCgRmaXJlGAEgASgLMg8udG9jc2luLnYxLkZpcmUigQEKElJlY292ZXJGaXJlUmVxdWVzdBIPCgdmaXJlX2lkGAEgASgJEiYKBnJlc3VsdBgCIAEoCzIWLmdvb2dsZS5wcm90b2J1Zi5WYWx1ZRIdChBleHBlY3RlZF9hdHRlbXB0GAMgASgFSACIAQFCEwoRX2V4cGVjdGVkX2F0dGVtcHQiNAoTUmVjb3ZlckZpcmVSZXNwb25zZRIdCgRmaXJlGAEgASgLMg8udG9jc2luLnYxLkZpcmUiOwoSTGlzdFRhcmdldHNSZXF1ZXN0EhEKCXBhZ2Vfc2l6ZRgBIAEoBRISCgpwYWdlX3Rva2VuGAIgASgJIlIKE0xpc3RUYXJnZXRzUmVzcG9uc2USIgoHdGFyZ2V0cxgBIAMoCzIRLnRvY3Npbi52MS5UYXJnZXQSFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJKm4KClRhcmdldEtpbmQSGwoXVEFSR0VUX0tJTkRfVU5TUEVDSUZJRUQQABIUChBUQVJHRVRfS0lORF9IVFRQEAESFwoTVEFSR0VUX0tJTkRfQ09NTUFORBACEhQKEFRBUkdFVF9LSU5EX1BBQ1QQAzKMCQoLRmlyZVNlcnZpY2USSAoJU3Vic2NyaWJlEhsudG9jc2luLnYxLlN1YnNjcmliZVJlcXVlc3QaHC50b2NzaW4udjEuU3Vic2NyaWJlUmVzcG9uc2UwARI0CgNBY2sSFS50b2NzaW4udjEuQWNrUmVxdWVzdBoWLnRvY3Npbi52MS5BY2tSZXNwb25zZRI9CgZFeHRlbmQSGC50b2NzaW4udjEuRXh0ZW5kUmVxdWVzdBoZLnRvY3Npbi52MS5FeHRlbmRSZXNwb25zZRI6CgVEcmFpbhIXLnRvY3Npbi52MS5EcmFpblJlcXVlc3QaGC50b2NzaW4udjEuRHJhaW5SZXNwb25zZRI8CgVXYXRjaBIXLnRvY3Npbi52MS5XYXRjaFJlcXVlc3QaGC50b2NzaW4udjEuV2F0Y2hSZXNwb25zZTABEkYKCUxpc3RGaXJlcxIbLnRvY3Npbi52MS5MaXN0RmlyZXNSZXF1ZXN0GhwudG9jc2luLnYxLkxpc3RGaXJlc1Jlc3BvbnNlEkAKB0dldEZpcmUSGS50b2NzaW4udjEuR2V0RmlyZVJlcXVlc3QaGi50b2NzaW4udjEuR2V0RmlyZVJlc3BvbnNlEkwKC1JlY292ZXJGaXJlEh0udG9jc2luLnYxLlJlY292ZXJGaXJlUmVxdWVzdBoeLnRvY3Npbi52MS5SZWNvdmVyRmlyZVJlc3BvbnNlEk8KDFJlY292ZXJGaXJlcxIeLnRvY3Npbi52MS5SZWNvdmVyRmlyZXNSZXF1ZXN0Gh8udG9jc2luLnYxLlJlY292ZXJGaXJlc1Jlc3BvbnNlElIKDUdyb3VwRmFpbHVyZXMSHy50b2NzaW4udjEuR3JvdXBGYWlsdXJlc1JlcXVlc3QaIC50b2NzaW4udjEuR3JvdXBGYWlsdXJlc1Jlc3BvbnNlEkkKClBhdXNlVG9waWMSHC50b2NzaW4udjEuUGF1c2VUb3BpY1JlcXVlc3QaHS50b2NzaW4udjEuUGF1c2VUb3BpY1Jlc3BvbnNlEkwKC1Jlc3VtZVRvcGljEh0udG9jc2luLnYxLlJlc3VtZVRvcGljUmVxdWVzdBoeLnRvY3Npbi52MS5SZXN1bWVUb3BpY1Jlc3BvbnNlEkkKCkxpbWl0VG9waWMSHC50b2NzaW4udjEuTGltaXRUb3BpY1JlcXVlc3QaHS50b2NzaW4udjEuTGltaXRUb3BpY1Jlc3BvbnNlEkkKCkxpc3RUb3BpY3MSHC50b2NzaW4udjEuTGlzdFRvcGljc1JlcXVlc3QaHS50b2NzaW4udjEuTGlzdFRvcGljc1Jlc3BvbnNlEkwKC0xpc3RUYXJnZXRzEh0udG9jc2luLnYxLkxpc3RUYXJnZXRzUmVxdWVzdBoeLnRvY3Npbi52MS5MaXN0VGFyZ2V0c1Jlc3BvbnNlEkoKCUFja1N0cmVhbRIbLnRvY3Npbi52MS5BY2tTdHJlYW1SZXF1ZXN0GhwudG9jc2luLnYxLkFja1N0cmVhbVJlc3BvbnNlKAEwAWIGcHJvdG8z", [file_google_protobuf_duration, file_google_protobuf_struct, file_google_protobuf_timestamp, file_tocsin_v1_call_error, file_tocsin_v1_fire, file_tocsin_v1_incident, file_tocsin_v1_pact, file_tocsin_v1_topic]);
+  fileDesc("Chx0b2NzaW4vdjEvZmlyZV9zZXJ2aWNlLnByb3RvEgl0b2NzaW4udjEiigIKEFN1YnNjcmliZVJlcXVlc3QSDgoGdG9waWNzGAEgAygJEhoKDW1heF9pbl9mbGlnaHQYAiABKAVIAIgBARIuCgthY2tfdGltZW91dBgDIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIQCghkcnlfcnVucxgEIAEoCBIXCg9zdWJzY3JpcHRpb25faWQYBSABKAkSGAoLY29uY3VycmVuY3kYBiABKAVIAYgBARIiCgd0YXJnZXRzGAcgAygLMhEudG9jc2luLnYxLlRhcmdldBIPCgdyZXBlYXRzGAggASgIQhAKDl9tYXhfaW5fZmxpZ2h0Qg4KDF9jb25jdXJyZW5jeSKhAQoGVGFyZ2V0EgwKBG5hbWUYASABKAkSIwoEa2luZBgCIAEoDjIVLnRvY3Npbi52MS5UYXJnZXRLaW5kEhIKCmhhc193b3JrZXIYAyABKAgSKwoHc2Vlbl9hdBgEIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASIwoEcGFjdBgFIAEoCzIVLnRvY3Npbi52MS5QYWN0VGFyZ2V0IlgKEVN1YnNjcmliZVJlc3BvbnNlEh4KBWZpcmVzGAEgAygLMg8udG9jc2luLnYxLkZpcmUSIwoHcmVwZWF0cxgCIAMoCzISLnRvY3Npbi52MS5SZXBlYXRzIk4KB1JlcGVhdHMSDQoFYWZ0ZXIYASABKA0SCwoDaWRzGAIgAygJEhgKEGlkZW1wb3RlbmN5X2tleXMYAyADKAkSDQoFbmFtZXMYBCADKAkiiQIKA0FjaxIPCgdmaXJlX2lkGAEgASgJEg8KB2F0dGVtcHQYAiABKAUSDQoFZXJyb3IYAyABKAkSEQoJcGVybWFuZW50GAQgASgIEiYKBnJlc3VsdBgFIAEoCzIWLmdvb2dsZS5wcm90b2J1Zi5WYWx1ZRIuCgtyZXRyeV9hZnRlchgGIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIXCgpoYW5kX2JhY2tzGAcgASgFSACIAQESKgoHYmFja29mZhgIIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhISCgpjb25jbHVzaXZlGAkgASgIQg0KC19oYW5kX2JhY2tzIioKCkFja1JlcXVlc3QSHAoEYWNrcxgBIAMoCzIOLnRvY3Npbi52MS5BY2siJwoLQWNrUmVzcG9uc2USGAoQdW5rbm93bl9maXJlX2lkcxgBIAMoCSJbChBBY2tTdHJlYW1SZXF1ZXN0EgoKAmlkGAEgASgNEiYKB3JlcXVlc3QYAiABKAsyFS50b2NzaW4udjEuQWNrUmVxdWVzdBITCgt0cmFjZXBhcmVudBgDIAEoCSJ9ChFBY2tTdHJlYW1SZXNwb25zZRIKCgJpZBgBIAEoDRIqCghyZXNwb25zZRgCIAEoCzIWLnRvY3Npbi52MS5BY2tSZXNwb25zZUgAEiUKBWVycm9yGAMgASgLMhQudG9jc2luLnYxLkNhbGxFcnJvckgAQgkKB291dGNvbWUiLAoISGVsZEZpcmUSDwoHZmlyZV9pZBgBIAEoCRIPCgdhdHRlbXB0GAIgASgFImMKDUV4dGVuZFJlcXVlc3QSIgoFZmlyZXMYASADKAsyEy50b2NzaW4udjEuSGVsZEZpcmUSLgoLYWNrX3RpbWVvdXQYAiABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24iJwoORXh0ZW5kUmVzcG9uc2USFQoNbG9zdF9maXJlX2lkcxgBIAMoCSInCgxEcmFpblJlcXVlc3QSFwoPc3Vic2NyaXB0aW9uX2lkGAEgASgJIjMKDURyYWluUmVzcG9uc2USIgoFZmlyZXMYASADKAsyEy50b2NzaW4udjEuSGVsZEZpcmUiHgoMV2F0Y2hSZXF1ZXN0Eg4KBnRvcGljcxgBIAMoCSIvCg1XYXRjaFJlc3BvbnNlEh4KBWZpcmVzGAEgAygLMg8udG9jc2luLnYxLkZpcmUivwIKEExpc3RGaXJlc1JlcXVlc3QSDQoFdG9waWMYASABKAkSDgoGc291cmNlGAIgASgJEg4KBmpvYl9pZBgDIAEoCRIjCgVzdGF0ZRgEIAEoDjIULnRvY3Npbi52MS5GaXJlU3RhdGUSEQoJcGFnZV9zaXplGAUgASgFEhIKCnBhZ2VfdG9rZW4YBiABKAkSLAoIc3RhcnRfYXQYByABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEioKBmVuZF9hdBgIIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASEAoIY2xhaW1faWQYCSABKAkSFwoPc291cmNlX2NvbnRhaW5zGAogASgJEhYKDmVycm9yX2NvbnRhaW5zGAsgASgJEhMKC2Vycm9yX2dyb3VwGAwgASgJIkwKEUxpc3RGaXJlc1Jlc3BvbnNlEh4KBWZpcmVzGAEgAygLMg8udG9jc2luLnYxLkZpcmUSFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJIiEKDkdldEZpcmVSZXF1ZXN0Eg8KB2ZpcmVfaWQYASABKAkiMAoPR2V0RmlyZVJlc3BvbnNlEh0KBGZpcmUYASABKAsyDy50b2NzaW4udjEuRmlyZSKBAQoSUmVjb3ZlckZpcmVSZXF1ZXN0Eg8KB2ZpcmVfaWQYASABKAkSJgoGcmVzdWx0GAIgASgLMhYuZ29vZ2xlLnByb3RvYnVmLlZhbHVlEh0KEGV4cGVjdGVkX2F0dGVtcHQYAyABKAVIAIgBAUITChFfZXhwZWN0ZWRfYXR0ZW1wdCI0ChNSZWNvdmVyRmlyZVJlc3BvbnNlEh0KBGZpcmUYASABKAsyDy50b2NzaW4udjEuRmlyZSI7ChJMaXN0VGFyZ2V0c1JlcXVlc3QSEQoJcGFnZV9zaXplGAEgASgFEhIKCnBhZ2VfdG9rZW4YAiABKAkiUgoTTGlzdFRhcmdldHNSZXNwb25zZRIiCgd0YXJnZXRzGAEgAygLMhEudG9jc2luLnYxLlRhcmdldBIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkqbgoKVGFyZ2V0S2luZBIbChdUQVJHRVRfS0lORF9VTlNQRUNJRklFRBAAEhQKEFRBUkdFVF9LSU5EX0hUVFAQARIXChNUQVJHRVRfS0lORF9DT01NQU5EEAISFAoQVEFSR0VUX0tJTkRfUEFDVBADMowJCgtGaXJlU2VydmljZRJICglTdWJzY3JpYmUSGy50b2NzaW4udjEuU3Vic2NyaWJlUmVxdWVzdBocLnRvY3Npbi52MS5TdWJzY3JpYmVSZXNwb25zZTABEjQKA0FjaxIVLnRvY3Npbi52MS5BY2tSZXF1ZXN0GhYudG9jc2luLnYxLkFja1Jlc3BvbnNlEj0KBkV4dGVuZBIYLnRvY3Npbi52MS5FeHRlbmRSZXF1ZXN0GhkudG9jc2luLnYxLkV4dGVuZFJlc3BvbnNlEjoKBURyYWluEhcudG9jc2luLnYxLkRyYWluUmVxdWVzdBoYLnRvY3Npbi52MS5EcmFpblJlc3BvbnNlEjwKBVdhdGNoEhcudG9jc2luLnYxLldhdGNoUmVxdWVzdBoYLnRvY3Npbi52MS5XYXRjaFJlc3BvbnNlMAESRgoJTGlzdEZpcmVzEhsudG9jc2luLnYxLkxpc3RGaXJlc1JlcXVlc3QaHC50b2NzaW4udjEuTGlzdEZpcmVzUmVzcG9uc2USQAoHR2V0RmlyZRIZLnRvY3Npbi52MS5HZXRGaXJlUmVxdWVzdBoaLnRvY3Npbi52MS5HZXRGaXJlUmVzcG9uc2USTAoLUmVjb3ZlckZpcmUSHS50b2NzaW4udjEuUmVjb3ZlckZpcmVSZXF1ZXN0Gh4udG9jc2luLnYxLlJlY292ZXJGaXJlUmVzcG9uc2USTwoMUmVjb3ZlckZpcmVzEh4udG9jc2luLnYxLlJlY292ZXJGaXJlc1JlcXVlc3QaHy50b2NzaW4udjEuUmVjb3ZlckZpcmVzUmVzcG9uc2USUgoNR3JvdXBGYWlsdXJlcxIfLnRvY3Npbi52MS5Hcm91cEZhaWx1cmVzUmVxdWVzdBogLnRvY3Npbi52MS5Hcm91cEZhaWx1cmVzUmVzcG9uc2USSQoKUGF1c2VUb3BpYxIcLnRvY3Npbi52MS5QYXVzZVRvcGljUmVxdWVzdBodLnRvY3Npbi52MS5QYXVzZVRvcGljUmVzcG9uc2USTAoLUmVzdW1lVG9waWMSHS50b2NzaW4udjEuUmVzdW1lVG9waWNSZXF1ZXN0Gh4udG9jc2luLnYxLlJlc3VtZVRvcGljUmVzcG9uc2USSQoKTGltaXRUb3BpYxIcLnRvY3Npbi52MS5MaW1pdFRvcGljUmVxdWVzdBodLnRvY3Npbi52MS5MaW1pdFRvcGljUmVzcG9uc2USSQoKTGlzdFRvcGljcxIcLnRvY3Npbi52MS5MaXN0VG9waWNzUmVxdWVzdBodLnRvY3Npbi52MS5MaXN0VG9waWNzUmVzcG9uc2USTAoLTGlzdFRhcmdldHMSHS50b2NzaW4udjEuTGlzdFRhcmdldHNSZXF1ZXN0Gh4udG9jc2luLnYxLkxpc3RUYXJnZXRzUmVzcG9uc2USSgoJQWNrU3RyZWFtEhsudG9jc2luLnYxLkFja1N0cmVhbVJlcXVlc3QaHC50b2NzaW4udjEuQWNrU3RyZWFtUmVzcG9uc2UoATABYgZwcm90bzM", [file_google_protobuf_duration, file_google_protobuf_struct, file_google_protobuf_timestamp, file_tocsin_v1_call_error, file_tocsin_v1_fire, file_tocsin_v1_incident, file_tocsin_v1_pact, file_tocsin_v1_topic]);
 
 /**
  * Opens a subscription.
@@ -81,6 +81,13 @@ export type SubscribeRequest = Message<"tocsin.v1.SubscribeRequest"> & {
    * @generated from field: repeated tocsin.v1.Target targets = 7;
    */
   targets: Target[];
+
+  /**
+   * This subscriber reads `SubscribeResponse.repeats`, which makes a burst cheaper to send and to decode.
+   *
+   * @generated from field: bool repeats = 8;
+   */
+  repeats: boolean;
 };
 
 /**
@@ -151,6 +158,13 @@ export type SubscribeResponse = Message<"tocsin.v1.SubscribeResponse"> & {
    * @generated from field: repeated tocsin.v1.Fire fires = 1;
    */
   fires: Fire[];
+
+  /**
+   * Only if the request set `repeats`: more fires, in the order of `after`.
+   *
+   * @generated from field: repeated tocsin.v1.Repeats repeats = 2;
+   */
+  repeats: Repeats[];
 };
 
 /**
@@ -159,6 +173,48 @@ export type SubscribeResponse = Message<"tocsin.v1.SubscribeResponse"> & {
  */
 export const SubscribeResponseSchema: GenMessage<SubscribeResponse> = /*@__PURE__*/
   messageDesc(file_tocsin_v1_fire_service, 2);
+
+/**
+ * Fires that follow one in `SubscribeResponse.fires`, and equal it but for what is listed here. The lists are equally long.
+ *
+ * @generated from message tocsin.v1.Repeats
+ */
+export type Repeats = Message<"tocsin.v1.Repeats"> & {
+  /**
+   * The position in `fires` of the one that they repeat, from 0. It has no payload and no result.
+   *
+   * @generated from field: uint32 after = 1;
+   */
+  after: number;
+
+  /**
+   * Each fire's `id`.
+   *
+   * @generated from field: repeated string ids = 2;
+   */
+  ids: string[];
+
+  /**
+   * Each fire's `idempotency_key`.
+   *
+   * @generated from field: repeated string idempotency_keys = 3;
+   */
+  idempotencyKeys: string[];
+
+  /**
+   * Each fire's `deadline.claim_id`, or its `job.id`.
+   *
+   * @generated from field: repeated string names = 4;
+   */
+  names: string[];
+};
+
+/**
+ * Describes the message tocsin.v1.Repeats.
+ * Use `create(RepeatsSchema)` to create a new message.
+ */
+export const RepeatsSchema: GenMessage<Repeats> = /*@__PURE__*/
+  messageDesc(file_tocsin_v1_fire_service, 3);
 
 /**
  * The outcome of one fire: a success, unless error, permanent or retry_after is set.
@@ -243,7 +299,7 @@ export type Ack = Message<"tocsin.v1.Ack"> & {
  * Use `create(AckSchema)` to create a new message.
  */
 export const AckSchema: GenMessage<Ack> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_fire_service, 3);
+  messageDesc(file_tocsin_v1_fire_service, 4);
 
 /**
  * Outcomes to record.
@@ -264,7 +320,7 @@ export type AckRequest = Message<"tocsin.v1.AckRequest"> & {
  * Use `create(AckRequestSchema)` to create a new message.
  */
 export const AckRequestSchema: GenMessage<AckRequest> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_fire_service, 4);
+  messageDesc(file_tocsin_v1_fire_service, 5);
 
 /**
  * The outcomes are on disk.
@@ -285,7 +341,7 @@ export type AckResponse = Message<"tocsin.v1.AckResponse"> & {
  * Use `create(AckResponseSchema)` to create a new message.
  */
 export const AckResponseSchema: GenMessage<AckResponse> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_fire_service, 5);
+  messageDesc(file_tocsin_v1_fire_service, 6);
 
 /**
  * One Ack call on a stream.
@@ -320,7 +376,7 @@ export type AckStreamRequest = Message<"tocsin.v1.AckStreamRequest"> & {
  * Use `create(AckStreamRequestSchema)` to create a new message.
  */
 export const AckStreamRequestSchema: GenMessage<AckStreamRequest> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_fire_service, 6);
+  messageDesc(file_tocsin_v1_fire_service, 7);
 
 /**
  * The answer to one request. The first message has no outcome, and says that the stream is live.
@@ -364,7 +420,7 @@ export type AckStreamResponse = Message<"tocsin.v1.AckStreamResponse"> & {
  * Use `create(AckStreamResponseSchema)` to create a new message.
  */
 export const AckStreamResponseSchema: GenMessage<AckStreamResponse> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_fire_service, 7);
+  messageDesc(file_tocsin_v1_fire_service, 8);
 
 /**
  * A fire that a subscriber holds.
@@ -392,7 +448,7 @@ export type HeldFire = Message<"tocsin.v1.HeldFire"> & {
  * Use `create(HeldFireSchema)` to create a new message.
  */
 export const HeldFireSchema: GenMessage<HeldFire> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_fire_service, 8);
+  messageDesc(file_tocsin_v1_fire_service, 9);
 
 /**
  * Asks for more time.
@@ -420,7 +476,7 @@ export type ExtendRequest = Message<"tocsin.v1.ExtendRequest"> & {
  * Use `create(ExtendRequestSchema)` to create a new message.
  */
 export const ExtendRequestSchema: GenMessage<ExtendRequest> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_fire_service, 9);
+  messageDesc(file_tocsin_v1_fire_service, 10);
 
 /**
  * The other fires were extended.
@@ -441,7 +497,7 @@ export type ExtendResponse = Message<"tocsin.v1.ExtendResponse"> & {
  * Use `create(ExtendResponseSchema)` to create a new message.
  */
 export const ExtendResponseSchema: GenMessage<ExtendResponse> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_fire_service, 10);
+  messageDesc(file_tocsin_v1_fire_service, 11);
 
 /**
  * Names the subscription that is closing.
@@ -462,7 +518,7 @@ export type DrainRequest = Message<"tocsin.v1.DrainRequest"> & {
  * Use `create(DrainRequestSchema)` to create a new message.
  */
 export const DrainRequestSchema: GenMessage<DrainRequest> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_fire_service, 11);
+  messageDesc(file_tocsin_v1_fire_service, 12);
 
 /**
  * No further fire is dealt to the subscription.
@@ -483,7 +539,7 @@ export type DrainResponse = Message<"tocsin.v1.DrainResponse"> & {
  * Use `create(DrainResponseSchema)` to create a new message.
  */
 export const DrainResponseSchema: GenMessage<DrainResponse> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_fire_service, 12);
+  messageDesc(file_tocsin_v1_fire_service, 13);
 
 /**
  * Opens a live view.
@@ -504,7 +560,7 @@ export type WatchRequest = Message<"tocsin.v1.WatchRequest"> & {
  * Use `create(WatchRequestSchema)` to create a new message.
  */
 export const WatchRequestSchema: GenMessage<WatchRequest> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_fire_service, 13);
+  messageDesc(file_tocsin_v1_fire_service, 14);
 
 /**
  * The first message is empty and says that the stream is live; an empty one follows every 15 quiet seconds.
@@ -526,7 +582,7 @@ export type WatchResponse = Message<"tocsin.v1.WatchResponse"> & {
  * Use `create(WatchResponseSchema)` to create a new message.
  */
 export const WatchResponseSchema: GenMessage<WatchResponse> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_fire_service, 14);
+  messageDesc(file_tocsin_v1_fire_service, 15);
 
 /**
  * Asks for a page of the fires that match every filter given.
@@ -625,7 +681,7 @@ export type ListFiresRequest = Message<"tocsin.v1.ListFiresRequest"> & {
  * Use `create(ListFiresRequestSchema)` to create a new message.
  */
 export const ListFiresRequestSchema: GenMessage<ListFiresRequest> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_fire_service, 15);
+  messageDesc(file_tocsin_v1_fire_service, 16);
 
 /**
  * A page of fires.
@@ -653,7 +709,7 @@ export type ListFiresResponse = Message<"tocsin.v1.ListFiresResponse"> & {
  * Use `create(ListFiresResponseSchema)` to create a new message.
  */
 export const ListFiresResponseSchema: GenMessage<ListFiresResponse> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_fire_service, 16);
+  messageDesc(file_tocsin_v1_fire_service, 17);
 
 /**
  * Names a fire.
@@ -674,7 +730,7 @@ export type GetFireRequest = Message<"tocsin.v1.GetFireRequest"> & {
  * Use `create(GetFireRequestSchema)` to create a new message.
  */
 export const GetFireRequestSchema: GenMessage<GetFireRequest> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_fire_service, 17);
+  messageDesc(file_tocsin_v1_fire_service, 18);
 
 /**
  * One fire.
@@ -695,7 +751,7 @@ export type GetFireResponse = Message<"tocsin.v1.GetFireResponse"> & {
  * Use `create(GetFireResponseSchema)` to create a new message.
  */
 export const GetFireResponseSchema: GenMessage<GetFireResponse> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_fire_service, 18);
+  messageDesc(file_tocsin_v1_fire_service, 19);
 
 /**
  * Names a failed fire. One in another state is FAILED_PRECONDITION.
@@ -731,7 +787,7 @@ export type RecoverFireRequest = Message<"tocsin.v1.RecoverFireRequest"> & {
  * Use `create(RecoverFireRequestSchema)` to create a new message.
  */
 export const RecoverFireRequestSchema: GenMessage<RecoverFireRequest> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_fire_service, 19);
+  messageDesc(file_tocsin_v1_fire_service, 20);
 
 /**
  * The recovered fire.
@@ -752,7 +808,7 @@ export type RecoverFireResponse = Message<"tocsin.v1.RecoverFireResponse"> & {
  * Use `create(RecoverFireResponseSchema)` to create a new message.
  */
 export const RecoverFireResponseSchema: GenMessage<RecoverFireResponse> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_fire_service, 20);
+  messageDesc(file_tocsin_v1_fire_service, 21);
 
 /**
  * Asks for a page of targets.
@@ -780,7 +836,7 @@ export type ListTargetsRequest = Message<"tocsin.v1.ListTargetsRequest"> & {
  * Use `create(ListTargetsRequestSchema)` to create a new message.
  */
 export const ListTargetsRequestSchema: GenMessage<ListTargetsRequest> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_fire_service, 21);
+  messageDesc(file_tocsin_v1_fire_service, 22);
 
 /**
  * A page of targets.
@@ -808,7 +864,7 @@ export type ListTargetsResponse = Message<"tocsin.v1.ListTargetsResponse"> & {
  * Use `create(ListTargetsResponseSchema)` to create a new message.
  */
 export const ListTargetsResponseSchema: GenMessage<ListTargetsResponse> = /*@__PURE__*/
-  messageDesc(file_tocsin_v1_fire_service, 22);
+  messageDesc(file_tocsin_v1_fire_service, 23);
 
 /**
  * What a target does.

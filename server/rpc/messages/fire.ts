@@ -8,9 +8,10 @@ import {
   JobMode,
   SkipReason,
 } from "../../../gen/tocsin/v1/fire_pb.js";
+import type { Repeats, SubscribeResponse } from "../../../gen/tocsin/v1/fire_service_pb.js";
 import { idempotencyKeyOf } from "../../engine/idempotency-key.js";
 import type * as records from "../../engine/records.js";
-import { isOfferable } from "../../engine/records.js";
+import { isOfferable, payloadJsonOf } from "../../engine/records.js";
 import { failedAttemptsOf } from "../../engine/rules/failed-attempts.js";
 
 // These are written as literals because `create` costs several times as much, on the hottest path.
@@ -111,4 +112,59 @@ function toJobFire(origin: records.JobOrigin): JobFire {
     jitter: origin.jitterMs > 0 ? toDuration(origin.jitterMs) : undefined,
     timeout: origin.timeoutMs === undefined ? undefined : toDuration(origin.timeoutMs),
   };
+}
+
+/** Delivered fires, of which those that repeat the one before are given by their names alone. */
+export function toRepeatedFires(delivered: readonly records.FireRecord[]): SubscribeResponse {
+  const response: SubscribeResponse = { $typeName: "tocsin.v1.SubscribeResponse", fires: [], repeats: [] };
+  let first: records.FireRecord | undefined;
+  let repeats: Repeats | undefined;
+  for (const record of delivered) {
+    if (!first || !isRepeat(first, record)) {
+      response.fires.push(toDeliveredFire(record));
+      first = record;
+      repeats = undefined;
+      continue;
+    }
+    if (!repeats) {
+      const after = response.fires.length - 1;
+      repeats = { $typeName: "tocsin.v1.Repeats", after, ids: [], idempotencyKeys: [], names: [] };
+      response.repeats.push(repeats);
+    }
+    repeats.ids.push(record.id);
+    repeats.idempotencyKeys.push(idempotencyKeyOf(record));
+    repeats.names.push(record.deadline ? record.deadline.claimId : (record.job as records.JobOrigin).id);
+  }
+  return response;
+}
+
+/** Whether `toDeliveredFire` gives both the same but for their names, and no JSON value that they would have to share. */
+function isRepeat(a: records.FireRecord, b: records.FireRecord): boolean {
+  return (
+    a.scheduledAtMs === b.scheduledAtMs &&
+    a.firedAtMs === b.firedAtMs &&
+    a.topic === b.topic &&
+    a.attempt === b.attempt &&
+    a.handBacks === b.handBacks &&
+    a.error === b.error &&
+    a.traceparent === b.traceparent &&
+    (a.resultJson ?? b.resultJson ?? payloadJsonOf(a) ?? payloadJsonOf(b)) === undefined &&
+    (a.deadline ? hasSameSource(a.deadline, b.deadline) : runsAlike(a.job as records.JobOrigin, b.job))
+  );
+}
+
+function hasSameSource(a: records.DeadlineOrigin, b: records.DeadlineOrigin | undefined): boolean {
+  return a.source === b?.source && a.runId === b.runId && a.fromManifest === b.fromManifest;
+}
+
+function runsAlike(a: records.JobOrigin, b: records.JobOrigin | undefined): boolean {
+  return (
+    a.revision === b?.revision &&
+    a.missedCount === b.missedCount &&
+    a.cause === b.cause &&
+    a.mode === b.mode &&
+    a.batchId === b.batchId &&
+    a.jitterMs === b.jitterMs &&
+    a.timeoutMs === b.timeoutMs
+  );
 }

@@ -14,7 +14,7 @@ import { LimitedPages } from "../auth/limited-pages.js";
 import { checkTopicsWithin, limitOf, subscribedTopics } from "../auth/limits.js";
 import { roleOf } from "../auth/roles.js";
 import { ByteBudget } from "../messages/byte-budget.js";
-import { FIRE_STATES, toDeliveredFire, toFire } from "../messages/fire.js";
+import { FIRE_STATES, toDeliveredFire, toFire, toRepeatedFires } from "../messages/fire.js";
 import { fireQueryOf, toFailureGroup } from "../messages/incident.js";
 import type { Listing } from "../messages/paging.js";
 import { declarationOf, toTarget } from "../messages/target.js";
@@ -36,7 +36,7 @@ const TARGET_LISTING: Listing<TargetReport> = {
 export function fireService(engine: Engine): Omit<ServiceImpl<typeof FireService>, "ackStream"> {
   const pages = new LimitedPages(engine.transactor);
   return {
-    async *subscribe({ ackTimeout, targets, ...request }, context) {
+    async *subscribe({ ackTimeout, targets, repeats, ...request }, context) {
       const limit = limitOf(context);
       const options = {
         ...request,
@@ -46,7 +46,7 @@ export function fireService(engine: Engine): Omit<ServiceImpl<typeof FireService
       };
       yield* streamFires(
         await engine.targets.subscribe(options, targets.map(declarationOf)),
-        toDeliveredFire,
+        repeats ? toRepeatedFires : (fires) => ({ fires: fires.map(toDeliveredFire) }),
         context.signal,
       );
     },
@@ -72,7 +72,8 @@ export function fireService(engine: Engine): Omit<ServiceImpl<typeof FireService
         roleOf(context) === "public"
           ? (fire: FireRecord) => fire.job !== undefined && !isDryRun(fire)
           : limit && ((fire: FireRecord) => limit.allows(fire.topic));
-      return streamFires(engine.watchers.watch(topics, only), toFire, context.signal, engine.watchers.live());
+      const toMessage = (fires: FireRecord[]) => ({ fires: fires.map(toFire) });
+      return streamFires(engine.watchers.watch(topics, only), toMessage, context.signal, engine.watchers.live());
     },
 
     async listFires(request, context) {

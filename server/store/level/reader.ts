@@ -137,7 +137,8 @@ export function groupByPage<T>(items: Iterable<T>, idOf: (item: T) => string): M
   let group: T[] = [];
   for (const item of items) {
     const id = idOf(item);
-    if (pageId === undefined || id.length !== pageId.length + 2 || !id.startsWith(pageId)) {
+    // V8 takes several times as long for `startsWith`.
+    if (pageId === undefined || id.length !== pageId.length + 2 || id.indexOf(pageId) !== 0) {
       pageId = pageIdOf(id);
       group = groups.get(pageId) ?? [];
       groups.set(pageId, group);
