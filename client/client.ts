@@ -1,3 +1,4 @@
+import { create, toBinary } from "@bufbuild/protobuf";
 import {
   type Client,
   Code,
@@ -18,7 +19,7 @@ import { type BundleInput, isOn, toBundle } from "./arm/bundle-input.js";
 import { type JobInput, type PutJobOptions, toSizedJob } from "./job-input.js";
 import { PutQueue } from "./put-queue.js";
 import { parseAddress } from "./transport/address.js";
-import { whileBusy } from "./transport/busy.js";
+import { BusyRetries } from "./transport/busy.js";
 import { openConnectConnection } from "./transport/connect-connection.js";
 import type { Connection } from "./transport/connection.js";
 import { authorizationOf, authorized, type CredentialOptions, secureContextOf } from "./transport/credentials.js";
@@ -109,16 +110,18 @@ export function createTimedClient(options: ClientOptions, timing: Timing, hooks:
 
   const closedError = (): ConnectError =>
     new ConnectError("the client is closed: make a new client or scheduler", Code.FailedPrecondition);
+  const retries = new BusyRetries(timing);
   function callsOver(base: Transport): Transport {
     const carrier = authorized(base, authorization);
     return {
-      unary: (method, signal, timeoutMs, ...rest) =>
-        whileBusy(
-          (leftMs) => (closed ? Promise.reject(closedError()) : carrier.unary(method, signal, leftMs, ...rest)),
-          timing,
+      unary: (method, signal, timeoutMs, header, input, values) =>
+        retries.run({
+          send: (tryMs) =>
+            closed ? Promise.reject(closedError()) : carrier.unary(method, signal, tryMs, header, input, values),
+          measure: () => toBinary(method.input, create(method.input, input)).length,
           signal,
           timeoutMs,
-        ),
+        }),
       stream: (...call) => (closed ? Promise.reject(closedError()) : carrier.stream(...call)),
     };
   }

@@ -144,7 +144,9 @@ test("20 Arms of 15 MiB at once all get their turn, within 512 MiB and with Node
   const { scheduler } = connect(sidecar.address);
   const payloadJson = JSON.stringify(text(60 * 1024));
   const large = times(256, (index) => ({ id: `c${index}`, ttlSeconds: 60, payloadJson }));
-  await Promise.all(times(20, (index) => scheduler.arm({ bundles: [{ source: `s${index}`, claims: large }] })));
+  await Promise.all(
+    times(20, (index) => scheduler.arm({ bundles: [{ source: `s${index}`, claims: large }] }, { timeoutMs: 0 })),
+  );
   expect(await scheduler.getStatus({})).toMatchObject({ pendingDeadlines: 20 * 256 });
   if (process.env.SHOW_RSS) console.log(`${Math.round(peakRssMib(sidecar.pid))} MiB: 20 Arms`);
   expect(peakRssMib(sidecar.pid)).toBeLessThan(512);

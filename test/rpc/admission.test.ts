@@ -6,13 +6,16 @@ import { createClient as createServiceClient } from "@connectrpc/connect";
 import fc from "fast-check";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { createClient } from "../../client/index.js";
+import { BusyRetries } from "../../client/transport/busy.js";
+import { DEFAULT_TIMING } from "../../client/transport/timing.js";
 import { silentLogger } from "../../core/logger.js";
 import { countInSteps } from "../../core/schedule/missed.js";
 import { parseSchedule } from "../../core/schedule/parse.js";
 import { ArmRequestSchema, SchedulerService } from "../../gen/tocsin/v1/scheduler_service_pb.js";
 import { inSlices } from "../../server/engine/time-slices.js";
 import { listen, parseListenAddress } from "../../server/rpc/listener/index.js";
-import { Admission } from "../../server/rpc/requests/admission.js";
+import { Admission, busy } from "../../server/rpc/requests/admission.js";
+import { tooManyBytes } from "../../server/rpc/requests/limits.js";
 import { addPart, partsOf } from "../../server/rpc/requests/parts.js";
 import { tocsinRoutes } from "../../server/rpc/routes.js";
 import { envelope } from "../../server/rpc/wire.js";
@@ -178,6 +181,28 @@ test("uploads that stall, or never end their call, give way to another large req
   expect(await refusal).toMatch(/upload has stalled/);
   for (const stream of streams) stream.destroy();
   await expect.poll(held, { timeout: 50_000 }).toBe(0);
+});
+
+test("the client repeats its large calls one at a time, its small ones beside them, and none that is too large", async () => {
+  const retries = new BusyRetries({ ...DEFAULT_TIMING, firstRetryMs: 1 });
+  const repeated = [];
+  const answers = [];
+  function run(bytes, refusal = busy("with others")) {
+    let tries = 0;
+    const send = async () => {
+      if (tries++ === 0) throw refusal;
+      repeated.push(bytes);
+      await new Promise((resolve) => answers.push(resolve));
+    };
+    return retries.run({ send, measure: () => bytes, signal: undefined, timeoutMs: undefined });
+  }
+  await expect(run(17 * MIB, tooManyBytes())).rejects.toThrow("16 MiB");
+  const calls = [run(3 * MIB), run(3 * MIB), run(10)];
+  await expect.poll(() => repeated.toSorted()).toEqual([10, 3 * MIB]);
+  for (const answer of answers) answer();
+  await expect.poll(() => answers.length).toBe(3);
+  answers[2]();
+  await Promise.all(calls);
 });
 
 describe("a request that a thread decodes", () => {
