@@ -77,8 +77,11 @@ export class FirePool {
   readonly #timing: Timing;
   readonly #onEmpty: PoolOptions["onEmpty"];
   readonly #held = new Map<string, HeldFire>();
-  /** A fire that is dropped stays in here until its turn, and is then passed over. */
-  readonly #queue = new Fifo<HeldFire>();
+  /**
+   * By topic, in the order of their turns, so that a fire does not wait for all that is held of another topic's backlog.
+   * A fire that is dropped stays in here until its turn, and is then passed over.
+   */
+  readonly #queues = new Map<string, Fifo<HeldFire>>();
   readonly #orphans = new Set<HeldFire>();
   readonly #handlersDone = new Waiters(() => this.#running === 0);
   /** Once closing: the attempt of each fire that has been here since. */
@@ -148,7 +151,7 @@ export class FirePool {
 
   /** The stream is gone, so the server offers its fires to others. Running handlers may yet get theirs back. */
   streamEnded(): void {
-    this.#queue.clear();
+    this.#queues.clear();
     for (const held of this.#held.values()) {
       held.redelivered = false;
       if (held.stage === "queued") this.#drop(held);
@@ -200,16 +203,24 @@ export class FirePool {
     const held = this.#hold(fire);
     if (this.#handingBack) this.#acknowledge(held, UNSTARTED);
     else {
-      this.#queue.push(held);
+      const queue = this.#queues.get(fire.topic) ?? new Fifo();
+      if (queue.size === 0) this.#queues.set(fire.topic, queue);
+      queue.push(held);
       this.#queued++;
     }
   }
 
   #dequeue(): HeldFire | undefined {
-    let held = this.#queue.shift();
-    while (held?.stage === "dropped") held = this.#queue.shift();
-    if (held) this.#queued--;
-    return held;
+    for (const [topic, queue] of this.#queues) {
+      let held = queue.shift();
+      while (held?.stage === "dropped") held = queue.shift();
+      if (queue.size === 0 || this.#queues.size > 1) this.#queues.delete(topic);
+      if (queue.size > 0) this.#queues.set(topic, queue);
+      if (!held) continue;
+      this.#queued--;
+      return held;
+    }
+    return undefined;
   }
 
   /** For a fire that is queued. */

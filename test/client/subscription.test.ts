@@ -227,3 +227,12 @@ describe("a job's timeout", () => {
     expect(await timedOut(() => opened).finally(open)).toContain("the ack timeout passed");
   });
 });
+
+test("the topics of a worker's queued fires take turns", async () => {
+  const client = quickClient({ address: (await startSidecar()).address });
+  await makeFires(client, numbered(5), "backlog");
+  await makeFires(client, ["other"], "quiet");
+  const ran = [];
+  await client.subscribe((fire) => void ran.push(claimOf(fire)), { concurrency: 1 });
+  await eventually(() => ran).toEqual(["c0", "other", "c1", "c2", "c3", "c4"]);
+});
