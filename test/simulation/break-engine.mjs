@@ -59,7 +59,7 @@ const BREAKS = [
   ["a poll does not recount", DISPATCHER, "holders.length > 0", "false"],
   ["a backfill runs beside another fire", "engine/rules/backfill.js", "1 - overlapping", "2 - overlapping"],
   ["a tick fires what a large Arm has moved", "engine/arming/large-arms.js", "deadlines.length === 0", "true"],
-  ["an arm passes a large one of its source", "engine/arming/arming.js", "return mark &&", "return false &&"],
+  ["a large replace sweeps only one slice", "engine/arming/steps.js", "more ? records", "false ? records"],
   ["a starting replica takes back the others' fires", "engine/engine.js", "if (!options.store.sharing)", ""],
 ];
 const MAX_RUNS = 500;
