@@ -6,6 +6,7 @@ import { ManualClock } from "../../server/engine/manual-clock.js";
 import { LARGE_ARM } from "../../server/engine/marks.js";
 import { TopicLimit } from "../../server/engine/topic-limit.js";
 import { Random } from "../simulation/random.js";
+import { insert } from "../store/records.js";
 import { T } from "../support/server.js";
 import { freshStore } from "../support/stores.js";
 
@@ -182,6 +183,19 @@ test("a start finishes an Arm that was switched long ago, although its parts hav
   await expect.poll(pending, { timeout: 30_000 }).toEqual(lines("abcdefghijkl", 99 * HOUR));
   const parts = async () => (await staged()).filter(({ scope }) => scope.endsWith(":part"));
   await expect.poll(parts, { timeout: 30_000 }).toEqual([]);
+});
+
+test("a snapshot that is taken midway holds the whole Arm", async () => {
+  const [original, copy] = [await cluster(), await cluster()];
+  const engine = await original.start();
+  await engine.deadlines.arm({ bundles: [bundle("abcdef", HOUR)] });
+  atPhase(engine, "apply", async () => {
+    for await (const { deadlines, marks } of original.store.snapshot()) await insert(copy.store, { deadlines, marks });
+  });
+  await engine.deadlines.arm({ bundles: [bundle("efghi", 1, { replace: true })] });
+  expect(await copy.pending()).toEqual(lines("ef", HOUR));
+  const { records } = await (await copy.start()).deadlines.list({}, ALL);
+  expect(records.map(lineOf)).toEqual(lines("efghi", 1));
 });
 
 test("after the switch a tick fires what the Arm keeps, and nothing that it moves or removes", async () => {
