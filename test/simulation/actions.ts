@@ -72,12 +72,22 @@ export function randomStep(random, world) {
   const actions = random.list(1, random.chance(30) ? 6 : 1, () => randomAction(random, world));
   if (world.hasBulkRecovery && random.chance(12)) addOutage(actions, world);
   if (world.hasBulkRecovery && random.chance(10)) addBulkRecovery(actions, random, world);
+  // A large Arm takes many writes before its switch, so it needs ticks and faults that come late.
+  const hasLargeArm = world.hasLargeArms && actions.some(({ part }) => part === "deadlines");
+  if (hasLargeArm && random.chance(50)) {
+    const replica = random.int(0, world.replicaCount - 1);
+    actions.push({ name: "tickAndAssign", maxBatch: random.int(1, 4), delay: random.int(300, 3000), replica });
+  }
+  const lateFault = hasLargeArm &&
+    random.chance(30) && { ...fault(random.pick(["failure", "crash"])), afterWrites: random.int(3, 10) };
   // The history can tell only one deletion from the engine's own transactions.
   const deletion = actions.find(({ name }) => name === "delete");
   return {
     actions: actions.filter((action) => action.name !== "delete" || action === deletion),
     latency: random.pick([0, 10, 100, 400]),
-    fault: random.chance(actions.length > 1 ? 15 : 4) ? fault(random.pick(["failure", "failure", "crash"])) : undefined,
+    fault:
+      lateFault ||
+      (random.chance(actions.length > 1 ? 15 : 4) ? fault(random.pick(["failure", "failure", "crash"])) : undefined),
     ...(hasReplicas && { hintDelay: random.pick([undefined, 0, 50, 500]), polls: random.chance(40) }),
   };
 }
