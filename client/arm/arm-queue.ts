@@ -19,6 +19,8 @@ const MAX_MERGED_RPCS = 3;
 const MIN_SHARE_BYTES = 12 * 1024;
 const MAX_RPCS = 32;
 const MAX_MERGED_BYTES = 256 * 1024;
+/** The server arms this many in one transaction. More go through its slower way for large Arms, one at a time. */
+const MAX_MERGED_CLAIMS = 2000;
 /** How many waiting calls are looked at for one request. */
 const MAX_SCANNED_CALLS = 4096;
 
@@ -153,6 +155,7 @@ export class ArmQueue {
     const blocked = new Set(this.#busySources);
     const shareBytes = Math.max(this.#openBytes / MAX_MERGED_RPCS, MIN_SHARE_BYTES);
     let bytes = 0;
+    let claims = 0;
     let scanned = 0;
     for (const call of this.#waiting) {
       if (call.source === undefined || ++scanned > MAX_SCANNED_CALLS) break;
@@ -166,7 +169,8 @@ export class ArmQueue {
         continue;
       }
       bytes += call.bytes;
-      if (bytes > MAX_MERGED_BYTES && calls.length > 0) break;
+      claims += Math.max(1, call.bundle.claims?.length ?? 0);
+      if ((bytes > MAX_MERGED_BYTES || claims > MAX_MERGED_CLAIMS) && calls.length > 0) break;
       calls.push(call);
       if (bytes >= shareBytes) break;
     }
