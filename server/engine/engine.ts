@@ -146,10 +146,11 @@ export class Engine {
     const settings = withDefaults(options);
     this.settings = settings;
     this.jobs = new Jobs(transactor, fireIds, settings);
-    this.jobRuns = new JobRuns(transactor, fireIds, settings);
-    this.jobHistories = new JobHistories(transactor, this.topics);
+    this.jobRuns = new JobRuns(transactor, this.jobs, fireIds, settings);
+    this.jobHistories = new JobHistories(transactor, this.jobs, this.topics);
     this.simulator = new Simulator({
       transactor,
+      jobs: this.jobs,
       fireIds,
       settings,
       dispatcher: this.dispatcher,
@@ -179,6 +180,7 @@ export class Engine {
     }
     if (nowMs !== undefined) clock.set(nowMs);
     await this.arming.large.finishAny();
+    await this.jobs.recover();
     await this.#replanner.check();
     const wakeAtMs = await this.#catchUp(() => wakeFires(this.transactor));
     await this.#catchUp(() => this.#pruner.prune());

@@ -86,11 +86,37 @@ test("ticks run between the parts, while calls about jobs wait for the whole", a
   expect(commits).toEqual([128, "tick", 128, 128, 128, 88, 1]);
 });
 
+test.each([
+  ["run", ({ jobRuns }, id) => jobRuns.run(id)],
+  ["run in a batch", ({ jobRuns }, jobId) => jobRuns.startBatch({ jobId, count: 2 })],
+  ["backfilled", ({ jobRuns }, id) => jobRuns.backfill({ id, startAtMs: T - 1, endAtMs: T, dryRun: true })],
+  ["simulated", ({ simulator }, id) => simulator.simulate(id)],
+])("once an apply is committed, a job that it prunes cannot be %s", async (_, call) => {
+  const { engine } = await startServer();
+  await engine.jobs.apply(jobs("old", 1));
+  let meanwhile: Promise<unknown> | undefined;
+  engine.transactor.onCommit((changes) => {
+    if (changes.jobs.length > 0) meanwhile ??= call(engine, "old0").catch(({ code }) => code);
+  });
+  await engine.jobs.apply(jobs("new", 300), { prunePrefix: "" });
+  expect(await meanwhile).toBe("not_found");
+});
+
+test("a job of the last part can be explained as soon as the first is written", async () => {
+  const { engine } = await startServer();
+  let meanwhile: Promise<unknown> | undefined;
+  engine.transactor.onCommit((changes) => {
+    if (changes.jobs.length > 0) meanwhile ??= engine.jobHistories.explain("new299").catch(({ code }) => code);
+  });
+  await engine.jobs.apply(jobs("new", 300));
+  expect(await meanwhile).toMatchObject({ nextFireAtMs: expect.any(Number) });
+});
+
 describe.each([
   ["is dropped", ({ marks }) => marks.some(({ after }) => after?.name === "committed"), false],
   ["is finished", (changes) => changes.jobs.some(({ after }) => after?.id === "new200"), true],
 ])("an apply that is cut short %s", (_, isFatal, isApplied) => {
-  test.each(["a restart", "the store has healed"])("after %s", async (event) => {
+  test.each(["a restart", "a listing", "a tick of a manual clock"])("after %s", async (event) => {
     let server = await startServer();
     const [old, wanted] = [jobs("old", 3), jobs("new", 300)];
     await server.engine.jobs.apply(old);
@@ -99,7 +125,8 @@ describe.each([
     expect(await partsIn(server)).not.toEqual([]);
     cure();
     if (event === "a restart") server = await server.restart(T);
-    else await server.engine.jobs.list({}, { limit: 1 });
+    else if (event === "a listing") await server.engine.jobs.list({}, { limit: 1 });
+    else await server.engine.tick({});
     expect(await partsIn(server)).toEqual([]);
     expect(await idsIn(server)).toEqual(sortedIds(isApplied ? wanted : old));
   });

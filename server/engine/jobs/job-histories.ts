@@ -10,7 +10,7 @@ import { reaches, type TopicLimit, within } from "../topic-limit.js";
 import type { Topics } from "../topics.js";
 import type { Transactor } from "../transactor.js";
 import { ranWithin } from "./job-writer.js";
-import { foundJob, jobsWithin } from "./jobs.js";
+import { foundJob, type Jobs, jobsWithin } from "./jobs.js";
 
 /** As many as a schedule leaves unfinished. */
 const MAX_UNFINISHED_READ = 1000;
@@ -19,9 +19,11 @@ const MAX_UNFINISHED_READ = 1000;
 export class JobHistories {
   readonly #store: Store;
   readonly #clock: Clock;
+  readonly #jobs: Jobs;
   readonly #topics: Topics;
 
-  constructor({ store, clock }: Transactor, topics: Topics) {
+  constructor({ store, clock }: Transactor, jobs: Jobs, topics: Topics) {
+    this.#jobs = jobs;
     this.#store = store;
     this.#clock = clock;
     this.#topics = topics;
@@ -38,7 +40,7 @@ export class JobHistories {
 
   async explain(id: string, limit?: TopicLimit): Promise<Explanation> {
     checkId("id", id);
-    const stored = await this.#store.readJobs([id]);
+    const stored = await this.#jobs.betweenApplies(() => this.#store.readJobs([id]));
     const targets = stored.map(({ definition }) => targetKey(definition.topic));
     const marks = new MarkSet(await this.#store.readMarks([jobEventsKey(id), ranJobKey(id), ...targets]));
     const { events, pausedAtMs } = historyIn(marks.get(jobEventsKey(id)));

@@ -24,8 +24,8 @@ import type { Settings } from "../settings.js";
 import type { Changes, Page, PageRequest, Transaction } from "../store.js";
 import { inSlices } from "../time-slices.js";
 import { nameTaken, reaches, type TopicLimit } from "../topic-limit.js";
-import type { Transactor } from "../transactor.js";
-import { foundJob, isBatchOf, jobsWithin } from "./jobs.js";
+import type { Transactor, Work } from "../transactor.js";
+import { foundJob, isBatchOf, type Jobs, jobsWithin } from "./jobs.js";
 
 export interface BatchRequest {
   readonly jobId: string;
@@ -52,10 +52,12 @@ const LONG_RANGE_MS = 366 * 86_400_000;
 /** Runs jobs by hand: once, in batches, or for a past range. */
 export class JobRuns {
   readonly #transactor: Transactor;
+  readonly #jobs: Jobs;
   readonly #fireIds: FireIds;
   readonly #settings: Settings;
 
-  constructor(transactor: Transactor, fireIds: FireIds, settings: Settings) {
+  constructor(transactor: Transactor, jobs: Jobs, fireIds: FireIds, settings: Settings) {
+    this.#jobs = jobs;
     this.#transactor = transactor;
     this.#fireIds = fireIds;
     this.#settings = settings;
@@ -64,7 +66,7 @@ export class JobRuns {
   async run(id: string, requestId?: string, traceparent?: string, limit?: TopicLimit): Promise<FireRecord> {
     checkId("id", id);
     checkOptionalId("requestId", requestId);
-    return this.#transactor.commit(async (transaction, changes, nowMs) => {
+    return this.#commit(async (transaction, changes, nowMs) => {
       const jobs = jobsWithin(limit, await transaction.lockJobs([id]));
       const key = requestId ? await lockRequestKey(transaction, "run", id, requestId) : undefined;
       return this.#once(
@@ -100,7 +102,7 @@ export class JobRuns {
     checkId("jobId", jobId);
     checkSpan("interval", intervalMs, MIN_INTERVAL_MS, MAX_DELAY_MS);
     checkOptionalId("requestId", requestId);
-    return this.#transactor.commit(async (transaction, changes, nowMs) => {
+    return this.#commit(async (transaction, changes, nowMs) => {
       const jobs = jobsWithin(limit, await transaction.lockJobs([jobId]));
       const key = requestId ? await lockRequestKey(transaction, "batch", jobId, requestId) : undefined;
       return this.#once(
@@ -154,7 +156,7 @@ export class JobRuns {
     const isLong = endAtMs - startAtMs > LONG_RANGE_MS && endAtMs <= this.#transactor.clock.nowMs();
     const [seen] = isLong ? jobsWithin(limit, await this.#transactor.store.readJobs([id])) : [];
     const counted = seen && (await inSlices(countRange(rangeOf(seen, startAtMs, endAtMs)), signal));
-    return this.#transactor.commit(async (transaction, changes, nowMs) => {
+    return this.#commit(async (transaction, changes, nowMs) => {
       const jobs = jobsWithin(limit, await transaction.lockJobs([id]));
       const key = requestId ? await lockRequestKey(transaction, "batch", id, requestId) : undefined;
       const [mark] = key ? await transaction.lockMarks([key]) : [];
@@ -213,7 +215,7 @@ export class JobRuns {
   async cancelBatch(id: string, limit?: TopicLimit): Promise<BatchRecord> {
     checkId("id", id);
     const seen = limit && (await this.getBatch(id, limit));
-    return this.#transactor.commit(async (transaction, changes, nowMs) => {
+    return this.#commit(async (transaction, changes, nowMs) => {
       // The job may have moved to another topic since.
       if (seen && !isBatchOf(jobsWithin(limit, await transaction.lockJobs([seen.jobId])), seen)) throw noSuchBatch(id);
       const before = foundBatch(id, isFireId(id) ? await transaction.lockBatches([id]) : []);
@@ -221,6 +223,10 @@ export class JobRuns {
       if (after !== before) changes.batches.push({ before, after });
       return after;
     });
+  }
+
+  #commit<T>(work: Work<T>): Promise<T> {
+    return this.#jobs.betweenApplies(() => this.#transactor.commit(work));
   }
 
   /** What an earlier request with this key made, or else what `make` does. */

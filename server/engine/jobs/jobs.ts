@@ -63,6 +63,11 @@ export class Jobs {
     return this.#applies.recover();
   }
 
+  /** Runs a call that reads or locks jobs, so that it sees each large apply whole or not at all. */
+  betweenApplies<T>(call: () => Promise<T>): Promise<T> {
+    return this.#applies.between(call);
+  }
+
   async put(input: JobDraft, { expectedRevision, traceparent, limit }: PutOptions = {}): Promise<JobOutcome> {
     const wanted = wantedOf(input, "job", traceparent, limit);
     checkRenames(renamesAmong([wanted]));

@@ -12,6 +12,7 @@ import type { Mark } from "../records.js";
 import { TopicLimit } from "../topic-limit.js";
 import type { Transactor } from "../transactor.js";
 import type { JobOutcome, WantedJob } from "./job-writer.js";
+import { charactersOf } from "./workload.js";
 
 // Applies thousands of jobs, all or none, on a store that has one writer, without keeping ticks from that writer.
 //
@@ -20,7 +21,7 @@ import type { JobOutcome, WantedJob } from "./job-writer.js";
 // part is then written in a transaction that also removes its mark. After a crash or a failed write, the parts of a
 // committed apply are written before anything else is done with jobs, and those of any other are dropped.
 //
-// Calls that read or change definitions wait meanwhile, so none sees half of it or undoes what the trial found. Jobs go
+// Calls that read, run or change jobs wait meanwhile, so none sees half of it or undoes what the trial found. Jobs go
 // on firing, each by the definition that it has at that moment.
 
 const JOBS_PER_PART = 128;
@@ -103,9 +104,9 @@ export class LargeApplies {
       const { action, before, after } = outcomes.get(id) as JobOutcome;
       return renamedFrom !== undefined || (action !== "already-ran" && before !== after);
     };
-    const isTied = tiedAmong(wanted);
+    const isRenamedTogether = renamedTogetherIn(wanted);
     const rest = {
-      wanted: validateOnly ? [] : wanted.filter((job) => isTied(job) || mayChange(job)),
+      wanted: validateOnly ? [] : wanted.filter((job) => isRenamedTogether(job) || mayChange(job)),
       pruned: pruned.filter((id) => !renamed.has(id)),
       limit,
     };
@@ -178,31 +179,27 @@ export class LargeApplies {
   }
 }
 
-function charactersOf({ definition }: WantedJob): number {
-  return definition.description.length + (definition.payloadJson?.length ?? 0);
-}
-
 function isSmall({ wanted, pruned }: Part): boolean {
   if (wanted.length + pruned.length > MAX_SMALL_JOBS) return false;
-  return wanted.reduce((sum, job) => sum + charactersOf(job), 0) <= CHARACTERS_PER_PART;
+  return wanted.reduce((sum, job) => sum + charactersOf(job.definition), 0) <= CHARACTERS_PER_PART;
 }
 
 /** Whether a job is renamed from a listed one, or a listed one from it. Such jobs are judged together. */
-function tiedAmong(wanted: readonly WantedJob[]): (job: WantedJob) => boolean {
+function renamedTogetherIn(wanted: readonly WantedJob[]): (job: WantedJob) => boolean {
   const ids = new Set<string | undefined>(wanted.map(({ id }) => id));
   const oldIds = new Set(wanted.map(({ renamedFrom }) => renamedFrom));
   return ({ id, renamedFrom }) => oldIds.has(id) || ids.has(renamedFrom);
 }
 
 function partsOf({ wanted, pruned, limit }: Part): Part[] {
-  const isTied = tiedAmong(wanted);
-  const tied = wanted.filter(isTied);
-  const parts: Part[] = tied.length > 0 ? [{ wanted: tied, pruned: [], limit }] : [];
+  const isRenamedTogether = renamedTogetherIn(wanted);
+  const together = wanted.filter(isRenamedTogether);
+  const parts: Part[] = together.length > 0 ? [{ wanted: together, pruned: [], limit }] : [];
   let [jobs, characters]: [WantedJob[], number] = [[], 0];
-  for (const job of wanted.filter((job) => !isTied(job))) {
+  for (const job of wanted.filter((job) => !isRenamedTogether(job))) {
     if (jobs.length === JOBS_PER_PART || characters > CHARACTERS_PER_PART) [jobs, characters] = [[], 0];
     if (jobs.push(job) === 1) parts.push({ wanted: jobs, pruned: [], limit });
-    characters += charactersOf(job);
+    characters += charactersOf(job.definition);
   }
   for (let start = 0; start < pruned.length; start += DELETIONS_PER_PART) {
     parts.push({ wanted: [], pruned: pruned.slice(start, start + DELETIONS_PER_PART), limit });

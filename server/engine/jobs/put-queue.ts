@@ -1,6 +1,7 @@
 import { TocsinError } from "../../../core/errors.js";
 import type { TopicLimit } from "../topic-limit.js";
 import type { JobOutcome, WantedJob } from "./job-writer.js";
+import { charactersOf } from "./workload.js";
 
 // Lets the puts that arrive together share a transaction. Each transaction takes the oldest waiting puts, up to the
 // first that names a job which is being written, so the puts of one job keep their order. A refused transaction has
@@ -63,7 +64,7 @@ export class PutQueue {
       if (ids.some((id) => this.#busyIds.has(id)) || (puts[0] && !mayShare(puts[0], put))) break;
       for (const id of ids) this.#busyIds.add(id);
       this.#waiting.delete(put);
-      characters += put.wanted.definition.payloadJson?.length ?? 0;
+      characters += charactersOf(put.wanted.definition);
       if (puts.push(put) === MAX_SHARED_PUTS || characters > MAX_SHARED_CHARACTERS) break;
     }
     return puts;

@@ -1,6 +1,5 @@
 import { quote, TocsinError } from "../../../core/errors.js";
 import type { JobDraft } from "../../../core/job/definition.js";
-import { checkId } from "../../../core/limits.js";
 import type { Dispatcher } from "../delivery/dispatcher.js";
 import type { FireWatchers } from "../delivery/fire-watchers.js";
 import type { FireIds } from "../fire-ids.js";
@@ -11,13 +10,14 @@ import { newFire } from "../rules/new-fire.js";
 import type { Settings } from "../settings.js";
 import type { TopicLimit } from "../topic-limit.js";
 import type { Transactor } from "../transactor.js";
-import { definitionWithin, foundJob, jobsWithin } from "./jobs.js";
+import { definitionWithin, type Jobs } from "./jobs.js";
 
 /** How long a dry run waits for a subscriber with room. */
 const PATIENCE_MS = 10_000;
 
 interface Parts {
   readonly transactor: Transactor;
+  readonly jobs: Jobs;
   readonly fireIds: FireIds;
   readonly settings: Settings;
   readonly dispatcher: Dispatcher;
@@ -62,11 +62,8 @@ export class Simulator {
   }
 
   async #jobOf(subject: string | JobDraft, limit: TopicLimit | undefined): Promise<JobRecord> {
-    const { store, clock } = this.#parts.transactor;
-    if (typeof subject === "string") {
-      checkId("id", subject);
-      return foundJob("id", subject, jobsWithin(limit, await store.readJobs([subject])));
-    }
+    if (typeof subject === "string") return this.#parts.jobs.get(subject, limit);
+    const { clock } = this.#parts.transactor;
     const identity = { id: subject.id, incarnation: "", traceparent: undefined, lineage: undefined };
     return { ...newJob(identity, definitionWithin(limit, subject, "job"), clock.nowMs()), revision: 0 };
   }

@@ -1,3 +1,4 @@
+import type { JobDefinition } from "../../../core/job/definition.js";
 import type { FireRecord, Timer } from "../records.js";
 
 // A transaction takes up to 1,024 deadlines or their fires. A job costs several times as much, since it is read and
@@ -11,8 +12,12 @@ const CHARACTERS_PER_WORK = 512;
 export function timerWork(timer: Timer): number {
   if (timer.kind === "deadline") return 1;
   if (timer.kind === "batch") return JOB_WORK;
-  const { description, payloadJson = "" } = timer.definition;
-  return jobWork(description.length + payloadJson.length);
+  return jobWork(charactersOf(timer.definition));
+}
+
+/** The length of a job's free text, which is most of what makes one job larger than another. */
+export function charactersOf({ description, payloadJson = "" }: JobDefinition): number {
+  return description.length + payloadJson.length;
 }
 
 export function fireWork({ job }: FireRecord): number {
