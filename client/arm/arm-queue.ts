@@ -85,7 +85,7 @@ export class ArmQueue {
   /** Of the bundles that wait or are on their way. */
   #openBytes = 0;
   #scheduled = false;
-  /** A server that does not know `Bundle.topic` would ignore it, so topics are mixed only once it has shown that it does. */
+  /** A server that does not know `Bundle.topic` would ignore it, so topics are mixed only if its latest answer shows that it does. */
   #mayMixTopics = false;
 
   constructor(scheduler: Client<typeof SchedulerService>) {
@@ -206,8 +206,8 @@ export class ArmQueue {
         reportOutcomes: merged || !this.#mayMixTopics,
       };
       const response = await this.#scheduler.arm(request, traced(traceparent));
-      // The counts for each bundle came with the same release as its topic.
-      this.#mayMixTopics ||= response.movedCounts.length > 0;
+      // A server that counts for each bundle also knows a bundle's topic.
+      if (request.reportOutcomes) this.#mayMixTopics = response.movedCounts.length > 0;
       if (merged) shareOut(response, calls);
       else calls[0]?.resolve(wholeResult(response));
     } catch (error) {

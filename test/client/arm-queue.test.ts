@@ -74,6 +74,20 @@ test("topics are not mixed for a server that would ignore a bundle's", async () 
   expect(requests.map(({ topic }) => topic)).toEqual(["t0", "t1", "t2"]);
 });
 
+test("topics stop being mixed when the server is swapped for one that would ignore a bundle's", async () => {
+  const requests = [];
+  const client = interceptedClient((await startSidecar()).address, (next) => async (request) => {
+    const response = await next(request);
+    return requests.push(request.message) > 1
+      ? { ...response, message: { ...response.message, movedCounts: [] } }
+      : response;
+  });
+  await client.arm(one("s", "a"));
+  await Promise.all(["b", "c"].map((id) => client.arm(one("s", id))));
+  await Promise.all(["x", "y"].map((topic) => client.arm(one(topic, "a"), { topic })));
+  expect(requests.slice(2).map(({ topic }) => topic)).toEqual(["x", "y"]);
+});
+
 test.each(TRANSPORTS)("over %s, only the guilty call of a merged request fails", async (transport) => {
   const client = quickClient({ address: (await startSidecar()).address, transport });
   const results = await Promise.allSettled(["a", "b", "", "c", "d"].map((source) => client.arm(one(source, "x"))));
