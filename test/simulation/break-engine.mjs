@@ -52,7 +52,7 @@ const BREAKS = [
   ],
   ["a tick assigns beside a round", DISPATCHER, "group.round = round;", ";"],
   ["a tick assigns past a fire that came back", DISPATCHER, "transactor.onDraft =", "transactor.unheard ="],
-  ["a tick waits for ever", DISPATCHER, "(group) => group.round));", "() => new Promise(() => {})));"],
+  ["a tick waits for ever", DISPATCHER, "undefined : group.round", "undefined : new Promise(() => {})"],
   ["what a tick left is not delivered", DISPATCHER, "this.#continueAfter(groups);", ""],
   ["a replica does not tell of new fires", "engine/delivery/hints.js", 'sharing.announce("backlog");', ";"],
   ["a replica does not tell of another's room", "engine/delivery/hints.js", 'sharing.announce("room");', ";"],
