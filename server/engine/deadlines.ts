@@ -11,7 +11,7 @@ import {
 } from "../../core/limits.js";
 import type { ArmAnswer } from "./arming/apply.js";
 import type { Arming } from "./arming/arming.js";
-import { type Steps, weightOfClaim } from "./arming/weight.js";
+import { type WeighedSteps, weightOfClaim } from "./arming/weight.js";
 import { readDocuments } from "./documents.js";
 import { EPHEMERIS_IMPORT, MarkSet, pin } from "./marks.js";
 import type { DeadlineKey, DeadlineRecord, Mark } from "./records.js";
@@ -122,7 +122,7 @@ function* slices<T>(records: readonly T[]): Generator<T[]> {
   }
 }
 
-function* checkBundles(all: readonly Bundle[], { bundles = [], topic = "", limit }: ArmRequest): Steps {
+function* checkBundles(all: readonly Bundle[], { bundles = [], topic = "", limit }: ArmRequest): WeighedSteps {
   let bytes = 0;
   for (const [index, bundle] of all.entries()) {
     const refuse = (fault: string) =>
@@ -147,7 +147,7 @@ function* checkBundles(all: readonly Bundle[], { bundles = [], topic = "", limit
   if (limit) for (const { topic } of all) if (topic) limit.check("topic", topic);
 }
 
-function* checkClaimIds(claimIds: readonly string[]): Steps {
+function* checkClaimIds(claimIds: readonly string[]): WeighedSteps {
   for (const [index, claimId] of claimIds.entries()) {
     checkId(`claimIds[${index}]`, claimId);
     yield 1;

@@ -18,7 +18,7 @@ const MAX_BYTES = 48 * 1024;
 /** How many scans may come before one tick: to catch up with the clock, and to refill lines. */
 const MAX_SCANS = 16;
 const MAX_REFILLS = 2;
-/** The oldest end gets at least one part in so many. */
+/** The oldest timers get at least an eighth of each tick. */
 const MAX_SHARES = 8;
 /** What a line and a key take in memory, besides their text. */
 const LINE_BYTES = 240;

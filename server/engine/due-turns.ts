@@ -14,7 +14,7 @@ import type { Transactor } from "./transactor.js";
 // Sorting 100,000 timers takes long enough to make others late. So when this process has itself put a crowd of timers
 // on one instant, it sorts them a few seconds ahead.
 
-/** A crowd fills so many ticks. */
+/** Timers on one instant are a crowd if they fill this many ticks. */
 const TICKS_PER_CROWD = 8;
 const MAX_CROWDS = 256;
 const LOOK_AHEAD_MS = 5000;
@@ -33,11 +33,11 @@ export class DueTurns {
   #tickSize = Number.POSITIVE_INFINITY;
   /** Present during a backlog. */
   #lines: DueLines | undefined;
-  /** Those for the next crowd. */
+  /** The lines for the next crowd, which are sorted before it is due. */
   #ahead: { readonly atMs: number; readonly lines: DueLines } | undefined;
   /** The earliest instants that have a crowd, in order. */
   #crowdsAtMs: number[] = [];
-  /** The instant that most timers were lately put on, and by how many it leads all others together. */
+  /** A running majority vote: the instant that most new timers were put on, and by how many it leads all others together. */
   readonly #commonest = { atMs: 0, lead: 0 };
 
   constructor(transactor: Transactor) {

@@ -185,6 +185,26 @@ test("a start finishes an Arm that was switched long ago, although its parts hav
   await expect.poll(parts, { timeout: 30_000 }).toEqual([]);
 });
 
+test("a stop does not wait for large Arms: the next start finishes the one that has switched, and no other", async () => {
+  const { open } = await freshStore();
+  const start = async () =>
+    Engine.start({ store: await open(), clock: new ManualClock(T), smallArmWeight: 4, onError: expect.unreachable });
+  const engine = await start();
+  let closed: Promise<void> | undefined;
+  engine.transactor.onCommit(({ deadlines }) => {
+    if (deadlines.length > 0) closed ??= engine.close();
+  });
+  const letters = "abcdefghijklmnopqrstuvwxyz";
+  const calls = [bundle(letters, 1), bundle(letters, 2), bundle("a", 3)].map((one) =>
+    engine.deadlines.arm({ bundles: [one] }).catch(({ code }) => code),
+  );
+  expect(await Promise.all(calls)).toEqual(["unavailable", "unavailable", "unavailable"]);
+  await closed;
+  const next = await start();
+  onTestFinished(() => next.close());
+  expect((await next.deadlines.list({}, ALL)).records.map(lineOf)).toEqual(lines(letters, 1));
+});
+
 test("a snapshot that is taken midway holds the whole Arm", async () => {
   const [original, copy] = [await cluster(), await cluster()];
   const engine = await original.start();

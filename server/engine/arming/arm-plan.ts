@@ -2,7 +2,7 @@ import { type Bundle, type Claim, deadlineOf } from "../../../core/bundle/index.
 import type { ClaimKey } from "../records.js";
 import { type Wanted, wantedBy } from "../rules/arm.js";
 import type { ArmCall } from "./apply.js";
-import { Pacer, type Steps, weightOfClaim } from "./weight.js";
+import { Pacer, type WeighedSteps, weightOfClaim } from "./weight.js";
 
 const NONE = -1;
 
@@ -116,7 +116,7 @@ export class ArmPlan {
     return { wanted, positions, listings };
   }
 
-  *#index(): Steps {
+  *#index(): WeighedSteps {
     const { bundles } = this.call;
     const [replaced, withdrawn] = [new Set<string>(), new Set<string>()];
     for (const [position, { source, replace, withdraw }] of bundles.entries()) {

@@ -1,4 +1,4 @@
-import { Pacer, type Steps } from "./weight.js";
+import { Pacer, type WeighedSteps } from "./weight.js";
 
 /** A call's place in the line of each of its sources. */
 export interface Place {
@@ -6,7 +6,7 @@ export interface Place {
   /** Calls are numbered as they arrive. */
   readonly number: number;
   /** Present while it stands in line. */
-  held?: { readonly left: Promise<void>; readonly leave: () => void } | undefined;
+  inLine?: { readonly left: Promise<void>; readonly leave: () => void } | undefined;
 }
 
 /**
@@ -21,36 +21,36 @@ export class ArmQueue {
   readonly #waiting = new Set<{ readonly weight: number; readonly enter: () => void }>();
   /** By source, in order of arrival. */
   readonly #lines = new Map<string, Place[]>();
-  #inside = 0;
-  #unforeseen = 0;
+  #admittedWeight = 0;
+  #extraWeight = 0;
   #arrivals = 0;
 
   constructor(capacity: number) {
     this.#capacity = capacity;
   }
 
-  /** Whether the transactions inside have found so much more than they weighed that no other should add to it. */
-  get isOverdrawn(): boolean {
-    return this.#unforeseen >= this.#capacity / 2;
+  /** Whether the admitted transactions have read so much more than they weighed that another `replace` or `withdraw` must wait. */
+  get isOverweight(): boolean {
+    return this.#extraWeight >= this.#capacity / 2;
   }
 
   /** Runs a transaction when there is room. It calls `charge` with the weight of what it finds beyond its own. */
   async admit<T>(ownWeight: number, transact: (charge: (weight: number) => void) => Promise<T>): Promise<T> {
     const weight = Math.min(ownWeight, this.#capacity);
-    if (this.#waiting.size === 0 && this.#inside + weight <= this.#capacity) this.#inside += weight;
+    if (this.#waiting.size === 0 && this.#admittedWeight + weight <= this.#capacity) this.#admittedWeight += weight;
     else await new Promise<void>((enter) => this.#waiting.add({ weight, enter }));
     let charged = 0;
     try {
       return await transact((more) => {
         charged += more;
-        this.#unforeseen += more;
+        this.#extraWeight += more;
       });
     } finally {
-      this.#unforeseen -= charged;
-      this.#inside -= weight;
+      this.#extraWeight -= charged;
+      this.#admittedWeight -= weight;
       for (const next of this.#waiting) {
-        if (this.#inside + next.weight > this.#capacity) break;
-        this.#inside += next.weight;
+        if (this.#admittedWeight + next.weight > this.#capacity) break;
+        this.#admittedWeight += next.weight;
         this.#waiting.delete(next);
         next.enter();
       }
@@ -63,7 +63,7 @@ export class ArmQueue {
   }
 
   arrive(sources: string[]): Place {
-    return { sources, number: this.#arrivals++, held: undefined };
+    return { sources, number: this.#arrivals++, inLine: undefined };
   }
 
   isBehind(place: Place): boolean {
@@ -71,48 +71,48 @@ export class ArmQueue {
     return place.sources.some((source) => (this.#lines.get(source)?.[0]?.number ?? place.number) < place.number);
   }
 
-  stand(place: Place): void {
-    if (place.held) return;
+  joinLines(place: Place): void {
+    if (place.inLine) return;
     let leave = (): void => {};
     const left = new Promise<void>((resolve) => {
       leave = resolve;
     });
-    place.held = { left, leave };
+    place.inLine = { left, leave };
     for (const source of place.sources) this.#join(place, source);
   }
 
   /**
-   * Like `drained` and then `stand`, for a place that has no sources yet and may get very many. No later call enters the
+   * Like `drained` and then `joinLines`, for a place that has no sources yet and may get very many. No later call enters the
    * store until it stands in all their lines.
    */
-  standFor(place: Place, bundles: readonly { readonly source: string }[]): Promise<void> {
-    this.stand(place);
+  joinLinesOf(place: Place, bundles: readonly { readonly source: string }[]): Promise<void> {
+    this.joinLines(place);
     return this.admit(this.#capacity, () => new Pacer().run(this.#joinAll(place, bundles)));
   }
 
   /** Resolves when no earlier call stands in any of its lines. */
-  async front(place: Place): Promise<void> {
+  async reachFront(place: Place): Promise<void> {
     while (this.isBehind(place)) {
       for (const source of place.sources) {
         const line = this.#lines.get(source) ?? [];
         const ahead = line[positionIn(line, place) - 1];
-        if (ahead) await ahead.held?.left;
+        if (ahead) await ahead.inLine?.left;
       }
     }
   }
 
   leave(place: Place): void {
-    if (!place.held) return;
+    if (!place.inLine) return;
     for (const source of place.sources) {
       const line = this.#lines.get(source) as Place[];
       if (line.length === 1) this.#lines.delete(source);
       else line.splice(positionIn(line, place), 1);
     }
-    place.held.leave();
-    place.held = undefined;
+    place.inLine.leave();
+    place.inLine = undefined;
   }
 
-  *#joinAll(place: Place, bundles: readonly { readonly source: string }[]): Steps {
+  *#joinAll(place: Place, bundles: readonly { readonly source: string }[]): WeighedSteps {
     for (const { source } of bundles) {
       if (this.#join(place, source)) place.sources.push(source);
       yield 1;

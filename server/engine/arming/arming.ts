@@ -9,13 +9,17 @@ import type { Transactor } from "../transactor.js";
 import { type ArmAnswer, type ArmCall, applyArm, countWithdrawn, withdrawSlice } from "./apply.js";
 import { ArmQueue, type Place } from "./arm-queue.js";
 import { LargeArms } from "./large-arms.js";
-import { Pacer, runAtOnce, type Steps, weightOf } from "./weight.js";
+import { Pacer, runAtOnce, type WeighedSteps, weightOf } from "./weight.js";
 
 /** What a transaction costs whatever it arms. In a shared store it takes a connection, which a tick may be waiting for. */
 const SHARE_OF_A_TRANSACTION = { alone: 1 / 500, shared: 1 / 16 };
 
-/** Why a call was not done in one transaction. */
-type Setback = "behind" | "crowded" | "held" | "large";
+/**
+ * Why a call was not done in one transaction: an earlier call for one of its sources has yet to end (`behind`); the
+ * transactions before it read much more than they weighed (`overweight`); a large Arm has one of its sources (`held`); or
+ * it would replace too many deadlines (`large`).
+ */
+type Setback = "behind" | "overweight" | "held" | "large";
 
 /** Writes arms and cancels: a small one in one transaction, and any other through `LargeArms`. */
 export class Arming {
@@ -37,7 +41,7 @@ export class Arming {
   }
 
   /** `checks` throw if the call is invalid. They run here so that a large call keeps its place while they take turns. */
-  async write(call: ArmCall, checks: Steps): Promise<ArmAnswer> {
+  async write(call: ArmCall, checks: WeighedSteps): Promise<ArmAnswer> {
     const queue = this.#queue;
     const weight = weightOf(call.bundles);
     const isSmall = weight <= this.#smallWeight;
@@ -47,13 +51,13 @@ export class Arming {
         runAtOnce(checks);
         const answer = await this.#writeSmall(call, place, weight);
         if (answer) return answer;
-        // An earlier call that is still in the store may yet turn out to need the line.
+        // An earlier call whose transaction is still running may turn out to be large too, and must then go first.
         await queue.drained();
       } else {
-        await queue.standFor(place, call.bundles);
+        await queue.joinLinesOf(place, call.bundles);
         await new Pacer().run(checks);
       }
-      await queue.front(place);
+      await queue.reachFront(place);
       return await this.large.run(call);
     } finally {
       queue.leave(place);
@@ -84,13 +88,13 @@ export class Arming {
     const queue = this.#queue;
     for (let weight = Math.max(ownWeight, this.#leastWeight); ; ) {
       if (queue.isBehind(place)) {
-        queue.stand(place);
-        await queue.front(place);
+        queue.joinLines(place);
+        await queue.reachFront(place);
       }
       const result = await queue.admit(weight, (charge) => this.#attempt(call, place, charge));
       if (result === "large") return undefined;
       if (result === "held") await this.large.finish();
-      if (result === "crowded") weight = Math.max(weight, Math.ceil(this.#sliceWeight / 2));
+      if (result === "overweight") weight = Math.max(weight, Math.ceil(this.#sliceWeight / 2));
       if (typeof result === "string") continue;
       const { report, judge } = result;
       const withdrawnCounts = call.bundles.map(() => 0);
@@ -111,13 +115,13 @@ export class Arming {
     const queue = this.#queue;
     // It stands in line before the next transaction begins, so that one cannot overtake it.
     const setBack = (reason: Setback): Setback => {
-      queue.stand(place);
+      queue.joinLines(place);
       return reason;
     };
     return this.#transactor.commit(async (transaction, changes, nowMs) => {
       if (queue.isBehind(place)) return setBack("behind");
       const isOpenEnded = bundles.some(({ replace, withdraw }) => replace || withdraw);
-      if (isOpenEnded && queue.isOverdrawn) return setBack("crowded");
+      if (isOpenEnded && queue.isOverweight) return setBack("overweight");
       const stored = await this.#lock(transaction, place.sources, selectionsFor(bundles), this.#smallWeight);
       if (!stored) return setBack("held");
       const wanted = bundles.map((bundle) => wantedBy(bundle, context, nowMs));

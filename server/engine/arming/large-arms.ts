@@ -17,7 +17,7 @@ import {
   readCall,
   STAGED_FOR_MS,
 } from "./staging.js";
-import { placeOf, Step, type Stepped, settle } from "./steps.js";
+import { Step, type Stepped, skipFinishedPhases, stepKeyOf } from "./steps.js";
 import { Tallies } from "./tally.js";
 import { Pacer } from "./weight.js";
 
@@ -49,7 +49,7 @@ export class LargeArms {
   #loading: { readonly id: string; readonly plan: Promise<ArmPlan | undefined> } | undefined;
   #lastRun: Promise<unknown> = Promise.resolve();
   #stepping: Promise<Progress | undefined> | undefined;
-  #withdrawal: { readonly place: string; readonly rest: Stepped["rest"] } | undefined;
+  #withdrawal: { readonly stepKey: string; readonly rest: Stepped["rest"] } | undefined;
   /** Where the Arm in progress stood when `resume` last looked. */
   #lastSeen: string | undefined;
   readonly #pacer = new Pacer();
@@ -107,9 +107,9 @@ export class LargeArms {
     const progress = await this.#read();
     if (!progress?.phase) this.#loaded = undefined;
     if (!progress?.phase || progress.id === this.#own?.id) return undefined;
-    const isAbandoned = !store.sharing || placeOf(progress) === this.#lastSeen;
+    const isAbandoned = !store.sharing || stepKeyOf(progress) === this.#lastSeen;
     const reached = isAbandoned ? await this.#step() : progress;
-    this.#lastSeen = reached && placeOf(reached);
+    this.#lastSeen = reached && stepKeyOf(reached);
     return isAbandoned ? clock.nowMs() : undefined;
   }
 
@@ -148,7 +148,7 @@ export class LargeArms {
     const stagedAtMs = this.#transactor.clock.nowMs();
     let partCount = 0;
     for (const value of partsOf(call, this.#sliceWeight, stagedAtMs)) {
-      // The first part expires first, so it stands for all.
+      // The first part expires first, so as long as it is stored, all are.
       const after = {
         ...largeArmKey(id, "part", partCount),
         value,
@@ -164,7 +164,10 @@ export class LargeArms {
         const [first] = await transaction.readMarks([largeArmKey(id, "part", 0)]);
         if (!first || nowMs > stagedAtMs + STAGED_FOR_MS / 2) return "expired";
         const start = { id, next: 0, nowMs, partCount, tallyCount: 0, hasEarly: false, sources: checksumsOf(plan) };
-        changes.marks.push({ before, after: progressMark(settle({ ...start, phase: "check" }, plan, nowMs)) });
+        changes.marks.push({
+          before,
+          after: progressMark(skipFinishedPhases({ ...start, phase: "check" }, plan, nowMs)),
+        });
         return "begun";
       });
       if (state === "expired") return this.#run(call);
@@ -191,7 +194,7 @@ export class LargeArms {
     const plan = await this.#planOf(this.#transactor.store, from);
     if (!plan) return this.#drop(from);
     const tallies = this.#own?.id === from.id ? this.#own.tallies : undefined;
-    const rest = this.#withdrawal?.place === placeOf(from) ? this.#withdrawal.rest : undefined;
+    const rest = this.#withdrawal?.stepKey === stepKeyOf(from) ? this.#withdrawal.rest : undefined;
     const stepped = await this.#commit(async (transaction, changes, nowMs) => {
       const step = new Step(plan, transaction, changes, nowMs);
       const stepped = await step.take(from, this.#sliceWeight, rest);
@@ -199,7 +202,7 @@ export class LargeArms {
     });
     if (!stepped) return from;
     tallies?.add(stepped.tally);
-    this.#withdrawal = stepped.rest && { place: placeOf(from), rest: stepped.rest };
+    this.#withdrawal = stepped.rest && { stepKey: stepKeyOf(from), rest: stepped.rest };
     if (!stepped.progress.phase && !tallies) {
       // The tallies are the caller's to remove. If it has gone, they expire.
       this.#loaded = undefined;

@@ -22,7 +22,7 @@ export interface Stepped {
 }
 
 /** Moves on to the first phase that has work left. */
-export function settle(progress: Progress, plan: ArmPlan, nowMs: number): Progress {
+export function skipFinishedPhases(progress: Progress, plan: ArmPlan, nowMs: number): Progress {
   const { limit, isCancel } = plan.call;
   const { phase, next } = progress;
   const sizes = {
@@ -33,7 +33,7 @@ export function settle(progress: Progress, plan: ArmPlan, nowMs: number): Progre
   };
   if (!phase || next < sizes[phase]) return progress;
   const switched = phase === "check" ? { ...progress, nowMs } : progress;
-  return settle({ ...switched, phase: PHASES[PHASES.indexOf(phase) + 1], next: 0 }, plan, nowMs);
+  return skipFinishedPhases({ ...switched, phase: PHASES[PHASES.indexOf(phase) + 1], next: 0 }, plan, nowMs);
 }
 
 /**
@@ -64,7 +64,7 @@ export class Step {
     const isKept = !isForCaller && Object.keys(tally).length > 0;
     if (isKept) this.#add(progress, "tally", progress.tallyCount, JSON.stringify(tally));
     const tallyCount = progress.tallyCount + (isKept ? 1 : 0);
-    const saved = settle({ ...progress, tallyCount }, this.#plan, this.#nowMs);
+    const saved = skipFinishedPhases({ ...progress, tallyCount }, this.#plan, this.#nowMs);
     this.#changes.marks.push({ before: this.#locked, after: progressMark(saved) });
     return saved;
   }
@@ -188,7 +188,7 @@ export class Step {
 
   async #lockAt(from: Progress): Promise<Progress | undefined> {
     const locked = await this.#lock();
-    return locked && placeOf(locked) === placeOf(from) ? locked : undefined;
+    return locked && stepKeyOf(locked) === stepKeyOf(from) ? locked : undefined;
   }
 
   #add({ id }: Progress, kind: "tally" | "early", number: number, value: string): void {
@@ -197,7 +197,7 @@ export class Step {
   }
 }
 
-/** The same for as long as no step has been taken. */
-export function placeOf({ id, phase, next, swept }: Progress): string {
+/** Names the step that comes next. It changes with each step, but not with what a tick does. */
+export function stepKeyOf({ id, phase, next, swept }: Progress): string {
   return JSON.stringify([id, phase, next, swept]);
 }

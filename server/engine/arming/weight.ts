@@ -23,13 +23,16 @@ export function weightOf(bundles: readonly Bundle[]): number {
 }
 
 /** A computation that yields the weight of each thing that it has done. */
-export type Steps = Iterable<number>;
+export type WeighedSteps = Iterable<number>;
 
-export function runAtOnce(steps: Steps): void {
+export function runAtOnce(steps: WeighedSteps): void {
   for (const _ of steps);
 }
 
-/** Gives the event loop a turn now and then. */
+/**
+ * Gives the event loop a turn now and then. Unlike `inSlices` it shares no queue with other computations, since later
+ * Arms wait for this work, and it counts weight instead of time, so a simulation replays the same way.
+ */
 export class Pacer {
   #weight = 0;
 
@@ -40,7 +43,7 @@ export class Pacer {
     return setImmediate();
   }
 
-  async run(steps: Steps): Promise<void> {
+  async run(steps: WeighedSteps): Promise<void> {
     for (const weight of steps) {
       const turn = this.pass(weight);
       if (turn) await turn;
