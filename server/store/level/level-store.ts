@@ -116,8 +116,8 @@ export class LevelStore implements Store {
     return this.#read((reader) => readTopics(reader, topics));
   }
 
-  listLanes(queue: Queue): Promise<LanePage> {
-    return this.#read((reader) => listLanes(reader, queue));
+  listLanes(queue: Queue, after?: string): Promise<LanePage> {
+    return this.#read((reader) => listLanes(reader, queue, after));
   }
 
   readFires(ids: readonly string[]): Promise<FireRecord[]> {

@@ -26,6 +26,8 @@ import type { Reader } from "./reader.js";
 import { scan, under, type View } from "./view.js";
 
 const KEYS_PER_SEEK = 256;
+/** Sorting so many takes a few milliseconds. The last seek may add some. */
+const LANES_PER_ANSWER = 4096;
 /** How far the oldest waiting fires are walked for one that is not on a paused topic. */
 const MAX_PAGES_WALKED = 64;
 
@@ -55,17 +57,27 @@ export async function readFirstOfferable(reader: Reader, topics: readonly string
   return firsts.filter((fire) => fire !== undefined);
 }
 
-/** All at once, by their oldest fires: lanes that share a page are then served together, in one write of that page. */
-export async function listLanes({ view }: Reader, { topics, dryRuns }: Queue): Promise<LanePage> {
-  const prefixes = (dryRuns ? [false, true] : [false]).flatMap((dry) =>
-    topics.length === 0 ? lanesPrefix(dry) : topics.map((topic) => offerablePrefix(dry, topic)),
-  );
-  const entries = (await Promise.all(prefixes.map((prefix) => firstOfEachTopic(view, prefix)))).flat();
-  const lanes = byPage(entries).map((entry) => ({
+/**
+ * All topics are paged by name, and dry runs, which are few, come in the first answer. Each answer is in the order of the
+ * lanes' oldest fires: lanes that share a page of fires are then served together, in one write of that page.
+ */
+export async function listLanes({ view }: Reader, { topics, dryRuns }: Queue, after?: string): Promise<LanePage> {
+  const firstsOf = async (dry: boolean, enough?: number, from?: string) => {
+    const prefixes = topics.length === 0 ? [lanesPrefix(dry)] : topics.map((topic) => offerablePrefix(dry, topic));
+    return (await Promise.all(prefixes.map((prefix) => firstOfEachTopic(view, prefix, enough, from)))).flat();
+  };
+  const [live, dry] = await Promise.all([
+    firstsOf(false, LANES_PER_ANSWER, after === undefined ? undefined : offerablePrefix(false, after) + END),
+    dryRuns && after === undefined ? firstsOf(true) : [],
+  ]);
+  const lanes = byPage(live.concat(dry)).map((entry) => ({
     topic: topicIn(entry),
     dryRuns: entry.startsWith(lanesPrefix(true)),
   }));
-  return { lanes: topics.length === 0 ? lanes.filter(({ topic }) => !isTargetTopic(topic)) : lanes };
+  return {
+    lanes: topics.length === 0 ? lanes.filter(({ topic }) => !isTargetTopic(topic)) : lanes,
+    resumeAfter: live.length < LANES_PER_ANSWER ? undefined : topicIn(live.at(-1) as string),
+  };
 }
 
 /** The waiting fire with the least id, but for those of some topics. */
@@ -88,9 +100,14 @@ export async function oldestWaitingOutside(reader: Reader, topics: readonly stri
 }
 
 /** Of the index of waiting fires, the first entry for each topic and kind. It seeks past the rest of a long backlog. */
-async function firstOfEachTopic(view: View, prefix: string, enough = Number.POSITIVE_INFINITY): Promise<string[]> {
+async function firstOfEachTopic(
+  view: View,
+  prefix: string,
+  enough = Number.POSITIVE_INFINITY,
+  from = prefix,
+): Promise<string[]> {
   const firsts: string[] = [];
-  for (let gte = prefix, last = ""; ; gte = last + END) {
+  for (let gte = from, last = ""; ; gte = last + END) {
     const entries = await view.keys({ gte, lt: prefix + END }, KEYS_PER_SEEK);
     for (const entry of entries) {
       const own = entry.slice(0, -PAGE_ID_LENGTH);

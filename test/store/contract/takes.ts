@@ -132,13 +132,14 @@ export function testTakes() {
 
   it("finds every lane once, among many and behind a long backlog", async ({ store }) => {
     const topicOf = (index) => (index < 300 ? "deep" : `t${index}`);
-    await insert(store, { fires: times(1500, (index) => fire(fireId(index + 1), { topic: topicOf(index) })) });
+    await insert(store, { fires: times(5000, (index) => fire(fireId(index + 1), { topic: topicOf(index) })) });
     const found = [];
     for (let page = {}, isFirst = true; isFirst || page.resumeAfter !== undefined; isFirst = false) {
       page = await store.listLanes({ topics: [], dryRuns: true }, page.resumeAfter);
+      expect(page.lanes.length).toBeLessThan(4500);
       found.push(...page.lanes.map(({ topic }) => topic));
     }
-    expect(found.sort()).toEqual([...new Set(times(1500, topicOf))].sort());
+    expect(found.sort()).toEqual([...new Set(times(5000, topicOf))].sort());
   });
 
   it.for([1, 7, 1000])("finds the selected untouched fires once each, in slices of %i", async (limit, { store }) => {
