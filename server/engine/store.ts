@@ -147,7 +147,7 @@ export interface Transaction {
   /** Each topic's delivered fires, with all commits so far. It takes no lock. */
   countDelivered(topics: readonly string[]): Promise<Map<string, number>>;
 
-  /** Timers with `dueAtMsOf(timer) <= nowMs`, oldest first. */
+  /** Timers with `dueAtMsOf(timer) <= nowMs`, oldest first. A read that is asked for next comes after its locks. */
   takeDue(nowMs: number, limit: number): Promise<Taken<Timer>>;
   /** The timers that have these distinct `dueKeyOf`, in their order. It stops short as any take does. */
   takeDueAt(keys: readonly string[]): Promise<TakenAt>;

@@ -4,7 +4,7 @@ import type { Assigner } from "./delivery/dispatcher.js";
 import { DueTurns, type TakenDue, takeOldest } from "./due-turns.js";
 import type { FireIds } from "./fire-ids.js";
 import { roomFor, timerWork } from "./jobs/workload.js";
-import { MarkSet } from "./marks.js";
+import { LARGE_ARM, MarkSet } from "./marks.js";
 import { dueAtMsOf, type FireRecord } from "./records.js";
 import { marksToTick, mayReplace, tick } from "./rules/tick.js";
 import type { Settings } from "./settings.js";
@@ -53,11 +53,15 @@ export class Ticker {
    */
   async tick(maxBatch: number, assign?: Assigner): Promise<TickReport> {
     const { nowMs, fires, taken, changes } = await this.#transactor.commit(async (transaction, changes, nowMs) => {
-      const [hasControls, taken] = await Promise.all([
+      const [hasControls, taken, armMarks] = await Promise.all([
         assign && transaction.shareTopicControls(),
         assign ? this.#take(transaction, nowMs, maxBatch) : takeOldest(transaction, nowMs, maxBatch),
+        // Sent behind the take, this costs a shared store no round trip of its own.
+        this.#transactor.store.sharing && transaction.readMarks([LARGE_ARM]),
       ]);
-      const timers = await this.#largeArms.applyToDue(transaction, changes, taken.records, nowMs);
+      // The mark must be read after the last timer was locked, and in a backlog the take has a second step.
+      const known = taken.more ? undefined : armMarks;
+      const timers = await this.#largeArms.applyToDue(transaction, changes, taken.records, nowMs, known);
       const batchJobIds = new Set(timers.filter((timer) => timer.kind === "batch").map((batch) => batch.jobId));
       const batchJobs = batchJobIds.size > 0 ? await transaction.lockJobs([...batchJobIds]) : [];
       const unfinished: FireRecord[] = [];

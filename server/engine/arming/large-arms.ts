@@ -121,11 +121,18 @@ export class LargeArms {
   /**
    * For a tick, before it has changed anything: applies the Arm in progress to the due deadlines. Returns the timers that
    * are left to fire. A deadline that the Arm changes is not among them, and if it is still due the next tick takes it.
+   * `marks` is what the tick has read of `LARGE_ARM` since it took the timers, if it has.
    */
-  async applyToDue(transaction: Transaction, changes: Changes, timers: Timer[], nowMs: number): Promise<Timer[]> {
+  async applyToDue(
+    transaction: Transaction,
+    changes: Changes,
+    timers: Timer[],
+    nowMs: number,
+    marks?: Mark[],
+  ): Promise<Timer[]> {
     const deadlines = timers.filter((timer) => timer.kind === "deadline");
     if (deadlines.length === 0) return timers;
-    const progress = progressIn((await transaction.readMarks([LARGE_ARM]))[0]);
+    const progress = progressIn((marks ?? (await transaction.readMarks([LARGE_ARM])))[0]);
     if (!progress?.phase || !mayHaveAny(progress, [...new Set(deadlines.map(({ source }) => source))])) return timers;
     const plan = await this.#planOf(transaction, progress);
     if (!plan) return timers;
