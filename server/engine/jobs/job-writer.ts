@@ -45,7 +45,7 @@ import {
 import { inherit } from "../rules/topic-controls.js";
 import type { Settings } from "../settings.js";
 import type { Changes, Transaction } from "../store.js";
-import { mapInSlices } from "../time-slices.js";
+import { mapInSlices, ownTurn } from "../time-slices.js";
 import { nameTaken, reaches, type TopicLimit, within } from "../topic-limit.js";
 
 /** Only a shared store gets more in one transaction. On any other, a pause would keep the next writer waiting. */
@@ -119,6 +119,7 @@ export class JobWriter {
     const oldIds = new Map(renames.map(({ from, to }) => [to, from]));
     const outcomes: JobOutcome[] = [];
     for (const { id, definition, traceparent } of wanted) {
+      if (outcomes.length > 0 && outcomes.length % MAX_UNSLICED_EDITS === 0) await ownTurn();
       const from = oldIds.get(id) ?? id;
       const [before, ran] = [jobs.get(from), this.#marks.get(ranJobKey(from))];
       const lineage = lineageAt(id, noted);

@@ -79,16 +79,15 @@ export function jobService({
         limit: limitOf(context),
       });
       const changed = outcomes.filter(({ action }) => action !== "unchanged" && action !== "already-ran");
+      const shown = new ByteBudget().fit(changed, ({ before, after }) => jobBytes(before) + jobBytes(after));
       const countOf = (wanted: JobOutcome["action"]) => changed.filter(({ action }) => action === wanted).length;
       const losses = outcomes.flatMap((outcome) => (outcome.action === "deleted" ? outcome.loss : [])).filter(lossText);
       return {
-        changes: new ByteBudget()
-          .fit(changed, ({ before, after }) => jobBytes(before) + jobBytes(after))
-          .map(({ action, before, after }) => ({
-            action: JOB_ACTIONS[action],
-            before: before && toJob(before),
-            after: after && toJob(after),
-          })),
+        changes: await mapInSlices(shown, ({ action, before, after }) => ({
+          action: JOB_ACTIONS[action],
+          before: before && toJob(before),
+          after: after && toJob(after),
+        })),
         createdCount: countOf("created"),
         updatedCount: countOf("updated") + countOf("renamed"),
         unchangedCount: outcomes.length - changed.length,

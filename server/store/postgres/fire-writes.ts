@@ -1,5 +1,5 @@
 import { pageIdOf } from "../../engine/fire-ids.js";
-import type { FireRecord } from "../../engine/records.js";
+import { type FireRecord, isOfferable } from "../../engine/records.js";
 import type { Change } from "../../engine/store.js";
 import type { LockedRows } from "./locked-rows.js";
 import { type Pack, packsOf, slotOf } from "./packs.js";
@@ -14,10 +14,12 @@ export interface RowChanges {
   readonly packed: FireRecord[];
   /** The fires of deadlines that are removed. */
   readonly removed: FireRecord[];
+  /** Whether a pack that is changed has offerable fires left. */
+  leavesOfferable: boolean;
 }
 
 export function rowChangesOf(changes: readonly Change<FireRecord>[], locked: LockedRows): RowChanges {
-  const rows: RowChanges = { live: [], finished: [], packed: [], removed: [] };
+  const rows: RowChanges = { live: [], finished: [], packed: [], removed: [], leavesOfferable: false };
   const changesIn = (pack: Pack) => (tableOfFire(pack[0]) === LIVE_FIRES ? rows.live : rows.finished);
   const made: FireRecord[] = [];
   const revised = new Map<Pack, (FireRecord | undefined)[]>();
@@ -44,6 +46,7 @@ export function rowChangesOf(changes: readonly Change<FireRecord>[], locked: Loc
   for (const [before, fires] of revised) {
     const packs = packsOf(fires);
     const [first] = packs;
+    rows.leavesOfferable ||= before.length > 1 && packs.some(([fire]) => isOfferable(fire));
     // The row stays if its first fire stays in its table. A fire that finishes is new in the other.
     const stays = first?.[0].id === before[0].id && changesIn(first) === changesIn(before);
     changesIn(before).push({ before, after: stays ? packs.shift() : undefined });

@@ -25,6 +25,7 @@ import { readCounts } from "./counts.js";
 import type { Database } from "./database.js";
 import { countDue, readUpcoming } from "./due.js";
 import { scanDue } from "./due-keys.js";
+import { rowChangesOf } from "./fire-writes.js";
 import {
   listBatches,
   listDeadlines,
@@ -45,7 +46,7 @@ import { BATCHES, JOBS } from "./tables.js";
 import { listLanes, listTopics, readFirstOfferable, readTopics } from "./topics.js";
 import { PostgresTransaction } from "./transaction.js";
 import { keepUp } from "./upkeep.js";
-import { sendChanges } from "./writes.js";
+import { sendChanges, sendManyJobs } from "./writes.js";
 
 export class PostgresStore implements Store {
   readonly dueKeyOf = dueKeyOf;
@@ -72,13 +73,17 @@ export class PostgresStore implements Store {
       const { locks, clock } = this.#database;
       const locked = new LockedRows();
       const changes = await work(new PostgresTransaction(session, locks, locked, clock.nowMs()));
+      const rest = await sendManyJobs(session, locked, changes);
+      const fireRows = rowChangesOf(changes.fires, locked);
       const sentAtMs = performance.now();
       // If the server refuses a write, it takes this COMMIT for a ROLLBACK.
       await Promise.all([
-        sendChanges(session, locked, changes),
+        sendChanges(session, locked, rest, fireRows),
         this.sharing.exchangeNews(session, changes.fires, isFollowed),
         session.rows("COMMIT"),
       ]);
+      // Another replica's delivery may have passed over these fires while their pack was held.
+      if (fireRows.leavesOfferable) this.sharing.announce("backlog");
       if (Object.values(changes).some(({ length }) => length > 0)) this.#onSync?.(performance.now() - sentAtMs);
     });
   }

@@ -1,3 +1,4 @@
+import { setImmediate as nextTurn } from "node:timers/promises";
 import type { Session } from "../../../postgres/session.js";
 import type {
   BatchRecord,
@@ -32,6 +33,9 @@ import { BATCHES, DEADLINES, FINISHED_FIRES, JOBS, LIVE_FIRES, MARKS, type Table
 import { takeDue, takeFiresThrough, takeOfferable, takeThrough } from "./takes.js";
 import { countDelivered, haveControls } from "./topics.js";
 import { lockUntouchedFires } from "./untouched.js";
+
+/** A large ApplyJobs locks ten times as many, and must not hold the event loop while it decodes them. */
+const ROWS_PER_TURN = 1024;
 
 /** The reads of a READ COMMITTED transaction: a statement sees all that was committed while the one before waited. */
 export class PostgresTransaction implements Transaction {
@@ -230,7 +234,13 @@ export class PostgresTransaction implements Transaction {
   }
 
   async #select<T>(table: Table<T>, text: string, values: unknown[]): Promise<T[]> {
-    return this.#locked.decode(table, await this.#session.rows<LockedRow>(text, values));
+    const rows = await this.#session.rows<LockedRow>(text, values);
+    const records: T[] = [];
+    for (let start = 0; start < rows.length; start += ROWS_PER_TURN) {
+      if (start > 0) await nextTurn();
+      records.push(...this.#locked.decode(table, rows.slice(start, start + ROWS_PER_TURN)));
+    }
+    return records;
   }
 }
 

@@ -1,16 +1,35 @@
 import type { Session } from "../../../postgres/session.js";
-import type { Change, Changes } from "../../engine/store.js";
+import { type Change, type Changes, noChanges } from "../../engine/store.js";
 import { addendsOf, countsStatement } from "./counts.js";
-import { packedDeadlineStatements, rowChangesOf } from "./fire-writes.js";
+import { packedDeadlineStatements, type RowChanges, rowChangesOf } from "./fire-writes.js";
 import type { LockedRows } from "./locked-rows.js";
 import { Parameters } from "./parameters.js";
 import { BATCHES, DEADLINES, FINISHED_FIRES, JOBS, LIVE_FIRES, MARKS, type Table } from "./tables.js";
 
+/** A tick or a delivery changes fewer. Encoding so many holds the event loop for a few milliseconds. */
+const JOBS_PER_STATEMENT = 512;
+
+/** If many jobs change, as in a large ApplyJobs, sends them and the marks in slices. Gives the changes that are left. */
+export async function sendManyJobs(session: Session, locked: LockedRows, changes: Changes): Promise<Changes> {
+  const { jobs, marks } = changes;
+  if (jobs.length <= JOBS_PER_STATEMENT) return changes;
+  for (let start = 0; start < Math.max(jobs.length, marks.length); start += JOBS_PER_STATEMENT) {
+    const end = start + JOBS_PER_STATEMENT;
+    const slice = { ...noChanges(), jobs: jobs.slice(start, end), marks: marks.slice(start, end) };
+    await sendChanges(session, locked, slice, rowChangesOf([], locked));
+  }
+  return { ...changes, jobs: [], marks: [] };
+}
+
 /** Sends every write as one statement. Its parts touch different rows, so their order does not matter. */
-export function sendChanges(session: Session, locked: LockedRows, changes: Changes): Promise<unknown> {
+export function sendChanges(
+  session: Session,
+  locked: LockedRows,
+  changes: Changes,
+  fireRows: RowChanges,
+): Promise<unknown> {
   const parameters = new Parameters();
   const addends = addendsOf(changes);
-  const fireRows = rowChangesOf(changes.fires, locked);
   const [main, ...others] = [
     ...statementsFor(DEADLINES, changes.deadlines, locked, parameters),
     ...statementsFor(JOBS, changes.jobs, locked, parameters),

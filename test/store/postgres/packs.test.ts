@@ -172,6 +172,39 @@ test("an ack that finds its fire split off and held starts over, rather than wai
   ]);
 });
 
+test("so does one that has found none of its fires, but holds what is left of their packs", async () => {
+  const { a, b, blocked } = await pair(NO_DEADLOCK_CHECK);
+  const [early, middle, late] = times(3, (number) => page(number, 2, DELIVERED));
+  await insert(a, { fires: [...early, ...middle, ...late] });
+  const splitter = await hold(a, (t) => t.lockFires([early[1].id, middle[1].id]));
+  const blocker = await hold(a, (t) => t.lockFires([late[1].id]));
+  const first = look(b, (t) => t.lockFires([early[1].id, middle[1].id, late[1].id]));
+  await blocked();
+  await splitter.commit({ fires: changed(splitter.answer, { wakeAtMs: 6 }) });
+  await blocked();
+  const second = look(b, (t) => t.lockFires([early[1].id, middle[0].id]));
+  await blocked(2);
+  await blocker.commit({ fires: changed(blocker.answer, { wakeAtMs: 6 }) });
+  expect((await Promise.all([first, second])).map((fires) => fires.length)).toEqual([3, 2]);
+});
+
+test("a delivery that leaves some of a pack tells the replica that passed over it", async () => {
+  const { a, b } = await pair();
+  const hints = new Set();
+  b.sharing.onHint((hint) => hints.add(hint));
+  await until(() => {
+    a.sharing.announce("room");
+    return hints.has("room");
+  });
+  const fires = page(1, 10);
+  await insert(a, { fires });
+  const delivery = await hold(a, (t) => takeLane(t, 4));
+  expect((await look(b, (t) => takeLane(t, 10))).records).toEqual([]);
+  await delivery.commit({ fires: changed(delivery.answer.records, DELIVERED) });
+  await until(() => hints.has("backlog"));
+  expect((await look(b, (t) => takeLane(t, 10))).records).toEqual(fires.slice(4));
+});
+
 test("a pack that cannot be read is set aside with its counts and deadlines", async () => {
   const { a, sql, problems } = await pair();
   const [lost, kept] = [page(1, 5), page(2, 3)];

@@ -2,7 +2,7 @@ import { expect, test } from "vitest";
 import { deadlineCursor, noChanges } from "../../../server/engine/store.js";
 import { MAX_SORTED_DEADLINES } from "../../../server/store/postgres/listings.js";
 import { freshSchema, runSql } from "../../support/stores.js";
-import { deadline, fire, fireId, insert, job, keyOfFire, listAll, look, times, update } from "../records.js";
+import { deadline, fire, fireId, insert, job, keyOfFire, listAll, look, mark, times, update } from "../records.js";
 import { open, ownServer, relayTo } from "./rig.js";
 
 test.each([false, true])("statements are prepared unless a pooler is in the way (pooler: %s)", async (asPooler) => {
@@ -75,4 +75,25 @@ test("a source that is too large to sort is listed by time, and alone", async ()
   const others = ["s", "t"].map((source) => deadline({ source }));
   await insert(store, { deadlines: [...others, ...large] });
   expect(await listAll((page) => store.listDeadlines({ source: "source" }, page), deadlineCursor, 1000)).toEqual(large);
+});
+
+test("jobs that take several statements are written all or none", async () => {
+  const { url, sql } = freshSchema();
+  const store = await open(url);
+  const jobs = times(1300, (index) => job({ id: `j${index}` }));
+  const marks = times(1600, (index) => mark({ name: `m${index}` }));
+  const stored = async () => [(await store.readCounts()).jobs, (await store.readMarks(marks)).length];
+  await sql("ALTER TABLE marks ADD CONSTRAINT refuses_last CHECK (name <> 'm1599')");
+  await expect(insert(store, { jobs, marks })).rejects.toThrow(/constraint/);
+  expect(await stored()).toEqual([0, 0]);
+  await sql("ALTER TABLE marks DROP CONSTRAINT refuses_last");
+  await insert(store, { jobs, marks });
+  expect(await stored()).toEqual([1300, 1600]);
+  await update(
+    store,
+    "jobs",
+    (t) => t.lockJobs(jobs.map(({ id }) => id)),
+    () => undefined,
+  );
+  expect(await stored()).toEqual([0, 1600]);
 });
