@@ -50,7 +50,7 @@ export function holdsMoreValuesThan(jsonText: string, count: number): boolean {
 }
 
 /** The index of the quote that closes the string which opens at `start`. */
-function endOfString(text: string, start: number): number {
+export function endOfString(text: string, start: number): number {
   for (let end = text.indexOf('"', start + 1); end !== -1; end = text.indexOf('"', end + 1)) {
     let backslashes = 0;
     while (text.charCodeAt(end - 1 - backslashes) === BACKSLASH) backslashes++;

@@ -69,21 +69,30 @@ export function spanMs(span: Duration | undefined): number | undefined {
   return Number(span.seconds) * 1000 + Math.sign(span.nanos) * Math.ceil(Math.abs(span.nanos) / NANOS_PER_MS);
 }
 
-export function valueJson(value: Value | undefined, field: string): string | undefined {
-  // Writing out a million values only to refuse them would take a second.
-  if (value && hasTooManyValues(value)) {
-    throw invalid(`${field}: is over the limit of 64 KiB as JSON; send a reference instead`);
-  }
-  try {
-    return value && toJsonString(ValueSchema, value);
-  } catch (error) {
-    throw invalid(`${field}: is not JSON (${(error as Error).message})`);
-  }
+/** A payload or result as JSON text, or why it cannot be that. */
+export type Written = { readonly json: string } | { readonly fault: string };
+
+/** A server's decoder thread hands a value over empty, with its content in `written`. */
+export type WrittenValue = Value & { written?: Written };
+
+/** For one that is over its limit by the number of its values alone, each of which takes a byte. */
+export const TOO_MANY_VALUES: Written = { fault: "is over the limit of 64 KiB as JSON; send a reference instead" };
+
+export function valueJson(value: WrittenValue | undefined, field: string): string | undefined {
+  if (!value) return undefined;
+  const written = value.written ?? writeValue(value);
+  if ("fault" in written) throw invalid(`${field}: ${written.fault}`);
+  return written.json;
 }
 
-/** Whether a payload or result is over its limit by the number of its values alone, each of which takes a byte. */
-export function hasTooManyValues(value: Value): boolean {
-  return countValues(value, MAX_VALUE_BYTES) > MAX_VALUE_BYTES;
+export function writeValue(value: Value): Written {
+  // Writing out a million values only to refuse them would take a second.
+  if (countValues(value, MAX_VALUE_BYTES) > MAX_VALUE_BYTES) return TOO_MANY_VALUES;
+  try {
+    return { json: toJsonString(ValueSchema, value) };
+  } catch (error) {
+    return { fault: `is not JSON (${(error as Error).message})` };
+  }
 }
 
 /** Stops counting once past the limit. */

@@ -85,7 +85,9 @@ export async function createScheduler(options: SchedulerOptions): Promise<Schedu
   const stopFollowing = clock instanceof ManualClock ? follow(clock, catchUp) : undefined;
 
   const routes = tocsinRoutes(engine, onError);
-  const transport = createRouterTransport((router) => routes(router, { isOwn: true }), { router: connectOptions });
+  const transport = createRouterTransport((router) => routes(router, { decodesInThread: true }), {
+    router: connectOptions,
+  });
   // No network lies between, so a call needs no timeout.
   const { subscribe, ...client } = createTimedClient({ transport }, { ...DEFAULT_TIMING, callTimeoutMs: 0 });
   return {

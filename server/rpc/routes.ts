@@ -23,8 +23,8 @@ import { schedulerService } from "./services/scheduler-service.js";
 
 /** Adds RPCs to a Connect router. */
 export interface Routes {
-  /** `isOwn` says that the router has no interceptors, so large requests can be decoded in a thread. */
-  (router: ConnectRouter, options?: { isOwn: boolean }): void;
+  /** `decodesInThread` is for a router without interceptors, which would not see a large request. */
+  (router: ConnectRouter, options?: { decodesInThread: boolean }): void;
   /** Bounds the requests of every router that has these routes. */
   readonly admission?: Admission;
   /** The unary handlers that a listener may also call without the router: see listener/quick-calls.ts. */
@@ -63,7 +63,7 @@ export function tocsinRoutes(engine: Engine, onFault: OnFault): Routes {
     return (services.get(method.parent) as Record<string, Handler>)[method.localName] as Handler;
   }
 
-  function addTo(router: ConnectRouter, { isOwn = false } = {}): void {
+  function addTo(router: ConnectRouter, { decodesInThread = false } = {}): void {
     const { handlers } = router;
     const firstIndex = handlers.length;
     for (const method of [...services.keys()].flatMap(({ methods }) => methods)) {
@@ -75,9 +75,7 @@ export function tocsinRoutes(engine: Engine, onFault: OnFault): Routes {
       router.rpc(method, implementation as MethodImpl<DescMethod>, { jsonOptions: connectOptions.jsonOptions });
     }
     // A host's adapter serves whatever this list holds, so this is how the limits on requests reach its server too.
-    handlers.push(
-      ...handlers.splice(firstIndex).map((one) => withRequestChecks(one, { admission, takesDecoded: isOwn })),
-    );
+    handlers.push(...handlers.splice(firstIndex).map((one) => withRequestChecks(one, { admission, decodesInThread })));
   }
 
   return Object.assign(addTo, {

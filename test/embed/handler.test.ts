@@ -125,6 +125,23 @@ describe("authorize", () => {
     expect(await (await post("RunJob", "{")).json()).toMatchObject({ code: "invalid_argument" });
   });
 
+  test("sees the whole of a large Arm, which is then armed", async () => {
+    const seen = [];
+    const { as, direct } = await startApp({
+      async authorize(_, call) {
+        seen.push(...(await call.request()).bundles.map(({ source }) => source));
+        return "write";
+      },
+    });
+    const claims = Array.from({ length: 10 }, (_, at) => ({
+      ...expiring(`c${at}`, T + 1),
+      payload: "x".repeat(40_000),
+    }));
+    expect(await as()("Arm", { bundles: [{ source: "s", claims }] })).toMatchObject({ armedCount: 10 });
+    expect(seen).toEqual(["s"]);
+    expect(await direct("GetStatus")).toMatchObject({ pendingDeadlines: 10 });
+  });
+
   test("refuses a stranger before the body is read", async () => {
     const { scheduler } = await startApp();
     const pull = vi.fn();

@@ -152,6 +152,19 @@ test("20 Arms of 15 MiB at once all get their turn, within 512 MiB and with Node
   expect(peakRssMib(sidecar.pid)).toBeLessThan(512);
 });
 
+test("a million values in payloads, too large or not, are decoded within 512 MiB with Node's default flags", async () => {
+  const sidecar = await startSidecar({ flags: ["--manual-clock", NOW] });
+  const ack = async (count, values) => {
+    const acks = times(count, () => `{"fireId":"f","result":[${Array(values).fill("{}")}]}`);
+    const request = { method: "POST", headers: { "content-type": "application/json" }, body: `{"acks":[${acks}]}` };
+    return (await fetch(`${sidecar.url}/tocsin.v1.FireService/Ack`, request)).text();
+  };
+  expect(await ack(1, 999_000)).toMatch(/acks\[0\].result: is over the limit of 64 KiB/);
+  expect(await ack(49, 20_000)).not.toContain('"code"');
+  if (process.env.SHOW_RSS) console.log(`${Math.round(peakRssMib(sidecar.pid))} MiB: a million values`);
+  expect(peakRssMib(sidecar.pid)).toBeLessThan(512);
+});
+
 describe("the costliest requests", () => {
   const ROOM = LIMIT_BYTES - 1024;
   const varint = (n) => (n < 128 ? [n] : [(n % 128) + 128, ...varint(Math.floor(n / 128))]);

@@ -1,5 +1,6 @@
 import { once } from "node:events";
 import { connect } from "node:http2";
+import { Worker } from "node:worker_threads";
 import { gzipSync } from "node:zlib";
 import { create, toBinary } from "@bufbuild/protobuf";
 import { createClient as createServiceClient } from "@connectrpc/connect";
@@ -13,12 +14,15 @@ import { countInSteps } from "../../core/schedule/missed.js";
 import { parseSchedule } from "../../core/schedule/parse.js";
 import { ArmRequestSchema, SchedulerService } from "../../gen/tocsin/v1/scheduler_service_pb.js";
 import { inSlices } from "../../server/engine/time-slices.js";
+import { Tokens } from "../../server/rpc/auth/tokens.js";
 import { listen, parseListenAddress } from "../../server/rpc/listener/index.js";
 import { Admission, busy } from "../../server/rpc/requests/admission.js";
+import { DecoderThread } from "../../server/rpc/requests/decoder-thread.js";
 import { tooManyBytes } from "../../server/rpc/requests/limits.js";
 import { addPart, partsOf } from "../../server/rpc/requests/parts.js";
 import { tocsinRoutes } from "../../server/rpc/routes.js";
 import { envelope } from "../../server/rpc/wire.js";
+import { FULL_TOKEN, mountSecret } from "../support/secrets.js";
 import { expiring, iso, startServer, T } from "../support/server.js";
 
 const MIB = 1024 * 1024;
@@ -26,14 +30,14 @@ const NEVER = new AbortController().signal;
 const BUSY = /the server is busy/;
 const times = (count, make) => Array.from({ length: count }, (_, index) => make(index));
 
-describe("a lane", () => {
-  function twoLanes() {
+describe("a size class", () => {
+  function twoClasses() {
     const clock = { nowMs: 0 };
-    const lanes = [
+    const classes = [
       { requestBytes: 10, heldBytes: 20, runningBytes: 20 },
       { requestBytes: 100, heldBytes: 200, runningBytes: 0 },
     ];
-    const admission = new Admission(lanes, () => clock.nowMs);
+    const admission = new Admission(classes, () => clock.nowMs);
     const arrive = (bytes, announced = bytes) => {
       const held = admission.open(announced);
       held.add(bytes);
@@ -43,7 +47,7 @@ describe("a lane", () => {
   }
 
   test("refuses what it has no room for, whatever the other holds", () => {
-    const { admission, arrive } = twoLanes();
+    const { admission, arrive } = twoClasses();
     const [large] = [arrive(100), arrive(100), arrive(10), arrive(10)];
     expect(() => arrive(1, 50)).toThrow(BUSY);
     expect(() => arrive(1)).toThrow(BUSY);
@@ -54,7 +58,7 @@ describe("a lane", () => {
   });
 
   test("runs its requests in order, and passes over one that is cancelled", async () => {
-    const { arrive } = twoLanes();
+    const { arrive } = twoClasses();
     const [first, second, third] = [arrive(50), arrive(50), arrive(50)];
     const cancel = new AbortController();
     const started = [];
@@ -72,7 +76,7 @@ describe("a lane", () => {
   });
 
   test("takes the room of a stalled upload, but not of a request that is whole", async () => {
-    const { clock, arrive } = twoLanes();
+    const { clock, arrive } = twoClasses();
     const [whole, stalled] = [arrive(100), arrive(90, 100)];
     whole.onEvicted = vi.fn();
     stalled.onEvicted = vi.fn();
@@ -88,12 +92,12 @@ describe("a lane", () => {
 });
 
 /** A listener whose Arms of the source "held" wait until `letGo` is called. */
-async function startHolding() {
+async function startHolding(security) {
   const server = await startServer();
   const { engine } = server;
   const routes = tocsinRoutes(engine, (error) => expect.soft(error).toBeUndefined());
   const address = parseListenAddress("127.0.0.1:0");
-  const listener = await listen({ address, routes, isReady: () => true, logger: silentLogger });
+  const listener = await listen({ address, routes, security, isReady: () => true, logger: silentLogger });
   const session = connect(listener.url, { maxSessionMemory: 1000 });
   let letGo = () => {};
   const gate = new Promise<void>((resolve) => (letGo = resolve));
@@ -124,7 +128,7 @@ async function startHolding() {
   }
   const send = (headers, body) => answerOf(open(headers).end(body));
   const held = () => routes.admission.heldBytes;
-  return { url: listener.url, state, letGo, open, answerOf, send, held };
+  return { url: listener.url, admission: routes.admission, state, letGo, open, answerOf, send, held };
 }
 
 const GRPC = { "content-type": "application/grpc" };
@@ -181,6 +185,36 @@ test("uploads that stall, or never end their call, give way to another large req
   expect(await refusal).toMatch(/upload has stalled/);
   for (const stream of streams) stream.destroy();
   await expect.poll(held, { timeout: 50_000 }).toBe(0);
+});
+
+test("callers without a token take no room from the others, whatever size they announce", async () => {
+  const full = { field: "full", path: mountSecret({ full: FULL_TOKEN }).path("full") };
+  const { open, answerOf, held, admission } = await startHolding({
+    tokens: new Tokens(full, undefined, { admitsPublic: true }),
+  });
+  const begin = (headers, bytes) => {
+    const stream = open({ ":path": "/tocsin.v1.JobService/GetJob", ...headers });
+    stream.write(bytes);
+    return stream;
+  };
+  const json = (bytes) => begin({ "content-type": "application/json", "content-length": bytes }, "{");
+  const grpc = (bytes) => begin(GRPC, envelope(0, Buffer.alloc(bytes)).subarray(0, 6));
+  const refusals = Promise.all([json(15 * MIB), grpc(15 * MIB)].map(answerOf));
+  json(10_000);
+  grpc(5000);
+  await expect.poll(() => held() + admission.forPublic.heldBytes).toBe(15_000);
+  expect(held()).toBe(0);
+  for (const refusal of await refusals) expect(refusal).toContain("limit of 16 KiB");
+});
+
+test("a reflection stream whose answers are never read holds up no other request", async () => {
+  const { open, held } = await startHolding();
+  const stream = open({ ...GRPC, ":path": "/grpc.reflection.v1.ServerReflection/ServerReflectionInfo" });
+  // A host of 2 MiB, which the answer repeats, and `list_services`.
+  const request = Buffer.concat([Buffer.of(0x0a, 128, 128, 128, 1), Buffer.alloc(2 * MIB, "h"), Buffer.of(0x3a, 0)]);
+  stream.write(envelope(0, request));
+  await once(stream, "response");
+  await expect.poll(held).toBe(0);
 });
 
 test("the client repeats its large calls one at a time, its small ones beside them, and none that is too large", async () => {
@@ -249,6 +283,35 @@ describe("a request that a thread decodes", () => {
     const server = await startServer();
     const acks = [{ fireId: "f" }, { fireId: "g", result: new Array(100_000).fill(null) }];
     await expect(server.call("Ack", { acks })).rejects.toThrow(/acks\[1\]\.result: is over the limit of 64 KiB/);
+  });
+
+  test("has its JSON payloads read as those of a small request are", async () => {
+    const { send } = await startHolding();
+    const headers = { ":path": "/tocsin.v1.JobService/PutJob", "content-type": "application/json" };
+    const put = async (payload, bytes) => {
+      const job = `{"id":"j", "p\\u0061yload" : ${payload} ,"schedule":{"cron":{"expression":"@daily"}}}`;
+      const answer = JSON.parse(await send(headers, `{"job":${job}}`.padEnd(bytes)));
+      return answer.code ?? answer.job.payload;
+    };
+    const payloads = ["null", "-1.50", '"},\\""', "[ ]", '{"payload":[{"a":":"}],"__proto__":1}', '{"a":1,"a":2}'];
+    for (const payload of payloads) expect(await put(payload, 400_000), payload).toEqual(await put(payload, 0));
+    expect(await put('{"a":[1,{}]}', 400_000)).toEqual({ a: [1, {}] });
+    expect(await put(`[${new Array(70_000).fill("{}")}]`, 400_000)).toBe("invalid_argument");
+  });
+
+  test("is told if the thread dies, and the next one gets a new thread", async () => {
+    const spy = vi.spyOn(Worker.prototype, "postMessage").mockImplementationOnce(function (...message) {
+      // It dies between two replies, while nothing waits for one.
+      this.once("message", () => setImmediate(() => this.emit("error", new Error("broken"))));
+      this.postMessage(...message);
+    });
+    onTestFinished(() => spy.mockRestore());
+    const thread = new DecoderThread();
+    const decode = () =>
+      thread.decode({ typeName: "tocsin.v1.GetJobRequest", isJson: false, bytes: new Uint8Array([0x0a, 1, 0x6a]) });
+    const [first, second] = [decode(), decode()];
+    await expect(first).rejects.toThrow(/^\[internal\] the thread that decodes large requests failed/);
+    expect(await second).toMatchObject({ id: "j" });
   });
 
   test("comes back whole from its parts", () => {

@@ -7,7 +7,6 @@ import { mayCall, refusalOf } from "./roles.js";
 import type { Grant, Tokens } from "./tokens.js";
 
 const BEARER = /^bearer +(\S+)$/i;
-const MAX_PUBLIC_REQUEST_BYTES = 16 * 1024;
 
 export interface Call {
   /** The request's Authorization header. */
@@ -18,13 +17,13 @@ export interface Call {
   signal: AbortSignal;
 }
 
-export interface Admission extends Grant {
+export interface Admitted extends Grant {
   /** For the handler: a stream's also aborts when its token loses the role or a topic. */
   signal: AbortSignal;
 }
 
 /** Judges a call by its headers alone. An error refuses it. Without `tokens`, every caller may do everything. */
-export function admit(tokens: Tokens | undefined, { authorization, method, signal }: Call): Admission | ConnectError {
+export function admit(tokens: Tokens | undefined, { authorization, method, signal }: Call): Admitted | ConnectError {
   if (tokens === undefined) return { role: "full", signal };
   if (tokens.admitsPublic && authorization === undefined && method && mayCall("public", method)) {
     return { role: "public", signal };
@@ -68,22 +67,9 @@ function unauthenticated(message: string): ConnectError {
   return new ConnectError(message, Code.Unauthenticated);
 }
 
-/** A request without a token must not cost the parsing of 16 MiB, so it is short and is never inflated. */
-export function smallRequest(request: HttpRequest): HttpRequest | ConnectError {
-  const encodings = Object.values(ENCODING_HEADERS).map((name) => request.header.get(name));
-  if (encodings.some((encoding) => encoding !== null && encoding !== "identity")) {
-    return new ConnectError("a request without a token cannot be compressed: send it uncompressed", Code.Unimplemented);
-  }
-  return { ...request, body: smallBody(request.body as AsyncIterable<Uint8Array>) };
-}
-
-async function* smallBody(body: AsyncIterable<Uint8Array>): AsyncIterable<Uint8Array> {
-  let bytes = 0;
-  for await (const chunk of body) {
-    bytes += chunk.length;
-    if (bytes > MAX_PUBLIC_REQUEST_BYTES) {
-      throw new ConnectError("the request is over the limit of 16 KiB without a token", Code.ResourceExhausted);
-    }
-    yield chunk;
-  }
+/** For a request without a token, which is never inflated: that would get it past the limit on its size. */
+export function compressionRefusal({ header }: HttpRequest): ConnectError | undefined {
+  const encodings = Object.values(ENCODING_HEADERS).map((name) => header.get(name));
+  if (encodings.every((encoding) => encoding === null || encoding === "identity")) return undefined;
+  return new ConnectError("a request without a token cannot be compressed: send it uncompressed", Code.Unimplemented);
 }

@@ -16,7 +16,7 @@ import {
 } from "@connectrpc/connect";
 import { CONFIRMATION_HEADER } from "../../../core/confirmation.js";
 import { quote } from "../../../core/errors.js";
-import { smallRequest } from "../auth/admit.js";
+import { compressionRefusal } from "../auth/admit.js";
 import type { Handler } from "../auth/authorize.js";
 import { mayCall, ROLE, type Role } from "../auth/roles.js";
 import { connectOptions } from "../connect-options.js";
@@ -26,8 +26,6 @@ import {
   type HttpHandler,
   type HttpRequest,
   type HttpResponse,
-  INTAKE,
-  realRequest,
   withRequestChecks,
 } from "../requests/checked-handler.js";
 import { bodyOf, ENCODING_HEADERS } from "../wire.js";
@@ -79,8 +77,9 @@ export function createGateway(options: GatewayOptions): (request: Request) => Pr
   const relay = createRelay(options.transport, onError);
   const router = createConnectRouter({ ...connectOptions, grpc: false, grpcWeb: false });
   for (const method of SCREEN_METHODS) router.rpc(method, unlessDecoding(relay(method)) as MethodImpl<DescMethod>);
-  // Its own, since an embedded scheduler admits the relayed request while this one is still held.
-  const checks = { admission: new Admission(), takesDecoded: true };
+  // It has its own bound, since an embedded scheduler admits the relayed request while this one is still held. It uses no
+  // decoder thread: `authorize` and the relay need the message as it was sent, and a bundled app has no file for a thread.
+  const checks = { admission: new Admission() };
   const handlers = new Map(router.handlers.map((one) => [basePath + one.requestPath, withRequestChecks(one, checks)]));
 
   function fault(error: unknown): ConnectError {
@@ -143,7 +142,7 @@ export function createGateway(options: GatewayOptions): (request: Request) => Pr
 
 function asRole(role: Role, sent: HttpRequest): HttpRequest | ConnectError {
   const whole = { ...sent, contextValues: createContextValues().set(ROLE, role) };
-  return role === "public" ? smallRequest(whole) : whole;
+  return (role === "public" && compressionRefusal(whole)) || whole;
 }
 
 function callOf(request: Request, handler: HttpHandler, sent: HttpRequest): Call {
@@ -180,8 +179,7 @@ async function decode(handler: HttpHandler, sent: HttpRequest): Promise<unknown>
 }
 
 function unlessDecoding(handler: Handler): Handler {
-  return (message, context) => {
-    const request = realRequest(message, context.values.get(INTAKE));
+  return (request, context) => {
     const onDecoded = context.values.get(ON_DECODED);
     if (onDecoded === undefined) return handler(request, context);
     onDecoded(request);

@@ -1,7 +1,7 @@
 import { Code, ConnectError, createContextValues } from "@connectrpc/connect";
 import { quote } from "../../../core/errors.js";
 import type { Logger } from "../../../core/logger.js";
-import { admit, smallRequest } from "../auth/admit.js";
+import { admit, compressionRefusal } from "../auth/admit.js";
 import { LIMIT } from "../auth/limits.js";
 import { CERTIFICATE_REQUIRED, ROLE, TOKEN_REQUIRED } from "../auth/roles.js";
 import type { Tokens } from "../auth/tokens.js";
@@ -59,9 +59,9 @@ export function createDispatcher(options: DispatchOptions): RequestHandler {
         .set(TOKEN_REQUIRED, tokens !== undefined)
         .set(CERTIFICATE_REQUIRED, options.isMutualTls === true)
         .set(STREAM_HOST, options);
-      const whole = { ...toConnectRequest(request, admitted.signal), contextValues };
-      const call = admitted.role === "public" ? smallRequest(whole) : whole;
-      if (call instanceof ConnectError) return errorResponse(contentType, call);
+      const call = { ...toConnectRequest(request, admitted.signal), contextValues };
+      const refusal = admitted.role === "public" && compressionRefusal(call);
+      if (refusal) return errorResponse(contentType, refusal);
       const response = await handler(call);
       if (response.body === undefined) return explainBareStatus(response.status, request, handler);
       // Connect announces gzip although it compresses nothing, and a client that cannot inflate would give up.

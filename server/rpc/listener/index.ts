@@ -60,7 +60,7 @@ export async function listen(options: ListenOptions): Promise<Listener> {
   setMaxListeners(0, closing.signal);
   const router = createConnectRouter(connectOptions);
   const { admission = new Admission() } = routes;
-  routes(router, { isOwn: true });
+  routes(router, { decodesInThread: true });
   routeHealth(router, isReady, closing.signal);
   routeReflection(router);
 

@@ -1,10 +1,10 @@
 import { Code, ConnectError } from "@connectrpc/connect";
 import { BUSY } from "../../../core/errors.js";
-import { MAX_REQUEST_BYTES } from "./limits.js";
+import { MAX_PUBLIC_REQUEST_BYTES, MAX_REQUEST_BYTES } from "./limits.js";
 
 // Bounds the bytes of requests that a server holds, from a request's first byte until its answer.
 //
-// Requests are sorted by size into lanes, which share nothing, so a small one never waits for a large one. A lane has
+// Requests are sorted into size classes, which share nothing, so a small one never waits for a large one. A class has
 // two limits. The first is on the bytes that it holds: a request counts with the size that it announces, or else with
 // what has arrived, and is refused if it does not fit. A request that has arrived whole then waits for its turn to be
 // decoded and run, because that takes ten times the memory. Nothing waits under flow control: HTTP/2's windows would
@@ -15,7 +15,7 @@ import { MAX_REQUEST_BYTES } from "./limits.js";
 const KIB = 1024;
 const MIB = 1024 * KIB;
 
-export interface LaneLimits {
+export interface ClassLimits {
   /** The size of its largest request. */
   readonly requestBytes: number;
   /** Of all its requests. At least `requestBytes`, so that a lone one fits. */
@@ -25,27 +25,29 @@ export interface LaneLimits {
 }
 
 /** Smallest first: probes and single calls, the clients' batches, acks with results, and the rest. */
-const LANES: readonly LaneLimits[] = [
+const SIZE_CLASSES: readonly ClassLimits[] = [
   { requestBytes: KIB, heldBytes: 8 * MIB, runningBytes: 8 * MIB },
   { requestBytes: 320 * KIB, heldBytes: 32 * MIB, runningBytes: 4 * MIB },
   { requestBytes: 2 * MIB, heldBytes: 32 * MIB, runningBytes: 2 * MIB },
   { requestBytes: MAX_REQUEST_BYTES, heldBytes: 48 * MIB, runningBytes: 0 },
 ];
 
-/** An upload has stalled when it is this far behind the least speed. It cannot get ahead, to save up for a pause. */
+const PUBLIC_CLASS: ClassLimits = { requestBytes: MAX_PUBLIC_REQUEST_BYTES, heldBytes: 8 * MIB, runningBytes: 8 * MIB };
+
+/** An upload has stalled when it is this far behind the least speed. A fast start does not make up for a pause. */
 const STALL_MS = 2000;
 const LEAST_BYTES_PER_MS = 256;
 
 /** The requests of one size class. */
-export class Lane {
-  readonly limits: LaneLimits;
+export class SizeClass {
+  readonly limits: ClassLimits;
   heldBytes = 0;
   runningBytes = 0;
   readonly uploading = new Set<HeldRequest>();
   /** Oldest first. */
   readonly waiting = new Set<HeldRequest>();
 
-  constructor(limits: LaneLimits) {
+  constructor(limits: ClassLimits) {
     this.limits = limits;
   }
 
@@ -55,16 +57,23 @@ export class Lane {
 }
 
 export class Admission {
-  readonly #lanes: readonly Lane[];
+  readonly #classes: readonly SizeClass[];
   readonly nowMs: () => number;
+  #forPublic: Admission | undefined;
 
-  constructor(lanes = LANES, nowMs = () => performance.now()) {
-    this.#lanes = lanes.map((limits) => new Lane(limits));
+  constructor(classes = SIZE_CLASSES, nowMs = () => performance.now()) {
+    this.#classes = classes.map((limits) => new SizeClass(limits));
     this.nowMs = nowMs;
   }
 
+  /** Callers without a token have room of their own, so that they can take none from the others. */
+  get forPublic(): Admission {
+    this.#forPublic ??= new Admission([PUBLIC_CLASS], this.nowMs);
+    return this.#forPublic;
+  }
+
   get heldBytes(): number {
-    return this.#lanes.reduce((bytes, lane) => bytes + lane.heldBytes, 0);
+    return this.#classes.reduce((bytes, sizeClass) => bytes + sizeClass.heldBytes, 0);
   }
 
   /** Starts to count a request, with the size that it announces. It must be released, however it ends. */
@@ -72,44 +81,44 @@ export class Admission {
     return new HeldRequest(this, announcedBytes);
   }
 
-  laneFor(bytes: number): Lane {
-    return this.#lanes.find(({ limits }) => bytes <= limits.requestBytes) ?? (this.#lanes.at(-1) as Lane);
+  classFor(bytes: number): SizeClass {
+    return this.#classes.find(({ limits }) => bytes <= limits.requestBytes) ?? (this.#classes.at(-1) as SizeClass);
   }
 }
 
-/** One request's share of its lane. */
+/** One request's share of its size class. */
 export class HeldRequest {
   /** Hears that the request has lost its bytes to another, having stalled. */
   onEvicted: ((error: ConnectError) => void) | undefined;
   readonly #admission: Admission;
-  #lane: Lane;
+  #sizeClass: SizeClass;
   readonly #announcedBytes: number;
   #arrivedBytes = 0;
   /** What it counts with. */
   #bytes = 0;
   #isRunning = false;
   /** The time up to which the upload has kept the least speed. */
-  #paidUntilMs: number;
+  #onPaceUntilMs: number;
   #start: (() => void) | undefined;
 
   constructor(admission: Admission, announcedBytes: number) {
     this.#admission = admission;
     this.#announcedBytes = announcedBytes;
-    this.#lane = admission.laneFor(announcedBytes);
-    this.#paidUntilMs = admission.nowMs();
+    this.#sizeClass = admission.classFor(announcedBytes);
+    this.#onPaceUntilMs = admission.nowMs();
   }
 
-  get lane(): Lane {
-    return this.#lane;
+  get sizeClass(): SizeClass {
+    return this.#sizeClass;
   }
 
   /** Counts bytes that have arrived. Throws if there is no room for them. */
   add(bytes: number): void {
     const nowMs = this.#admission.nowMs();
-    this.#paidUntilMs = Math.min(this.#paidUntilMs + bytes / LEAST_BYTES_PER_MS, nowMs);
+    this.#onPaceUntilMs = Math.min(this.#onPaceUntilMs + bytes / LEAST_BYTES_PER_MS, nowMs);
     this.#arrivedBytes += bytes;
     this.#hold(Math.max(this.#arrivedBytes, this.#announcedBytes));
-    this.#lane.uploading.add(this);
+    this.#sizeClass.uploading.add(this);
   }
 
   /** Resolves when the request may be decoded and run. `inflatedBytes` is its size by then, if that is more. */
@@ -124,31 +133,31 @@ export class HeldRequest {
         signal.removeEventListener("abort", onAbort);
         resolve();
       };
-      this.#lane.waiting.add(this);
+      this.#sizeClass.waiting.add(this);
     });
   }
 
   /** Takes its turn if that needs no wait. */
   tryToRun(): boolean {
-    const lane = this.#lane;
-    lane.uploading.delete(this);
-    if (lane.waiting.size > 0 || !lane.mayRun(this.#bytes)) return false;
+    const sizeClass = this.#sizeClass;
+    sizeClass.uploading.delete(this);
+    if (sizeClass.waiting.size > 0 || !sizeClass.mayRun(this.#bytes)) return false;
     this.#markRunning();
     return true;
   }
 
   /** Gives everything back. It can be called again. */
   release(): void {
-    const lane = this.#lane;
-    lane.heldBytes -= this.#bytes;
-    if (this.#isRunning) lane.runningBytes -= this.#bytes;
+    const sizeClass = this.#sizeClass;
+    sizeClass.heldBytes -= this.#bytes;
+    if (this.#isRunning) sizeClass.runningBytes -= this.#bytes;
     this.#bytes = 0;
     this.#isRunning = false;
-    lane.uploading.delete(this);
-    lane.waiting.delete(this);
-    for (const next of lane.waiting) {
-      if (!lane.mayRun(next.#bytes)) break;
-      lane.waiting.delete(next);
+    sizeClass.uploading.delete(this);
+    sizeClass.waiting.delete(this);
+    for (const next of sizeClass.waiting) {
+      if (!sizeClass.mayRun(next.#bytes)) break;
+      sizeClass.waiting.delete(next);
       next.#markRunning();
       next.#start?.();
     }
@@ -156,25 +165,25 @@ export class HeldRequest {
 
   #markRunning(): void {
     this.#isRunning = true;
-    this.#lane.runningBytes += this.#bytes;
+    this.#sizeClass.runningBytes += this.#bytes;
   }
 
   #hold(bytes: number): void {
     this.release();
-    if (bytes > this.#lane.limits.requestBytes) this.#lane = this.#admission.laneFor(bytes);
-    const lane = this.#lane;
-    const fits = (): boolean => lane.heldBytes + bytes <= lane.limits.heldBytes;
+    if (bytes > this.#sizeClass.limits.requestBytes) this.#sizeClass = this.#admission.classFor(bytes);
+    const sizeClass = this.#sizeClass;
+    const fits = (): boolean => sizeClass.heldBytes + bytes <= sizeClass.limits.heldBytes;
     if (!fits()) {
       const stalledBeforeMs = this.#admission.nowMs() - STALL_MS;
-      for (const other of lane.uploading) {
-        if (fits() || other.#paidUntilMs >= stalledBeforeMs) continue;
+      for (const other of sizeClass.uploading) {
+        if (fits() || other.#onPaceUntilMs >= stalledBeforeMs) continue;
         other.release();
         other.onEvicted?.(busy("and this request's upload has stalled"));
       }
       if (!fits()) throw busy("with other requests of this size");
     }
     this.#bytes = bytes;
-    lane.heldBytes += bytes;
+    sizeClass.heldBytes += bytes;
   }
 }
 

@@ -4,13 +4,20 @@ import type { DescMessage, Message } from "@bufbuild/protobuf";
 import { Code, ConnectError, type ConnectRouter, createContextKey, createContextValues } from "@connectrpc/connect";
 import { quote } from "../../../core/errors.js";
 import { ownTurn } from "../../engine/time-slices.js";
+import { ROLE } from "../auth/roles.js";
 import { ENCODING_HEADERS, ENVELOPE_HEADER_BYTES, envelope, protocolOf } from "../wire.js";
-import type { Admission, HeldRequest, Lane } from "./admission.js";
+import type { Admission, HeldRequest, SizeClass } from "./admission.js";
 import { checkBinary } from "./binary.js";
 import { BodyReader } from "./body-reader.js";
 import { DecoderThread } from "./decoder-thread.js";
 import { checkedJson } from "./json.js";
-import { MAX_REQUEST_BYTES, tooManyBytes, undecodable } from "./limits.js";
+import {
+  MAX_PUBLIC_REQUEST_BYTES,
+  MAX_REQUEST_BYTES,
+  tooManyBytes,
+  tooManyPublicBytes,
+  undecodable,
+} from "./limits.js";
 
 // Connect has no hook between a message's bytes and its decoder, so the checks stand in front of it, as a filter on
 // the request's body. The filter cuts the body into messages, has each admitted, inflates and checks it, and passes it
@@ -38,8 +45,8 @@ export const INTAKE = createContextKey<Intake | undefined>(undefined, { descript
 
 export interface CheckOptions {
   admission: Admission;
-  /** Whether the implementation takes its requests through `realRequest`, with no interceptor before it. */
-  takesDecoded?: boolean;
+  /** Only if the implementation takes its requests through `realRequest`, with no interceptor before it. */
+  decodesInThread?: boolean;
 }
 
 /** One call, with what its headers say of its messages. */
@@ -47,6 +54,8 @@ interface Call extends CheckOptions {
   schema: DescMessage;
   isJson: boolean;
   encoding: string;
+  /** Whether its caller has no token. */
+  isPublic: boolean;
   /** Whether it carries any number of requests. */
   isStream: boolean;
   signal: AbortSignal;
@@ -60,8 +69,8 @@ const MAX_SHARED_TURN_BYTES = 64 * 1024;
 const MAX_INLINE_BYTES = 320 * 1024;
 const inflate = promisify(gunzip);
 const checkedHandlers = new WeakSet<HttpHandler>();
-/** Each lane has its own, so that it waits for no other here either. */
-const threads = new WeakMap<Lane, DecoderThread>();
+/** Each size class has its own, so that a request waits for no larger one here either. */
+const threads = new WeakMap<SizeClass, DecoderThread>();
 
 /** The handler behind the checks. One that has them already is returned as it is. */
 export function withRequestChecks(handler: HttpHandler, options: CheckOptions): HttpHandler {
@@ -90,7 +99,7 @@ export function realRequest<Request>(message: Request, intake: Intake | undefine
   return decoded as Request;
 }
 
-function filtered(request: HttpRequest, known: Omit<Call, "isJson" | "encoding">): HttpRequest {
+function filtered(request: HttpRequest, known: Omit<Call, "isJson" | "encoding" | "isPublic">): HttpRequest {
   const { body } = request;
   // A host's own body parser has been there first.
   if (typeof body !== "object" || body === null || !(Symbol.asyncIterator in body)) return request;
@@ -98,12 +107,14 @@ function filtered(request: HttpRequest, known: Omit<Call, "isJson" | "encoding">
   const contentType = header.get("content-type") ?? "";
   const protocol = protocolOf(contentType);
   const encoding = header.get(ENCODING_HEADERS[protocol]) ?? "identity";
-  const call = { ...known, isJson: /^[^;]*json/i.test(contentType), encoding };
+  const isPublic = request.contextValues?.get(ROLE) === "public";
+  const admission = isPublic ? known.admission.forPublic : known.admission;
+  const call = { ...known, admission, isPublic, isJson: /^[^;]*json/i.test(contentType), encoding };
   const announcedBytes = Math.max(Number.parseInt(header.get("content-length") ?? "", 10) || 0, 0);
   // Connect gets other bytes than were sent. It still sees an encoding that is unknown, and refuses it.
   if (encoding === "gzip") header.delete(ENCODING_HEADERS[protocol]);
   header.delete("content-length");
-  const contextValues = call.takesDecoded
+  const contextValues = call.decodesInThread
     ? (request.contextValues ?? createContextValues()).set(INTAKE, call.intake)
     : request.contextValues;
   const messages =
@@ -117,9 +128,9 @@ async function* wholeBody(body: Chunks, announcedBytes: number, call: Call): Chu
   call.intake.held = held;
   try {
     // Checked first, so that a request which can never pass is not told to try again.
-    if (announcedBytes > MAX_REQUEST_BYTES) throw tooManyBytes();
-    const sent = await reader.take(MAX_REQUEST_BYTES + 1, held, announcedBytes);
-    if (sent.length > MAX_REQUEST_BYTES) throw tooManyBytes();
+    checkSize(announcedBytes, call);
+    const sent = await reader.take(maxBytesOf(call) + 1, held, announcedBytes);
+    checkSize(sent.length, call);
     yield await checked(sent, call.encoding !== "identity", held, call);
   } finally {
     reader.close();
@@ -133,6 +144,7 @@ async function* envelopes(body: Chunks, call: Call): Chunks {
   const release = (): void => intake.held?.release();
   try {
     for (let head = await readHead(reader); head; head = isStream ? await readHead(reader) : undefined) {
+      checkSize(head.length, call);
       const held = admission.open(head.length);
       intake.held = held;
       const sent = await reader.take(head.length, held);
@@ -144,6 +156,8 @@ async function* envelopes(body: Chunks, call: Call): Chunks {
       const message = envelope(0, await checked(sent, head.isCompressed, held, call));
       if (!isStream) return yield message;
       signal.throwIfAborted();
+      // Reflection takes no intake, and asks for the next message only once its caller has read the answer, if ever.
+      if (!call.decodesInThread) release();
       signal.addEventListener("abort", release);
       yield message;
       signal.removeEventListener("abort", release);
@@ -161,9 +175,16 @@ async function readHead(reader: BodyReader, held?: HeldRequest) {
   if (bytes.length === 0) return undefined;
   if (bytes.length < ENVELOPE_HEADER_BYTES) throw cutShort();
   const [flags, length] = [bytes.readUInt8(0), bytes.readUInt32BE(1)];
-  if (length > MAX_REQUEST_BYTES) throw tooManyBytes();
   if (flags > COMPRESSED) throw undecodable(`its envelope has the flags ${flags}`);
   return { length, isCompressed: flags === COMPRESSED };
+}
+
+function maxBytesOf({ isPublic }: Call): number {
+  return isPublic ? MAX_PUBLIC_REQUEST_BYTES : MAX_REQUEST_BYTES;
+}
+
+function checkSize(bytes: number, call: Call): void {
+  if (bytes > maxBytesOf(call)) throw call.isPublic ? tooManyPublicBytes() : tooManyBytes();
 }
 
 function cutShort(): ConnectError {
@@ -175,9 +196,9 @@ async function checked(sent: Buffer, isCompressed: boolean, held: HeldRequest, c
   const { schema, isJson, intake } = call;
   if (!isCompressed) await held.run(call.signal);
   const bytes = isCompressed ? await inflated(sent, held, call) : sent;
-  if (call.takesDecoded && bytes.length > MAX_INLINE_BYTES) {
-    const thread = threads.get(held.lane) ?? new DecoderThread();
-    threads.set(held.lane, thread);
+  if (call.decodesInThread && bytes.length > MAX_INLINE_BYTES) {
+    const thread = threads.get(held.sizeClass) ?? new DecoderThread();
+    threads.set(held.sizeClass, thread);
     intake.decoded = await thread.decode({ typeName: schema.typeName, isJson, bytes });
     return Buffer.from(isJson ? "{}" : "");
   }

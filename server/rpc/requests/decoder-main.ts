@@ -1,31 +1,28 @@
-// What runs in a `DecoderThread`. A `Job` is answered with the first of its parts, and each `null` with the next.
+// What runs in a `DecoderThread`. A request is answered with the first of its parts, and each `null` with the next.
 
 import { parentPort } from "node:worker_threads";
-import { create, type DescMessage, fromBinary, fromJsonString, isMessage, type Message } from "@bufbuild/protobuf";
-import { ListValueSchema, ValueSchema } from "@bufbuild/protobuf/wkt";
+import { type DescMessage, fromBinary, fromJsonString, isMessage, type Message } from "@bufbuild/protobuf";
+import { type Value, ValueSchema } from "@bufbuild/protobuf/wkt";
 import { Code, ConnectError } from "@connectrpc/connect";
 import { TocsinError } from "../../../core/errors.js";
+import { holdsMoreValuesThan } from "../../../core/json-text.js";
 import { MAX_VALUE_BYTES } from "../../../core/limits.js";
-import { hasTooManyValues } from "../../../core/messages.js";
+import { TOO_MANY_VALUES, type Written, type WrittenValue, writeValue } from "../../../core/messages.js";
 import { ArmRequestSchema, ArmStreamRequestSchema } from "../../../gen/tocsin/v1/scheduler_service_pb.js";
 import { readDocuments } from "../../engine/documents.js";
 import { bundleOf, type ReadArmRequest } from "../messages/arm.js";
 import { checkBinary } from "./binary.js";
-import { DECODABLE, type Job, type Reply } from "./decoder-thread.js";
-import { checkedJson } from "./json.js";
+import { DECODABLE, type Encoded, type Reply } from "./decoder-thread.js";
+import { checkedJson, withValuesQuoted } from "./json.js";
 import { type Part, partsOf } from "./parts.js";
 
 let parts: Iterator<Part> | undefined;
 
-parentPort?.on("message", (job: Job | null) => parentPort?.postMessage(replyTo(job)));
+parentPort?.on("message", (request: Encoded | null) => parentPort?.postMessage(replyTo(request)));
 
-function replyTo(job: Job | null): Reply {
+function replyTo(request: Encoded | null): Reply {
   try {
-    if (job) {
-      const message = withArmRead(decode(job));
-      shortenHugeValues(message);
-      parts = partsOf(message);
-    }
+    if (request) parts = partsOf(withArmRead(decode(request)));
     const part: Part | undefined = parts?.next().value;
     return { part };
   } catch (error) {
@@ -34,17 +31,35 @@ function replyTo(job: Job | null): Reply {
   }
 }
 
-function decode({ typeName, isJson, bytes }: Job): Message {
+function decode({ typeName, isJson, bytes }: Encoded): Message {
   const schema = DECODABLE.get(typeName) as DescMessage;
   if (!isJson) {
     checkBinary(schema, bytes);
-    return fromBinary(schema, bytes, { readUnknownFields: false });
+    return withValuesWritten(fromBinary(schema, bytes, { readUnknownFields: false }), writeValue);
   }
   try {
-    return fromJsonString(schema, new TextDecoder().decode(checkedJson(schema, bytes)));
+    const json = withValuesQuoted(schema, new TextDecoder().decode(checkedJson(schema, bytes)));
+    return withValuesWritten(fromJsonString(schema, json), writeQuoted);
   } catch (error) {
     throw ConnectError.from(error, Code.InvalidArgument);
   }
+}
+
+/** As messages, payloads and results take up to a hundred times the memory of their text. */
+function withValuesWritten<Node>(node: Node, write: (value: Value) => Written): Node {
+  if (isMessage(node, ValueSchema)) {
+    (node as WrittenValue).written = write(node);
+    node.kind = { case: undefined };
+  } else if (typeof node === "object" && node !== null && !ArrayBuffer.isView(node)) {
+    for (const member of Array.isArray(node) ? node : Object.values(node)) withValuesWritten(member, write);
+  }
+  return node;
+}
+
+/** One at a time, so that only one is ever in memory as messages. */
+function writeQuoted({ kind }: Value): Written {
+  const json = kind.value as string;
+  return holdsMoreValuesThan(json, MAX_VALUE_BYTES) ? TOO_MANY_VALUES : writeValue(fromJsonString(ValueSchema, json));
 }
 
 /** Plain bundles take a fraction of the memory of their messages, and documents take long to read. */
@@ -62,15 +77,4 @@ function withArmRead(message: Message): Message {
   arm.bundles = [];
   arm.documents = [];
   return message;
-}
-
-/** A payload that is sure to be refused is handed over just past its limit, which gets it the same refusal. */
-function shortenHugeValues(node: unknown): void {
-  if (typeof node !== "object" || node === null || ArrayBuffer.isView(node)) return;
-  if (!isMessage(node, ValueSchema)) {
-    for (const member of Array.isArray(node) ? node : Object.values(node)) shortenHugeValues(member);
-  } else if (hasTooManyValues(node)) {
-    const values = new Array(MAX_VALUE_BYTES).fill(create(ValueSchema));
-    node.kind = { case: "listValue", value: create(ListValueSchema, { values }) };
-  }
 }

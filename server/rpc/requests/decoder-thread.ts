@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { Worker } from "node:worker_threads";
 import type { DescMessage, Message } from "@bufbuild/protobuf";
-import { type Code, ConnectError } from "@connectrpc/connect";
+import { Code, ConnectError } from "@connectrpc/connect";
 import { AdminService } from "../../../gen/tocsin/v1/admin_service_pb.js";
 import { ConsoleService } from "../../../gen/tocsin/v1/console_service_pb.js";
 import { FireService } from "../../../gen/tocsin/v1/fire_service_pb.js";
@@ -29,7 +29,7 @@ export const DECODABLE: ReadonlyMap<string, DescMessage> = new Map(
   ),
 );
 
-export interface Job {
+export interface Encoded {
   readonly typeName: string;
   readonly isJson: boolean;
   readonly bytes: Uint8Array;
@@ -47,24 +47,24 @@ export class DecoderThread {
   #idle: NodeJS.Timeout | undefined;
   #last: Promise<unknown> = Promise.resolve();
 
-  /** Takes over the whole buffer under the job's bytes. Rejects with a `ConnectError` if the request is at fault. */
-  decode(job: Job): Promise<Message> {
-    const decoded = this.#last.then(() => this.#decodeNow(job));
+  /** Takes over the whole buffer under the request's bytes. Rejects with a `ConnectError`. */
+  decode(request: Encoded): Promise<Message> {
+    const decoded = this.#last.then(() => this.#decodeNow(request));
     this.#last = decoded.then(ignore, ignore);
     return decoded;
   }
 
-  async #decodeNow(job: Job): Promise<Message> {
+  async #decodeNow(request: Encoded): Promise<Message> {
     clearTimeout(this.#idle);
     this.#worker ??= this.#startWorker();
     const worker = this.#worker;
-    const isReused = job.bytes.length <= MAX_REUSED_BYTES;
+    const isReused = request.bytes.length <= MAX_REUSED_BYTES;
     worker.ref();
     try {
       const message = {};
-      worker.postMessage(job, [job.bytes.buffer as ArrayBuffer]);
+      worker.postMessage(request, [request.bytes.buffer as ArrayBuffer]);
       for (;;) {
-        const [{ part, refusal }] = (await once(worker, "message")) as [Reply];
+        const { part, refusal } = await this.#replyOf(worker);
         if (refusal) throw new ConnectError(refusal.message, refusal.code);
         if (!part) return message as Message;
         addPart(message, part);
@@ -76,6 +76,21 @@ export class DecoderThread {
       worker.unref();
       if (!isReused) this.#stop(worker);
       else this.#idle = setTimeout(() => this.#stop(worker), IDLE_MS).unref();
+    }
+  }
+
+  async #replyOf(worker: Worker): Promise<Reply> {
+    try {
+      // A thread that died between two replies would never answer, and the request would keep its turn for ever.
+      if (this.#worker !== worker) throw new Error("it has ended");
+      return (await once(worker, "message"))[0];
+    } catch (error) {
+      const { code, name } = error as NodeJS.ErrnoException;
+      if (code === "ERR_WORKER_OUT_OF_MEMORY") {
+        throw new ConnectError("the request takes too much memory to decode; split it", Code.ResourceExhausted);
+      }
+      const message = `the thread that decodes large requests failed (${code ?? name}); nothing was changed`;
+      throw new ConnectError(message, Code.Internal);
     }
   }
 

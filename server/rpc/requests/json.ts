@@ -1,6 +1,7 @@
 import type { DescEnum, DescField, DescMessage } from "@bufbuild/protobuf";
 import { Code, ConnectError } from "@connectrpc/connect";
 import {
+  endOfString,
   holdsMoreValuesThan,
   inexactMessage,
   inexactNumbers,
@@ -126,8 +127,48 @@ function leadsIntoValue(request: DescMessage, path: JsonPath): boolean {
   let message: DescMessage | undefined = request;
   for (const step of path) {
     if (typeof step === "number") continue;
-    message = message?.fields.find(({ name, jsonName }) => step === name || step === jsonName)?.message;
+    message = messageUnder(message, step);
     if (message?.typeName === "google.protobuf.Value") return true;
   }
   return false;
+}
+
+function messageUnder(message: DescMessage | undefined, key: string): DescMessage | undefined {
+  return message?.fields.find(({ name, jsonName }) => key === name || key === jsonName)?.message;
+}
+
+/** Replaces each payload and result in a request's valid JSON by a string that holds its text. */
+export function withValuesQuoted(request: DescMessage, json: string): string {
+  /** The kind of message that each open object is, or each open array holds. */
+  const open: (DescMessage | undefined)[] = [];
+  let next: DescMessage | undefined = request;
+  let [quoted, copiedTo, stringStart] = ["", 0, 0];
+  for (let at = 0; at < json.length; at++) {
+    const character = json[at];
+    if (character === '"') {
+      stringStart = at;
+      at = endOfString(json, at);
+    } else if (character === "{" || character === "[") open.push(next);
+    else if (character === "}" || character === "]") next = open.pop();
+    else if (character === ":") {
+      next = messageUnder(open.at(-1), JSON.parse(json.slice(stringStart, at)));
+      if (next?.typeName !== "google.protobuf.Value") continue;
+      const end = endOfMember(json, at + 1);
+      quoted += json.slice(copiedTo, at + 1) + JSON.stringify(json.slice(at + 1, end));
+      copiedTo = end;
+      at = end - 1;
+    }
+  }
+  return quoted + json.slice(copiedTo);
+}
+
+/** The index of the comma or brace that follows the value of an object's member. */
+function endOfMember(json: string, start: number): number {
+  for (let at = start, depth = 0; ; at++) {
+    const character = json[at];
+    if (character === '"') at = endOfString(json, at);
+    else if (depth === 0 && (character === "," || character === "}")) return at;
+    else if (character === "{" || character === "[") depth++;
+    else if (character === "}" || character === "]") depth--;
+  }
 }
