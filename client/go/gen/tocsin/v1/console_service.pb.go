@@ -445,8 +445,12 @@ type GetOverviewResponse struct {
 	// How many such topics there are.
 	TopicCount int32 `protobuf:"varint,14,opt,name=topic_count,json=topicCount,proto3" json:"topic_count,omitempty"`
 	// The token is limited to topics, and the store has more deadlines or jobs than one call reads for such a token.
-	// `pending_deadlines`, `jobs` and `upcoming` then cover only those that were read.
+	// `pending_deadlines`, `jobs` and `upcoming` then cover only those that were read. So do the counts of fires, if one
+	// of its prefixes has 10,000 topics with fires.
 	CountsIncomplete bool `protobuf:"varint,15,opt,name=counts_incomplete,json=countsIncomplete,proto3" json:"counts_incomplete,omitempty"`
+	// Over 1,000 topics have fires, so `topics` and `topic_count` cover only the first 1,000 by name, those with a
+	// pause or a subscriber that names them, and those of the latest failed fires.
+	TopicsIncomplete bool `protobuf:"varint,16,opt,name=topics_incomplete,json=topicsIncomplete,proto3" json:"topics_incomplete,omitempty"`
 	unknownFields    protoimpl.UnknownFields
 	sizeCache        protoimpl.SizeCache
 }
@@ -582,6 +586,13 @@ func (x *GetOverviewResponse) GetTopicCount() int32 {
 func (x *GetOverviewResponse) GetCountsIncomplete() bool {
 	if x != nil {
 		return x.CountsIncomplete
+	}
+	return false
+}
+
+func (x *GetOverviewResponse) GetTopicsIncomplete() bool {
+	if x != nil {
+		return x.TopicsIncomplete
 	}
 	return false
 }
@@ -1122,7 +1133,7 @@ const file_tocsin_v1_console_service_proto_rawDesc = "" +
 	"\x05links\x18\x03 \x03(\tR\x05links\"|\n" +
 	"\x12GetOverviewRequest\x123\n" +
 	"\ahorizon\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\ahorizon\x121\n" +
-	"\x06window\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x06window\"\xfc\x04\n" +
+	"\x06window\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x06window\"\xa9\x05\n" +
 	"\x13GetOverviewResponse\x12,\n" +
 	"\x03now\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x03now\x12+\n" +
 	"\x11pending_deadlines\x18\x02 \x01(\x05R\x10pendingDeadlines\x12\x12\n" +
@@ -1140,7 +1151,8 @@ const file_tocsin_v1_console_service_proto_rawDesc = "" +
 	"\x06topics\x18\r \x03(\v2\x18.tocsin.v1.TopicOverviewR\x06topics\x12\x1f\n" +
 	"\vtopic_count\x18\x0e \x01(\x05R\n" +
 	"topicCount\x12+\n" +
-	"\x11counts_incomplete\x18\x0f \x01(\bR\x10countsIncomplete\"\xfd\x01\n" +
+	"\x11counts_incomplete\x18\x0f \x01(\bR\x10countsIncomplete\x12+\n" +
+	"\x11topics_incomplete\x18\x10 \x01(\bR\x10topicsIncomplete\"\xfd\x01\n" +
 	"\bTimeline\x12<\n" +
 	"\fbucket_width\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\vbucketWidth\x123\n" +
 	"\abuckets\x18\x02 \x03(\v2\x19.tocsin.v1.TimelineBucketR\abuckets\x129\n" +

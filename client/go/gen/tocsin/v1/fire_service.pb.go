@@ -100,7 +100,9 @@ type SubscribeRequest struct {
 	// The targets that this subscriber runs, each of whose topics it must list. The server keeps them, and applies
 	// the defaults of their kinds. A subscriber that lists a Pact target's topic without declaring it is refused with
 	// FAILED_PRECONDITION. If it is connected already, it gets no more fires, and that error once it holds none.
-	Targets       []*Target `protobuf:"bytes,7,rep,name=targets,proto3" json:"targets,omitempty"`
+	Targets []*Target `protobuf:"bytes,7,rep,name=targets,proto3" json:"targets,omitempty"`
+	// This subscriber reads `SubscribeResponse.repeats`, which makes a burst cheaper to send and to decode.
+	Repeats       bool `protobuf:"varint,8,opt,name=repeats,proto3" json:"repeats,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -182,6 +184,13 @@ func (x *SubscribeRequest) GetTargets() []*Target {
 		return x.Targets
 	}
 	return nil
+}
+
+func (x *SubscribeRequest) GetRepeats() bool {
+	if x != nil {
+		return x.Repeats
+	}
+	return false
 }
 
 // A handler that Tocsin brings along. What it runs or calls is known only to its worker.
@@ -270,7 +279,9 @@ func (x *Target) GetPact() *PactTarget {
 type SubscribeResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Oldest first within each topic; at most 1 MiB.
-	Fires         []*Fire `protobuf:"bytes,1,rep,name=fires,proto3" json:"fires,omitempty"`
+	Fires []*Fire `protobuf:"bytes,1,rep,name=fires,proto3" json:"fires,omitempty"`
+	// Only if the request set `repeats`: more fires, in the order of `after`.
+	Repeats       []*Repeats `protobuf:"bytes,2,rep,name=repeats,proto3" json:"repeats,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -312,6 +323,86 @@ func (x *SubscribeResponse) GetFires() []*Fire {
 	return nil
 }
 
+func (x *SubscribeResponse) GetRepeats() []*Repeats {
+	if x != nil {
+		return x.Repeats
+	}
+	return nil
+}
+
+// Fires that follow one in `SubscribeResponse.fires`, and equal it but for what is listed here. The lists are equally long.
+type Repeats struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The position in `fires` of the one that they repeat, from 0. It has no payload and no result.
+	After uint32 `protobuf:"varint,1,opt,name=after,proto3" json:"after,omitempty"`
+	// Each fire's `id`.
+	Ids []string `protobuf:"bytes,2,rep,name=ids,proto3" json:"ids,omitempty"`
+	// Each fire's `idempotency_key`.
+	IdempotencyKeys []string `protobuf:"bytes,3,rep,name=idempotency_keys,json=idempotencyKeys,proto3" json:"idempotency_keys,omitempty"`
+	// Each fire's `deadline.claim_id`, or its `job.id`.
+	Names         []string `protobuf:"bytes,4,rep,name=names,proto3" json:"names,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Repeats) Reset() {
+	*x = Repeats{}
+	mi := &file_tocsin_v1_fire_service_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Repeats) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Repeats) ProtoMessage() {}
+
+func (x *Repeats) ProtoReflect() protoreflect.Message {
+	mi := &file_tocsin_v1_fire_service_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Repeats.ProtoReflect.Descriptor instead.
+func (*Repeats) Descriptor() ([]byte, []int) {
+	return file_tocsin_v1_fire_service_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Repeats) GetAfter() uint32 {
+	if x != nil {
+		return x.After
+	}
+	return 0
+}
+
+func (x *Repeats) GetIds() []string {
+	if x != nil {
+		return x.Ids
+	}
+	return nil
+}
+
+func (x *Repeats) GetIdempotencyKeys() []string {
+	if x != nil {
+		return x.IdempotencyKeys
+	}
+	return nil
+}
+
+func (x *Repeats) GetNames() []string {
+	if x != nil {
+		return x.Names
+	}
+	return nil
+}
+
 // The outcome of one fire: a success, unless error, permanent or retry_after is set.
 type Ack struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -347,7 +438,7 @@ type Ack struct {
 
 func (x *Ack) Reset() {
 	*x = Ack{}
-	mi := &file_tocsin_v1_fire_service_proto_msgTypes[3]
+	mi := &file_tocsin_v1_fire_service_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -359,7 +450,7 @@ func (x *Ack) String() string {
 func (*Ack) ProtoMessage() {}
 
 func (x *Ack) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_fire_service_proto_msgTypes[3]
+	mi := &file_tocsin_v1_fire_service_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -372,7 +463,7 @@ func (x *Ack) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ack.ProtoReflect.Descriptor instead.
 func (*Ack) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_fire_service_proto_rawDescGZIP(), []int{3}
+	return file_tocsin_v1_fire_service_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Ack) GetFireId() string {
@@ -449,7 +540,7 @@ type AckRequest struct {
 
 func (x *AckRequest) Reset() {
 	*x = AckRequest{}
-	mi := &file_tocsin_v1_fire_service_proto_msgTypes[4]
+	mi := &file_tocsin_v1_fire_service_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -461,7 +552,7 @@ func (x *AckRequest) String() string {
 func (*AckRequest) ProtoMessage() {}
 
 func (x *AckRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_fire_service_proto_msgTypes[4]
+	mi := &file_tocsin_v1_fire_service_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -474,7 +565,7 @@ func (x *AckRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AckRequest.ProtoReflect.Descriptor instead.
 func (*AckRequest) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_fire_service_proto_rawDescGZIP(), []int{4}
+	return file_tocsin_v1_fire_service_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *AckRequest) GetAcks() []*Ack {
@@ -495,7 +586,7 @@ type AckResponse struct {
 
 func (x *AckResponse) Reset() {
 	*x = AckResponse{}
-	mi := &file_tocsin_v1_fire_service_proto_msgTypes[5]
+	mi := &file_tocsin_v1_fire_service_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -507,7 +598,7 @@ func (x *AckResponse) String() string {
 func (*AckResponse) ProtoMessage() {}
 
 func (x *AckResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_fire_service_proto_msgTypes[5]
+	mi := &file_tocsin_v1_fire_service_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -520,7 +611,7 @@ func (x *AckResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AckResponse.ProtoReflect.Descriptor instead.
 func (*AckResponse) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_fire_service_proto_rawDescGZIP(), []int{5}
+	return file_tocsin_v1_fire_service_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *AckResponse) GetUnknownFireIds() []string {
@@ -545,7 +636,7 @@ type AckStreamRequest struct {
 
 func (x *AckStreamRequest) Reset() {
 	*x = AckStreamRequest{}
-	mi := &file_tocsin_v1_fire_service_proto_msgTypes[6]
+	mi := &file_tocsin_v1_fire_service_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -557,7 +648,7 @@ func (x *AckStreamRequest) String() string {
 func (*AckStreamRequest) ProtoMessage() {}
 
 func (x *AckStreamRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_fire_service_proto_msgTypes[6]
+	mi := &file_tocsin_v1_fire_service_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -570,7 +661,7 @@ func (x *AckStreamRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AckStreamRequest.ProtoReflect.Descriptor instead.
 func (*AckStreamRequest) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_fire_service_proto_rawDescGZIP(), []int{6}
+	return file_tocsin_v1_fire_service_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *AckStreamRequest) GetId() uint32 {
@@ -612,7 +703,7 @@ type AckStreamResponse struct {
 
 func (x *AckStreamResponse) Reset() {
 	*x = AckStreamResponse{}
-	mi := &file_tocsin_v1_fire_service_proto_msgTypes[7]
+	mi := &file_tocsin_v1_fire_service_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -624,7 +715,7 @@ func (x *AckStreamResponse) String() string {
 func (*AckStreamResponse) ProtoMessage() {}
 
 func (x *AckStreamResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_fire_service_proto_msgTypes[7]
+	mi := &file_tocsin_v1_fire_service_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -637,7 +728,7 @@ func (x *AckStreamResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AckStreamResponse.ProtoReflect.Descriptor instead.
 func (*AckStreamResponse) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_fire_service_proto_rawDescGZIP(), []int{7}
+	return file_tocsin_v1_fire_service_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *AckStreamResponse) GetId() uint32 {
@@ -703,7 +794,7 @@ type HeldFire struct {
 
 func (x *HeldFire) Reset() {
 	*x = HeldFire{}
-	mi := &file_tocsin_v1_fire_service_proto_msgTypes[8]
+	mi := &file_tocsin_v1_fire_service_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -715,7 +806,7 @@ func (x *HeldFire) String() string {
 func (*HeldFire) ProtoMessage() {}
 
 func (x *HeldFire) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_fire_service_proto_msgTypes[8]
+	mi := &file_tocsin_v1_fire_service_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -728,7 +819,7 @@ func (x *HeldFire) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HeldFire.ProtoReflect.Descriptor instead.
 func (*HeldFire) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_fire_service_proto_rawDescGZIP(), []int{8}
+	return file_tocsin_v1_fire_service_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *HeldFire) GetFireId() string {
@@ -758,7 +849,7 @@ type ExtendRequest struct {
 
 func (x *ExtendRequest) Reset() {
 	*x = ExtendRequest{}
-	mi := &file_tocsin_v1_fire_service_proto_msgTypes[9]
+	mi := &file_tocsin_v1_fire_service_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -770,7 +861,7 @@ func (x *ExtendRequest) String() string {
 func (*ExtendRequest) ProtoMessage() {}
 
 func (x *ExtendRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_fire_service_proto_msgTypes[9]
+	mi := &file_tocsin_v1_fire_service_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -783,7 +874,7 @@ func (x *ExtendRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExtendRequest.ProtoReflect.Descriptor instead.
 func (*ExtendRequest) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_fire_service_proto_rawDescGZIP(), []int{9}
+	return file_tocsin_v1_fire_service_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ExtendRequest) GetFires() []*HeldFire {
@@ -811,7 +902,7 @@ type ExtendResponse struct {
 
 func (x *ExtendResponse) Reset() {
 	*x = ExtendResponse{}
-	mi := &file_tocsin_v1_fire_service_proto_msgTypes[10]
+	mi := &file_tocsin_v1_fire_service_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -823,7 +914,7 @@ func (x *ExtendResponse) String() string {
 func (*ExtendResponse) ProtoMessage() {}
 
 func (x *ExtendResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_fire_service_proto_msgTypes[10]
+	mi := &file_tocsin_v1_fire_service_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -836,7 +927,7 @@ func (x *ExtendResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExtendResponse.ProtoReflect.Descriptor instead.
 func (*ExtendResponse) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_fire_service_proto_rawDescGZIP(), []int{10}
+	return file_tocsin_v1_fire_service_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ExtendResponse) GetLostFireIds() []string {
@@ -857,7 +948,7 @@ type DrainRequest struct {
 
 func (x *DrainRequest) Reset() {
 	*x = DrainRequest{}
-	mi := &file_tocsin_v1_fire_service_proto_msgTypes[11]
+	mi := &file_tocsin_v1_fire_service_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -869,7 +960,7 @@ func (x *DrainRequest) String() string {
 func (*DrainRequest) ProtoMessage() {}
 
 func (x *DrainRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_fire_service_proto_msgTypes[11]
+	mi := &file_tocsin_v1_fire_service_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -882,7 +973,7 @@ func (x *DrainRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainRequest.ProtoReflect.Descriptor instead.
 func (*DrainRequest) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_fire_service_proto_rawDescGZIP(), []int{11}
+	return file_tocsin_v1_fire_service_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *DrainRequest) GetSubscriptionId() string {
@@ -903,7 +994,7 @@ type DrainResponse struct {
 
 func (x *DrainResponse) Reset() {
 	*x = DrainResponse{}
-	mi := &file_tocsin_v1_fire_service_proto_msgTypes[12]
+	mi := &file_tocsin_v1_fire_service_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -915,7 +1006,7 @@ func (x *DrainResponse) String() string {
 func (*DrainResponse) ProtoMessage() {}
 
 func (x *DrainResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_fire_service_proto_msgTypes[12]
+	mi := &file_tocsin_v1_fire_service_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -928,7 +1019,7 @@ func (x *DrainResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainResponse.ProtoReflect.Descriptor instead.
 func (*DrainResponse) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_fire_service_proto_rawDescGZIP(), []int{12}
+	return file_tocsin_v1_fire_service_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *DrainResponse) GetFires() []*HeldFire {
@@ -949,7 +1040,7 @@ type WatchRequest struct {
 
 func (x *WatchRequest) Reset() {
 	*x = WatchRequest{}
-	mi := &file_tocsin_v1_fire_service_proto_msgTypes[13]
+	mi := &file_tocsin_v1_fire_service_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -961,7 +1052,7 @@ func (x *WatchRequest) String() string {
 func (*WatchRequest) ProtoMessage() {}
 
 func (x *WatchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_fire_service_proto_msgTypes[13]
+	mi := &file_tocsin_v1_fire_service_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -974,7 +1065,7 @@ func (x *WatchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchRequest.ProtoReflect.Descriptor instead.
 func (*WatchRequest) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_fire_service_proto_rawDescGZIP(), []int{13}
+	return file_tocsin_v1_fire_service_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *WatchRequest) GetTopics() []string {
@@ -996,7 +1087,7 @@ type WatchResponse struct {
 
 func (x *WatchResponse) Reset() {
 	*x = WatchResponse{}
-	mi := &file_tocsin_v1_fire_service_proto_msgTypes[14]
+	mi := &file_tocsin_v1_fire_service_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1008,7 +1099,7 @@ func (x *WatchResponse) String() string {
 func (*WatchResponse) ProtoMessage() {}
 
 func (x *WatchResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_fire_service_proto_msgTypes[14]
+	mi := &file_tocsin_v1_fire_service_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1021,7 +1112,7 @@ func (x *WatchResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchResponse.ProtoReflect.Descriptor instead.
 func (*WatchResponse) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_fire_service_proto_rawDescGZIP(), []int{14}
+	return file_tocsin_v1_fire_service_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *WatchResponse) GetFires() []*Fire {
@@ -1065,7 +1156,7 @@ type ListFiresRequest struct {
 
 func (x *ListFiresRequest) Reset() {
 	*x = ListFiresRequest{}
-	mi := &file_tocsin_v1_fire_service_proto_msgTypes[15]
+	mi := &file_tocsin_v1_fire_service_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1077,7 +1168,7 @@ func (x *ListFiresRequest) String() string {
 func (*ListFiresRequest) ProtoMessage() {}
 
 func (x *ListFiresRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_fire_service_proto_msgTypes[15]
+	mi := &file_tocsin_v1_fire_service_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1090,7 +1181,7 @@ func (x *ListFiresRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListFiresRequest.ProtoReflect.Descriptor instead.
 func (*ListFiresRequest) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_fire_service_proto_rawDescGZIP(), []int{15}
+	return file_tocsin_v1_fire_service_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ListFiresRequest) GetTopic() string {
@@ -1190,7 +1281,7 @@ type ListFiresResponse struct {
 
 func (x *ListFiresResponse) Reset() {
 	*x = ListFiresResponse{}
-	mi := &file_tocsin_v1_fire_service_proto_msgTypes[16]
+	mi := &file_tocsin_v1_fire_service_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1202,7 +1293,7 @@ func (x *ListFiresResponse) String() string {
 func (*ListFiresResponse) ProtoMessage() {}
 
 func (x *ListFiresResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_fire_service_proto_msgTypes[16]
+	mi := &file_tocsin_v1_fire_service_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1215,7 +1306,7 @@ func (x *ListFiresResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListFiresResponse.ProtoReflect.Descriptor instead.
 func (*ListFiresResponse) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_fire_service_proto_rawDescGZIP(), []int{16}
+	return file_tocsin_v1_fire_service_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ListFiresResponse) GetFires() []*Fire {
@@ -1243,7 +1334,7 @@ type GetFireRequest struct {
 
 func (x *GetFireRequest) Reset() {
 	*x = GetFireRequest{}
-	mi := &file_tocsin_v1_fire_service_proto_msgTypes[17]
+	mi := &file_tocsin_v1_fire_service_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1255,7 +1346,7 @@ func (x *GetFireRequest) String() string {
 func (*GetFireRequest) ProtoMessage() {}
 
 func (x *GetFireRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_fire_service_proto_msgTypes[17]
+	mi := &file_tocsin_v1_fire_service_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1268,7 +1359,7 @@ func (x *GetFireRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetFireRequest.ProtoReflect.Descriptor instead.
 func (*GetFireRequest) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_fire_service_proto_rawDescGZIP(), []int{17}
+	return file_tocsin_v1_fire_service_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *GetFireRequest) GetFireId() string {
@@ -1289,7 +1380,7 @@ type GetFireResponse struct {
 
 func (x *GetFireResponse) Reset() {
 	*x = GetFireResponse{}
-	mi := &file_tocsin_v1_fire_service_proto_msgTypes[18]
+	mi := &file_tocsin_v1_fire_service_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1301,7 +1392,7 @@ func (x *GetFireResponse) String() string {
 func (*GetFireResponse) ProtoMessage() {}
 
 func (x *GetFireResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_fire_service_proto_msgTypes[18]
+	mi := &file_tocsin_v1_fire_service_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1314,7 +1405,7 @@ func (x *GetFireResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetFireResponse.ProtoReflect.Descriptor instead.
 func (*GetFireResponse) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_fire_service_proto_rawDescGZIP(), []int{18}
+	return file_tocsin_v1_fire_service_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *GetFireResponse) GetFire() *Fire {
@@ -1340,7 +1431,7 @@ type RecoverFireRequest struct {
 
 func (x *RecoverFireRequest) Reset() {
 	*x = RecoverFireRequest{}
-	mi := &file_tocsin_v1_fire_service_proto_msgTypes[19]
+	mi := &file_tocsin_v1_fire_service_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1352,7 +1443,7 @@ func (x *RecoverFireRequest) String() string {
 func (*RecoverFireRequest) ProtoMessage() {}
 
 func (x *RecoverFireRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_fire_service_proto_msgTypes[19]
+	mi := &file_tocsin_v1_fire_service_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1365,7 +1456,7 @@ func (x *RecoverFireRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RecoverFireRequest.ProtoReflect.Descriptor instead.
 func (*RecoverFireRequest) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_fire_service_proto_rawDescGZIP(), []int{19}
+	return file_tocsin_v1_fire_service_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *RecoverFireRequest) GetFireId() string {
@@ -1400,7 +1491,7 @@ type RecoverFireResponse struct {
 
 func (x *RecoverFireResponse) Reset() {
 	*x = RecoverFireResponse{}
-	mi := &file_tocsin_v1_fire_service_proto_msgTypes[20]
+	mi := &file_tocsin_v1_fire_service_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1412,7 +1503,7 @@ func (x *RecoverFireResponse) String() string {
 func (*RecoverFireResponse) ProtoMessage() {}
 
 func (x *RecoverFireResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_fire_service_proto_msgTypes[20]
+	mi := &file_tocsin_v1_fire_service_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1425,7 +1516,7 @@ func (x *RecoverFireResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RecoverFireResponse.ProtoReflect.Descriptor instead.
 func (*RecoverFireResponse) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_fire_service_proto_rawDescGZIP(), []int{20}
+	return file_tocsin_v1_fire_service_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *RecoverFireResponse) GetFire() *Fire {
@@ -1448,7 +1539,7 @@ type ListTargetsRequest struct {
 
 func (x *ListTargetsRequest) Reset() {
 	*x = ListTargetsRequest{}
-	mi := &file_tocsin_v1_fire_service_proto_msgTypes[21]
+	mi := &file_tocsin_v1_fire_service_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1460,7 +1551,7 @@ func (x *ListTargetsRequest) String() string {
 func (*ListTargetsRequest) ProtoMessage() {}
 
 func (x *ListTargetsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_fire_service_proto_msgTypes[21]
+	mi := &file_tocsin_v1_fire_service_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1473,7 +1564,7 @@ func (x *ListTargetsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTargetsRequest.ProtoReflect.Descriptor instead.
 func (*ListTargetsRequest) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_fire_service_proto_rawDescGZIP(), []int{21}
+	return file_tocsin_v1_fire_service_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ListTargetsRequest) GetPageSize() int32 {
@@ -1503,7 +1594,7 @@ type ListTargetsResponse struct {
 
 func (x *ListTargetsResponse) Reset() {
 	*x = ListTargetsResponse{}
-	mi := &file_tocsin_v1_fire_service_proto_msgTypes[22]
+	mi := &file_tocsin_v1_fire_service_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1515,7 +1606,7 @@ func (x *ListTargetsResponse) String() string {
 func (*ListTargetsResponse) ProtoMessage() {}
 
 func (x *ListTargetsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_fire_service_proto_msgTypes[22]
+	mi := &file_tocsin_v1_fire_service_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1528,7 +1619,7 @@ func (x *ListTargetsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTargetsResponse.ProtoReflect.Descriptor instead.
 func (*ListTargetsResponse) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_fire_service_proto_rawDescGZIP(), []int{22}
+	return file_tocsin_v1_fire_service_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ListTargetsResponse) GetTargets() []*Target {
@@ -1549,7 +1640,7 @@ var File_tocsin_v1_fire_service_proto protoreflect.FileDescriptor
 
 const file_tocsin_v1_fire_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1ctocsin/v1/fire_service.proto\x12\ttocsin.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1atocsin/v1/call_error.proto\x1a\x14tocsin/v1/fire.proto\x1a\x18tocsin/v1/incident.proto\x1a\x14tocsin/v1/pact.proto\x1a\x15tocsin/v1/topic.proto\"\xc9\x02\n" +
+	"\x1ctocsin/v1/fire_service.proto\x12\ttocsin.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1atocsin/v1/call_error.proto\x1a\x14tocsin/v1/fire.proto\x1a\x18tocsin/v1/incident.proto\x1a\x14tocsin/v1/pact.proto\x1a\x15tocsin/v1/topic.proto\"\xe3\x02\n" +
 	"\x10SubscribeRequest\x12\x16\n" +
 	"\x06topics\x18\x01 \x03(\tR\x06topics\x12'\n" +
 	"\rmax_in_flight\x18\x02 \x01(\x05H\x00R\vmaxInFlight\x88\x01\x01\x12:\n" +
@@ -1558,7 +1649,8 @@ const file_tocsin_v1_fire_service_proto_rawDesc = "" +
 	"\bdry_runs\x18\x04 \x01(\bR\adryRuns\x12'\n" +
 	"\x0fsubscription_id\x18\x05 \x01(\tR\x0esubscriptionId\x12%\n" +
 	"\vconcurrency\x18\x06 \x01(\x05H\x01R\vconcurrency\x88\x01\x01\x12+\n" +
-	"\atargets\x18\a \x03(\v2\x11.tocsin.v1.TargetR\atargetsB\x10\n" +
+	"\atargets\x18\a \x03(\v2\x11.tocsin.v1.TargetR\atargets\x12\x18\n" +
+	"\arepeats\x18\b \x01(\bR\arepeatsB\x10\n" +
 	"\x0e_max_in_flightB\x0e\n" +
 	"\f_concurrency\"\xc6\x01\n" +
 	"\x06Target\x12\x12\n" +
@@ -1567,9 +1659,15 @@ const file_tocsin_v1_fire_service_proto_rawDesc = "" +
 	"\n" +
 	"has_worker\x18\x03 \x01(\bR\thasWorker\x123\n" +
 	"\aseen_at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x06seenAt\x12)\n" +
-	"\x04pact\x18\x05 \x01(\v2\x15.tocsin.v1.PactTargetR\x04pact\":\n" +
+	"\x04pact\x18\x05 \x01(\v2\x15.tocsin.v1.PactTargetR\x04pact\"h\n" +
 	"\x11SubscribeResponse\x12%\n" +
-	"\x05fires\x18\x01 \x03(\v2\x0f.tocsin.v1.FireR\x05fires\"\xe0\x02\n" +
+	"\x05fires\x18\x01 \x03(\v2\x0f.tocsin.v1.FireR\x05fires\x12,\n" +
+	"\arepeats\x18\x02 \x03(\v2\x12.tocsin.v1.RepeatsR\arepeats\"r\n" +
+	"\aRepeats\x12\x14\n" +
+	"\x05after\x18\x01 \x01(\rR\x05after\x12\x10\n" +
+	"\x03ids\x18\x02 \x03(\tR\x03ids\x12)\n" +
+	"\x10idempotency_keys\x18\x03 \x03(\tR\x0fidempotencyKeys\x12\x14\n" +
+	"\x05names\x18\x04 \x03(\tR\x05names\"\xe0\x02\n" +
 	"\x03Ack\x12\x17\n" +
 	"\afire_id\x18\x01 \x01(\tR\x06fireId\x12\x18\n" +
 	"\aattempt\x18\x02 \x01(\x05R\aattempt\x12\x14\n" +
@@ -1695,115 +1793,117 @@ func file_tocsin_v1_fire_service_proto_rawDescGZIP() []byte {
 }
 
 var file_tocsin_v1_fire_service_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_tocsin_v1_fire_service_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
+var file_tocsin_v1_fire_service_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
 var file_tocsin_v1_fire_service_proto_goTypes = []any{
 	(TargetKind)(0),               // 0: tocsin.v1.TargetKind
 	(*SubscribeRequest)(nil),      // 1: tocsin.v1.SubscribeRequest
 	(*Target)(nil),                // 2: tocsin.v1.Target
 	(*SubscribeResponse)(nil),     // 3: tocsin.v1.SubscribeResponse
-	(*Ack)(nil),                   // 4: tocsin.v1.Ack
-	(*AckRequest)(nil),            // 5: tocsin.v1.AckRequest
-	(*AckResponse)(nil),           // 6: tocsin.v1.AckResponse
-	(*AckStreamRequest)(nil),      // 7: tocsin.v1.AckStreamRequest
-	(*AckStreamResponse)(nil),     // 8: tocsin.v1.AckStreamResponse
-	(*HeldFire)(nil),              // 9: tocsin.v1.HeldFire
-	(*ExtendRequest)(nil),         // 10: tocsin.v1.ExtendRequest
-	(*ExtendResponse)(nil),        // 11: tocsin.v1.ExtendResponse
-	(*DrainRequest)(nil),          // 12: tocsin.v1.DrainRequest
-	(*DrainResponse)(nil),         // 13: tocsin.v1.DrainResponse
-	(*WatchRequest)(nil),          // 14: tocsin.v1.WatchRequest
-	(*WatchResponse)(nil),         // 15: tocsin.v1.WatchResponse
-	(*ListFiresRequest)(nil),      // 16: tocsin.v1.ListFiresRequest
-	(*ListFiresResponse)(nil),     // 17: tocsin.v1.ListFiresResponse
-	(*GetFireRequest)(nil),        // 18: tocsin.v1.GetFireRequest
-	(*GetFireResponse)(nil),       // 19: tocsin.v1.GetFireResponse
-	(*RecoverFireRequest)(nil),    // 20: tocsin.v1.RecoverFireRequest
-	(*RecoverFireResponse)(nil),   // 21: tocsin.v1.RecoverFireResponse
-	(*ListTargetsRequest)(nil),    // 22: tocsin.v1.ListTargetsRequest
-	(*ListTargetsResponse)(nil),   // 23: tocsin.v1.ListTargetsResponse
-	(*durationpb.Duration)(nil),   // 24: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil), // 25: google.protobuf.Timestamp
-	(*PactTarget)(nil),            // 26: tocsin.v1.PactTarget
-	(*Fire)(nil),                  // 27: tocsin.v1.Fire
-	(*structpb.Value)(nil),        // 28: google.protobuf.Value
-	(*CallError)(nil),             // 29: tocsin.v1.CallError
-	(FireState)(0),                // 30: tocsin.v1.FireState
-	(*RecoverFiresRequest)(nil),   // 31: tocsin.v1.RecoverFiresRequest
-	(*GroupFailuresRequest)(nil),  // 32: tocsin.v1.GroupFailuresRequest
-	(*PauseTopicRequest)(nil),     // 33: tocsin.v1.PauseTopicRequest
-	(*ResumeTopicRequest)(nil),    // 34: tocsin.v1.ResumeTopicRequest
-	(*LimitTopicRequest)(nil),     // 35: tocsin.v1.LimitTopicRequest
-	(*ListTopicsRequest)(nil),     // 36: tocsin.v1.ListTopicsRequest
-	(*RecoverFiresResponse)(nil),  // 37: tocsin.v1.RecoverFiresResponse
-	(*GroupFailuresResponse)(nil), // 38: tocsin.v1.GroupFailuresResponse
-	(*PauseTopicResponse)(nil),    // 39: tocsin.v1.PauseTopicResponse
-	(*ResumeTopicResponse)(nil),   // 40: tocsin.v1.ResumeTopicResponse
-	(*LimitTopicResponse)(nil),    // 41: tocsin.v1.LimitTopicResponse
-	(*ListTopicsResponse)(nil),    // 42: tocsin.v1.ListTopicsResponse
+	(*Repeats)(nil),               // 4: tocsin.v1.Repeats
+	(*Ack)(nil),                   // 5: tocsin.v1.Ack
+	(*AckRequest)(nil),            // 6: tocsin.v1.AckRequest
+	(*AckResponse)(nil),           // 7: tocsin.v1.AckResponse
+	(*AckStreamRequest)(nil),      // 8: tocsin.v1.AckStreamRequest
+	(*AckStreamResponse)(nil),     // 9: tocsin.v1.AckStreamResponse
+	(*HeldFire)(nil),              // 10: tocsin.v1.HeldFire
+	(*ExtendRequest)(nil),         // 11: tocsin.v1.ExtendRequest
+	(*ExtendResponse)(nil),        // 12: tocsin.v1.ExtendResponse
+	(*DrainRequest)(nil),          // 13: tocsin.v1.DrainRequest
+	(*DrainResponse)(nil),         // 14: tocsin.v1.DrainResponse
+	(*WatchRequest)(nil),          // 15: tocsin.v1.WatchRequest
+	(*WatchResponse)(nil),         // 16: tocsin.v1.WatchResponse
+	(*ListFiresRequest)(nil),      // 17: tocsin.v1.ListFiresRequest
+	(*ListFiresResponse)(nil),     // 18: tocsin.v1.ListFiresResponse
+	(*GetFireRequest)(nil),        // 19: tocsin.v1.GetFireRequest
+	(*GetFireResponse)(nil),       // 20: tocsin.v1.GetFireResponse
+	(*RecoverFireRequest)(nil),    // 21: tocsin.v1.RecoverFireRequest
+	(*RecoverFireResponse)(nil),   // 22: tocsin.v1.RecoverFireResponse
+	(*ListTargetsRequest)(nil),    // 23: tocsin.v1.ListTargetsRequest
+	(*ListTargetsResponse)(nil),   // 24: tocsin.v1.ListTargetsResponse
+	(*durationpb.Duration)(nil),   // 25: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil), // 26: google.protobuf.Timestamp
+	(*PactTarget)(nil),            // 27: tocsin.v1.PactTarget
+	(*Fire)(nil),                  // 28: tocsin.v1.Fire
+	(*structpb.Value)(nil),        // 29: google.protobuf.Value
+	(*CallError)(nil),             // 30: tocsin.v1.CallError
+	(FireState)(0),                // 31: tocsin.v1.FireState
+	(*RecoverFiresRequest)(nil),   // 32: tocsin.v1.RecoverFiresRequest
+	(*GroupFailuresRequest)(nil),  // 33: tocsin.v1.GroupFailuresRequest
+	(*PauseTopicRequest)(nil),     // 34: tocsin.v1.PauseTopicRequest
+	(*ResumeTopicRequest)(nil),    // 35: tocsin.v1.ResumeTopicRequest
+	(*LimitTopicRequest)(nil),     // 36: tocsin.v1.LimitTopicRequest
+	(*ListTopicsRequest)(nil),     // 37: tocsin.v1.ListTopicsRequest
+	(*RecoverFiresResponse)(nil),  // 38: tocsin.v1.RecoverFiresResponse
+	(*GroupFailuresResponse)(nil), // 39: tocsin.v1.GroupFailuresResponse
+	(*PauseTopicResponse)(nil),    // 40: tocsin.v1.PauseTopicResponse
+	(*ResumeTopicResponse)(nil),   // 41: tocsin.v1.ResumeTopicResponse
+	(*LimitTopicResponse)(nil),    // 42: tocsin.v1.LimitTopicResponse
+	(*ListTopicsResponse)(nil),    // 43: tocsin.v1.ListTopicsResponse
 }
 var file_tocsin_v1_fire_service_proto_depIdxs = []int32{
-	24, // 0: tocsin.v1.SubscribeRequest.ack_timeout:type_name -> google.protobuf.Duration
+	25, // 0: tocsin.v1.SubscribeRequest.ack_timeout:type_name -> google.protobuf.Duration
 	2,  // 1: tocsin.v1.SubscribeRequest.targets:type_name -> tocsin.v1.Target
 	0,  // 2: tocsin.v1.Target.kind:type_name -> tocsin.v1.TargetKind
-	25, // 3: tocsin.v1.Target.seen_at:type_name -> google.protobuf.Timestamp
-	26, // 4: tocsin.v1.Target.pact:type_name -> tocsin.v1.PactTarget
-	27, // 5: tocsin.v1.SubscribeResponse.fires:type_name -> tocsin.v1.Fire
-	28, // 6: tocsin.v1.Ack.result:type_name -> google.protobuf.Value
-	24, // 7: tocsin.v1.Ack.retry_after:type_name -> google.protobuf.Duration
-	24, // 8: tocsin.v1.Ack.backoff:type_name -> google.protobuf.Duration
-	4,  // 9: tocsin.v1.AckRequest.acks:type_name -> tocsin.v1.Ack
-	5,  // 10: tocsin.v1.AckStreamRequest.request:type_name -> tocsin.v1.AckRequest
-	6,  // 11: tocsin.v1.AckStreamResponse.response:type_name -> tocsin.v1.AckResponse
-	29, // 12: tocsin.v1.AckStreamResponse.error:type_name -> tocsin.v1.CallError
-	9,  // 13: tocsin.v1.ExtendRequest.fires:type_name -> tocsin.v1.HeldFire
-	24, // 14: tocsin.v1.ExtendRequest.ack_timeout:type_name -> google.protobuf.Duration
-	9,  // 15: tocsin.v1.DrainResponse.fires:type_name -> tocsin.v1.HeldFire
-	27, // 16: tocsin.v1.WatchResponse.fires:type_name -> tocsin.v1.Fire
-	30, // 17: tocsin.v1.ListFiresRequest.state:type_name -> tocsin.v1.FireState
-	25, // 18: tocsin.v1.ListFiresRequest.start_at:type_name -> google.protobuf.Timestamp
-	25, // 19: tocsin.v1.ListFiresRequest.end_at:type_name -> google.protobuf.Timestamp
-	27, // 20: tocsin.v1.ListFiresResponse.fires:type_name -> tocsin.v1.Fire
-	27, // 21: tocsin.v1.GetFireResponse.fire:type_name -> tocsin.v1.Fire
-	28, // 22: tocsin.v1.RecoverFireRequest.result:type_name -> google.protobuf.Value
-	27, // 23: tocsin.v1.RecoverFireResponse.fire:type_name -> tocsin.v1.Fire
-	2,  // 24: tocsin.v1.ListTargetsResponse.targets:type_name -> tocsin.v1.Target
-	1,  // 25: tocsin.v1.FireService.Subscribe:input_type -> tocsin.v1.SubscribeRequest
-	5,  // 26: tocsin.v1.FireService.Ack:input_type -> tocsin.v1.AckRequest
-	10, // 27: tocsin.v1.FireService.Extend:input_type -> tocsin.v1.ExtendRequest
-	12, // 28: tocsin.v1.FireService.Drain:input_type -> tocsin.v1.DrainRequest
-	14, // 29: tocsin.v1.FireService.Watch:input_type -> tocsin.v1.WatchRequest
-	16, // 30: tocsin.v1.FireService.ListFires:input_type -> tocsin.v1.ListFiresRequest
-	18, // 31: tocsin.v1.FireService.GetFire:input_type -> tocsin.v1.GetFireRequest
-	20, // 32: tocsin.v1.FireService.RecoverFire:input_type -> tocsin.v1.RecoverFireRequest
-	31, // 33: tocsin.v1.FireService.RecoverFires:input_type -> tocsin.v1.RecoverFiresRequest
-	32, // 34: tocsin.v1.FireService.GroupFailures:input_type -> tocsin.v1.GroupFailuresRequest
-	33, // 35: tocsin.v1.FireService.PauseTopic:input_type -> tocsin.v1.PauseTopicRequest
-	34, // 36: tocsin.v1.FireService.ResumeTopic:input_type -> tocsin.v1.ResumeTopicRequest
-	35, // 37: tocsin.v1.FireService.LimitTopic:input_type -> tocsin.v1.LimitTopicRequest
-	36, // 38: tocsin.v1.FireService.ListTopics:input_type -> tocsin.v1.ListTopicsRequest
-	22, // 39: tocsin.v1.FireService.ListTargets:input_type -> tocsin.v1.ListTargetsRequest
-	7,  // 40: tocsin.v1.FireService.AckStream:input_type -> tocsin.v1.AckStreamRequest
-	3,  // 41: tocsin.v1.FireService.Subscribe:output_type -> tocsin.v1.SubscribeResponse
-	6,  // 42: tocsin.v1.FireService.Ack:output_type -> tocsin.v1.AckResponse
-	11, // 43: tocsin.v1.FireService.Extend:output_type -> tocsin.v1.ExtendResponse
-	13, // 44: tocsin.v1.FireService.Drain:output_type -> tocsin.v1.DrainResponse
-	15, // 45: tocsin.v1.FireService.Watch:output_type -> tocsin.v1.WatchResponse
-	17, // 46: tocsin.v1.FireService.ListFires:output_type -> tocsin.v1.ListFiresResponse
-	19, // 47: tocsin.v1.FireService.GetFire:output_type -> tocsin.v1.GetFireResponse
-	21, // 48: tocsin.v1.FireService.RecoverFire:output_type -> tocsin.v1.RecoverFireResponse
-	37, // 49: tocsin.v1.FireService.RecoverFires:output_type -> tocsin.v1.RecoverFiresResponse
-	38, // 50: tocsin.v1.FireService.GroupFailures:output_type -> tocsin.v1.GroupFailuresResponse
-	39, // 51: tocsin.v1.FireService.PauseTopic:output_type -> tocsin.v1.PauseTopicResponse
-	40, // 52: tocsin.v1.FireService.ResumeTopic:output_type -> tocsin.v1.ResumeTopicResponse
-	41, // 53: tocsin.v1.FireService.LimitTopic:output_type -> tocsin.v1.LimitTopicResponse
-	42, // 54: tocsin.v1.FireService.ListTopics:output_type -> tocsin.v1.ListTopicsResponse
-	23, // 55: tocsin.v1.FireService.ListTargets:output_type -> tocsin.v1.ListTargetsResponse
-	8,  // 56: tocsin.v1.FireService.AckStream:output_type -> tocsin.v1.AckStreamResponse
-	41, // [41:57] is the sub-list for method output_type
-	25, // [25:41] is the sub-list for method input_type
-	25, // [25:25] is the sub-list for extension type_name
-	25, // [25:25] is the sub-list for extension extendee
-	0,  // [0:25] is the sub-list for field type_name
+	26, // 3: tocsin.v1.Target.seen_at:type_name -> google.protobuf.Timestamp
+	27, // 4: tocsin.v1.Target.pact:type_name -> tocsin.v1.PactTarget
+	28, // 5: tocsin.v1.SubscribeResponse.fires:type_name -> tocsin.v1.Fire
+	4,  // 6: tocsin.v1.SubscribeResponse.repeats:type_name -> tocsin.v1.Repeats
+	29, // 7: tocsin.v1.Ack.result:type_name -> google.protobuf.Value
+	25, // 8: tocsin.v1.Ack.retry_after:type_name -> google.protobuf.Duration
+	25, // 9: tocsin.v1.Ack.backoff:type_name -> google.protobuf.Duration
+	5,  // 10: tocsin.v1.AckRequest.acks:type_name -> tocsin.v1.Ack
+	6,  // 11: tocsin.v1.AckStreamRequest.request:type_name -> tocsin.v1.AckRequest
+	7,  // 12: tocsin.v1.AckStreamResponse.response:type_name -> tocsin.v1.AckResponse
+	30, // 13: tocsin.v1.AckStreamResponse.error:type_name -> tocsin.v1.CallError
+	10, // 14: tocsin.v1.ExtendRequest.fires:type_name -> tocsin.v1.HeldFire
+	25, // 15: tocsin.v1.ExtendRequest.ack_timeout:type_name -> google.protobuf.Duration
+	10, // 16: tocsin.v1.DrainResponse.fires:type_name -> tocsin.v1.HeldFire
+	28, // 17: tocsin.v1.WatchResponse.fires:type_name -> tocsin.v1.Fire
+	31, // 18: tocsin.v1.ListFiresRequest.state:type_name -> tocsin.v1.FireState
+	26, // 19: tocsin.v1.ListFiresRequest.start_at:type_name -> google.protobuf.Timestamp
+	26, // 20: tocsin.v1.ListFiresRequest.end_at:type_name -> google.protobuf.Timestamp
+	28, // 21: tocsin.v1.ListFiresResponse.fires:type_name -> tocsin.v1.Fire
+	28, // 22: tocsin.v1.GetFireResponse.fire:type_name -> tocsin.v1.Fire
+	29, // 23: tocsin.v1.RecoverFireRequest.result:type_name -> google.protobuf.Value
+	28, // 24: tocsin.v1.RecoverFireResponse.fire:type_name -> tocsin.v1.Fire
+	2,  // 25: tocsin.v1.ListTargetsResponse.targets:type_name -> tocsin.v1.Target
+	1,  // 26: tocsin.v1.FireService.Subscribe:input_type -> tocsin.v1.SubscribeRequest
+	6,  // 27: tocsin.v1.FireService.Ack:input_type -> tocsin.v1.AckRequest
+	11, // 28: tocsin.v1.FireService.Extend:input_type -> tocsin.v1.ExtendRequest
+	13, // 29: tocsin.v1.FireService.Drain:input_type -> tocsin.v1.DrainRequest
+	15, // 30: tocsin.v1.FireService.Watch:input_type -> tocsin.v1.WatchRequest
+	17, // 31: tocsin.v1.FireService.ListFires:input_type -> tocsin.v1.ListFiresRequest
+	19, // 32: tocsin.v1.FireService.GetFire:input_type -> tocsin.v1.GetFireRequest
+	21, // 33: tocsin.v1.FireService.RecoverFire:input_type -> tocsin.v1.RecoverFireRequest
+	32, // 34: tocsin.v1.FireService.RecoverFires:input_type -> tocsin.v1.RecoverFiresRequest
+	33, // 35: tocsin.v1.FireService.GroupFailures:input_type -> tocsin.v1.GroupFailuresRequest
+	34, // 36: tocsin.v1.FireService.PauseTopic:input_type -> tocsin.v1.PauseTopicRequest
+	35, // 37: tocsin.v1.FireService.ResumeTopic:input_type -> tocsin.v1.ResumeTopicRequest
+	36, // 38: tocsin.v1.FireService.LimitTopic:input_type -> tocsin.v1.LimitTopicRequest
+	37, // 39: tocsin.v1.FireService.ListTopics:input_type -> tocsin.v1.ListTopicsRequest
+	23, // 40: tocsin.v1.FireService.ListTargets:input_type -> tocsin.v1.ListTargetsRequest
+	8,  // 41: tocsin.v1.FireService.AckStream:input_type -> tocsin.v1.AckStreamRequest
+	3,  // 42: tocsin.v1.FireService.Subscribe:output_type -> tocsin.v1.SubscribeResponse
+	7,  // 43: tocsin.v1.FireService.Ack:output_type -> tocsin.v1.AckResponse
+	12, // 44: tocsin.v1.FireService.Extend:output_type -> tocsin.v1.ExtendResponse
+	14, // 45: tocsin.v1.FireService.Drain:output_type -> tocsin.v1.DrainResponse
+	16, // 46: tocsin.v1.FireService.Watch:output_type -> tocsin.v1.WatchResponse
+	18, // 47: tocsin.v1.FireService.ListFires:output_type -> tocsin.v1.ListFiresResponse
+	20, // 48: tocsin.v1.FireService.GetFire:output_type -> tocsin.v1.GetFireResponse
+	22, // 49: tocsin.v1.FireService.RecoverFire:output_type -> tocsin.v1.RecoverFireResponse
+	38, // 50: tocsin.v1.FireService.RecoverFires:output_type -> tocsin.v1.RecoverFiresResponse
+	39, // 51: tocsin.v1.FireService.GroupFailures:output_type -> tocsin.v1.GroupFailuresResponse
+	40, // 52: tocsin.v1.FireService.PauseTopic:output_type -> tocsin.v1.PauseTopicResponse
+	41, // 53: tocsin.v1.FireService.ResumeTopic:output_type -> tocsin.v1.ResumeTopicResponse
+	42, // 54: tocsin.v1.FireService.LimitTopic:output_type -> tocsin.v1.LimitTopicResponse
+	43, // 55: tocsin.v1.FireService.ListTopics:output_type -> tocsin.v1.ListTopicsResponse
+	24, // 56: tocsin.v1.FireService.ListTargets:output_type -> tocsin.v1.ListTargetsResponse
+	9,  // 57: tocsin.v1.FireService.AckStream:output_type -> tocsin.v1.AckStreamResponse
+	42, // [42:58] is the sub-list for method output_type
+	26, // [26:42] is the sub-list for method input_type
+	26, // [26:26] is the sub-list for extension type_name
+	26, // [26:26] is the sub-list for extension extendee
+	0,  // [0:26] is the sub-list for field type_name
 }
 
 func init() { file_tocsin_v1_fire_service_proto_init() }
@@ -1817,19 +1917,19 @@ func file_tocsin_v1_fire_service_proto_init() {
 	file_tocsin_v1_pact_proto_init()
 	file_tocsin_v1_topic_proto_init()
 	file_tocsin_v1_fire_service_proto_msgTypes[0].OneofWrappers = []any{}
-	file_tocsin_v1_fire_service_proto_msgTypes[3].OneofWrappers = []any{}
-	file_tocsin_v1_fire_service_proto_msgTypes[7].OneofWrappers = []any{
+	file_tocsin_v1_fire_service_proto_msgTypes[4].OneofWrappers = []any{}
+	file_tocsin_v1_fire_service_proto_msgTypes[8].OneofWrappers = []any{
 		(*AckStreamResponse_Response)(nil),
 		(*AckStreamResponse_Error)(nil),
 	}
-	file_tocsin_v1_fire_service_proto_msgTypes[19].OneofWrappers = []any{}
+	file_tocsin_v1_fire_service_proto_msgTypes[20].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tocsin_v1_fire_service_proto_rawDesc), len(file_tocsin_v1_fire_service_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   23,
+			NumMessages:   24,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -202,6 +202,240 @@ func (x *PutJobResponse) GetAction() JobAction {
 	return JobAction_JOB_ACTION_UNSPECIFIED
 }
 
+// PutJob calls that travel together.
+type PutJobsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// At most 1,000. An id may come more than once.
+	Puts          []*JobPut `protobuf:"bytes,1,rep,name=puts,proto3" json:"puts,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PutJobsRequest) Reset() {
+	*x = PutJobsRequest{}
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PutJobsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PutJobsRequest) ProtoMessage() {}
+
+func (x *PutJobsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PutJobsRequest.ProtoReflect.Descriptor instead.
+func (*PutJobsRequest) Descriptor() ([]byte, []int) {
+	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *PutJobsRequest) GetPuts() []*JobPut {
+	if x != nil {
+		return x.Puts
+	}
+	return nil
+}
+
+// One PutJob call.
+type JobPut struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Required.
+	Request *PutJobRequest `protobuf:"bytes,1,opt,name=request,proto3" json:"request,omitempty"`
+	// What the call's traceparent header would have been.
+	Traceparent   string `protobuf:"bytes,2,opt,name=traceparent,proto3" json:"traceparent,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *JobPut) Reset() {
+	*x = JobPut{}
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *JobPut) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*JobPut) ProtoMessage() {}
+
+func (x *JobPut) ProtoReflect() protoreflect.Message {
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use JobPut.ProtoReflect.Descriptor instead.
+func (*JobPut) Descriptor() ([]byte, []int) {
+	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *JobPut) GetRequest() *PutJobRequest {
+	if x != nil {
+		return x.Request
+	}
+	return nil
+}
+
+func (x *JobPut) GetTraceparent() string {
+	if x != nil {
+		return x.Traceparent
+	}
+	return ""
+}
+
+// The answers to PutJob calls.
+type PutJobsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// One for each put, in order.
+	Results       []*JobPutResult `protobuf:"bytes,1,rep,name=results,proto3" json:"results,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PutJobsResponse) Reset() {
+	*x = PutJobsResponse{}
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PutJobsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PutJobsResponse) ProtoMessage() {}
+
+func (x *PutJobsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PutJobsResponse.ProtoReflect.Descriptor instead.
+func (*PutJobsResponse) Descriptor() ([]byte, []int) {
+	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *PutJobsResponse) GetResults() []*JobPutResult {
+	if x != nil {
+		return x.Results
+	}
+	return nil
+}
+
+// The answer to one PutJob call.
+type JobPutResult struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// How it ended.
+	//
+	// Types that are valid to be assigned to Outcome:
+	//
+	//	*JobPutResult_Response
+	//	*JobPutResult_Error
+	Outcome       isJobPutResult_Outcome `protobuf_oneof:"outcome"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *JobPutResult) Reset() {
+	*x = JobPutResult{}
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *JobPutResult) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*JobPutResult) ProtoMessage() {}
+
+func (x *JobPutResult) ProtoReflect() protoreflect.Message {
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use JobPutResult.ProtoReflect.Descriptor instead.
+func (*JobPutResult) Descriptor() ([]byte, []int) {
+	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *JobPutResult) GetOutcome() isJobPutResult_Outcome {
+	if x != nil {
+		return x.Outcome
+	}
+	return nil
+}
+
+func (x *JobPutResult) GetResponse() *PutJobResponse {
+	if x != nil {
+		if x, ok := x.Outcome.(*JobPutResult_Response); ok {
+			return x.Response
+		}
+	}
+	return nil
+}
+
+func (x *JobPutResult) GetError() *CallError {
+	if x != nil {
+		if x, ok := x.Outcome.(*JobPutResult_Error); ok {
+			return x.Error
+		}
+	}
+	return nil
+}
+
+type isJobPutResult_Outcome interface {
+	isJobPutResult_Outcome()
+}
+
+type JobPutResult_Response struct {
+	// It is on disk.
+	Response *PutJobResponse `protobuf:"bytes,1,opt,name=response,proto3,oneof"`
+}
+
+type JobPutResult_Error struct {
+	// It failed.
+	Error *CallError `protobuf:"bytes,2,opt,name=error,proto3,oneof"`
+}
+
+func (*JobPutResult_Response) isJobPutResult_Outcome() {}
+
+func (*JobPutResult_Error) isJobPutResult_Outcome() {}
+
 // Jobs to store together.
 type ApplyJobsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -219,7 +453,7 @@ type ApplyJobsRequest struct {
 
 func (x *ApplyJobsRequest) Reset() {
 	*x = ApplyJobsRequest{}
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[2]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -231,7 +465,7 @@ func (x *ApplyJobsRequest) String() string {
 func (*ApplyJobsRequest) ProtoMessage() {}
 
 func (x *ApplyJobsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[2]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -244,7 +478,7 @@ func (x *ApplyJobsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplyJobsRequest.ProtoReflect.Descriptor instead.
 func (*ApplyJobsRequest) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{2}
+	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ApplyJobsRequest) GetJobs() []*Job {
@@ -296,7 +530,7 @@ type ApplyJobsResponse struct {
 
 func (x *ApplyJobsResponse) Reset() {
 	*x = ApplyJobsResponse{}
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[3]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -308,7 +542,7 @@ func (x *ApplyJobsResponse) String() string {
 func (*ApplyJobsResponse) ProtoMessage() {}
 
 func (x *ApplyJobsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[3]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -321,7 +555,7 @@ func (x *ApplyJobsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplyJobsResponse.ProtoReflect.Descriptor instead.
 func (*ApplyJobsResponse) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{3}
+	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ApplyJobsResponse) GetChanges() []*JobChange {
@@ -383,7 +617,7 @@ type JobLoss struct {
 
 func (x *JobLoss) Reset() {
 	*x = JobLoss{}
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[4]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -395,7 +629,7 @@ func (x *JobLoss) String() string {
 func (*JobLoss) ProtoMessage() {}
 
 func (x *JobLoss) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[4]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -408,7 +642,7 @@ func (x *JobLoss) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobLoss.ProtoReflect.Descriptor instead.
 func (*JobLoss) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{4}
+	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *JobLoss) GetJobId() string {
@@ -454,7 +688,7 @@ type JobChange struct {
 
 func (x *JobChange) Reset() {
 	*x = JobChange{}
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[5]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -466,7 +700,7 @@ func (x *JobChange) String() string {
 func (*JobChange) ProtoMessage() {}
 
 func (x *JobChange) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[5]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -479,7 +713,7 @@ func (x *JobChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobChange.ProtoReflect.Descriptor instead.
 func (*JobChange) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{5}
+	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *JobChange) GetAction() JobAction {
@@ -514,7 +748,7 @@ type GetJobRequest struct {
 
 func (x *GetJobRequest) Reset() {
 	*x = GetJobRequest{}
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[6]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -526,7 +760,7 @@ func (x *GetJobRequest) String() string {
 func (*GetJobRequest) ProtoMessage() {}
 
 func (x *GetJobRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[6]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -539,7 +773,7 @@ func (x *GetJobRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetJobRequest.ProtoReflect.Descriptor instead.
 func (*GetJobRequest) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{6}
+	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *GetJobRequest) GetId() string {
@@ -560,7 +794,7 @@ type GetJobResponse struct {
 
 func (x *GetJobResponse) Reset() {
 	*x = GetJobResponse{}
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[7]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -572,7 +806,7 @@ func (x *GetJobResponse) String() string {
 func (*GetJobResponse) ProtoMessage() {}
 
 func (x *GetJobResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[7]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -585,7 +819,7 @@ func (x *GetJobResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetJobResponse.ProtoReflect.Descriptor instead.
 func (*GetJobResponse) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{7}
+	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *GetJobResponse) GetJob() *Job {
@@ -613,7 +847,7 @@ type ListJobsRequest struct {
 
 func (x *ListJobsRequest) Reset() {
 	*x = ListJobsRequest{}
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[8]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -625,7 +859,7 @@ func (x *ListJobsRequest) String() string {
 func (*ListJobsRequest) ProtoMessage() {}
 
 func (x *ListJobsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[8]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -638,7 +872,7 @@ func (x *ListJobsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListJobsRequest.ProtoReflect.Descriptor instead.
 func (*ListJobsRequest) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{8}
+	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ListJobsRequest) GetIdPrefix() string {
@@ -682,7 +916,7 @@ type ListJobsResponse struct {
 
 func (x *ListJobsResponse) Reset() {
 	*x = ListJobsResponse{}
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[9]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -694,7 +928,7 @@ func (x *ListJobsResponse) String() string {
 func (*ListJobsResponse) ProtoMessage() {}
 
 func (x *ListJobsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[9]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -707,7 +941,7 @@ func (x *ListJobsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListJobsResponse.ProtoReflect.Descriptor instead.
 func (*ListJobsResponse) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{9}
+	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ListJobsResponse) GetJobs() []*Job {
@@ -735,7 +969,7 @@ type PauseJobRequest struct {
 
 func (x *PauseJobRequest) Reset() {
 	*x = PauseJobRequest{}
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[10]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -747,7 +981,7 @@ func (x *PauseJobRequest) String() string {
 func (*PauseJobRequest) ProtoMessage() {}
 
 func (x *PauseJobRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[10]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -760,7 +994,7 @@ func (x *PauseJobRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PauseJobRequest.ProtoReflect.Descriptor instead.
 func (*PauseJobRequest) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{10}
+	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *PauseJobRequest) GetId() string {
@@ -781,7 +1015,7 @@ type PauseJobResponse struct {
 
 func (x *PauseJobResponse) Reset() {
 	*x = PauseJobResponse{}
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[11]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -793,7 +1027,7 @@ func (x *PauseJobResponse) String() string {
 func (*PauseJobResponse) ProtoMessage() {}
 
 func (x *PauseJobResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[11]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -806,7 +1040,7 @@ func (x *PauseJobResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PauseJobResponse.ProtoReflect.Descriptor instead.
 func (*PauseJobResponse) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{11}
+	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *PauseJobResponse) GetJob() *Job {
@@ -827,7 +1061,7 @@ type ResumeJobRequest struct {
 
 func (x *ResumeJobRequest) Reset() {
 	*x = ResumeJobRequest{}
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[12]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -839,7 +1073,7 @@ func (x *ResumeJobRequest) String() string {
 func (*ResumeJobRequest) ProtoMessage() {}
 
 func (x *ResumeJobRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[12]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -852,7 +1086,7 @@ func (x *ResumeJobRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeJobRequest.ProtoReflect.Descriptor instead.
 func (*ResumeJobRequest) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{12}
+	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ResumeJobRequest) GetId() string {
@@ -873,7 +1107,7 @@ type ResumeJobResponse struct {
 
 func (x *ResumeJobResponse) Reset() {
 	*x = ResumeJobResponse{}
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[13]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -885,7 +1119,7 @@ func (x *ResumeJobResponse) String() string {
 func (*ResumeJobResponse) ProtoMessage() {}
 
 func (x *ResumeJobResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[13]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -898,7 +1132,7 @@ func (x *ResumeJobResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeJobResponse.ProtoReflect.Descriptor instead.
 func (*ResumeJobResponse) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{13}
+	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ResumeJobResponse) GetJob() *Job {
@@ -919,7 +1153,7 @@ type DeleteJobRequest struct {
 
 func (x *DeleteJobRequest) Reset() {
 	*x = DeleteJobRequest{}
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[14]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -931,7 +1165,7 @@ func (x *DeleteJobRequest) String() string {
 func (*DeleteJobRequest) ProtoMessage() {}
 
 func (x *DeleteJobRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[14]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -944,7 +1178,7 @@ func (x *DeleteJobRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteJobRequest.ProtoReflect.Descriptor instead.
 func (*DeleteJobRequest) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{14}
+	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *DeleteJobRequest) GetId() string {
@@ -963,7 +1197,7 @@ type DeleteJobResponse struct {
 
 func (x *DeleteJobResponse) Reset() {
 	*x = DeleteJobResponse{}
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[15]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -975,7 +1209,7 @@ func (x *DeleteJobResponse) String() string {
 func (*DeleteJobResponse) ProtoMessage() {}
 
 func (x *DeleteJobResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[15]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -988,7 +1222,7 @@ func (x *DeleteJobResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteJobResponse.ProtoReflect.Descriptor instead.
 func (*DeleteJobResponse) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{15}
+	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{19}
 }
 
 // Names the job to run.
@@ -1004,7 +1238,7 @@ type RunJobRequest struct {
 
 func (x *RunJobRequest) Reset() {
 	*x = RunJobRequest{}
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[16]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1016,7 +1250,7 @@ func (x *RunJobRequest) String() string {
 func (*RunJobRequest) ProtoMessage() {}
 
 func (x *RunJobRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[16]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1029,7 +1263,7 @@ func (x *RunJobRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunJobRequest.ProtoReflect.Descriptor instead.
 func (*RunJobRequest) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{16}
+	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *RunJobRequest) GetId() string {
@@ -1057,7 +1291,7 @@ type RunJobResponse struct {
 
 func (x *RunJobResponse) Reset() {
 	*x = RunJobResponse{}
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[17]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1069,7 +1303,7 @@ func (x *RunJobResponse) String() string {
 func (*RunJobResponse) ProtoMessage() {}
 
 func (x *RunJobResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[17]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1082,7 +1316,7 @@ func (x *RunJobResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunJobResponse.ProtoReflect.Descriptor instead.
 func (*RunJobResponse) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{17}
+	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *RunJobResponse) GetFire() *Fire {
@@ -1108,7 +1342,7 @@ type SimulateJobRequest struct {
 
 func (x *SimulateJobRequest) Reset() {
 	*x = SimulateJobRequest{}
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[18]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1120,7 +1354,7 @@ func (x *SimulateJobRequest) String() string {
 func (*SimulateJobRequest) ProtoMessage() {}
 
 func (x *SimulateJobRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[18]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1133,7 +1367,7 @@ func (x *SimulateJobRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SimulateJobRequest.ProtoReflect.Descriptor instead.
 func (*SimulateJobRequest) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{18}
+	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *SimulateJobRequest) GetSubject() isSimulateJobRequest_Subject {
@@ -1190,7 +1424,7 @@ type SimulateJobResponse struct {
 
 func (x *SimulateJobResponse) Reset() {
 	*x = SimulateJobResponse{}
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[19]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1202,7 +1436,7 @@ func (x *SimulateJobResponse) String() string {
 func (*SimulateJobResponse) ProtoMessage() {}
 
 func (x *SimulateJobResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[19]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1215,7 +1449,7 @@ func (x *SimulateJobResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SimulateJobResponse.ProtoReflect.Descriptor instead.
 func (*SimulateJobResponse) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{19}
+	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *SimulateJobResponse) GetFire() *Fire {
@@ -1242,7 +1476,7 @@ type StartBatchRequest struct {
 
 func (x *StartBatchRequest) Reset() {
 	*x = StartBatchRequest{}
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[20]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1254,7 +1488,7 @@ func (x *StartBatchRequest) String() string {
 func (*StartBatchRequest) ProtoMessage() {}
 
 func (x *StartBatchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[20]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1267,7 +1501,7 @@ func (x *StartBatchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartBatchRequest.ProtoReflect.Descriptor instead.
 func (*StartBatchRequest) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{20}
+	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *StartBatchRequest) GetJobId() string {
@@ -1309,7 +1543,7 @@ type StartBatchResponse struct {
 
 func (x *StartBatchResponse) Reset() {
 	*x = StartBatchResponse{}
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[21]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1321,7 +1555,7 @@ func (x *StartBatchResponse) String() string {
 func (*StartBatchResponse) ProtoMessage() {}
 
 func (x *StartBatchResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[21]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1334,7 +1568,7 @@ func (x *StartBatchResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartBatchResponse.ProtoReflect.Descriptor instead.
 func (*StartBatchResponse) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{21}
+	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *StartBatchResponse) GetBatch() *Batch {
@@ -1363,7 +1597,7 @@ type BackfillJobRequest struct {
 
 func (x *BackfillJobRequest) Reset() {
 	*x = BackfillJobRequest{}
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[22]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1375,7 +1609,7 @@ func (x *BackfillJobRequest) String() string {
 func (*BackfillJobRequest) ProtoMessage() {}
 
 func (x *BackfillJobRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[22]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1388,7 +1622,7 @@ func (x *BackfillJobRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackfillJobRequest.ProtoReflect.Descriptor instead.
 func (*BackfillJobRequest) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{22}
+	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *BackfillJobRequest) GetId() string {
@@ -1443,7 +1677,7 @@ type BackfillJobResponse struct {
 
 func (x *BackfillJobResponse) Reset() {
 	*x = BackfillJobResponse{}
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[23]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1455,7 +1689,7 @@ func (x *BackfillJobResponse) String() string {
 func (*BackfillJobResponse) ProtoMessage() {}
 
 func (x *BackfillJobResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[23]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1468,7 +1702,7 @@ func (x *BackfillJobResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackfillJobResponse.ProtoReflect.Descriptor instead.
 func (*BackfillJobResponse) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{23}
+	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *BackfillJobResponse) GetBatch() *Batch {
@@ -1510,7 +1744,7 @@ type GetBatchRequest struct {
 
 func (x *GetBatchRequest) Reset() {
 	*x = GetBatchRequest{}
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[24]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1522,7 +1756,7 @@ func (x *GetBatchRequest) String() string {
 func (*GetBatchRequest) ProtoMessage() {}
 
 func (x *GetBatchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[24]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1535,7 +1769,7 @@ func (x *GetBatchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetBatchRequest.ProtoReflect.Descriptor instead.
 func (*GetBatchRequest) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{24}
+	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *GetBatchRequest) GetId() string {
@@ -1556,7 +1790,7 @@ type GetBatchResponse struct {
 
 func (x *GetBatchResponse) Reset() {
 	*x = GetBatchResponse{}
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[25]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1568,7 +1802,7 @@ func (x *GetBatchResponse) String() string {
 func (*GetBatchResponse) ProtoMessage() {}
 
 func (x *GetBatchResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[25]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1581,7 +1815,7 @@ func (x *GetBatchResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetBatchResponse.ProtoReflect.Descriptor instead.
 func (*GetBatchResponse) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{25}
+	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *GetBatchResponse) GetBatch() *Batch {
@@ -1606,7 +1840,7 @@ type ListBatchesRequest struct {
 
 func (x *ListBatchesRequest) Reset() {
 	*x = ListBatchesRequest{}
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[26]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1618,7 +1852,7 @@ func (x *ListBatchesRequest) String() string {
 func (*ListBatchesRequest) ProtoMessage() {}
 
 func (x *ListBatchesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[26]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1631,7 +1865,7 @@ func (x *ListBatchesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListBatchesRequest.ProtoReflect.Descriptor instead.
 func (*ListBatchesRequest) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{26}
+	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *ListBatchesRequest) GetJobId() string {
@@ -1668,7 +1902,7 @@ type ListBatchesResponse struct {
 
 func (x *ListBatchesResponse) Reset() {
 	*x = ListBatchesResponse{}
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[27]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1680,7 +1914,7 @@ func (x *ListBatchesResponse) String() string {
 func (*ListBatchesResponse) ProtoMessage() {}
 
 func (x *ListBatchesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[27]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1693,7 +1927,7 @@ func (x *ListBatchesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListBatchesResponse.ProtoReflect.Descriptor instead.
 func (*ListBatchesResponse) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{27}
+	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *ListBatchesResponse) GetBatches() []*Batch {
@@ -1721,7 +1955,7 @@ type CancelBatchRequest struct {
 
 func (x *CancelBatchRequest) Reset() {
 	*x = CancelBatchRequest{}
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[28]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1733,7 +1967,7 @@ func (x *CancelBatchRequest) String() string {
 func (*CancelBatchRequest) ProtoMessage() {}
 
 func (x *CancelBatchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[28]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1746,7 +1980,7 @@ func (x *CancelBatchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelBatchRequest.ProtoReflect.Descriptor instead.
 func (*CancelBatchRequest) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{28}
+	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *CancelBatchRequest) GetId() string {
@@ -1767,7 +2001,7 @@ type CancelBatchResponse struct {
 
 func (x *CancelBatchResponse) Reset() {
 	*x = CancelBatchResponse{}
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[29]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1779,7 +2013,7 @@ func (x *CancelBatchResponse) String() string {
 func (*CancelBatchResponse) ProtoMessage() {}
 
 func (x *CancelBatchResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tocsin_v1_job_service_proto_msgTypes[29]
+	mi := &file_tocsin_v1_job_service_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1792,7 +2026,7 @@ func (x *CancelBatchResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelBatchResponse.ProtoReflect.Descriptor instead.
 func (*CancelBatchResponse) Descriptor() ([]byte, []int) {
-	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{29}
+	return file_tocsin_v1_job_service_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *CancelBatchResponse) GetBatch() *Batch {
@@ -1806,14 +2040,25 @@ var File_tocsin_v1_job_service_proto protoreflect.FileDescriptor
 
 const file_tocsin_v1_job_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1btocsin/v1/job_service.proto\x12\ttocsin.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14tocsin/v1/fire.proto\x1a\x13tocsin/v1/job.proto\x1a\x1btocsin/v1/job_history.proto\"y\n" +
+	"\x1btocsin/v1/job_service.proto\x12\ttocsin.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1atocsin/v1/call_error.proto\x1a\x14tocsin/v1/fire.proto\x1a\x13tocsin/v1/job.proto\x1a\x1btocsin/v1/job_history.proto\"y\n" +
 	"\rPutJobRequest\x12 \n" +
 	"\x03job\x18\x01 \x01(\v2\x0e.tocsin.v1.JobR\x03job\x120\n" +
 	"\x11expected_revision\x18\x02 \x01(\x05H\x00R\x10expectedRevision\x88\x01\x01B\x14\n" +
 	"\x12_expected_revision\"`\n" +
 	"\x0ePutJobResponse\x12 \n" +
 	"\x03job\x18\x01 \x01(\v2\x0e.tocsin.v1.JobR\x03job\x12,\n" +
-	"\x06action\x18\x02 \x01(\x0e2\x14.tocsin.v1.JobActionR\x06action\"\x94\x01\n" +
+	"\x06action\x18\x02 \x01(\x0e2\x14.tocsin.v1.JobActionR\x06action\"7\n" +
+	"\x0ePutJobsRequest\x12%\n" +
+	"\x04puts\x18\x01 \x03(\v2\x11.tocsin.v1.JobPutR\x04puts\"^\n" +
+	"\x06JobPut\x122\n" +
+	"\arequest\x18\x01 \x01(\v2\x18.tocsin.v1.PutJobRequestR\arequest\x12 \n" +
+	"\vtraceparent\x18\x02 \x01(\tR\vtraceparent\"D\n" +
+	"\x0fPutJobsResponse\x121\n" +
+	"\aresults\x18\x01 \x03(\v2\x17.tocsin.v1.JobPutResultR\aresults\"\x80\x01\n" +
+	"\fJobPutResult\x127\n" +
+	"\bresponse\x18\x01 \x01(\v2\x19.tocsin.v1.PutJobResponseH\x00R\bresponse\x12,\n" +
+	"\x05error\x18\x02 \x01(\v2\x14.tocsin.v1.CallErrorH\x00R\x05errorB\t\n" +
+	"\aoutcome\"\x94\x01\n" +
 	"\x10ApplyJobsRequest\x12\"\n" +
 	"\x04jobs\x18\x01 \x03(\v2\x0e.tocsin.v1.JobR\x04jobs\x12\x14\n" +
 	"\x05prune\x18\x02 \x01(\bR\x05prune\x12!\n" +
@@ -1915,10 +2160,11 @@ const file_tocsin_v1_job_service_proto_rawDesc = "" +
 	"\x14JOB_ACTION_UNCHANGED\x10\x03\x12\x1a\n" +
 	"\x16JOB_ACTION_ALREADY_RAN\x10\x04\x12\x16\n" +
 	"\x12JOB_ACTION_DELETED\x10\x05\x12\x16\n" +
-	"\x12JOB_ACTION_RENAMED\x10\x062\x92\t\n" +
+	"\x12JOB_ACTION_RENAMED\x10\x062\xd4\t\n" +
 	"\n" +
 	"JobService\x12=\n" +
-	"\x06PutJob\x12\x18.tocsin.v1.PutJobRequest\x1a\x19.tocsin.v1.PutJobResponse\x12F\n" +
+	"\x06PutJob\x12\x18.tocsin.v1.PutJobRequest\x1a\x19.tocsin.v1.PutJobResponse\x12@\n" +
+	"\aPutJobs\x12\x19.tocsin.v1.PutJobsRequest\x1a\x1a.tocsin.v1.PutJobsResponse\x12F\n" +
 	"\tApplyJobs\x12\x1b.tocsin.v1.ApplyJobsRequest\x1a\x1c.tocsin.v1.ApplyJobsResponse\x12=\n" +
 	"\x06GetJob\x12\x18.tocsin.v1.GetJobRequest\x1a\x19.tocsin.v1.GetJobResponse\x12C\n" +
 	"\bListJobs\x12\x1a.tocsin.v1.ListJobsRequest\x1a\x1b.tocsin.v1.ListJobsResponse\x12C\n" +
@@ -1952,113 +2198,125 @@ func file_tocsin_v1_job_service_proto_rawDescGZIP() []byte {
 }
 
 var file_tocsin_v1_job_service_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_tocsin_v1_job_service_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
+var file_tocsin_v1_job_service_proto_msgTypes = make([]protoimpl.MessageInfo, 34)
 var file_tocsin_v1_job_service_proto_goTypes = []any{
 	(JobAction)(0),                // 0: tocsin.v1.JobAction
 	(*PutJobRequest)(nil),         // 1: tocsin.v1.PutJobRequest
 	(*PutJobResponse)(nil),        // 2: tocsin.v1.PutJobResponse
-	(*ApplyJobsRequest)(nil),      // 3: tocsin.v1.ApplyJobsRequest
-	(*ApplyJobsResponse)(nil),     // 4: tocsin.v1.ApplyJobsResponse
-	(*JobLoss)(nil),               // 5: tocsin.v1.JobLoss
-	(*JobChange)(nil),             // 6: tocsin.v1.JobChange
-	(*GetJobRequest)(nil),         // 7: tocsin.v1.GetJobRequest
-	(*GetJobResponse)(nil),        // 8: tocsin.v1.GetJobResponse
-	(*ListJobsRequest)(nil),       // 9: tocsin.v1.ListJobsRequest
-	(*ListJobsResponse)(nil),      // 10: tocsin.v1.ListJobsResponse
-	(*PauseJobRequest)(nil),       // 11: tocsin.v1.PauseJobRequest
-	(*PauseJobResponse)(nil),      // 12: tocsin.v1.PauseJobResponse
-	(*ResumeJobRequest)(nil),      // 13: tocsin.v1.ResumeJobRequest
-	(*ResumeJobResponse)(nil),     // 14: tocsin.v1.ResumeJobResponse
-	(*DeleteJobRequest)(nil),      // 15: tocsin.v1.DeleteJobRequest
-	(*DeleteJobResponse)(nil),     // 16: tocsin.v1.DeleteJobResponse
-	(*RunJobRequest)(nil),         // 17: tocsin.v1.RunJobRequest
-	(*RunJobResponse)(nil),        // 18: tocsin.v1.RunJobResponse
-	(*SimulateJobRequest)(nil),    // 19: tocsin.v1.SimulateJobRequest
-	(*SimulateJobResponse)(nil),   // 20: tocsin.v1.SimulateJobResponse
-	(*StartBatchRequest)(nil),     // 21: tocsin.v1.StartBatchRequest
-	(*StartBatchResponse)(nil),    // 22: tocsin.v1.StartBatchResponse
-	(*BackfillJobRequest)(nil),    // 23: tocsin.v1.BackfillJobRequest
-	(*BackfillJobResponse)(nil),   // 24: tocsin.v1.BackfillJobResponse
-	(*GetBatchRequest)(nil),       // 25: tocsin.v1.GetBatchRequest
-	(*GetBatchResponse)(nil),      // 26: tocsin.v1.GetBatchResponse
-	(*ListBatchesRequest)(nil),    // 27: tocsin.v1.ListBatchesRequest
-	(*ListBatchesResponse)(nil),   // 28: tocsin.v1.ListBatchesResponse
-	(*CancelBatchRequest)(nil),    // 29: tocsin.v1.CancelBatchRequest
-	(*CancelBatchResponse)(nil),   // 30: tocsin.v1.CancelBatchResponse
-	(*Job)(nil),                   // 31: tocsin.v1.Job
-	(*Fire)(nil),                  // 32: tocsin.v1.Fire
-	(*durationpb.Duration)(nil),   // 33: google.protobuf.Duration
-	(*Batch)(nil),                 // 34: tocsin.v1.Batch
-	(*timestamppb.Timestamp)(nil), // 35: google.protobuf.Timestamp
-	(*ExplainJobRequest)(nil),     // 36: tocsin.v1.ExplainJobRequest
-	(*ListJobEventsRequest)(nil),  // 37: tocsin.v1.ListJobEventsRequest
-	(*ExplainJobResponse)(nil),    // 38: tocsin.v1.ExplainJobResponse
-	(*ListJobEventsResponse)(nil), // 39: tocsin.v1.ListJobEventsResponse
+	(*PutJobsRequest)(nil),        // 3: tocsin.v1.PutJobsRequest
+	(*JobPut)(nil),                // 4: tocsin.v1.JobPut
+	(*PutJobsResponse)(nil),       // 5: tocsin.v1.PutJobsResponse
+	(*JobPutResult)(nil),          // 6: tocsin.v1.JobPutResult
+	(*ApplyJobsRequest)(nil),      // 7: tocsin.v1.ApplyJobsRequest
+	(*ApplyJobsResponse)(nil),     // 8: tocsin.v1.ApplyJobsResponse
+	(*JobLoss)(nil),               // 9: tocsin.v1.JobLoss
+	(*JobChange)(nil),             // 10: tocsin.v1.JobChange
+	(*GetJobRequest)(nil),         // 11: tocsin.v1.GetJobRequest
+	(*GetJobResponse)(nil),        // 12: tocsin.v1.GetJobResponse
+	(*ListJobsRequest)(nil),       // 13: tocsin.v1.ListJobsRequest
+	(*ListJobsResponse)(nil),      // 14: tocsin.v1.ListJobsResponse
+	(*PauseJobRequest)(nil),       // 15: tocsin.v1.PauseJobRequest
+	(*PauseJobResponse)(nil),      // 16: tocsin.v1.PauseJobResponse
+	(*ResumeJobRequest)(nil),      // 17: tocsin.v1.ResumeJobRequest
+	(*ResumeJobResponse)(nil),     // 18: tocsin.v1.ResumeJobResponse
+	(*DeleteJobRequest)(nil),      // 19: tocsin.v1.DeleteJobRequest
+	(*DeleteJobResponse)(nil),     // 20: tocsin.v1.DeleteJobResponse
+	(*RunJobRequest)(nil),         // 21: tocsin.v1.RunJobRequest
+	(*RunJobResponse)(nil),        // 22: tocsin.v1.RunJobResponse
+	(*SimulateJobRequest)(nil),    // 23: tocsin.v1.SimulateJobRequest
+	(*SimulateJobResponse)(nil),   // 24: tocsin.v1.SimulateJobResponse
+	(*StartBatchRequest)(nil),     // 25: tocsin.v1.StartBatchRequest
+	(*StartBatchResponse)(nil),    // 26: tocsin.v1.StartBatchResponse
+	(*BackfillJobRequest)(nil),    // 27: tocsin.v1.BackfillJobRequest
+	(*BackfillJobResponse)(nil),   // 28: tocsin.v1.BackfillJobResponse
+	(*GetBatchRequest)(nil),       // 29: tocsin.v1.GetBatchRequest
+	(*GetBatchResponse)(nil),      // 30: tocsin.v1.GetBatchResponse
+	(*ListBatchesRequest)(nil),    // 31: tocsin.v1.ListBatchesRequest
+	(*ListBatchesResponse)(nil),   // 32: tocsin.v1.ListBatchesResponse
+	(*CancelBatchRequest)(nil),    // 33: tocsin.v1.CancelBatchRequest
+	(*CancelBatchResponse)(nil),   // 34: tocsin.v1.CancelBatchResponse
+	(*Job)(nil),                   // 35: tocsin.v1.Job
+	(*CallError)(nil),             // 36: tocsin.v1.CallError
+	(*Fire)(nil),                  // 37: tocsin.v1.Fire
+	(*durationpb.Duration)(nil),   // 38: google.protobuf.Duration
+	(*Batch)(nil),                 // 39: tocsin.v1.Batch
+	(*timestamppb.Timestamp)(nil), // 40: google.protobuf.Timestamp
+	(*ExplainJobRequest)(nil),     // 41: tocsin.v1.ExplainJobRequest
+	(*ListJobEventsRequest)(nil),  // 42: tocsin.v1.ListJobEventsRequest
+	(*ExplainJobResponse)(nil),    // 43: tocsin.v1.ExplainJobResponse
+	(*ListJobEventsResponse)(nil), // 44: tocsin.v1.ListJobEventsResponse
 }
 var file_tocsin_v1_job_service_proto_depIdxs = []int32{
-	31, // 0: tocsin.v1.PutJobRequest.job:type_name -> tocsin.v1.Job
-	31, // 1: tocsin.v1.PutJobResponse.job:type_name -> tocsin.v1.Job
+	35, // 0: tocsin.v1.PutJobRequest.job:type_name -> tocsin.v1.Job
+	35, // 1: tocsin.v1.PutJobResponse.job:type_name -> tocsin.v1.Job
 	0,  // 2: tocsin.v1.PutJobResponse.action:type_name -> tocsin.v1.JobAction
-	31, // 3: tocsin.v1.ApplyJobsRequest.jobs:type_name -> tocsin.v1.Job
-	6,  // 4: tocsin.v1.ApplyJobsResponse.changes:type_name -> tocsin.v1.JobChange
-	5,  // 5: tocsin.v1.ApplyJobsResponse.losses:type_name -> tocsin.v1.JobLoss
-	0,  // 6: tocsin.v1.JobChange.action:type_name -> tocsin.v1.JobAction
-	31, // 7: tocsin.v1.JobChange.before:type_name -> tocsin.v1.Job
-	31, // 8: tocsin.v1.JobChange.after:type_name -> tocsin.v1.Job
-	31, // 9: tocsin.v1.GetJobResponse.job:type_name -> tocsin.v1.Job
-	31, // 10: tocsin.v1.ListJobsResponse.jobs:type_name -> tocsin.v1.Job
-	31, // 11: tocsin.v1.PauseJobResponse.job:type_name -> tocsin.v1.Job
-	31, // 12: tocsin.v1.ResumeJobResponse.job:type_name -> tocsin.v1.Job
-	32, // 13: tocsin.v1.RunJobResponse.fire:type_name -> tocsin.v1.Fire
-	31, // 14: tocsin.v1.SimulateJobRequest.job:type_name -> tocsin.v1.Job
-	32, // 15: tocsin.v1.SimulateJobResponse.fire:type_name -> tocsin.v1.Fire
-	33, // 16: tocsin.v1.StartBatchRequest.interval:type_name -> google.protobuf.Duration
-	34, // 17: tocsin.v1.StartBatchResponse.batch:type_name -> tocsin.v1.Batch
-	35, // 18: tocsin.v1.BackfillJobRequest.start_at:type_name -> google.protobuf.Timestamp
-	35, // 19: tocsin.v1.BackfillJobRequest.end_at:type_name -> google.protobuf.Timestamp
-	34, // 20: tocsin.v1.BackfillJobResponse.batch:type_name -> tocsin.v1.Batch
-	35, // 21: tocsin.v1.BackfillJobResponse.first_occurrences:type_name -> google.protobuf.Timestamp
-	35, // 22: tocsin.v1.BackfillJobResponse.last_occurrence:type_name -> google.protobuf.Timestamp
-	34, // 23: tocsin.v1.GetBatchResponse.batch:type_name -> tocsin.v1.Batch
-	34, // 24: tocsin.v1.ListBatchesResponse.batches:type_name -> tocsin.v1.Batch
-	34, // 25: tocsin.v1.CancelBatchResponse.batch:type_name -> tocsin.v1.Batch
-	1,  // 26: tocsin.v1.JobService.PutJob:input_type -> tocsin.v1.PutJobRequest
-	3,  // 27: tocsin.v1.JobService.ApplyJobs:input_type -> tocsin.v1.ApplyJobsRequest
-	7,  // 28: tocsin.v1.JobService.GetJob:input_type -> tocsin.v1.GetJobRequest
-	9,  // 29: tocsin.v1.JobService.ListJobs:input_type -> tocsin.v1.ListJobsRequest
-	11, // 30: tocsin.v1.JobService.PauseJob:input_type -> tocsin.v1.PauseJobRequest
-	13, // 31: tocsin.v1.JobService.ResumeJob:input_type -> tocsin.v1.ResumeJobRequest
-	15, // 32: tocsin.v1.JobService.DeleteJob:input_type -> tocsin.v1.DeleteJobRequest
-	17, // 33: tocsin.v1.JobService.RunJob:input_type -> tocsin.v1.RunJobRequest
-	19, // 34: tocsin.v1.JobService.SimulateJob:input_type -> tocsin.v1.SimulateJobRequest
-	21, // 35: tocsin.v1.JobService.StartBatch:input_type -> tocsin.v1.StartBatchRequest
-	23, // 36: tocsin.v1.JobService.BackfillJob:input_type -> tocsin.v1.BackfillJobRequest
-	36, // 37: tocsin.v1.JobService.ExplainJob:input_type -> tocsin.v1.ExplainJobRequest
-	37, // 38: tocsin.v1.JobService.ListJobEvents:input_type -> tocsin.v1.ListJobEventsRequest
-	25, // 39: tocsin.v1.JobService.GetBatch:input_type -> tocsin.v1.GetBatchRequest
-	27, // 40: tocsin.v1.JobService.ListBatches:input_type -> tocsin.v1.ListBatchesRequest
-	29, // 41: tocsin.v1.JobService.CancelBatch:input_type -> tocsin.v1.CancelBatchRequest
-	2,  // 42: tocsin.v1.JobService.PutJob:output_type -> tocsin.v1.PutJobResponse
-	4,  // 43: tocsin.v1.JobService.ApplyJobs:output_type -> tocsin.v1.ApplyJobsResponse
-	8,  // 44: tocsin.v1.JobService.GetJob:output_type -> tocsin.v1.GetJobResponse
-	10, // 45: tocsin.v1.JobService.ListJobs:output_type -> tocsin.v1.ListJobsResponse
-	12, // 46: tocsin.v1.JobService.PauseJob:output_type -> tocsin.v1.PauseJobResponse
-	14, // 47: tocsin.v1.JobService.ResumeJob:output_type -> tocsin.v1.ResumeJobResponse
-	16, // 48: tocsin.v1.JobService.DeleteJob:output_type -> tocsin.v1.DeleteJobResponse
-	18, // 49: tocsin.v1.JobService.RunJob:output_type -> tocsin.v1.RunJobResponse
-	20, // 50: tocsin.v1.JobService.SimulateJob:output_type -> tocsin.v1.SimulateJobResponse
-	22, // 51: tocsin.v1.JobService.StartBatch:output_type -> tocsin.v1.StartBatchResponse
-	24, // 52: tocsin.v1.JobService.BackfillJob:output_type -> tocsin.v1.BackfillJobResponse
-	38, // 53: tocsin.v1.JobService.ExplainJob:output_type -> tocsin.v1.ExplainJobResponse
-	39, // 54: tocsin.v1.JobService.ListJobEvents:output_type -> tocsin.v1.ListJobEventsResponse
-	26, // 55: tocsin.v1.JobService.GetBatch:output_type -> tocsin.v1.GetBatchResponse
-	28, // 56: tocsin.v1.JobService.ListBatches:output_type -> tocsin.v1.ListBatchesResponse
-	30, // 57: tocsin.v1.JobService.CancelBatch:output_type -> tocsin.v1.CancelBatchResponse
-	42, // [42:58] is the sub-list for method output_type
-	26, // [26:42] is the sub-list for method input_type
-	26, // [26:26] is the sub-list for extension type_name
-	26, // [26:26] is the sub-list for extension extendee
-	0,  // [0:26] is the sub-list for field type_name
+	4,  // 3: tocsin.v1.PutJobsRequest.puts:type_name -> tocsin.v1.JobPut
+	1,  // 4: tocsin.v1.JobPut.request:type_name -> tocsin.v1.PutJobRequest
+	6,  // 5: tocsin.v1.PutJobsResponse.results:type_name -> tocsin.v1.JobPutResult
+	2,  // 6: tocsin.v1.JobPutResult.response:type_name -> tocsin.v1.PutJobResponse
+	36, // 7: tocsin.v1.JobPutResult.error:type_name -> tocsin.v1.CallError
+	35, // 8: tocsin.v1.ApplyJobsRequest.jobs:type_name -> tocsin.v1.Job
+	10, // 9: tocsin.v1.ApplyJobsResponse.changes:type_name -> tocsin.v1.JobChange
+	9,  // 10: tocsin.v1.ApplyJobsResponse.losses:type_name -> tocsin.v1.JobLoss
+	0,  // 11: tocsin.v1.JobChange.action:type_name -> tocsin.v1.JobAction
+	35, // 12: tocsin.v1.JobChange.before:type_name -> tocsin.v1.Job
+	35, // 13: tocsin.v1.JobChange.after:type_name -> tocsin.v1.Job
+	35, // 14: tocsin.v1.GetJobResponse.job:type_name -> tocsin.v1.Job
+	35, // 15: tocsin.v1.ListJobsResponse.jobs:type_name -> tocsin.v1.Job
+	35, // 16: tocsin.v1.PauseJobResponse.job:type_name -> tocsin.v1.Job
+	35, // 17: tocsin.v1.ResumeJobResponse.job:type_name -> tocsin.v1.Job
+	37, // 18: tocsin.v1.RunJobResponse.fire:type_name -> tocsin.v1.Fire
+	35, // 19: tocsin.v1.SimulateJobRequest.job:type_name -> tocsin.v1.Job
+	37, // 20: tocsin.v1.SimulateJobResponse.fire:type_name -> tocsin.v1.Fire
+	38, // 21: tocsin.v1.StartBatchRequest.interval:type_name -> google.protobuf.Duration
+	39, // 22: tocsin.v1.StartBatchResponse.batch:type_name -> tocsin.v1.Batch
+	40, // 23: tocsin.v1.BackfillJobRequest.start_at:type_name -> google.protobuf.Timestamp
+	40, // 24: tocsin.v1.BackfillJobRequest.end_at:type_name -> google.protobuf.Timestamp
+	39, // 25: tocsin.v1.BackfillJobResponse.batch:type_name -> tocsin.v1.Batch
+	40, // 26: tocsin.v1.BackfillJobResponse.first_occurrences:type_name -> google.protobuf.Timestamp
+	40, // 27: tocsin.v1.BackfillJobResponse.last_occurrence:type_name -> google.protobuf.Timestamp
+	39, // 28: tocsin.v1.GetBatchResponse.batch:type_name -> tocsin.v1.Batch
+	39, // 29: tocsin.v1.ListBatchesResponse.batches:type_name -> tocsin.v1.Batch
+	39, // 30: tocsin.v1.CancelBatchResponse.batch:type_name -> tocsin.v1.Batch
+	1,  // 31: tocsin.v1.JobService.PutJob:input_type -> tocsin.v1.PutJobRequest
+	3,  // 32: tocsin.v1.JobService.PutJobs:input_type -> tocsin.v1.PutJobsRequest
+	7,  // 33: tocsin.v1.JobService.ApplyJobs:input_type -> tocsin.v1.ApplyJobsRequest
+	11, // 34: tocsin.v1.JobService.GetJob:input_type -> tocsin.v1.GetJobRequest
+	13, // 35: tocsin.v1.JobService.ListJobs:input_type -> tocsin.v1.ListJobsRequest
+	15, // 36: tocsin.v1.JobService.PauseJob:input_type -> tocsin.v1.PauseJobRequest
+	17, // 37: tocsin.v1.JobService.ResumeJob:input_type -> tocsin.v1.ResumeJobRequest
+	19, // 38: tocsin.v1.JobService.DeleteJob:input_type -> tocsin.v1.DeleteJobRequest
+	21, // 39: tocsin.v1.JobService.RunJob:input_type -> tocsin.v1.RunJobRequest
+	23, // 40: tocsin.v1.JobService.SimulateJob:input_type -> tocsin.v1.SimulateJobRequest
+	25, // 41: tocsin.v1.JobService.StartBatch:input_type -> tocsin.v1.StartBatchRequest
+	27, // 42: tocsin.v1.JobService.BackfillJob:input_type -> tocsin.v1.BackfillJobRequest
+	41, // 43: tocsin.v1.JobService.ExplainJob:input_type -> tocsin.v1.ExplainJobRequest
+	42, // 44: tocsin.v1.JobService.ListJobEvents:input_type -> tocsin.v1.ListJobEventsRequest
+	29, // 45: tocsin.v1.JobService.GetBatch:input_type -> tocsin.v1.GetBatchRequest
+	31, // 46: tocsin.v1.JobService.ListBatches:input_type -> tocsin.v1.ListBatchesRequest
+	33, // 47: tocsin.v1.JobService.CancelBatch:input_type -> tocsin.v1.CancelBatchRequest
+	2,  // 48: tocsin.v1.JobService.PutJob:output_type -> tocsin.v1.PutJobResponse
+	5,  // 49: tocsin.v1.JobService.PutJobs:output_type -> tocsin.v1.PutJobsResponse
+	8,  // 50: tocsin.v1.JobService.ApplyJobs:output_type -> tocsin.v1.ApplyJobsResponse
+	12, // 51: tocsin.v1.JobService.GetJob:output_type -> tocsin.v1.GetJobResponse
+	14, // 52: tocsin.v1.JobService.ListJobs:output_type -> tocsin.v1.ListJobsResponse
+	16, // 53: tocsin.v1.JobService.PauseJob:output_type -> tocsin.v1.PauseJobResponse
+	18, // 54: tocsin.v1.JobService.ResumeJob:output_type -> tocsin.v1.ResumeJobResponse
+	20, // 55: tocsin.v1.JobService.DeleteJob:output_type -> tocsin.v1.DeleteJobResponse
+	22, // 56: tocsin.v1.JobService.RunJob:output_type -> tocsin.v1.RunJobResponse
+	24, // 57: tocsin.v1.JobService.SimulateJob:output_type -> tocsin.v1.SimulateJobResponse
+	26, // 58: tocsin.v1.JobService.StartBatch:output_type -> tocsin.v1.StartBatchResponse
+	28, // 59: tocsin.v1.JobService.BackfillJob:output_type -> tocsin.v1.BackfillJobResponse
+	43, // 60: tocsin.v1.JobService.ExplainJob:output_type -> tocsin.v1.ExplainJobResponse
+	44, // 61: tocsin.v1.JobService.ListJobEvents:output_type -> tocsin.v1.ListJobEventsResponse
+	30, // 62: tocsin.v1.JobService.GetBatch:output_type -> tocsin.v1.GetBatchResponse
+	32, // 63: tocsin.v1.JobService.ListBatches:output_type -> tocsin.v1.ListBatchesResponse
+	34, // 64: tocsin.v1.JobService.CancelBatch:output_type -> tocsin.v1.CancelBatchResponse
+	48, // [48:65] is the sub-list for method output_type
+	31, // [31:48] is the sub-list for method input_type
+	31, // [31:31] is the sub-list for extension type_name
+	31, // [31:31] is the sub-list for extension extendee
+	0,  // [0:31] is the sub-list for field type_name
 }
 
 func init() { file_tocsin_v1_job_service_proto_init() }
@@ -2066,11 +2324,16 @@ func file_tocsin_v1_job_service_proto_init() {
 	if File_tocsin_v1_job_service_proto != nil {
 		return
 	}
+	file_tocsin_v1_call_error_proto_init()
 	file_tocsin_v1_fire_proto_init()
 	file_tocsin_v1_job_proto_init()
 	file_tocsin_v1_job_history_proto_init()
 	file_tocsin_v1_job_service_proto_msgTypes[0].OneofWrappers = []any{}
-	file_tocsin_v1_job_service_proto_msgTypes[18].OneofWrappers = []any{
+	file_tocsin_v1_job_service_proto_msgTypes[5].OneofWrappers = []any{
+		(*JobPutResult_Response)(nil),
+		(*JobPutResult_Error)(nil),
+	}
+	file_tocsin_v1_job_service_proto_msgTypes[22].OneofWrappers = []any{
 		(*SimulateJobRequest_Id)(nil),
 		(*SimulateJobRequest_Job)(nil),
 	}
@@ -2080,7 +2343,7 @@ func file_tocsin_v1_job_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tocsin_v1_job_service_proto_rawDesc), len(file_tocsin_v1_job_service_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   30,
+			NumMessages:   34,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -20,6 +20,7 @@ const _ = grpc.SupportPackageIsVersion9
 
 const (
 	JobService_PutJob_FullMethodName        = "/tocsin.v1.JobService/PutJob"
+	JobService_PutJobs_FullMethodName       = "/tocsin.v1.JobService/PutJobs"
 	JobService_ApplyJobs_FullMethodName     = "/tocsin.v1.JobService/ApplyJobs"
 	JobService_GetJob_FullMethodName        = "/tocsin.v1.JobService/GetJob"
 	JobService_ListJobs_FullMethodName      = "/tocsin.v1.JobService/ListJobs"
@@ -46,7 +47,9 @@ type JobServiceClient interface {
 	// Creates or changes a job. Putting the same definition again changes nothing, so a deploy neither resets
 	// an interval nor lifts a pause. A changed schedule starts from now; other changes keep the next fire.
 	PutJob(ctx context.Context, in *PutJobRequest, opts ...grpc.CallOption) (*PutJobResponse, error)
-	// Puts many jobs, and can delete the others, in one atomic write.
+	// Makes many PutJob calls, in order, at less cost for each. Each succeeds or fails by itself.
+	PutJobs(ctx context.Context, in *PutJobsRequest, opts ...grpc.CallOption) (*PutJobsResponse, error)
+	// Puts many jobs, and can delete the others, all or none.
 	ApplyJobs(ctx context.Context, in *ApplyJobsRequest, opts ...grpc.CallOption) (*ApplyJobsResponse, error)
 	// Returns one job.
 	GetJob(ctx context.Context, in *GetJobRequest, opts ...grpc.CallOption) (*GetJobResponse, error)
@@ -93,6 +96,16 @@ func (c *jobServiceClient) PutJob(ctx context.Context, in *PutJobRequest, opts .
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(PutJobResponse)
 	err := c.cc.Invoke(ctx, JobService_PutJob_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *jobServiceClient) PutJobs(ctx context.Context, in *PutJobsRequest, opts ...grpc.CallOption) (*PutJobsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(PutJobsResponse)
+	err := c.cc.Invoke(ctx, JobService_PutJobs_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -258,7 +271,9 @@ type JobServiceServer interface {
 	// Creates or changes a job. Putting the same definition again changes nothing, so a deploy neither resets
 	// an interval nor lifts a pause. A changed schedule starts from now; other changes keep the next fire.
 	PutJob(context.Context, *PutJobRequest) (*PutJobResponse, error)
-	// Puts many jobs, and can delete the others, in one atomic write.
+	// Makes many PutJob calls, in order, at less cost for each. Each succeeds or fails by itself.
+	PutJobs(context.Context, *PutJobsRequest) (*PutJobsResponse, error)
+	// Puts many jobs, and can delete the others, all or none.
 	ApplyJobs(context.Context, *ApplyJobsRequest) (*ApplyJobsResponse, error)
 	// Returns one job.
 	GetJob(context.Context, *GetJobRequest) (*GetJobResponse, error)
@@ -303,6 +318,9 @@ type UnimplementedJobServiceServer struct{}
 
 func (UnimplementedJobServiceServer) PutJob(context.Context, *PutJobRequest) (*PutJobResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method PutJob not implemented")
+}
+func (UnimplementedJobServiceServer) PutJobs(context.Context, *PutJobsRequest) (*PutJobsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method PutJobs not implemented")
 }
 func (UnimplementedJobServiceServer) ApplyJobs(context.Context, *ApplyJobsRequest) (*ApplyJobsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ApplyJobs not implemented")
@@ -384,6 +402,24 @@ func _JobService_PutJob_Handler(srv interface{}, ctx context.Context, dec func(i
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(JobServiceServer).PutJob(ctx, req.(*PutJobRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _JobService_PutJobs_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(PutJobsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(JobServiceServer).PutJobs(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: JobService_PutJobs_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(JobServiceServer).PutJobs(ctx, req.(*PutJobsRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -668,6 +704,10 @@ var JobService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "PutJob",
 			Handler:    _JobService_PutJob_Handler,
+		},
+		{
+			MethodName: "PutJobs",
+			Handler:    _JobService_PutJobs_Handler,
 		},
 		{
 			MethodName: "ApplyJobs",

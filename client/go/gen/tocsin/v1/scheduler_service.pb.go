@@ -150,7 +150,9 @@ type Bundle struct {
 	Replace bool `protobuf:"varint,4,opt,name=replace,proto3" json:"replace,omitempty"`
 	// Also skip the fires that no subscriber has been given yet, if this bundle lists their claim with another
 	// time or with no deadline, or leaves it out under `replace`. A fire of the very time that is listed stays.
-	Withdraw      bool `protobuf:"varint,5,opt,name=withdraw,proto3" json:"withdraw,omitempty"`
+	Withdraw bool `protobuf:"varint,5,opt,name=withdraw,proto3" json:"withdraw,omitempty"`
+	// The topic of this bundle's fires, so that one request can serve many topics. Default: the request's.
+	Topic         string `protobuf:"bytes,6,opt,name=topic,proto3" json:"topic,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -218,6 +220,13 @@ func (x *Bundle) GetWithdraw() bool {
 		return x.Withdraw
 	}
 	return false
+}
+
+func (x *Bundle) GetTopic() string {
+	if x != nil {
+		return x.Topic
+	}
+	return ""
 }
 
 // Something that can expire. Listing it with no deadline removes the one that it had.
@@ -1530,7 +1539,8 @@ type GetStatusResponse struct {
 	// The release of IANA's time zone rules in use, such as `2026f`.
 	ZoneDataVersion string `protobuf:"bytes,10,opt,name=zone_data_version,json=zoneDataVersion,proto3" json:"zone_data_version,omitempty"`
 	// The token is limited to topics, and the store has more deadlines or jobs than one call reads for such a token.
-	// `pending_deadlines` and `jobs` then count only those that were read.
+	// `pending_deadlines` and `jobs` then count only those that were read. So do the counts of fires, if one of its
+	// prefixes has 10,000 topics with fires.
 	CountsIncomplete bool `protobuf:"varint,11,opt,name=counts_incomplete,json=countsIncomplete,proto3" json:"counts_incomplete,omitempty"`
 	unknownFields    protoimpl.UnknownFields
 	sizeCache        protoimpl.SizeCache
@@ -1647,13 +1657,14 @@ var File_tocsin_v1_scheduler_service_proto protoreflect.FileDescriptor
 
 const file_tocsin_v1_scheduler_service_proto_rawDesc = "" +
 	"\n" +
-	"!tocsin/v1/scheduler_service.proto\x12\ttocsin.v1\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1atocsin/v1/call_error.proto\x1a\x14tocsin/v1/fire.proto\x1a\x18tocsin/v1/schedule.proto\"\x97\x01\n" +
+	"!tocsin/v1/scheduler_service.proto\x12\ttocsin.v1\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1atocsin/v1/call_error.proto\x1a\x14tocsin/v1/fire.proto\x1a\x18tocsin/v1/schedule.proto\"\xad\x01\n" +
 	"\x06Bundle\x12\x16\n" +
 	"\x06source\x18\x01 \x01(\tR\x06source\x12\x15\n" +
 	"\x06run_id\x18\x02 \x01(\tR\x05runId\x12(\n" +
 	"\x06claims\x18\x03 \x03(\v2\x10.tocsin.v1.ClaimR\x06claims\x12\x18\n" +
 	"\areplace\x18\x04 \x01(\bR\areplace\x12\x1a\n" +
-	"\bwithdraw\x18\x05 \x01(\bR\bwithdraw\"\xaa\x02\n" +
+	"\bwithdraw\x18\x05 \x01(\bR\bwithdraw\x12\x14\n" +
+	"\x05topic\x18\x06 \x01(\tR\x05topic\"\xaa\x02\n" +
 	"\x05Claim\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x129\n" +
 	"\n" +

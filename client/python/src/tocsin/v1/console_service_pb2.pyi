@@ -243,6 +243,7 @@ class GetOverviewResponse(_message.Message):
     TOPICS_FIELD_NUMBER: _builtins.int
     TOPIC_COUNT_FIELD_NUMBER: _builtins.int
     COUNTS_INCOMPLETE_FIELD_NUMBER: _builtins.int
+    TOPICS_INCOMPLETE_FIELD_NUMBER: _builtins.int
     pending_deadlines: _builtins.int
     """Deadlines that have yet to fire."""
     jobs: _builtins.int
@@ -263,7 +264,12 @@ class GetOverviewResponse(_message.Message):
     """How many such topics there are."""
     counts_incomplete: _builtins.bool
     """The token is limited to topics, and the store has more deadlines or jobs than one call reads for such a token.
-    `pending_deadlines`, `jobs` and `upcoming` then cover only those that were read.
+    `pending_deadlines`, `jobs` and `upcoming` then cover only those that were read. So do the counts of fires, if one
+    of its prefixes has 10,000 topics with fires.
+    """
+    topics_incomplete: _builtins.bool
+    """Over 1,000 topics have fires, so `topics` and `topic_count` cover only the first 1,000 by name, those with a
+    pause or a subscriber that names them, and those of the latest failed fires.
     """
     @_builtins.property
     def now(self) -> _timestamp_pb2.Timestamp:
@@ -305,10 +311,11 @@ class GetOverviewResponse(_message.Message):
         topics: _abc.Iterable[Global___TopicOverview] | None = ...,
         topic_count: _builtins.int = ...,
         counts_incomplete: _builtins.bool = ...,
+        topics_incomplete: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["activity", b"activity", "now", b"now", "timeline", b"timeline"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["activity", b"activity", "counts_incomplete", b"counts_incomplete", "delivered_fires", b"delivered_fires", "failed_fires", b"failed_fires", "jobs", b"jobs", "now", b"now", "pending_deadlines", b"pending_deadlines", "shared_store", b"shared_store", "subscribers", b"subscribers", "timeline", b"timeline", "topic_count", b"topic_count", "topics", b"topics", "unreadable_records", b"unreadable_records", "upcoming", b"upcoming", "waiting_fires", b"waiting_fires"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["activity", b"activity", "counts_incomplete", b"counts_incomplete", "delivered_fires", b"delivered_fires", "failed_fires", b"failed_fires", "jobs", b"jobs", "now", b"now", "pending_deadlines", b"pending_deadlines", "shared_store", b"shared_store", "subscribers", b"subscribers", "timeline", b"timeline", "topic_count", b"topic_count", "topics", b"topics", "topics_incomplete", b"topics_incomplete", "unreadable_records", b"unreadable_records", "upcoming", b"upcoming", "waiting_fires", b"waiting_fires"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -66,6 +66,7 @@ class SubscribeRequest(_message.Message):
     SUBSCRIPTION_ID_FIELD_NUMBER: _builtins.int
     CONCURRENCY_FIELD_NUMBER: _builtins.int
     TARGETS_FIELD_NUMBER: _builtins.int
+    REPEATS_FIELD_NUMBER: _builtins.int
     max_in_flight: _builtins.int
     """The most unacknowledged fires to hold, from 1 to 10,000. Default: 100."""
     dry_runs: _builtins.bool
@@ -76,6 +77,8 @@ class SubscribeRequest(_message.Message):
     """How many fires the subscriber works on at once, from 1 to 10,000. A fire on its last attempt, and so every
     at-most-once fire, is sent only while it holds fewer, so that a crash cannot fail it unstarted. Default: 1.
     """
+    repeats: _builtins.bool
+    """This subscriber reads `SubscribeResponse.repeats`, which makes a burst cheaper to send and to decode."""
     @_builtins.property
     def topics(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """At most 100. None: all topics but those of targets, which start with `target:`."""
@@ -101,10 +104,11 @@ class SubscribeRequest(_message.Message):
         subscription_id: _builtins.str = ...,
         concurrency: _builtins.int | None = ...,
         targets: _abc.Iterable[Global___Target] | None = ...,
+        repeats: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_concurrency", b"_concurrency", "_max_in_flight", b"_max_in_flight", "ack_timeout", b"ack_timeout", "concurrency", b"concurrency", "max_in_flight", b"max_in_flight"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_concurrency", b"_concurrency", "_max_in_flight", b"_max_in_flight", "ack_timeout", b"ack_timeout", "concurrency", b"concurrency", "dry_runs", b"dry_runs", "max_in_flight", b"max_in_flight", "subscription_id", b"subscription_id", "targets", b"targets", "topics", b"topics"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_concurrency", b"_concurrency", "_max_in_flight", b"_max_in_flight", "ack_timeout", b"ack_timeout", "concurrency", b"concurrency", "dry_runs", b"dry_runs", "max_in_flight", b"max_in_flight", "repeats", b"repeats", "subscription_id", b"subscription_id", "targets", b"targets", "topics", b"topics"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__concurrency: _TypeAlias = _typing.Literal["concurrency"]  # noqa: Y015
     _WhichOneofArgType__concurrency: _TypeAlias = _typing.Literal["_concurrency", b"_concurrency"]  # noqa: Y015
@@ -166,22 +170,68 @@ class SubscribeResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     FIRES_FIELD_NUMBER: _builtins.int
+    REPEATS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def fires(self) -> _containers.RepeatedCompositeFieldContainer[_fire_pb2.Fire]:
         """Oldest first within each topic; at most 1 MiB."""
+
+    @_builtins.property
+    def repeats(self) -> _containers.RepeatedCompositeFieldContainer[Global___Repeats]:
+        """Only if the request set `repeats`: more fires, in the order of `after`."""
 
     def __init__(
         self,
         *,
         fires: _abc.Iterable[_fire_pb2.Fire] | None = ...,
+        repeats: _abc.Iterable[Global___Repeats] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["fires", b"fires"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["fires", b"fires", "repeats", b"repeats"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___SubscribeResponse: _TypeAlias = SubscribeResponse  # noqa: Y015
+
+@_typing.final
+class Repeats(_message.Message):
+    """Fires that follow one in `SubscribeResponse.fires`, and equal it but for what is listed here. The lists are equally long."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    AFTER_FIELD_NUMBER: _builtins.int
+    IDS_FIELD_NUMBER: _builtins.int
+    IDEMPOTENCY_KEYS_FIELD_NUMBER: _builtins.int
+    NAMES_FIELD_NUMBER: _builtins.int
+    after: _builtins.int
+    """The position in `fires` of the one that they repeat, from 0. It has no payload and no result."""
+    @_builtins.property
+    def ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Each fire's `id`."""
+
+    @_builtins.property
+    def idempotency_keys(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Each fire's `idempotency_key`."""
+
+    @_builtins.property
+    def names(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Each fire's `deadline.claim_id`, or its `job.id`."""
+
+    def __init__(
+        self,
+        *,
+        after: _builtins.int = ...,
+        ids: _abc.Iterable[_builtins.str] | None = ...,
+        idempotency_keys: _abc.Iterable[_builtins.str] | None = ...,
+        names: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "idempotency_keys", b"idempotency_keys", "ids", b"ids", "names", b"names"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Repeats: _TypeAlias = Repeats  # noqa: Y015
 
 @_typing.final
 class Ack(_message.Message):

@@ -24,80 +24,89 @@ _sym_db = _symbol_database.Default()
 
 from google.protobuf import duration_pb2 as google_dot_protobuf_dot_duration__pb2
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
+from tocsin.v1 import call_error_pb2 as tocsin_dot_v1_dot_call__error__pb2
 from tocsin.v1 import fire_pb2 as tocsin_dot_v1_dot_fire__pb2
 from tocsin.v1 import job_pb2 as tocsin_dot_v1_dot_job__pb2
 from tocsin.v1 import job_history_pb2 as tocsin_dot_v1_dot_job__history__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1btocsin/v1/job_service.proto\x12\ttocsin.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14tocsin/v1/fire.proto\x1a\x13tocsin/v1/job.proto\x1a\x1btocsin/v1/job_history.proto\"b\n\rPutJobRequest\x12\x1b\n\x03job\x18\x01 \x01(\x0b\x32\x0e.tocsin.v1.Job\x12\x1e\n\x11\x65xpected_revision\x18\x02 \x01(\x05H\x00\x88\x01\x01\x42\x14\n\x12_expected_revision\"S\n\x0ePutJobResponse\x12\x1b\n\x03job\x18\x01 \x01(\x0b\x32\x0e.tocsin.v1.Job\x12$\n\x06\x61\x63tion\x18\x02 \x01(\x0e\x32\x14.tocsin.v1.JobAction\"l\n\x10\x41pplyJobsRequest\x12\x1c\n\x04jobs\x18\x01 \x03(\x0b\x32\x0e.tocsin.v1.Job\x12\r\n\x05prune\x18\x02 \x01(\x08\x12\x14\n\x0cprune_prefix\x18\x03 \x01(\t\x12\x15\n\rvalidate_only\x18\x04 \x01(\x08\"\xbc\x01\n\x11\x41pplyJobsResponse\x12%\n\x07\x63hanges\x18\x01 \x03(\x0b\x32\x14.tocsin.v1.JobChange\x12\x15\n\rcreated_count\x18\x02 \x01(\x05\x12\x15\n\rupdated_count\x18\x03 \x01(\x05\x12\x17\n\x0funchanged_count\x18\x04 \x01(\x05\x12\x15\n\rdeleted_count\x18\x05 \x01(\x05\x12\"\n\x06losses\x18\x06 \x03(\x0b\x32\x12.tocsin.v1.JobLoss\"Y\n\x07JobLoss\x12\x0e\n\x06job_id\x18\x01 \x01(\t\x12\x15\n\rwaiting_fires\x18\x02 \x01(\x05\x12\x17\n\x0frunning_batches\x18\x03 \x01(\x05\x12\x0e\n\x06paused\x18\x04 \x01(\x08\"p\n\tJobChange\x12$\n\x06\x61\x63tion\x18\x01 \x01(\x0e\x32\x14.tocsin.v1.JobAction\x12\x1e\n\x06\x62\x65\x66ore\x18\x02 \x01(\x0b\x32\x0e.tocsin.v1.Job\x12\x1d\n\x05\x61\x66ter\x18\x03 \x01(\x0b\x32\x0e.tocsin.v1.Job\"\x1b\n\rGetJobRequest\x12\n\n\x02id\x18\x01 \x01(\t\"-\n\x0eGetJobResponse\x12\x1b\n\x03job\x18\x01 \x01(\x0b\x32\x0e.tocsin.v1.Job\"`\n\x0fListJobsRequest\x12\x11\n\tid_prefix\x18\x01 \x01(\t\x12\x11\n\tpage_size\x18\x02 \x01(\x05\x12\x12\n\npage_token\x18\x03 \x01(\t\x12\x13\n\x0bid_contains\x18\x04 \x01(\t\"I\n\x10ListJobsResponse\x12\x1c\n\x04jobs\x18\x01 \x03(\x0b\x32\x0e.tocsin.v1.Job\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\x1d\n\x0fPauseJobRequest\x12\n\n\x02id\x18\x01 \x01(\t\"/\n\x10PauseJobResponse\x12\x1b\n\x03job\x18\x01 \x01(\x0b\x32\x0e.tocsin.v1.Job\"\x1e\n\x10ResumeJobRequest\x12\n\n\x02id\x18\x01 \x01(\t\"0\n\x11ResumeJobResponse\x12\x1b\n\x03job\x18\x01 \x01(\x0b\x32\x0e.tocsin.v1.Job\"\x1e\n\x10\x44\x65leteJobRequest\x12\n\n\x02id\x18\x01 \x01(\t\"\x13\n\x11\x44\x65leteJobResponse\"/\n\rRunJobRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x12\n\nrequest_id\x18\x02 \x01(\t\"/\n\x0eRunJobResponse\x12\x1d\n\x04\x66ire\x18\x01 \x01(\x0b\x32\x0f.tocsin.v1.Fire\"L\n\x12SimulateJobRequest\x12\x0c\n\x02id\x18\x01 \x01(\tH\x00\x12\x1d\n\x03job\x18\x02 \x01(\x0b\x32\x0e.tocsin.v1.JobH\x00\x42\t\n\x07subject\"4\n\x13SimulateJobResponse\x12\x1d\n\x04\x66ire\x18\x01 \x01(\x0b\x32\x0f.tocsin.v1.Fire\"s\n\x11StartBatchRequest\x12\x0e\n\x06job_id\x18\x01 \x01(\t\x12\r\n\x05\x63ount\x18\x02 \x01(\x05\x12+\n\x08interval\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x12\n\nrequest_id\x18\x04 \x01(\t\"5\n\x12StartBatchResponse\x12\x1f\n\x05\x62\x61tch\x18\x01 \x01(\x0b\x32\x10.tocsin.v1.Batch\"\x9f\x01\n\x12\x42\x61\x63kfillJobRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12,\n\x08start_at\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12*\n\x06\x65nd_at\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x12\n\nrequest_id\x18\x04 \x01(\t\x12\x0f\n\x07\x64ry_run\x18\x05 \x01(\x08\"\xb1\x01\n\x13\x42\x61\x63kfillJobResponse\x12\x1f\n\x05\x62\x61tch\x18\x01 \x01(\x0b\x32\x10.tocsin.v1.Batch\x12\r\n\x05\x63ount\x18\x02 \x01(\x05\x12\x35\n\x11\x66irst_occurrences\x18\x03 \x03(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x33\n\x0flast_occurrence\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\x1d\n\x0fGetBatchRequest\x12\n\n\x02id\x18\x01 \x01(\t\"3\n\x10GetBatchResponse\x12\x1f\n\x05\x62\x61tch\x18\x01 \x01(\x0b\x32\x10.tocsin.v1.Batch\"K\n\x12ListBatchesRequest\x12\x0e\n\x06job_id\x18\x01 \x01(\t\x12\x11\n\tpage_size\x18\x02 \x01(\x05\x12\x12\n\npage_token\x18\x03 \x01(\t\"Q\n\x13ListBatchesResponse\x12!\n\x07\x62\x61tches\x18\x01 \x03(\x0b\x32\x10.tocsin.v1.Batch\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\" \n\x12\x43\x61ncelBatchRequest\x12\n\n\x02id\x18\x01 \x01(\t\"6\n\x13\x43\x61ncelBatchResponse\x12\x1f\n\x05\x62\x61tch\x18\x01 \x01(\x0b\x32\x10.tocsin.v1.Batch*\xbd\x01\n\tJobAction\x12\x1a\n\x16JOB_ACTION_UNSPECIFIED\x10\x00\x12\x16\n\x12JOB_ACTION_CREATED\x10\x01\x12\x16\n\x12JOB_ACTION_UPDATED\x10\x02\x12\x18\n\x14JOB_ACTION_UNCHANGED\x10\x03\x12\x1a\n\x16JOB_ACTION_ALREADY_RAN\x10\x04\x12\x16\n\x12JOB_ACTION_DELETED\x10\x05\x12\x16\n\x12JOB_ACTION_RENAMED\x10\x06\x32\x92\t\n\nJobService\x12=\n\x06PutJob\x12\x18.tocsin.v1.PutJobRequest\x1a\x19.tocsin.v1.PutJobResponse\x12\x46\n\tApplyJobs\x12\x1b.tocsin.v1.ApplyJobsRequest\x1a\x1c.tocsin.v1.ApplyJobsResponse\x12=\n\x06GetJob\x12\x18.tocsin.v1.GetJobRequest\x1a\x19.tocsin.v1.GetJobResponse\x12\x43\n\x08ListJobs\x12\x1a.tocsin.v1.ListJobsRequest\x1a\x1b.tocsin.v1.ListJobsResponse\x12\x43\n\x08PauseJob\x12\x1a.tocsin.v1.PauseJobRequest\x1a\x1b.tocsin.v1.PauseJobResponse\x12\x46\n\tResumeJob\x12\x1b.tocsin.v1.ResumeJobRequest\x1a\x1c.tocsin.v1.ResumeJobResponse\x12\x46\n\tDeleteJob\x12\x1b.tocsin.v1.DeleteJobRequest\x1a\x1c.tocsin.v1.DeleteJobResponse\x12=\n\x06RunJob\x12\x18.tocsin.v1.RunJobRequest\x1a\x19.tocsin.v1.RunJobResponse\x12L\n\x0bSimulateJob\x12\x1d.tocsin.v1.SimulateJobRequest\x1a\x1e.tocsin.v1.SimulateJobResponse\x12I\n\nStartBatch\x12\x1c.tocsin.v1.StartBatchRequest\x1a\x1d.tocsin.v1.StartBatchResponse\x12L\n\x0b\x42\x61\x63kfillJob\x12\x1d.tocsin.v1.BackfillJobRequest\x1a\x1e.tocsin.v1.BackfillJobResponse\x12I\n\nExplainJob\x12\x1c.tocsin.v1.ExplainJobRequest\x1a\x1d.tocsin.v1.ExplainJobResponse\x12R\n\rListJobEvents\x12\x1f.tocsin.v1.ListJobEventsRequest\x1a .tocsin.v1.ListJobEventsResponse\x12\x43\n\x08GetBatch\x12\x1a.tocsin.v1.GetBatchRequest\x1a\x1b.tocsin.v1.GetBatchResponse\x12L\n\x0bListBatches\x12\x1d.tocsin.v1.ListBatchesRequest\x1a\x1e.tocsin.v1.ListBatchesResponse\x12L\n\x0b\x43\x61ncelBatch\x12\x1d.tocsin.v1.CancelBatchRequest\x1a\x1e.tocsin.v1.CancelBatchResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1btocsin/v1/job_service.proto\x12\ttocsin.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1atocsin/v1/call_error.proto\x1a\x14tocsin/v1/fire.proto\x1a\x13tocsin/v1/job.proto\x1a\x1btocsin/v1/job_history.proto\"b\n\rPutJobRequest\x12\x1b\n\x03job\x18\x01 \x01(\x0b\x32\x0e.tocsin.v1.Job\x12\x1e\n\x11\x65xpected_revision\x18\x02 \x01(\x05H\x00\x88\x01\x01\x42\x14\n\x12_expected_revision\"S\n\x0ePutJobResponse\x12\x1b\n\x03job\x18\x01 \x01(\x0b\x32\x0e.tocsin.v1.Job\x12$\n\x06\x61\x63tion\x18\x02 \x01(\x0e\x32\x14.tocsin.v1.JobAction\"1\n\x0ePutJobsRequest\x12\x1f\n\x04puts\x18\x01 \x03(\x0b\x32\x11.tocsin.v1.JobPut\"H\n\x06JobPut\x12)\n\x07request\x18\x01 \x01(\x0b\x32\x18.tocsin.v1.PutJobRequest\x12\x13\n\x0btraceparent\x18\x02 \x01(\t\";\n\x0fPutJobsResponse\x12(\n\x07results\x18\x01 \x03(\x0b\x32\x17.tocsin.v1.JobPutResult\"o\n\x0cJobPutResult\x12-\n\x08response\x18\x01 \x01(\x0b\x32\x19.tocsin.v1.PutJobResponseH\x00\x12%\n\x05\x65rror\x18\x02 \x01(\x0b\x32\x14.tocsin.v1.CallErrorH\x00\x42\t\n\x07outcome\"l\n\x10\x41pplyJobsRequest\x12\x1c\n\x04jobs\x18\x01 \x03(\x0b\x32\x0e.tocsin.v1.Job\x12\r\n\x05prune\x18\x02 \x01(\x08\x12\x14\n\x0cprune_prefix\x18\x03 \x01(\t\x12\x15\n\rvalidate_only\x18\x04 \x01(\x08\"\xbc\x01\n\x11\x41pplyJobsResponse\x12%\n\x07\x63hanges\x18\x01 \x03(\x0b\x32\x14.tocsin.v1.JobChange\x12\x15\n\rcreated_count\x18\x02 \x01(\x05\x12\x15\n\rupdated_count\x18\x03 \x01(\x05\x12\x17\n\x0funchanged_count\x18\x04 \x01(\x05\x12\x15\n\rdeleted_count\x18\x05 \x01(\x05\x12\"\n\x06losses\x18\x06 \x03(\x0b\x32\x12.tocsin.v1.JobLoss\"Y\n\x07JobLoss\x12\x0e\n\x06job_id\x18\x01 \x01(\t\x12\x15\n\rwaiting_fires\x18\x02 \x01(\x05\x12\x17\n\x0frunning_batches\x18\x03 \x01(\x05\x12\x0e\n\x06paused\x18\x04 \x01(\x08\"p\n\tJobChange\x12$\n\x06\x61\x63tion\x18\x01 \x01(\x0e\x32\x14.tocsin.v1.JobAction\x12\x1e\n\x06\x62\x65\x66ore\x18\x02 \x01(\x0b\x32\x0e.tocsin.v1.Job\x12\x1d\n\x05\x61\x66ter\x18\x03 \x01(\x0b\x32\x0e.tocsin.v1.Job\"\x1b\n\rGetJobRequest\x12\n\n\x02id\x18\x01 \x01(\t\"-\n\x0eGetJobResponse\x12\x1b\n\x03job\x18\x01 \x01(\x0b\x32\x0e.tocsin.v1.Job\"`\n\x0fListJobsRequest\x12\x11\n\tid_prefix\x18\x01 \x01(\t\x12\x11\n\tpage_size\x18\x02 \x01(\x05\x12\x12\n\npage_token\x18\x03 \x01(\t\x12\x13\n\x0bid_contains\x18\x04 \x01(\t\"I\n\x10ListJobsResponse\x12\x1c\n\x04jobs\x18\x01 \x03(\x0b\x32\x0e.tocsin.v1.Job\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\x1d\n\x0fPauseJobRequest\x12\n\n\x02id\x18\x01 \x01(\t\"/\n\x10PauseJobResponse\x12\x1b\n\x03job\x18\x01 \x01(\x0b\x32\x0e.tocsin.v1.Job\"\x1e\n\x10ResumeJobRequest\x12\n\n\x02id\x18\x01 \x01(\t\"0\n\x11ResumeJobResponse\x12\x1b\n\x03job\x18\x01 \x01(\x0b\x32\x0e.tocsin.v1.Job\"\x1e\n\x10\x44\x65leteJobRequest\x12\n\n\x02id\x18\x01 \x01(\t\"\x13\n\x11\x44\x65leteJobResponse\"/\n\rRunJobRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x12\n\nrequest_id\x18\x02 \x01(\t\"/\n\x0eRunJobResponse\x12\x1d\n\x04\x66ire\x18\x01 \x01(\x0b\x32\x0f.tocsin.v1.Fire\"L\n\x12SimulateJobRequest\x12\x0c\n\x02id\x18\x01 \x01(\tH\x00\x12\x1d\n\x03job\x18\x02 \x01(\x0b\x32\x0e.tocsin.v1.JobH\x00\x42\t\n\x07subject\"4\n\x13SimulateJobResponse\x12\x1d\n\x04\x66ire\x18\x01 \x01(\x0b\x32\x0f.tocsin.v1.Fire\"s\n\x11StartBatchRequest\x12\x0e\n\x06job_id\x18\x01 \x01(\t\x12\r\n\x05\x63ount\x18\x02 \x01(\x05\x12+\n\x08interval\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x12\n\nrequest_id\x18\x04 \x01(\t\"5\n\x12StartBatchResponse\x12\x1f\n\x05\x62\x61tch\x18\x01 \x01(\x0b\x32\x10.tocsin.v1.Batch\"\x9f\x01\n\x12\x42\x61\x63kfillJobRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12,\n\x08start_at\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12*\n\x06\x65nd_at\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x12\n\nrequest_id\x18\x04 \x01(\t\x12\x0f\n\x07\x64ry_run\x18\x05 \x01(\x08\"\xb1\x01\n\x13\x42\x61\x63kfillJobResponse\x12\x1f\n\x05\x62\x61tch\x18\x01 \x01(\x0b\x32\x10.tocsin.v1.Batch\x12\r\n\x05\x63ount\x18\x02 \x01(\x05\x12\x35\n\x11\x66irst_occurrences\x18\x03 \x03(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x33\n\x0flast_occurrence\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\x1d\n\x0fGetBatchRequest\x12\n\n\x02id\x18\x01 \x01(\t\"3\n\x10GetBatchResponse\x12\x1f\n\x05\x62\x61tch\x18\x01 \x01(\x0b\x32\x10.tocsin.v1.Batch\"K\n\x12ListBatchesRequest\x12\x0e\n\x06job_id\x18\x01 \x01(\t\x12\x11\n\tpage_size\x18\x02 \x01(\x05\x12\x12\n\npage_token\x18\x03 \x01(\t\"Q\n\x13ListBatchesResponse\x12!\n\x07\x62\x61tches\x18\x01 \x03(\x0b\x32\x10.tocsin.v1.Batch\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\" \n\x12\x43\x61ncelBatchRequest\x12\n\n\x02id\x18\x01 \x01(\t\"6\n\x13\x43\x61ncelBatchResponse\x12\x1f\n\x05\x62\x61tch\x18\x01 \x01(\x0b\x32\x10.tocsin.v1.Batch*\xbd\x01\n\tJobAction\x12\x1a\n\x16JOB_ACTION_UNSPECIFIED\x10\x00\x12\x16\n\x12JOB_ACTION_CREATED\x10\x01\x12\x16\n\x12JOB_ACTION_UPDATED\x10\x02\x12\x18\n\x14JOB_ACTION_UNCHANGED\x10\x03\x12\x1a\n\x16JOB_ACTION_ALREADY_RAN\x10\x04\x12\x16\n\x12JOB_ACTION_DELETED\x10\x05\x12\x16\n\x12JOB_ACTION_RENAMED\x10\x06\x32\xd4\t\n\nJobService\x12=\n\x06PutJob\x12\x18.tocsin.v1.PutJobRequest\x1a\x19.tocsin.v1.PutJobResponse\x12@\n\x07PutJobs\x12\x19.tocsin.v1.PutJobsRequest\x1a\x1a.tocsin.v1.PutJobsResponse\x12\x46\n\tApplyJobs\x12\x1b.tocsin.v1.ApplyJobsRequest\x1a\x1c.tocsin.v1.ApplyJobsResponse\x12=\n\x06GetJob\x12\x18.tocsin.v1.GetJobRequest\x1a\x19.tocsin.v1.GetJobResponse\x12\x43\n\x08ListJobs\x12\x1a.tocsin.v1.ListJobsRequest\x1a\x1b.tocsin.v1.ListJobsResponse\x12\x43\n\x08PauseJob\x12\x1a.tocsin.v1.PauseJobRequest\x1a\x1b.tocsin.v1.PauseJobResponse\x12\x46\n\tResumeJob\x12\x1b.tocsin.v1.ResumeJobRequest\x1a\x1c.tocsin.v1.ResumeJobResponse\x12\x46\n\tDeleteJob\x12\x1b.tocsin.v1.DeleteJobRequest\x1a\x1c.tocsin.v1.DeleteJobResponse\x12=\n\x06RunJob\x12\x18.tocsin.v1.RunJobRequest\x1a\x19.tocsin.v1.RunJobResponse\x12L\n\x0bSimulateJob\x12\x1d.tocsin.v1.SimulateJobRequest\x1a\x1e.tocsin.v1.SimulateJobResponse\x12I\n\nStartBatch\x12\x1c.tocsin.v1.StartBatchRequest\x1a\x1d.tocsin.v1.StartBatchResponse\x12L\n\x0b\x42\x61\x63kfillJob\x12\x1d.tocsin.v1.BackfillJobRequest\x1a\x1e.tocsin.v1.BackfillJobResponse\x12I\n\nExplainJob\x12\x1c.tocsin.v1.ExplainJobRequest\x1a\x1d.tocsin.v1.ExplainJobResponse\x12R\n\rListJobEvents\x12\x1f.tocsin.v1.ListJobEventsRequest\x1a .tocsin.v1.ListJobEventsResponse\x12\x43\n\x08GetBatch\x12\x1a.tocsin.v1.GetBatchRequest\x1a\x1b.tocsin.v1.GetBatchResponse\x12L\n\x0bListBatches\x12\x1d.tocsin.v1.ListBatchesRequest\x1a\x1e.tocsin.v1.ListBatchesResponse\x12L\n\x0b\x43\x61ncelBatch\x12\x1d.tocsin.v1.CancelBatchRequest\x1a\x1e.tocsin.v1.CancelBatchResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'tocsin.v1.job_service_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_JOBACTION']._serialized_start=2413
-  _globals['_JOBACTION']._serialized_end=2602
-  _globals['_PUTJOBREQUEST']._serialized_start=179
-  _globals['_PUTJOBREQUEST']._serialized_end=277
-  _globals['_PUTJOBRESPONSE']._serialized_start=279
-  _globals['_PUTJOBRESPONSE']._serialized_end=362
-  _globals['_APPLYJOBSREQUEST']._serialized_start=364
-  _globals['_APPLYJOBSREQUEST']._serialized_end=472
-  _globals['_APPLYJOBSRESPONSE']._serialized_start=475
-  _globals['_APPLYJOBSRESPONSE']._serialized_end=663
-  _globals['_JOBLOSS']._serialized_start=665
-  _globals['_JOBLOSS']._serialized_end=754
-  _globals['_JOBCHANGE']._serialized_start=756
-  _globals['_JOBCHANGE']._serialized_end=868
-  _globals['_GETJOBREQUEST']._serialized_start=870
-  _globals['_GETJOBREQUEST']._serialized_end=897
-  _globals['_GETJOBRESPONSE']._serialized_start=899
-  _globals['_GETJOBRESPONSE']._serialized_end=944
-  _globals['_LISTJOBSREQUEST']._serialized_start=946
-  _globals['_LISTJOBSREQUEST']._serialized_end=1042
-  _globals['_LISTJOBSRESPONSE']._serialized_start=1044
-  _globals['_LISTJOBSRESPONSE']._serialized_end=1117
-  _globals['_PAUSEJOBREQUEST']._serialized_start=1119
-  _globals['_PAUSEJOBREQUEST']._serialized_end=1148
-  _globals['_PAUSEJOBRESPONSE']._serialized_start=1150
-  _globals['_PAUSEJOBRESPONSE']._serialized_end=1197
-  _globals['_RESUMEJOBREQUEST']._serialized_start=1199
-  _globals['_RESUMEJOBREQUEST']._serialized_end=1229
-  _globals['_RESUMEJOBRESPONSE']._serialized_start=1231
-  _globals['_RESUMEJOBRESPONSE']._serialized_end=1279
-  _globals['_DELETEJOBREQUEST']._serialized_start=1281
-  _globals['_DELETEJOBREQUEST']._serialized_end=1311
-  _globals['_DELETEJOBRESPONSE']._serialized_start=1313
-  _globals['_DELETEJOBRESPONSE']._serialized_end=1332
-  _globals['_RUNJOBREQUEST']._serialized_start=1334
-  _globals['_RUNJOBREQUEST']._serialized_end=1381
-  _globals['_RUNJOBRESPONSE']._serialized_start=1383
-  _globals['_RUNJOBRESPONSE']._serialized_end=1430
-  _globals['_SIMULATEJOBREQUEST']._serialized_start=1432
-  _globals['_SIMULATEJOBREQUEST']._serialized_end=1508
-  _globals['_SIMULATEJOBRESPONSE']._serialized_start=1510
-  _globals['_SIMULATEJOBRESPONSE']._serialized_end=1562
-  _globals['_STARTBATCHREQUEST']._serialized_start=1564
-  _globals['_STARTBATCHREQUEST']._serialized_end=1679
-  _globals['_STARTBATCHRESPONSE']._serialized_start=1681
-  _globals['_STARTBATCHRESPONSE']._serialized_end=1734
-  _globals['_BACKFILLJOBREQUEST']._serialized_start=1737
-  _globals['_BACKFILLJOBREQUEST']._serialized_end=1896
-  _globals['_BACKFILLJOBRESPONSE']._serialized_start=1899
-  _globals['_BACKFILLJOBRESPONSE']._serialized_end=2076
-  _globals['_GETBATCHREQUEST']._serialized_start=2078
-  _globals['_GETBATCHREQUEST']._serialized_end=2107
-  _globals['_GETBATCHRESPONSE']._serialized_start=2109
-  _globals['_GETBATCHRESPONSE']._serialized_end=2160
-  _globals['_LISTBATCHESREQUEST']._serialized_start=2162
-  _globals['_LISTBATCHESREQUEST']._serialized_end=2237
-  _globals['_LISTBATCHESRESPONSE']._serialized_start=2239
-  _globals['_LISTBATCHESRESPONSE']._serialized_end=2320
-  _globals['_CANCELBATCHREQUEST']._serialized_start=2322
-  _globals['_CANCELBATCHREQUEST']._serialized_end=2354
-  _globals['_CANCELBATCHRESPONSE']._serialized_start=2356
-  _globals['_CANCELBATCHRESPONSE']._serialized_end=2410
-  _globals['_JOBSERVICE']._serialized_start=2605
-  _globals['_JOBSERVICE']._serialized_end=3775
+  _globals['_JOBACTION']._serialized_start=2740
+  _globals['_JOBACTION']._serialized_end=2929
+  _globals['_PUTJOBREQUEST']._serialized_start=207
+  _globals['_PUTJOBREQUEST']._serialized_end=305
+  _globals['_PUTJOBRESPONSE']._serialized_start=307
+  _globals['_PUTJOBRESPONSE']._serialized_end=390
+  _globals['_PUTJOBSREQUEST']._serialized_start=392
+  _globals['_PUTJOBSREQUEST']._serialized_end=441
+  _globals['_JOBPUT']._serialized_start=443
+  _globals['_JOBPUT']._serialized_end=515
+  _globals['_PUTJOBSRESPONSE']._serialized_start=517
+  _globals['_PUTJOBSRESPONSE']._serialized_end=576
+  _globals['_JOBPUTRESULT']._serialized_start=578
+  _globals['_JOBPUTRESULT']._serialized_end=689
+  _globals['_APPLYJOBSREQUEST']._serialized_start=691
+  _globals['_APPLYJOBSREQUEST']._serialized_end=799
+  _globals['_APPLYJOBSRESPONSE']._serialized_start=802
+  _globals['_APPLYJOBSRESPONSE']._serialized_end=990
+  _globals['_JOBLOSS']._serialized_start=992
+  _globals['_JOBLOSS']._serialized_end=1081
+  _globals['_JOBCHANGE']._serialized_start=1083
+  _globals['_JOBCHANGE']._serialized_end=1195
+  _globals['_GETJOBREQUEST']._serialized_start=1197
+  _globals['_GETJOBREQUEST']._serialized_end=1224
+  _globals['_GETJOBRESPONSE']._serialized_start=1226
+  _globals['_GETJOBRESPONSE']._serialized_end=1271
+  _globals['_LISTJOBSREQUEST']._serialized_start=1273
+  _globals['_LISTJOBSREQUEST']._serialized_end=1369
+  _globals['_LISTJOBSRESPONSE']._serialized_start=1371
+  _globals['_LISTJOBSRESPONSE']._serialized_end=1444
+  _globals['_PAUSEJOBREQUEST']._serialized_start=1446
+  _globals['_PAUSEJOBREQUEST']._serialized_end=1475
+  _globals['_PAUSEJOBRESPONSE']._serialized_start=1477
+  _globals['_PAUSEJOBRESPONSE']._serialized_end=1524
+  _globals['_RESUMEJOBREQUEST']._serialized_start=1526
+  _globals['_RESUMEJOBREQUEST']._serialized_end=1556
+  _globals['_RESUMEJOBRESPONSE']._serialized_start=1558
+  _globals['_RESUMEJOBRESPONSE']._serialized_end=1606
+  _globals['_DELETEJOBREQUEST']._serialized_start=1608
+  _globals['_DELETEJOBREQUEST']._serialized_end=1638
+  _globals['_DELETEJOBRESPONSE']._serialized_start=1640
+  _globals['_DELETEJOBRESPONSE']._serialized_end=1659
+  _globals['_RUNJOBREQUEST']._serialized_start=1661
+  _globals['_RUNJOBREQUEST']._serialized_end=1708
+  _globals['_RUNJOBRESPONSE']._serialized_start=1710
+  _globals['_RUNJOBRESPONSE']._serialized_end=1757
+  _globals['_SIMULATEJOBREQUEST']._serialized_start=1759
+  _globals['_SIMULATEJOBREQUEST']._serialized_end=1835
+  _globals['_SIMULATEJOBRESPONSE']._serialized_start=1837
+  _globals['_SIMULATEJOBRESPONSE']._serialized_end=1889
+  _globals['_STARTBATCHREQUEST']._serialized_start=1891
+  _globals['_STARTBATCHREQUEST']._serialized_end=2006
+  _globals['_STARTBATCHRESPONSE']._serialized_start=2008
+  _globals['_STARTBATCHRESPONSE']._serialized_end=2061
+  _globals['_BACKFILLJOBREQUEST']._serialized_start=2064
+  _globals['_BACKFILLJOBREQUEST']._serialized_end=2223
+  _globals['_BACKFILLJOBRESPONSE']._serialized_start=2226
+  _globals['_BACKFILLJOBRESPONSE']._serialized_end=2403
+  _globals['_GETBATCHREQUEST']._serialized_start=2405
+  _globals['_GETBATCHREQUEST']._serialized_end=2434
+  _globals['_GETBATCHRESPONSE']._serialized_start=2436
+  _globals['_GETBATCHRESPONSE']._serialized_end=2487
+  _globals['_LISTBATCHESREQUEST']._serialized_start=2489
+  _globals['_LISTBATCHESREQUEST']._serialized_end=2564
+  _globals['_LISTBATCHESRESPONSE']._serialized_start=2566
+  _globals['_LISTBATCHESRESPONSE']._serialized_end=2647
+  _globals['_CANCELBATCHREQUEST']._serialized_start=2649
+  _globals['_CANCELBATCHREQUEST']._serialized_end=2681
+  _globals['_CANCELBATCHRESPONSE']._serialized_start=2683
+  _globals['_CANCELBATCHRESPONSE']._serialized_end=2737
+  _globals['_JOBSERVICE']._serialized_start=2932
+  _globals['_JOBSERVICE']._serialized_end=4168
 # @@protoc_insertion_point(module_scope)

@@ -10,6 +10,7 @@ from google.protobuf import message as _message
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from tocsin.v1 import call_error_pb2 as _call_error_pb2
 from tocsin.v1 import fire_pb2 as _fire_pb2
 from tocsin.v1 import job_pb2 as _job_pb2
 import builtins as _builtins
@@ -120,6 +121,114 @@ class PutJobResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___PutJobResponse: _TypeAlias = PutJobResponse  # noqa: Y015
+
+@_typing.final
+class PutJobsRequest(_message.Message):
+    """PutJob calls that travel together."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PUTS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def puts(self) -> _containers.RepeatedCompositeFieldContainer[Global___JobPut]:
+        """At most 1,000. An id may come more than once."""
+
+    def __init__(
+        self,
+        *,
+        puts: _abc.Iterable[Global___JobPut] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["puts", b"puts"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PutJobsRequest: _TypeAlias = PutJobsRequest  # noqa: Y015
+
+@_typing.final
+class JobPut(_message.Message):
+    """One PutJob call."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REQUEST_FIELD_NUMBER: _builtins.int
+    TRACEPARENT_FIELD_NUMBER: _builtins.int
+    traceparent: _builtins.str
+    """What the call's traceparent header would have been."""
+    @_builtins.property
+    def request(self) -> Global___PutJobRequest:
+        """Required."""
+
+    def __init__(
+        self,
+        *,
+        request: Global___PutJobRequest | None = ...,
+        traceparent: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["request", b"request"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["request", b"request", "traceparent", b"traceparent"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___JobPut: _TypeAlias = JobPut  # noqa: Y015
+
+@_typing.final
+class PutJobsResponse(_message.Message):
+    """The answers to PutJob calls."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RESULTS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def results(self) -> _containers.RepeatedCompositeFieldContainer[Global___JobPutResult]:
+        """One for each put, in order."""
+
+    def __init__(
+        self,
+        *,
+        results: _abc.Iterable[Global___JobPutResult] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["results", b"results"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PutJobsResponse: _TypeAlias = PutJobsResponse  # noqa: Y015
+
+@_typing.final
+class JobPutResult(_message.Message):
+    """The answer to one PutJob call."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RESPONSE_FIELD_NUMBER: _builtins.int
+    ERROR_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def response(self) -> Global___PutJobResponse:
+        """It is on disk."""
+
+    @_builtins.property
+    def error(self) -> _call_error_pb2.CallError:
+        """It failed."""
+
+    def __init__(
+        self,
+        *,
+        response: Global___PutJobResponse | None = ...,
+        error: _call_error_pb2.CallError | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["error", b"error", "outcome", b"outcome", "response", b"response"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["error", b"error", "outcome", b"outcome", "response", b"response"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_outcome: _TypeAlias = _typing.Literal["response", "error"]  # noqa: Y015
+    _WhichOneofArgType_outcome: _TypeAlias = _typing.Literal["outcome", b"outcome"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_outcome) -> _WhichOneofReturnType_outcome | None: ...
+
+Global___JobPutResult: _TypeAlias = JobPutResult  # noqa: Y015
 
 @_typing.final
 class ApplyJobsRequest(_message.Message):

@@ -41,6 +41,11 @@ class JobServiceStub(object):
                 request_serializer=tocsin_dot_v1_dot_job__service__pb2.PutJobRequest.SerializeToString,
                 response_deserializer=tocsin_dot_v1_dot_job__service__pb2.PutJobResponse.FromString,
                 _registered_method=True)
+        self.PutJobs = channel.unary_unary(
+                '/tocsin.v1.JobService/PutJobs',
+                request_serializer=tocsin_dot_v1_dot_job__service__pb2.PutJobsRequest.SerializeToString,
+                response_deserializer=tocsin_dot_v1_dot_job__service__pb2.PutJobsResponse.FromString,
+                _registered_method=True)
         self.ApplyJobs = channel.unary_unary(
                 '/tocsin.v1.JobService/ApplyJobs',
                 request_serializer=tocsin_dot_v1_dot_job__service__pb2.ApplyJobsRequest.SerializeToString,
@@ -130,8 +135,15 @@ class JobServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def PutJobs(self, request, context):
+        """Makes many PutJob calls, in order, at less cost for each. Each succeeds or fails by itself.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ApplyJobs(self, request, context):
-        """Puts many jobs, and can delete the others, in one atomic write.
+        """Puts many jobs, and can delete the others, all or none.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -246,6 +258,11 @@ def add_JobServiceServicer_to_server(servicer, server):
                     request_deserializer=tocsin_dot_v1_dot_job__service__pb2.PutJobRequest.FromString,
                     response_serializer=tocsin_dot_v1_dot_job__service__pb2.PutJobResponse.SerializeToString,
             ),
+            'PutJobs': grpc.unary_unary_rpc_method_handler(
+                    servicer.PutJobs,
+                    request_deserializer=tocsin_dot_v1_dot_job__service__pb2.PutJobsRequest.FromString,
+                    response_serializer=tocsin_dot_v1_dot_job__service__pb2.PutJobsResponse.SerializeToString,
+            ),
             'ApplyJobs': grpc.unary_unary_rpc_method_handler(
                     servicer.ApplyJobs,
                     request_deserializer=tocsin_dot_v1_dot_job__service__pb2.ApplyJobsRequest.FromString,
@@ -350,6 +367,33 @@ class JobService(object):
             '/tocsin.v1.JobService/PutJob',
             tocsin_dot_v1_dot_job__service__pb2.PutJobRequest.SerializeToString,
             tocsin_dot_v1_dot_job__service__pb2.PutJobResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def PutJobs(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tocsin.v1.JobService/PutJobs',
+            tocsin_dot_v1_dot_job__service__pb2.PutJobsRequest.SerializeToString,
+            tocsin_dot_v1_dot_job__service__pb2.PutJobsResponse.FromString,
             options,
             channel_credentials,
             insecure,

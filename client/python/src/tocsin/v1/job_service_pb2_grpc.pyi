@@ -38,8 +38,10 @@ class JobServiceStub:
     """Creates or changes a job. Putting the same definition again changes nothing, so a deploy neither resets
     an interval nor lifts a pause. A changed schedule starts from now; other changes keep the next fire.
     """
+    PutJobs: _grpc.UnaryUnaryMultiCallable[_job_service_pb2.PutJobsRequest, _job_service_pb2.PutJobsResponse]
+    """Makes many PutJob calls, in order, at less cost for each. Each succeeds or fails by itself."""
     ApplyJobs: _grpc.UnaryUnaryMultiCallable[_job_service_pb2.ApplyJobsRequest, _job_service_pb2.ApplyJobsResponse]
-    """Puts many jobs, and can delete the others, in one atomic write."""
+    """Puts many jobs, and can delete the others, all or none."""
     GetJob: _grpc.UnaryUnaryMultiCallable[_job_service_pb2.GetJobRequest, _job_service_pb2.GetJobResponse]
     """Returns one job."""
     ListJobs: _grpc.UnaryUnaryMultiCallable[_job_service_pb2.ListJobsRequest, _job_service_pb2.ListJobsResponse]
@@ -84,8 +86,10 @@ class JobServiceAsyncStub(JobServiceStub):
     """Creates or changes a job. Putting the same definition again changes nothing, so a deploy neither resets
     an interval nor lifts a pause. A changed schedule starts from now; other changes keep the next fire.
     """
+    PutJobs: _aio.UnaryUnaryMultiCallable[_job_service_pb2.PutJobsRequest, _job_service_pb2.PutJobsResponse]  # type: ignore[assignment]
+    """Makes many PutJob calls, in order, at less cost for each. Each succeeds or fails by itself."""
     ApplyJobs: _aio.UnaryUnaryMultiCallable[_job_service_pb2.ApplyJobsRequest, _job_service_pb2.ApplyJobsResponse]  # type: ignore[assignment]
-    """Puts many jobs, and can delete the others, in one atomic write."""
+    """Puts many jobs, and can delete the others, all or none."""
     GetJob: _aio.UnaryUnaryMultiCallable[_job_service_pb2.GetJobRequest, _job_service_pb2.GetJobResponse]  # type: ignore[assignment]
     """Returns one job."""
     ListJobs: _aio.UnaryUnaryMultiCallable[_job_service_pb2.ListJobsRequest, _job_service_pb2.ListJobsResponse]  # type: ignore[assignment]
@@ -135,12 +139,20 @@ class JobServiceServicer(metaclass=_abc_1.ABCMeta):
         """
 
     @_abc_1.abstractmethod
+    def PutJobs(
+        self,
+        request: _job_service_pb2.PutJobsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_job_service_pb2.PutJobsResponse, _abc.Awaitable[_job_service_pb2.PutJobsResponse]]:
+        """Makes many PutJob calls, in order, at less cost for each. Each succeeds or fails by itself."""
+
+    @_abc_1.abstractmethod
     def ApplyJobs(
         self,
         request: _job_service_pb2.ApplyJobsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_job_service_pb2.ApplyJobsResponse, _abc.Awaitable[_job_service_pb2.ApplyJobsResponse]]:
-        """Puts many jobs, and can delete the others, in one atomic write."""
+        """Puts many jobs, and can delete the others, all or none."""
 
     @_abc_1.abstractmethod
     def GetJob(

@@ -29,55 +29,55 @@ from tocsin.v1 import fire_pb2 as tocsin_dot_v1_dot_fire__pb2
 from tocsin.v1 import schedule_pb2 as tocsin_dot_v1_dot_schedule__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!tocsin/v1/scheduler_service.proto\x12\ttocsin.v1\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1atocsin/v1/call_error.proto\x1a\x14tocsin/v1/fire.proto\x1a\x18tocsin/v1/schedule.proto\"m\n\x06\x42undle\x12\x0e\n\x06source\x18\x01 \x01(\t\x12\x0e\n\x06run_id\x18\x02 \x01(\t\x12 \n\x06\x63laims\x18\x03 \x03(\x0b\x32\x10.tocsin.v1.Claim\x12\x0f\n\x07replace\x18\x04 \x01(\x08\x12\x10\n\x08withdraw\x18\x05 \x01(\x08\"\xf0\x01\n\x05\x43laim\x12\n\n\x02id\x18\x01 \x01(\t\x12.\n\nexpires_at\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x18\n\x0bttl_seconds\x18\x03 \x01(\x05H\x00\x88\x01\x01\x12,\n\x08ttl_from\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\'\n\x07payload\x18\x05 \x01(\x0b\x32\x16.google.protobuf.Value\x12\x19\n\x0cpayload_json\x18\x06 \x01(\tH\x01\x88\x01\x01\x42\x0e\n\x0c_ttl_secondsB\x0f\n\r_payload_json\"\x7f\n\nArmRequest\x12\"\n\x07\x62undles\x18\x01 \x03(\x0b\x32\x11.tocsin.v1.Bundle\x12\x11\n\tdocuments\x18\x02 \x03(\t\x12\r\n\x05topic\x18\x03 \x01(\t\x12\x12\n\nomit_armed\x18\x04 \x01(\x08\x12\x17\n\x0freport_outcomes\x18\x05 \x01(\x08\"\xd8\x02\n\x0b\x41rmResponse\x12\"\n\x05\x61rmed\x18\x01 \x03(\x0b\x32\x13.tocsin.v1.Deadline\x12\x13\n\x0b\x61rmed_count\x18\x02 \x01(\x05\x12\x17\n\x0funchanged_count\x18\x03 \x01(\x05\x12\x15\n\rskipped_count\x18\x04 \x01(\x05\x12(\n\x07skipped\x18\x05 \x03(\x0b\x32\x17.tocsin.v1.SkippedClaim\x12)\n\x08outcomes\x18\x06 \x03(\x0e\x32\x17.tocsin.v1.ClaimOutcome\x12\x13\n\x0bmoved_count\x18\x07 \x01(\x05\x12\x15\n\rremoved_count\x18\x08 \x01(\x05\x12\x14\n\x0cmoved_counts\x18\t \x03(\x05\x12\x16\n\x0eremoved_counts\x18\n \x03(\x05\x12\x17\n\x0fwithdrawn_count\x18\x0b \x01(\x05\x12\x18\n\x10withdrawn_counts\x18\x0c \x03(\x05\"[\n\x10\x41rmStreamRequest\x12\n\n\x02id\x18\x01 \x01(\r\x12&\n\x07request\x18\x02 \x01(\x0b\x32\x15.tocsin.v1.ArmRequest\x12\x13\n\x0btraceparent\x18\x03 \x01(\t\"}\n\x11\x41rmStreamResponse\x12\n\n\x02id\x18\x01 \x01(\r\x12*\n\x08response\x18\x02 \x01(\x0b\x32\x16.tocsin.v1.ArmResponseH\x00\x12%\n\x05\x65rror\x18\x03 \x01(\x0b\x32\x14.tocsin.v1.CallErrorH\x00\x42\t\n\x07outcome\"m\n\x0cSkippedClaim\x12\x0e\n\x06source\x18\x01 \x01(\t\x12\x10\n\x08\x63laim_id\x18\x02 \x01(\t\x12*\n\x06reason\x18\x03 \x01(\x0e\x32\x1a.tocsin.v1.ClaimSkipReason\x12\x0f\n\x07message\x18\x04 \x01(\t\"D\n\rCancelRequest\x12\x0e\n\x06source\x18\x01 \x01(\t\x12\x11\n\tclaim_ids\x18\x02 \x03(\t\x12\x10\n\x08withdraw\x18\x03 \x01(\x08\"B\n\x0e\x43\x61ncelResponse\x12\x17\n\x0f\x63\x61ncelled_count\x18\x01 \x01(\x05\x12\x17\n\x0fwithdrawn_count\x18\x02 \x01(\x05\"\x81\x01\n\x0fNextFireRequest\x12%\n\x08schedule\x18\x01 \x01(\x0b\x32\x13.tocsin.v1.Schedule\x12)\n\x05\x61\x66ter\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x12\n\x05\x63ount\x18\x03 \x01(\x05H\x00\x88\x01\x01\x42\x08\n\x06_count\"N\n\x10NextFireResponse\x12)\n\x05times\x18\x01 \x03(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0f\n\x07summary\x18\x02 \x01(\t\"\xe7\x01\n\x12MissedCountRequest\x12%\n\x08schedule\x18\x01 \x01(\x0b\x32\x13.tocsin.v1.Schedule\x12/\n\x0blast_run_at\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\ncreated_at\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\'\n\x03now\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x14\n\x07\x65nabled\x18\x05 \x01(\x08H\x00\x88\x01\x01\x42\n\n\x08_enabled\"\x9b\x01\n\x13MissedCountResponse\x12\r\n\x05\x63ount\x18\x01 \x01(\x03\x12\x0f\n\x07overdue\x18\x02 \x01(\x08\x12\x32\n\x0elast_missed_at\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x30\n\x0cnext_fire_at\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\\\n\x0bTickRequest\x12\'\n\x03now\x18\x01 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x16\n\tmax_batch\x18\x02 \x01(\x05H\x00\x88\x01\x01\x42\x0c\n\n_max_batch\"\xb3\x01\n\x0cTickResponse\x12\'\n\x03now\x18\x01 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x1e\n\x05\x66ired\x18\x02 \x03(\x0b\x32\x0f.tocsin.v1.Fire\x12 \n\x07skipped\x18\x03 \x03(\x0b\x32\x0f.tocsin.v1.Fire\x12\x0c\n\x04more\x18\x04 \x01(\x08\x12\x13\n\x0b\x66ired_count\x18\x05 \x01(\x05\x12\x15\n\rskipped_count\x18\x06 \x01(\x05\"{\n\x14ListDeadlinesRequest\x12\x0e\n\x06source\x18\x01 \x01(\t\x12\x11\n\tpage_size\x18\x02 \x01(\x05\x12\x12\n\npage_token\x18\x03 \x01(\t\x12\x17\n\x0fsource_contains\x18\x04 \x01(\t\x12\x13\n\x0b\x63ount_total\x18\x05 \x01(\x08\"\x87\x01\n\x15ListDeadlinesResponse\x12&\n\tdeadlines\x18\x01 \x03(\x0b\x32\x13.tocsin.v1.Deadline\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12\x13\n\x0btotal_count\x18\x03 \x01(\x05\x12\x18\n\x10total_incomplete\x18\x04 \x01(\x08\"\x12\n\x10GetStatusRequest\"\xa3\x02\n\x11GetStatusResponse\x12\'\n\x03now\x18\x01 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0f\n\x07version\x18\x02 \x01(\t\x12\x19\n\x11pending_deadlines\x18\x03 \x01(\x05\x12\x0c\n\x04jobs\x18\x04 \x01(\x05\x12\x18\n\x10unfinished_fires\x18\x05 \x01(\x05\x12\x13\n\x0bsubscribers\x18\x06 \x01(\x05\x12\x14\n\x0c\x66\x61iled_fires\x18\x07 \x01(\x05\x12\x1a\n\x12unreadable_records\x18\x08 \x01(\x05\x12\x14\n\x0cmanual_clock\x18\t \x01(\x08\x12\x19\n\x11zone_data_version\x18\n \x01(\t\x12\x19\n\x11\x63ounts_incomplete\x18\x0b \x01(\x08*\x97\x01\n\x0c\x43laimOutcome\x12\x1d\n\x19\x43LAIM_OUTCOME_UNSPECIFIED\x10\x00\x12\x17\n\x13\x43LAIM_OUTCOME_ARMED\x10\x01\x12\x1b\n\x17\x43LAIM_OUTCOME_UNCHANGED\x10\x02\x12\x19\n\x15\x43LAIM_OUTCOME_SKIPPED\x10\x03\x12\x17\n\x13\x43LAIM_OUTCOME_MOVED\x10\x04*v\n\x0f\x43laimSkipReason\x12!\n\x1d\x43LAIM_SKIP_REASON_UNSPECIFIED\x10\x00\x12!\n\x1d\x43LAIM_SKIP_REASON_NO_DEADLINE\x10\x01\x12\x1d\n\x19\x43LAIM_SKIP_REASON_INVALID\x10\x02\x32\xbb\x04\n\x10SchedulerService\x12\x34\n\x03\x41rm\x12\x15.tocsin.v1.ArmRequest\x1a\x16.tocsin.v1.ArmResponse\x12=\n\x06\x43\x61ncel\x12\x18.tocsin.v1.CancelRequest\x1a\x19.tocsin.v1.CancelResponse\x12\x43\n\x08NextFire\x12\x1a.tocsin.v1.NextFireRequest\x1a\x1b.tocsin.v1.NextFireResponse\x12L\n\x0bMissedCount\x12\x1d.tocsin.v1.MissedCountRequest\x1a\x1e.tocsin.v1.MissedCountResponse\x12\x37\n\x04Tick\x12\x16.tocsin.v1.TickRequest\x1a\x17.tocsin.v1.TickResponse\x12R\n\rListDeadlines\x12\x1f.tocsin.v1.ListDeadlinesRequest\x1a .tocsin.v1.ListDeadlinesResponse\x12\x46\n\tGetStatus\x12\x1b.tocsin.v1.GetStatusRequest\x1a\x1c.tocsin.v1.GetStatusResponse\x12J\n\tArmStream\x12\x1b.tocsin.v1.ArmStreamRequest\x1a\x1c.tocsin.v1.ArmStreamResponse(\x01\x30\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!tocsin/v1/scheduler_service.proto\x12\ttocsin.v1\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1atocsin/v1/call_error.proto\x1a\x14tocsin/v1/fire.proto\x1a\x18tocsin/v1/schedule.proto\"|\n\x06\x42undle\x12\x0e\n\x06source\x18\x01 \x01(\t\x12\x0e\n\x06run_id\x18\x02 \x01(\t\x12 \n\x06\x63laims\x18\x03 \x03(\x0b\x32\x10.tocsin.v1.Claim\x12\x0f\n\x07replace\x18\x04 \x01(\x08\x12\x10\n\x08withdraw\x18\x05 \x01(\x08\x12\r\n\x05topic\x18\x06 \x01(\t\"\xf0\x01\n\x05\x43laim\x12\n\n\x02id\x18\x01 \x01(\t\x12.\n\nexpires_at\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x18\n\x0bttl_seconds\x18\x03 \x01(\x05H\x00\x88\x01\x01\x12,\n\x08ttl_from\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\'\n\x07payload\x18\x05 \x01(\x0b\x32\x16.google.protobuf.Value\x12\x19\n\x0cpayload_json\x18\x06 \x01(\tH\x01\x88\x01\x01\x42\x0e\n\x0c_ttl_secondsB\x0f\n\r_payload_json\"\x7f\n\nArmRequest\x12\"\n\x07\x62undles\x18\x01 \x03(\x0b\x32\x11.tocsin.v1.Bundle\x12\x11\n\tdocuments\x18\x02 \x03(\t\x12\r\n\x05topic\x18\x03 \x01(\t\x12\x12\n\nomit_armed\x18\x04 \x01(\x08\x12\x17\n\x0freport_outcomes\x18\x05 \x01(\x08\"\xd8\x02\n\x0b\x41rmResponse\x12\"\n\x05\x61rmed\x18\x01 \x03(\x0b\x32\x13.tocsin.v1.Deadline\x12\x13\n\x0b\x61rmed_count\x18\x02 \x01(\x05\x12\x17\n\x0funchanged_count\x18\x03 \x01(\x05\x12\x15\n\rskipped_count\x18\x04 \x01(\x05\x12(\n\x07skipped\x18\x05 \x03(\x0b\x32\x17.tocsin.v1.SkippedClaim\x12)\n\x08outcomes\x18\x06 \x03(\x0e\x32\x17.tocsin.v1.ClaimOutcome\x12\x13\n\x0bmoved_count\x18\x07 \x01(\x05\x12\x15\n\rremoved_count\x18\x08 \x01(\x05\x12\x14\n\x0cmoved_counts\x18\t \x03(\x05\x12\x16\n\x0eremoved_counts\x18\n \x03(\x05\x12\x17\n\x0fwithdrawn_count\x18\x0b \x01(\x05\x12\x18\n\x10withdrawn_counts\x18\x0c \x03(\x05\"[\n\x10\x41rmStreamRequest\x12\n\n\x02id\x18\x01 \x01(\r\x12&\n\x07request\x18\x02 \x01(\x0b\x32\x15.tocsin.v1.ArmRequest\x12\x13\n\x0btraceparent\x18\x03 \x01(\t\"}\n\x11\x41rmStreamResponse\x12\n\n\x02id\x18\x01 \x01(\r\x12*\n\x08response\x18\x02 \x01(\x0b\x32\x16.tocsin.v1.ArmResponseH\x00\x12%\n\x05\x65rror\x18\x03 \x01(\x0b\x32\x14.tocsin.v1.CallErrorH\x00\x42\t\n\x07outcome\"m\n\x0cSkippedClaim\x12\x0e\n\x06source\x18\x01 \x01(\t\x12\x10\n\x08\x63laim_id\x18\x02 \x01(\t\x12*\n\x06reason\x18\x03 \x01(\x0e\x32\x1a.tocsin.v1.ClaimSkipReason\x12\x0f\n\x07message\x18\x04 \x01(\t\"D\n\rCancelRequest\x12\x0e\n\x06source\x18\x01 \x01(\t\x12\x11\n\tclaim_ids\x18\x02 \x03(\t\x12\x10\n\x08withdraw\x18\x03 \x01(\x08\"B\n\x0e\x43\x61ncelResponse\x12\x17\n\x0f\x63\x61ncelled_count\x18\x01 \x01(\x05\x12\x17\n\x0fwithdrawn_count\x18\x02 \x01(\x05\"\x81\x01\n\x0fNextFireRequest\x12%\n\x08schedule\x18\x01 \x01(\x0b\x32\x13.tocsin.v1.Schedule\x12)\n\x05\x61\x66ter\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x12\n\x05\x63ount\x18\x03 \x01(\x05H\x00\x88\x01\x01\x42\x08\n\x06_count\"N\n\x10NextFireResponse\x12)\n\x05times\x18\x01 \x03(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0f\n\x07summary\x18\x02 \x01(\t\"\xe7\x01\n\x12MissedCountRequest\x12%\n\x08schedule\x18\x01 \x01(\x0b\x32\x13.tocsin.v1.Schedule\x12/\n\x0blast_run_at\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\ncreated_at\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\'\n\x03now\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x14\n\x07\x65nabled\x18\x05 \x01(\x08H\x00\x88\x01\x01\x42\n\n\x08_enabled\"\x9b\x01\n\x13MissedCountResponse\x12\r\n\x05\x63ount\x18\x01 \x01(\x03\x12\x0f\n\x07overdue\x18\x02 \x01(\x08\x12\x32\n\x0elast_missed_at\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x30\n\x0cnext_fire_at\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\\\n\x0bTickRequest\x12\'\n\x03now\x18\x01 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x16\n\tmax_batch\x18\x02 \x01(\x05H\x00\x88\x01\x01\x42\x0c\n\n_max_batch\"\xb3\x01\n\x0cTickResponse\x12\'\n\x03now\x18\x01 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x1e\n\x05\x66ired\x18\x02 \x03(\x0b\x32\x0f.tocsin.v1.Fire\x12 \n\x07skipped\x18\x03 \x03(\x0b\x32\x0f.tocsin.v1.Fire\x12\x0c\n\x04more\x18\x04 \x01(\x08\x12\x13\n\x0b\x66ired_count\x18\x05 \x01(\x05\x12\x15\n\rskipped_count\x18\x06 \x01(\x05\"{\n\x14ListDeadlinesRequest\x12\x0e\n\x06source\x18\x01 \x01(\t\x12\x11\n\tpage_size\x18\x02 \x01(\x05\x12\x12\n\npage_token\x18\x03 \x01(\t\x12\x17\n\x0fsource_contains\x18\x04 \x01(\t\x12\x13\n\x0b\x63ount_total\x18\x05 \x01(\x08\"\x87\x01\n\x15ListDeadlinesResponse\x12&\n\tdeadlines\x18\x01 \x03(\x0b\x32\x13.tocsin.v1.Deadline\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12\x13\n\x0btotal_count\x18\x03 \x01(\x05\x12\x18\n\x10total_incomplete\x18\x04 \x01(\x08\"\x12\n\x10GetStatusRequest\"\xa3\x02\n\x11GetStatusResponse\x12\'\n\x03now\x18\x01 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0f\n\x07version\x18\x02 \x01(\t\x12\x19\n\x11pending_deadlines\x18\x03 \x01(\x05\x12\x0c\n\x04jobs\x18\x04 \x01(\x05\x12\x18\n\x10unfinished_fires\x18\x05 \x01(\x05\x12\x13\n\x0bsubscribers\x18\x06 \x01(\x05\x12\x14\n\x0c\x66\x61iled_fires\x18\x07 \x01(\x05\x12\x1a\n\x12unreadable_records\x18\x08 \x01(\x05\x12\x14\n\x0cmanual_clock\x18\t \x01(\x08\x12\x19\n\x11zone_data_version\x18\n \x01(\t\x12\x19\n\x11\x63ounts_incomplete\x18\x0b \x01(\x08*\x97\x01\n\x0c\x43laimOutcome\x12\x1d\n\x19\x43LAIM_OUTCOME_UNSPECIFIED\x10\x00\x12\x17\n\x13\x43LAIM_OUTCOME_ARMED\x10\x01\x12\x1b\n\x17\x43LAIM_OUTCOME_UNCHANGED\x10\x02\x12\x19\n\x15\x43LAIM_OUTCOME_SKIPPED\x10\x03\x12\x17\n\x13\x43LAIM_OUTCOME_MOVED\x10\x04*v\n\x0f\x43laimSkipReason\x12!\n\x1d\x43LAIM_SKIP_REASON_UNSPECIFIED\x10\x00\x12!\n\x1d\x43LAIM_SKIP_REASON_NO_DEADLINE\x10\x01\x12\x1d\n\x19\x43LAIM_SKIP_REASON_INVALID\x10\x02\x32\xbb\x04\n\x10SchedulerService\x12\x34\n\x03\x41rm\x12\x15.tocsin.v1.ArmRequest\x1a\x16.tocsin.v1.ArmResponse\x12=\n\x06\x43\x61ncel\x12\x18.tocsin.v1.CancelRequest\x1a\x19.tocsin.v1.CancelResponse\x12\x43\n\x08NextFire\x12\x1a.tocsin.v1.NextFireRequest\x1a\x1b.tocsin.v1.NextFireResponse\x12L\n\x0bMissedCount\x12\x1d.tocsin.v1.MissedCountRequest\x1a\x1e.tocsin.v1.MissedCountResponse\x12\x37\n\x04Tick\x12\x16.tocsin.v1.TickRequest\x1a\x17.tocsin.v1.TickResponse\x12R\n\rListDeadlines\x12\x1f.tocsin.v1.ListDeadlinesRequest\x1a .tocsin.v1.ListDeadlinesResponse\x12\x46\n\tGetStatus\x12\x1b.tocsin.v1.GetStatusRequest\x1a\x1c.tocsin.v1.GetStatusResponse\x12J\n\tArmStream\x12\x1b.tocsin.v1.ArmStreamRequest\x1a\x1c.tocsin.v1.ArmStreamResponse(\x01\x30\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'tocsin.v1.scheduler_service_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_CLAIMOUTCOME']._serialized_start=2944
-  _globals['_CLAIMOUTCOME']._serialized_end=3095
-  _globals['_CLAIMSKIPREASON']._serialized_start=3097
-  _globals['_CLAIMSKIPREASON']._serialized_end=3215
+  _globals['_CLAIMOUTCOME']._serialized_start=2959
+  _globals['_CLAIMOUTCOME']._serialized_end=3110
+  _globals['_CLAIMSKIPREASON']._serialized_start=3112
+  _globals['_CLAIMSKIPREASON']._serialized_end=3230
   _globals['_BUNDLE']._serialized_start=187
-  _globals['_BUNDLE']._serialized_end=296
-  _globals['_CLAIM']._serialized_start=299
-  _globals['_CLAIM']._serialized_end=539
-  _globals['_ARMREQUEST']._serialized_start=541
-  _globals['_ARMREQUEST']._serialized_end=668
-  _globals['_ARMRESPONSE']._serialized_start=671
-  _globals['_ARMRESPONSE']._serialized_end=1015
-  _globals['_ARMSTREAMREQUEST']._serialized_start=1017
-  _globals['_ARMSTREAMREQUEST']._serialized_end=1108
-  _globals['_ARMSTREAMRESPONSE']._serialized_start=1110
-  _globals['_ARMSTREAMRESPONSE']._serialized_end=1235
-  _globals['_SKIPPEDCLAIM']._serialized_start=1237
-  _globals['_SKIPPEDCLAIM']._serialized_end=1346
-  _globals['_CANCELREQUEST']._serialized_start=1348
-  _globals['_CANCELREQUEST']._serialized_end=1416
-  _globals['_CANCELRESPONSE']._serialized_start=1418
-  _globals['_CANCELRESPONSE']._serialized_end=1484
-  _globals['_NEXTFIREREQUEST']._serialized_start=1487
-  _globals['_NEXTFIREREQUEST']._serialized_end=1616
-  _globals['_NEXTFIRERESPONSE']._serialized_start=1618
-  _globals['_NEXTFIRERESPONSE']._serialized_end=1696
-  _globals['_MISSEDCOUNTREQUEST']._serialized_start=1699
-  _globals['_MISSEDCOUNTREQUEST']._serialized_end=1930
-  _globals['_MISSEDCOUNTRESPONSE']._serialized_start=1933
-  _globals['_MISSEDCOUNTRESPONSE']._serialized_end=2088
-  _globals['_TICKREQUEST']._serialized_start=2090
-  _globals['_TICKREQUEST']._serialized_end=2182
-  _globals['_TICKRESPONSE']._serialized_start=2185
-  _globals['_TICKRESPONSE']._serialized_end=2364
-  _globals['_LISTDEADLINESREQUEST']._serialized_start=2366
-  _globals['_LISTDEADLINESREQUEST']._serialized_end=2489
-  _globals['_LISTDEADLINESRESPONSE']._serialized_start=2492
-  _globals['_LISTDEADLINESRESPONSE']._serialized_end=2627
-  _globals['_GETSTATUSREQUEST']._serialized_start=2629
-  _globals['_GETSTATUSREQUEST']._serialized_end=2647
-  _globals['_GETSTATUSRESPONSE']._serialized_start=2650
-  _globals['_GETSTATUSRESPONSE']._serialized_end=2941
-  _globals['_SCHEDULERSERVICE']._serialized_start=3218
-  _globals['_SCHEDULERSERVICE']._serialized_end=3789
+  _globals['_BUNDLE']._serialized_end=311
+  _globals['_CLAIM']._serialized_start=314
+  _globals['_CLAIM']._serialized_end=554
+  _globals['_ARMREQUEST']._serialized_start=556
+  _globals['_ARMREQUEST']._serialized_end=683
+  _globals['_ARMRESPONSE']._serialized_start=686
+  _globals['_ARMRESPONSE']._serialized_end=1030
+  _globals['_ARMSTREAMREQUEST']._serialized_start=1032
+  _globals['_ARMSTREAMREQUEST']._serialized_end=1123
+  _globals['_ARMSTREAMRESPONSE']._serialized_start=1125
+  _globals['_ARMSTREAMRESPONSE']._serialized_end=1250
+  _globals['_SKIPPEDCLAIM']._serialized_start=1252
+  _globals['_SKIPPEDCLAIM']._serialized_end=1361
+  _globals['_CANCELREQUEST']._serialized_start=1363
+  _globals['_CANCELREQUEST']._serialized_end=1431
+  _globals['_CANCELRESPONSE']._serialized_start=1433
+  _globals['_CANCELRESPONSE']._serialized_end=1499
+  _globals['_NEXTFIREREQUEST']._serialized_start=1502
+  _globals['_NEXTFIREREQUEST']._serialized_end=1631
+  _globals['_NEXTFIRERESPONSE']._serialized_start=1633
+  _globals['_NEXTFIRERESPONSE']._serialized_end=1711
+  _globals['_MISSEDCOUNTREQUEST']._serialized_start=1714
+  _globals['_MISSEDCOUNTREQUEST']._serialized_end=1945
+  _globals['_MISSEDCOUNTRESPONSE']._serialized_start=1948
+  _globals['_MISSEDCOUNTRESPONSE']._serialized_end=2103
+  _globals['_TICKREQUEST']._serialized_start=2105
+  _globals['_TICKREQUEST']._serialized_end=2197
+  _globals['_TICKRESPONSE']._serialized_start=2200
+  _globals['_TICKRESPONSE']._serialized_end=2379
+  _globals['_LISTDEADLINESREQUEST']._serialized_start=2381
+  _globals['_LISTDEADLINESREQUEST']._serialized_end=2504
+  _globals['_LISTDEADLINESRESPONSE']._serialized_start=2507
+  _globals['_LISTDEADLINESRESPONSE']._serialized_end=2642
+  _globals['_GETSTATUSREQUEST']._serialized_start=2644
+  _globals['_GETSTATUSREQUEST']._serialized_end=2662
+  _globals['_GETSTATUSRESPONSE']._serialized_start=2665
+  _globals['_GETSTATUSRESPONSE']._serialized_end=2956
+  _globals['_SCHEDULERSERVICE']._serialized_start=3233
+  _globals['_SCHEDULERSERVICE']._serialized_end=3804
 # @@protoc_insertion_point(module_scope)

@@ -91,6 +91,7 @@ class Bundle(_message.Message):
     CLAIMS_FIELD_NUMBER: _builtins.int
     REPLACE_FIELD_NUMBER: _builtins.int
     WITHDRAW_FIELD_NUMBER: _builtins.int
+    TOPIC_FIELD_NUMBER: _builtins.int
     source: _builtins.str
     """Who made the claims. Required; at most 1,024 bytes, like every id and topic."""
     run_id: _builtins.str
@@ -101,6 +102,8 @@ class Bundle(_message.Message):
     """Also skip the fires that no subscriber has been given yet, if this bundle lists their claim with another
     time or with no deadline, or leaves it out under `replace`. A fire of the very time that is listed stays.
     """
+    topic: _builtins.str
+    """The topic of this bundle's fires, so that one request can serve many topics. Default: the request's."""
     @_builtins.property
     def claims(self) -> _containers.RepeatedCompositeFieldContainer[Global___Claim]:
         """Each claim holds at most one pending deadline; a different one supersedes it."""
@@ -113,10 +116,11 @@ class Bundle(_message.Message):
         claims: _abc.Iterable[Global___Claim] | None = ...,
         replace: _builtins.bool = ...,
         withdraw: _builtins.bool = ...,
+        topic: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["claims", b"claims", "replace", b"replace", "run_id", b"run_id", "source", b"source", "withdraw", b"withdraw"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["claims", b"claims", "replace", b"replace", "run_id", b"run_id", "source", b"source", "topic", b"topic", "withdraw", b"withdraw"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -821,7 +825,8 @@ class GetStatusResponse(_message.Message):
     """The release of IANA's time zone rules in use, such as `2026f`."""
     counts_incomplete: _builtins.bool
     """The token is limited to topics, and the store has more deadlines or jobs than one call reads for such a token.
-    `pending_deadlines` and `jobs` then count only those that were read.
+    `pending_deadlines` and `jobs` then count only those that were read. So do the counts of fires, if one of its
+    prefixes has 10,000 topics with fires.
     """
     @_builtins.property
     def now(self) -> _timestamp_pb2.Timestamp:
