@@ -6,7 +6,7 @@ import { percentile } from "../statistics.mjs";
 import { armInBatches, scaled } from "../workload.mjs";
 
 const GAP_MS = 2;
-const COLD_FIRES = 2000;
+const COLD_FIRES = 5000;
 const WARM_FIRES = 3000;
 /** The lead is this many times what arming should take by a sample, and a little more. */
 const LEAD = { margin: 2, spareMs: 500 };
