@@ -14,7 +14,7 @@ import { exchangeHints } from "./delivery/hints.js";
 import { ReplicaSubscribers } from "./delivery/replica-subscribers.js";
 import { FireIds } from "./fire-ids.js";
 import { Fires } from "./fires.js";
-import { type AuditRecord, auditRecordsOf } from "./jobs/audit.js";
+import { Auditor, type AuditRecord } from "./jobs/audit.js";
 import { moveHistories } from "./jobs/history-mover.js";
 import { JobHistories } from "./jobs/job-histories.js";
 import { JobRuns } from "./jobs/job-runs.js";
@@ -89,6 +89,7 @@ export class Engine {
   readonly #pruner: Pruner;
   readonly #replanner: Replanner;
   readonly #alerts: Alerts | undefined;
+  readonly #auditor: Auditor | undefined;
   readonly #onError: (error: unknown) => void;
   #alarms: Alarm[] = [];
 
@@ -96,11 +97,8 @@ export class Engine {
     const transactor = new Transactor(options.store, options.clock ?? options.store.sharing?.clock ?? systemClock);
     if (options.onCommit) transactor.onCommit(options.onCommit);
     const { onAudit, onError } = options;
-    if (onAudit) {
-      transactor.onCommit((changes) => {
-        for (const record of auditRecordsOf(changes, transactor.clock.nowMs())) callHook(onAudit, record, onError);
-      });
-    }
+    const auditor = onAudit && new Auditor((record) => callHook(onAudit, record, onError));
+    if (auditor) transactor.onCommit((changes) => auditor.report(changes, transactor.clock.nowMs()));
     transactor.lastStep = options.alerts && recordFailures(options.alerts);
     const activity = new Activity(transactor);
     if (options.countsActivity !== false) transactor.onCommit(({ fires }) => activity.count(fires));
@@ -110,7 +108,7 @@ export class Engine {
       // In a shared store they may belong to a live replica, so there they wait for their ack timeout.
       if (!options.store.sharing) await releaseAbandonedFires(transactor);
       const newest = await options.store.listFires({}, { limit: 1 });
-      engine = new Engine(transactor, activity, newest.records[0], options);
+      engine = new Engine(transactor, activity, auditor, newest.records[0], options);
       await engine.jobs.recover();
       // On a real clock this runs beside the first ticks, so that a start takes no longer with more jobs.
       if (transactor.clock instanceof ManualClock) await engine.#replanner.check();
@@ -126,6 +124,7 @@ export class Engine {
   private constructor(
     transactor: Transactor,
     activity: Activity,
+    auditor: Auditor | undefined,
     newestFire: FireRecord | undefined,
     options: EngineOptions,
   ) {
@@ -142,6 +141,7 @@ export class Engine {
     this.watchers = new FireWatchers(transactor);
     this.timeline = new Timeline(transactor);
     this.activity = activity;
+    this.#auditor = auditor;
     this.#onError = options.onError;
     const settings = withDefaults(options);
     this.settings = settings;
@@ -233,7 +233,7 @@ export class Engine {
     await this.endStreams();
     // A store that cannot be written costs the charts their last seconds, and must still be closed.
     if (this.activity.hasUnwritten && this.transactor.store.writable) await this.activity.write().catch(this.#onError);
-    await this.transactor.store.close();
+    await this.transactor.store.close().finally(() => this.#auditor?.flush());
   }
 
   async #catchUp(step: () => Promise<number | undefined>): Promise<number | undefined> {

@@ -1,9 +1,11 @@
 import { describe, expect, test } from "vitest";
 import { TocsinError } from "../../core/errors.js";
 import { parseSchedule } from "../../core/schedule/index.js";
+import { Auditor } from "../../server/engine/jobs/audit.js";
 import { JOB_APPLY_SCOPE } from "../../server/engine/marks.js";
+import { noChanges } from "../../server/engine/store.js";
 import { TopicLimit } from "../../server/engine/topic-limit.js";
-import { times } from "../store/records.js";
+import { job, times } from "../store/records.js";
 import { startServer, T } from "../support/server.js";
 
 const schedule = parseSchedule({
@@ -130,4 +132,18 @@ describe.each([
     expect(await partsIn(server)).toEqual([]);
     expect(await idsIn(server)).toEqual(sortedIds(isApplied ? wanted : old));
   });
+});
+
+test.each(["by itself", "when flushed"])("the audit of a huge commit is put off, and ends in order %s", async (how) => {
+  const created = (ids) => ({ ...noChanges(), jobs: ids.map((id) => ({ after: job({ id, incarnation: id }) })) });
+  const ids = times(2000, String);
+  const heard = [];
+  const auditor = new Auditor(({ jobId }) => heard.push(jobId));
+  auditor.report(created(["first"]), T);
+  auditor.report(created(ids), T);
+  auditor.report(created(["last"]), T);
+  expect(heard).toEqual(["first"]);
+  if (how === "when flushed") auditor.flush();
+  else await expect.poll(() => heard.at(-1), { timeout: 30_000 }).toBe("last");
+  expect(heard).toEqual(["first", ...ids, "last"]);
 });

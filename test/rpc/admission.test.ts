@@ -168,6 +168,20 @@ test("large requests of every protocol share one bound, and small ones pass them
   expect([state.running, held()]).toEqual([3, 0]);
 });
 
+test("arms that fill their size class hold up no ack or extension", async () => {
+  const { state, letGo, send, held, url } = await startHolding();
+  const arms = Array.from({ length: 15 }, () => send(GRPC, envelope(0, padded("held", 300_000))));
+  await expect.poll(held, { timeout: 50_000 }).toBeGreaterThan(15 * 300_000);
+  const client = createClient({ address: url });
+  onTestFinished(() => client.close());
+  const fires = Array.from({ length: 100 }, (_, index) => ({ fireId: `no fire has the id ${index}` }));
+  expect((await client.fires.ack({ acks: fires })).unknownFireIds).toHaveLength(100);
+  expect((await client.fires.extend({ fires })).lostFireIds).toHaveLength(100);
+  expect(state.running).toBeLessThan(15);
+  letGo();
+  await Promise.all(arms);
+});
+
 test("uploads that stall, or never end their call, give way to another large request", async () => {
   const { open, answerOf, held, url } = await startHolding();
   const whole = envelope(0, padded("s", 15 * MIB));

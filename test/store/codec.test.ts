@@ -1,5 +1,6 @@
 import { describe, expect, it } from "vitest";
 import * as codec from "../../server/store/codec.js";
+import * as jobCodec from "../../server/store/job-codec.js";
 import { batch, cutTo, deadline, fire, fireId, job, jobFire, mark } from "./records.js";
 
 // These lines are format 1. A later format may only append fields to a row.
@@ -18,7 +19,7 @@ describe.each([
     '["00000000000001012345678900","jobs","waiting",1000,1001,0,20,0,0,0,null,null,null,null,null,null,null,null,null,["job","first",1,null,0,0,"schedule","live",null,0]]',
   ],
 ])("%s", (kind, record, line) => {
-  const { [`encode${kind}`]: encode, [`decode${kind}`]: decode } = { ...codec };
+  const { [`encode${kind}`]: encode, [`decode${kind}`]: decode } = { ...codec, ...jobCodec };
 
   it("keeps its stored form", () => {
     expect(cutTo(JSON.parse(line), JSON.parse(encode(record)))).toEqual(JSON.parse(line));

@@ -9,6 +9,7 @@ import {
 } from "../records.js";
 import { changedFieldsOf, idsEditedBy } from "../rules/job-events.js";
 import type { Change, Changes } from "../store.js";
+import { inSlices, type Steps } from "../time-slices.js";
 
 /** A change to a job, or the end of one of its fires. It holds no payload and no result. */
 export type AuditRecord = { readonly at: string; readonly jobId: string; readonly revision: number } & (
@@ -28,16 +29,51 @@ export type AuditRecord = { readonly at: string; readonly jobId: string; readonl
     }
 );
 
-export function auditRecordsOf({ jobs, fires }: Changes, nowMs: number): AuditRecord[] {
+/** Only a large ApplyJobs on PostgreSQL changes more jobs in one commit. */
+const MAX_JOBS_AT_ONCE = 1024;
+
+/**
+ * Gives a listener the records of each commit, in order. That happens at once, but a commit with thousands of them is
+ * reported in slices, so that no fire waits for the log.
+ */
+export class Auditor {
+  readonly #listener: (record: AuditRecord) => void;
+  readonly #unreported: Iterator<AuditRecord>[] = [];
+
+  /** The listener must not throw. */
+  constructor(listener: (record: AuditRecord) => void) {
+    this.#listener = listener;
+  }
+
+  report(changes: Changes, nowMs: number): void {
+    if (this.#unreported.push(auditRecordsOf(changes, nowMs)) > 1) return;
+    if (changes.jobs.length <= MAX_JOBS_AT_ONCE) this.flush();
+    else void inSlices(this.#steps());
+  }
+
+  /** Reports all that is left. */
+  flush(): void {
+    for (const _ of this.#steps());
+  }
+
+  *#steps(): Steps<void> {
+    for (let records = this.#unreported[0]; records; records = this.#unreported[0]) {
+      const { done, value } = records.next();
+      if (done) this.#unreported.shift();
+      else this.#listener(value);
+      yield;
+    }
+  }
+}
+
+function* auditRecordsOf({ jobs, fires }: Changes, nowMs: number): Generator<AuditRecord> {
   const ended = fires.filter(hasEnded);
-  if (jobs.length === 0 && ended.length === 0) return [];
+  if (jobs.length === 0 && ended.length === 0) return;
   const at = new Date(nowMs).toISOString();
-  return [
-    ...joinRenames(jobs.filter((change) => idsEditedBy(change).length > 0)).flatMap((change) =>
-      [renameRecord(change, at), jobRecord(change, at)].filter((record) => record !== undefined),
-    ),
-    ...ended.map(({ after }) => fireRecord(after as FireRecord, at)),
-  ];
+  for (const change of joinRenames(jobs.filter((change) => idsEditedBy(change).length > 0))) {
+    yield* [renameRecord(change, at), jobRecord(change, at)].filter((record) => record !== undefined);
+  }
+  for (const { after } of ended) yield fireRecord(after as FireRecord, at);
 }
 
 let lastScheduled = { atMs: Number.NaN, text: "" };

@@ -51,7 +51,7 @@ export function createQuickCalls({ quick, admission, guards, tokens, onCall }: Q
     const values = createContextValues().set(ROLE, admitted.role);
     if (admitted.limit) values.set(LIMIT, admitted.limit);
     const requestHeader = { get: (name: string) => headers[name]?.toString() ?? null };
-    const held = admission.open();
+    const held = admission.roomFor(method).open();
     let answer: MessageInitShape<DescMethod["output"]>;
     try {
       const message = await readMessage(request, method, held);

@@ -1,5 +1,7 @@
+import type { DescMethod } from "@bufbuild/protobuf";
 import { Code, ConnectError } from "@connectrpc/connect";
 import { BUSY } from "../../../core/errors.js";
+import { FireService } from "../../../gen/tocsin/v1/fire_service_pb.js";
 import { MAX_PUBLIC_REQUEST_BYTES, MAX_REQUEST_BYTES } from "./limits.js";
 
 // Bounds the bytes of requests that a server holds, from a request's first byte until its answer.
@@ -34,6 +36,9 @@ const SIZE_CLASSES: readonly ClassLimits[] = [
 
 const PUBLIC_CLASS: ClassLimits = { requestBytes: MAX_PUBLIC_REQUEST_BYTES, heldBytes: 8 * MIB, runningBytes: 8 * MIB };
 
+const { ack, ackStream, extend, drain } = FireService.method;
+const SUBSCRIBERS_CALLS: ReadonlySet<DescMethod> = new Set([ack, ackStream, extend, drain]);
+
 /** An upload has stalled when it is this far behind the least speed. A fast start does not make up for a pause. */
 const STALL_MS = 2000;
 const LEAST_BYTES_PER_MS = 256;
@@ -60,6 +65,7 @@ export class Admission {
   readonly #classes: readonly SizeClass[];
   readonly nowMs: () => number;
   #forPublic: Admission | undefined;
+  #forSubscribers: Admission | undefined;
 
   constructor(classes = SIZE_CLASSES, nowMs = () => performance.now()) {
     this.#classes = classes.map((limits) => new SizeClass(limits));
@@ -70,6 +76,19 @@ export class Admission {
   get forPublic(): Admission {
     this.#forPublic ??= new Admission([PUBLIC_CLASS], this.nowMs);
     return this.#forPublic;
+  }
+
+  /**
+   * Subscribers have room of their own too. Arms and puts can fill theirs while they wait for a large one, and a
+   * subscriber that cannot acknowledge gets no more fires.
+   */
+  roomFor(method: DescMethod): Admission {
+    if (!SUBSCRIBERS_CALLS.has(method)) return this;
+    this.#forSubscribers ??= new Admission(
+      this.#classes.map(({ limits }) => limits),
+      this.nowMs,
+    );
+    return this.#forSubscribers;
   }
 
   get heldBytes(): number {

@@ -1,6 +1,6 @@
 import { promisify } from "node:util";
 import { gunzip } from "node:zlib";
-import type { DescMessage, Message } from "@bufbuild/protobuf";
+import type { DescMessage, DescMethod, Message } from "@bufbuild/protobuf";
 import { Code, ConnectError, type ConnectRouter, createContextKey, createContextValues } from "@connectrpc/connect";
 import { quote } from "../../../core/errors.js";
 import { ownTurn } from "../../engine/time-slices.js";
@@ -80,7 +80,9 @@ export function withRequestChecks(handler: HttpHandler, options: CheckOptions): 
   async function handle(request: HttpRequest): Promise<HttpResponse> {
     const intake: Intake = {};
     try {
-      return await handler(filtered(request, { ...options, schema, isStream, intake, signal: request.signal }));
+      return await handler(
+        filtered(request, handler.method, { ...options, schema, isStream, intake, signal: request.signal }),
+      );
     } finally {
       // Connect responds once the implementation has its answer, or its first one.
       if (!isStream) intake.held?.release();
@@ -99,7 +101,11 @@ export function realRequest<Request>(message: Request, intake: Intake | undefine
   return decoded as Request;
 }
 
-function filtered(request: HttpRequest, known: Omit<Call, "isJson" | "encoding" | "isPublic">): HttpRequest {
+function filtered(
+  request: HttpRequest,
+  method: DescMethod,
+  known: Omit<Call, "isJson" | "encoding" | "isPublic">,
+): HttpRequest {
   const { body } = request;
   // A host's own body parser has been there first.
   if (typeof body !== "object" || body === null || !(Symbol.asyncIterator in body)) return request;
@@ -108,7 +114,7 @@ function filtered(request: HttpRequest, known: Omit<Call, "isJson" | "encoding" 
   const protocol = protocolOf(contentType);
   const encoding = header.get(ENCODING_HEADERS[protocol]) ?? "identity";
   const isPublic = request.contextValues?.get(ROLE) === "public";
-  const admission = isPublic ? known.admission.forPublic : known.admission;
+  const admission = isPublic ? known.admission.forPublic : known.admission.roomFor(method);
   const call = { ...known, admission, isPublic, isJson: /^[^;]*json/i.test(contentType), encoding };
   const announcedBytes = Math.max(Number.parseInt(header.get("content-length") ?? "", 10) || 0, 0);
   // Connect gets other bytes than were sent. It still sees an encoding that is unknown, and refuses it.
