@@ -28,7 +28,7 @@ import { Activity } from "./overview/activity.js";
 import { Timeline } from "./overview/timeline.js";
 import { Pruner } from "./pruner.js";
 import type { FireRecord } from "./records.js";
-import { FIRES_PER_TRANSACTION, releaseAbandonedFires, wakeFires } from "./revise-fires.js";
+import { releaseAbandonedFires, wakeFires } from "./revise-fires.js";
 import { type Settings, type SettingsInput, withDefaults } from "./settings.js";
 import type { Changes, Store } from "./store.js";
 import { Targets } from "./targets.js";
@@ -38,6 +38,8 @@ import { Transactor } from "./transactor.js";
 
 /** How late a replica may learn of work when hints get lost. */
 const REPLICA_POLL_MS = 250;
+/** Beside a backlog, a timer can wait for two full ticks. Twice as many would make a burst no faster. */
+const TIMERS_PER_TICK = 512;
 
 export interface EngineOptions extends SettingsInput {
   /** The engine closes it, also when it fails to start. */
@@ -246,7 +248,7 @@ export class Engine {
   #setAlarms(onError: (error: unknown) => void): Alarm[] {
     const { transactor } = this;
     const alarm = (task: () => Promise<number | undefined>) => new Alarm(transactor.clock, task, onError);
-    const ticks = alarm(async () => (await this.tickAndAssign(FIRES_PER_TRANSACTION)).nextAtMs);
+    const ticks = alarm(async () => (await this.tickAndAssign(TIMERS_PER_TICK)).nextAtMs);
     const wakes = alarm(() => wakeFires(transactor));
     transactor.onCommit((changes) => {
       ticks.wakeBy(earliestDueAtMs(changes));

@@ -6,8 +6,8 @@ import { startServer, T } from "../support/server.js";
 const schedule = parseSchedule("* * * * *");
 
 test.each([
-  ["small", 600, undefined, 256],
-  ["large", 40, JSON.stringify("x".repeat(63_488)), 8],
+  ["small", 600, undefined, 128],
+  ["large", 40, JSON.stringify("x".repeat(63_488)), 4],
 ])(
   "ticks and acks take %s jobs a bounded number at a time, and leave none out",
   async (_, count, payloadJson, room) => {

@@ -33,7 +33,7 @@ export class Arming {
   constructor(transactor: Transactor, smallWeight: number) {
     this.#transactor = transactor;
     this.#smallWeight = smallWeight;
-    this.#sliceWeight = Math.ceil(smallWeight / 2);
+    this.#sliceWeight = Math.ceil(smallWeight / 4);
     this.#leastWeight = Math.ceil(smallWeight * SHARE_OF_A_TRANSACTION[transactor.store.sharing ? "shared" : "alone"]);
     // Room for two, so that one is worked out while the other is synced.
     this.#queue = new ArmQueue(2 * smallWeight);

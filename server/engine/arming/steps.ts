@@ -142,7 +142,9 @@ export class Step {
       if (position === undefined) return undefined;
       // A deadline that this Arm asks for may have fired since the switch, and no earlier bundle outdates that.
       const last = fire.firedAtMs >= nowMs && plan.lastDeadlineOf(originOf(fire), nowMs);
-      return last === fire.scheduledAtMs ? undefined : positions[position];
+      // So may one that a program added, which a watched file's `replace` leaves pending.
+      const wasKept = last === undefined && plan.call.context.watchId !== undefined && !originOf(fire).fromManifest;
+      return last === fire.scheduledAtMs || wasKept ? undefined : positions[position];
     });
   }
 

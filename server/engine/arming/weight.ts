@@ -3,7 +3,7 @@ import type { Bundle, Claim } from "../../../core/bundle/index.js";
 
 // Arming is measured in weight. An ordinary claim weighs 1, and one with long texts as much as several.
 
-/** The most that one transaction arms: 2,000 claims or about 1 MiB. A slice of a larger Arm has half of it. */
+/** The most that one transaction arms: 2,000 claims or about 1 MiB. A slice of a larger Arm has a quarter of it. */
 export const SMALL_ARM_WEIGHT = 2000;
 const CHARACTERS_PER_WEIGHT = 512;
 /** A few milliseconds of checking or indexing. */

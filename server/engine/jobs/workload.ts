@@ -1,11 +1,11 @@
 import type { JobDefinition } from "../../../core/job/definition.js";
 import type { FireRecord, Timer } from "../records.js";
 
-// A transaction takes up to 1,024 deadlines or their fires. A job costs several times as much, since it is read and
+// A tick takes up to 512 deadlines. A job costs several times as much, since it is read and
 // written again with each change to its fire, and the more the larger it is. So work is counted in deadlines, and a
 // transaction with jobs takes fewer records, to keep others waiting no longer.
 
-const MAX_WORK = 1024;
+const MAX_WORK = 512;
 const JOB_WORK = 4;
 const CHARACTERS_PER_WORK = 512;
 
