@@ -9,6 +9,7 @@ import { Fifo } from "../../core/fifo.js";
 const SLICE_MS = 4;
 /** So that a short list never waits, whatever the machine is busy with. */
 const LEAST_SLICE = 16;
+const CALLS_PER_TURN = 16;
 
 export type Steps<T> = Generator<void, T, void>;
 
@@ -57,6 +58,24 @@ let lastTurn: Promise<void> = Promise.resolve();
 export function ownTurn(): Promise<void> {
   lastTurn = lastTurn.then(() => nextTurn());
   return lastTurn;
+}
+
+let callsInTurn = 0;
+const heldCalls = new Fifo<() => void>();
+
+/**
+ * For a call that is about to start. Hundreds can arrive in one read, and each costs up to a millisecond before it first
+ * waits. So only a few start in each turn of the event loop, in the order of their arrival. Nothing if it may start now.
+ */
+export function turnToStart(): Promise<void> | undefined {
+  if (callsInTurn === CALLS_PER_TURN) return new Promise((start) => heldCalls.push(start));
+  if (callsInTurn++ === 0) void nextTurn().then(startHeldCalls);
+  return undefined;
+}
+
+function startHeldCalls(): void {
+  for (callsInTurn = 0; callsInTurn < CALLS_PER_TURN && heldCalls.size > 0; callsInTurn++) heldCalls.shift()?.();
+  if (callsInTurn > 0) void nextTurn().then(startHeldCalls);
 }
 
 function schedule(): void {

@@ -13,7 +13,7 @@ import { silentLogger } from "../../core/logger.js";
 import { countInSteps } from "../../core/schedule/missed.js";
 import { parseSchedule } from "../../core/schedule/parse.js";
 import { ArmRequestSchema, SchedulerService } from "../../gen/tocsin/v1/scheduler_service_pb.js";
-import { inSlices } from "../../server/engine/time-slices.js";
+import { inSlices, turnToStart } from "../../server/engine/time-slices.js";
 import { Tokens } from "../../server/rpc/auth/tokens.js";
 import { listen, parseListenAddress } from "../../server/rpc/listener/index.js";
 import { Admission, busy } from "../../server/rpc/requests/admission.js";
@@ -396,4 +396,17 @@ describe("long computations", () => {
     await Promise.all([count("long", 3e12), count("short", 1e6)]);
     expect(order).toEqual(["short", "long"]);
   });
+});
+
+test("calls that arrive together start a few to a turn of the event loop, in order", async () => {
+  const started = [];
+  const calls = Array.from({ length: 40 }, async (_, index) => {
+    await turnToStart();
+    started.push(index);
+  });
+  await calls[0];
+  await Promise.resolve();
+  expect(started.length).toBeLessThanOrEqual(16);
+  await Promise.all(calls);
+  expect(started).toEqual(Array.from({ length: 40 }, (_, index) => index));
 });

@@ -1,6 +1,7 @@
 import { Code, ConnectError, createContextValues } from "@connectrpc/connect";
 import { quote } from "../../../core/errors.js";
 import type { Logger } from "../../../core/logger.js";
+import { turnToStart } from "../../engine/time-slices.js";
 import { admit, compressionRefusal } from "../auth/admit.js";
 import { LIMIT } from "../auth/limits.js";
 import { CERTIFICATE_REQUIRED, ROLE, TOKEN_REQUIRED } from "../auth/roles.js";
@@ -81,6 +82,7 @@ export function createDispatcher(options: DispatchOptions): RequestHandler {
     const signal = signalOf(request, response);
     const handler = handlersByPath.get(pathOf(request));
     try {
+      await turnToStart();
       const reply = quick
         ? errorResponse(request.headers["content-type"] ?? "", quick)
         : await answer(request, handler, signal);

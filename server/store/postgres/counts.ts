@@ -64,15 +64,29 @@ export async function addToCounts(session: Session, addends: readonly Addend[]):
   if (addends.length > 0) await session.rows(countsStatement(addends, parameters), parameters.values);
 }
 
-/** Sums the rows up under backend 0, or they would pile up with every connection and topic. One caller at a time. */
-export const FOLD_COUNTS = `
-  WITH folded AS (
-    DELETE FROM counts WHERE ctid = ANY (ARRAY(SELECT ctid FROM counts WHERE backend <> 0 FOR UPDATE SKIP LOCKED))
-    RETURNING name, topic, amount
-  )
-  INSERT INTO counts SELECT 0, name, topic, sum(amount) FROM folded GROUP BY name, topic
-  ON CONFLICT (backend, name, topic) DO UPDATE SET amount = counts.amount + excluded.amount;
-  DELETE FROM counts WHERE backend = 0 AND amount = 0`;
+/** A writer waits for a row of its own that is being folded, so one transaction folds only so many. */
+const ROWS_PER_FOLD = 1000;
+
+/**
+ * Sums some rows up under backend 0, or they would pile up with every connection and topic. One caller at a time.
+ * Says whether more may be left.
+ */
+export async function foldCounts(session: Session): Promise<boolean> {
+  const [row] = await session.rows<[number]>(`
+    WITH folded AS (
+      DELETE FROM counts
+      WHERE ctid = ANY (ARRAY(SELECT ctid FROM counts WHERE backend <> 0 LIMIT ${ROWS_PER_FOLD} FOR UPDATE SKIP LOCKED))
+      RETURNING name, topic, amount
+    ), summed AS (
+      INSERT INTO counts SELECT 0, name, topic, sum(amount) FROM folded GROUP BY name, topic
+      ON CONFLICT (backend, name, topic) DO UPDATE SET amount = counts.amount + excluded.amount
+    )
+    SELECT count(*)::integer FROM folded`);
+  return row?.[0] === ROWS_PER_FOLD;
+}
+
+/** No writer touches these rows. */
+export const FORGET_EMPTY_COUNTS = "DELETE FROM counts WHERE backend = 0 AND amount = 0";
 
 export async function readCounts(session: Session, selection?: TopicSelection): Promise<Counts> {
   const sums = (names: string[]) =>

@@ -1,4 +1,5 @@
-import { FOLD_COUNTS } from "./counts.js";
+import type { Session } from "../../../postgres/session.js";
+import { FORGET_EMPTY_COUNTS, foldCounts } from "./counts.js";
 import type { Database } from "./database.js";
 import { FORGET_OLD_NEWS } from "./fire-news.js";
 
@@ -12,7 +13,15 @@ export async function keepUp(database: Database): Promise<void> {
       SELECT pg_terminate_backend(pid) FROM pg_stat_activity
       WHERE pid IN (SELECT pid FROM (${locks.gateHolders}) AS holders) AND usename = current_user
         AND wait_event_type = 'Client' AND state_change < now() - interval '${3 * patienceMs} milliseconds'`);
-    const [turn] = await session.rows<[boolean]>(`SELECT pg_try_advisory_xact_lock(${locks.upkeep})`);
-    await session.rows(turn?.[0] ? `${FOLD_COUNTS}; ${FORGET_OLD_NEWS}; COMMIT` : "COMMIT");
+    await session.rows("COMMIT");
   });
+  let mayHaveMore = true;
+  const inTurn = (tidy: (session: Session) => Promise<unknown>) =>
+    database.write(async (session) => {
+      const [turn] = await session.rows<[boolean]>(`SELECT pg_try_advisory_xact_lock(${locks.upkeep})`);
+      mayHaveMore = turn?.[0] === true && (await tidy(session)) === true;
+      await session.rows("COMMIT");
+    });
+  while (mayHaveMore) await inTurn(foldCounts);
+  await inTurn((session) => session.rows(`${FORGET_EMPTY_COUNTS}; ${FORGET_OLD_NEWS}`));
 }

@@ -148,6 +148,15 @@ test("100,000 sources and 10,000 jobs fit in the lock table", async () => {
   expect(most).toBeLessThan(600);
 });
 
+test("the counts of many topics are folded in several transactions", async () => {
+  const { sql } = await pair({ patienceMs: 2000 });
+  await sql("INSERT INTO counts SELECT 7, 'many', int4send(n), 1 FROM generate_series(1, 2500) AS n");
+  await until(async () => (await sql("SELECT FROM counts WHERE backend <> 0")).length === 0);
+  const folds = await sql("SELECT count(*)::integer AS rows FROM counts GROUP BY xmin::text ORDER BY 1");
+  expect(folds.at(-1).rows).toBe(1000);
+  expect(await sql("SELECT sum(amount)::integer FROM counts WHERE name = 'many'")).toEqual([{ sum: 2500 }]);
+});
+
 test("counts keep their sums when their rows are folded", async () => {
   const { a, b, sql } = await pair({ patienceMs: 2000 });
   await Promise.all(times(8, (index) => insert(index % 2 ? a : b, { jobs: [job({ id: `j${index}` })] })));
