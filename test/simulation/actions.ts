@@ -241,11 +241,14 @@ function recover(random, world) {
   return { fireId: failed?.id ?? delivery(random, world).fireId, resultJson: random.pick([undefined, undefined, "0"]) };
 }
 
+export const MAX_ATOMIC_ACKS = 128;
+
 /** Fails every unfinished fire, so that a recovery has several to choose from. */
 function addOutage(actions, { model }) {
   const fires = model.fires.where(({ finishedAtMs }) => finishedAtMs === undefined);
   const acks = fires.map(({ id }) => ({ fireId: id, error: "down", permanent: true }));
-  if (acks.length > 0) actions.push({ name: "ack", part: "fires", acks });
+  // The engine writes a longer Ack in parts, and the model takes each call for one transaction.
+  while (acks.length > 0) actions.push({ name: "ack", part: "fires", acks: acks.splice(0, MAX_ATOMIC_ACKS) });
 }
 
 /** Beside the step's other actions, or in their place, where the model can foretell all that it does. */

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { setImmediate } from "node:timers/promises";
-import { JOBS, randomSettings, randomStep } from "./actions.js";
+import { JOBS, MAX_ATOMIC_ACKS, randomSettings, randomStep } from "./actions.js";
 import { Cluster } from "./cluster.js";
 import { compare, hasArmInProgress, storedLines } from "./compare.js";
 import { Disk } from "./disk.js";
@@ -180,7 +180,8 @@ export class Simulation {
       assert(round < maxRounds, "at least once: some deadlines or fires never finish");
       await act({ name: "stepClock", byMs: 600_000 }, { name: "tick", maxBatch: 100 });
       // Suspects come one at a time.
-      while (this.deliveries.length > 0) await act({ name: "ack", part: "fires", acks: this.deliveries.splice(0) });
+      while (this.deliveries.length > 0)
+        await act({ name: "ack", part: "fires", acks: this.deliveries.splice(0, MAX_ATOMIC_ACKS) });
     }
   }
 }
