@@ -156,5 +156,6 @@ function toAck(held: Answer): Ack {
     handBacks,
     backoff,
     conclusive: false,
+    failed: error !== "",
   };
 }
