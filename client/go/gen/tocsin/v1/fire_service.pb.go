@@ -403,7 +403,7 @@ func (x *Repeats) GetNames() []string {
 	return nil
 }
 
-// The outcome of one fire: a success, unless error, permanent or retry_after is set.
+// The outcome of one fire: a success, unless failed, error, permanent or retry_after is set.
 type Ack struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Required.
@@ -413,9 +413,9 @@ type Ack struct {
 	Attempt int32 `protobuf:"varint,2,opt,name=attempt,proto3" json:"attempt,omitempty"`
 	// The attempt failed. The fire is offered again after 1 s, doubling up to 5 min, until its attempts
 	// (20 by default) are used up. Only the first 4,096 characters are kept. An empty error is
-	// no error.
+	// no error, unless failed is set.
 	Error string `protobuf:"bytes,3,opt,name=error,proto3" json:"error,omitempty"`
-	// With error: fail the fire now.
+	// With error or failed: fail the fire now.
 	Permanent bool `protobuf:"varint,4,opt,name=permanent,proto3" json:"permanent,omitempty"`
 	// Kept with the fire, also on failure. At most 64 KiB as JSON, nested 24 deep. In JSON, a whole number that a
 	// double cannot hold is kept as text.
@@ -431,7 +431,9 @@ type Ack struct {
 	// The true outcome of work that outlived its delivery. A success, or an error with permanent, is recorded whatever
 	// the attempt, also on a fire that has failed or been skipped since. A fire that is done stays as it is.
 	// With any other outcome it is refused.
-	Conclusive    bool `protobuf:"varint,9,opt,name=conclusive,proto3" json:"conclusive,omitempty"`
+	Conclusive bool `protobuf:"varint,9,opt,name=conclusive,proto3" json:"conclusive,omitempty"`
+	// The attempt failed, whatever error holds. Set it for every failure, since an exception's message can be empty.
+	Failed        bool `protobuf:"varint,10,opt,name=failed,proto3" json:"failed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -525,6 +527,13 @@ func (x *Ack) GetBackoff() *durationpb.Duration {
 func (x *Ack) GetConclusive() bool {
 	if x != nil {
 		return x.Conclusive
+	}
+	return false
+}
+
+func (x *Ack) GetFailed() bool {
+	if x != nil {
+		return x.Failed
 	}
 	return false
 }
@@ -1667,7 +1676,7 @@ const file_tocsin_v1_fire_service_proto_rawDesc = "" +
 	"\x05after\x18\x01 \x01(\rR\x05after\x12\x10\n" +
 	"\x03ids\x18\x02 \x03(\tR\x03ids\x12)\n" +
 	"\x10idempotency_keys\x18\x03 \x03(\tR\x0fidempotencyKeys\x12\x14\n" +
-	"\x05names\x18\x04 \x03(\tR\x05names\"\xe0\x02\n" +
+	"\x05names\x18\x04 \x03(\tR\x05names\"\xf8\x02\n" +
 	"\x03Ack\x12\x17\n" +
 	"\afire_id\x18\x01 \x01(\tR\x06fireId\x12\x18\n" +
 	"\aattempt\x18\x02 \x01(\x05R\aattempt\x12\x14\n" +
@@ -1681,7 +1690,9 @@ const file_tocsin_v1_fire_service_proto_rawDesc = "" +
 	"\abackoff\x18\b \x01(\v2\x19.google.protobuf.DurationR\abackoff\x12\x1e\n" +
 	"\n" +
 	"conclusive\x18\t \x01(\bR\n" +
-	"conclusiveB\r\n" +
+	"conclusive\x12\x16\n" +
+	"\x06failed\x18\n" +
+	" \x01(\bR\x06failedB\r\n" +
 	"\v_hand_backs\"0\n" +
 	"\n" +
 	"AckRequest\x12\"\n" +

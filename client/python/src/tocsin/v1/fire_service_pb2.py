@@ -32,15 +32,15 @@ from tocsin.v1 import pact_pb2 as tocsin_dot_v1_dot_pact__pb2
 from tocsin.v1 import topic_pb2 as tocsin_dot_v1_dot_topic__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1ctocsin/v1/fire_service.proto\x12\ttocsin.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1atocsin/v1/call_error.proto\x1a\x14tocsin/v1/fire.proto\x1a\x18tocsin/v1/incident.proto\x1a\x14tocsin/v1/pact.proto\x1a\x15tocsin/v1/topic.proto\"\x8a\x02\n\x10SubscribeRequest\x12\x0e\n\x06topics\x18\x01 \x03(\t\x12\x1a\n\rmax_in_flight\x18\x02 \x01(\x05H\x00\x88\x01\x01\x12.\n\x0b\x61\x63k_timeout\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x10\n\x08\x64ry_runs\x18\x04 \x01(\x08\x12\x17\n\x0fsubscription_id\x18\x05 \x01(\t\x12\x18\n\x0b\x63oncurrency\x18\x06 \x01(\x05H\x01\x88\x01\x01\x12\"\n\x07targets\x18\x07 \x03(\x0b\x32\x11.tocsin.v1.Target\x12\x0f\n\x07repeats\x18\x08 \x01(\x08\x42\x10\n\x0e_max_in_flightB\x0e\n\x0c_concurrency\"\xa1\x01\n\x06Target\x12\x0c\n\x04name\x18\x01 \x01(\t\x12#\n\x04kind\x18\x02 \x01(\x0e\x32\x15.tocsin.v1.TargetKind\x12\x12\n\nhas_worker\x18\x03 \x01(\x08\x12+\n\x07seen_at\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12#\n\x04pact\x18\x05 \x01(\x0b\x32\x15.tocsin.v1.PactTarget\"X\n\x11SubscribeResponse\x12\x1e\n\x05\x66ires\x18\x01 \x03(\x0b\x32\x0f.tocsin.v1.Fire\x12#\n\x07repeats\x18\x02 \x03(\x0b\x32\x12.tocsin.v1.Repeats\"N\n\x07Repeats\x12\r\n\x05\x61\x66ter\x18\x01 \x01(\r\x12\x0b\n\x03ids\x18\x02 \x03(\t\x12\x18\n\x10idempotency_keys\x18\x03 \x03(\t\x12\r\n\x05names\x18\x04 \x03(\t\"\x89\x02\n\x03\x41\x63k\x12\x0f\n\x07\x66ire_id\x18\x01 \x01(\t\x12\x0f\n\x07\x61ttempt\x18\x02 \x01(\x05\x12\r\n\x05\x65rror\x18\x03 \x01(\t\x12\x11\n\tpermanent\x18\x04 \x01(\x08\x12&\n\x06result\x18\x05 \x01(\x0b\x32\x16.google.protobuf.Value\x12.\n\x0bretry_after\x18\x06 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x17\n\nhand_backs\x18\x07 \x01(\x05H\x00\x88\x01\x01\x12*\n\x07\x62\x61\x63koff\x18\x08 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x12\n\nconclusive\x18\t \x01(\x08\x42\r\n\x0b_hand_backs\"*\n\nAckRequest\x12\x1c\n\x04\x61\x63ks\x18\x01 \x03(\x0b\x32\x0e.tocsin.v1.Ack\"\'\n\x0b\x41\x63kResponse\x12\x18\n\x10unknown_fire_ids\x18\x01 \x03(\t\"[\n\x10\x41\x63kStreamRequest\x12\n\n\x02id\x18\x01 \x01(\r\x12&\n\x07request\x18\x02 \x01(\x0b\x32\x15.tocsin.v1.AckRequest\x12\x13\n\x0btraceparent\x18\x03 \x01(\t\"}\n\x11\x41\x63kStreamResponse\x12\n\n\x02id\x18\x01 \x01(\r\x12*\n\x08response\x18\x02 \x01(\x0b\x32\x16.tocsin.v1.AckResponseH\x00\x12%\n\x05\x65rror\x18\x03 \x01(\x0b\x32\x14.tocsin.v1.CallErrorH\x00\x42\t\n\x07outcome\",\n\x08HeldFire\x12\x0f\n\x07\x66ire_id\x18\x01 \x01(\t\x12\x0f\n\x07\x61ttempt\x18\x02 \x01(\x05\"c\n\rExtendRequest\x12\"\n\x05\x66ires\x18\x01 \x03(\x0b\x32\x13.tocsin.v1.HeldFire\x12.\n\x0b\x61\x63k_timeout\x18\x02 \x01(\x0b\x32\x19.google.protobuf.Duration\"\'\n\x0e\x45xtendResponse\x12\x15\n\rlost_fire_ids\x18\x01 \x03(\t\"\'\n\x0c\x44rainRequest\x12\x17\n\x0fsubscription_id\x18\x01 \x01(\t\"3\n\rDrainResponse\x12\"\n\x05\x66ires\x18\x01 \x03(\x0b\x32\x13.tocsin.v1.HeldFire\"\x1e\n\x0cWatchRequest\x12\x0e\n\x06topics\x18\x01 \x03(\t\"/\n\rWatchResponse\x12\x1e\n\x05\x66ires\x18\x01 \x03(\x0b\x32\x0f.tocsin.v1.Fire\"\xbf\x02\n\x10ListFiresRequest\x12\r\n\x05topic\x18\x01 \x01(\t\x12\x0e\n\x06source\x18\x02 \x01(\t\x12\x0e\n\x06job_id\x18\x03 \x01(\t\x12#\n\x05state\x18\x04 \x01(\x0e\x32\x14.tocsin.v1.FireState\x12\x11\n\tpage_size\x18\x05 \x01(\x05\x12\x12\n\npage_token\x18\x06 \x01(\t\x12,\n\x08start_at\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12*\n\x06\x65nd_at\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x10\n\x08\x63laim_id\x18\t \x01(\t\x12\x17\n\x0fsource_contains\x18\n \x01(\t\x12\x16\n\x0e\x65rror_contains\x18\x0b \x01(\t\x12\x13\n\x0b\x65rror_group\x18\x0c \x01(\t\"L\n\x11ListFiresResponse\x12\x1e\n\x05\x66ires\x18\x01 \x03(\x0b\x32\x0f.tocsin.v1.Fire\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"!\n\x0eGetFireRequest\x12\x0f\n\x07\x66ire_id\x18\x01 \x01(\t\"0\n\x0fGetFireResponse\x12\x1d\n\x04\x66ire\x18\x01 \x01(\x0b\x32\x0f.tocsin.v1.Fire\"\x81\x01\n\x12RecoverFireRequest\x12\x0f\n\x07\x66ire_id\x18\x01 \x01(\t\x12&\n\x06result\x18\x02 \x01(\x0b\x32\x16.google.protobuf.Value\x12\x1d\n\x10\x65xpected_attempt\x18\x03 \x01(\x05H\x00\x88\x01\x01\x42\x13\n\x11_expected_attempt\"4\n\x13RecoverFireResponse\x12\x1d\n\x04\x66ire\x18\x01 \x01(\x0b\x32\x0f.tocsin.v1.Fire\";\n\x12ListTargetsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\"R\n\x13ListTargetsResponse\x12\"\n\x07targets\x18\x01 \x03(\x0b\x32\x11.tocsin.v1.Target\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t*n\n\nTargetKind\x12\x1b\n\x17TARGET_KIND_UNSPECIFIED\x10\x00\x12\x14\n\x10TARGET_KIND_HTTP\x10\x01\x12\x17\n\x13TARGET_KIND_COMMAND\x10\x02\x12\x14\n\x10TARGET_KIND_PACT\x10\x03\x32\x8c\t\n\x0b\x46ireService\x12H\n\tSubscribe\x12\x1b.tocsin.v1.SubscribeRequest\x1a\x1c.tocsin.v1.SubscribeResponse0\x01\x12\x34\n\x03\x41\x63k\x12\x15.tocsin.v1.AckRequest\x1a\x16.tocsin.v1.AckResponse\x12=\n\x06\x45xtend\x12\x18.tocsin.v1.ExtendRequest\x1a\x19.tocsin.v1.ExtendResponse\x12:\n\x05\x44rain\x12\x17.tocsin.v1.DrainRequest\x1a\x18.tocsin.v1.DrainResponse\x12<\n\x05Watch\x12\x17.tocsin.v1.WatchRequest\x1a\x18.tocsin.v1.WatchResponse0\x01\x12\x46\n\tListFires\x12\x1b.tocsin.v1.ListFiresRequest\x1a\x1c.tocsin.v1.ListFiresResponse\x12@\n\x07GetFire\x12\x19.tocsin.v1.GetFireRequest\x1a\x1a.tocsin.v1.GetFireResponse\x12L\n\x0bRecoverFire\x12\x1d.tocsin.v1.RecoverFireRequest\x1a\x1e.tocsin.v1.RecoverFireResponse\x12O\n\x0cRecoverFires\x12\x1e.tocsin.v1.RecoverFiresRequest\x1a\x1f.tocsin.v1.RecoverFiresResponse\x12R\n\rGroupFailures\x12\x1f.tocsin.v1.GroupFailuresRequest\x1a .tocsin.v1.GroupFailuresResponse\x12I\n\nPauseTopic\x12\x1c.tocsin.v1.PauseTopicRequest\x1a\x1d.tocsin.v1.PauseTopicResponse\x12L\n\x0bResumeTopic\x12\x1d.tocsin.v1.ResumeTopicRequest\x1a\x1e.tocsin.v1.ResumeTopicResponse\x12I\n\nLimitTopic\x12\x1c.tocsin.v1.LimitTopicRequest\x1a\x1d.tocsin.v1.LimitTopicResponse\x12I\n\nListTopics\x12\x1c.tocsin.v1.ListTopicsRequest\x1a\x1d.tocsin.v1.ListTopicsResponse\x12L\n\x0bListTargets\x12\x1d.tocsin.v1.ListTargetsRequest\x1a\x1e.tocsin.v1.ListTargetsResponse\x12J\n\tAckStream\x12\x1b.tocsin.v1.AckStreamRequest\x1a\x1c.tocsin.v1.AckStreamResponse(\x01\x30\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1ctocsin/v1/fire_service.proto\x12\ttocsin.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1atocsin/v1/call_error.proto\x1a\x14tocsin/v1/fire.proto\x1a\x18tocsin/v1/incident.proto\x1a\x14tocsin/v1/pact.proto\x1a\x15tocsin/v1/topic.proto\"\x8a\x02\n\x10SubscribeRequest\x12\x0e\n\x06topics\x18\x01 \x03(\t\x12\x1a\n\rmax_in_flight\x18\x02 \x01(\x05H\x00\x88\x01\x01\x12.\n\x0b\x61\x63k_timeout\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x10\n\x08\x64ry_runs\x18\x04 \x01(\x08\x12\x17\n\x0fsubscription_id\x18\x05 \x01(\t\x12\x18\n\x0b\x63oncurrency\x18\x06 \x01(\x05H\x01\x88\x01\x01\x12\"\n\x07targets\x18\x07 \x03(\x0b\x32\x11.tocsin.v1.Target\x12\x0f\n\x07repeats\x18\x08 \x01(\x08\x42\x10\n\x0e_max_in_flightB\x0e\n\x0c_concurrency\"\xa1\x01\n\x06Target\x12\x0c\n\x04name\x18\x01 \x01(\t\x12#\n\x04kind\x18\x02 \x01(\x0e\x32\x15.tocsin.v1.TargetKind\x12\x12\n\nhas_worker\x18\x03 \x01(\x08\x12+\n\x07seen_at\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12#\n\x04pact\x18\x05 \x01(\x0b\x32\x15.tocsin.v1.PactTarget\"X\n\x11SubscribeResponse\x12\x1e\n\x05\x66ires\x18\x01 \x03(\x0b\x32\x0f.tocsin.v1.Fire\x12#\n\x07repeats\x18\x02 \x03(\x0b\x32\x12.tocsin.v1.Repeats\"N\n\x07Repeats\x12\r\n\x05\x61\x66ter\x18\x01 \x01(\r\x12\x0b\n\x03ids\x18\x02 \x03(\t\x12\x18\n\x10idempotency_keys\x18\x03 \x03(\t\x12\r\n\x05names\x18\x04 \x03(\t\"\x99\x02\n\x03\x41\x63k\x12\x0f\n\x07\x66ire_id\x18\x01 \x01(\t\x12\x0f\n\x07\x61ttempt\x18\x02 \x01(\x05\x12\r\n\x05\x65rror\x18\x03 \x01(\t\x12\x11\n\tpermanent\x18\x04 \x01(\x08\x12&\n\x06result\x18\x05 \x01(\x0b\x32\x16.google.protobuf.Value\x12.\n\x0bretry_after\x18\x06 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x17\n\nhand_backs\x18\x07 \x01(\x05H\x00\x88\x01\x01\x12*\n\x07\x62\x61\x63koff\x18\x08 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x12\n\nconclusive\x18\t \x01(\x08\x12\x0e\n\x06\x66\x61iled\x18\n \x01(\x08\x42\r\n\x0b_hand_backs\"*\n\nAckRequest\x12\x1c\n\x04\x61\x63ks\x18\x01 \x03(\x0b\x32\x0e.tocsin.v1.Ack\"\'\n\x0b\x41\x63kResponse\x12\x18\n\x10unknown_fire_ids\x18\x01 \x03(\t\"[\n\x10\x41\x63kStreamRequest\x12\n\n\x02id\x18\x01 \x01(\r\x12&\n\x07request\x18\x02 \x01(\x0b\x32\x15.tocsin.v1.AckRequest\x12\x13\n\x0btraceparent\x18\x03 \x01(\t\"}\n\x11\x41\x63kStreamResponse\x12\n\n\x02id\x18\x01 \x01(\r\x12*\n\x08response\x18\x02 \x01(\x0b\x32\x16.tocsin.v1.AckResponseH\x00\x12%\n\x05\x65rror\x18\x03 \x01(\x0b\x32\x14.tocsin.v1.CallErrorH\x00\x42\t\n\x07outcome\",\n\x08HeldFire\x12\x0f\n\x07\x66ire_id\x18\x01 \x01(\t\x12\x0f\n\x07\x61ttempt\x18\x02 \x01(\x05\"c\n\rExtendRequest\x12\"\n\x05\x66ires\x18\x01 \x03(\x0b\x32\x13.tocsin.v1.HeldFire\x12.\n\x0b\x61\x63k_timeout\x18\x02 \x01(\x0b\x32\x19.google.protobuf.Duration\"\'\n\x0e\x45xtendResponse\x12\x15\n\rlost_fire_ids\x18\x01 \x03(\t\"\'\n\x0c\x44rainRequest\x12\x17\n\x0fsubscription_id\x18\x01 \x01(\t\"3\n\rDrainResponse\x12\"\n\x05\x66ires\x18\x01 \x03(\x0b\x32\x13.tocsin.v1.HeldFire\"\x1e\n\x0cWatchRequest\x12\x0e\n\x06topics\x18\x01 \x03(\t\"/\n\rWatchResponse\x12\x1e\n\x05\x66ires\x18\x01 \x03(\x0b\x32\x0f.tocsin.v1.Fire\"\xbf\x02\n\x10ListFiresRequest\x12\r\n\x05topic\x18\x01 \x01(\t\x12\x0e\n\x06source\x18\x02 \x01(\t\x12\x0e\n\x06job_id\x18\x03 \x01(\t\x12#\n\x05state\x18\x04 \x01(\x0e\x32\x14.tocsin.v1.FireState\x12\x11\n\tpage_size\x18\x05 \x01(\x05\x12\x12\n\npage_token\x18\x06 \x01(\t\x12,\n\x08start_at\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12*\n\x06\x65nd_at\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x10\n\x08\x63laim_id\x18\t \x01(\t\x12\x17\n\x0fsource_contains\x18\n \x01(\t\x12\x16\n\x0e\x65rror_contains\x18\x0b \x01(\t\x12\x13\n\x0b\x65rror_group\x18\x0c \x01(\t\"L\n\x11ListFiresResponse\x12\x1e\n\x05\x66ires\x18\x01 \x03(\x0b\x32\x0f.tocsin.v1.Fire\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"!\n\x0eGetFireRequest\x12\x0f\n\x07\x66ire_id\x18\x01 \x01(\t\"0\n\x0fGetFireResponse\x12\x1d\n\x04\x66ire\x18\x01 \x01(\x0b\x32\x0f.tocsin.v1.Fire\"\x81\x01\n\x12RecoverFireRequest\x12\x0f\n\x07\x66ire_id\x18\x01 \x01(\t\x12&\n\x06result\x18\x02 \x01(\x0b\x32\x16.google.protobuf.Value\x12\x1d\n\x10\x65xpected_attempt\x18\x03 \x01(\x05H\x00\x88\x01\x01\x42\x13\n\x11_expected_attempt\"4\n\x13RecoverFireResponse\x12\x1d\n\x04\x66ire\x18\x01 \x01(\x0b\x32\x0f.tocsin.v1.Fire\";\n\x12ListTargetsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\"R\n\x13ListTargetsResponse\x12\"\n\x07targets\x18\x01 \x03(\x0b\x32\x11.tocsin.v1.Target\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t*n\n\nTargetKind\x12\x1b\n\x17TARGET_KIND_UNSPECIFIED\x10\x00\x12\x14\n\x10TARGET_KIND_HTTP\x10\x01\x12\x17\n\x13TARGET_KIND_COMMAND\x10\x02\x12\x14\n\x10TARGET_KIND_PACT\x10\x03\x32\x8c\t\n\x0b\x46ireService\x12H\n\tSubscribe\x12\x1b.tocsin.v1.SubscribeRequest\x1a\x1c.tocsin.v1.SubscribeResponse0\x01\x12\x34\n\x03\x41\x63k\x12\x15.tocsin.v1.AckRequest\x1a\x16.tocsin.v1.AckResponse\x12=\n\x06\x45xtend\x12\x18.tocsin.v1.ExtendRequest\x1a\x19.tocsin.v1.ExtendResponse\x12:\n\x05\x44rain\x12\x17.tocsin.v1.DrainRequest\x1a\x18.tocsin.v1.DrainResponse\x12<\n\x05Watch\x12\x17.tocsin.v1.WatchRequest\x1a\x18.tocsin.v1.WatchResponse0\x01\x12\x46\n\tListFires\x12\x1b.tocsin.v1.ListFiresRequest\x1a\x1c.tocsin.v1.ListFiresResponse\x12@\n\x07GetFire\x12\x19.tocsin.v1.GetFireRequest\x1a\x1a.tocsin.v1.GetFireResponse\x12L\n\x0bRecoverFire\x12\x1d.tocsin.v1.RecoverFireRequest\x1a\x1e.tocsin.v1.RecoverFireResponse\x12O\n\x0cRecoverFires\x12\x1e.tocsin.v1.RecoverFiresRequest\x1a\x1f.tocsin.v1.RecoverFiresResponse\x12R\n\rGroupFailures\x12\x1f.tocsin.v1.GroupFailuresRequest\x1a .tocsin.v1.GroupFailuresResponse\x12I\n\nPauseTopic\x12\x1c.tocsin.v1.PauseTopicRequest\x1a\x1d.tocsin.v1.PauseTopicResponse\x12L\n\x0bResumeTopic\x12\x1d.tocsin.v1.ResumeTopicRequest\x1a\x1e.tocsin.v1.ResumeTopicResponse\x12I\n\nLimitTopic\x12\x1c.tocsin.v1.LimitTopicRequest\x1a\x1d.tocsin.v1.LimitTopicResponse\x12I\n\nListTopics\x12\x1c.tocsin.v1.ListTopicsRequest\x1a\x1d.tocsin.v1.ListTopicsResponse\x12L\n\x0bListTargets\x12\x1d.tocsin.v1.ListTargetsRequest\x1a\x1e.tocsin.v1.ListTargetsResponse\x12J\n\tAckStream\x12\x1b.tocsin.v1.AckStreamRequest\x1a\x1c.tocsin.v1.AckStreamResponse(\x01\x30\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'tocsin.v1.fire_service_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_TARGETKIND']._serialized_start=2614
-  _globals['_TARGETKIND']._serialized_end=2724
+  _globals['_TARGETKIND']._serialized_start=2630
+  _globals['_TARGETKIND']._serialized_end=2740
   _globals['_SUBSCRIBEREQUEST']._serialized_start=260
   _globals['_SUBSCRIBEREQUEST']._serialized_end=526
   _globals['_TARGET']._serialized_start=529
@@ -50,45 +50,45 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_REPEATS']._serialized_start=782
   _globals['_REPEATS']._serialized_end=860
   _globals['_ACK']._serialized_start=863
-  _globals['_ACK']._serialized_end=1128
-  _globals['_ACKREQUEST']._serialized_start=1130
-  _globals['_ACKREQUEST']._serialized_end=1172
-  _globals['_ACKRESPONSE']._serialized_start=1174
-  _globals['_ACKRESPONSE']._serialized_end=1213
-  _globals['_ACKSTREAMREQUEST']._serialized_start=1215
-  _globals['_ACKSTREAMREQUEST']._serialized_end=1306
-  _globals['_ACKSTREAMRESPONSE']._serialized_start=1308
-  _globals['_ACKSTREAMRESPONSE']._serialized_end=1433
-  _globals['_HELDFIRE']._serialized_start=1435
-  _globals['_HELDFIRE']._serialized_end=1479
-  _globals['_EXTENDREQUEST']._serialized_start=1481
-  _globals['_EXTENDREQUEST']._serialized_end=1580
-  _globals['_EXTENDRESPONSE']._serialized_start=1582
-  _globals['_EXTENDRESPONSE']._serialized_end=1621
-  _globals['_DRAINREQUEST']._serialized_start=1623
-  _globals['_DRAINREQUEST']._serialized_end=1662
-  _globals['_DRAINRESPONSE']._serialized_start=1664
-  _globals['_DRAINRESPONSE']._serialized_end=1715
-  _globals['_WATCHREQUEST']._serialized_start=1717
-  _globals['_WATCHREQUEST']._serialized_end=1747
-  _globals['_WATCHRESPONSE']._serialized_start=1749
-  _globals['_WATCHRESPONSE']._serialized_end=1796
-  _globals['_LISTFIRESREQUEST']._serialized_start=1799
-  _globals['_LISTFIRESREQUEST']._serialized_end=2118
-  _globals['_LISTFIRESRESPONSE']._serialized_start=2120
-  _globals['_LISTFIRESRESPONSE']._serialized_end=2196
-  _globals['_GETFIREREQUEST']._serialized_start=2198
-  _globals['_GETFIREREQUEST']._serialized_end=2231
-  _globals['_GETFIRERESPONSE']._serialized_start=2233
-  _globals['_GETFIRERESPONSE']._serialized_end=2281
-  _globals['_RECOVERFIREREQUEST']._serialized_start=2284
-  _globals['_RECOVERFIREREQUEST']._serialized_end=2413
-  _globals['_RECOVERFIRERESPONSE']._serialized_start=2415
-  _globals['_RECOVERFIRERESPONSE']._serialized_end=2467
-  _globals['_LISTTARGETSREQUEST']._serialized_start=2469
-  _globals['_LISTTARGETSREQUEST']._serialized_end=2528
-  _globals['_LISTTARGETSRESPONSE']._serialized_start=2530
-  _globals['_LISTTARGETSRESPONSE']._serialized_end=2612
-  _globals['_FIRESERVICE']._serialized_start=2727
-  _globals['_FIRESERVICE']._serialized_end=3891
+  _globals['_ACK']._serialized_end=1144
+  _globals['_ACKREQUEST']._serialized_start=1146
+  _globals['_ACKREQUEST']._serialized_end=1188
+  _globals['_ACKRESPONSE']._serialized_start=1190
+  _globals['_ACKRESPONSE']._serialized_end=1229
+  _globals['_ACKSTREAMREQUEST']._serialized_start=1231
+  _globals['_ACKSTREAMREQUEST']._serialized_end=1322
+  _globals['_ACKSTREAMRESPONSE']._serialized_start=1324
+  _globals['_ACKSTREAMRESPONSE']._serialized_end=1449
+  _globals['_HELDFIRE']._serialized_start=1451
+  _globals['_HELDFIRE']._serialized_end=1495
+  _globals['_EXTENDREQUEST']._serialized_start=1497
+  _globals['_EXTENDREQUEST']._serialized_end=1596
+  _globals['_EXTENDRESPONSE']._serialized_start=1598
+  _globals['_EXTENDRESPONSE']._serialized_end=1637
+  _globals['_DRAINREQUEST']._serialized_start=1639
+  _globals['_DRAINREQUEST']._serialized_end=1678
+  _globals['_DRAINRESPONSE']._serialized_start=1680
+  _globals['_DRAINRESPONSE']._serialized_end=1731
+  _globals['_WATCHREQUEST']._serialized_start=1733
+  _globals['_WATCHREQUEST']._serialized_end=1763
+  _globals['_WATCHRESPONSE']._serialized_start=1765
+  _globals['_WATCHRESPONSE']._serialized_end=1812
+  _globals['_LISTFIRESREQUEST']._serialized_start=1815
+  _globals['_LISTFIRESREQUEST']._serialized_end=2134
+  _globals['_LISTFIRESRESPONSE']._serialized_start=2136
+  _globals['_LISTFIRESRESPONSE']._serialized_end=2212
+  _globals['_GETFIREREQUEST']._serialized_start=2214
+  _globals['_GETFIREREQUEST']._serialized_end=2247
+  _globals['_GETFIRERESPONSE']._serialized_start=2249
+  _globals['_GETFIRERESPONSE']._serialized_end=2297
+  _globals['_RECOVERFIREREQUEST']._serialized_start=2300
+  _globals['_RECOVERFIREREQUEST']._serialized_end=2429
+  _globals['_RECOVERFIRERESPONSE']._serialized_start=2431
+  _globals['_RECOVERFIRERESPONSE']._serialized_end=2483
+  _globals['_LISTTARGETSREQUEST']._serialized_start=2485
+  _globals['_LISTTARGETSREQUEST']._serialized_end=2544
+  _globals['_LISTTARGETSRESPONSE']._serialized_start=2546
+  _globals['_LISTTARGETSRESPONSE']._serialized_end=2628
+  _globals['_FIRESERVICE']._serialized_start=2743
+  _globals['_FIRESERVICE']._serialized_end=3907
 # @@protoc_insertion_point(module_scope)

@@ -235,7 +235,7 @@ Global___Repeats: _TypeAlias = Repeats  # noqa: Y015
 
 @_typing.final
 class Ack(_message.Message):
-    """The outcome of one fire: a success, unless error, permanent or retry_after is set."""
+    """The outcome of one fire: a success, unless failed, error, permanent or retry_after is set."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -248,6 +248,7 @@ class Ack(_message.Message):
     HAND_BACKS_FIELD_NUMBER: _builtins.int
     BACKOFF_FIELD_NUMBER: _builtins.int
     CONCLUSIVE_FIELD_NUMBER: _builtins.int
+    FAILED_FIELD_NUMBER: _builtins.int
     fire_id: _builtins.str
     """Required."""
     attempt: _builtins.int
@@ -257,10 +258,10 @@ class Ack(_message.Message):
     error: _builtins.str
     """The attempt failed. The fire is offered again after 1 s, doubling up to 5 min, until its attempts
     (20 by default) are used up. Only the first 4,096 characters are kept. An empty error is
-    no error.
+    no error, unless failed is set.
     """
     permanent: _builtins.bool
-    """With error: fail the fire now."""
+    """With error or failed: fail the fire now."""
     hand_backs: _builtins.int
     """The fire's hand_backs. Give it with retry_after: the next delivery has the same attempt, and only this
     keeps a repeated ack from taking that one back too.
@@ -270,6 +271,8 @@ class Ack(_message.Message):
     the attempt, also on a fire that has failed or been skipped since. A fire that is done stays as it is.
     With any other outcome it is refused.
     """
+    failed: _builtins.bool
+    """The attempt failed, whatever error holds. Set it for every failure, since an exception's message can be empty."""
     @_builtins.property
     def result(self) -> _struct_pb2.Value:
         """Kept with the fire, also on failure. At most 64 KiB as JSON, nested 24 deep. In JSON, a whole number that a
@@ -298,10 +301,11 @@ class Ack(_message.Message):
         hand_backs: _builtins.int | None = ...,
         backoff: _duration_pb2.Duration | None = ...,
         conclusive: _builtins.bool = ...,
+        failed: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_hand_backs", b"_hand_backs", "backoff", b"backoff", "hand_backs", b"hand_backs", "result", b"result", "retry_after", b"retry_after"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_hand_backs", b"_hand_backs", "attempt", b"attempt", "backoff", b"backoff", "conclusive", b"conclusive", "error", b"error", "fire_id", b"fire_id", "hand_backs", b"hand_backs", "permanent", b"permanent", "result", b"result", "retry_after", b"retry_after"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_hand_backs", b"_hand_backs", "attempt", b"attempt", "backoff", b"backoff", "conclusive", b"conclusive", "error", b"error", "failed", b"failed", "fire_id", b"fire_id", "hand_backs", b"hand_backs", "permanent", b"permanent", "result", b"result", "retry_after", b"retry_after"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__hand_backs: _TypeAlias = _typing.Literal["hand_backs"]  # noqa: Y015
     _WhichOneofArgType__hand_backs: _TypeAlias = _typing.Literal["_hand_backs", b"_hand_backs"]  # noqa: Y015
