@@ -9,6 +9,7 @@ import { SMALL_ARM_WEIGHT } from "./arming/weight.js";
 import { type Clock, systemClock } from "./clock.js";
 import { Deadlines } from "./deadlines.js";
 import { Dispatcher } from "./delivery/dispatcher.js";
+import { Drains } from "./delivery/drains.js";
 import { FireWatchers } from "./delivery/fire-watchers.js";
 import { exchangeHints } from "./delivery/hints.js";
 import { ReplicaSubscribers } from "./delivery/replica-subscribers.js";
@@ -80,6 +81,7 @@ export class Engine {
   readonly jobHistories: JobHistories;
   readonly simulator: Simulator;
   readonly dispatcher: Dispatcher;
+  readonly drains: Drains;
   readonly targets: Targets;
   readonly subscribers: ReplicaSubscribers;
   readonly topics: Topics;
@@ -137,6 +139,8 @@ export class Engine {
     this.fires = new Fires(transactor);
     this.dispatcher = new Dispatcher(transactor, options.onError);
     if (options.store.sharing) exchangeHints(options.store.sharing, transactor, this.dispatcher, options.onError);
+    this.drains = new Drains(transactor, this.dispatcher);
+    options.store.sharing?.onHint((hint) => void (hint === "drain" && this.drains.answer().catch(options.onError)));
     this.targets = new Targets(transactor, this.dispatcher);
     this.subscribers = new ReplicaSubscribers(transactor, this.dispatcher);
     this.topics = new Topics(transactor, this.subscribers);
@@ -259,6 +263,7 @@ export class Engine {
     const prunes = alarm(() => this.#pruner.prune());
     const { sharing } = transactor.store;
     const polls = alarm(() => this.dispatcher.poll().then(() => sharing && transactor.clock.nowMs() + REPLICA_POLL_MS));
+    const drains = alarm(() => this.drains.answer().then(() => sharing && transactor.clock.nowMs() + REPLICA_POLL_MS));
     const recounts = alarm(() => this.#recounter.check().then(() => undefined));
     const replans = alarm(() => this.#replanner.check().then(() => undefined));
     const arms = alarm(() => this.arming.large.resume());
@@ -266,7 +271,7 @@ export class Engine {
     const renewals = alarm(() => Promise.all([this.targets.renew(), this.subscribers.renew()]).then(() => undefined));
     const tallies = alarm(async () => void (this.activity.isWriteDue && (await this.activity.write())));
     const alerts = this.#alerts?.tasks().map(alarm) ?? [];
-    return [ticks, wakes, rates, prunes, polls, recounts, replans, arms, moves, renewals, tallies, ...alerts];
+    return [ticks, wakes, rates, prunes, polls, drains, recounts, replans, arms, moves, renewals, tallies, ...alerts];
   }
 }
 

@@ -114,7 +114,7 @@ function checkedAck(ack: Ack, index: number): Ack {
   const { error, permanent, resultJson, retryAfterMs } = ack;
   if (resultJson !== undefined) checkValue(`acks[${index}].result`, resultJson);
   if (permanent && error === undefined) {
-    throw invalid(`acks[${index}].permanent: is set without an error; say in "error" what went wrong`);
+    throw invalid(`acks[${index}].permanent: is set without an error; set "failed", or say in "error" what went wrong`);
   }
   if (ack.conclusive && (retryAfterMs !== undefined || (error !== undefined && !permanent))) {
     throw invalid(`acks[${index}].conclusive: is for a success or a permanent error; leave it out, or end the fire`);

@@ -180,6 +180,9 @@ export function controlsIn({ value }: Mark): TopicControls {
 /** A mark for each replica that has subscribers. The value is their number for each list of topics, as JSON. */
 export const SUBSCRIBERS_SCOPE = "subscribers";
 
+/** A mark for each Drain that waits for the replica with its stream. See delivery/drains.ts. */
+export const DRAIN_SCOPE = "drain";
+
 /** The failures since the last alert: `Failures` of rules/alert.ts, as JSON. Absent if there are none. */
 export const UNREPORTED_FAILURES: MarkKey = { scope: "alert", name: "unreported" };
 

@@ -84,8 +84,12 @@ export interface Store {
 /** A store calls this after each commit that wrote something, with how long the disk or database took. */
 export type SyncListener = (durationMs: number) => void;
 
-/** `backlog`: fires have entered a queue. `room`: another replica's subscriber holds fewer fires than it thinks. */
-export type Hint = "backlog" | "room";
+/**
+ * `backlog`: fires have entered a queue. `room`: another replica's subscriber holds fewer fires than it thinks.
+ * `drain`: a Drain waits for the replica that has its stream.
+ */
+export const HINTS = ["backlog", "room", "drain"] as const;
+export type Hint = (typeof HINTS)[number];
 
 /** How replicas learn of each other's work. */
 export interface Sharing {

@@ -259,3 +259,23 @@ test("Watch shows each change in its topics, and consumes nothing", async () => 
   await server.ack(await (await server.subscribe({ topics: ["t"] })).take());
   expect((await watcher.take(2)).map((fire) => fire.state)).toEqual(["FIRE_STATE_DELIVERED", "FIRE_STATE_DONE"]);
 });
+
+test("an ack with failed is a failure, whatever its error's text", async () => {
+  const server = await startServer();
+  const subscriber = await server.subscribe();
+  await server.arm(["silent", "told", "for good", "empty"].map((id, index) => expiring(id, T + index)));
+  await server.tick(T + 9);
+  const [silent, told, forGood, empty] = await subscriber.take(4);
+  await expect(server.ack([silent], { failed: true, retryAfter: "1s" })).rejects.toThrow(/retryAfter/);
+  await server.ack([silent], { failed: true });
+  await server.ack([told], { failed: true, error: "why" });
+  await server.ack([forGood], { failed: true, permanent: true });
+  await server.ack([empty], { error: "" });
+  const error = "the handler failed, and gave no message";
+  expect(await Promise.all([silent, told, forGood, empty].map(server.fire))).toMatchObject([
+    { state: "FIRE_STATE_WAITING", attempt: 1, error },
+    { state: "FIRE_STATE_WAITING", attempt: 1, error: "why" },
+    { state: "FIRE_STATE_FAILED", error },
+    { state: "FIRE_STATE_DONE" },
+  ]);
+});

@@ -27,5 +27,8 @@ export function exchangeHints(
     );
     if (freesAnother) sharing.announce("room");
   });
-  sharing.onHint((hint) => (hint === "backlog" ? dispatcher.checkQueues() : dispatcher.poll().catch(onError)));
+  sharing.onHint((hint) => {
+    if (hint === "backlog") dispatcher.checkQueues();
+    else if (hint === "room") dispatcher.poll().catch(onError);
+  });
 }

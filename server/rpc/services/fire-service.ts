@@ -21,6 +21,8 @@ import { declarationOf, toTarget } from "../messages/target.js";
 import { streamFires } from "./stream-fires.js";
 import { topicCalls } from "./topic-service.js";
 
+const UNEXPLAINED_FAILURE = "the handler failed, and gave no message";
+
 const FIRE_LISTING: Listing<FireRecord> = {
   cursorOf: (fire) => fire.id,
   isCursor: isFireId,
@@ -52,7 +54,7 @@ export function fireService(engine: Engine): Omit<ServiceImpl<typeof FireService
     },
 
     async drain({ subscriptionId }, context) {
-      return { fires: await engine.dispatcher.drain(subscriptionId, limitOf(context)) };
+      return { fires: await engine.drains.drain(subscriptionId, limitOf(context)) };
     },
 
     async ack({ acks }, context) {
@@ -135,14 +137,14 @@ function cut(ids: string[]): string[] {
 }
 
 export function ackOf(
-  { fireId, attempt, handBacks, error, permanent, result, retryAfter, backoff, conclusive }: AckMessage,
+  { fireId, attempt, handBacks, error, failed, permanent, result, retryAfter, backoff, conclusive }: AckMessage,
   index: number,
 ): Ack {
   return {
     fireId,
     attempt: attempt || undefined,
     handBacks,
-    error: error || undefined,
+    error: error || (failed ? UNEXPLAINED_FAILURE : undefined),
     permanent,
     resultJson: result && valueJson(result, `acks[${index}].result`),
     retryAfterMs: spanMs(retryAfter),

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type pg from "pg";
 import { hangUp } from "../../../postgres/connector.js";
 import { isPooled } from "../../../postgres/session.js";
-import type { Hint } from "../../engine/store.js";
+import { HINTS, type Hint } from "../../engine/store.js";
 import type { Database } from "./database.js";
 
 const ANNOUNCE_PAUSE_MS = 10;
@@ -73,9 +73,7 @@ export class Hints {
   #hear(payload: string): void {
     const [replica, ...hints] = payload.split(" ");
     if (replica === this.#database.replica) return;
-    for (const hint of hints) {
-      if (hint === "backlog" || hint === "room") for (const listener of this.#listeners) listener(hint);
-    }
+    for (const hint of HINTS) if (hints.includes(hint)) for (const listener of this.#listeners) listener(hint);
   }
 
   #run<Row extends unknown[]>(client: pg.Client, text: string): Promise<Row[]> {

@@ -1,4 +1,5 @@
 import { expect, inject, test, vi } from "vitest";
+import { TopicLimit } from "../../../server/engine/topic-limit.js";
 import { connect, until } from "../../faults/rig.js";
 import { HOUR, hourly, put } from "../../support/jobs.js";
 import { claimIds, expiring, startServer, T } from "../../support/server.js";
@@ -35,6 +36,33 @@ test.each([true, false])("a fire reaches a subscriber and a watcher elsewhere (h
       expect(states).toEqual(["FIRE_STATE_WAITING", "FIRE_STATE_DELIVERED", "FIRE_STATE_DONE"]);
     }
   }
+});
+
+test.each([true, false])("a subscriber extends and drains through another replica (hints: %s)", async (hints) => {
+  const [a, b] = await replicas({ hints });
+  const subscriber = await b.subscribe({ subscriptionId: "leaving", ackTimeout: "60s" });
+  await a.arm([expiring("done", 1), expiring("held", 2)]);
+  const [done, held] = await subscriber.take(2);
+  const fires = [{ fireId: held.id, attempt: 1 }];
+  expect(await a.call("Extend", { fires, ackTimeout: "86400s" })).toEqual({ lostFireIds: [] });
+  const { wakeAtMs, firedAtMs } = await b.engine.fires.get(held.id);
+  expect(wakeAtMs - firedAtMs).toBeGreaterThanOrEqual(86_400_000);
+  await a.ack([done]);
+  expect(await a.call("Drain", { subscriptionId: "leaving" })).toEqual({ fires });
+
+  await a.ack([held], { retryAfter: "0s" });
+  await b.engine.dispatcher.poll();
+  expect(await b.fire(held)).toMatchObject({ state: "FIRE_STATE_WAITING", attempt: 0 });
+  expect(await (await a.subscribe()).take()).toMatchObject([{ id: held.id, attempt: 1 }]);
+  expect((await a.engine.transactor.store.listMarks("drain", { limit: 9 })).records).toEqual([]);
+});
+
+test("a token's limit holds for a Drain that another replica answers", async () => {
+  const [a, b] = await replicas();
+  const subscriber = await b.subscribe({ subscriptionId: "theirs" });
+  await expect(a.engine.drains.drain("theirs", new TopicLimit(["mine"]))).rejects.toMatchObject({ code: "not_found" });
+  await a.arm([expiring("c", 1)]);
+  expect(claimIds(await subscriber.take())).toEqual(["c"]);
 });
 
 test("a pause waits for the deliveries under way, and holds on another replica's ticks and rounds", async () => {
