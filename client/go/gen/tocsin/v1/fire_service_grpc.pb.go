@@ -55,7 +55,7 @@ type FireServiceClient interface {
 	Extend(ctx context.Context, in *ExtendRequest, opts ...grpc.CallOption) (*ExtendResponse, error)
 	// Stops sending fires to a subscription, whose stream stays open. A closing subscriber calls this, hands
 	// back what it has not started and finishes the rest, so that no fire uses an attempt without running.
-	// NOT_FOUND if this server has no open stream with the id.
+	// Any replica takes the call. NOT_FOUND if none has an open stream with the id.
 	Drain(ctx context.Context, in *DrainRequest, opts ...grpc.CallOption) (*DrainResponse, error)
 	// Streams every change to a fire and consumes nothing. A watcher that falls behind is cut off with
 	// RESOURCE_EXHAUSTED; it should watch again and then list what it missed.
@@ -292,7 +292,7 @@ type FireServiceServer interface {
 	Extend(context.Context, *ExtendRequest) (*ExtendResponse, error)
 	// Stops sending fires to a subscription, whose stream stays open. A closing subscriber calls this, hands
 	// back what it has not started and finishes the rest, so that no fire uses an attempt without running.
-	// NOT_FOUND if this server has no open stream with the id.
+	// Any replica takes the call. NOT_FOUND if none has an open stream with the id.
 	Drain(context.Context, *DrainRequest) (*DrainResponse, error)
 	// Streams every change to a fire and consumes nothing. A watcher that falls behind is cut off with
 	// RESOURCE_EXHAUSTED; it should watch again and then list what it missed.

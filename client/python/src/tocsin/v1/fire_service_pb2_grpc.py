@@ -151,7 +151,7 @@ class FireServiceServicer(object):
     def Drain(self, request, context):
         """Stops sending fires to a subscription, whose stream stays open. A closing subscriber calls this, hands
         back what it has not started and finishes the rest, so that no fire uses an attempt without running.
-        NOT_FOUND if this server has no open stream with the id.
+        Any replica takes the call. NOT_FOUND if none has an open stream with the id.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

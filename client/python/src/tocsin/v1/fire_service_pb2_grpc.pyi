@@ -49,7 +49,7 @@ class FireServiceStub:
     Drain: _grpc.UnaryUnaryMultiCallable[_fire_service_pb2.DrainRequest, _fire_service_pb2.DrainResponse]
     """Stops sending fires to a subscription, whose stream stays open. A closing subscriber calls this, hands
     back what it has not started and finishes the rest, so that no fire uses an attempt without running.
-    NOT_FOUND if this server has no open stream with the id.
+    Any replica takes the call. NOT_FOUND if none has an open stream with the id.
     """
     Watch: _grpc.UnaryStreamMultiCallable[_fire_service_pb2.WatchRequest, _fire_service_pb2.WatchResponse]
     """Streams every change to a fire and consumes nothing. A watcher that falls behind is cut off with
@@ -99,7 +99,7 @@ class FireServiceAsyncStub(FireServiceStub):
     Drain: _aio.UnaryUnaryMultiCallable[_fire_service_pb2.DrainRequest, _fire_service_pb2.DrainResponse]  # type: ignore[assignment]
     """Stops sending fires to a subscription, whose stream stays open. A closing subscriber calls this, hands
     back what it has not started and finishes the rest, so that no fire uses an attempt without running.
-    NOT_FOUND if this server has no open stream with the id.
+    Any replica takes the call. NOT_FOUND if none has an open stream with the id.
     """
     Watch: _aio.UnaryStreamMultiCallable[_fire_service_pb2.WatchRequest, _fire_service_pb2.WatchResponse]  # type: ignore[assignment]
     """Streams every change to a fire and consumes nothing. A watcher that falls behind is cut off with
@@ -170,7 +170,7 @@ class FireServiceServicer(metaclass=_abc_1.ABCMeta):
     ) -> _typing.Union[_fire_service_pb2.DrainResponse, _abc.Awaitable[_fire_service_pb2.DrainResponse]]:
         """Stops sending fires to a subscription, whose stream stays open. A closing subscriber calls this, hands
         back what it has not started and finishes the rest, so that no fire uses an attempt without running.
-        NOT_FOUND if this server has no open stream with the id.
+        Any replica takes the call. NOT_FOUND if none has an open stream with the id.
         """
 
     @_abc_1.abstractmethod
