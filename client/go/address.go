@@ -31,14 +31,14 @@ func spelled(address string) string {
 	return strings.TrimSpace(cmp.Or(address, os.Getenv("TOCSIN_ADDRESS"), defaultAddress))
 }
 
-// usesTLS takes a bare HOST:PORT for TLS if there is a CA, so that a token never goes out in plain text by a slip.
-func usesTLS(address string, hasCA bool) (bool, error) {
+// usesTLS takes a bare HOST:PORT for TLS if there is a TLS file, so that a token never goes out in plain text by a slip.
+func usesTLS(address string, hasTLSFile bool) (bool, error) {
 	text := spelled(address)
 	lower := strings.ToLower(text)
-	if hasCA && (strings.HasPrefix(lower, "http://") || strings.HasPrefix(lower, "unix:")) {
-		return false, fmt.Errorf("address %q has no TLS, but a CA is given: use https://HOST:PORT or leave the CA out", text)
+	if hasTLSFile && (strings.HasPrefix(lower, "http://") || strings.HasPrefix(lower, "unix:")) {
+		return false, fmt.Errorf("address %q has no TLS, but a CA or a client certificate is given: use https://HOST:PORT or leave that out", text)
 	}
-	return hasCA || strings.HasPrefix(lower, "https://"), nil
+	return hasTLSFile || strings.HasPrefix(lower, "https://"), nil
 }
 
 // grpcTarget spells an address in gRPC's name syntax.

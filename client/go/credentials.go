@@ -7,11 +7,14 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"regexp"
 	"strings"
 	"sync"
 	"time"
+
+	"google.golang.org/grpc/credentials"
 )
 
 const rereadInterval = time.Second
@@ -119,3 +122,46 @@ func trusting(caFile setting) (*tls.Config, error) {
 	}
 	return &tls.Config{RootCAs: roots}, nil
 }
+
+type tlsFiles struct{ ca, cert, key setting }
+
+func (files tlsFiles) read() (credentials.TransportCredentials, error) {
+	settings, err := trusting(files.ca)
+	if err != nil {
+		return nil, err
+	}
+	if files.cert.value != "" {
+		cert, certErr := files.cert.read()
+		key, keyErr := files.key.read()
+		if err := cmp.Or(certErr, keyErr); err != nil {
+			return nil, err
+		}
+		pair, err := tls.X509KeyPair([]byte(cert), []byte(key))
+		if err != nil {
+			return nil, fmt.Errorf("%s and %s: are not a PEM certificate and its unencrypted key (%w)", files.cert.field, files.key.field, err)
+		}
+		settings.Certificates = []tls.Certificate{pair}
+	}
+	return credentials.NewTLS(settings), nil
+}
+
+// renewingTLS reads the files for each connection, so that a renewed certificate needs no restart.
+type renewingTLS struct {
+	credentials.TransportCredentials
+	files  tlsFiles
+	mutex  sync.Mutex
+	latest credentials.TransportCredentials
+}
+
+func (r *renewingTLS) ClientHandshake(ctx context.Context, authority string, conn net.Conn) (net.Conn, credentials.AuthInfo, error) {
+	r.mutex.Lock()
+	// The files may be in mid-rewrite, and then the last good ones serve.
+	if fresh, err := r.files.read(); err == nil {
+		r.latest = fresh
+	}
+	latest := r.latest
+	r.mutex.Unlock()
+	return latest.ClientHandshake(ctx, authority, conn)
+}
+
+func (r *renewingTLS) Clone() credentials.TransportCredentials { return r }
