@@ -43,4 +43,5 @@ def grpc_target(address: str | None) -> str:
             return f"dns:///{host}:{port}"
     if "@" in text:
         raise ValueError("address holds a user name or password: leave them out")
-    raise ValueError(f"address {text!r} is not valid: use HOST:PORT, http(s)://HOST:PORT or unix:PATH")
+    message = f"address {text!r} is not valid: use HOST:PORT, http(s)://HOST:PORT or unix:PATH"
+    raise ValueError(message)

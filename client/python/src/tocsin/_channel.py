@@ -23,12 +23,51 @@ _OPTIONS: dict[str, int | str] = {
 }
 
 
+class Endpoint:
+    """Where a sidecar is and how to be let in, checked once for any number of channels."""
+
+    def __init__(
+        self,
+        address: str | None,
+        token: str | None,
+        token_file: FilePath | None,
+        ca_file: FilePath | None,
+        cert_file: FilePath | None,
+        key_file: FilePath | None,
+    ) -> None:
+        self._target = grpc_target(address)
+        # grpcio would send a socket's path as the authority.
+        authority = {"grpc.default_authority": "localhost"} if self._target.startswith("unix:") else {}
+        self._options = {**_OPTIONS, **authority}
+        self.token = token_source(token, token_file)
+        self._credentials = tls_credentials(ca_file, cert_file, key_file)
+        if uses_tls(address, has_ca=self._credentials is not None):
+            self._credentials = self._credentials or grpc.ssl_channel_credentials()
+
+    def open(self, options: Mapping[str, int | str] | None) -> grpc.Channel:
+        arguments = list({**self._options, **(options or {})}.items())
+        if self._credentials:
+            channel = grpc.secure_channel(self._target, self._credentials, arguments)
+        else:
+            channel = grpc.insecure_channel(self._target, arguments)
+        return grpc.intercept_channel(channel, Bearer(self.token)) if self.token else channel
+
+    def open_async(self) -> grpc.aio.Channel:
+        """The caller adds the token to each call."""
+        arguments = list(self._options.items())
+        if self._credentials:
+            return grpc.aio.secure_channel(self._target, self._credentials, arguments)
+        return grpc.aio.insecure_channel(self._target, arguments)
+
+
 def connect(
     address: str | None = None,
     *,
     token: str | None = None,
     token_file: FilePath | None = None,
     tls_ca_file: FilePath | None = None,
+    tls_client_cert_file: FilePath | None = None,
+    tls_client_key_file: FilePath | None = None,
     options: Mapping[str, int | str] | None = None,
 ) -> grpc.Channel:
     """Returns a channel to a sidecar. It connects at the first call, and again whenever the connection is lost.
@@ -38,15 +77,7 @@ def connect(
 
     Each call carries `token`, or the first one in `token_file`, which may change. Default: TOCSIN_TOKEN_FILE, else
     TOCSIN_TOKEN. `tls_ca_file` turns TLS on and holds the PEM authorities to trust. Default: TOCSIN_TLS_CA.
+    `tls_client_cert_file` and `tls_client_key_file` hold a PEM certificate and its key, for mutual TLS.
+    Default: TOCSIN_TLS_CLIENT_CERT and TOCSIN_TLS_CLIENT_KEY.
     """
-    target = grpc_target(address)
-    # grpcio would send a socket's path as the authority.
-    authority = {"grpc.default_authority": "localhost"} if target.startswith("unix:") else {}
-    arguments = list({**_OPTIONS, **authority, **(options or {})}.items())
-    current_token = token_source(token, token_file)
-    credentials = tls_credentials(tls_ca_file)
-    if uses_tls(address, has_ca=credentials is not None):
-        channel = grpc.secure_channel(target, credentials or grpc.ssl_channel_credentials(), arguments)
-    else:
-        channel = grpc.insecure_channel(target, arguments)
-    return grpc.intercept_channel(channel, Bearer(current_token)) if current_token else channel
+    return Endpoint(address, token, token_file, tls_ca_file, tls_client_cert_file, tls_client_key_file).open(options)

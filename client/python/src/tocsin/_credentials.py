@@ -78,15 +78,36 @@ def token_source(token: str | None, token_file: FilePath | None) -> Callable[[],
     return lambda: fixed
 
 
-def tls_credentials(ca_file: FilePath | None) -> grpc.ChannelCredentials | None:
-    """Credentials that trust the authorities in the file, if one is named."""
-    file = _file("tls_ca_file", ca_file, "TOCSIN_TLS_CA")
-    if file is None:
-        return None
+def tls_credentials(
+    ca_file: FilePath | None, cert_file: FilePath | None, key_file: FilePath | None
+) -> grpc.ChannelCredentials | None:
+    """Credentials that trust the authorities and present the certificate, if any of the files is named."""
+    ca = _file("tls_ca_file", ca_file, "TOCSIN_TLS_CA")
+    cert = _file("tls_client_cert_file", cert_file, "TOCSIN_TLS_CLIENT_CERT")
+    key = _file("tls_client_key_file", key_file, "TOCSIN_TLS_CLIENT_KEY")
+    authorities = _certificates(ca) if ca else None
+    if cert and key:
+        return grpc.ssl_channel_credentials(authorities, *_key_pair(key, cert))
+    if cert or key:
+        raise ValueError("a client certificate needs both tls_client_cert_file and tls_client_key_file")
+    return grpc.ssl_channel_credentials(authorities) if ca else None
+
+
+def _key_pair(key: _File, cert: _File) -> tuple[bytes, bytes]:
+    pair = key.read().encode("ascii", errors="ignore"), _certificates(cert)
+    try:
+        # With no password given, OpenSSL would ask for one on the terminal.
+        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_cert_chain(cert.path, key.path, password="")
+    except ssl.SSLError:
+        raise ValueError(f"{key.field}: is not the key of {cert.field}; give it as PEM, with no passphrase") from None
+    return pair
+
+
+def _certificates(file: _File) -> bytes:
     pem = file.read().encode("ascii", errors="ignore")
     try:
         # grpcio would take anything, and then fail each handshake.
         ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=pem.decode())
     except (ssl.SSLError, ValueError):
         raise ValueError(f"{file.field}: holds no certificate, or a damaged one; give a PEM file") from None
-    return grpc.ssl_channel_credentials(pem)
+    return pem
