@@ -144,9 +144,12 @@ func (p *pool) extensible() []delivery {
 	defer p.unlock()
 	deliveries := make([]delivery, 0, len(p.held))
 	for _, held := range p.held {
-		if held.stage != running || context.Cause(held.ctx) != ErrJobTimeout {
-			deliveries = append(deliveries, held.delivery)
+		if held.stage == running {
+			if deadline, hasTimeout := held.ctx.Deadline(); hasTimeout && time.Now().After(deadline) {
+				continue
+			}
 		}
+		deliveries = append(deliveries, held.delivery)
 	}
 	return deliveries
 }
