@@ -1,0 +1,66 @@
+"""What only Python can get wrong: a handler of the other kind, and one that closes its own subscription."""
+
+import asyncio
+import queue
+
+import pytest
+
+import tocsin
+from tocsin.v1.fire_pb2 import FIRE_STATE_DONE
+from tocsin.v1.fire_service_pb2 import ListFiresRequest
+from tocsin.v1.fire_service_pb2_grpc import FireServiceStub
+
+DUE = [tocsin.Claim("due", ttl=0)]
+
+
+async def answer(_fire):
+    return "ran"
+
+
+def generate(_fire):
+    yield
+
+
+def only_fire(topic):
+    with tocsin.connect(topic.sidecar.address) as channel:
+        fires = FireServiceStub(channel).ListFires(ListFiresRequest(), timeout=30).fires
+    [fire] = [fire for fire in fires if fire.topic == topic.name]
+    return fire
+
+
+def test_the_blocking_client_refuses_an_async_handler(topic):
+    with tocsin.Client(topic.sidecar.address) as client, pytest.raises(TypeError, match="AsyncClient"):
+        client.subscribe(answer)
+
+
+@pytest.mark.parametrize(("hidden", "message"), [(answer, "AsyncClient"), (generate, "generator")])
+def test_work_that_has_not_run_is_a_failure(topic, hidden, message):
+    started = queue.SimpleQueue()
+    with tocsin.Client(topic.sidecar.address) as client:
+        client.subscribe(lambda fire: started.put(fire) or hidden(fire), topics=[topic.name])
+        client.arm(topic.name, DUE, topic=topic.name)
+        started.get(timeout=30)
+    fire = only_fire(topic)
+    assert fire.state != FIRE_STATE_DONE
+    assert message in fire.error
+
+
+@pytest.mark.parametrize("handler", [lambda _: "ran", answer], ids=["blocking", "hidden-async"])
+def test_the_async_client_runs_a_plain_function(topic, handler):
+    started = queue.SimpleQueue()
+
+    async def main():
+        async with tocsin.AsyncClient(topic.sidecar.address) as client:
+            client.subscribe(lambda fire: started.put(fire) or handler(fire), topics=[topic.name])
+            await client.arm(topic.name, DUE, topic=topic.name)
+            await asyncio.to_thread(started.get, timeout=30)
+
+    asyncio.run(main())
+    assert only_fire(topic).result.string_value == "ran"
+
+
+def test_a_handler_may_close_its_client(topic):
+    with tocsin.Client(topic.sidecar.address) as client:
+        client.arm(topic.name, DUE, topic=topic.name)
+        client.subscribe(lambda _: client.close(), topics=[topic.name]).wait()
+    assert only_fire(topic).state == FIRE_STATE_DONE
