@@ -14,6 +14,7 @@ import * as putJob from "./put-job.mjs";
 import * as rrule from "./rrule.mjs";
 import * as single from "./single.mjs";
 import * as topics from "./topics.mjs";
+import * as workers from "./workers.mjs";
 
 // A scenario's `measure(system, options)` is one trial: it returns named figures, or throws if the work was not
 // done; all systems must give the same `answer`, if there is one.
@@ -27,6 +28,7 @@ export const SCENARIOS = {
   topics,
   burst,
   "burst-pending": burstPending,
+  workers,
   http,
   lateness,
   "put-job": putJob,

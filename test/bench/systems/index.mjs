@@ -14,6 +14,7 @@ import { redisVersion } from "../redis.mjs";
 //   settle()                       optional: untimed upkeep between arming and delivery
 //   consume(onItem, goal)          starts a subscriber tuned for "throughput" or "lateness", and gives `close()`
 //                                  and `confirmed()`: whether the store has confirmed an ack for all it delivered
+//   startWorker(settings)          starts a conformance worker, and gives `next(event)` and `close()`
 //   post()                         sends one HTTP request, and resolves at its answer
 //   nextFirer(expression, zone)    a function from a Date to the next fire
 //   ruleFirer(text)                the same for a recurrence rule
@@ -25,6 +26,9 @@ const versionAt = (path) => JSON.parse(readFileSync(new URL(`${path}/package.jso
 const installed = (name) => versionAt(`../node_modules/${name}`);
 const postgresVersion = () =>
   execFileSync(join(findPostgres(), "postgres"), ["--version"], { encoding: "utf8" }).match(/\d[\d.]*/)[0];
+
+const outputOf = (command, ...args) => execFileSync(command, args, { encoding: "utf8" }).trim();
+const PYTHON_VERSIONS = "import grpc, platform; print(platform.python_version(), 'with grpcio', grpc.__version__)";
 
 const QUEUE_WORK = ["batch", "single", "burst", "lateness"];
 const JOB_WORK = ["put-job", "job-burst"];
@@ -44,6 +48,20 @@ export const SYSTEMS = {
     peers: ["pg-boss"],
   },
   "tocsin-unary": { label: "plain unary Arm", scenarios: ["single"] },
+  "worker-typescript": { label: "the TypeScript worker", scenarios: ["workers"], peers: [] },
+  "worker-go": {
+    label: "the Go worker",
+    scenarios: ["workers"],
+    peers: ["worker-typescript"],
+    version: () => `on ${outputOf("go", "env", "GOVERSION")}`,
+  },
+  "worker-python": {
+    label: "the Python worker",
+    scenarios: ["workers"],
+    peers: ["worker-typescript"],
+    version: () => `on ${outputOf("python3", "-c", PYTHON_VERSIONS)}`,
+  },
+  "worker-asyncio": { label: "the asyncio worker", scenarios: ["workers"], peers: ["worker-typescript"] },
   "tocsin-http": { label: "an HTTP target", scenarios: ["http"], peers: ["node-http"] },
   "node-http": { label: "bare node:http", scenarios: ["http"] },
   leveldb: {
