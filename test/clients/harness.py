@@ -80,6 +80,11 @@ class Process:
         self.reader.join()
         return code
 
+    def last_words(self):
+        """The last line of a process that fails."""
+        assert self.exit_code() == 1
+        return self.lines[-1]
+
     def kill(self):
         self.child.kill()
         self.exit_code()

@@ -4,6 +4,7 @@ from urllib.parse import unquote
 
 import pytest
 
+from harness import Worker
 from tocsin._address import grpc_target, uses_tls
 
 # The TypeScript and Go tests read these too.
@@ -31,3 +32,9 @@ def test_invalid(address):
 def test_password_is_not_repeated(address):
     with pytest.raises(ValueError, match=r"^(?!.*secret).*password"):
         grpc_target(address)
+
+
+def test_a_worker_reaches_a_socket_file(spawn, language, sidecar):
+    sidecar.address = "unix:a b#%41?.sock"
+    sidecar.start()
+    Worker(spawn, language, sidecar.address).wait("ready")
