@@ -20,7 +20,7 @@ POLL_SECONDS = 0.01
 lock = threading.RLock()
 released: set[str] = set()
 postponed: set[str] = set()
-counted: set[str] = set()
+counted: list[str] = []
 first_start_ms = 0.0
 closed = threading.Event()
 
@@ -39,10 +39,11 @@ def count(fire: tocsin.Fire) -> None:
     global first_start_ms
     with lock:
         first_start_ms = first_start_ms or time.time() * 1000
-        if fire.id not in counted:
-            counted.add(fire.id)
-            if OPTIONS.get("count") and len(counted) % OPTIONS["count"] == 0:
-                say("counted", distinct=len(counted), earliestMs=first_start_ms)
+        counted.append(fire.idempotency_key)
+        if len(counted) == OPTIONS.get("count"):
+            say("counted", distinct=len(set(counted)), earliestMs=first_start_ms)
+            counted.clear()
+            first_start_ms = 0
 
 
 def start(fire: tocsin.Fire, route: str) -> dict[str, Any]:

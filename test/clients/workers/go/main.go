@@ -76,8 +76,10 @@ func count(_ context.Context, fire *tocsin.Fire) (any, error) {
 		earliestMs = time.Now().UnixMilli()
 	}
 	keys[fire.IdempotencyKey] = true
-	if settings.Count > 0 && started%settings.Count == 0 {
+	if started == settings.Count {
 		write("counted", object{"distinct": len(keys), "earliestMs": earliestMs})
+		started = 0
+		clear(keys)
 	}
 	return nil, nil
 }
