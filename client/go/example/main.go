@@ -1,4 +1,4 @@
-// Arms a deadline three seconds ahead, then handles fires until interrupted, whatever happens to the sidecar.
+// Arms a deadline three seconds ahead, then handles fires until interrupted, through any restart of the sidecar.
 package main
 
 import (
@@ -9,8 +9,6 @@ import (
 	"os/signal"
 	"syscall"
 	"time"
-
-	"google.golang.org/grpc"
 
 	"tocsin.invalid/tocsin"
 )
@@ -23,7 +21,7 @@ func main() {
 	defer client.Close()
 
 	claims := []tocsin.Claim{{ID: "licence", Expires: tocsin.In(3 * time.Second)}}
-	_, err = client.Arm(ctx, tocsin.Bundle{Source: "scanner", Topic: "example", Claims: claims}, grpc.WaitForReady(true))
+	_, err = client.Arm(ctx, tocsin.Bundle{Source: "scanner", Topic: "example", Claims: claims})
 	check(err)
 	fmt.Println("armed")
 
