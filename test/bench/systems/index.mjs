@@ -28,7 +28,8 @@ const postgresVersion = () =>
   execFileSync(join(findPostgres(), "postgres"), ["--version"], { encoding: "utf8" }).match(/\d[\d.]*/)[0];
 
 const outputOf = (command, ...args) => execFileSync(command, args, { encoding: "utf8" }).trim();
-const PYTHON_VERSIONS = "import grpc, platform; print(platform.python_version(), 'with grpcio', grpc.__version__)";
+const PYTHON_VERSIONS =
+  "import grpc, platform; print('Python', platform.python_version(), 'with grpcio', grpc.__version__)";
 
 const QUEUE_WORK = ["batch", "single", "burst", "lateness"];
 const JOB_WORK = ["put-job", "job-burst"];
