@@ -1,7 +1,10 @@
-"""What only Python can get wrong: a handler of the other kind, and one that closes its own subscription."""
+"""What only Python can get wrong: a handler of the other kind, signals, and the ways of closing."""
 
 import asyncio
 import queue
+import signal
+import subprocess
+import sys
 
 import pytest
 
@@ -63,4 +66,34 @@ def test_a_handler_may_close_its_client(topic):
     with tocsin.Client(topic.sidecar.address) as client:
         client.arm(topic.name, DUE, topic=topic.name)
         client.subscribe(lambda _: client.close(), topics=[topic.name]).wait()
+    assert only_fire(topic).state == FIRE_STATE_DONE
+
+
+def test_a_programs_own_signal_handler_is_left_alone(topic):
+    heard = []
+
+    def handle(_fire):
+        heard.append(signal.getsignal(signal.SIGTERM))
+        client.close()
+
+    before = signal.signal(signal.SIGTERM, print)
+    try:
+        with tocsin.Client(topic.sidecar.address) as client:
+            client.arm(topic.name, DUE, topic=topic.name)
+            client.subscribe(handle, topics=[topic.name]).wait()
+    finally:
+        after = signal.signal(signal.SIGTERM, before)
+    assert [*heard, after] == [print, print]
+
+
+def test_the_end_of_the_program_drains(topic):
+    program = """
+import sys, threading, time, tocsin
+started = threading.Event()
+client = tocsin.Client(sys.argv[1])
+client.arm(sys.argv[2], [tocsin.Claim("due", ttl=0)], topic=sys.argv[2])
+client.subscribe(lambda _: started.set() or threading.main_thread().join() or time.sleep(0.2), topics=[sys.argv[2]])
+started.wait()
+"""
+    subprocess.run([sys.executable, "-c", program, topic.sidecar.address, topic.name], check=True, timeout=60)
     assert only_fire(topic).state == FIRE_STATE_DONE
