@@ -61,7 +61,7 @@ func (config Config) NewClient(options ...grpc.DialOption) (*Client, error) {
 	return client, nil
 }
 
-// Close drains the client's workers and closes its connection. It waits for handlers, so none of them should call it.
+// Close drains the client's workers and closes its connection. It waits for handlers and hooks, so none may call it.
 func (c *Client) Close() error {
 	c.mutex.Lock()
 	c.close()

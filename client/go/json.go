@@ -24,7 +24,13 @@ func encodePayload(payload any) (*structpb.Value, []byte, error) {
 }
 
 // encodeResult keeps such a number as text, since the work is done and nobody is there to mend it.
-func encodeResult(result any) (*structpb.Value, []byte, error) {
+func encodeResult(result any) (_ *structpb.Value, _ []byte, err error) {
+	// A MarshalJSON that panics must not have work that is done run again.
+	defer func() {
+		if reason := recover(); reason != nil {
+			err = fmt.Errorf("result is not JSON: panic: %v", reason)
+		}
+	}()
 	return encodeValue(result, "result", true)
 }
 

@@ -111,6 +111,23 @@ func TestOutcomes(t *testing.T) {
 	}
 }
 
+type unwritable struct{}
+
+func (unwritable) MarshalJSON() ([]byte, error) { panic("oh") }
+
+func TestResultThatPanics(t *testing.T) {
+	client, acks := serve(t, "only")
+	reports := make(chan error, 10)
+	handler := func(context.Context, *Fire) (any, error) { return unwritable{}, nil }
+	go client.Work(t.Context(), handler, WorkOptions{OnError: func(err error) { reports <- err }})
+	if got := summary(<-acks); got != "done: " {
+		t.Fatalf("got %q", got)
+	}
+	if err := <-reports; status.Code(err) != codes.DataLoss {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestDrain(t *testing.T) {
 	for want, closeTimeout := range map[string]time.Duration{"done: ": time.Hour, "failed: the worker was closed": -1} {
 		client, acks := serve(t, "running", "queued")
