@@ -44,13 +44,13 @@ func (a *acker) isDue() bool {
 	switch {
 	case count == 0:
 		return false
-	case !a.pacing || count >= maxBatchAcks:
+	case count >= min(maxBatchAcks, a.maxInFlight/2):
 		return true
 	case a.pool.queued > 0:
 		// More are on their way, and a call costs the server as much as a hundred acks.
-		return count >= a.maxInFlight/2
+		return !a.pacing && a.calls == 0
 	}
-	return count >= a.maxInFlight/4
+	return !a.pacing || count >= a.maxInFlight/4
 }
 
 // flush runs under the mutex.

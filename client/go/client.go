@@ -23,6 +23,7 @@ const (
 	busyPatience = 10 * callTimeout
 	firstRetry   = 100 * time.Millisecond
 	longestRetry = 5 * time.Second
+	windowBytes  = 8 << 20
 )
 
 var fitsAHeader = regexp.MustCompile(`^[ -~]{1,512}$`)
@@ -47,7 +48,9 @@ func NewClient(address string, options ...grpc.DialOption) (*Client, error) {
 
 // NewClient is like the function [NewClient], with this configuration.
 func (config Config) NewClient(options ...grpc.DialOption) (*Client, error) {
-	dial, err := config.dialer(options)
+	// With the stock window, each large message of fires would take several turns of a busy server's event loop.
+	windows := []grpc.DialOption{grpc.WithInitialWindowSize(windowBytes), grpc.WithInitialConnWindowSize(windowBytes)}
+	dial, err := config.dialer(append(windows, options...))
 	if err != nil {
 		return nil, err
 	}
