@@ -58,3 +58,14 @@ def test_one_python_channel_follows_its_token_file(sidecar, tmp_path, monkeypatc
             saved(tmp_path / "client", text)
             monkeypatch.setattr(time, "monotonic", lambda seconds=seconds: now() + seconds)
             assert get_status(GetStatusRequest(), timeout=60).manual_clock
+
+
+def test_a_python_client_reads_its_tls_files_again(sidecar, tmp_path):
+    sidecar.start(*TLS)
+    ca_file = saved(tmp_path / "ca", (PEM / "other-ca.crt").read_text())
+    with tocsin.Client(sidecar.address, tls_ca_file=ca_file) as client:
+        for text in ["", (PEM / "ca.crt").read_text()]:
+            with pytest.raises(tocsin.TocsinError, match=r"(?i)certificate"):
+                client.cancel("source")
+            saved(tmp_path / "ca", text)
+        assert client.cancel("source").cancelled_count == 0

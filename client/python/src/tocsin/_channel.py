@@ -1,10 +1,11 @@
+import contextlib
 from collections.abc import Mapping
 
 import grpc
 
 from tocsin._address import grpc_target, uses_tls
 from tocsin._bearer import Bearer
-from tocsin._credentials import FilePath, tls_credentials, token_source
+from tocsin._credentials import FilePath, tls_source, token_source
 
 _OPTIONS: dict[str, int | str] = {
     "grpc.keepalive_time_ms": 10_000,
@@ -40,7 +41,8 @@ class Endpoint:
         authority = {"grpc.default_authority": "localhost"} if self._target.startswith("unix:") else {}
         self._options = {**_OPTIONS, **authority}
         self.token = token_source(token, token_file)
-        self._credentials = tls_credentials(ca_file, cert_file, key_file)
+        self._read_tls = tls_source(ca_file, cert_file, key_file)
+        self._credentials = self._read_tls()
         if uses_tls(address, has_ca=self._credentials is not None):
             self._credentials = self._credentials or grpc.ssl_channel_credentials()
 
@@ -54,6 +56,9 @@ class Endpoint:
 
     def open_async(self) -> grpc.aio.Channel:
         """The caller adds the token to each call."""
+        # Certificates are renewed under a running worker. While the files are in mid-rewrite, the last good ones serve.
+        with contextlib.suppress(ValueError):
+            self._credentials = self._read_tls() or self._credentials
         arguments = list(self._options.items())
         if self._credentials:
             return grpc.aio.secure_channel(self._target, self._credentials, arguments)

@@ -78,13 +78,17 @@ def token_source(token: str | None, token_file: FilePath | None) -> Callable[[],
     return lambda: fixed
 
 
-def tls_credentials(
+def tls_source(
     ca_file: FilePath | None, cert_file: FilePath | None, key_file: FilePath | None
-) -> grpc.ChannelCredentials | None:
-    """Credentials that trust the authorities and present the certificate, if any of the files is named."""
+) -> Callable[[], grpc.ChannelCredentials | None]:
+    """What reads the files anew. It gives None if none of them is named."""
     ca = _file("tls_ca_file", ca_file, "TOCSIN_TLS_CA")
     cert = _file("tls_client_cert_file", cert_file, "TOCSIN_TLS_CLIENT_CERT")
     key = _file("tls_client_key_file", key_file, "TOCSIN_TLS_CLIENT_KEY")
+    return lambda: _tls_credentials(ca, cert, key)
+
+
+def _tls_credentials(ca: _File | None, cert: _File | None, key: _File | None) -> grpc.ChannelCredentials | None:
     authorities = _certificates(ca) if ca else None
     if cert and key:
         return grpc.ssl_channel_credentials(authorities, *_key_pair(key, cert))
