@@ -27,6 +27,8 @@ const (
 	checksPerSilence = 4
 	// This leaves room for one extension to fail.
 	extensionsPerTimeout = 3
+	// A call that hangs, as on a frozen replica, is given up in time for the next, but no sooner than this.
+	leastExtendWait = 2 * time.Second
 )
 
 var errSilent = status.Errorf(codes.Unavailable, "Tocsin has been silent for %.0f s", silenceLimit.Seconds())
@@ -139,7 +141,9 @@ func (w *worker) extend(ctx context.Context) {
 			request.Fires = append(request.Fires, &tocsinv1.HeldFire{FireId: d.id, Attempt: d.message.Attempt})
 			byID[d.id] = d
 		}
-		response, err := w.fires.Extend(ctx, request)
+		callCtx, cancel := context.WithTimeout(ctx, max(w.options.AckTimeout/extensionsPerTimeout/2, leastExtendWait))
+		response, err := w.fires.Extend(callCtx, request)
+		cancel()
 		if err != nil {
 			if ctx.Err() == nil {
 				w.pool.reporter.report(err)

@@ -18,6 +18,8 @@ import type { Link } from "./link.js";
 const MAX_EXTENSIONS = 10_000;
 /** Leaves room for one extension to fail. */
 const EXTENSIONS_PER_TIMEOUT = 3;
+/** A call that hangs, as on a frozen replica, is given up in time for the next, but no sooner than this. */
+const LEAST_EXTEND_WAIT_MS = 2000;
 
 export interface WorkerOptions extends PoolOptions {
   /** None: all. */
@@ -124,10 +126,12 @@ export class Worker {
 
   async #extendAll(signal: AbortSignal): Promise<void> {
     const deliveries = this.#pool.extensible();
+    const halfIntervalMs = Math.ceil(this.#options.ackTimeoutMs / EXTENSIONS_PER_TIMEOUT / 2);
+    const timeoutMs = Math.min(Math.max(halfIntervalMs, LEAST_EXTEND_WAIT_MS), this.#link.timing.callTimeoutMs);
     while (deliveries.length > 0) {
       const batch = deliveries.splice(0, MAX_EXTENSIONS);
       const fires = batch.map(({ id, attempt }) => ({ fireId: id, attempt }));
-      const lost = new Set((await this.#link.fires.extend({ fires }, { signal })).lostFireIds);
+      const lost = new Set((await this.#link.fires.extend({ fires }, { signal, timeoutMs })).lostFireIds);
       for (const delivery of batch) if (lost.has(delivery.id)) this.#pool.lose(delivery);
     }
   }

@@ -142,6 +142,21 @@ test("running and queued fires are extended past their ack timeout", async () =>
   expect(await firesByClaim(client)).toMatchObject({ running: { attempt: 1 }, queued: { attempt: 1 } });
 });
 
+test("an extension is given up in time for the next", async () => {
+  const limits = [];
+  const { address } = await startSidecar({ flags: ["--manual-clock", START] });
+  const client = interceptedClient(address, (next) => (request) => {
+    if (request.method.name === "Extend") limits.push(request.header.get("grpc-timeout"));
+    return next(request);
+  });
+  await client.arm({ source: "s", claims: [{ id: "slow", expiresAt: START }] });
+  await client.scheduler.tick({});
+  const finish = gate();
+  client.subscribe(() => finish.opened, { ackTimeout: "7.5s" });
+  await eventually(() => limits[0]).toBe("2000m");
+  finish.open();
+});
+
 test("a lost fire aborts its handler or leaves the queue", async () => {
   const client = quickClient({ address: (await startSidecar({ flags: ["--manual-clock", START] })).address });
   const arm = async (ids) => {

@@ -65,7 +65,9 @@ class Link:
         self._endpoint = endpoint
         self._connection: _Connection | None = None
 
-    async def call(self, method: str, request: object, traceparent: str | None = None) -> Any:
+    async def call(
+        self, method: str, request: object, traceparent: str | None = None, timeout: float = _CALL_SECONDS
+    ) -> Any:
         """Makes a unary call, and repeats it while the server is busy, since such a refusal changes nothing."""
         metadata = []
         # The server judges the value. What no header can carry is left out, so that tracing never fails a call.
@@ -73,7 +75,7 @@ class Link:
             metadata.append(("traceparent", traceparent))
 
         async def send(connection: _Connection) -> Any:
-            return await connection.methods[method](request, timeout=_CALL_SECONDS, metadata=self._signed(metadata))
+            return await connection.methods[method](request, timeout=timeout, metadata=self._signed(metadata))
 
         give_up_at, failures = time.monotonic() + _BUSY_SECONDS, 0
         while True:

@@ -27,6 +27,8 @@ _SILENCE_SECONDS = 40
 _CHECKS_PER_SILENCE = 4
 # Leaves room for one extension to fail.
 _EXTENSIONS_PER_TIMEOUT = 3
+# A call that hangs, as on a frozen replica, is given up in time for the next, but no sooner than this.
+_LEAST_EXTEND_WAIT_SECONDS = 2.0
 _MAX_EXTENSIONS = 10_000
 # How long closing waits for a stream that is being opened, since the server may have assigned it fires already.
 _OPENING_SECONDS = 1
@@ -139,6 +141,7 @@ class Worker:
 
     async def _keep_extending(self) -> None:
         interval = self._request.ack_timeout.ToTimedelta().total_seconds() / _EXTENSIONS_PER_TIMEOUT
+        timeout = max(interval / 2, _LEAST_EXTEND_WAIT_SECONDS)
         started_at = time.monotonic()
         while self._is_live:
             await asyncio.sleep(started_at + interval - time.monotonic())
@@ -148,7 +151,7 @@ class Worker:
                 for start in range(0, len(fires), _MAX_EXTENSIONS):
                     batch = fires[start : start + _MAX_EXTENSIONS]
                     request = ExtendRequest(fires=[HeldFire(fire_id=fire.id, attempt=fire.attempt) for fire in batch])
-                    lost = set((await self._link.call("Extend", request)).lost_fire_ids)
+                    lost = set((await self._link.call("Extend", request, timeout=timeout)).lost_fire_ids)
                     for fire in batch:
                         if fire.id in lost:
                             self._pool.lose(fire)
