@@ -138,9 +138,9 @@ export class Engine {
     this.deadlines = new Deadlines(transactor, this.arming);
     this.fires = new Fires(transactor);
     this.dispatcher = new Dispatcher(transactor, options.onError);
-    if (options.store.sharing) exchangeHints(options.store.sharing, transactor, this.dispatcher, options.onError);
     this.drains = new Drains(transactor, this.dispatcher);
-    options.store.sharing?.onHint((hint) => void (hint === "drain" && this.drains.answer().catch(options.onError)));
+    const { sharing } = options.store;
+    if (sharing) exchangeHints(sharing, transactor, this.dispatcher, this.drains, options.onError);
     this.targets = new Targets(transactor, this.dispatcher);
     this.subscribers = new ReplicaSubscribers(transactor, this.dispatcher);
     this.topics = new Topics(transactor, this.subscribers);

@@ -3,6 +3,7 @@ import { needOf } from "../rules/delivery.js";
 import type { Sharing } from "../store.js";
 import type { Transactor } from "../transactor.js";
 import type { Dispatcher } from "./dispatcher.js";
+import type { Drains } from "./drains.js";
 import { topicsOf } from "./turns.js";
 
 /**
@@ -13,6 +14,7 @@ export function exchangeHints(
   sharing: Sharing,
   transactor: Transactor,
   dispatcher: Dispatcher,
+  drains: Drains,
   onError: (error: unknown) => void,
 ): void {
   transactor.onCommit((changes) => {
@@ -30,5 +32,6 @@ export function exchangeHints(
   sharing.onHint((hint) => {
     if (hint === "backlog") dispatcher.checkQueues();
     else if (hint === "room") dispatcher.poll().catch(onError);
+    else drains.answer().catch(onError);
   });
 }
