@@ -50,6 +50,7 @@ export class DueLines {
   /** No key in a line is later. */
   #throughMs: number;
   #hasCaughtUp = false;
+  #scanning: Promise<void> | undefined;
   /** During a scan: the commits since it began. It may not see them, so they are applied after it. */
   #commits: Changes[] | undefined;
   #keysPerLine: number;
@@ -69,17 +70,12 @@ export class DueLines {
     return this.#transactor.failures !== this.#failures || this.#transactor.clock.nowMs() < this.#throughMs;
   }
 
-  async scan(): Promise<void> {
-    if (this.#commits) return;
-    for (let count = 0, more = true; more && count < MAX_SCANS && !this.#isFull; count++) {
-      more = await this.#scanFrom(this.#cursor);
-      this.#hasCaughtUp ||= !more;
-    }
-    for (let count = 0; count < MAX_REFILLS; count++) {
-      const line = this.#nextToRefill();
-      if (!line) return;
-      await this.#scanFrom(line.cutAt as string);
-    }
+  /** Joins a scan that is under way, such as one that looked ahead: no key can be picked until it has ended. */
+  scan(): Promise<void> {
+    this.#scanning ??= this.#scan().finally(() => {
+      this.#scanning = undefined;
+    });
+    return this.#scanning;
   }
 
   follow(changes: Changes): void {
@@ -174,10 +170,21 @@ export class DueLines {
     return undefined;
   }
 
+  async #scan(): Promise<void> {
+    for (let count = 0, more = true; more && count < MAX_SCANS && !this.#isFull; count++) {
+      more = await this.#scanFrom(this.#cursor);
+      this.#hasCaughtUp ||= !more;
+    }
+    for (let count = 0; count < MAX_REFILLS; count++) {
+      const line = this.#nextToRefill();
+      if (!line) return;
+      await this.#scanFrom(line.cutAt as string);
+    }
+  }
+
   /** Reads one stretch of the index for all the lines that end in it. Says whether more is due after it. */
   async #scanFrom(from: string): Promise<boolean> {
     const { store, clock } = this.#transactor;
-    if (this.#commits) return false;
     const isAtCursor = from === this.#cursor;
     if (isAtCursor) this.#throughMs = Math.max(this.#throughMs, clock.nowMs());
     // A leader whose line was cut needs no more keys, and leaving them out spares much of a scan's cost. Without a leader,

@@ -73,6 +73,23 @@ test("a crowd on one instant is sorted out ahead, so that another topic's timer 
   expect(await tickTopics()).toContain("other");
 });
 
+test("the first tick of a crowd waits for the scan that looked ahead, if that is still under way", async () => {
+  const { store, clock, arm, tick, tickTopics } = await start();
+  await tick();
+  await arm({ crowd: past(300, T + 60_000, 0) });
+  await arm({ other: [T + 60_000] });
+  const scanDue = store.scanDue.bind(store);
+  let release = () => {};
+  const held = new Promise((resolve) => (release = resolve));
+  vi.spyOn(store, "scanDue").mockImplementationOnce((query) => held.then(() => scanDue(query)));
+  clock.set(T + 59_000);
+  await tick();
+  clock.set(T + 60_000);
+  const topics = tickTopics();
+  release();
+  expect(await topics).toContain("other");
+});
+
 test("a backlog is sorted out after a restart", async () => {
   const place = await freshStore();
   const first = await start(place);
