@@ -88,8 +88,8 @@ func (p *pool) lock() { p.mutex.Lock() }
 
 // unlock first starts the handlers and acks that the change allows.
 func (p *pool) unlock() {
-	for p.running < p.concurrency && p.queued > 0 && p.intake.Err() == nil {
-		p.start(p.dequeue())
+	for next := p.startNext(); next.held != nil; next = p.startNext() {
+		go p.work(next)
 	}
 	p.acker.flush()
 	if p.seen != nil {
@@ -286,7 +286,21 @@ func (p *pool) dequeue() *heldFire {
 	}
 }
 
-func (p *pool) start(held *heldFire) {
+// run is one call of the handler. The zero value is none.
+type run struct {
+	held *heldFire
+	// The rest are copies, which may be read outside the mutex.
+	delivery    delivery
+	ctx         context.Context
+	stopTimeout func()
+}
+
+// startNext gives a free slot to the next queued fire, if there are both.
+func (p *pool) startNext() run {
+	if p.running >= p.concurrency || p.queued == 0 || p.intake.Err() != nil {
+		return run{}
+	}
+	held := p.dequeue()
 	held.stage = running
 	held.ctx, held.cancel = context.WithCancelCause(p.base)
 	stopTimeout := func() {}
@@ -294,29 +308,44 @@ func (p *pool) start(held *heldFire) {
 		held.ctx, stopTimeout = context.WithTimeoutCause(held.ctx, timeout.AsDuration(), ErrJobTimeout)
 	}
 	p.running++
-	go p.run(held.ctx, stopTimeout, held, held.delivery)
+	return run{held, held.delivery, held.ctx, stopTimeout}
 }
 
-// run has a goroutine of its own, which the handler may end.
-func (p *pool) run(ctx context.Context, stopTimeout func(), held *heldFire, d delivery) {
-	result := outcome{failure: "the handler called runtime.Goexit"}
+// work fills one slot for as long as fires are queued. In a burst, a goroutine for each would cost more than the fire.
+func (p *pool) work(current run) {
 	defer func() {
-		if reason := recover(); reason != nil {
-			result = failed(fmt.Sprintf("panic: %v", reason))
-			log.Printf("tocsin: fire %s: %s\n%s", d.id, result.failure, debug.Stack())
+		if current.held == nil {
+			return
 		}
-		p.finish(held, result)
-		stopTimeout()
+		if next := p.finish(current, failed("the handler called runtime.Goexit")); next.held != nil {
+			go p.work(next)
+		}
 	}()
-	value, err := p.handler(ctx, d.fire())
-	if result, err = outcomeOf(ctx, value, err); err != nil {
-		p.reporter.resultNotKept(d.id, err)
+	for current.held != nil {
+		current = p.finish(current, p.call(current))
 	}
 }
 
-func (p *pool) finish(held *heldFire, result outcome) {
+func (p *pool) call(r run) (result outcome) {
+	defer func() {
+		if reason := recover(); reason != nil {
+			result = failed(fmt.Sprintf("panic: %v", reason))
+			log.Printf("tocsin: fire %s: %s\n%s", r.delivery.id, result.failure, debug.Stack())
+		}
+	}()
+	value, err := p.handler(r.ctx, r.delivery.fire())
+	if result, err = outcomeOf(r.ctx, value, err); err != nil {
+		p.reporter.resultNotKept(r.delivery.id, err)
+	}
+	return result
+}
+
+// finish returns the run that takes over the slot, if any.
+func (p *pool) finish(r run, result outcome) run {
+	r.stopTimeout()
 	p.lock()
 	defer p.unlock()
+	held := r.held
 	held.cancel(nil)
 	held.ctx, held.cancel = nil, nil
 	p.running--
@@ -327,6 +356,7 @@ func (p *pool) finish(held *heldFire, result outcome) {
 	} else {
 		p.acknowledge(held, result)
 	}
+	return p.startNext()
 }
 
 func (p *pool) acknowledge(held *heldFire, result outcome) {

@@ -8,6 +8,7 @@ import (
 	"cmp"
 	"context"
 	"log"
+	"runtime/debug"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -179,6 +180,7 @@ type reporter struct {
 func (r *reporter) report(err error) {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
+	defer logPanic("OnError")
 	code := status.Code(err)
 	switch {
 	case r.stopped:
@@ -201,6 +203,7 @@ func (r *reporter) resultNotKept(id string, reason error) {
 func (r *reporter) connected() {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
+	defer logPanic("OnLive")
 	clear(r.logged)
 	if r.onLive != nil {
 		r.onLive()
@@ -211,4 +214,11 @@ func (r *reporter) stop() {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	r.stopped = true
+}
+
+// logPanic keeps a hook's panic from ending the process, or from passing for that of a handler whose work is done.
+func logPanic(hook string) {
+	if reason := recover(); reason != nil {
+		log.Printf("tocsin: %s: panic: %v\n%s", hook, reason, debug.Stack())
+	}
 }

@@ -128,6 +128,26 @@ func TestResultThatPanics(t *testing.T) {
 	}
 }
 
+func TestHooksThatPanic(t *testing.T) {
+	client, acks := serve(t, "only")
+	handler := func(context.Context, *Fire) (any, error) { return unwritable{}, nil }
+	go client.Work(t.Context(), handler, WorkOptions{OnLive: func() { panic("live") }, OnError: func(error) { panic("error") }})
+	if got := summary(<-acks); got != "done: " {
+		t.Fatalf("got %q", got)
+	}
+}
+
+func TestQueueOutlivesGoexit(t *testing.T) {
+	client, acks := serve(t, "a", "b", "c")
+	handler := func(context.Context, *Fire) (any, error) { runtime.Goexit(); return nil, nil }
+	go client.Work(t.Context(), handler, WorkOptions{Concurrency: 1})
+	for range 3 {
+		if got := summary(<-acks); got != "failed: the handler called runtime.Goexit" {
+			t.Errorf("got %q", got)
+		}
+	}
+}
+
 func TestDrain(t *testing.T) {
 	for want, closeTimeout := range map[string]time.Duration{"done: ": time.Hour, "failed: the worker was closed": -1} {
 		client, acks := serve(t, "running", "queued")
