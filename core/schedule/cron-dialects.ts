@@ -137,7 +137,7 @@ export function readFields(texts: string[], dialect: Dialect, refusal: Refusal):
   return { text: fields.map((field) => field.text).join(" "), rule };
 }
 
-function minutesOfDay(hours: number[], minutes: number[]): number[] {
+function minutesOfDay(hours: readonly number[], minutes: readonly number[]): number[] {
   const result: number[] = [];
   for (const hour of hours) for (const minute of minutes) result.push(hour * 60 + minute);
   return result;

@@ -1,5 +1,6 @@
 // One field of a cron expression: a list of values, ranges and steps and, in the day fields, the forms with L, W and #.
 
+import { RecentCache } from "../recent-cache.js";
 import { show } from "./schedule-error.js";
 import { LAST, MONTH_NAMES, type NthWeekday, type RelativeDate, sortedSet, WEEKDAY_NAMES } from "./wall-rule.js";
 
@@ -32,9 +33,9 @@ export interface CronField {
   /** The canonical spelling. */
   readonly text: string;
   /** For weekdays, 0 is Sunday in every dialect. */
-  readonly values: number[];
-  readonly relativeDates?: RelativeDate[];
-  readonly nthWeekdays?: NthWeekday[];
+  readonly values: readonly number[];
+  readonly relativeDates?: readonly RelativeDate[];
+  readonly nthWeekdays?: readonly NthWeekday[];
 }
 
 /** `isErratic` says that the dialect's own scheduler accepts the text, but does not do what it says. */
@@ -63,8 +64,22 @@ const NTH_WEEKDAY = /^(?:(\d+|[A-Z]{3})(?:L|#(\d+))|L)$/;
 const MAX_DAYS_BEFORE_LAST = 30;
 const MAX_NTH = 5;
 const SATURDAY = 6;
+const CACHED_FIELDS = 512;
+
+/** Even jobs that each have an expression of their own share its fields, such as `*` or a minute. */
+const knownFields = new RecentCache<CronField>(CACHED_FIELDS);
 
 export function parseCronField(text: string, syntax: FieldSyntax, grammar: Grammar, refusal: Refusal): CronField {
+  const key = `${grammar.name} ${syntax.name} ${text}`;
+  let field = knownFields.get(key);
+  if (!field) {
+    field = parseList(text, syntax, grammar, refusal);
+    knownFields.set(key, field);
+  }
+  return field;
+}
+
+function parseList(text: string, syntax: FieldSyntax, grammar: Grammar, refusal: Refusal): CronField {
   const isDay = syntax === DAY_OF_MONTH || syntax.sunday !== undefined;
   if (text === "?" && isDay && grammar.hasBareQuestionMark) {
     return { text, values: sortedSet(parseItem("*", syntax, grammar, refusal).values) };

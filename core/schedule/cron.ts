@@ -18,7 +18,8 @@ const MAX_EXPRESSION_BYTES = 1024;
 const CACHED_EXPRESSIONS = 1024;
 const AWS = "CRON_DIALECT_AWS";
 const QUARTZ = "CRON_DIALECT_QUARTZ";
-const LONGER_DIALECTS = [QUARTZ, "CRON_DIALECT_SPRING", AWS] as const;
+const SPRING = "CRON_DIALECT_SPRING";
+const LONGER_DIALECTS = [QUARTZ, SPRING, AWS] as const;
 
 const MACROS = new Map([
   ["@hourly", "0 * * * *"],
@@ -175,14 +176,18 @@ function readInterval(text: string, refusal: Refusal): { intervalMs: number } {
 
 /** Six or seven fields with no dialect. */
 function readUndeclared(words: string[], written: string): Cron {
-  const attempts = LONGER_DIALECTS.filter((dialect) => takesFields(DIALECTS[dialect], words.length)).map((dialect) => {
+  const attempt = (dialect: CronDialect) => {
     try {
       return { dialect, outcome: compile(words, dialect, "DAY_RULE_LITERAL_STAR", refusalOf("it ")) };
     } catch (error) {
       if (error instanceof ScheduleError) return { dialect, outcome: error };
       throw error;
     }
-  });
+  };
+  // Quartz and AWS read nothing without a question mark. Their refusals are slow to make, and matter only for a message.
+  const spring = words.includes("?") ? undefined : attempt(SPRING).outcome;
+  if (spring && !(spring instanceof Error)) return spring;
+  const attempts = LONGER_DIALECTS.filter((dialect) => takesFields(DIALECTS[dialect], words.length)).map(attempt);
   // A dialect that would accept the fields, only to misbehave or never fire, may still be the one that was meant.
   const readers = attempts.filter(({ outcome }) => outcome.constructor !== ScheduleError);
   const refusal = refusalOf(`${show(written)} `);

@@ -52,13 +52,16 @@ export function readObject<Key extends string>(
   }
   const result: Partial<Record<Key, unknown>> = {};
   for (const [written, member] of Object.entries(value)) {
-    const camelCase = written.replace(/_([a-z])/g, (_, letter: string) => letter.toUpperCase());
-    const key = keys.find((known) => known === camelCase);
-    if (key === undefined) throw unknownKey(written, field, keys);
+    const key = (keys.includes(written as Key) ? written : camelCase(written)) as Key;
+    if (!keys.includes(key)) throw unknownKey(written, field, keys);
     if (key in result) throw new ScheduleError(field, `${key} is given in two spellings; keep one`);
     if (member !== undefined && member !== null) result[key] = member;
   }
   return result;
+}
+
+function camelCase(key: string): string {
+  return key.replace(/_([a-z])/g, (_, letter: string) => letter.toUpperCase());
 }
 
 function unknownKey(key: string, parent: string, keys: readonly string[]): ScheduleError {

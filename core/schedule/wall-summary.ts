@@ -2,8 +2,6 @@
 // dialects truthful.
 
 import cronstrue from "cronstrue";
-import { MINUTE_MS } from "./gregorian.js";
-import { formatInstant } from "./instant.js";
 import {
   LAST,
   MONTH_NAMES,
@@ -31,8 +29,10 @@ export function describeRule(rule: WallRule, isCron: boolean): string {
 
 function describeSeconds(seconds: readonly number[], minutesOfDay: readonly number[]): string {
   if (seconds.length * minutesOfDay.length <= MAX_LISTED_CRON_TIMES) {
-    const timesMs = minutesOfDay.flatMap((minute) => seconds.map((second) => minute * MINUTE_MS + second * 1000));
-    return `At ${joinWords(timesMs.map((ms) => formatInstant(ms).slice(11, 19)))}`;
+    const times = minutesOfDay.flatMap((minute) =>
+      seconds.map((second) => `${clockTime(minute)}:${twoDigits(second)}`),
+    );
+    return `At ${joinWords(times)}`;
   }
   const step = stepOf(seconds, 60);
   const every = step === 1 ? "Every second" : `Every ${step} seconds`;
@@ -95,7 +95,11 @@ function listTimes(minutesOfDay: readonly number[]): string {
 }
 
 function clockTime(minuteOfDay: number): string {
-  return formatInstant(minuteOfDay * MINUTE_MS).slice(11, 16);
+  return `${twoDigits(Math.floor(minuteOfDay / 60))}:${twoDigits(minuteOfDay % 60)}`;
+}
+
+function twoDigits(value: number): string {
+  return String(value).padStart(2, "0");
 }
 
 function describeDays(rule: WallRule): string {
@@ -172,6 +176,7 @@ function runs(values: readonly number[]): [number, number][] {
 let listFormat: Intl.ListFormat | undefined;
 
 export function joinWords(words: string[]): string {
+  if (words.length === 1) return words[0] as string;
   listFormat ??= new Intl.ListFormat("en-GB");
   return listFormat.format(words);
 }
