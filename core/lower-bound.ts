@@ -1,11 +1,22 @@
-/** The position of the first of the sorted `keys`, from `start` on, that is not less than `key`. */
-export function lowerBound(keys: readonly string[], key: string, start = 0): number {
+/** The position of the first of the sorted `items`, from `start` on, whose key is not less than `key`. */
+export function lowerBoundBy<T, Key extends string | number>(
+  items: readonly T[],
+  key: Key,
+  keyOf: (item: T) => Key,
+  start = 0,
+): number {
   let low = start;
-  let high = keys.length;
+  let high = items.length;
   while (low < high) {
     const middle = (low + high) >>> 1;
-    if ((keys[middle] as string) < key) low = middle + 1;
+    if (keyOf(items[middle] as T) < key) low = middle + 1;
     else high = middle;
   }
   return low;
+}
+
+const itself = (key: string): string => key;
+
+export function lowerBound(keys: readonly string[], key: string, start = 0): number {
+  return lowerBoundBy(keys, key, itself, start);
 }

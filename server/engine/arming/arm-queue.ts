@@ -1,3 +1,4 @@
+import { lowerBoundBy } from "../../../core/lower-bound.js";
 import { Pacer, type WeighedSteps } from "./weight.js";
 
 /** A call's place in the line of each of its sources. */
@@ -132,11 +133,5 @@ export class ArmQueue {
 
 /** How many in the line arrived earlier. */
 function positionIn(line: readonly Place[], { number }: Place): number {
-  let [low, high] = [0, line.length];
-  while (low < high) {
-    const middle = (low + high) >>> 1;
-    if ((line[middle] as Place).number < number) low = middle + 1;
-    else high = middle;
-  }
-  return low;
+  return lowerBoundBy(line, number, (place) => place.number);
 }

@@ -1,3 +1,4 @@
+import { lowerBoundBy } from "../../../core/lower-bound.js";
 import {
   amend,
   type FireRecord,
@@ -81,14 +82,11 @@ export function weighPage(page: FirePage): number {
 
 /** The position of the first slot whose id is not less. */
 export function positionIn(page: FirePage, id: string): number {
-  let low = 0;
-  let high = page.length;
-  while (low < high) {
-    const middle = (low + high) >>> 1;
-    if ((page[middle] as Slot).fire.id < id) low = middle + 1;
-    else high = middle;
-  }
-  return low;
+  return lowerBoundBy(page, id, idOf);
+}
+
+function idOf({ fire }: Slot): string {
+  return fire.id;
 }
 
 export function findSlot(page: FirePage, id: string): Slot | undefined {
