@@ -4,6 +4,8 @@ import { formatDuration } from "./schedule/duration.js";
 
 export const MAX_ID_BYTES = 1024;
 export const MAX_CLAIMS_PER_ARM = 100_000;
+/** The most ordinary claims that one transaction arms. More make a large Arm, which is slower and goes one at a time. */
+export const MAX_CLAIMS_PER_SMALL_ARM = 2000;
 /** Each deadline holds its own source, run id and topic, so a small request can stand for far more. */
 export const MAX_ARMED_TEXT_BYTES = 32 * 1024 * 1024;
 export const MAX_BATCH = 10_000;

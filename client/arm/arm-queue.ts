@@ -1,4 +1,5 @@
 import type { Client } from "@connectrpc/connect";
+import { MAX_CLAIMS_PER_SMALL_ARM } from "../../core/limits.js";
 import { Waiters } from "../../core/waiters.js";
 import {
   type ArmResponse,
@@ -19,8 +20,6 @@ const MAX_MERGED_RPCS = 3;
 const MIN_SHARE_BYTES = 12 * 1024;
 const MAX_RPCS = 32;
 const MAX_MERGED_BYTES = 256 * 1024;
-/** The server arms this many in one transaction. More go through its slower way for large Arms, one at a time. */
-const MAX_MERGED_CLAIMS = 2000;
 /** How many waiting calls are looked at for one request. */
 const MAX_SCANNED_CALLS = 4096;
 
@@ -170,7 +169,7 @@ export class ArmQueue {
       }
       bytes += call.bytes;
       claims += Math.max(1, call.bundle.claims?.length ?? 0);
-      if ((bytes > MAX_MERGED_BYTES || claims > MAX_MERGED_CLAIMS) && calls.length > 0) break;
+      if ((bytes > MAX_MERGED_BYTES || claims > MAX_CLAIMS_PER_SMALL_ARM) && calls.length > 0) break;
       calls.push(call);
       if (bytes >= shareBytes) break;
     }

@@ -1,11 +1,10 @@
 import { callHook } from "../../core/call-hook.js";
 import { TocsinError } from "../../core/errors.js";
-import { checkRange, MAX_BATCH } from "../../core/limits.js";
+import { checkRange, MAX_BATCH, MAX_CLAIMS_PER_SMALL_ARM } from "../../core/limits.js";
 import { type Logger, silentLogger } from "../../core/logger.js";
 import { Alarm } from "./alarm.js";
 import { Alerts, recordFailures } from "./alerts/alerts.js";
 import { Arming } from "./arming/arming.js";
-import { SMALL_ARM_WEIGHT } from "./arming/weight.js";
 import { type Clock, systemClock } from "./clock.js";
 import { Deadlines } from "./deadlines.js";
 import { Dispatcher } from "./delivery/dispatcher.js";
@@ -134,7 +133,7 @@ export class Engine {
   ) {
     const fireIds = new FireIds(newestFire?.id, options.fireIdTag);
     this.transactor = transactor;
-    this.arming = new Arming(transactor, options.smallArmWeight ?? SMALL_ARM_WEIGHT);
+    this.arming = new Arming(transactor, options.smallArmWeight ?? MAX_CLAIMS_PER_SMALL_ARM);
     this.deadlines = new Deadlines(transactor, this.arming);
     this.fires = new Fires(transactor);
     this.dispatcher = new Dispatcher(transactor, options.onError);

@@ -3,8 +3,7 @@ import type { Bundle, Claim } from "../../../core/bundle/index.js";
 
 // Arming is measured in weight. An ordinary claim weighs 1, and one with long texts as much as several.
 
-/** The most that one transaction arms: 2,000 claims or about 1 MiB. A slice of a larger Arm has a quarter of it. */
-export const SMALL_ARM_WEIGHT = 2000;
+/** So one transaction arms about 1 MiB at most. */
 const CHARACTERS_PER_WEIGHT = 512;
 /** A few milliseconds of checking or indexing. */
 const WEIGHT_PER_TURN = 2000;
