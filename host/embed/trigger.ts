@@ -133,13 +133,13 @@ export class Trigger {
   }
 
   #link(): Link {
-    const { fires, dispatcher } = this.#engine;
+    const { fires, drains } = this.#engine;
     return {
       fires: {
         subscribe: (request, { signal }) => this.#deliveries(request, signal),
         ack: (request) => (async () => fires.ack(request.acks.map(ackOf)))().catch(throwForWorker),
         extend: async (request) => ({ lostFireIds: await fires.extend(request.fires) }),
-        drain: async () => ({ fires: await dispatcher.drain(this.#subscriptionId) }),
+        drain: async () => ({ fires: await drains.drain(this.#subscriptionId) }),
       },
       drop() {},
       timing: IN_PROCESS,

@@ -130,7 +130,7 @@ export class Sidecar {
   drain({ stream: name }) {
     if (!this.streams.has(name)) return;
     this.#world.history.note("become", { id: this.streams.get(name).subscriber.id, state: "draining" });
-    return this.engine.dispatcher.drain(name);
+    return this.engine.drains.drain(name);
   }
 
   stall({ stream: name, isStalled }) {

@@ -1,6 +1,5 @@
-import { quote, TocsinError } from "../../../core/errors.js";
+import { TocsinError } from "../../../core/errors.js";
 import {
-  checkId,
   checkOptionalId,
   checkRange,
   checkSpan,
@@ -52,6 +51,11 @@ export interface SubscribeOptions {
   readonly limit?: TopicLimit | undefined;
   /** The kinds of the targets among the topics, by topic. `Targets.subscribe` looks them up. */
   readonly targetKinds?: ReadonlyMap<string, TargetKind> | undefined;
+}
+
+export interface HeldFire {
+  readonly fireId: string;
+  readonly attempt: number;
 }
 
 /** Turns some of the new fires among these changes into delivered ones, but none of the `controlled` topics. */
@@ -153,22 +157,21 @@ export class Dispatcher {
     return subscriber;
   }
 
-  /** Assigns the subscription no more fires, and returns those that it holds. */
-  async drain(subscriptionId: string, limit?: TopicLimit): Promise<{ fireId: string; attempt: number }[]> {
-    checkId("subscriptionId", subscriptionId);
+  /** Assigns the subscription no more fires, and returns those that it holds. Nothing if it is not open here. */
+  async drain(subscriptionId: string, limit?: TopicLimit): Promise<HeldFire[] | undefined> {
     const named = [...this.#subscriptions.values()].filter(
       (candidate) => candidate.subscriptionId === subscriptionId && (!limit || limit.covers(candidate.limit)),
     );
     // A caller with fewer topics must not catch another's Drain by giving its own stream the same name.
     const isPeer = (candidate: Subscription) => candidate.limit?.covers(limit) ?? true;
     const { subscriber, group } = named.findLast(isPeer) ?? named.at(-1) ?? {};
-    if (!subscriber || !group || subscriber.closed) {
-      throw new TocsinError("not_found", `subscriptionId: this server has no open stream ${quote(subscriptionId)}`);
-    }
+    if (!subscriber || !group || subscriber.closed) return undefined;
     subscriber.draining = true;
     // A round that is under way may still assign it fires.
     await group.round?.catch(() => undefined);
     this.#startRound(group);
+    // Other replicas may have taken acks of its fires, and the subscriber would wait for those to arrive.
+    if (this.#transactor.store.sharing) await this.poll();
     return Array.from(subscriber.held, ([fireId, attempt]) => ({ fireId, attempt }));
   }
 

@@ -1,11 +1,12 @@
 import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { quote, TocsinError } from "../../../core/errors.js";
+import { checkId } from "../../../core/limits.js";
 import { DRAIN_SCOPE } from "../marks.js";
 import type { Mark, MarkKey } from "../records.js";
 import { TopicLimit } from "../topic-limit.js";
 import type { Transactor } from "../transactor.js";
-import type { Dispatcher } from "./dispatcher.js";
+import type { Dispatcher, HeldFire } from "./dispatcher.js";
 
 // A load balancer can send a Drain to a replica that does not hold its stream. That replica stores the request as a mark
 // and tells the others. The one that holds the stream drains it and writes its fires into the mark, where the first reads
@@ -18,15 +19,13 @@ const ANSWER_CHECK_MS = 25;
 const EXPIRY_MS = 30_000;
 const REQUESTS_PER_PAGE = 100;
 
-type HeldFires = Awaited<ReturnType<Dispatcher["drain"]>>;
-
 /** The value of a mark. */
 interface DrainRequest {
   readonly subscriptionId: string;
   /** The topics that its caller's token is limited to. */
   readonly patterns?: readonly string[] | undefined;
   /** The answer. */
-  readonly fires?: HeldFires;
+  readonly fires?: HeldFire[];
 }
 
 /** Drains a subscription, whichever replica holds its stream. */
@@ -40,13 +39,15 @@ export class Drains {
   }
 
   /** Has the subscription assigned no more fires, and returns those that it holds. */
-  async drain(subscriptionId: string, limit?: TopicLimit): Promise<HeldFires> {
-    if (!this.#transactor.store.sharing) return this.#dispatcher.drain(subscriptionId, limit);
+  async drain(subscriptionId: string, limit?: TopicLimit): Promise<HeldFire[]> {
+    checkId("subscriptionId", subscriptionId);
+    const { sharing } = this.#transactor.store;
     const fires =
-      (await this.#drainHere(subscriptionId, limit)) ??
-      (await this.#ask({ subscriptionId, patterns: limit?.patterns }));
+      (await this.#dispatcher.drain(subscriptionId, limit)) ??
+      (sharing && (await this.#ask({ subscriptionId, patterns: limit?.patterns })));
     if (fires) return fires;
-    throw new TocsinError("not_found", `subscriptionId: no replica has an open stream ${quote(subscriptionId)}`);
+    const lack = sharing ? "no replica has an" : "this server has no";
+    throw new TocsinError("not_found", `subscriptionId: ${lack} open stream ${quote(subscriptionId)}`);
   }
 
   /** Answers the other replicas' requests for this one's streams. */
@@ -63,38 +64,27 @@ export class Drains {
   async #answerOne(mark: Mark): Promise<void> {
     const request = JSON.parse(mark.value) as DrainRequest;
     if (request.fires) return;
-    const fires = await this.#drainHere(request.subscriptionId, request.patterns && new TopicLimit(request.patterns));
+    const limit = request.patterns && new TopicLimit(request.patterns);
+    const fires = await this.#dispatcher.drain(request.subscriptionId, limit);
     if (fires) await this.#change(mark, (before) => ({ ...before, value: JSON.stringify({ ...request, fires }) }));
   }
 
-  /** Nothing if this replica has no such stream. */
-  async #drainHere(subscriptionId: string, limit: TopicLimit | undefined): Promise<HeldFires | undefined> {
-    try {
-      await this.#dispatcher.drain(subscriptionId, limit);
-      // Other replicas may have taken acks of its fires, and the subscriber would wait for those to arrive.
-      await this.#dispatcher.poll();
-      return await this.#dispatcher.drain(subscriptionId, limit);
-    } catch (error) {
-      if (error instanceof TocsinError && error.code === "not_found") return undefined;
-      throw error;
-    }
-  }
-
   /** Nothing if no replica answers. */
-  async #ask(request: DrainRequest): Promise<HeldFires | undefined> {
+  async #ask(request: DrainRequest): Promise<HeldFire[] | undefined> {
     const { store } = this.#transactor;
     const key = { scope: DRAIN_SCOPE, name: randomUUID() };
     await this.#transactor.commit(async (_, changes, nowMs) => {
       changes.marks.push({ after: { ...key, value: JSON.stringify(request), expiresAtMs: nowMs + EXPIRY_MS } });
     });
     store.sharing?.announce("drain");
-    let fires: HeldFires | undefined;
+    let fires: HeldFire[] | undefined;
     for (const endMs = performance.now() + ANSWER_WAIT_MS; !fires && performance.now() < endMs; ) {
       await sleep(ANSWER_CHECK_MS);
       const [mark] = await store.readMarks([key]);
       fires = mark && (JSON.parse(mark.value) as DrainRequest).fires;
     }
-    await this.#change(key, () => undefined);
+    // A mark that stays behind expires, so a failure here need not cost the caller its answer.
+    await this.#change(key, () => undefined).catch(() => undefined);
     return fires;
   }
 
