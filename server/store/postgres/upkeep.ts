@@ -15,13 +15,14 @@ export async function keepUp(database: Database): Promise<void> {
         AND wait_event_type = 'Client' AND state_change < now() - interval '${3 * patienceMs} milliseconds'`);
     await session.rows("COMMIT");
   });
-  let mayHaveMore = true;
-  const inTurn = (tidy: (session: Session) => Promise<unknown>) =>
-    database.write(async (session) => {
-      const [turn] = await session.rows<[boolean]>(`SELECT pg_try_advisory_xact_lock(${locks.upkeep})`);
-      mayHaveMore = turn?.[0] === true && (await tidy(session)) === true;
-      await session.rows("COMMIT");
-    });
-  while (mayHaveMore) await inTurn(foldCounts);
-  await inTurn((session) => session.rows(`${FORGET_EMPTY_COUNTS}; ${FORGET_OLD_NEWS}`));
+  for (let hasMore = true; hasMore; ) hasMore = await database.write((session) => tidyPart(session, locks.upkeep));
+}
+
+/** Says whether more may be left. */
+async function tidyPart(session: Session, lock: string): Promise<boolean> {
+  const [[isMyTurn] = []] = await session.rows<[boolean]>(`SELECT pg_try_advisory_xact_lock(${lock})`);
+  const hasMore = isMyTurn === true && (await foldCounts(session));
+  if (isMyTurn && !hasMore) await session.rows(`${FORGET_EMPTY_COUNTS}; ${FORGET_OLD_NEWS}`);
+  await session.rows("COMMIT");
+  return hasMore;
 }
