@@ -6,7 +6,7 @@ import { armInBatches, scaled } from "../workload.mjs";
 
 export const COUNT = 50_000;
 /** The warm-up has this share of the items, or as many as the system arms in this time. */
-const WARM_UP = { share: 0.4, armingMs: 1000 };
+const WARM_UP = { share: 1, armingMs: 2500 };
 /** A system that would take longer, by its warm-up, gets fewer items. */
 const LIMIT_MS = 8000;
 /** BullMQ is faster with this many in flight than with the default, which suits pg-boss. */
@@ -27,7 +27,7 @@ async function burst(system, arm, count, pace) {
   return { rate, warmPace };
 }
 
-/** Items a second, from their instant until the last ack is confirmed, after a smaller burst as a warm-up. */
+/** Items a second, from their instant until the last ack is confirmed, after another burst as a warm-up. */
 export async function burstRate(system, arm, most, { warmUpShare = WARM_UP.share, limitMs = Infinity } = {}) {
   const pace = await samplePace(system, arm, most);
   const warmUpCount = Math.ceil(Math.min(most * warmUpShare, WARM_UP.armingMs / pace.itemMs));

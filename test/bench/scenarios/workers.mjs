@@ -9,6 +9,8 @@ import { COUNT } from "./burst.mjs";
 /** The same for every language, and few enough for one that gives each handler a thread. */
 const CONCURRENCY = 100;
 const STALL_MS = 60_000;
+/** One burst is over in a second or two, in which a shared machine's speed can be a fifth off. */
+const MEASURED_BURSTS = 3;
 
 /** Items a second, from their instant until the last ack is confirmed. The worker reports once for each `count`. */
 async function burst(system, worker, count, pace) {
@@ -45,9 +47,11 @@ export async function measure(system, options) {
   });
   await worker.next("ready");
   const { warmPace } = await burst(system, worker, count);
-  const { rate } = await burst(system, worker, count, warmPace);
+  let seconds = 0;
+  for (let made = 0; made < MEASURED_BURSTS; made++)
+    seconds += count / (await burst(system, worker, count, warmPace)).rate;
   await worker.close();
-  return { rate };
+  return { rate: (MEASURED_BURSTS * count) / seconds };
 }
 
 export function rows(medians, options) {
