@@ -36,6 +36,14 @@ def saved(path, text):
     return str(draft.replace(path))
 
 
+def call(address, method, headers=None, **request):
+    url = f"http://{address}/tocsin.v1.{method}"
+    headers = {"content-type": "application/json"} | (headers or {})
+    post = urllib.request.Request(url, json.dumps(request).encode(), headers)
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(post, timeout=PATIENCE_SECONDS) as reply:
+        return json.load(reply)
+
+
 class Process:
     def __init__(self, command, **options):
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
@@ -131,11 +139,7 @@ class Sidecar:
         self.process.expect("listening")
 
     def call(self, method, headers=None, **request):
-        url = f"http://{self.address}/tocsin.v1.{method}"
-        headers = {"content-type": "application/json"} | (headers or {})
-        post = urllib.request.Request(url, json.dumps(request).encode(), headers)
-        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(post, timeout=PATIENCE_SECONDS) as reply:
-            return json.load(reply)
+        return call(self.address, method, headers, **request)
 
 
 class Topic:

@@ -91,10 +91,10 @@ def test_a_burst_runs_each_fire_once_under_its_own_name(work, topic):
 
 def test_running_and_queued_fires_outlast_the_ack_timeout(work, topic):
     topic.arm(a=WAIT, b=WAIT)
-    worker = work(topic, concurrency=1, ackTimeoutMs=1500)
+    worker = work(topic, concurrency=1, ackTimeoutMs=3000)
     topic.reach("DELIVERED", "a", "b")
     # The sidecar's own clock tells when two timeouts have passed.
-    timer = {"source": topic.name, "claims": [{"id": "timer", "ttlSeconds": 3}]}
+    timer = {"source": topic.name, "claims": [{"id": "timer", "ttlSeconds": 6}]}
     topic.sidecar.call("SchedulerService/Arm", topic=topic.name, bundles=[timer])
     topic.until(lambda fires: "timer" in fires)
     worker.release("a", "b")
@@ -115,6 +115,23 @@ def test_a_handler_that_ignores_its_timeout_loses_its_fire(work, topic):
     worker = work(topic, ackTimeoutMs=600)
     worker.wait("start")
     assert topic.finish(job, "FAILED")["attempt"] == 1
+
+
+def test_a_fire_that_is_sent_into_the_slot_of_a_lost_one_is_handed_back(work, topic):
+    topic.arm(stuck=WAIT | {"deaf": True}, witness=WAIT)
+    worker = work(topic, concurrency=2, ackTimeoutMs=3000)
+    worker.wait("start", count=2)
+    topic.sidecar.call("FireService/Ack", acks=[{"fireId": fire["id"]} for fire in topic.fires().values()])
+    # One extension tells the worker of both.
+    worker.wait("cancelled", name="witness")
+    topic.arm(busy=WAIT)
+    worker.wait("start", name="busy")
+    once = topic.run_job("once", maxAttempts=1)
+    topic.until(lambda fires: fires.get(once, {}).get("handBacks"))
+    worker.release("stuck", "busy")
+    assert topic.finish(once)["attempt"] == 1
+    worker.close()
+    assert worker.starts() == [("busy", 1), ("stuck", 1), (once, 1), ("witness", 1)]
 
 
 def test_a_lost_fire_cancels_its_handler(work, topic):
