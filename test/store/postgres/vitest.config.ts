@@ -15,7 +15,7 @@ export default defineConfig({
       "test/backup/*.test.ts",
       "test/store/releases/*.test.ts",
       "test/pact/journal.test.ts",
-      "test/engine/{due-turns,large-arms,retention}.test.ts",
+      "test/engine/{due-turns,large-arms,long-acks,retention}.test.ts",
     ],
     globalSetup: "test/store/postgres/global-setup.ts",
     maxWorkers: 2,
