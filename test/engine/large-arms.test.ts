@@ -28,7 +28,7 @@ async function cluster() {
     const own = inject("postgresUrl") ? await connect() : store;
     const hooks = {};
     const overrides = {
-      close: async () => {},
+      close: async () => (own === store ? undefined : own.close()),
       async transact(work) {
         if (hooks.before) await hooks.before();
         let changes = {};
@@ -167,6 +167,8 @@ test("a crash after any transaction leaves all of an Arm or none, and nothing st
     const found = (await survivor.deadlines.list({}, ALL)).records.map(lineOf);
     expect([before, after]).toContainEqual(found);
     seen.push(found.length === after.length ? "all" : "none");
+    // Left open, these engines would take half the connections of a PostgreSQL that other tests use too.
+    await engine.close();
   }
   expect(seen.join(" ")).toMatch(/^(none ){3,}(all ){3,}all$/);
   clock.set(T + 3 * HOUR);

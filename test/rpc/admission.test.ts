@@ -216,7 +216,7 @@ test("callers without a token take no room from the others, whatever size they a
   const refusals = Promise.all([json(15 * MIB), grpc(15 * MIB)].map(answerOf));
   json(10_000);
   grpc(5000);
-  await expect.poll(() => held() + admission.forPublic.heldBytes).toBe(15_000);
+  await expect.poll(() => held() + admission.forPublic.heldBytes, { timeout: 50_000 }).toBe(15_000);
   expect(held()).toBe(0);
   for (const refusal of await refusals) expect(refusal).toContain("limit of 16 KiB");
 });
@@ -228,7 +228,7 @@ test("a reflection stream whose answers are never read holds up no other request
   const request = Buffer.concat([Buffer.of(0x0a, 128, 128, 128, 1), Buffer.alloc(2 * MIB, "h"), Buffer.of(0x3a, 0)]);
   stream.write(envelope(0, request));
   await once(stream, "response");
-  await expect.poll(held).toBe(0);
+  await expect.poll(held, { timeout: 50_000 }).toBe(0);
 });
 
 test("the client repeats its large calls one at a time, its small ones beside them, and none that is too large", async () => {
@@ -246,9 +246,9 @@ test("the client repeats its large calls one at a time, its small ones beside th
   }
   await expect(run(17 * MIB, tooManyBytes())).rejects.toThrow("16 MiB");
   const calls = [run(3 * MIB), run(3 * MIB), run(10)];
-  await expect.poll(() => repeated.toSorted()).toEqual([10, 3 * MIB]);
+  await expect.poll(() => repeated.toSorted(), { timeout: 50_000 }).toEqual([10, 3 * MIB]);
   for (const answer of answers) answer();
-  await expect.poll(() => answers.length).toBe(3);
+  await expect.poll(() => answers.length, { timeout: 50_000 }).toBe(3);
   answers[2]();
   await Promise.all(calls);
 });

@@ -71,7 +71,7 @@ test("a pause waits for the deliveries under way, and holds on another replica's
   const delivery = await hold(b.engine.transactor.store, (t) => t.shareTopicControls());
   const pausing = a.call("PauseTopic", { topic: "mail" });
   const waiters = "SELECT FROM pg_locks WHERE locktype = 'advisory' AND objid = 2 AND NOT granted";
-  await vi.waitUntil(async () => (await runSql(inject("postgresUrl"), waiters)).length > 0, 5000);
+  await until(async () => (await runSql(inject("postgresUrl"), waiters)).length > 0);
   await delivery.commit();
   await pausing;
   await b.arm([expiring("held", 1)], { topic: "mail" });
