@@ -7,10 +7,17 @@ import { backoffMs, type Timing } from "./timing.js";
 const TIMEOUTS_OF_PATIENCE = 10;
 /** The server runs larger requests one at a time. They are repeated so too, since each refusal costs a whole upload. */
 const LARGE_BYTES = 2 * 1024 * 1024;
+/** A proxy that replaces a connection refuses a call once. One that goes on refusing is an outage. */
+const MAX_REFUSED_STREAMS = 2;
 
 /** Whether the server had no room for the request, and changed nothing. */
 export function isBusy(error: unknown): boolean {
   return error instanceof ConnectError && error.code === Code.ResourceExhausted && error.rawMessage.startsWith(BUSY);
+}
+
+/** With this code, HTTP/2 promises that the peer has not acted on the request. Node gives it only in the message. */
+function isRefusedStream(error: unknown): boolean {
+  return error instanceof ConnectError && error.cause instanceof Error && /REFUSED_STREAM/.test(error.cause.message);
 }
 
 export interface Repeatable<T> {
@@ -22,7 +29,7 @@ export interface Repeatable<T> {
   timeoutMs: number | undefined;
 }
 
-/** Repeats one client's calls while the server is busy. */
+/** Repeats one client's calls while the server is busy, and those that a proxy has refused unread. */
 export class BusyRetries {
   readonly #timing: Timing;
   #isRepeatingLarge = false;
@@ -37,13 +44,13 @@ export class BusyRetries {
     const endMs = patienceMs > 0 ? performance.now() + patienceMs : Number.POSITIVE_INFINITY;
     let isLarge: boolean | undefined;
     let tryMs = timeoutMs ?? callTimeoutMs;
-    for (let failures = 0; ; failures++) {
+    for (let failures = 0, refusedStreams = 0; ; failures++) {
       let refusal: unknown;
       if (isLarge) this.#isRepeatingLarge = true;
       try {
         return await send(tryMs);
       } catch (error) {
-        if (!isBusy(error)) throw error;
+        if (isRefusedStream(error) ? ++refusedStreams > MAX_REFUSED_STREAMS : !isBusy(error)) throw error;
         refusal = error;
       } finally {
         if (isLarge) this.#isRepeatingLarge = false;
