@@ -184,7 +184,7 @@ function readUndeclared(words: string[], written: string): Cron {
       throw error;
     }
   };
-  // Quartz and AWS read nothing without a question mark. Their refusals are slow to make, and matter only for a message.
+  // Quartz and AWS read nothing without a question mark, so they are then tried only to explain a refusal.
   const spring = words.includes("?") ? undefined : attempt(SPRING).outcome;
   if (spring && !(spring instanceof Error)) return spring;
   const attempts = LONGER_DIALECTS.filter((dialect) => takesFields(DIALECTS[dialect], words.length)).map(attempt);

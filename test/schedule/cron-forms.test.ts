@@ -71,6 +71,7 @@ test.each([
   ["0 0 9 ? * mon-fri", "quartz", "0 0 9 ? * MON-FRI"],
   ["0 0 9 ? * 2 2030", "quartz", "0 0 9 ? * 2 2030"],
   ["0 0 9 * * 1", "spring", "0 0 9 * * 1"],
+  ["0 0 9 * MAR-6 *", "spring", "0 0 9 * MAR-6 *"],
   ["0 9 ? * 2 *", "aws", "0 9 ? * 2 *"],
   ["cron(0/30 20-2 ? * MON-FRI *)", "aws", "0/30 20-2 ? * MON-FRI *"],
 ])("%j has one reading, and is stored with the dialect %s", (written, dialect, expression) => {
