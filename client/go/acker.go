@@ -1,9 +1,9 @@
 package tocsin
 
-// Acks go to the server in batches, two calls at a time. The first after a quiet spell goes at once. Those that follow
-// wait a few milliseconds for company, unless so many wait that the server would run out of room to send fires. A call
-// that fails is repeated until it succeeds, which is safe since Ack is idempotent. A batch that the server refuses is
-// halved until the ack at fault is found, so that it holds up no other.
+// Acks go to the server in batches, two calls at a time. A lone one after a quiet spell goes at once. Any other waits a
+// few milliseconds for company, unless so many wait that the server would run out of room to send fires. A call that
+// fails is repeated until it succeeds, which is safe since Ack is idempotent. A batch that the server refuses is halved
+// until the ack at fault is found, so that it holds up no other.
 
 import (
 	"context"
@@ -39,6 +39,26 @@ type acker struct {
 
 func (a *acker) isIdle() bool { return len(a.unsent) == 0 && a.calls == 0 }
 
+func (a *acker) add(held *heldFire) {
+	// Otherwise the quickest of the fires that came together would get a call, and a synced write, to itself.
+	if len(a.unsent) == 0 && a.pool.running+a.pool.queued > 0 {
+		a.pace()
+	}
+	a.unsent = append(a.unsent, held)
+}
+
+func (a *acker) pace() {
+	if a.pacing {
+		return
+	}
+	a.pacing = true
+	time.AfterFunc(ackPace, func() {
+		a.pool.lock()
+		defer a.pool.unlock()
+		a.pacing = false
+	})
+}
+
 func (a *acker) isDue() bool {
 	count := len(a.unsent)
 	switch {
@@ -56,14 +76,7 @@ func (a *acker) isDue() bool {
 // flush runs under the mutex.
 func (a *acker) flush() {
 	for a.calls < maxAckCalls && a.isDue() {
-		if !a.pacing {
-			a.pacing = true
-			time.AfterFunc(ackPace, func() {
-				a.pool.lock()
-				defer a.pool.unlock()
-				a.pacing = false
-			})
-		}
+		a.pace()
 		count := 0
 		for bytes := 0; count < min(len(a.unsent), maxBatchAcks) && bytes < maxBatchBytes; count++ {
 			bytes += a.unsent[count].outcome.resultBytes + len(a.unsent[count].outcome.failure)

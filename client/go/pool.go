@@ -361,7 +361,7 @@ func (p *pool) finish(r run, result outcome) run {
 
 func (p *pool) acknowledge(held *heldFire, result outcome) {
 	held.stage, held.outcome = acking, result
-	p.acker.unsent = append(p.acker.unsent, held)
+	p.acker.add(held)
 }
 
 func (p *pool) acked(batch []*heldFire) {
