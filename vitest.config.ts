@@ -1,6 +1,6 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { defineConfig } from "vitest/config";
-import { QUICK_START_ENV, WORKER_PER_CORE } from "./test/support/suite-settings.js";
+import { QUICK_START_ENV, UNFINISHED_FILES, WORKER_PER_CORE } from "./test/support/suite-settings.js";
 
 const OTHER_SUITES = [
   "test/console/**",
@@ -23,6 +23,7 @@ export default defineConfig({
     // One more, since many tests spend their time waiting for a disk, a timer or another process.
     maxWorkers: WORKER_PER_CORE + 1,
     env: QUICK_START_ENV,
+    reporters: ["default", UNFINISHED_FILES],
     // The benchmark installs its peers under test/, and some of them ship tests.
     exclude: [...OTHER_SUITES, "**/node_modules/**"],
     // These only catch a hang: no test is timed.

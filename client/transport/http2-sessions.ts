@@ -17,7 +17,8 @@ const ignore = (): void => {};
  * When the peer refuses or resets a stream, Node runs the promises that wait on it from inside nghttp2's callback,
  * while nghttp2 still holds that stream. Resetting another stream there makes Node flush the session. If the refused
  * request was not completely sent, Node 20 then produces empty DATA frames for it for ever, in native code. A server
- * that stops just as a call sets out is enough. So streams are reset only in a turn of the event loop of their own.
+ * that stops just as a call sets out is enough. The flush can also free the stream that is being read, which corrupts
+ * the heap. So streams are reset only in a turn of the event loop of their own.
  *
  * A stream can close with no answer, no error and no reset code: when the peer resets it with NO_ERROR, or dies after
  * its GOAWAY. connect-node would wait for the answer until the call's deadline, so such a stream is given an error.

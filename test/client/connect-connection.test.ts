@@ -8,6 +8,7 @@ import { expect, onTestFinished, test } from "vitest";
 import { Code, SchedulerService } from "../../client/index.js";
 import { parseAddress } from "../../client/transport/address.js";
 import { openConnectConnection } from "../../client/transport/connect-connection.js";
+import { betweenReads } from "../support/http2.js";
 import { scratch, startSidecar } from "../support/sidecar.js";
 import { freePort } from "./rig.js";
 
@@ -83,6 +84,6 @@ test.each([
   const pending = call();
   const [[socket], [stream]] = await Promise.all([once(server, "connection"), once(server, "stream")]);
   await once(stream.on("error", () => {}).resume(), "end");
-  cut(stream, socket);
+  await betweenReads(() => cut(stream, socket));
   expect(await pending).toBe(Code.Unavailable);
 });

@@ -3,6 +3,7 @@ import { constants, createServer } from "node:http2";
 import { Code } from "@connectrpc/connect";
 import { expect, onTestFinished, test } from "vitest";
 import { createClient } from "../../client/index.js";
+import { betweenReads } from "../support/http2.js";
 
 const EMPTY_MESSAGE = Buffer.alloc(5);
 
@@ -13,9 +14,9 @@ async function clientOfProxy(resets) {
   proxy.on("stream", (stream, headers) => {
     stream.on("error", () => {}).resume();
     // These are opened beside calls that follow each other closely.
-    if (headers[":path"].endsWith("Stream")) return stream.close(constants.NGHTTP2_REFUSED_STREAM);
+    if (headers[":path"].endsWith("Stream")) return betweenReads(() => stream.close(constants.NGHTTP2_REFUSED_STREAM));
     const reset = resets[paths.push(headers[":path"]) - 1];
-    if (reset !== undefined) return stream.close(reset);
+    if (reset !== undefined) return betweenReads(() => stream.close(reset));
     stream.respond({ "content-type": "application/grpc+proto" }, { waitForTrailers: true });
     stream.on("wantTrailers", () => stream.sendTrailers({ "grpc-status": "0" })).end(EMPTY_MESSAGE);
   });

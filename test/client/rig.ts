@@ -5,6 +5,7 @@ import { createGrpcTransport, Http2SessionManager } from "@connectrpc/connect-no
 import { expect, onTestFinished } from "vitest";
 import { createTimedClient } from "../../client/client.js";
 import { DEFAULT_TIMING } from "../../client/transport/timing.js";
+import { betweenReads } from "../support/http2.js";
 
 export const TRANSPORTS = ["connect", "grpc-js"] as const;
 export const PAST = "2020-01-01T00:00:00Z";
@@ -102,18 +103,18 @@ export async function loseAnswers(url, method, count = 1) {
   let left = count;
   const server = createHttp2Server().on("session", (session) => sessions.add(session));
   server.on("stream", (stream, headers) => {
-    const call = far.request(headers).on("error", () => stream.destroy());
+    const call = far.request(headers).on("error", () => betweenReads(() => stream.destroy()));
     stream.on("error", () => {}).pipe(call);
     call.on("trailers", (trailers) => stream.on("wantTrailers", () => stream.sendTrailers(trailers)));
     call.on("response", (answer) => {
-      if (headers[":path"].endsWith(`/${method}`) && left-- > 0) return stream.session.destroy();
+      if (headers[":path"].endsWith(`/${method}`) && left-- > 0) return betweenReads(() => stream.session?.destroy());
       stream.respond(answer, { waitForTrailers: !answer["grpc-status"] });
       call.pipe(stream);
     });
   });
   await once(server.listen(0, "127.0.0.1"), "listening");
-  onTestFinished(() => {
-    for (const session of [far, ...sessions]) session.destroy();
+  onTestFinished(async () => {
+    for (const session of [far, ...sessions]) await betweenReads(() => session.destroy());
     server.close();
   });
   return `127.0.0.1:${server.address().port}`;

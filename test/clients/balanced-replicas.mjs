@@ -28,7 +28,8 @@ function forward(incoming, headers, { session }) {
     incoming.respond(response, { endStream: isWhole, waitForTrailers: !isWhole });
     if (!isWhole) outgoing.pipe(incoming).on("wantTrailers", () => incoming.sendTrailers(trailers));
   });
-  outgoing.on("error", () => incoming.close(constants.NGHTTP2_INTERNAL_ERROR));
+  // Any code but CANCEL has to wait for a turn: see `betweenReads` in test/support/http2.ts.
+  outgoing.on("error", () => setImmediate(() => incoming.close(constants.NGHTTP2_INTERNAL_ERROR)));
   incoming.on("error", () => {}).on("close", () => outgoing.close(constants.NGHTTP2_CANCEL));
   incoming.pipe(outgoing);
 }

@@ -22,6 +22,7 @@ import { tooManyBytes } from "../../server/rpc/requests/limits.js";
 import { addPart, partsOf } from "../../server/rpc/requests/parts.js";
 import { tocsinRoutes } from "../../server/rpc/routes.js";
 import { envelope } from "../../server/rpc/wire.js";
+import { betweenReads } from "../support/http2.js";
 import { FULL_TOKEN, mountSecret } from "../support/secrets.js";
 import { expiring, iso, startServer, T } from "../support/server.js";
 
@@ -112,7 +113,7 @@ async function startHolding(security) {
   };
   onTestFinished(async () => {
     letGo();
-    session.destroy();
+    await betweenReads(() => session.destroy());
     await listener.close();
   });
   const open = (headers) =>
@@ -197,7 +198,7 @@ test("uploads that stall, or never end their call, give way to another large req
   const document = JSON.stringify({ source: "d", claims: [expiring("c", T + 1)] }).padEnd(4 * MIB);
   expect(await client.armDocument(document)).toMatchObject({ armedCount: 1 });
   expect(await refusal).toMatch(/upload has stalled/);
-  for (const stream of streams) stream.destroy();
+  for (const stream of streams) await betweenReads(() => stream.destroy());
   await expect.poll(held, { timeout: 50_000 }).toBe(0);
 });
 

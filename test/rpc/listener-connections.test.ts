@@ -4,6 +4,7 @@ import { setImmediate as nextTurn } from "node:timers/promises";
 import { createClient } from "@connectrpc/connect";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { SchedulerService } from "../../gen/tocsin/v1/scheduler_service_pb.js";
+import { betweenReads } from "../support/http2.js";
 import {
   CANCEL,
   envelope,
@@ -128,7 +129,7 @@ describe("HTTP/2", () => {
       await once(http2(session, SUBSCRIBE, STREAM_TYPE).end(subscription("flood")), "response");
     }
     expect(await text(http2(session, CANCEL, "application/json").end("{}"))).toBe("{}");
-    session.destroy();
+    await betweenReads(() => session.destroy());
   });
 
   test("never runs a request that was cut short", async () => {
@@ -138,7 +139,7 @@ describe("HTTP/2", () => {
     const cut = http2(session, CANCEL, "application/proto");
     cut.write("\x0a\x03cut");
     await text(http2(session, CANCEL, "application/json").end('{"source":"before"}'));
-    cut.destroy();
+    await betweenReads(() => cut.destroy());
     await text(http2(session, CANCEL, "application/json").end('{"source":"after"}'));
     expect(sources).toEqual(["before", "after"]);
   });

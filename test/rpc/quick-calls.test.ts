@@ -6,6 +6,7 @@ import { Code } from "@connectrpc/connect";
 import { expect, onTestFinished, test } from "vitest";
 import { ArmRequestSchema } from "../../gen/tocsin/v1/scheduler_service_pb.js";
 import { quickClient } from "../client/rig.js";
+import { untilTestEnds } from "../support/http2.js";
 import { startServer } from "../support/server.js";
 import { envelope } from "../support/stand-in-listener.js";
 
@@ -15,8 +16,7 @@ const PLAIN = envelope(armOf("s"));
 
 /** Sends each part as a frame of its own, and returns the gRPC status. */
 async function statusOf(url, parts, headers) {
-  const session = connect(url);
-  onTestFinished(() => session.destroy());
+  const session = untilTestEnds(connect(url));
   const path = "/tocsin.v1.SchedulerService/Arm";
   const stream = session.request({ ":method": "POST", ":path": path, "content-type": "application/grpc", ...headers });
   const trailers = once(stream.resume(), "trailers");
@@ -46,8 +46,7 @@ test.each([
   ["FireService/Ack", "application/grpc"],
   ["SchedulerService/GetStatus", "application/grpc+proto"],
 ])("the server takes only Arm and Ack around Connect: %s", async (rpc, answerType) => {
-  const session = connect((await startServer()).url);
-  onTestFinished(() => session.destroy());
+  const session = untilTestEnds(connect((await startServer()).url));
   const stream = session.request({
     ":method": "POST",
     ":path": `/tocsin.v1.${rpc}`,

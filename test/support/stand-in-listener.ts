@@ -17,6 +17,7 @@ import { silentLogger } from "../../core/logger.js";
 import { FireService } from "../../gen/tocsin/v1/fire_service_pb.js";
 import { SchedulerService } from "../../gen/tocsin/v1/scheduler_service_pb.js";
 import { listen, parseListenAddress } from "../../server/rpc/listener/index.js";
+import { untilTestEnds } from "./http2.js";
 
 export const MIB = 1024 * 1024;
 export const CANCEL = "/tocsin.v1.SchedulerService/Cancel";
@@ -89,9 +90,7 @@ export async function socketTo({ address }) {
 }
 
 export function sessionOver(socket) {
-  const session = http2.connect("http://localhost", { createConnection: () => socket }).on("error", () => {});
-  onTestFinished(() => session.destroy());
-  return session;
+  return untilTestEnds(http2.connect("http://localhost", { createConnection: () => socket }).on("error", () => {}));
 }
 
 export function envelope(data, flags = 0) {

@@ -12,3 +12,12 @@ export const QUICK_START_ENV = {
   // Keeps compiled modules between processes, from Node 22 on.
   NODE_COMPILE_CACHE: fileURLToPath(new URL("../../.cache/node", import.meta.url)),
 };
+
+/** When a worker process dies, Vitest does not say which file it was running. This reporter does. */
+export const UNFINISHED_FILES = {
+  onTestRunEnd(files) {
+    for (const file of files) {
+      if (["queued", "pending"].includes(file.state())) console.error(`did not finish: ${file.moduleId}`);
+    }
+  },
+};

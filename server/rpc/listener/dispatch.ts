@@ -94,7 +94,8 @@ export function createDispatcher(options: DispatchOptions): RequestHandler {
     } catch (error) {
       if (!signal.aborted) logger.error({ err: error, path: request.url }, "a request could not be answered");
       onCall?.(handler?.method, signal.aborted ? Code.Canceled : Code.Internal);
-      response.destroy();
+      // This may run inside Node's reading of the same connection, where resetting a stream corrupts the heap.
+      setImmediate(() => response.destroy());
     }
   };
 }
