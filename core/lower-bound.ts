@@ -1,6 +1,6 @@
 /** The position of the first of the sorted `items`, from `start` on, whose key is not less than `key`. */
 export function lowerBoundBy<T, Key extends string | number>(
-  items: readonly T[],
+  items: ArrayLike<T>,
   key: Key,
   keyOf: (item: T) => Key,
   start = 0,
@@ -15,8 +15,13 @@ export function lowerBoundBy<T, Key extends string | number>(
   return low;
 }
 
-const itself = (key: string): string => key;
+const itself = <Key>(key: Key): Key => key;
 
 export function lowerBound(keys: readonly string[], key: string, start = 0): number {
   return lowerBoundBy(keys, key, itself, start);
+}
+
+/** How many of the sorted values are less than `limit`. */
+export function countBelow(sorted: ArrayLike<number>, limit: number): number {
+  return lowerBoundBy(sorted, limit, itself);
 }

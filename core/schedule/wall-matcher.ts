@@ -2,6 +2,7 @@
 // month. Its times of day are numbered in order, minute by minute and then second by second, so that a count is the
 // difference of two such numbers and the seconds of a day are never listed.
 
+import { countBelow } from "../lower-bound.js";
 import {
   DAY_MS,
   dayOf,
@@ -162,18 +163,6 @@ function nearestWeekday(date: number, firstWeekday: number, length: number): num
   if (weekday === 6) return date === 1 ? 3 : date - 1;
   if (weekday === 0) return date === length ? date - 2 : date + 1;
   return date;
-}
-
-/** How many of the sorted values are less than the limit. */
-function countBelow(values: readonly number[], limit: number): number {
-  let low = 0;
-  let high = values.length;
-  while (low < high) {
-    const middle = (low + high) >> 1;
-    if ((values[middle] as number) < limit) low = middle + 1;
-    else high = middle;
-  }
-  return low;
 }
 
 function lowestBit(mask: number): number {

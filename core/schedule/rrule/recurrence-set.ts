@@ -1,6 +1,7 @@
 // A recurrence as readings of its zone's clock: those of the RRULE, with RDATE added and EXDATE taken away. A time in
 // UTC or in another zone is an instant, which is turned into the readings that fire at it.
 
+import { countBelow } from "../../lower-bound.js";
 import { DAY_MS, dayOf } from "../gregorian.js";
 import type { Occurrences, Readings } from "../schedule.js";
 import { sortedSet } from "../wall-rule.js";
@@ -8,7 +9,7 @@ import { instantReaching, Zone } from "../zone.js";
 import { currentZoneData, type ZoneData } from "../zone-data.js";
 import type { DateValue } from "./date-value.js";
 import type { Rule } from "./rule.js";
-import { countBelow, RuleReadings } from "./rule-readings.js";
+import { RuleReadings } from "./rule-readings.js";
 
 /** The text of an `rrule` schedule, checked. */
 export interface Recurrence {

@@ -3,6 +3,7 @@
 // they agree. It starts at the day in question, never at DTSTART, and only moves forward, so the worst rule costs one
 // pass over the days up to the year 9999. A count adds up whole days.
 
+import { countBelow } from "../../lower-bound.js";
 import { DAY_MS, dayOf } from "../gregorian.js";
 import { MAX_INSTANT_MS } from "../instant.js";
 import type { Occurrences, Readings } from "../schedule.js";
@@ -75,15 +76,4 @@ export class RuleReadings implements Readings {
     }
     return lastDay + 1;
   }
-}
-
-/** How many of the sorted values are less than `limit`. */
-export function countBelow(sorted: ArrayLike<number>, limit: number): number {
-  let low = 0;
-  for (let high = sorted.length; low < high; ) {
-    const middle = (low + high) >> 1;
-    if ((sorted[middle] as number) < limit) low = middle + 1;
-    else high = middle;
-  }
-  return low;
 }
