@@ -229,6 +229,7 @@ export class Engine {
   async endStreams(): Promise<void> {
     await this.drain(0);
     await this.dispatcher.close();
+    await this.drains.settled();
     this.watchers.close();
     // If this fails, the other replicas count the closed streams until their mark expires.
     await this.subscribers.renew().catch(() => undefined);

@@ -4,6 +4,7 @@ import { quote, TocsinError } from "../../../core/errors.js";
 import { checkId } from "../../../core/limits.js";
 import { DRAIN_SCOPE } from "../marks.js";
 import type { Mark, MarkKey } from "../records.js";
+import type { Sharing } from "../store.js";
 import { TopicLimit } from "../topic-limit.js";
 import type { Transactor } from "../transactor.js";
 import type { Dispatcher, HeldFire } from "./dispatcher.js";
@@ -32,6 +33,7 @@ interface DrainRequest {
 export class Drains {
   readonly #transactor: Transactor;
   readonly #dispatcher: Dispatcher;
+  readonly #answering = new Set<Promise<void>>();
 
   constructor(transactor: Transactor, dispatcher: Dispatcher) {
     this.#transactor = transactor;
@@ -44,14 +46,25 @@ export class Drains {
     const { sharing } = this.#transactor.store;
     const fires =
       (await this.#dispatcher.drain(subscriptionId, limit)) ??
-      (sharing && (await this.#ask({ subscriptionId, patterns: limit?.patterns })));
+      (sharing && (await this.#ask(sharing, { subscriptionId, patterns: limit?.patterns })));
     if (fires) return fires;
     const lack = sharing ? "no replica has an" : "this server has no";
     throw new TocsinError("not_found", `subscriptionId: ${lack} open stream ${quote(subscriptionId)}`);
   }
 
   /** Answers the other replicas' requests for this one's streams. */
-  async answer(): Promise<void> {
+  answer(): Promise<void> {
+    const answering = this.#answerAll().finally(() => this.#answering.delete(answering));
+    this.#answering.add(answering);
+    return answering;
+  }
+
+  /** Resolves when the answers under way no longer need the store. */
+  async settled(): Promise<void> {
+    await Promise.allSettled(this.#answering);
+  }
+
+  async #answerAll(): Promise<void> {
     const { store } = this.#transactor;
     if (!store.sharing || this.#dispatcher.queues.length === 0) return;
     for (let after: string | undefined, more = true; more; ) {
@@ -70,13 +83,13 @@ export class Drains {
   }
 
   /** Nothing if no replica answers. */
-  async #ask(request: DrainRequest): Promise<HeldFire[] | undefined> {
+  async #ask(sharing: Sharing, request: DrainRequest): Promise<HeldFire[] | undefined> {
     const { store } = this.#transactor;
     const key = { scope: DRAIN_SCOPE, name: randomUUID() };
     await this.#transactor.commit(async (_, changes, nowMs) => {
       changes.marks.push({ after: { ...key, value: JSON.stringify(request), expiresAtMs: nowMs + EXPIRY_MS } });
     });
-    store.sharing?.announce("drain");
+    sharing.announce("drain");
     let fires: HeldFire[] | undefined;
     for (const endMs = performance.now() + ANSWER_WAIT_MS; !fires && performance.now() < endMs; ) {
       await sleep(ANSWER_CHECK_MS);

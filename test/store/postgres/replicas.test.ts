@@ -57,6 +57,21 @@ test.each([true, false])("a subscriber extends and drains through another replic
   expect((await a.engine.transactor.store.listMarks("drain", { limit: 9 })).records).toEqual([]);
 });
 
+test("a replica that stops keeps its store open for a Drain that it is answering", async () => {
+  const [, b] = await replicas();
+  await b.subscribe();
+  const { store } = b.engine.transactor;
+  const listMarks = store.listMarks.bind(store);
+  const [settled, close] = [vi.spyOn(b.engine.drains, "settled"), vi.spyOn(store, "close")];
+  // The reading is slow enough for the stop to catch up with it.
+  vi.spyOn(store, "listMarks").mockImplementationOnce(async (...request) => {
+    await until(() => settled.mock.calls.length + close.mock.calls.length > 0);
+    return listMarks(...request);
+  });
+  const [closings] = await Promise.all([b.engine.drains.answer().then(() => close.mock.calls.length), b.stop()]);
+  expect(closings).toBe(0);
+});
+
 test("a token's limit holds for a Drain that another replica answers", async () => {
   const [a, b] = await replicas();
   const subscriber = await b.subscribe({ subscriptionId: "theirs" });
