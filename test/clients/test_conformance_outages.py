@@ -72,15 +72,19 @@ def assert_each_runs_once(work, topic, first):
     assert sorted(first.starts() + second.starts()) == [(name, 1) for name in NAMES]
 
 
-def test_draining_finishes_what_runs_and_hands_back_the_rest(work, topic):
+def assert_drains(work, topic):
     worker, running = busy_worker(work, topic)
     worker.terminate()
     fires = topic.reach("WAITING", *(name for name in NAMES if name != running))
     assert fires[running]["state"] == "FIRE_STATE_DELIVERED"
     worker.release(running)
     worker.assert_closed()
-    assert worker.starts() == [(running, 1)]
+    assert (worker.starts(), worker.events("error")) == ([(running, 1)], [])
     assert_each_runs_once(work, topic, worker)
+
+
+def test_draining_finishes_what_runs_and_hands_back_the_rest(work, topic):
+    assert_drains(work, topic)
 
 
 def test_sigterm_to_worker_and_sidecar_at_once(work, own_topic):

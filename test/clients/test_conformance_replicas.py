@@ -6,7 +6,7 @@ import uuid
 import pytest
 
 from harness import HERE, Spawner, Topic, Worker, call
-from test_conformance_outages import NAMES, WAIT, assert_each_runs_once, busy_worker
+from test_conformance_outages import WAIT, assert_drains
 
 pytestmark = pytest.mark.xdist_group("replicas")
 
@@ -57,11 +57,4 @@ def test_extends_through_another_replica(work, topic, replicas):
 
 
 def test_drains_through_another_replica(work, topic):
-    worker, running = busy_worker(work, topic)
-    worker.terminate()
-    fires = topic.reach("WAITING", *(name for name in NAMES if name != running))
-    assert fires[running]["state"] == "FIRE_STATE_DELIVERED"
-    worker.release(running)
-    worker.assert_closed()
-    assert (worker.starts(), worker.events("error")) == ([(running, 1)], [])
-    assert_each_runs_once(work, topic, worker)
+    assert_drains(work, topic)

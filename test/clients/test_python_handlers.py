@@ -5,6 +5,7 @@ import queue
 import signal
 import subprocess
 import sys
+from datetime import timedelta
 
 import pytest
 
@@ -24,10 +25,14 @@ def generate(_fire):
     yield
 
 
-def only_fire(topic):
+def fires_of(topic):
     with tocsin.connect(topic.sidecar.address) as channel:
         fires = FireServiceStub(channel).ListFires(ListFiresRequest(), timeout=30).fires
-    [fire] = [fire for fire in fires if fire.topic == topic.name]
+    return [fire for fire in fires if fire.topic == topic.name]
+
+
+def only_fire(topic):
+    [fire] = fires_of(topic)
     return fire
 
 
@@ -60,6 +65,33 @@ def test_the_async_client_runs_a_plain_function(topic, handler):
 
     asyncio.run(main())
     assert only_fire(topic).result.string_value == "ran"
+
+
+def test_an_ack_that_is_refused_holds_up_none_of_its_batch(topic):
+    names, errors = [f"c{index}" for index in range(7)], []
+
+    async def main():
+        # The handlers end together, so their acks share a call.
+        started, together = [], asyncio.Event()
+
+        async def handle(fire):
+            started.append(fire)
+            if len(started) == len(names):
+                together.set()
+            await together.wait()
+            if fire.deadline.claim_id == "c4":
+                raise tocsin.RetryLater(timedelta(days=20_000))
+
+        async with tocsin.AsyncClient(topic.sidecar.address) as client:
+            client.subscribe(handle, topics=[topic.name], concurrency=len(names), on_error=errors.append)
+            await client.arm(topic.name, [tocsin.Claim(name, ttl=0) for name in names], topic=topic.name)
+            await asyncio.wait_for(together.wait(), 30)
+
+    asyncio.run(main())
+    [unfinished] = [fire for fire in fires_of(topic) if fire.state != FIRE_STATE_DONE]
+    assert unfinished.deadline.claim_id == "c4"
+    assert "retryAfter" in unfinished.error
+    assert [error.code.name for error in errors] == ["INVALID_ARGUMENT"]
 
 
 def test_a_handler_may_close_its_client(topic):
