@@ -15,6 +15,7 @@ export class Transactor {
   readonly store: Store;
   readonly clock: Clock;
   readonly #listeners = new Set<(changes: Changes) => void>();
+  readonly #running = new Set<Promise<unknown>>();
   #failures = 0;
   #latestMs = 0;
   /** Runs at the end of every transaction, to add to its changes what must be written with them. */
@@ -39,6 +40,11 @@ export class Transactor {
     return latestMs;
   }
 
+  /** Resolves when the transactions that have begun by now have ended, in whatever way. */
+  async afterRunning(): Promise<void> {
+    await Promise.allSettled(this.#running);
+  }
+
   /** The listener hears of changes once they are synced, and must not throw. Returns its removal. */
   onCommit(listener: (changes: Changes) => void): () => void {
     this.#listeners.add(listener);
@@ -47,21 +53,25 @@ export class Transactor {
 
   async commit<T>(work: Work<T>): Promise<T> {
     let outcome: { result: T; changes: Changes } | undefined;
+    const running = this.store.transact(async (transaction) => {
+      const changes = noChanges();
+      const nowMs = this.clock.nowMs();
+      this.#latestMs = Math.max(this.#latestMs, nowMs);
+      const result = await work(transaction, changes, nowMs);
+      await tallyJobs(transaction, changes, nowMs);
+      if (this.lastStep) await this.lastStep(transaction, changes, nowMs);
+      outcome = { result, changes };
+      this.onDraft?.(changes);
+      return changes;
+    });
+    this.#running.add(running);
     try {
-      await this.store.transact(async (transaction) => {
-        const changes = noChanges();
-        const nowMs = this.clock.nowMs();
-        this.#latestMs = Math.max(this.#latestMs, nowMs);
-        const result = await work(transaction, changes, nowMs);
-        await tallyJobs(transaction, changes, nowMs);
-        if (this.lastStep) await this.lastStep(transaction, changes, nowMs);
-        outcome = { result, changes };
-        this.onDraft?.(changes);
-        return changes;
-      });
+      await running;
     } catch (error) {
       if (!isRefusal(error)) this.#failures++;
       throw error;
+    } finally {
+      this.#running.delete(running);
     }
     if (!outcome) throw new Error("the store committed without running the transaction");
     for (const listener of this.#listeners) listener(outcome.changes);

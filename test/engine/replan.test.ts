@@ -1,3 +1,4 @@
+import { setImmediate } from "node:timers/promises";
 import { describe, expect, test, vi } from "vitest";
 import { silentLogger } from "../../core/logger.js";
 import { noChanges } from "../../server/engine/store.js";
@@ -107,6 +108,26 @@ describe("after a tick on a clock that was a year ahead", () => {
     await server.call("Tick");
     expect((await server.fire(fire)).retryAt).toBe("2030-01-01T00:00:01Z");
     expect((await server.call("GetBatch", { id: batch.id })).batch.nextFireAt).toBe("2030-01-01T00:01:00Z");
+    expect(hoursOf((await server.call("GetJob", { id: "report" })).job.nextFireAt)).toBe(1);
+  });
+
+  test("a job goes on if that tick is still being written when the correction is noticed", async () => {
+    const clock = new SteppingClock(T);
+    const server = await startServer({ clock });
+    const { transactor } = server.engine;
+    await put(server, onTheHour());
+    let correction: Promise<unknown> | undefined;
+    transactor.lastStep = async (_, { fires }) => {
+      if (fires.length === 0 || correction) return;
+      clock.atMs = T;
+      const checks = vi.spyOn(transactor, "takeLatestMs");
+      correction = server.call("Tick");
+      await vi.waitFor(() => expect(checks).toHaveBeenCalled(), 20_000);
+      await setImmediate();
+    };
+    clock.atMs = T + YEAR;
+    await server.call("Tick");
+    await correction;
     expect(hoursOf((await server.call("GetJob", { id: "report" })).job.nextFireAt)).toBe(1);
   });
 });

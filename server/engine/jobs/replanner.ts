@@ -42,6 +42,8 @@ export class Replanner {
     const isSetBack = latestMs > nowMs + CLOCK_TOLERANCE_MS;
     this.#latestMs = isSetBack ? nowMs : Math.max(latestMs, nowMs);
     if (!isSetBack && this.#zoneData === zoneDataVersion()) return;
+    // A transaction that read the wrong time may still be on its way to the disk, where the pass would not see it.
+    if (isSetBack) await this.#transactor.afterRunning();
     try {
       await this.#pass(isSetBack ? latestMs : undefined);
       this.#zoneData = zoneDataVersion();
