@@ -31,6 +31,8 @@ export interface JobPlan {
   readonly plannedOffsetMs: number | undefined;
   /** Ascending and apart. No occurrence in them may fire again. */
   readonly spent: readonly TimeSpan[];
+  /** Up to here the spans may hold fires from before an edit, at times that the present schedule does not have. */
+  readonly retimedThroughMs: number | undefined;
   /** Set from when the job was planned again for a clock that was set back, until it is where it had been. */
   readonly rewind: Rewind | undefined;
 }
@@ -43,6 +45,8 @@ export interface Rewind {
   readonly fromMs: number;
   /** A fire from before the rewind that waits for its time. The overlap policy ignores it. */
   readonly earlyFireId: string | undefined;
+  /** A bulk recovery has retried that fire, so it also counts in the job's retry line. */
+  readonly isEarlyFireInLine: boolean;
 }
 
 export type Occurrences = Pick<Schedule, "nextAfter" | "between">;
@@ -159,15 +163,16 @@ export function leaveOut<Job extends JobPlan>(job: Job, [fromMs, throughMs]: Tim
 
 /**
  * For a job that gets a new schedule. A span that lies ahead would silence all of the new schedule inside it, so it
- * is cut down to the occurrences that did fire, if they are few.
+ * is cut down to the occurrences that did fire, if they are few and the job's schedule says which they were.
  */
 export function narrowSpent<Job extends JobPlan>(job: Job, nowMs: number): Job {
+  const keptMs = Math.max(nowMs, job.retimedThroughMs ?? 0);
   const spent: TimeSpan[] = [];
   for (const [firstMs, lastMs] of job.spent) {
-    if (firstMs <= nowMs) spent.push([firstMs, Math.min(lastMs, nowMs)]);
-    if (lastMs <= nowMs) continue;
+    if (firstMs <= keptMs) spent.push([firstMs, Math.min(lastMs, keptMs)]);
+    if (lastMs <= keptMs) continue;
     const schedule = scheduleOf(job.definition, lastMs);
-    for (let atMs = Math.max(firstMs, schedule.nextAfter(nowMs) ?? lastMs); spent.length <= MAX_SPENT_SPANS; ) {
+    for (let atMs = Math.max(firstMs, schedule.nextAfter(keptMs) ?? lastMs); spent.length <= MAX_SPENT_SPANS; ) {
       spent.push([Math.min(atMs, lastMs), Math.min(atMs, lastMs)]);
       if (atMs >= lastMs) break;
       atMs = schedule.nextAfter(atMs) ?? lastMs;

@@ -45,6 +45,7 @@ export function unplanned(definition: Timing, nowMs: number): JobPlan {
     plannedAtMs: nowMs,
     plannedOffsetMs: undefined,
     spent: [],
+    retimedThroughMs: undefined,
     rewind: undefined,
   };
 }
@@ -62,6 +63,7 @@ export function planEdit<Job extends JobPlan>(before: Job, definition: Job["defi
   const phaseMs = isSameTiming ? undefined : (definition.startAtMs ?? nowMs);
   const { keptMs, dropped } = divideDue(old, job, isSameTiming ? undefined : occurrencesOf(job, phaseMs), nowMs);
   for (const { lastMs } of dropped) job = spend(job, lastMs);
+  if (!isSameTiming) job = { ...job, retimedThroughMs: job.spent.at(-1)?.[1] };
 
   if (keptMs !== undefined) {
     // What only the new schedule has, between the kept occurrences and now, lies before the edit and is not caught up.

@@ -33,7 +33,7 @@ type DecodedDefinition = JobDefinition & { readonly [TEXT]?: string };
 
 /** The numbers go through a template, where V8 remembers the digits of recent ones. Most are shared by a tick's jobs. */
 export function encodeJob(job: JobRecord): string {
-  const { definition, lastFire, rewind, backfills, lineage, retryLine } = job;
+  const { definition, lastFire, rewind, backfills, lineage, retryLine, retimedThroughMs } = job;
   const definitionText = (definition as DecodedDefinition)[TEXT] ?? JSON.stringify(definitionRow(definition));
   const identity = `${json(job.id)},${json(job.incarnation)},${job.revision}`;
   const past = `${job.createdAtMs},${job.lastRunAtMs ?? null},${job.lastOccurrenceMs ?? null}`;
@@ -43,14 +43,15 @@ export function encodeJob(job: JobRecord): string {
   const spent = job.spent.map(([firstMs, lastMs]) => `[${firstMs},${lastMs}]`).join();
   const plan = `${job.plannedAtMs},${job.plannedOffsetMs ?? null},[${spent}]`;
   const rare =
-    rewind || backfills || lineage || retryLine
+    rewind || backfills || lineage || retryLine || retimedThroughMs !== undefined
       ? JSON.stringify([
-          rewind && [rewind.fromMs, rewind.earlyFireId],
+          rewind && [rewind.fromMs, rewind.earlyFireId, +rewind.isEarlyFireInLine],
           backfills && [backfills.batchIds, backfills.unfinishedFires, backfills.turnFromMs],
           lineageRow(lineage),
           retryLine && [retryLine.issued, retryLine.ended, retryLine.delivered],
+          retimedThroughMs,
         ]).slice(1, -1)
-      : "null,null,null,null";
+      : "null,null,null,null,null";
   const state = `${+job.paused},${past},${next},${fires},${json(job.traceparent)},${plan},${rare}`;
   return `[${identity},\t${definitionText}\t,${state}]`;
 }
@@ -64,7 +65,7 @@ export function decodeJob(text: string): JobRecord {
   const end = text.indexOf("\t", start + 1);
   const isMarked = end > 0;
   // The definition's place is held by a 0, so that it is not parsed with the rest.
-  const row = new Row(JSON.parse(isMarked ? `${text.slice(0, start)}0${text.slice(end)}` : text), 21, 14);
+  const row = new Row(JSON.parse(isMarked ? `${text.slice(0, start)}0${text.slice(end)}` : text), 22, 14);
   const job: { -readonly [Field in keyof JobRecord]: JobRecord[Field] } = {
     kind: "job",
     id: row.text(),
@@ -86,6 +87,7 @@ export function decodeJob(text: string): JobRecord {
     plannedAtMs: 0,
     plannedOffsetMs: undefined,
     spent: [],
+    retimedThroughMs: undefined,
     rewind: undefined,
     lineage: undefined,
     backfills: undefined,
@@ -95,11 +97,15 @@ export function decodeJob(text: string): JobRecord {
   job.plannedAtMs = row.absent() ? Math.max(createdAtMs, lastFire?.firedAtMs ?? 0) : row.number();
   job.plannedOffsetMs = row.absent() ? undefined : row.number();
   // Format 1 kept only the last occurrence, so everything up to that counts as spent.
-  job.spent = row.absent() ? (lastOccurrenceMs === undefined ? [] : [[0, lastOccurrenceMs]]) : readSpans(row.any());
-  job.rewind = row.absent() ? undefined : readRewind(row.row(2));
+  const hasNoSpans = row.absent();
+  job.spent = hasNoSpans ? (lastOccurrenceMs === undefined ? [] : [[0, lastOccurrenceMs]]) : readSpans(row.any());
+  job.rewind = row.absent() ? undefined : readRewind(row.row(3));
   job.backfills = row.absent() ? undefined : readJobBackfills(row.row(3));
   job.lineage = readLineage(row);
   job.retryLine = row.absent() ? undefined : readRetryLine(row.row(3));
+  job.retimedThroughMs = row.absent() ? undefined : row.number();
+  // Nor did format 1 say whether an edit had changed the schedule.
+  if (hasNoSpans && job.revision > 1) job.retimedThroughMs = lastOccurrenceMs;
   return job;
 }
 
@@ -122,7 +128,7 @@ export function readLineage(outer: Row): Lineage | undefined {
 }
 
 function readRewind(row: Row): Rewind {
-  return { fromMs: row.number(), earlyFireId: row.absent() ? undefined : row.text() };
+  return { fromMs: row.number(), earlyFireId: row.absent() ? undefined : row.text(), isEarlyFireInLine: row.flag() };
 }
 
 function readRetryLine(row: Row): RetryLine {

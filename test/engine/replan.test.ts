@@ -140,6 +140,16 @@ describe("a clock that is wrongly behind", () => {
     expect(await runAt(await right.restart(T - DAY), -23, 0, 1, 2, 3, 4)).toEqual([4]);
   });
 
+  test("doubles nothing that an earlier schedule fired, whatever edits follow", async () => {
+    const right = await startServer();
+    await put(right, onTheHour());
+    await runAt(right, 1, 2, 3);
+    await put(right, hourly({ schedule: { cron: { expression: "0 0 * * *" } } }));
+    const server = await right.restart(T);
+    await put(server, onTheHour());
+    expect(await runAt(server, 1, 2, 3, 4)).toEqual([4]);
+  });
+
   test("invents no runs for jobs that have been through downtime", async () => {
     const right = await startServer();
     await put(right, onTheHour());

@@ -207,6 +207,22 @@ describe("RecoverFires", () => {
     expect((await server.call("ListFires", { jobId: "j", state: "FIRE_STATE_DONE" })).fires).toHaveLength(5);
   });
 
+  test("a fire that was made on a clock that was ahead waits for the job's other fires too", async () => {
+    const ahead = await startServer();
+    await ahead.call("PutJob", { job: hourly({ id: "j", overlap: "OVERLAP_WAIT" }) });
+    const { fired: early } = await ahead.tick(T + 5 * HOUR);
+    await ahead.ack(early, { error: "down", permanent: true });
+    const server = await ahead.restart(T);
+    const { fired: scheduled } = await server.tick(T + HOUR);
+    expect(await recover(server, { jobId: "j" })).toBe(1);
+    await server.tick(T + 5 * HOUR);
+    const stream = await server.subscribe({ maxInFlight: 10 });
+    expect(await deliveredIds(server)).toEqual([scheduled[0].id]);
+    await server.ack(await stream.take());
+    await server.tick(T + 5 * HOUR + 4000);
+    expect(await deliveredIds(server)).toEqual([early[0].id]);
+  });
+
   test("a job that allows overlap gets its fires at once", async () => {
     const server = await startServer();
     const fires = await failRuns(server, "OVERLAP_ALLOW", 3);

@@ -39,6 +39,21 @@ describe.each([
   });
 });
 
+it.each([{ retimedThroughMs: 5 }, { rewind: { fromMs: 5, earlyFireId: fireId(1), isEarlyFireInLine: true } }])(
+  "keeps what a job needs for a clock that is set back: %j",
+  (fields) => {
+    expect(jobCodec.decodeJob(jobCodec.encodeJob(job(fields)))).toStrictEqual(job(fields));
+  },
+);
+
+it.each([
+  [1, undefined],
+  [2, 500],
+])("takes the fires of a format 1 job at revision %i to be of earlier schedules through %s", (revision, throughMs) => {
+  const fields = JSON.parse(jobCodec.encodeJob(job({ revision, lastOccurrenceMs: 500 }))).slice(0, 14);
+  expect(jobCodec.decodeJob(JSON.stringify(fields)).retimedThroughMs).toBe(throughMs);
+});
+
 it.each([
   ["no origin", fire(fireId(1), { deadline: undefined })],
   ["a malformed id", fire("1")],

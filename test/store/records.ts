@@ -58,6 +58,7 @@ export function job(fields = {}, definition = {}) {
     plannedAtMs: 0,
     plannedOffsetMs: undefined,
     spent: [],
+    retimedThroughMs: undefined,
     rewind: undefined,
     backfills: undefined,
     retryLine: undefined,

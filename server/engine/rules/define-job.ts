@@ -49,6 +49,7 @@ export function newJob(
     plannedAtMs: nowMs,
     plannedOffsetMs: undefined,
     spent: [],
+    retimedThroughMs: undefined,
     rewind: undefined,
     lineage,
     backfills: undefined,

@@ -13,6 +13,7 @@ import type { Schedule } from "../../../core/schedule/index.js";
 import { WallSchedule } from "../../../core/schedule/wall-schedule.js";
 import { amend, type BatchRecord, type FireRecord, type JobRecord } from "../records.js";
 import { jitterOf } from "./jitter.js";
+import { isInLine } from "./retry-line.js";
 
 // A job's next fire is worked out once and stored. These rules mend it when what it was worked out from has
 // changed: the rules of its zone, or the clock. Each returns the same record when there is nothing to mend.
@@ -96,7 +97,8 @@ export function rewind(job: JobRecord, unfinished: readonly FireRecord[], nowMs:
     reachedMs ?? 0,
     Math.min(job.lastOccurrenceMs ?? 0, nextFireAtMs - 1),
   );
-  const rewound = plan({ ...job, dueAtMs: undefined, rewind: { fromMs, earlyFireId: undefined } }, freshMs, nowMs);
+  const mark = { fromMs, earlyFireId: undefined, isEarlyFireInLine: false };
+  const rewound = plan({ ...job, dueAtMs: undefined, rewind: mark }, freshMs, nowMs);
   return unfinished.reduce(noteEarlyFire, rewound);
 }
 
@@ -112,7 +114,8 @@ export function noteEarlyFire(job: JobRecord, fire: FireRecord): JobRecord {
   const isEarly =
     fire.state === "waiting" && fire.job.cause === "schedule" && fire.scheduledAtMs > (job.nextFireAtMs ?? 0);
   if (!isEarly && job.rewind.earlyFireId !== fire.id) return job;
-  return { ...job, rewind: { ...job.rewind, earlyFireId: isEarly ? fire.id : undefined } };
+  const earlyFireId = isEarly ? fire.id : undefined;
+  return { ...job, rewind: { ...job.rewind, earlyFireId, isEarlyFireInLine: isEarly && isInLine(fire) } };
 }
 
 /** A backoff or an ack timeout that began on a clock that was ahead starts again from now. */

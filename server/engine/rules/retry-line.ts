@@ -64,7 +64,9 @@ export function waitsInLine(job: JobRecord, overlap: Overlap, fires: readonly Fi
   if (!job.retryLine || !runsOneAtATime(overlap)) return [];
   const { issued, ended, delivered } = job.retryLine;
   // The job's other unfinished fires go first, since nothing would keep them from starting beside a retried one.
-  let isFree = delivered <= 0 && !isHeldBack(job, "wait", job.unfinishedFires - (issued - ended));
+  // `isHeldBack` leaves out a fire that a wrong clock made early, so that one is not left out here as well.
+  const inLine = issued - ended - (job.rewind?.isEarlyFireInLine ? 1 : 0);
+  let isFree = delivered <= 0 && !isHeldBack(job, "wait", job.unfinishedFires - inLine);
   const waits: [string, number][] = [];
   for (const fire of fires) {
     const ahead = (fire.job?.ticket ?? 0) - 1 - ended;

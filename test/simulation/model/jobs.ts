@@ -229,6 +229,7 @@ export class Jobs {
     }
     Object.assign(job, { definition, revision: job.revision + 1 });
     for (const group of dropped) spend(job, group.at(-1));
+    if (!isSameTiming) job.retimedThroughMs = job.spans.at(-1)?.[1];
 
     if (kept.length > 0) {
       if (!isSameTiming && due.at(-1) < nowMs) addSpan(job, due.at(-1) + 1, nowMs);

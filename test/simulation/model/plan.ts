@@ -92,12 +92,13 @@ export function addSpan(job, fromMs, throughMs) {
 
 /** Before a new schedule: what lies ahead of the spans shrinks to the occurrences in it, if they are few. */
 export function narrowSpans(job, nowMs) {
+  const keptMs = Math.max(nowMs, job.retimedThroughMs ?? 0);
   const spans = job.spans.flatMap(([firstMs, lastMs]) => {
     const times = new Set();
     const after = (atMs) => scheduledAfter(job.definition.schedule, atMs, lastMs) ?? lastMs;
-    for (let atMs = Math.max(firstMs, after(nowMs)); atMs < lastMs; atMs = after(atMs)) times.add(atMs);
-    if (lastMs > nowMs) times.add(lastMs);
-    const past = firstMs <= nowMs ? [[firstMs, Math.min(lastMs, nowMs)]] : [];
+    for (let atMs = Math.max(firstMs, after(keptMs)); atMs < lastMs; atMs = after(atMs)) times.add(atMs);
+    if (lastMs > keptMs) times.add(lastMs);
+    const past = firstMs <= keptMs ? [[firstMs, Math.min(lastMs, keptMs)]] : [];
     return [...past, ...Array.from(times, (atMs) => [atMs, atMs])];
   });
   if (spans.length <= MAX_SPANS) job.spans = spans;
